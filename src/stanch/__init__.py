@@ -1,0 +1,1 @@
+"""A memory doctor for long-running training. The command line is its whole interface."""

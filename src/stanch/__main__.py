@@ -1,0 +1,3 @@
+from stanch.cli.main import main
+
+main()

@@ -1,0 +1,60 @@
+"""stanch demo"""
+
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from stanch.cli.run import conclude
+from stanch.doctor.session import Session
+from stanch.report.stderr import say
+from stanch.units import format_size
+
+_JOB = Path(__file__).parent.parent / "demo" / "cartpole.py"
+_SECONDS = 42
+_SECONDS_BETWEEN_LOG_LINES = 5
+
+
+def _status(session: Session) -> str:
+    diagnosis = session.latest
+    if diagnosis is None:
+        return "starting"
+    state = "leak found" if diagnosis.verdict == "leak" else "watching"
+    return f"{state}, {format_size(diagnosis.forecast.held_bytes)} held"
+
+
+def _show_progress(session: Session, ended: threading.Event) -> None:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    console, started = Console(stderr=True), time.monotonic()
+    if not console.is_terminal:
+        while not ended.wait(_SECONDS_BETWEEN_LOG_LINES):
+            say(f"{time.monotonic() - started:.0f} of {_SECONDS} s: {_status(session)}")
+        return
+    columns = (BarColumn(), TimeElapsedColumn(), "{task.description}")
+    with Progress(*columns, console=console, transient=True) as progress:
+        task = progress.add_task("", total=_SECONDS)
+        while not ended.wait(0.25):
+            elapsed = time.monotonic() - started
+            progress.update(task, completed=elapsed, description=_status(session))
+
+
+def demo() -> int:
+    """Diagnose a small RL job that leaks beside a healthy replay buffer."""
+    say(f"training a Q-learner on CartPole for {_SECONDS} s. It has one bug.")
+    # Installed, the job lies among libraries; a copy elsewhere counts as the user's code.
+    with tempfile.TemporaryDirectory(prefix="stanch-demo-") as folder:
+        script = Path(folder) / _JOB.name
+        script.write_bytes(_JOB.read_bytes())
+        session = Session(
+            [sys.executable, str(script), str(_SECONDS)], None, None, warn=say
+        )
+        ended = threading.Event()
+        progress = threading.Thread(target=_show_progress, args=(session, ended))
+        progress.start()
+        outcome = session.wait(None)
+        ended.set()
+        progress.join()
+    return conclude(session, outcome, fail_on_leak=False)

@@ -1,0 +1,55 @@
+"""Registers the commands, and turns an expected failure into one line and an exit code."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from stanch.cli import demo, report, run
+from stanch.errors import BAD_INPUT, StanchError
+from stanch.report.stderr import say
+
+app = typer.Typer(
+    add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+app.command(context_settings={"allow_interspersed_args": False})(run.run)
+app.command()(report.report)
+app.command()(demo.demo)
+
+
+@app.callback(invoke_without_command=True)
+def root(
+    context: typer.Context,
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.")
+    ] = False,
+) -> None:
+    """A memory doctor for long-running training. Start with: stanch run train.py"""
+    if version:
+        from importlib import metadata
+
+        print(f"stanch {metadata.version('stanch')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def main() -> None:
+    try:
+        code = app(prog_name="stanch", standalone_mode=False)
+    except StanchError as error:
+        say(str(error))
+        code = error.exit_code
+    except Exception as error:
+        # typer does not export the base class of its usage errors.
+        if not hasattr(error, "format_message"):
+            raise
+        say(error.format_message())
+        code = BAD_INPUT
+    if sys.stderr is not None and not sys.stderr.closed:
+        try:
+            sys.stderr.flush()
+        except OSError:  # Python would replace the job's exit code with 120
+            os._exit(code or 0)
+    sys.exit(code)

@@ -1,0 +1,133 @@
+"""Reads the sampler's tables out of a process. The layouts are those of sampler/board.h."""
+
+import os
+import struct
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stanch.collect import proc
+
+MAGIC = b"stanch-board-01\0"
+MAX_SAMPLES, MAX_EVENTS = 49152, 256
+KIND_THREAD, KIND_PROCESS, KIND_SEGMENT = 4, 5, 6
+STACK_IMPORT, STACK_HINT = 1, 2
+SAMPLE = np.dtype(
+    [
+        *((name, "<u8") for name in ("address", "size", "weight", "stack", "born_ms")),
+        ("library", "<u4"),
+        ("next", "<u2"),
+        ("kind", "u1"),
+        ("flags", "u1"),
+        ("frames", "<u2", 8),
+    ]
+)
+Samples = NDArray[Any]
+_HEADER = struct.Struct("<16s11QqQQ")
+_FRAME = struct.Struct("<4I")
+_ASK = _HEADER.size - 8
+_COPY_PID = _ASK - 16
+_COUNTDOWN, _PATHS = _ASK + 8, _ASK + 16
+
+
+class Status(IntEnum):
+    NOT_PYTHON = 0
+    UNKNOWN_PYTHON = 1
+    SAMPLING = 2
+    GAVE_UP = 3
+
+
+class Header(NamedTuple):
+    magic: bytes
+    status: int
+    samples: int
+    samples_used: int
+    frames: int
+    frames_used: int
+    text: int
+    text_used: int
+    events: int
+    events_seen: int
+    forked_ms: int
+    sampling_ns: int
+    copy_pid: int
+    pause_ns: int
+    ask: int
+
+
+class Board:
+    """Bound to one program image: after an exec or exit, every method raises OSError."""
+
+    def __init__(self, memory: int, address: int) -> None:
+        self._memory = memory
+        self._address = address
+        self._texts: dict[int, bytes] = {0: b""}
+
+    @classmethod
+    def find(cls, pid: int) -> "Board | None":
+        # Opened first, so that an exec in between cannot give it another image's address.
+        memory = os.open(f"/proc/{pid}/mem", os.O_RDWR)
+        try:
+            for mapping in proc.mappings(pid):
+                if "/libstanch" in mapping.path and mapping.permissions == "rw-p":
+                    data = os.pread(memory, mapping.end - mapping.start, mapping.start)
+                    if MAGIC in data:
+                        return cls(os.dup(memory), mapping.start + data.index(MAGIC))
+            return None
+        finally:
+            os.close(memory)
+
+    def close(self) -> None:
+        os.close(self._memory)
+
+    def _read(self, address: int, size: int) -> bytes:
+        data = os.pread(self._memory, size, address)
+        if len(data) < size:
+            raise ProcessLookupError
+        return data
+
+    def header(self) -> Header:
+        return Header(*_HEADER.unpack(self._read(self._address, _HEADER.size)))
+
+    def samples(self, header: Header) -> Samples:
+        size = min(header.samples_used, MAX_SAMPLES) * SAMPLE.itemsize
+        table = np.frombuffer(self._read(header.samples, size), SAMPLE)
+        return table[table["address"] != 0]
+
+    def events(self, header: Header, already_seen: int) -> Samples:
+        ring = np.frombuffer(
+            self._read(header.events, MAX_EVENTS * SAMPLE.itemsize), SAMPLE
+        )
+        first = max(already_seen, header.events_seen - MAX_EVENTS)
+        return ring[np.arange(first, header.events_seen) % MAX_EVENTS]
+
+    def text(self, header: Header, offset: int) -> bytes:
+        if offset not in self._texts:
+            data = os.pread(self._memory, 4096, header.text + offset)
+            self._texts[offset] = data.partition(b"\0")[0]
+        return self._texts[offset]
+
+    def frame(self, header: Header, index: int) -> tuple[bytes, int, bytes, bool]:
+        """Return the file, the line, the function, and whether it is the user's."""
+        data = self._read(header.frames + index * _FRAME.size, _FRAME.size)
+        file, function, line, is_user = _FRAME.unpack(data)
+        return self.text(header, file), line, self.text(header, function), bool(is_user)
+
+    def ask(self, request_path: str, reply_path: str, seconds: int) -> None:
+        paths = struct.pack("64s64s", request_path.encode(), reply_path.encode())
+        os.pwrite(self._memory, paths, self._address + _PATHS)
+        self._write_word(_COPY_PID, 0)
+        self._write_word(_ASK, seconds)
+        self.hurry()
+
+    def hurry(self) -> None:
+        """Make the job's next new object notice the ask."""
+        self._write_word(_COUNTDOWN, 0)
+
+    def withdraw(self) -> None:
+        self._write_word(_ASK, 0)
+
+    def _write_word(self, offset: int, value: int) -> None:
+        os.pwrite(self._memory, struct.pack("<Q", value), self._address + offset)

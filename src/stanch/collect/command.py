@@ -1,0 +1,86 @@
+"""Turns what the user typed into the job's arguments and environment."""
+
+import os
+import shutil
+import stat
+import tempfile
+import zlib
+from pathlib import Path
+
+from stanch.errors import CANNOT_EXECUTE, NOT_FOUND, StanchError
+
+SAMPLER = Path(__file__).parent.parent / "sampler" / "libstanch.so"
+
+
+def _on_path(*names: str) -> str:
+    for name in names:
+        if shutil.which(name):
+            return name
+    raise StanchError(f"no {names[0]} on PATH to run the script with", NOT_FOUND)
+
+
+def resolve(words: list[str]) -> list[str]:
+    program = words[0]
+    is_file = os.path.isfile(program)
+    if program.endswith(".py") and is_file:
+        return [_on_path("python", "python3"), *words]
+    if shutil.which(program):
+        return words
+    if program.endswith(".sh") and is_file:
+        return (
+            [f"./{program}", *words[1:]] if _runs_itself(program) else _in_shell(words)
+        )
+    if os.path.isdir(program):
+        raise StanchError(f"{program} is a folder, not a command", CANNOT_EXECUTE)
+    if is_file:
+        problem = "is not on PATH; write ./ before it"
+        problem = problem if os.access(program, os.X_OK) else "is not executable"
+        raise StanchError(f"{program} {problem}", CANNOT_EXECUTE)
+    what = "file" if program.endswith((".py", ".sh")) or "/" in program else "command"
+    raise StanchError(f"no such {what}: {program}", NOT_FOUND)
+
+
+def _runs_itself(script: str) -> bool:
+    return os.access(script, os.X_OK)
+
+
+def _in_shell(words: list[str]) -> list[str]:
+    return [_on_path("bash", "sh"), *words]
+
+
+def _preloadable_sampler() -> bytes:
+    """LD_PRELOAD splits at spaces and colons, so such a path needs a copy elsewhere."""
+    if not SAMPLER.is_file():
+        raise StanchError(f"the sampler {SAMPLER} is missing; install stanch again")
+    if not set(str(SAMPLER)) & set(" :$'"):
+        return bytes(SAMPLER)
+    code = SAMPLER.read_bytes()
+    folder = Path(tempfile.gettempdir()) / f"stanch-{os.getuid()}"
+    copy = folder / f"libstanch-{zlib.crc32(code):08x}.so"
+    try:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        status = folder.lstat()
+        if status.st_uid != os.getuid() or status.st_mode != stat.S_IFDIR | 0o700:
+            raise StanchError(f"{folder} is not a private folder of yours; remove it")
+        if not copy.exists():
+            fresh = copy.with_suffix(f".{os.getpid()}")
+            fresh.write_bytes(code)
+            fresh.replace(copy)
+    except OSError as error:
+        raise StanchError(
+            f"cannot copy the sampler to {folder}: {error.strerror}"
+        ) from None
+    return bytes(copy)
+
+
+def job_environment() -> dict[bytes, bytes]:
+    """The environment as stanch received it: os.environ has Python's locale changes."""
+    entries = Path("/proc/self/environ").read_bytes().split(b"\0")
+    environment = dict(entry.split(b"=", 1) for entry in entries if b"=" in entry[1:])
+    theirs = environment.get(b"LD_PRELOAD")
+    if theirs is None:
+        environment[b"LD_PRELOAD"] = _preloadable_sampler()
+    # AddressSanitizer aborts unless it comes first.
+    elif b"libstanch" not in theirs and b"asan" not in theirs:
+        environment[b"LD_PRELOAD"] = _preloadable_sampler() + b":" + theirs
+    return environment

@@ -1,0 +1,151 @@
+"""Runs the job as a shell would, and stands in for it towards whoever started stanch."""
+
+import contextlib
+import ctypes
+import os
+import resource
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+
+from stanch.collect.witness import Witness
+from stanch.errors import CANNOT_EXECUTE, StanchError
+
+_PR_SET_CHILD_SUBREAPER = 36
+_SI_KERNEL = 0x80
+_WAIT_FOR_CLONES_TOO = 0x40000000
+_GRACE_SECONDS = 10
+_EXITS_REMEMBERED = 1000
+_PASSED_ON = {
+    *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGABRT),
+    *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGURG, signal.SIGPWR),
+    *(signal.SIGXCPU, signal.SIGWINCH, signal.SIGCONT),
+    *range(signal.SIGRTMIN, signal.SIGRTMAX + 1),
+}
+
+
+def running_pids() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()}
+
+
+class Job:
+    def __init__(self, arguments: list[str], environment: dict[bytes, bytes]) -> None:
+        """Call this before any thread starts, so that all of them block the signals."""
+        self.exits: dict[int, int] = {}  # of the orphans that stanch adopted
+        self.timed_out = False
+        self.earlier_pids = running_pids()
+        inherited = [int(name) for name in os.listdir("/proc/self/fd")]
+        inherited = [fd for fd in inherited if fd != 2 and _is_inheritable(fd)]
+        # Orphans pass to stanch: the job's daemons stay in view, and snapshots get reaped.
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        usual = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
+        self.started = time.monotonic()
+        try:
+            self._process = subprocess.Popen(
+                arguments,
+                env=environment,
+                close_fds=False,
+                preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, usual),
+            )
+        except OSError as error:
+            message = f"cannot run {arguments[0]}: {error.strerror}"
+            raise StanchError(message, CANNOT_EXECUTE) from None
+        self.pid = self._process.pid
+        # A pipe must close when the job closes it, and `stty tostop` must not stop stanch.
+        _release(inherited)
+        signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+        self.witness = Witness()
+
+    def wait(self, seconds: float | None, on_time_out: Callable[[], None]) -> int:
+        """Pass signals on until the job ends. Return its code, negative for a signal."""
+        endings = [signal.SIGTERM, signal.SIGKILL] if seconds else []
+        deadline = self.started + (seconds or 0)
+        while (code := self._reap()) is None:
+            if endings and time.monotonic() >= deadline:
+                self.timed_out = True
+                on_time_out()
+                self._signal_tree(endings.pop(0))
+                deadline = time.monotonic() + _GRACE_SECONDS
+            patience = min(60, max(0, deadline - time.monotonic())) if endings else 60
+            received = signal.sigtimedwait({*_PASSED_ON, signal.SIGCHLD}, patience)
+            if received and received.si_signo in _PASSED_ON and self._missed(received):
+                self._signal(self.pid, received.si_signo)
+        self._process.returncode = code
+        self.witness.close()
+        return code
+
+    def end_stragglers(self) -> None:
+        """After `--for`, give the job's other processes their grace, then end them."""
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while self._tree() and time.monotonic() < deadline:
+            signal.sigtimedwait({signal.SIGCHLD}, 0.2)
+            self._reap()
+        self._signal_tree(signal.SIGKILL)
+
+    def _reap(self) -> int | None:
+        with contextlib.suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG | _WAIT_FOR_CLONES_TOO))[0]:
+                self.exits[ended[0]] = os.waitstatus_to_exitcode(ended[1])
+        code = self.exits.get(self.pid)
+        for pid in list(self.exits)[:-_EXITS_REMEMBERED]:
+            self.exits.pop(pid, None)
+        return code
+
+    def _missed(self, received: signal.struct_siginfo) -> bool:
+        to_group = self.witness.heard(received.si_signo)
+        from_terminal = received.si_code == _SI_KERNEL and received.si_signo in (
+            signal.SIGINT,
+            signal.SIGQUIT,
+            signal.SIGWINCH,
+        )
+        if received.si_pid == self.pid:
+            return False  # meant for its parent, or for its own group
+        return not (to_group or from_terminal) or os.getpgid(self.pid) != os.getpgrp()
+
+    def _tree(self) -> list[int]:
+        import psutil  # kept off the path to the job's start
+
+        pids = []
+        for child in psutil.Process().children():
+            if child.pid not in (*self.earlier_pids, self.witness.pid):
+                with contextlib.suppress(psutil.Error):
+                    pids += [p.pid for p in (child, *child.children(recursive=True))]
+        return pids
+
+    def _signal_tree(self, number: int) -> None:
+        for pid in self._tree():
+            self._signal(pid, number)
+
+    @staticmethod
+    def _signal(pid: int, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
+
+
+def _is_inheritable(descriptor: int) -> bool:
+    try:
+        return os.get_inheritable(descriptor)
+    except OSError:  # the one that listed the folder
+        return False
+
+
+def _release(descriptors: list[int]) -> None:
+    null = os.open(os.devnull, os.O_RDWR)
+    for descriptor in descriptors:
+        os.dup2(null, descriptor, inheritable=descriptor < 2)
+    if null > 2:
+        os.close(null)
+
+
+def die_like(code: int) -> int:
+    """End by the signal that ended the job, since a shell's loop stops only on that."""
+    if code >= 0:
+        return code
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if -code != signal.SIGKILL:
+        signal.signal(-code, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {-code})
+    os.kill(os.getpid(), -code)
+    return 128 - code

@@ -1,0 +1,126 @@
+"""One process of the job, seen from outside and, where it can be, through its sampler."""
+
+import os
+import resource
+
+import msgspec
+
+from stanch.collect import proc
+from stanch.collect.board import Board, Status
+from stanch.collect.sampled import SampledProcess
+from stanch.collect.sites import SiteRegistry
+from stanch.recording.events import Process, Usage
+
+_SETTLING_SECONDS = 3
+_RECHECK_SECONDS = 10
+_BLIND = {
+    Status.NOT_PYTHON: "it is not a Python that the sampler can reach",
+    Status.UNKNOWN_PYTHON: "the sampler does not know this build of Python",
+    Status.GAVE_UP: "its sampler stopped rather than hold up the job",
+}
+_NO_SAMPLER = "the sampler is not loaded in it"
+_NO_ACCESS = "its memory may not be read (see kernel.yama.ptrace_scope)"
+
+
+class ReplacedError(Exception):
+    """The process now runs another program."""
+
+
+class Member:
+    def __init__(self, process: Process, registry: SiteRegistry) -> None:
+        self.process = process
+        self.sampled: SampledProcess | None = None
+        self.pinned = 0
+        self.shared_share = 0
+        self._registry = registry
+        self._board: Board | None = None
+        self._next_check = 0.0
+        # Its share of anonymous memory, less the whole. None until it is measured.
+        self._discount: int | None = None
+
+    def close(self) -> None:
+        if self._board:
+            self._board.close()
+        self._board = self.sampled = None
+
+    def _update(self, **changes: object) -> None:
+        self.process = msgspec.structs.replace(self.process, **changes)
+
+    def _soft_limit(self, which: int) -> int | None:
+        try:
+            limit = resource.prlimit(self.process.pid, which)[0]
+        except PermissionError:
+            return None
+        return limit if limit > 0 else None
+
+    def _check(self, now: float) -> None:
+        pid, settling = self.process.pid, now < self.process.started + _SETTLING_SECONDS
+        self._next_check = now + (0 if settling else _RECHECK_SECONDS)
+        self._update(
+            name=proc.program_name(pid),
+            descriptor_limit=self._soft_limit(resource.RLIMIT_NOFILE),
+            thread_limit=self._soft_limit(resource.RLIMIT_NPROC)
+            if os.getuid()
+            else None,
+        )
+        if self._board is None:
+            try:
+                self._board = Board.find(pid)
+                self._update(blind=None if self._board else _NO_SAMPLER)
+            except PermissionError:
+                self._update(blind=_NO_ACCESS)
+
+    def read(self, now: float, has_copy: bool) -> Usage:
+        """Raise OSError if the process has ended."""
+        pid = self.process.pid
+        status = proc.figures(pid, "status")
+        if "VmRSS" not in status:
+            raise ProcessLookupError
+        anonymous = status.get("RssAnon", status["VmRSS"]) + status.get("VmSwap", 0)
+        usage = Usage(
+            anonymous, anonymous, status.get("RssShmem", 0), status["Threads"]
+        )
+        usage.descriptors = proc.descriptor_count(pid)
+        self.pinned = status.get("VmPin", 0)
+        if self._discount is None and self.process.forked:
+            self._discount = -anonymous  # a fresh fork shares everything
+        usage.share = max(0, anonymous + (self._discount or 0))
+        try:
+            if self._board:
+                self._board.header()
+        except OSError:
+            raise ReplacedError from None
+        if now >= self._next_check:
+            self._check(now)
+        if self._board:
+            self._read_sampler(self._board, usage, has_copy)
+        return usage
+
+    def _read_sampler(self, board: Board, usage: Usage, has_copy: bool) -> None:
+        header = board.header()
+        self._update(blind=_BLIND.get(Status(header.status)))
+        if header.status != Status.SAMPLING:
+            self.sampled = None
+            return
+        self.sampled = self.sampled or SampledProcess(
+            self.process.pid, board, self._registry
+        )
+        self.sampled.read_into(usage, header, has_copy)
+
+    def measure_share(self, usage: Usage, alone: bool) -> None:
+        """Reading smaps holds the job's memory lock, so a lone process is spared it."""
+        self._discount, self.shared_share = 0, usage.shared_resident
+        if not alone:
+            try:
+                rollup = proc.figures(self.process.pid, "smaps_rollup")
+            except OSError:
+                rollup = {}
+            if "Pss" in rollup:  # Pss_Anon and Pss_Shmem came with Linux 5.3
+                whole = rollup["Anonymous"]
+                share = rollup.get("Pss_Anon", min(whole, rollup["Pss"]))
+                self._discount = (
+                    share - whole + rollup.get("SwapPss", 0) - rollup["Swap"]
+                )
+                guess = min(usage.shared_resident, rollup["Pss"] - share)
+                self.shared_share = rollup.get("Pss_Shmem", guess)
+        usage.share = max(0, usage.anonymous + self._discount)

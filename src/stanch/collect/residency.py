@@ -1,0 +1,78 @@
+"""How much of each large block is really in memory.
+
+A zeroed array costs nothing until its pages are written. A page that was only read is
+present too, as the kernel's shared zero page, so a page counts if it is also exclusive.
+"""
+
+import os
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from stanch.collect.board import Samples
+
+LARGE = 1 << 20
+_PAGE = 4096
+_PRESENT, _SWAPPED, _EXCLUSIVE = 0x80, 0x40, 0x01  # in an entry's top byte
+_PAGES_A_READ = 1 << 18
+_SHARE_OF_TIME = 0.01
+
+
+@dataclass
+class _Block:
+    resident: int = 0
+    zero_pages: int = 0
+
+
+def _count_pages(pagemap: int, address: int, size: int) -> tuple[int, int]:
+    """Return the pages that are present, and those of them that others share."""
+    present = shared = 0
+    last = (address + size - 1) // _PAGE
+    for first in range(address // _PAGE, last + 1, _PAGES_A_READ):
+        count = min(_PAGES_A_READ, last + 1 - first)
+        entries = np.frombuffer(os.pread(pagemap, count * 8, first * 8), np.uint64)
+        flags = entries[entries != 0].view(np.uint8)[7::8]
+        present += int(np.count_nonzero(flags & (_PRESENT | _SWAPPED)))
+        shared += int(np.count_nonzero(flags & (_PRESENT | _EXCLUSIVE) == _PRESENT))
+    return present, shared
+
+
+class Residency:
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._blocks: dict[tuple[int, int], _Block] = {}
+        self._next_round = 0.0
+
+    def by_address(self) -> dict[int, int]:
+        return {address: block.resident for (address, _), block in self._blocks.items()}
+
+    def measure(self, large: Samples, forked_ms: int, has_copy: bool) -> list[int]:
+        """New blocks are measured at once; unfilled ones again as time allows."""
+        started = time.monotonic()
+        again, cost = started >= self._next_round, time.thread_time()
+        known, self._blocks = self._blocks, {}
+        try:
+            pagemap = os.open(f"/proc/{self._pid}/pagemap", os.O_RDONLY)
+        except (FileNotFoundError, PermissionError):
+            return [int(size) for size in large["size"]]
+        try:
+            for address, size, born in large[["address", "size", "born_ms"]].tolist():
+                block = known.get((address, born))
+                if block is None or (again and block.resident < size - 2 * _PAGE):
+                    block = block or _Block()
+                    present, shared = _count_pages(pagemap, address, size)
+                    # A fork or a snapshot shares written pages too.
+                    if not has_copy and born >= forked_ms:
+                        block.zero_pages = min(
+                            shared, present - block.resident // _PAGE
+                        )
+                    block.resident = min(size, (present - block.zero_pages) * _PAGE)
+                self._blocks[address, born] = block
+        finally:
+            os.close(pagemap)
+        if again:
+            self._next_round = started + (time.thread_time() - cost) / _SHARE_OF_TIME
+        return [
+            self._blocks[key].resident for key in large[["address", "born_ms"]].tolist()
+        ]

@@ -1,0 +1,118 @@
+"""Turns one process's samples into live bytes by site."""
+
+import os
+from collections import Counter, deque
+from typing import Any
+
+import numpy as np
+
+from stanch.collect import board as layout
+from stanch.collect import proc
+from stanch.collect.board import Board, Header
+from stanch.collect.residency import LARGE, Residency
+from stanch.collect.sites import SiteRegistry
+from stanch.recording.events import Place, SiteBytes, Usage
+
+_SMALLEST_SITE = 32 * 1024
+_MOST_SITES = 256
+_EVENTS_COMPARED = 32
+SCATTERED = 0  # the site of everything too small to record by itself
+
+
+class SampledProcess:
+    def __init__(self, pid: int, board: Board, registry: SiteRegistry) -> None:
+        self.board = board
+        self.residency = Residency(pid)
+        self.new_segments: list[tuple[int, int]] = []  # hash of the name, site
+        self._registry = registry
+        self._folder = os.readlink(f"/proc/{pid}/cwd")
+        self._site_of: dict[int, int] = {}
+        self._frames: dict[int, tuple[Place, bool]] = {}
+        self._events_seen = 0
+        self._starts: dict[int, deque[int]] = {
+            kind: deque(maxlen=_EVENTS_COMPARED)
+            for kind in (layout.KIND_THREAD, layout.KIND_PROCESS)
+        }
+
+    def place(self, file: bytes, line: int, function: str) -> Place:
+        return self._registry.place(self._folder, file, line, function)
+
+    def by_site(self, by_stack: SiteBytes) -> SiteBytes:
+        totals: Counter[int] = Counter()
+        for stack, size in by_stack.items():
+            totals[self._site_of.get(stack, SCATTERED)] += size
+        return dict(totals)
+
+    def _frame(self, header: Header, index: int) -> tuple[Place, bool]:
+        if index not in self._frames:
+            file, line, function, is_user = self.board.frame(header, index)
+            self._frames[index] = (
+                self.place(file, line, proc.printable(function)),
+                is_user,
+            )
+        return self._frames[index]
+
+    def _site(self, header: Header, sample: Any) -> int:
+        stack = int(sample["stack"])
+        if stack not in self._site_of:
+            frames = [self._frame(header, i) for i in sample["frames"].tolist() if i]
+            self._site_of[stack] = self._registry.site(
+                [place for place, _ in frames],
+                any(is_user for _, is_user in frames),
+                proc.printable(self.board.text(header, int(sample["library"]))),
+                bool(sample["flags"] & layout.STACK_HINT),
+            )
+        return self._site_of[stack]
+
+    def read_into(self, usage: Usage, header: Header, has_copy: bool) -> None:
+        self._read_samples(usage, header, has_copy)
+        if header.events_seen > self._events_seen:
+            self._read_events(header)
+        usage.thread_site = _commonest(self._starts[layout.KIND_THREAD])
+        usage.process_site = _commonest(self._starts[layout.KIND_PROCESS])
+
+    def _read_samples(self, usage: Usage, header: Header, has_copy: bool) -> None:
+        samples = self.board.samples(header)
+        weights, sizes = samples["weight"].astype(float), samples["size"].astype(float)
+        large = np.flatnonzero(sizes >= LARGE)
+        if len(large):
+            resident = self.residency.measure(
+                samples[large], header.forked_ms, has_copy
+            )
+            weights[large] *= resident / sizes[large]
+            sizes[large] = resident
+
+        imported = samples["flags"] & layout.STACK_IMPORT != 0
+        usage.imports = int(weights[imported].sum())
+        rows = np.flatnonzero(~imported)
+        stacks, first, inverse = np.unique(
+            samples["stack"][rows], return_index=True, return_inverse=True
+        )
+        ids = [
+            self._site_of.get(stack) or self._site(header, samples[rows[row]])
+            for stack, row in zip(stacks.tolist(), first.tolist(), strict=True)
+        ]
+        site_ids = np.array(ids, int)[inverse]
+        live = np.bincount(site_ids, weights[rows], minlength=1)
+        spread = (weights * np.maximum(0, weights - sizes))[rows]
+        variance = np.bincount(site_ids, spread, minlength=1)
+        kept = np.argsort(live)[-_MOST_SITES:]
+        kept = kept[live[kept] >= _SMALLEST_SITE]
+        usage.sites = {int(s): (int(live[s]), int(variance[s] ** 0.5)) for s in kept}
+        live[kept] = variance[kept] = 0
+        usage.sites[SCATTERED] = int(live.sum()), int(variance.sum() ** 0.5)
+
+    def _read_events(self, header: Header) -> None:
+        for event in self.board.events(header, self._events_seen):
+            if event["flags"] & layout.STACK_IMPORT:
+                continue
+            site = self._site(header, event)
+            if event["kind"] == layout.KIND_SEGMENT:
+                self.new_segments.append((int(event["address"]), site))
+            elif int(event["kind"]) in self._starts:
+                self._starts[int(event["kind"])].append(site)
+        self._events_seen = header.events_seen
+
+
+def _commonest(sites: deque[int]) -> int | None:
+    return Counter(sites).most_common(1)[0][0] if sites else None

@@ -1,0 +1,165 @@
+"""Asks a process for one snapshot, and turns the probe's reply into an event."""
+
+import contextlib
+import errno
+import fcntl
+import functools
+import os
+import signal
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from stanch.collect.job import Job
+from stanch.collect.member import Member
+from stanch.collect.sampled import SampledProcess
+from stanch.recording.events import Place, Snapshot
+
+_PROBE = Path(__file__).parent.parent / "probe"
+_PATIENCE_SECONDS = 10
+_SECONDS_ALLOWED = 60
+_SECONDS_ALLOWED_A_GB = 30
+_BUSY = 70  # the exit codes of sampler/sampler.h
+_FAILURES = {
+    71: "the copy could not be sandboxed",
+    72: "the copy crashed",
+    73: "the probe could not start",
+    -signal.SIGKILL: "the copy ran out of time or memory",
+}
+
+
+class SnapshotError(Exception):
+    """With no message, the job was merely busy and is worth asking again soon."""
+
+
+@functools.cache
+def _probe_sources() -> dict[str, str]:
+    return {path.stem: path.read_text() for path in _PROBE.glob("*.py")}
+
+
+def _sizes_in(snapshot: Snapshot | None) -> dict[int, tuple[int, int]]:
+    """Length and bytes by node, so that the probe can tell what grew."""
+    nodes = snapshot.nodes if snapshot else []
+    totals = {node.key: sum(node.sites.values()) + node.untouched for node in nodes}
+    for node in reversed(nodes):
+        if node.parent is not None:
+            totals[node.parent] += totals[node.key]
+    return {n.key: ((n.length or 0) + n.graph_nodes, totals[n.key]) for n in nodes}
+
+
+class PendingSnapshot:
+    def __init__(
+        self, job: Job, member: Member, previous: Snapshot | None, now: float, size: int
+    ) -> None:
+        assert member.sampled is not None
+        self.member = member
+        self.asked = now
+        self.copy_pid: int | None = None
+        self._job = job
+        self._sampled: SampledProcess = member.sampled
+        self._cloned, self._pause = now, 0.0
+        request = {
+            "previous": _sizes_in(previous),
+            "resident": self._sampled.residency.by_address(),
+        }
+        sources = _probe_sources()
+        script = f"{sources['boot']}\nboot({sources!a}, {request!a}, globals())\n"
+        self._request = os.memfd_create(
+            "stanch-request", os.MFD_ALLOW_SEALING | os.MFD_CLOEXEC
+        )
+        self._reply = os.memfd_create("stanch-reply")
+        os.write(self._request, script.encode())
+        fcntl.fcntl(self._request, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE)
+        request_path, reply_path = (
+            f"/proc/{os.getpid()}/fd/{fd}" for fd in (self._request, self._reply)
+        )
+        seconds = _SECONDS_ALLOWED + _SECONDS_ALLOWED_A_GB * size // 2**30
+        with contextlib.suppress(OSError):  # `poll` finds out that it has ended
+            self._sampled.board.ask(request_path, reply_path, seconds)
+
+    def find_copy(self) -> int | None:
+        """Return the copy's pid once it exists, or -errno."""
+        if self.copy_pid is None and self.member.sampled:
+            with contextlib.suppress(OSError):
+                header = self._sampled.board.header()
+                self.copy_pid = header.copy_pid or None
+        return self.copy_pid
+
+    def poll(self, now: float) -> Snapshot | None:
+        """Return None while the work goes on."""
+        copy = self.find_copy()
+        if copy is None:
+            if now > self.asked + _PATIENCE_SECONDS or not self.member.sampled:
+                raise SnapshotError("it made no Python object while it was asked")
+            with contextlib.suppress(OSError):
+                self._sampled.board.hurry()
+            self._cloned = now
+            return None
+        if copy == -errno.ECHILD:
+            raise SnapshotError("it adopts orphans, so it would see the copy")
+        if copy < 0:
+            raise SnapshotError(f"it could not be copied: {os.strerror(-copy)}")
+        if copy not in self._job.exits and os.path.exists(f"/proc/{copy}"):
+            return None
+        return self.result()
+
+    def result(self) -> Snapshot:
+        """What the probe has sent so far."""
+        reply: dict[str, Any] = {"proofs": []}
+        data = os.pread(self._reply, os.fstat(self._reply).st_size, 0)
+        for line in data.split(b"\n")[:-1]:
+            with contextlib.suppress(msgspec.DecodeError):
+                message = msgspec.json.decode(line, type=dict[str, Any])
+                reply["proofs"] += message.pop("proofs", [])
+                reply.update(message)
+        if "nodes" not in reply:
+            code = self._job.exits.get(self.copy_pid or 0, _BUSY)
+            if "failure" in reply:
+                raise SnapshotError(f"the probe failed with {reply['failure']}")
+            raise SnapshotError(
+                "" if code == _BUSY else _FAILURES.get(code, "the copy died")
+            )
+        if self.member.sampled:
+            with contextlib.suppress(OSError):
+                self._pause = self._sampled.board.header().pause_ns / 1e9
+        reply.update(
+            process=self.member.process.id, time=self._cloned, pause=self._pause
+        )
+        return self._translated(msgspec.convert(reply, Snapshot, str_keys=True))
+
+    def _translated(self, snapshot: Snapshot) -> Snapshot:
+        """From the process's own stacks, paths and clock to those of the recording."""
+        sampled = self._sampled
+
+        def placed(place: Place) -> Place:
+            return sampled.place(os.fsencode(place.file), place.line, place.function)
+
+        snapshot.unowned = sampled.by_site(snapshot.unowned)
+        for part in (snapshot.garbage, *snapshot.proofs, *snapshot.nodes):
+            part.sites = sampled.by_site(part.sites)
+        for node in snapshot.nodes:
+            node.oldest = node.oldest and node.oldest - self._job.started
+            node.keeps = [placed(place) for place in node.keeps]
+            node.episode_end = node.episode_end and placed(node.episode_end)
+            node.unread_guard = node.unread_guard and placed(node.unread_guard)
+            for guard in node.guards:
+                guard.place = guard.place and placed(guard.place)
+        for counter in snapshot.counters:
+            counter.place = counter.place and placed(counter.place)
+        return snapshot
+
+    def close(self) -> None:
+        if self.member.sampled:
+            with contextlib.suppress(OSError):
+                self._sampled.board.withdraw()
+        copy = self.find_copy() or 0
+        # Only a child that is not yet reaped is sure to still own its pid.
+        with contextlib.suppress(ChildProcessError, ProcessLookupError):
+            if copy > 0 and not os.waitid(
+                os.P_PID, copy, os.WEXITED | os.WNOHANG | os.WNOWAIT
+            ):
+                os.kill(copy, signal.SIGKILL)
+        self._job.exits.pop(copy, None)
+        os.close(self._request)
+        os.close(self._reply)

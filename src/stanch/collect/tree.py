@@ -1,0 +1,122 @@
+"""Follows the job's processes and takes a reading of all of them."""
+
+import itertools
+import os
+import time
+from collections.abc import Callable
+
+from stanch.collect import proc
+from stanch.collect.job import Job, running_pids
+from stanch.collect.limits import Limits
+from stanch.collect.member import Member, ReplacedError
+from stanch.collect.segments import Segments
+from stanch.collect.sites import SiteRegistry
+from stanch.recording.events import Event, Process, Reading, SharedMemory, Usage
+
+_SHARE_OF_TIME_FOR_SMAPS = 0.01
+
+
+def _is_python(member: Member) -> bool:
+    try:
+        return bool(member.sampled) or "python" in os.readlink(
+            f"/proc/{member.process.pid}/exe"
+        )
+    except OSError:
+        return False
+
+
+class ProcessTree:
+    def __init__(
+        self, job: Job, limits: Limits, record: Callable[[Event], None]
+    ) -> None:
+        self.members: dict[int, Member] = {}  # by pid
+        self._job = job
+        self._limits = limits
+        self._record = record
+        self._registry = SiteRegistry(record)
+        self._segments = Segments()
+        self._shared = SharedMemory()
+        self._strangers = set(job.earlier_pids)
+        self._recorded: dict[int, Process] = {}
+        self._ids = itertools.count(1)
+        self._next_exact = 0.0
+
+    def discover(self, now: float, copies: Callable[[], set[int]]) -> None:
+        """`copies` is asked after the scan, by when any new snapshot is known."""
+        running = running_pids()
+        self._strangers &= running
+        fresh = {}
+        for pid in sorted(running - self._strangers - self.members.keys()):
+            try:
+                fresh[pid] = proc.identity(pid)
+            except OSError:
+                continue
+        ours = {*copies(), self._job.witness.pid}
+        while born := [
+            pid
+            for pid, identity in fresh.items()
+            if identity.parent == os.getpid() or identity.parent in self.members
+        ]:
+            for pid in born:
+                identity = fresh.pop(pid)
+                if pid not in ours and not identity.is_clone and identity.state != "Z":
+                    self._admit(pid, identity, now)
+        # A child of a process that has just ended is looked at again next time.
+        outside = {0, *self._strangers} - {os.getpid()}
+        self._strangers |= {pid for pid in fresh if fresh[pid].parent in outside}
+
+    def _admit(self, pid: int, identity: proc.Identity, now: float) -> None:
+        parent = self.members.get(identity.parent)
+        # Behind a shell script, the first Python is the main process.
+        under_main = (
+            parent is not None and parent.process.main and not _is_python(parent)
+        )
+        process = Process(
+            id=next(self._ids),
+            pid=pid,
+            name="",
+            main=pid == self._job.pid or under_main,
+            started=now,
+            parent=parent.process.id if parent else None,
+            forked=identity.has_not_execed,
+        )
+        self.members[pid] = Member(process, self._registry)
+
+    def _read_members(self, now: float, copied: int | None) -> dict[int, Usage]:
+        usages = {}
+        for pid, member in list(self.members.items()):
+            try:
+                usages[pid] = member.read(now, has_copy=pid == copied)
+            except (OSError, ReplacedError):
+                self.members.pop(pid).close()  # after an exec, it is discovered anew
+                self._recorded.pop(pid, None)
+                continue
+            if self._recorded.get(pid) != member.process:
+                self._recorded[pid] = member.process
+                self._record(member.process)
+            while member.sampled and member.sampled.new_segments:
+                name_hash, site = member.sampled.new_segments.pop(0)
+                self._segments.note(name_hash, member.process.id, site)
+        return usages
+
+    def read(self, now: float, copied: int | None) -> Reading:
+        """`copied` is the pid under a snapshot, whose copy would halve its shares."""
+        usages = self._read_members(now, copied)
+        exact = copied is None and now >= self._next_exact
+        if exact:
+            cost = time.thread_time()
+            for pid, usage in usages.items():
+                self.members[pid].measure_share(usage, alone=len(usages) == 1)
+            mappers = [pid for pid, usage in usages.items() if usage.shared_resident]
+            share = sum(self.members[pid].shared_share for pid in usages)
+            self._shared = self._segments.measure(mappers, share)
+            self._next_exact = (
+                now + (time.thread_time() - cost) / _SHARE_OF_TIME_FOR_SMAPS
+            )
+        by_id = {self.members[pid].process.id: usage for pid, usage in usages.items()}
+        held = self._shared.held + sum(usage.share for usage in usages.values())
+        return Reading(now, by_id, self._shared, self._limits.for_forecast(held), exact)
+
+    def close(self) -> None:
+        for member in self.members.values():
+            member.close()

@@ -1,0 +1,1 @@
+"""A pure function from a recording to a diagnosis: see `diagnosis.diagnose`."""

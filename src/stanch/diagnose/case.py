@@ -1,0 +1,151 @@
+"""What a cause is given: the growth that no earlier cause has claimed, and ways to word it."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from stanch.diagnose.growth import Growth, split_growth
+from stanch.diagnose.holders import Comparison, Holder
+from stanch.diagnose.lines import Lines, distinct
+from stanch.diagnose.model import Finding, Line, ProcessName
+from stanch.diagnose.timeline import ProcessSeries, Timeline
+from stanch.diagnose.trend import Test, Trend, find_trend, slope_between
+from stanch.units import MB, format_duration, format_size
+
+# Allocators keep and return memory in lumps, so a process's size needs a wider margin.
+SIZE_TEST = Test(rise=4 * MB)
+
+
+class Patient:
+    """One process."""
+
+    def __init__(self, timeline: Timeline, series: ProcessSeries) -> None:
+        self.series = series
+        self.process = series.process
+        self.name = ProcessName(self.process.pid, self.process.name, self.process.main)
+        self.comparison = (
+            Comparison(series.snapshots) if len(series.snapshots) > 1 else None
+        )
+        self.unclaimed = split_growth(timeline.recording, series, self.comparison)
+        self.size_trend = find_trend(series.times, series.own, SIZE_TEST)
+        self.findings: list[Finding] = []
+        self.settling_rate = 0.0  # of growth that is dying away
+
+    def claim(self, belongs: Callable[[Growth], object]) -> list[Growth]:
+        claimed = [growth for growth in self.unclaimed if belongs(growth)]
+        self.unclaimed = [growth for growth in self.unclaimed if growth not in claimed]
+        return claimed
+
+    def claim_held(
+        self, belongs: Callable[[Holder], object]
+    ) -> list[tuple[Growth, Holder]]:
+        """Claim the holders that keep growing and that the test accepts."""
+        claimed = self.claim(lambda g: g.holder and belongs(g.holder) and g.trend)
+        return [(growth, growth.holder) for growth in claimed if growth.holder]
+
+    def lengthening(self) -> Growth | None:
+        """The likeliest holder of growth that samples do not show."""
+        found = [
+            (holder.last.length - holder.states[0].length, growth)
+            for growth in self.unclaimed
+            if (holder := growth.holder)
+            and holder.is_container
+            and not holder.is_orphan
+        ]
+        found.sort(key=lambda pair: (pair[1].values[-1] > 0, pair[0]))
+        return found[-1][1] if found else None
+
+    @property
+    def unexplained_rate(self) -> float:
+        if self.size_trend is None:
+            return 0
+        explained = sum(finding.bytes_per_second for finding in self.findings)
+        return max(0, self.size_trend.rate - explained - self.settling_rate)
+
+    def size_confirms(self, trend: Trend) -> bool:
+        """Whether the process itself grew as its samples say."""
+        size = self.series.own + self.series.of(lambda usage: usage.shared_resident)
+        return slope_between(self.series.times, size, trend.start) >= trend.rate / 3
+
+
+class Case:
+    def __init__(self, timeline: Timeline) -> None:
+        self.timeline = timeline
+        self.lines = Lines(timeline.recording)
+        self.patients = [Patient(timeline, series) for series in timeline.processes]
+        self.notes: list[str] = []
+
+    def findings(self) -> list[Finding]:
+        return [finding for patient in self.patients for finding in patient.findings]
+
+    def patient(self, process: int | None) -> Patient:
+        """The one with that id, or else the eldest."""
+        return next(
+            (p for p in self.patients if p.process.id == process), self.patients[0]
+        )
+
+    def claim_held(
+        self, belongs: Callable[[Holder], object]
+    ) -> Iterator[tuple[Patient, Growth, Holder]]:
+        for patient in self.patients:
+            for growth, holder in patient.claim_held(belongs):
+                yield patient, growth, holder
+
+    def unexplained_rate(self, since: float) -> float:
+        """Of the whole job."""
+        rate = slope_between(self.timeline.times, self.timeline.held, since)
+        rate -= sum(patient.settling_rate for patient in self.patients)
+        return rate - sum(finding.bytes_per_second for finding in self.findings())
+
+    def lines_of(self, growth: Growth) -> list[Line]:
+        gains = growth.gains()
+        keeps = growth.holder.node.keeps if growth.holder else []
+        return distinct(self.lines.keeping(keeps, gains), self.lines.allocating(gains))
+
+    def report(self, patient: Patient, growth: Growth | None, **fields: Any) -> Finding:
+        """Add a finding. Fields that are not given are read from the growth."""
+        usual: dict[str, Any] = {"verdict": "leak", "holder": None, "lines": []}
+        evidence = []
+        if growth is not None:
+            usual.update(
+                bytes_per_second=growth.rate, held_bytes=int(growth.values[-1])
+            )
+            usual.update(lines=self.lines_of(growth))
+            if growth.trend:
+                span = format_duration(growth.trend.end - growth.trend.start)
+                evidence.append(f"It grew throughout the last {span}.")
+            if growth.holder:
+                usual.update(_holder_fields(growth.holder))
+                evidence += _holder_evidence(growth.holder)
+        fields = {
+            **usual,
+            **fields,
+            "evidence": [*fields.get("evidence", []), *evidence],
+        }
+        finding = Finding(process=patient.name, **fields)
+        patient.findings.append(finding)
+        return finding
+
+
+def _holder_fields(holder: Holder) -> dict[str, Any]:
+    node, freed = holder.node, holder.freed
+    fields = {"holder": holder.path, "holder_detail": node.type}
+    if holder.is_container:
+        noun = f"chain of {node.type}," if node.chain else f"{node.type} of"
+        fields["holder_detail"] = f"{noun} {holder.last.length:,.0f}"
+    if freed and freed >= 0.3 * holder.last.size:
+        whole = format_size(max(freed, holder.last.size))
+        fields["proof"] = (
+            f"Releasing it in a snapshot of the job freed {format_size(freed)} of its {whole}."
+        )
+    return fields
+
+
+def _holder_evidence(holder: Holder) -> list[str]:
+    if not holder.is_container:
+        return []
+    before, after = holder.states[0].length, holder.last.length
+    span = format_duration(holder.seconds)
+    evidence = [f"Its length went from {before:,.0f} to {after:,.0f} in {span}."]
+    if holder.heaviest_path.removesuffix("[*]") != holder.path:
+        evidence.append(f"Most of its bytes are in {holder.heaviest_path}.")
+    return evidence

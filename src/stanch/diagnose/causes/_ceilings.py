@@ -1,0 +1,40 @@
+"""Shared by the causes that can turn out to be a buffer filling."""
+
+from pathlib import Path
+
+from stanch.diagnose.holders import Holder
+from stanch.recording.events import Ceiling
+from stanch.units import format_size
+
+
+def _source(ceiling: Ceiling) -> str:
+    if ceiling.place:
+        return f"the test at {Path(ceiling.place.file).name}:{ceiling.place.line}"
+    if ceiling.rule == "preallocated":
+        return "its allocated size; pages take memory only once they are written"
+    return f"its {ceiling.rule}"
+
+
+def ceiling_fields(
+    holder: Holder, held: float, rate: float, age: float
+) -> dict[str, object]:
+    """`held` is its size now, and `age` the seconds since the last snapshot."""
+    ceiling = holder.ceiling
+    assert ceiling is not None
+    then = (
+        holder.last.size
+        if held <= 2 * holder.last.size + rate * age
+        else held - rate * age
+    )
+    bound = max(held, then * ceiling.limit / max(1e-9, ceiling.level))
+    is_bytes = ceiling.rule == "preallocated"
+    limit = format_size(ceiling.limit) if is_bytes else f"{ceiling.limit:,.0f}"
+    return {
+        "verdict": "bounded",
+        "cause": "buffer_filling",
+        "bound_bytes": int(bound),
+        "seconds_until_full": (bound - held) / rate if rate else None,
+        "holder_detail": f"{holder.node.type}, {held / max(1, bound):.0%} of {limit}",
+        "why": f"It is filling up to a ceiling: {_source(ceiling)}.",
+        "advice": "If it does not fit, lower its capacity or store smaller items.",
+    }

@@ -1,0 +1,14 @@
+"""Shared by the causes that count things: threads, processes and descriptors."""
+
+from stanch.diagnose.model import Exhaustion
+from stanch.diagnose.trend import Test, Trend
+
+COUNT_TEST = Test(rise=8, rate=0)
+
+
+def exhaustion(
+    resource: str, count: int, limit: int | None, trend: Trend
+) -> Exhaustion | None:
+    if limit is None:
+        return None
+    return Exhaustion(resource, limit, max(0, limit - count) / trend.rate)

@@ -1,0 +1,49 @@
+"""A kept tensor still carries its autograd graph."""
+
+from stanch.diagnose.case import Case
+from stanch.diagnose.causes._frameworks import comes_from
+from stanch.diagnose.growth import Growth, merged
+from stanch.diagnose.lines import distinct
+
+ORDER = 20
+_FEWEST_NEW_NODES = 20
+
+
+def _graph_grows(growth: Growth) -> bool:
+    holder = growth.holder
+    if holder is None or holder.ceiling:
+        return False
+    return (
+        holder.node.graph_nodes >= holder.states[0].node.graph_nodes + _FEWEST_NEW_NODES
+    )
+
+
+def explain(case: Case) -> None:
+    for patient in case.patients:
+        for growth in [g for g in patient.unclaimed if _graph_grows(g)]:
+            holder = growth.holder
+            assert holder is not None
+            # The graph is native, so unless a release freed it, it has no owner yet.
+            native = [
+                other
+                for other in patient.unclaimed
+                if other.kind == "unowned" and comes_from(case, other, "torch")
+            ]
+            parts = [growth, *([] if growth.trend else native)]
+            whole = merged(parts, holder)
+            if not whole.trend:
+                continue
+            patient.claim(parts.__contains__)
+            gains = whole.gains()
+            keeps = case.lines.keeping(holder.node.keeps, gains)
+            case.report(
+                patient,
+                whole,
+                cause="autograd_retention",
+                lines=distinct(keeps, case.lines.allocating(gains)),
+                holder_detail=f"{holder.node.type} with a grad_fn graph of "
+                f"{holder.node.graph_nodes:,} nodes",
+                why="What is stored here still carries its autograd graph, "
+                "so it keeps the tensors of every step alive.",
+                advice="Store tensor.detach(), or tensor.item() for a single number.",
+            )

@@ -1,0 +1,42 @@
+"""Something in Python keeps what it is given, and nothing limits it."""
+
+from stanch.diagnose.case import Case
+from stanch.diagnose.holders import Holder
+
+ORDER = 55
+
+
+def _wording(holder: Holder) -> tuple[str, str]:
+    if holder.node.type == "_lru_cache_wrapper":
+        return (
+            "This cache has no size limit. It keeps every argument and every result.",
+            "Use functools.lru_cache(maxsize=...), or clear it when its keys go stale.",
+        )
+    if holder.node.chain:
+        return (
+            "Each new object refers to the one before, so the newest keeps them all alive.",
+            "Break the link to the earlier object once it is not needed.",
+        )
+    if not holder.is_container:
+        return (
+            "It is made larger again and again, and nothing limits it.",
+            "Keep only the recent part, or write it out and start afresh.",
+        )
+    why = "Items are added to it, and nothing limits it."
+    if "__traceback__" in holder.heaviest_path:
+        return (
+            f"{why} A stored exception keeps its frames and all their variables alive.",
+            "Store repr(error), not the exception.",
+        )
+    if not holder.node.keeps:
+        return why, "Remove or close each item when you are done with it."
+    return (
+        why,
+        "Remove items that you are done with, or cap it, as deque(maxlen=...) does.",
+    )
+
+
+def explain(case: Case) -> None:
+    for patient, growth, holder in case.claim_held(lambda holder: not holder.is_orphan):
+        why, advice = _wording(holder)
+        case.report(patient, growth, cause="container_growth", why=why, advice=advice)

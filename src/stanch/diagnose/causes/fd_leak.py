@@ -1,0 +1,54 @@
+"""Files or sockets are opened and never closed."""
+
+from stanch.diagnose.case import Case
+from stanch.diagnose.causes._counts import COUNT_TEST, exhaustion
+from stanch.diagnose.growth import Growth
+from stanch.diagnose.trend import find_trend
+
+ORDER = 31
+
+
+def _new_files(growth: Growth) -> int:
+    holder = growth.holder
+    if holder is None or not holder.is_container:
+        return 0
+    return holder.node.files - holder.states[0].node.files
+
+
+def _come_with_other_growth(case: Case) -> bool:
+    """Each child process or shared segment brings descriptors, and is the better answer."""
+    first, last = (
+        case.timeline.readings[len(case.timeline.readings) // 2],
+        case.timeline.readings[-1],
+    )
+    more_processes = len(last.processes) - len(first.processes)
+    return max(more_processes, last.shared.segments - first.shared.segments) >= 4
+
+
+def explain(case: Case) -> None:
+    for patient in case.patients:
+        series = patient.series
+        trend = find_trend(
+            series.times, series.of(lambda usage: usage.descriptors), COUNT_TEST
+        )
+        if trend is None or trend.is_dying_away or _come_with_other_growth(case):
+            continue
+        if series.last.sites and not patient.comparison:
+            continue
+        growth = max(patient.unclaimed, key=_new_files, default=None)
+        growth = growth if growth and _new_files(growth) > 0 else None
+        if growth and growth.holder and growth.holder.ceiling:
+            continue
+        patient.claim(lambda other: other is growth)  # noqa: B023
+        count, limit = series.last.descriptors, series.process.descriptor_limit
+        case.report(
+            patient,
+            growth,
+            cause="fd_leak",
+            bytes_per_second=growth.rate if growth else patient.unexplained_rate,
+            exhausts=exhaustion("descriptors", count, limit, trend),
+            why=f"{trend.rate * 60:,.0f} more files or sockets a minute are opened than closed.",
+            evidence=[f"The process has {count:,} open descriptors."],
+            advice="Close each one when you are done with it, and remove it from "
+            "whatever holds it.",
+        )

@@ -1,0 +1,43 @@
+"""The training loop adds operations to a TensorFlow graph, which never drops any."""
+
+from collections import Counter
+
+from stanch.diagnose.case import Case
+from stanch.diagnose.causes._frameworks import comes_from, rising_counters
+from stanch.diagnose.growth import merged
+from stanch.diagnose.lines import distinct
+
+ORDER = 11
+
+
+def explain(case: Case) -> None:
+    for patient in case.patients:
+        rising = rising_counters(patient, "operations")
+        growths = [
+            g for g in patient.unclaimed if rising and comes_from(case, g, "tf.Graph")
+        ]
+        if not growths or not patient.comparison:
+            continue
+        growth, (counter, gain) = merged(growths), rising[0]
+        if not (growth.trend or patient.size_trend):
+            continue
+        patient.claim(growths.__contains__)
+        # The session copies new operations on its next run, wherever that is. The Python
+        # objects, though, are made on the line that adds them.
+        python_side: Counter[int] = Counter()
+        for part in growths:
+            python_side.update(part.gains() if part.holder else {})
+        case.report(
+            patient,
+            growth,
+            cause="graph_growth",
+            lines=distinct(
+                case.lines.allocating(python_side)[:1], case.lines_of(growth)
+            ),
+            holder=patient.comparison.last.path(counter.key),
+            holder_detail=f"tf.Graph of {counter.count:,} operations",
+            why="Each pass adds operations to the graph, and a graph never drops any.",
+            proof=f"The graph counts {gain:,} more operations than in an earlier snapshot.",
+            advice="Build the operation once, before the loop, and feed it through a "
+            "placeholder. graph.finalize() turns any later addition into an error.",
+        )

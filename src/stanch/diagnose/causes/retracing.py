@@ -1,0 +1,88 @@
+"""A compiled function is traced again for each new argument, and keeps every trace."""
+
+import re
+from collections import Counter as Tally
+
+from stanch.diagnose.case import Case, Patient
+from stanch.diagnose.causes._frameworks import comes_from, rising_counters
+from stanch.diagnose.growth import Growth, merged
+from stanch.diagnose.lines import distinct
+from stanch.recording.events import Counter, Place
+
+ORDER = 10
+_FEWEST_TRACES = 10  # a handful of shapes is a healthy design
+
+
+def _call_line(case: Case, growth: Growth, counter: Counter) -> list[Place]:
+    call = re.compile(rf"\b{re.escape(counter.name)}\s*\(")
+    named: Tally[Place] = Tally()
+    outside: Tally[Place] = Tally()
+    for site, gain in case.lines.sites(growth.gains()):
+        inner = [p.function for p in site.stack]
+        callers = (
+            site.stack[inner.index(counter.name) + 1 :]
+            if counter.name in inner
+            else site.stack
+        )
+        outside.update(dict.fromkeys(callers[:1], gain))
+        named.update({p: gain for p in site.stack if call.search(case.lines.text(p))})
+    return [place for place, _ in (named or outside).most_common(1)]
+
+
+def _wording(counter: Counter) -> tuple[str, str]:
+    names = " and ".join(f"`{name}`" for name in counter.arguments) or "an argument"
+    kept = f"so {counter.framework} traces `{counter.name}` again and keeps every trace"
+    if counter.by_shape:
+        fix = f"Pad {names} to one size, or to a few sizes."
+        if counter.framework == "tf.function":
+            fix += " Or give an input_signature with None for the size that varies."
+        return f"The shape of {names} keeps changing, {kept}.", fix
+    if counter.arguments:
+        fix = f"Pass {names} as a tensor, such as tf.constant({counter.arguments[0]})."
+        return f"{names} is a Python value that keeps changing, {kept}.", fix
+    fix = "Pass changing values as arrays of one shape, not as Python or static arguments."
+    return f"An argument keeps changing, {kept}.", fix
+
+
+def _is_users(case: Case, counter: Counter) -> bool:
+    sites = case.timeline.recording.sites.values()
+    files = {place.file for site in sites if site.in_user_code for place in site.stack}
+    return counter.place is not None and counter.place.file in files
+
+
+def _explain(case: Case, patient: Patient) -> None:
+    rising = [
+        p for p in rising_counters(patient, "traces") if p[0].count >= _FEWEST_TRACES
+    ]
+    if not rising or not patient.comparison:
+        return
+    # The library's own functions retrace whenever the user's function does.
+    counter, gain = max(rising, key=lambda pair: _is_users(case, pair[0]))
+    growths = [g for g in patient.unclaimed if comes_from(case, g, counter.framework)]
+    growth = merged(growths) if growths else None
+    if growth is None or not (growth.trend or patient.size_trend):
+        return
+    patient.claim(lambda other: other in growths)
+    why, advice = _wording(counter)
+    is_users = _is_users(case, counter)
+    definition = [counter.place] if counter.place and is_users else []
+    path = patient.comparison.last.path(counter.key)
+    case.report(
+        patient,
+        growth,
+        cause="retracing",
+        lines=distinct(
+            case.lines.at(_call_line(case, growth, counter) + definition, "causes")
+        ),
+        holder=path if counter.name in path else f"{path} -> {counter.name}",
+        holder_detail=f"{counter.framework} with {counter.count:,} traces",
+        why=why,
+        proof=f"{counter.framework} counts {counter.count:,} traces of `{counter.name}`, "
+        f"{gain:,} of them new since an earlier snapshot.",
+        advice=advice,
+    )
+
+
+def explain(case: Case) -> None:
+    for patient in case.patients:
+        _explain(case, patient)

@@ -1,0 +1,140 @@
+"""Runs every cause over a recording and puts the findings together."""
+
+import signal
+
+from stanch.diagnose.case import Case
+from stanch.diagnose.causes import all_causes
+from stanch.diagnose.forecast import forecast
+from stanch.diagnose.model import Alarm, Diagnosis, Finding, Job, Verdict
+from stanch.diagnose.timeline import Timeline
+from stanch.diagnose.trend import FLOOR, Test, find_trend, slope_between
+from stanch.recording.recording import Recording
+from stanch.units import MB, format_duration, format_rate
+
+_GRAVEST_FIRST: tuple[Verdict, ...] = ("leak", "undecided", "bounded")
+_RECENT_GROWTH = Test(seconds=15, slices=5, rise=8 * MB, share_of_age=0.01)
+_SMALLEST_BLIND_PROCESS = 50 * MB
+
+
+def _merge_workers(findings: list[Finding]) -> list[Finding]:
+    merged: dict[object, Finding] = {}
+    for finding in sorted(findings, key=lambda finding: -finding.bytes_per_second):
+        line = [(line.file, line.line) for line in finding.lines[:1]]
+        key = (
+            finding.verdict,
+            finding.cause,
+            finding.holder,
+            finding.process.main,
+            *line,
+        )
+        first = merged.setdefault(key, finding)
+        if first is not finding:
+            first.process_count += first.process.pid != finding.process.pid
+            first.bytes_per_second += finding.bytes_per_second
+            first.held_bytes += finding.held_bytes
+            if first.bound_bytes is not None:
+                first.bound_bytes += finding.bound_bytes or 0
+                room = first.bound_bytes - first.held_bytes
+                first.seconds_until_full = room / first.bytes_per_second
+    return sorted(
+        merged.values(),
+        key=lambda f: (_GRAVEST_FIRST.index(f.verdict), -f.bytes_per_second),
+    )
+
+
+def _doubt(case: Case) -> str | None:
+    """Why the job cannot be called healthy yet, though nothing was found."""
+    times, needed = case.timeline.times, Test().seconds
+    watched = float(times[-1]) if len(times) else 0
+    if watched < needed:
+        return (
+            f"The job was watched for {format_duration(watched)}; "
+            f"telling a leak from warm-up takes at least {format_duration(needed)}."
+        )
+    eldest = [p.series for p in case.patients if p.process.started < watched / 2]
+    if (
+        eldest
+        and watched < 3 * needed
+        and watched - min(s.imports_ended for s in eldest) < 5
+    ):
+        return "The job was still importing its libraries."
+    trend = find_trend(times, case.timeline.held, _RECENT_GROWTH)
+    if trend is None or trend.is_dying_away:
+        return None
+    rate = case.unexplained_rate(trend.start)
+    if rate < max(4 * FLOOR, trend.rate / 2):
+        return None
+    span = format_duration(trend.end - trend.start)
+    return f"Memory has grown by {format_rate(rate)} for the last {span}, with no cause found yet."
+
+
+def _unexplained_share(case: Case, findings: list[Finding]) -> float:
+    timeline = case.timeline
+    trend = find_trend(timeline.times, timeline.held) if findings else None
+    if trend is None:
+        return 0
+    rate = slope_between(timeline.times, timeline.held, trend.start)
+    explained = sum(f.bytes_per_second for f in findings if f.verdict != "undecided")
+    return round(max(0, 1 - explained / rate), 3) if rate > 0 else 0
+
+
+def _blind_spots(case: Case) -> list[str]:
+    largest = max((p.series.last.anonymous for p in case.patients), default=0)
+    return [
+        f"{patient.process.name} is seen from outside only: {patient.process.blind}."
+        for patient in case.patients
+        if patient.process.blind
+        and patient.series.last.anonymous >= min(largest, _SMALLEST_BLIND_PROCESS)
+    ]
+
+
+def _signal_name(number: int) -> str:
+    known = number in {int(member) for member in signal.Signals}
+    return signal.Signals(number).name if known else f"signal {number}"
+
+
+def _job(recording: Recording) -> Job:
+    start, end = recording.start, recording.end
+    if end is None:
+        seconds = recording.readings[-1].time if recording.readings else 0
+        return Job(
+            start.program, start.host, "unfinished", None, None, round(seconds, 1)
+        )
+    job = Job(
+        start.program, start.host, "finished", end.exit_code, None, round(end.time, 1)
+    )
+    if end.exit_code < 0:
+        job.state, job.exit_code, job.signal = (
+            "killed",
+            None,
+            _signal_name(-end.exit_code),
+        )
+    if end.timed_out:
+        job.state = "stopped"
+    return job
+
+
+def diagnose(recording: Recording) -> Diagnosis:
+    timeline = Timeline(recording)
+    case = Case(timeline)
+    for cause in all_causes() if case.patients else ():
+        cause.explain(case)
+    findings = _merge_workers(case.findings())
+    verdict = findings[0].verdict if findings else "steady"
+    doubt = _doubt(case) if verdict in ("steady", "bounded") else None
+    if doubt:
+        verdict = "undecided"
+    notes = [*filter(None, [doubt]), *case.notes, *_blind_spots(case)]
+    notes += [note.text for note in recording.notes]
+    return Diagnosis(
+        verdict=verdict,
+        forecast=forecast(
+            timeline.readings[-1] if timeline.readings else None, verdict, findings
+        ),
+        unexplained_share=_unexplained_share(case, findings),
+        findings=findings,
+        floor_bytes_per_second=FLOOR,
+        job=_job(recording),
+        notes=list(dict.fromkeys(notes)),
+        alarms=[Alarm(round(alarm.time, 1), alarm.text) for alarm in recording.alarms],
+    )

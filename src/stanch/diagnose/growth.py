@@ -1,0 +1,130 @@
+"""Splits a process's growth by who holds it.
+
+Sites give the shape over time, and snapshots say who holds each site's bytes. A holder's
+series is its share of each site's series.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from stanch.diagnose.holders import Comparison, Holder
+from stanch.diagnose.timeline import ProcessSeries
+from stanch.diagnose.trend import Series, Test, Trend, find_trend, slope_between
+from stanch.recording.recording import Recording
+
+Kind = Literal["held", "garbage", "unowned", "unexamined"]
+# A ceiling is its own evidence, so a buffer needs less watching than a leak.
+_FILLING = Test(seconds=12, slices=4, share_of_age=0.02)
+
+
+@dataclass(eq=False)
+class Growth:
+    series: ProcessSeries
+    kind: Kind
+    shares: dict[int, float]  # of each site
+    holder: Holder | None = None
+
+    @cached_property
+    def values(self) -> Series:
+        total = np.zeros(len(self.series.times))
+        for site, share in self.shares.items():
+            total += share * self.series.sites[site]
+        return total
+
+    @cached_property
+    def noise(self) -> float:
+        return math.hypot(
+            *(self.series.noise(site) * s for site, s in self.shares.items())
+        )
+
+    @cached_property
+    def trend(self) -> Trend | None:
+        holder = self.holder
+        test = _FILLING if holder and holder.ceiling else Test()
+        # Samples of a full buffer wander; a container's length does not.
+        margin = 1.5 if holder and holder.is_container else 4
+        test = replace(test, rise=max(test.rise, margin * self.noise))
+        grain = self.noise**2 / max(1, self.values[-1])
+        return find_trend(self.series.times, self.values, test, grain)
+
+    @property
+    def rate(self) -> float:
+        if self.trend:
+            return self.trend.rate
+        times = self.series.times
+        return max(0, slope_between(times, self.values, (times[0] + times[-1]) / 2))
+
+    def gains(self) -> Counter[int]:
+        """Bytes gained at each site over the later half of the process's life."""
+        times = self.series.times
+        start = self.trend.start if self.trend else (times[0] + times[-1]) / 2
+        slopes = {
+            site: share * slope_between(times, self.series.sites[site], start)
+            for site, share in self.shares.items()
+        }
+        return +Counter(
+            {site: int(s * (times[-1] - start)) for site, s in slopes.items()}
+        )
+
+
+def merged(growths: list[Growth], holder: Holder | None = None) -> Growth:
+    shares: dict[int, float] = {}
+    for growth in growths:
+        for site, share in growth.shares.items():
+            shares[site] = shares.get(site, 0) + share
+    return Growth(growths[0].series, growths[0].kind, shares, holder)
+
+
+def _by_line(recording: Recording, whole: Growth) -> list[Growth]:
+    """One growth for each line that grows by itself, and one for the rest."""
+    lines: dict[object, dict[int, float]] = {}
+    for site, share in whole.shares.items():
+        stack = recording.sites[site].stack if site in recording.sites else []
+        lines.setdefault(stack[0] if stack else None, {})[site] = share
+    growths = [Growth(whole.series, whole.kind, shares) for shares in lines.values()]
+    rest = [growth for growth in growths if not growth.trend]
+    return [growth for growth in growths if growth.trend] + (
+        [merged(rest)] if rest else []
+    )
+
+
+def split_growth(
+    recording: Recording, series: ProcessSeries, comparison: Comparison | None
+) -> list[Growth]:
+    if comparison is None:
+        return _by_line(
+            recording, Growth(series, "unexamined", dict.fromkeys(series.sites, 1))
+        )
+
+    first, last = comparison.first, comparison.last
+    garbage = Counter(last.snapshot.garbage.sites) - Counter(
+        first.snapshot.garbage.sites
+    )
+    # Releases start with the second snapshot, so the first overstates what is unowned.
+    unowned = (
+        last.unowned - comparison.censuses[-2].unowned | last.unowned - first.unowned
+    )
+    holders = [
+        h for h in comparison.holders if h.accumulates or (h.ceiling and h.growth)
+    ]
+    total = sum((holder.growth for holder in holders), garbage + unowned)
+
+    def shares(gains: Counter[int]) -> dict[int, float]:
+        return {
+            site: gain / total[site]
+            for site, gain in gains.items()
+            if site in series.sites
+        }
+
+    unexamined = {site: 1.0 for site in series.sites if site not in total}
+    return [
+        *(Growth(series, "held", shares(holder.growth), holder) for holder in holders),
+        Growth(series, "garbage", shares(garbage)),
+        *_by_line(recording, Growth(series, "unowned", shares(unowned))),
+        *_by_line(recording, Growth(series, "unexamined", unexamined)),
+    ]

@@ -1,0 +1,253 @@
+"""Compares a process's snapshots to find which node of each path is the holder.
+
+The holder is the outermost container whose length accounts for the growth below it.
+Where no container does, it is the object that owns the bytes.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+
+from stanch.recording.events import Ceiling, Node, Snapshot
+
+_SNAPSHOTS_COMPARED = 3
+_LENGTH_EXPLAINS = 0.3
+_GUARD_TOLERANCE = 0.15
+
+
+class Census:
+    """One snapshot's tree, with totals."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.time = snapshot.time
+        self.nodes = {node.key: node for node in snapshot.nodes}
+        self.children: dict[int | None, list[Node]] = {}
+        self.unowned = Counter(snapshot.unowned)
+        self.own = {node.key: Counter(node.sites) for node in snapshot.nodes}
+        self.freed = {proof.key: proof.freed for proof in snapshot.proofs}
+        for proof in snapshot.proofs:
+            self.own.setdefault(proof.key, Counter()).update(proof.sites)
+            self.unowned -= Counter(proof.sites)
+        for node in snapshot.nodes:
+            self.children.setdefault(node.parent, []).append(node)
+
+    def below(self, key: int) -> list[Node]:
+        nodes = [self.nodes[key]]
+        for node in nodes:
+            nodes += self.children.get(node.key, [])
+        return nodes
+
+    def lineage(self, key: int) -> list[Node]:
+        """From the root down."""
+        nodes = [self.nodes[key]]
+        while nodes[0].parent in self.nodes and len(nodes) <= len(self.nodes):
+            nodes.insert(0, self.nodes[nodes[0].parent])
+        return nodes
+
+    def walked_bytes(self, key: int) -> int:
+        return sum(sum(node.sites.values()) for node in self.below(key))
+
+    def path(self, key: int) -> str:
+        return "".join(node.label or f" -> {node.type}" for node in self.lineage(key))
+
+
+@dataclass
+class State:
+    """A holder in one snapshot."""
+
+    time: float
+    node: Node
+    sites: Counter[int]
+    untouched: int
+    oldest: float | None
+
+    @property
+    def size(self) -> int:
+        return self.sites.total()
+
+    @property
+    def length(self) -> float:
+        """Items in each container at this node; for a root, how many roots."""
+        if self.node.length is None:
+            return self.node.instances
+        if self.node.chain or self.node.parent is None:
+            return self.node.length
+        return self.node.length / max(1, self.node.instances)
+
+
+def _state(census: Census, key: int, whole: bool) -> State:
+    nodes = census.below(key) if whole else [census.nodes[key]]
+    sites: Counter[int] = Counter()
+    for node in nodes:
+        sites.update(census.own[node.key])
+    births = [node.oldest for node in nodes if node.oldest is not None]
+    untouched = sum(node.untouched for node in nodes)
+    return State(census.time, nodes[0], sites, untouched, min(births, default=None))
+
+
+def _rises(values: list[float]) -> bool:
+    return values[-1] > values[0] and all(b >= a for a, b in pairwise(values))
+
+
+@dataclass
+class Holder:
+    census: Census
+    states: list[State]  # oldest first
+    is_container: bool  # a container that is getting longer
+    growth: Counter[int] = field(default_factory=Counter)  # by site
+
+    @property
+    def last(self) -> State:
+        return self.states[-1]
+
+    @property
+    def node(self) -> Node:
+        return self.last.node
+
+    @property
+    def path(self) -> str:
+        return self.census.path(self.node.key)
+
+    @property
+    def is_orphan(self) -> bool:
+        return self.census.lineage(self.node.key)[0].orphan
+
+    @property
+    def seconds(self) -> float:
+        return self.last.time - self.states[0].time
+
+    @property
+    def freed(self) -> int | None:
+        return self.census.freed.get(self.node.key)
+
+    @cached_property
+    def heaviest_path(self) -> str:
+        """The path on down to where most of its bytes lie."""
+        census, key = self.census, self.node.key
+        least = census.walked_bytes(key) / 2
+        while heavy := [
+            child
+            for child in census.children.get(key, [])
+            if census.walked_bytes(child.key) > least
+        ]:
+            key = heavy[0].key
+        return census.path(key)
+
+    @cached_property
+    def accumulates(self) -> bool:
+        """Whether it keeps what it gets, as opposed to being caught on a rising tooth."""
+        if len(self.states) < 2:
+            return False
+        if self.is_container:
+            amounts = [state.length for state in self.states]
+        elif self.node.graph_nodes:
+            amounts = [state.node.graph_nodes for state in self.states]
+        else:
+            amounts = [state.size for state in self.states]
+        if not _rises(amounts):
+            return False
+        oldest = self.last.oldest
+        if oldest is not None and oldest <= self.states[0].time:
+            return True
+        if len(set(amounts)) < _SNAPSHOTS_COMPARED:
+            return False
+        # A backlog turns over, and a regrown array is always new.
+        has_items = self.is_container and self.last.size > 2 * sum(
+            self.node.sites.values()
+        )
+        is_aging = oldest is None or self.last.time - oldest >= self.seconds / 2
+        return self.node.queue or is_aging or not has_items
+
+    @cached_property
+    def ceiling(self) -> Ceiling | None:
+        """The tightest limit that the snapshots show to be enforced."""
+        first, node = self.states[0], self.node
+        if node.ceiling and first.node.ceiling and not self.is_many:
+            return node.ceiling
+        guards = [guard for guard in node.guards if self._tracks_contents(guard)]
+        if guards:
+            return max(guards, key=lambda guard: guard.level / guard.limit)
+        reserved = [state.size + state.untouched for state in self.states]
+        is_fixed = max(reserved) <= 1.05 * min(reserved) and len(reserved) > 1
+        if not self.is_container and first.untouched > 0 and is_fixed:
+            return Ceiling(self.last.size, reserved[-1], "preallocated")
+        return None
+
+    @property
+    def is_many(self) -> bool:
+        """Whether ever more roots, such as threads, go by this name."""
+        counts = [float(state.node.instances) for state in self.states]
+        return (
+            self.node.parent is None and _rises(counts) and counts[-1] >= counts[0] + 2
+        )
+
+    def _tracks_contents(self, guard: Ceiling) -> bool:
+        """A test that merely fires now and then, and removes a little, is no ceiling."""
+        amounts = [s.length if self.is_container else s.size for s in self.states]
+        if self.is_container and abs(guard.level - amounts[-1]) <= 1:
+            return True
+        rule = (guard.rule, guard.place, guard.limit)
+        readings = [
+            (other.level / guard.level, amount / max(1, amounts[-1]))
+            for state, amount in zip(self.states[:-1], amounts, strict=False)
+            for other in state.node.guards
+            if (other.rule, other.place, other.limit) == rule
+        ]
+        return bool(readings) and all(
+            abs(a - b) < _GUARD_TOLERANCE for a, b in readings
+        )
+
+
+def _lengthens(states: list[State]) -> bool:
+    first, last = states[0], states[-1]
+    lengths = [state.length for state in states]
+    if not _rises(lengths) or (
+        last.node.length is None and last.node.parent is not None
+    ):
+        return False
+    if lengths[-1] - lengths[0] < 2:
+        return False
+    walked = [state.size + state.untouched for state in states]
+    byte_gain = 1 - walked[0] / walked[-1] if walked[-1] else 0
+    # Before its first release, a container's native memory was not yet known as its own.
+    is_comparable = first.size >= 0.2 * last.size * first.length / last.length
+    return (
+        1 - first.length / last.length >= _LENGTH_EXPLAINS * byte_gain
+        or not is_comparable
+    )
+
+
+class Comparison:
+    def __init__(self, snapshots: list[Snapshot]) -> None:
+        self.censuses = [
+            Census(snapshot) for snapshot in snapshots[-_SNAPSHOTS_COMPARED:]
+        ]
+        self.first, self.last = self.censuses[0], self.censuses[-1]
+        self.holders: list[Holder] = []
+        waiting = list(self.last.children.get(None, []))
+        while waiting:
+            node = waiting.pop()
+            whole = self._states(node.key, whole=True)
+            is_container = _lengthens(whole) or self._is_filling(whole)
+            states = whole if is_container else self._states(node.key, whole=False)
+            if not is_container:
+                waiting += self.last.children.get(node.key, [])
+            earlier = states[0].sites if len(states) > 1 else Counter()
+            self.holders.append(
+                Holder(self.last, states, is_container, states[-1].sites - earlier)
+            )
+
+    def _states(self, key: int, whole: bool) -> list[State]:
+        return [
+            _state(census, key, whole)
+            for census in self.censuses
+            if key in census.nodes
+        ]
+
+    @staticmethod
+    def _is_filling(states: list[State]) -> bool:
+        return states[-1].node.ceiling is not None and _rises(
+            [s.length for s in states]
+        )

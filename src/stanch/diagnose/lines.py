@@ -1,0 +1,71 @@
+"""Chooses the source lines of a finding, most useful first."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from stanch.diagnose.model import Line, Role
+from stanch.recording.events import Place, Site
+from stanch.recording.recording import Recording
+
+_MOST_LINES = 4
+_SMALLEST_SHARE = 0.1
+
+
+class Lines:
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+
+    def text(self, place: Place) -> str:
+        return self._recording.source.get((place.file, place.line), "")
+
+    def at(self, places: Iterable[Place], role: Role) -> list[Line]:
+        return [Line(p.file, p.line, role, p.function, self.text(p)) for p in places]
+
+    def sites(self, gains: Counter[int]) -> list[tuple[Site, int]]:
+        known = self._recording.sites
+        return [
+            (known[site], gain) for site, gain in gains.most_common() if site in known
+        ]
+
+    def stack(self, site: int | None, role: Role) -> list[Line]:
+        found = self._recording.sites.get(site or 0)
+        return self.at(found.stack[:2] if found else [], role)
+
+    def allocating(self, gains: Counter[int]) -> list[Line]:
+        """The lines that allocate most, then the callers of the first."""
+        sites = [(site, gain) for site, gain in self.sites(gains) if site.stack]
+        sites = [(s, g) for s, g in sites if s.in_user_code] or sites
+        sites = [(s, g) for s, g in sites if not s.native_thread] or sites
+        by_line: Counter[Place] = Counter()
+        for site, gain in sites:
+            by_line[site.stack[0]] += gain
+        least = _SMALLEST_SHARE * by_line.total()
+        heavy = [place for place, gain in by_line.most_common(3) if gain >= least]
+        heavy = heavy or [place for place, _ in by_line.most_common(1)]
+        callers = next(
+            (site.stack[1:2] for site, _ in sites if site.stack[0] == heavy[0]), []
+        )
+        callers = [place for place in callers if place.function != "<module>"]
+        return self.at(heavy, "allocates") + self.at(callers, "causes")
+
+    def keeping(self, places: list[Place], gains: Counter[int]) -> list[Line]:
+        """Of the lines that store into a holder, the one nearest to the allocations."""
+        frames = [place for site, _ in self.sites(gains)[:3] for place in site.stack]
+
+        def distance(place: Place) -> float:
+            same = [
+                f
+                for f in frames
+                if (f.file, f.function) == (place.file, place.function)
+            ]
+            return min((abs(frame.line - place.line) for frame in same), default=1e9)
+
+        return self.at(sorted(places, key=distance)[:1], "keeps")
+
+
+def distinct(*groups: list[Line]) -> list[Line]:
+    lines: dict[tuple[str, int], Line] = {}
+    for group in groups:
+        for line in group:
+            lines.setdefault((line.file, line.line), line)
+    return list(lines.values())[:_MOST_LINES]

@@ -1,0 +1,41 @@
+"""A quick, generous look at which processes may be growing, and so merit a snapshot."""
+
+from stanch.diagnose.timeline import ProcessSeries, Timeline
+from stanch.diagnose.trend import FLOOR, Series, Test, find_trend
+from stanch.units import KB, MB
+
+_SITE = Test(seconds=6, slices=3, rise=100 * KB, rate=FLOOR / 2, share_of_age=0.02)
+_SIZE = Test(seconds=6, slices=3, rise=1 * MB, share_of_age=0.02)
+_COUNT = Test(seconds=6, slices=3, rise=3, rate=0, share_of_age=0.02)
+_QUIET_AFTER_IMPORTS = 2
+_PATIENCE_WITH_IMPORTS = 120
+
+
+def _rate(times: Series, values: Series, test: Test) -> float:
+    trend = find_trend(times, values, test)
+    return trend.rate if trend else 0
+
+
+def _suspicion(series: ProcessSeries) -> float:
+    times = series.times
+    is_importing = times[-1] - series.imports_ended < _QUIET_AFTER_IMPORTS
+    if not series.last.sites or (is_importing and times[-1] < _PATIENCE_WITH_IMPORTS):
+        return 0
+    counts = series.of(lambda usage: usage.threads + usage.descriptors)
+    size = series.own + series.of(lambda usage: usage.shared_resident)
+    rate = _rate(times, size, _SIZE) or _rate(times, counts, _COUNT)
+    for site, values in series.sites.items():
+        if not rate and values[-1] - values.min() > 2 * series.noise(site):
+            rate = _rate(times, values, _SITE)
+    return rate
+
+
+def suspects(timeline: Timeline) -> list[int]:
+    """Process ids, fastest growing first."""
+    rates = {series.process.id: _suspicion(series) for series in timeline.processes}
+    forks = [
+        s.process.id for s in timeline.processes if s.process.forked and s.last.sites
+    ]
+    if forks:
+        rates[forks[0]] += _rate(*timeline.lost_sharing(), _SIZE)
+    return sorted((key for key in rates if rates[key]), key=lambda key: -rates[key])

@@ -1,0 +1,109 @@
+"""A recording's readings as series, up to the moment when the job began to shut down."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from stanch.diagnose.trend import Series
+from stanch.recording.events import Process, Reading, Snapshot, Usage
+from stanch.recording.recording import Recording
+from stanch.units import MB
+
+_LONGEST_SHUTDOWN = 15
+_ALWAYS_SHUTDOWN = 1
+
+
+def _sampled(reading: Reading) -> int:
+    return sum(size for u in reading.processes.values() for size, _ in u.sites.values())
+
+
+def _before_shutdown(readings: list[Reading]) -> list[Reading]:
+    """Drop the last readings for as long as memory or processes are on their way out."""
+    end = readings[-1].time
+    tail = [r for r in readings if r.time >= end - _LONGEST_SHUTDOWN]
+    held, sampled = max(r.held for r in tail), max(map(_sampled, tail))
+    count = sorted(len(r.processes) for r in tail)[len(tail) // 2]
+    for reading in reversed(tail):
+        is_whole = reading.held >= 0.95 * held and _sampled(reading) >= 0.95 * sampled
+        is_early = reading.time <= end - _ALWAYS_SHUTDOWN
+        if is_whole and is_early and len(reading.processes) >= count:
+            return [r for r in readings if r.time <= reading.time]
+    return [r for r in readings if r.time <= end - _ALWAYS_SHUTDOWN] or readings
+
+
+class ProcessSeries:
+    def __init__(self, recording: Recording, process: Process, readings: list[Reading]):
+        own = [reading for reading in readings if process.id in reading.processes]
+        self.process = process
+        self.snapshots: list[Snapshot] = recording.snapshots.get(process.id, [])
+        self.times: Series = np.array([reading.time for reading in own])
+        self._usages = [reading.processes[process.id] for reading in own]
+        self.last: Usage = self._usages[-1]
+
+    def of(self, figure: Callable[[Usage], int]) -> Series:
+        return np.array([figure(usage) for usage in self._usages], float)
+
+    @cached_property
+    def own(self) -> Series:
+        """What it holds, less what its imports took."""
+        return self.of(lambda usage: usage.anonymous - usage.imports)
+
+    @cached_property
+    def sites(self) -> dict[int, Series]:
+        """Only sites that are live at the end can be growing."""
+        live = {site for usage in self._usages[-3:] for site in usage.sites}
+        series = {site: np.zeros(len(self.times)) for site in live}
+        for row, usage in enumerate(self._usages):
+            for site, (size, _) in usage.sites.items():
+                if site in series:
+                    series[site][row] = size
+        return series
+
+    def noise(self, site: int) -> float:
+        return self.last.sites.get(site, (0, 0))[1]
+
+    @cached_property
+    def imports_ended(self) -> float:
+        """When the last burst of imports ended."""
+        imports = self.of(lambda usage: usage.imports)
+        rising = np.flatnonzero(np.diff(imports) > 1.5 * MB)
+        return float(self.times[rising[-1] + 1] if len(rising) else self.times[0])
+
+
+class Timeline:
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+        readings = [reading for reading in recording.readings if reading.processes]
+        self.readings = (
+            _before_shutdown(readings) if recording.end and readings else readings
+        )
+        self.times: Series = np.array([reading.time for reading in self.readings])
+        alive = self.readings[-1].processes if self.readings else {}
+        self.processes = [
+            ProcessSeries(recording, recording.processes[key], self.readings)
+            for key in alive
+            if key in recording.processes
+        ]
+
+    @cached_property
+    def held(self) -> Series:
+        return np.array([reading.held for reading in self.readings], float)
+
+    def exact(self, figure: Callable[[Reading], float]) -> tuple[Series, Series]:
+        """A series over the readings whose shares were measured."""
+        readings = [reading for reading in self.readings if reading.exact]
+        values = [figure(reading) for reading in readings]
+        return np.array([r.time for r in readings]), np.array(values, float)
+
+    def lost_sharing(self) -> tuple[Series, Series]:
+        """Rises as forked workers write to pages that they shared with their parent."""
+        forks = {s.process.id for s in self.processes if s.process.forked}
+        lasting = [s.times[0] for s in self.processes if s.process.id in forks]
+        times, values = self.exact(
+            lambda reading: sum(
+                u.share - u.anonymous for u in reading.processes.values()
+            )
+        )
+        since = times > min(lasting, default=np.inf)
+        return times[since], values[since]

@@ -1,0 +1,1 @@
+"""Watches a running job: collects, records, asks for snapshots and raises alarms."""

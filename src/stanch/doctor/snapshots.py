@@ -1,0 +1,120 @@
+"""Rations snapshots: one at a time, ever rarer, and never when memory is short."""
+
+import os
+from dataclasses import dataclass
+
+from stanch.collect.job import Job
+from stanch.collect.limits import Limits
+from stanch.collect.member import Member
+from stanch.collect.snapshot import PendingSnapshot, SnapshotError
+from stanch.recording.events import Note, Usage
+from stanch.recording.writer import Writer
+from stanch.units import MB
+
+_FIRST_GAPS = (8, 9, 12, 20)  # seconds; a diagnosis needs the first three snapshots
+_LONGEST_GAP = 900
+_GAP_IN_PAUSES = 200
+_GAP_IN_WALKS = 30
+_RETRY_SECONDS = 2
+_ROOM_FOR_PROBE = 100 * MB
+_ROOM_KEPT_FREE = 50 * MB
+
+
+@dataclass
+class _Ration:
+    taken: int = 0
+    failures: int = 0
+    earliest: float = 0  # even when the diagnosis is waiting
+    due: float = 0
+
+
+def _copies_pinned_pages() -> bool:
+    """Before Linux 5.12, a fork could part a process from pages that a device writes to."""
+    major, minor = os.uname().release.split(".")[:2]
+    return (int(major), int("".join(filter(str.isdigit, minor[:2])))) >= (5, 12)
+
+
+class Snapshots:
+    def __init__(self, job: Job, limits: Limits, writer: Writer) -> None:
+        self.pending: PendingSnapshot | None = None
+        self._job = job
+        self._limits = limits
+        self._writer = writer
+        self._rations: dict[int, _Ration] = {}
+        self._last_copy = 0
+
+    def copies(self) -> set[int]:
+        return {self._last_copy, (self.pending and self.pending.find_copy()) or 0}
+
+    def is_due(self, process: int, now: float, needed: bool) -> bool:
+        ration = self._rations.get(process, _Ration())
+        return self.pending is None and now >= (
+            ration.earliest if needed else ration.due
+        )
+
+    def taken(self, process: int) -> int:
+        return self._rations.get(process, _Ration()).taken
+
+    def ask(self, member: Member, usage: Usage, now: float) -> None:
+        # The job may rewrite, and the probe may touch, much of what the two share.
+        needs = min(usage.anonymous, usage.anonymous // 2 + 2048 * MB) + _ROOM_FOR_PROBE
+        if self._limits.real().room < needs + member.pinned:
+            self._fail(member, now, "there was too little free memory for it")
+        elif member.pinned and not _copies_pinned_pages():
+            self._fail(
+                member,
+                now,
+                "it has pinned pages, which this kernel may not copy safely",
+            )
+        elif member.sampled:
+            earlier = self._writer.recording.snapshots.get(member.process.id, [])
+            previous = earlier[-1] if earlier else None
+            self.pending = PendingSnapshot(
+                self._job, member, previous, now, usage.anonymous
+            )
+
+    def poll(self, now: float) -> None:
+        if self.pending is None:
+            return
+        member = self.pending.member
+        try:
+            if self._limits.real().room < _ROOM_KEPT_FREE:
+                raise SnapshotError("memory ran short while it was being taken")
+            snapshot = self.pending.poll(now)
+            if snapshot is None:
+                return
+            self._writer.add(snapshot)
+            self._schedule(member.process.id, snapshot.time, snapshot.pause, now)
+        except SnapshotError as error:
+            self._fail(member, now, str(error))
+        self._drop_pending()
+
+    def _schedule(self, process: int, cloned: float, pause: float, now: float) -> None:
+        ration = self._rations.setdefault(process, _Ration())
+        cost = max(_GAP_IN_PAUSES * pause, _GAP_IN_WALKS * (now - cloned))
+        if ration.taken < len(_FIRST_GAPS):
+            ration.due = ration.earliest = cloned + _FIRST_GAPS[ration.taken]
+        else:
+            gap = min(_LONGEST_GAP, _FIRST_GAPS[-1] * 2 ** min(10, ration.taken - 3))
+            ration.due = cloned + max(gap, cost)
+            ration.earliest = cloned + max(_FIRST_GAPS[-1], cost)
+        ration.taken += 1
+        ration.failures = 0
+
+    def _fail(self, member: Member, now: float, reason: str) -> None:
+        ration = self._rations.setdefault(member.process.id, _Ration())
+        wait = _RETRY_SECONDS * 2 ** min(10, ration.failures)
+        ration.due = ration.earliest = now + min(_LONGEST_GAP, wait)
+        ration.failures += 1
+        if ration.failures == 3 and member.sampled:
+            text = f"No snapshot of {member.process.name}: {reason or 'it was always busy'}."
+            self._writer.add(Note(now, text))
+
+    def _drop_pending(self) -> None:
+        if self.pending:
+            self.pending.close()
+            self._last_copy = self.pending.copy_pid or 0
+            self.pending = None
+
+    def close(self) -> None:
+        self._drop_pending()

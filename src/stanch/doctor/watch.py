@@ -1,0 +1,92 @@
+"""The doctor's loop. Each part is paced by what it costs."""
+
+import random
+import threading
+import time
+from collections.abc import Callable
+
+from stanch.collect.job import Job
+from stanch.collect.limits import Limits
+from stanch.collect.tree import ProcessTree
+from stanch.diagnose.diagnosis import diagnose
+from stanch.diagnose.model import Diagnosis
+from stanch.diagnose.suspicion import suspects
+from stanch.diagnose.timeline import Timeline
+from stanch.doctor.snapshots import Snapshots
+from stanch.recording.events import Alarm, Reading
+from stanch.recording.writer import Writer
+from stanch.report.alarms import alarms_in
+
+_READING_SECONDS = 0.5
+_THINKING_SECONDS = 2
+_SHARE_OF_TIME = 0.02
+_LONGEST_WAIT = 30
+
+
+class Watch:
+    def __init__(
+        self, job: Job, writer: Writer, limit: int | None, warn: Callable[[str], None]
+    ) -> None:
+        limits = Limits(limit)
+        self._job = job
+        self._writer = writer
+        self._warn = warn
+        self._tree = ProcessTree(job, limits, writer.add)
+        self._snapshots = Snapshots(job, limits, writer)
+        self._suspects: list[int] = []
+        self._undecided: set[int] = set()  # pids
+        self._raised: set[object] = set()
+        self._next_thought = 0.0
+        self.latest: Diagnosis | None = None
+
+    def run(self, ended: threading.Event) -> None:
+        try:
+            while not ended.is_set():
+                cost = time.thread_time()
+                reading = self._read()
+                cost = time.thread_time() - cost
+                if reading.time >= self._next_thought:
+                    self._think(reading.time)
+                self._ask_for_snapshot(reading)
+                # An even beat could keep meeting the same phase of a saw-tooth.
+                wait = max(_READING_SECONDS, min(cost / _SHARE_OF_TIME, 5))
+                ended.wait(wait * random.uniform(0.7, 1.3))
+        finally:
+            self._snapshots.close()
+            self._tree.close()
+
+    def _read(self) -> Reading:
+        now = time.monotonic() - self._job.started
+        self._tree.discover(now, self._snapshots.copies)
+        pending = self._snapshots.pending
+        reading = self._tree.read(now, pending.member.process.pid if pending else None)
+        self._writer.add(reading)
+        self._snapshots.poll(now)
+        return reading
+
+    def _think(self, now: float) -> None:
+        cost, recording = time.thread_time(), self._writer.recording
+        self._suspects = suspects(Timeline(recording))
+        self.latest = diagnosis = diagnose(recording)
+        self._undecided = {
+            f.process.pid for f in diagnosis.findings if f.verdict == "undecided"
+        }
+        for key, text in alarms_in(diagnosis):
+            if key not in self._raised:
+                self._raised.add(key)
+                self._writer.add(Alarm(now, text))
+                self._warn(text)
+        wait = (time.thread_time() - cost) / _SHARE_OF_TIME
+        self._next_thought = now + min(_LONGEST_WAIT, max(_THINKING_SECONDS, wait))
+
+    def _ask_for_snapshot(self, reading: Reading) -> None:
+        members = {member.process.id: member for member in self._tree.members.values()}
+        # With many workers, finish the diagnosis of one before starting on the next.
+        for key in sorted(
+            self._suspects, key=lambda k: self._snapshots.taken(k) not in (1, 2)
+        ):
+            member = members.get(key)
+            if member and key in reading.processes:
+                needed = member.process.pid in self._undecided
+                if self._snapshots.is_due(key, reading.time, needed):
+                    self._snapshots.ask(member, reading.processes[key], reading.time)

@@ -1,0 +1,41 @@
+"""Loads the probe from text. The sampler runs this file first, as a bare script."""
+
+from __future__ import annotations
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+PACKAGE = "_stanch_probe"
+
+
+def boot(sources: dict[str, str], request: dict[str, Any], given: Any) -> None:
+    sys.settrace(None)
+    sys.setprofile(None)
+    machinery: Any = sys.modules["_frozen_importlib"]
+    external: Any = sys.modules["_frozen_importlib_external"]
+
+    class Importer:
+        def find_spec(self, name: str, *_: object) -> Any:
+            if name.partition(".")[0] == PACKAGE:
+                return machinery.ModuleSpec(name, self, is_package=name == PACKAGE)
+
+        def create_module(self, spec: object) -> None:
+            return None
+
+        def exec_module(self, module: Any) -> None:
+            name = module.__name__.partition(".")[2] or "__init__"
+            exec(compile(sources[name], f"<stanch {name}>", "exec"), vars(module))
+
+    # The job's import hooks, and its files that shadow the standard library, stay out.
+    hooks, path = sys.meta_path, sys.path
+    builtin = [machinery.BuiltinImporter, machinery.FrozenImporter]
+    sys.meta_path = [Importer(), *builtin, external.PathFinder]  # type: ignore[list-item]
+    homes = (f"{sys.base_prefix}/lib", f"{sys.base_exec_prefix}/lib")
+    standard = [str(p) for p in path if str(p).startswith(homes)]
+    sys.path = [p for p in standard if "-packages" not in p] or path
+    main: Any = __import__(f"{PACKAGE}.main").main
+    sys.meta_path, sys.path = hooks, path
+    main.examine(given, request)

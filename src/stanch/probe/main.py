@@ -1,0 +1,88 @@
+"""The steps of a snapshot. Each sends its result at once, as a later one may crash."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+
+from . import frameworks, garbage, release
+from .guards import read_guards
+from .samples import Samples
+from .scopes import CodeIndex
+from .timeout import attempt, die_after
+from .tree import HolderTree
+from .walk import HeapWalk
+
+REPLY_FD = 4
+EXIT_BUSY = 70
+
+
+def send(message: dict[str, Any]) -> None:
+    text = json.dumps(message, ensure_ascii=False)
+    data = text.encode(errors="replace") + b"\n"
+    while data:
+        data = data[os.write(REPLY_FD, data) :]
+
+
+def examine(given: dict[str, Any], request: dict[str, Any]) -> None:
+    """`given` holds what the sampler hands over; see copy_python.c."""
+    try:
+        _examine(given, request)
+    except BaseException as error:
+        # The message may quote the user's data, so only its place is sent.
+        trace = error.__traceback__
+        while trace and trace.tb_next:
+            trace = trace.tb_next
+        where = f"{trace.tb_frame.f_code.co_name}:{trace.tb_lineno}" if trace else "?"
+        send({"failure": f"{type(error).__name__} in {where}"})
+
+
+def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
+    samples = Samples(given, request["resident"])
+    stranded = garbage.take_stranded(given["tracked"])
+    collected = garbage.collect(samples)
+    if collected is None:
+        os._exit(EXIT_BUSY)
+
+    walk = HeapWalk(samples, given)
+    walk.run(given["frames"], stranded)
+    tree = HolderTree(walk, request["previous"])
+    counters = frameworks.read_counters(walk, tree)
+    tree.prune()
+    suspects = tree.suspects()
+    code = attempt(lambda: CodeIndex(walk), seconds=5)
+    if code is not None:
+        read_guards(code, walk, suspects)
+    send(
+        {
+            "nodes": [node.as_json() for node in tree.nodes],
+            "unowned": samples.by_stack(samples.unclaimed()),
+            "garbage": collected,
+            "collector_on": given["collector_was_on"],
+            "counters": counters,
+        }
+    )
+
+    targets = release.choose(suspects, walk)
+    del walk, tree, suspects, code
+    for target in targets:
+        proof = release.prove(target, samples)
+        if proof is not None:
+            send({"proofs": [proof]})
+    _measure_heap(given)
+
+
+def _measure_heap(given: dict[str, Any]) -> None:
+    """Trimming takes malloc's locks, which a thread that the copy lacks may hold."""
+    die_after(seconds=3)
+    free = given["free_heap_bytes"]()
+    before = _anonymous_bytes()
+    given["trim_heap"]()
+    send({"heap": {"free": free, "trimmed": max(0, before - _anonymous_bytes())}})
+
+
+def _anonymous_bytes() -> int:
+    with open("/proc/self/status", "rb") as status:
+        line = next(line for line in status if line.startswith(b"RssAnon:"))
+    return int(line.split()[1]) * 1024

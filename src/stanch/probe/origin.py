@@ -1,0 +1,69 @@
+"""Tells the user's code from libraries, by the same rule as sampler/pystack.c."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+_LIBRARY_MARKS = (
+    "-packages/",
+    "/lib/python3",
+    "/lib64/python3",
+    "/__autograph_generated_",
+)
+
+
+def is_user_file(path: object) -> bool:
+    if not isinstance(path, str) or path.startswith("<"):
+        return False
+    if path.endswith((".pyx", ".pxi", ".so")):
+        return False
+    return not any(mark in path for mark in _LIBRARY_MARKS)
+
+
+def namespace_of(owner: object) -> dict[Any, Any]:
+    """An object's attributes, read without running any of its code."""
+    try:
+        found = object.__getattribute__(owner, "__dict__")
+    except Exception:
+        return {}
+    return found if isinstance(found, dict) else {}
+
+
+def is_user_module(module: object) -> bool:
+    names = namespace_of(module)
+    if names.get("__name__") in ("__main__", "__mp_main__"):
+        return True
+    path = names.get("__file__")
+    return is_user_file(path) and "/" in str(path)
+
+
+def class_namespace(kind: type) -> Any:
+    return vars(type)["__dict__"].__get__(kind)
+
+
+def ancestry(kind: type) -> tuple[type, ...]:
+    found: tuple[type, ...] = vars(type)["__mro__"].__get__(kind) or ()
+    return found
+
+
+def name_of(kind: type) -> str:
+    return str(vars(type)["__name__"].__get__(kind))
+
+
+def module_of(kind: type) -> str:
+    try:
+        return str(vars(type)["__module__"].__get__(kind))
+    except AttributeError:
+        return ""
+
+
+def is_user_class(kind: type) -> bool:
+    return is_user_module(sys.modules.get(module_of(kind)))
+
+
+def descends_from(kind: type, package: str, *names: str) -> bool:
+    return any(
+        name_of(base) in names and module_of(base).partition(".")[0] == package
+        for base in ancestry(kind)
+    )

@@ -1,0 +1,101 @@
+"""Proof: let go of a holder in the copy, and see which samples come back.
+
+It also finds the native memory behind a holder, which no walk can reach.
+"""
+
+from __future__ import annotations
+
+import gc
+from collections import deque
+from typing import Any, NamedTuple
+
+from . import arrays, containers
+from .labels import frame_of
+from .origin import namespace_of
+from .samples import Samples
+from .timeout import attempt
+from .tree import Node
+from .walk import ROOT, HeapWalk
+
+_MOST_RELEASED = 10
+_CLEARABLE: tuple[Any, ...] = (list, deque, set, dict)
+
+
+class Target(NamedTuple):
+    key: int
+    expected: int
+    members: list[tuple[Any, Any]]  # each with the object that refers to it
+
+
+def choose(suspects: list[tuple[Node, bool]], walk: HeapWalk) -> list[Target]:
+    def with_owner(index: int) -> tuple[Any, Any]:
+        parent = walk.parents[index]
+        return walk.objects[index], None if parent == ROOT else walk.objects[parent]
+
+    grown = [node for node, has_grown in suspects if has_grown][:_MOST_RELEASED]
+    # Capped containers go first, so that what they share is freed by the uncapped one.
+    grown.sort(key=lambda node: "ceiling" not in node.facts)
+    return [Target(n.key, n.total, [with_owner(i) for i in n.members]) for n in grown]
+
+
+def _empty(item: Any) -> bool:
+    kind = type(item)
+    if containers.is_function_cache(kind):
+        item.cache_clear()
+    elif containers.is_queue(kind):
+        stores = [v for v in namespace_of(item).values() if type(v) in (list, deque)]
+        while not stores and item.qsize():
+            item.get_nowait()
+        for store in stores:
+            store.clear()
+    elif arrays.is_tensor(kind) and item.grad_fn is not None and item._base is None:
+        item.detach_()
+    elif issubclass(kind, _CLEARABLE):
+        native = next(b for b in kind.__mro__ if type(vars(b).get("clear")) is _NATIVE)
+        vars(native)["clear"](item)
+    else:
+        return False
+    return True
+
+
+_NATIVE = type(list.clear)
+
+
+def _unlink(item: Any, owner: Any) -> None:
+    if owner is None or frame_of(owner) is not None:
+        return
+    if type(owner) is list:
+        owner[:] = [other for other in owner if other is not item]
+        return
+    names = owner if type(owner) is dict else namespace_of(owner)
+    for name in [name for name, value in names.items() if value is item]:
+        names[name] = None
+    for name in getattr(type(owner), "__slots__", ()):
+        if getattr(owner, name, None) is item:
+            setattr(owner, name, None)
+
+
+def _let_go(members: list[tuple[Any, Any]]) -> bool:
+    while members:
+        item, owner = members.pop()
+        if not _empty(item):
+            _unlink(item, owner)
+    return True
+
+
+def prove(target: Target, samples: Samples) -> dict[str, Any] | None:
+    samples.take_freed()
+    if not attempt(lambda: _let_go(target.members), seconds=5):
+        return None
+    freed = samples.take_freed()
+    if (
+        sum(sample.weight + sample.untouched for sample in freed)
+        < 0.7 * target.expected
+    ):
+        attempt(gc.collect, seconds=10)
+        freed += samples.take_freed()
+    return {
+        "key": target.key,
+        "freed": sum(sample.weight for sample in freed),
+        "sites": samples.by_stack(sample for sample in freed if not sample.claimed),
+    }

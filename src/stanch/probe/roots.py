@@ -1,0 +1,79 @@
+"""Where a walk starts, in the order that gives the user's own names first claim."""
+
+from __future__ import annotations
+
+import sys
+from types import FrameType, FunctionType
+from typing import Any, Iterator, List, Tuple
+
+from .origin import is_user_class, is_user_file, is_user_module, namespace_of
+
+Roots = List[Tuple[str, Any]]
+
+
+def stack_of(frame: FrameType | None) -> list[FrameType]:
+    """Outermost first: its names change least from one snapshot to the next."""
+    stack = []
+    while frame is not None:
+        stack.append(frame)
+        frame = frame.f_back
+    return stack[::-1]
+
+
+def all_frames(threads: dict[int, FrameType]) -> list[FrameType]:
+    # The main thread's identifier is its control block, which lies above the others'.
+    return [f for key in sorted(threads, reverse=True) for f in stack_of(threads[key])]
+
+
+def locals_of(frame: FrameType) -> dict[str, Any]:
+    names = frame.f_locals
+    return {} if names is frame.f_globals else dict(names)
+
+
+def modules() -> list[tuple[str, Any]]:
+    return [(name, m) for name, m in list(sys.modules.items()) if type(name) is str]
+
+
+def user_namespaces(frames: list[FrameType]) -> list[dict[str, Any]]:
+    """A spawned worker's functions keep globals that are in no module."""
+    found = [f.f_globals for f in frames if is_user_file(f.f_code.co_filename)]
+    found += [namespace_of(module) for _, module in modules() if is_user_module(module)]
+    return list({id(names): names for names in found}.values())
+
+
+def _is_imported(value: object) -> bool:
+    if type(value) is FunctionType:
+        return not is_user_file(value.__code__.co_filename)
+    return issubclass(type(value), type) and not is_user_class(value)  # type: ignore[arg-type]
+
+
+def _frame_roots(frame: FrameType) -> Roots:
+    function = frame.f_code.co_name
+    return [(f"{function}() local {k}", v) for k, v in locals_of(frame).items()]
+
+
+def user_roots(frames: list[FrameType]) -> Iterator[Roots]:
+    found: Roots = []
+    for names in user_namespaces(frames):
+        module = str(names.get("__name__"))
+        prefix = "global " if module.endswith("main__") else f"{module}."
+        found += [
+            (f"{prefix}{name}", value)
+            for name, value in list(names.items())
+            if not _is_imported(value) and not str(name).startswith("__")
+        ]
+    yield found
+    for frame in frames:
+        if is_user_file(frame.f_code.co_filename):
+            yield _frame_roots(frame)
+
+
+def library_roots(frames: list[FrameType]) -> Iterator[Roots]:
+    for frame in frames:
+        yield _frame_roots(frame)
+    yield [
+        (f"{module_name}.{name}", value)
+        for module_name, module in modules()
+        if not module_name.startswith("_stanch_probe")
+        for name, value in list(namespace_of(module).items())
+    ]

@@ -1,0 +1,219 @@
+"""Ties source code to live objects, by evaluating its expressions in the copy."""
+
+from __future__ import annotations
+
+import ast
+import re
+import types
+from typing import Any, Iterator
+
+from . import roots
+from .labels import bound_names, frame_of
+from .origin import ancestry, class_namespace, is_user_file
+from .touches import CALLS, FUNCTIONS, Touch, index_of, last_name, touches_in
+from .walk import HeapWalk
+
+UNKNOWN: Any = object()
+_LARGEST_SOURCE = 500_000
+_HARMLESS_CALL = re.compile(
+    r"(len|sum|min|max|int|float|abs|round|values|items|time|monotonic|perf_counter)$"
+    r"|.*(size|sizeof|length|bytes|count|usage|numel|__len__)$"
+)
+
+
+class SourceFile:
+    def __init__(self, path: str) -> None:
+        try:
+            with open(path, "rb") as file:
+                source = file.read(_LARGEST_SOURCE + 1)
+            self.tree = ast.parse(source if len(source) <= _LARGEST_SOURCE else "")
+        except (OSError, SyntaxError, ValueError):
+            self.tree = ast.parse("")
+        nodes = list(ast.walk(self.tree))
+        self.functions = [node for node in nodes if isinstance(node, FUNCTIONS)]
+        self.names_used = {last_name(node) for node in nodes}
+
+    def definition_of(self, code: types.CodeType) -> Any:
+        if code.co_name == "<module>":
+            return self.tree
+        for function in self.functions:
+            first = min(part.lineno for part in [function, *function.decorator_list])
+            starts_here = first <= code.co_firstlineno <= function.lineno
+            if function.name == code.co_name and starts_here:
+                return function
+        return None
+
+
+class Scope:
+    """One function's source, with whatever is known of its variables."""
+
+    def __init__(
+        self, code: types.CodeType, file: SourceFile, names: dict[str, Any], outer: Any
+    ) -> None:
+        self.path = code.co_filename
+        self.name = code.co_name
+        self.file = file
+        self.is_user = is_user_file(self.path)
+        self.is_running = False
+        self._code, self._names, self._globals = code, names, outer
+        definition = file.definition_of(code)
+        self._body: list[ast.stmt] = definition.body if definition else []
+        self.touches = list(touches_in(self._body))
+
+    def _assigned(self, name: str) -> ast.expr | None:
+        values = [
+            node.value
+            for statement in self._body
+            for node in ast.walk(statement)
+            if isinstance(node, ast.Assign)
+            and isinstance(node.targets[0], ast.Name)
+            and node.targets[0].id == name
+        ]
+        return values[0] if len(values) == 1 else None
+
+    def meaning_of(self, expression: ast.expr) -> ast.expr:
+        """Look through a flag or a one-line method, such as `self.is_full()`."""
+        if isinstance(expression, ast.Name) and self._is_local(expression.id):
+            return self._assigned(expression.id) or expression
+        called = expression.func if isinstance(expression, ast.Call) else expression
+        if isinstance(called, ast.Attribute) and last_name(called.value) == "self":
+            for function in self.file.functions:
+                final = function.body[-1]
+                if function.name == called.attr and isinstance(final, ast.Return):
+                    return final.value or expression
+        return expression
+
+    def _is_local(self, name: str) -> bool:
+        return name in self._code.co_varnames + self._code.co_cellvars
+
+    def evaluate(self, expression: ast.AST, depth: int = 0) -> Any:
+        """Return UNKNOWN where a name is missing, or a call might change things."""
+        names = dict(self._globals)
+        for node in ast.walk(expression):
+            if isinstance(node, ast.Call) and not _HARMLESS_CALL.match(
+                last_name(node.func)
+            ):
+                return UNKNOWN
+            if isinstance(node, ast.Name) and node.id in self._names:
+                names[node.id] = self._names[node.id]
+            elif isinstance(node, ast.Name) and self._is_local(node.id):
+                source = self._assigned(node.id) if depth < 3 else None
+                names[node.id] = self.evaluate(source, depth + 1) if source else UNKNOWN
+        try:
+            readable = ast.Expression(_for_reading(expression))
+            return eval(compile(readable, "<stanch>", "eval"), names)
+        except Exception:
+            return UNKNOWN
+
+
+def _for_reading(expression: Any) -> Any:
+    if isinstance(getattr(expression, "ctx", None), (ast.Store, ast.Del)):
+        fields = dict(ast.iter_fields(expression), ctx=ast.Load())
+        return ast.copy_location(type(expression)(**fields), expression)
+    return expression
+
+
+def _plain_function(member: Any) -> types.FunctionType | None:
+    for _ in range(4):
+        wrapped = None
+        for name in ("__func__", "fget", "__wrapped__"):
+            try:
+                wrapped = wrapped or object.__getattribute__(member, name)
+            except Exception:
+                continue
+        if wrapped is None:
+            break
+        member = wrapped
+    return member if type(member) is types.FunctionType else None
+
+
+class CodeIndex:
+    """The statements that touch each object, over all the scopes that can be read."""
+
+    def __init__(self, walk: HeapWalk) -> None:
+        self._files: dict[str, SourceFile] = {}
+        self._added: set[int] = set()
+        self._touches: dict[Any, list[tuple[Scope, Touch]]] = {}
+        self.calls: dict[str, list[tuple[Scope, Touch]]] = {}
+        self._running = {frame.f_code for frame in walk.frames}
+        for frame in walk.frames[:200]:
+            if is_user_file(frame.f_code.co_filename):
+                self.add_owner(frame)
+        for names in roots.user_namespaces(walk.frames):
+            for value in list(names.values()):
+                function = _plain_function(value)
+                if function and is_user_file(function.__code__.co_filename):
+                    self.add_owner(function)
+        for instances in walk.noted.values():
+            if walk.kind_of(walk.objects[instances[0]]).is_user:
+                self.add_owner(walk.objects[instances[0]])
+
+    def add_owner(self, owner: Any) -> None:
+        if id(owner) in self._added:
+            return
+        self._added.add(id(owner))
+        for scope in self._scopes_of(owner):
+            scope.is_running = scope._code in self._running
+            for touch in scope.touches:
+                self._file_touch(scope, touch)
+
+    def _scope(self, code: types.CodeType, names: dict[str, Any], outer: Any) -> Scope:
+        if code.co_filename not in self._files:
+            self._files[code.co_filename] = SourceFile(code.co_filename)
+        return Scope(code, self._files[code.co_filename], names, outer)
+
+    def _function_scope(self, function: types.FunctionType, owner: Any) -> Scope:
+        code = function.__code__
+        names = {name: value for name, (_, value) in bound_names(function).items()}
+        if owner is not None and code.co_argcount:
+            names[code.co_varnames[0]] = owner
+        return self._scope(code, names, function.__globals__)
+
+    def _scopes_of(self, owner: Any) -> Iterator[Scope]:
+        frame = frame_of(owner)
+        if frame is not None:
+            yield self._scope(frame.f_code, roots.locals_of(frame), frame.f_globals)
+        elif type(owner) is types.FunctionType:
+            yield self._function_scope(owner, None)
+        else:
+            kind = owner if issubclass(type(owner), type) else type(owner)
+            for base in ancestry(kind):
+                for member in list(class_namespace(base).values()):
+                    function = _plain_function(member)
+                    if function is not None:
+                        yield self._function_scope(function, owner)
+
+    def _file_touch(self, scope: Scope, touch: Touch) -> None:
+        subject = touch.subject
+        if touch.action == CALLS:
+            self.calls.setdefault(last_name(subject), []).append((scope, touch))
+            return
+        if isinstance(subject, ast.Call) and last_name(subject.func) == "super":
+            subject = ast.copy_location(ast.Name("self", ast.Load()), subject)
+        is_item = isinstance(subject, ast.Subscript)
+        named_key = is_item and type(index_of(subject)).__name__ in ("Str", "Constant")  # type: ignore[arg-type]
+        key: Any
+        if is_item and not named_key:
+            key = ("in", id(scope.evaluate(vars(subject)["value"])))
+        elif isinstance(subject, ast.Call) and isinstance(subject.func, ast.Attribute):
+            key = ("in", id(scope.evaluate(subject.func.value)))  # setdefault(...)
+        else:
+            value = scope.evaluate(subject)
+            key = last_name(subject) if value is UNKNOWN else id(value)
+        self._touches.setdefault(key, []).append((scope, touch))
+
+    def touching(
+        self, item: Any, container: Any, name: str
+    ) -> list[tuple[Scope, Touch]]:
+        """Statements whose subject cannot be evaluated are matched by name."""
+        keys = (id(item), ("in", id(container)), name or None)
+        return [entry for key in keys for entry in self._touches.get(key, [])]
+
+    def is_ever_called(self, scope: Scope) -> bool:
+        if scope.is_running or not scope.is_user or scope.name.startswith("_"):
+            return scope.is_running or scope.name != "__init__"
+        # A framework calls its callbacks by name, out of our sight.
+        is_callback = scope.name.startswith("on_") or scope.name in ("step", "forward")
+        return is_callback or any(
+            scope.name in f.names_used for f in self._files.values()
+        )

@@ -1,0 +1,216 @@
+"""Folds the paths to all sampled objects into one small tree of possible holders.
+
+The items of a container share a node, so the tree has the shape of the program and not
+the size of its data. Which node is the holder is decided later, from how nodes change
+between snapshots.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import containers
+from .labels import Labeller
+from .origin import name_of
+from .samples import Sample
+from .walk import ROOT, HeapWalk
+
+_DEEPEST = 24
+_REPEATS_OF_A_CHAIN = 3
+_MOST_NODES = 600
+_MOST_UNSAMPLED = 150
+_MOST_SUSPECTS = 40
+_LIGHTEST_NODE = 48 * 1024
+
+
+class Node:
+    def __init__(self, parent: Node | None, label: str, type_name: str) -> None:
+        self.parent = parent
+        self.label = label
+        self.type_name = type_name
+        self.key: int = hash((parent.key if parent else 0, label, type_name))
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.members: list[int] = []
+        self.samples: list[Sample] = []
+        self.total = 0  # with descendants, as are the next three
+        self.graph_nodes = 0
+        self.pinned = 0
+        self.files = 0
+        self.wanted = False
+        self.facts: dict[str, Any] = {}
+
+    def lineage(self) -> list[Node]:
+        """This node and its ancestors, nearest first."""
+        nodes = [self]
+        while nodes[-1].parent is not None:
+            nodes.append(nodes[-1].parent)
+        return nodes
+
+    def as_json(self) -> dict[str, Any]:
+        sites: dict[int, int] = {}
+        for sample in self.samples:
+            sites[sample.stack] = sites.get(sample.stack, 0) + sample.weight
+        return {
+            "key": self.key,
+            "parent": self.parent.key if self.parent else None,
+            "label": self.label,
+            "type": self.type_name,
+            "instances": len(self.members),
+            "sites": sites,
+            "oldest": min((sample.born for sample in self.samples), default=None),
+            "untouched": sum(sample.untouched for sample in self.samples),
+            "graph_nodes": self.graph_nodes,
+            "pinned": self.pinned,
+            "files": self.files,
+            **self.facts,
+        }
+
+
+class HolderTree:
+    def __init__(self, walk: HeapWalk, previous: dict[int, tuple[int, int]]) -> None:
+        """`previous` maps the last snapshot's keys to their length and bytes."""
+        self._walk = walk
+        self._previous = previous
+        self._labeller = Labeller(walk)
+        self._by_key: dict[int, Node] = {}
+        # For each object: its node, and the object whose names its children go by.
+        self._placed: dict[int, tuple[Node, int]] = {}
+        self.nodes: list[Node] = []
+
+        for index, sample in walk.owned:
+            self._add_sample(index, sample)
+        for index, count in walk.graph_nodes.items():
+            if count:
+                self.want(index)
+                for node in self.node_of(index).lineage():
+                    node.graph_nodes += count
+        for index in walk.files:
+            for node in self.node_of(index).lineage():
+                node.files += 1
+        # A list of native handles may have no sampled byte of its own.
+        longest = sorted(walk.long_containers, key=self._length, reverse=True)
+        for index in longest[:_MOST_UNSAMPLED]:
+            self.want(index)
+
+    def want(self, index: int) -> Node:
+        for node in self.node_of(index).lineage():
+            node.wanted = True
+        return self.node_of(index)
+
+    def node_of(self, index: int) -> Node:
+        path, step = [], index
+        while step != ROOT and step not in self._placed:
+            path.append(step)
+            step = self._walk.parents[step]
+        for step in reversed(path):
+            self._placed[step] = self._place(step)
+        return self._placed[index][0]
+
+    def _place(self, index: int) -> tuple[Node, int]:
+        walk = self._walk
+        item, parent_index = walk.objects[index], walk.parents[index]
+        if parent_index == ROOT:
+            node = self._child(None, walk.root_names[index], item)
+            if index in walk.orphans:
+                node.facts["orphan"] = True
+        else:
+            parent, owner = self._placed[parent_index]
+            label = self._labeller.label(walk.objects[owner], item)
+            if label is None or parent.depth >= _DEEPEST:
+                return parent, owner
+            node = self._child(parent, label, item)
+        node.members.append(index)
+        return node, index
+
+    def _child(self, parent: Node | None, label: str, item: object) -> Node:
+        node = Node(parent, label, name_of(type(item)))
+        if node.key in self._by_key:
+            return self._by_key[node.key]
+        if parent is not None:
+            step = (label, node.type_name)
+            alike = [n for n in parent.lineage() if (n.label, n.type_name) == step]
+            if len(alike) >= _REPEATS_OF_A_CHAIN:
+                alike[0].facts["chain"] = True
+                self._by_key[node.key] = alike[0]
+                return alike[0]
+        self._by_key[node.key] = node
+        self.nodes.append(node)
+        return node
+
+    def _add_sample(self, index: int, sample: Sample) -> None:
+        views = self._walk.views
+        view = views.get(id(self._walk.objects[index])) or views.get(sample.address)
+        unseen = max(0, 1 - view[1] / view[0]) if view and view[0] else 0
+        node = self.node_of(index)
+        node.samples.append(sample)
+        for holder in node.lineage():
+            holder.total += sample.weight + sample.untouched
+            holder.pinned += int(sample.weight * unseen)
+
+    def _length(self, index: int) -> int:
+        item = self._walk.objects[index]
+        measure = self._walk.kind_of(item).measure
+        try:
+            return measure(item) if measure else 0
+        except Exception:
+            return 0
+
+    def prune(self) -> None:
+        """Merge light nodes into their parents, and measure those that stay."""
+        totals = sorted((node.total for node in self.nodes), reverse=True)
+        lightest = max([_LIGHTEST_NODE, *totals[_MOST_NODES : _MOST_NODES + 1]])
+        kept = []
+        for node in reversed(self.nodes):
+            known = node.key in self._previous and node.total >= lightest / 4
+            if node.wanted or known or node.total >= lightest:
+                kept.append(node)
+                self._measure(node)
+                if node.parent is not None:
+                    node.parent.wanted = True
+            elif node.parent is not None:
+                node.parent.samples += node.samples
+        self.nodes = kept[::-1]
+
+    def _measure(self, node: Node) -> None:
+        items = [self._walk.objects[index] for index in node.members]
+        kind = self._walk.kind_of(items[0])
+        if node.facts.get("chain"):
+            node.facts["length"] = len(items)
+        elif kind.measure is not None:
+            node.facts["length"] = sum(map(self._length, node.members))
+            node.facts["queue"] = containers.is_queue(kind.type)
+        if kind.may_have_capacity:
+            read = [containers.capacity_of(item) for item in items]
+            caps = [capacity for capacity in read if capacity]
+            if len(caps) == len(items):
+                limit = sum(size for size, _ in caps)
+                level = node.facts["length"]
+                node.facts["ceiling"] = {
+                    "level": level,
+                    "limit": limit,
+                    "rule": caps[0][1],
+                }
+
+    def has_grown(self, node: Node) -> bool:
+        length, total = self._previous.get(node.key, (None, 0))
+        if "length" in node.facts:
+            return (
+                length is not None and node.facts["length"] + node.graph_nodes > length
+            )
+        return node.graph_nodes > (length or 0) or node.total > total + _LIGHTEST_NODE
+
+    def suspects(self) -> list[tuple[Node, bool]]:
+        """The nodes worth a closer look, and whether each has grown; likeliest first."""
+        parents = {node.parent.key for node in self.nodes if node.parent}
+        ranked = []
+        for node in self.nodes:
+            if "length" in node.facts or node.key not in parents or node.samples:
+                above = node.lineage()[1:]
+                inside = any("length" in n.facts and self.has_grown(n) for n in above)
+                if not inside:
+                    grown = bool(self._previous) and self.has_grown(node)
+                    before = self._previous.get(node.key, (0, 0))[1]
+                    size = node.total - before if grown else node.total
+                    ranked.append((grown, size + 1024 * node.graph_nodes, node))
+        ranked.sort(key=lambda entry: entry[:2], reverse=True)
+        return [(node, grown) for grown, _, node in ranked[:_MOST_SUSPECTS]]

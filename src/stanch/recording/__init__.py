@@ -1,0 +1,1 @@
+"""What the doctor saw, on disk. docs/recording-format.md describes the file."""

@@ -1,0 +1,192 @@
+"""The events of a recording. Times are seconds since the job started; sizes are bytes.
+
+Released recordings must keep opening: add fields with defaults, and never change the
+meaning of one without raising FORMAT_VERSION.
+"""
+
+from msgspec import Struct
+
+SiteBytes = dict[int, int]
+
+
+class Record(Struct, omit_defaults=True):
+    pass
+
+
+class Place(Struct, frozen=True):
+    file: str
+    line: int
+    function: str = ""
+
+
+class Start(Record, tag=True):
+    host: str
+    program: str
+    unix_time: float
+    stanch_version: str
+
+
+class Process(Record, tag=True):
+    """One program image: an exec makes a new one. A later event replaces an earlier."""
+
+    id: int
+    pid: int
+    name: str
+    main: bool
+    started: float
+    parent: int | None = None
+    forked: bool = False
+    descriptor_limit: int | None = None
+    thread_limit: int | None = None
+    blind: str | None = None  # why it is seen from outside only
+
+
+class Site(Record, tag=True):
+    """Where memory is allocated."""
+
+    id: int
+    stack: list[Place]  # innermost first
+    in_user_code: bool = False
+    library: str = ""
+    native_thread: bool = False  # if so, the stack is only a hint
+
+
+class SourceLine(Record, tag=True):
+    file: str
+    line: int
+    text: str
+
+
+class Usage(Record):
+    """One process at one moment."""
+
+    anonymous: int  # resident or swapped, whether or not shared with a fork
+    share: int  # its proportional share of that
+    shared_resident: int = 0
+    threads: int = 1
+    descriptors: int = 0
+    imports: int = 0  # sampled bytes that imports allocated
+    sites: dict[int, tuple[int, int]] = {}  # live bytes, and their standard error
+    thread_site: int | None = None  # where it lately started most threads
+    process_site: int | None = None
+
+
+class Limit(Record):
+    size: int
+    room: int  # how much more the job can take
+    source: str  # "machine", "cgroup" or "--limit"
+
+
+class SharedMemory(Record):
+    held: int = 0
+    capacity: int = 0
+    segments: int = 0
+    unmapped: int = 0
+    creator: int | None = None  # the process and site behind most of it
+    site: int | None = None
+
+
+class Reading(Record, tag=True):
+    time: float
+    processes: dict[int, Usage]
+    shared: SharedMemory
+    limit: Limit
+    exact: bool = True  # False where shares were carried forward
+
+    @property
+    def held(self) -> int:
+        return self.shared.held + sum(usage.share for usage in self.processes.values())
+
+
+class Ceiling(Record):
+    level: float
+    limit: float
+    rule: str  # the setting's name, or "code"
+    place: Place | None = None
+
+
+class Node(Record):
+    """The objects at one step of a holder path."""
+
+    key: int  # the same in every snapshot of a process
+    parent: int | None
+    label: str
+    type: str
+    instances: int = 1
+    sites: SiteBytes = {}  # without descendants, as are the next two
+    oldest: float | None = None
+    untouched: int = 0
+    graph_nodes: int = 0  # with descendants, as are the next two
+    pinned: int = 0  # bytes of buffers that their views do not show
+    files: int = 0
+    length: int | None = None
+    chain: bool = False
+    queue: bool = False
+    orphan: bool = False
+    ceiling: Ceiling | None = None
+    guards: list[Ceiling] = []
+    unread_guard: Place | None = None
+    episode_end: Place | None = None
+    keeps: list[Place] = []
+
+
+class Counter(Record):
+    kind: str  # "traces" or "operations"
+    framework: str
+    name: str
+    id: int
+    key: int
+    count: int
+    arguments: list[str] = []
+    by_shape: bool = False
+    place: Place | None = None
+
+
+class Proof(Record):
+    key: int
+    freed: int
+    sites: SiteBytes = {}  # what it freed that the walk had found no owner for
+
+
+class Garbage(Record):
+    sites: SiteBytes = {}
+    types: list[str] = []
+
+
+class Heap(Record):
+    free: int
+    trimmed: int
+
+
+class Snapshot(Record, tag=True):
+    process: int
+    time: float
+    pause: float
+    nodes: list[Node]
+    unowned: SiteBytes
+    garbage: Garbage
+    collector_on: bool
+    counters: list[Counter] = []
+    proofs: list[Proof] = []
+    heap: Heap | None = None
+
+
+class Note(Record, tag=True):
+    """A loss of sight."""
+
+    time: float
+    text: str
+
+
+class Alarm(Record, tag=True):
+    time: float
+    text: str
+
+
+class End(Record, tag=True):
+    time: float
+    exit_code: int  # negative for a signal
+    timed_out: bool = False
+
+
+Event = Start | Process | Site | SourceLine | Reading | Snapshot | Note | Alarm | End

@@ -1,0 +1,70 @@
+/* What the doctor and the probe read. It is ordinary private memory of the job.
+ * collect/board.py and probe/samples.py mirror these layouts: change them together,
+ * and change BOARD_MAGIC with them. */
+#pragma once
+#include <stdint.h>
+
+#define BOARD_MAGIC "stanch-board-01"
+
+enum {
+    STACK_DEPTH = 8,
+    MAX_SAMPLES = 49152,
+    MAX_FRAMES = 65535,
+    MAX_TEXT = 2 << 20,
+    MAX_EVENTS = 256,
+};
+
+enum kind {
+    KIND_MALLOC = 1,
+    KIND_OBJECT, /* a small block of Python's own allocator */
+    KIND_MMAP,
+    KIND_THREAD, /* this and the rest are events, not memory */
+    KIND_PROCESS,
+    KIND_SEGMENT,
+};
+
+enum stack_flags {
+    STACK_IMPORT = 1, /* made by an import; no frames are kept */
+    STACK_HINT = 2,   /* made by a native thread; the frames are the last seen elsewhere */
+};
+
+enum status { STATUS_NOT_PYTHON, STATUS_UNKNOWN_PYTHON, STATUS_SAMPLING, STATUS_GAVE_UP };
+
+struct sample {
+    uint64_t address; /* 0: this slot is free */
+    uint64_t size;
+    uint64_t weight;  /* the bytes that this sample stands for */
+    uint64_t stack;   /* a hash of library, flags and frames */
+    uint64_t born_ms; /* CLOCK_MONOTONIC */
+    uint32_t library; /* an offset into the text */
+    uint16_t next;
+    uint8_t kind;
+    uint8_t flags;
+    uint16_t frames[STACK_DEPTH]; /* innermost first; 0 ends the stack */
+};
+
+struct frame {
+    uint32_t file, function, line, is_user;
+};
+
+struct board {
+    char magic[16];
+    uint64_t status;
+    struct sample *samples;
+    uint64_t samples_used;
+    struct frame *frames;
+    uint64_t frames_used;
+    char *text;
+    uint64_t text_used;
+    struct sample *events; /* a ring of MAX_EVENTS */
+    uint64_t events_seen;
+    uint64_t forked_ms; /* samples born before this were inherited */
+    uint64_t sampling_ns;
+    int64_t copy_pid; /* of the last snapshot, or -errno */
+    uint64_t pause_ns;
+    /* The doctor writes the rest. */
+    uint64_t ask; /* seconds that a snapshot may take; 0 when none is wanted */
+    int64_t object_countdown;
+    char request_path[64];
+    char reply_path[64];
+};

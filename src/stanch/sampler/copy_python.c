@@ -1,0 +1,120 @@
+/* Revives the interpreter in the copy and hands it the probe's source.
+ *
+ * The trap: no bytecode may run before PyOS_AfterFork_Child, or the interpreter may
+ * offer the GIL to a thread that the copy lacks. Yet that call drops the other threads'
+ * state, so their frames and objects are taken first, through C functions alone. */
+#include "sampler.h"
+#include <dlfcn.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef void *object;
+enum { METH_NOARGS = 4, METH_O = 8, BUFFER_READ = 0x100, FILE_INPUT = 257 };
+
+static void *need(void *result)
+{
+    if (!result)
+        leave_copy(COPY_FAILED);
+    return result;
+}
+
+#define PYTHON(result, name, ...) ((result(*)(__VA_ARGS__))need(dlsym(RTLD_DEFAULT, #name)))
+
+static object number(long value) { return need(PYTHON(object, PyLong_FromLong, long)(value)); }
+
+static object call(object owner, const char *name, object argument)
+{
+    object method = need(PYTHON(object, PyObject_GetAttrString, object, const char *)(owner, name));
+    return need(PYTHON(object, PyObject_CallFunctionObjArgs, object, ...)(method, argument, NULL));
+}
+
+static object module(const char *name)
+{
+    return need(PYTHON(object, PyImport_AddModule, const char *)(name));
+}
+
+/* An import would run bytecode. */
+static object builtin_module(const char *name)
+{
+    object spec = need(PYTHON(object, PyModule_New, const char *)(name));
+    object text = need(PYTHON(object, PyUnicode_FromString, const char *)(name));
+    PYTHON(int, PyObject_SetAttrString, object, const char *, object)(spec, "name", text);
+    return call(module("_imp"), "create_builtin", spec);
+}
+
+static object object_at(object self, object address)
+{
+    (void)self;
+    object found = PYTHON(void *, PyLong_AsVoidPtr, object)(address);
+    PYTHON(void, Py_IncRef, object)(found);
+    return found;
+}
+
+static object trim_heap(object self, object unused)
+{
+    (void)self, (void)unused;
+    return number(malloc_trim(0));
+}
+
+static object free_heap_bytes(object self, object unused)
+{
+    (void)self, (void)unused;
+    struct totals { size_t before[8], free_bytes, after; };
+    struct totals (*totals)(void) = dlsym(RTLD_DEFAULT, "mallinfo2");
+    if (totals)
+        return number(totals().free_bytes);
+    struct old_totals { unsigned before[8], free_bytes, after; };
+    return number(((struct old_totals(*)(void))need(dlsym(RTLD_DEFAULT, "mallinfo")))().free_bytes);
+}
+
+static char *read_request(void)
+{
+    struct stat status;
+    char *source = need(fstat(REQUEST_FD, &status) ? NULL : calloc(1, status.st_size + 1));
+    return need(pread(REQUEST_FD, source, status.st_size, 0) == status.st_size ? source : NULL);
+}
+
+static void give(object names, const char *name, object value)
+{
+    PYTHON(int, PyDict_SetItemString, object, const char *, object)(names, name, need(value));
+}
+
+_Noreturn void run_probe(void)
+{
+    static struct { const char *name; object (*body)(object, object); int flags; char *doc; }
+    functions[] = {
+        {"object_at", object_at, METH_O, NULL},
+        {"trim_heap", trim_heap, METH_NOARGS, NULL},
+        {"free_heap_bytes", free_heap_bytes, METH_NOARGS, NULL},
+    };
+    PYTHON(void, PyErr_Clear, void)();
+    if (PYTHON(int, PyObject_IsTrue, object)(call(module("_imp"), "lock_held", NULL)))
+        leave_copy(COPY_BUSY);
+    call(module("_imp"), "acquire_lock", NULL); /* the after-fork call releases it */
+
+    object gc = builtin_module("gc"), collector_was_on = call(gc, "isenabled", NULL);
+    call(gc, "disable", NULL);
+    call(module("sys"), "setrecursionlimit", number(5000));
+    object frames = call(module("sys"), "_current_frames", NULL);
+    object tracked = call(gc, "get_objects", NULL);
+    PYTHON(void, PyOS_AfterFork_Child, void)();
+
+    object names = need(PYTHON(object, PyDict_New, void)());
+    give(names, "__builtins__", module("builtins"));
+    give(names, "collector_was_on", collector_was_on);
+    give(names, "frames", frames);
+    give(names, "tracked", tracked);
+    give(names, "samples_address", number((long)board.samples));
+    give(names, "samples_used", number(board.samples_used));
+    /* The whole address space from its second word, since a view may not start at NULL. */
+    give(names, "memory", PYTHON(object, PyMemoryView_FromMemory, char *, long, int)(
+                              (char *)8, 1l << 47, BUFFER_READ));
+    for (size_t index = 0; index < COUNT(functions); index++)
+        give(names, functions[index].name,
+             PYTHON(object, PyCFunction_NewEx, void *, object, object)(&functions[index], NULL, NULL));
+    need(PYTHON(object, PyRun_StringFlags, const char *, int, object, object, void *)(
+        read_request(), FILE_INPUT, names, names, NULL));
+    leave_copy(COPY_DONE);
+}

@@ -1,0 +1,141 @@
+/* Hooks on malloc and its family. They forward to whichever allocator comes next,
+ * so a preloaded jemalloc or tcmalloc still serves the job. */
+#include "sampler.h"
+#include <dlfcn.h>
+#include <errno.h>
+
+static THREAD_LOCAL int64_t countdown;
+static THREAD_LOCAL bool counting;
+static bool searching;
+
+/* Constructors of other libraries allocate before ours runs. dlsym may allocate too,
+ * and copes with a refusal. */
+static bool found(void)
+{
+    if (!searching)
+        find_next_allocator();
+    return !searching;
+}
+
+static void *early_malloc(size_t size) { return found() ? next.malloc(size) : NULL; }
+static void *early_calloc(size_t n, size_t size) { return found() ? next.calloc(n, size) : NULL; }
+static void *early_realloc(void *old, size_t size) { return found() ? next.realloc(old, size) : NULL; }
+static void *early_memalign(size_t to, size_t size) { return found() ? next.memalign(to, size) : NULL; }
+
+static int early_posix_memalign(void **out, size_t to, size_t size)
+{
+    return found() ? next.posix_memalign(out, to, size) : ENOMEM;
+}
+
+static void early_free(void *block)
+{
+    if (found())
+        next.free(block);
+}
+
+struct allocator next = {
+    early_malloc,   early_calloc,   early_realloc,        early_free,
+    early_memalign, early_memalign, early_posix_memalign,
+};
+
+void find_next_allocator(void)
+{
+    searching = true;
+    struct allocator allocator = {
+        dlsym(RTLD_NEXT, "malloc"),         dlsym(RTLD_NEXT, "calloc"),
+        dlsym(RTLD_NEXT, "realloc"),        dlsym(RTLD_NEXT, "free"),
+        dlsym(RTLD_NEXT, "memalign"),       dlsym(RTLD_NEXT, "aligned_alloc"),
+        dlsym(RTLD_NEXT, "posix_memalign"),
+    };
+    next = allocator;
+    searching = false;
+}
+
+static inline bool passes(size_t size)
+{
+    if (!LIKELY(size < (uint64_t)countdown))
+        return false;
+    countdown -= size;
+    return true;
+}
+
+static COLD void *consider(void *block, size_t size, void *caller)
+{
+    countdown = next_countdown();
+    if (!counting) { /* a thread's first countdown starts here */
+        counting = true;
+        if (passes(size))
+            return block;
+        countdown = next_countdown();
+    }
+    uint64_t weight = block ? draw_weight(size, KIND_MALLOC) : 0;
+    if (weight)
+        remember(block, size, weight, KIND_MALLOC,
+                 calling_library(caller, __builtin_frame_address(0)));
+    return block;
+}
+
+#define CALLER __builtin_return_address(0)
+
+/* Kept out of line so that the usual path is a compare and a jump, with no frame. */
+static COLD void *slow_malloc(size_t size, void *caller)
+{
+    return consider(next.malloc(size), size, caller);
+}
+
+static COLD void slow_free(void *block)
+{
+    forget_sample(block);
+    next.free(block);
+}
+
+EXPORT void *malloc(size_t size)
+{
+    return passes(size) ? next.malloc(size) : slow_malloc(size, CALLER);
+}
+
+EXPORT void free(void *block)
+{
+    if (LIKELY(*bucket_of(block) == 0))
+        next.free(block);
+    else
+        slow_free(block);
+}
+
+EXPORT void *calloc(size_t count, size_t size)
+{
+    if (passes(count * size))
+        return next.calloc(count, size);
+    return consider(next.calloc(count, size), count * size, CALLER);
+}
+
+EXPORT void *realloc(void *old, size_t size)
+{
+    forget(old);
+    if (passes(size))
+        return next.realloc(old, size);
+    return consider(next.realloc(old, size), size, CALLER);
+}
+
+EXPORT void *memalign(size_t alignment, size_t size)
+{
+    if (passes(size))
+        return next.memalign(alignment, size);
+    return consider(next.memalign(alignment, size), size, CALLER);
+}
+
+EXPORT void *aligned_alloc(size_t alignment, size_t size)
+{
+    if (passes(size))
+        return next.aligned_alloc(alignment, size);
+    return consider(next.aligned_alloc(alignment, size), size, CALLER);
+}
+
+EXPORT int posix_memalign(void **out, size_t alignment, size_t size)
+{
+    if (passes(size))
+        return next.posix_memalign(out, alignment, size);
+    int error = next.posix_memalign(out, alignment, size);
+    consider(error ? NULL : *out, size, CALLER);
+    return error;
+}

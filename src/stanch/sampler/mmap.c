@@ -1,0 +1,88 @@
+/* Hooks on anonymous mappings and on new shared-memory segments. */
+#include "sampler.h"
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Until these are found, as while another allocator starts up, the kernel is asked. */
+static void *(*next_mmap)(void *, size_t, int, int, int, off_t);
+static void *(*next_mremap)(void *, size_t, size_t, int, ...);
+static int (*next_munmap)(void *, size_t);
+static int (*next_shm_open)(const char *, int, mode_t);
+
+void find_next_mmap(void)
+{
+    next_mmap = dlsym(RTLD_NEXT, "mmap");
+    next_mremap = dlsym(RTLD_NEXT, "mremap");
+    next_munmap = dlsym(RTLD_NEXT, "munmap");
+    next_shm_open = dlsym(RTLD_NEXT, "shm_open");
+}
+
+static void consider(void *start, size_t size, void *caller)
+{
+    if (start == MAP_FAILED || !recording || muted)
+        return;
+    const char *library = library_at(caller);
+    /* The allocator's own arenas are counted as the blocks cut from them. */
+    if (library && library == library_at(next.malloc))
+        return;
+    uint64_t weight = draw_weight(size, KIND_MMAP);
+    if (weight)
+        remember(start, size, weight, KIND_MMAP, library);
+}
+
+EXPORT void *mmap(void *hint, size_t size, int protection, int flags, int fd, off_t offset)
+{
+    void *start = next_mmap ? next_mmap(hint, size, protection, flags, fd, offset)
+                            : (void *)syscall(SYS_mmap, hint, size, protection, flags, fd, offset);
+    if ((flags & MAP_ANONYMOUS) && (protection & PROT_WRITE))
+        consider(start, size, __builtin_return_address(0));
+    return start;
+}
+
+EXPORT void *mmap64(void *, size_t, int, int, int, off64_t) __attribute__((alias("mmap")));
+
+EXPORT int munmap(void *start, size_t size)
+{
+    forget(start);
+    return next_munmap ? next_munmap(start, size) : syscall(SYS_munmap, start, size);
+}
+
+EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
+{
+    va_list rest;
+    va_start(rest, flags);
+    void *target = flags & ~MREMAP_MAYMOVE ? va_arg(rest, void *) : NULL;
+    va_end(rest);
+    forget(old);
+    return next_mremap ? next_mremap(old, old_size, size, flags, target)
+                       : (void *)syscall(SYS_mremap, old, old_size, size, flags, target);
+}
+
+/* Before glibc 2.34 shm_open is in librt, which may be loaded out of our sight. */
+static int open_segment(const char *name, int flags, mode_t mode)
+{
+    char path[NAME_MAX + 16];
+    if (snprintf(path, sizeof path, "/dev/shm/%s", name) >= (int)sizeof path) {
+        errno = ENAMETOOLONG;
+        return -1;
+    }
+    return open(path, flags | O_NOFOLLOW | O_CLOEXEC, mode);
+}
+
+EXPORT int shm_open(const char *name, int flags, mode_t mode)
+{
+    int fd = (next_shm_open ? next_shm_open : open_segment)(name, flags, mode);
+    if (fd >= 0 && (flags & O_CREAT)) {
+        while (*name == '/')
+            name++;
+        note_event(KIND_SEGMENT, hash_text(name));
+    }
+    return fd;
+}

@@ -1,0 +1,98 @@
+/* Declarations shared by the sampler's files.
+ * Any of this may run inside malloc, on any thread, so none of it may allocate. */
+#pragma once
+#define _GNU_SOURCE
+#include "board.h"
+#include <stdbool.h>
+#include <stddef.h>
+
+#pragma GCC visibility push(hidden)
+
+#define EXPORT __attribute__((visibility("default")))
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+#define COLD __attribute__((noinline))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+#define FIELD(type, base, offset) (*(type *)((char *)(base) + (offset)))
+
+static inline uint64_t mix(uint64_t value) { return value * 0x9E3779B97F4A7C15ull; }
+
+/* start.c */
+extern struct board board;
+extern bool recording;
+/* While set, what this thread allocates is not sampled. */
+extern THREAD_LOCAL int muted;
+uint64_t now_ns(void);
+bool lock(void);
+void unlock(void);
+
+/* malloc.c */
+struct allocator {
+    void *(*malloc)(size_t);
+    void *(*calloc)(size_t, size_t);
+    void *(*realloc)(void *, size_t);
+    void (*free)(void *);
+    void *(*memalign)(size_t, size_t);
+    void *(*aligned_alloc)(size_t, size_t);
+    int (*posix_memalign)(void **, size_t, size_t);
+};
+extern struct allocator next;
+void find_next_allocator(void);
+
+/* mmap.c */
+void find_next_mmap(void);
+
+/* odds.c */
+double random_share(void);
+int64_t next_countdown(void);
+uint64_t draw_weight(size_t size, enum kind kind);
+extern uint64_t lightest_weight;
+
+/* samples.c */
+enum { BUCKET_BITS = 19 };
+extern uint16_t buckets[1 << BUCKET_BITS];
+static inline uint16_t *bucket_of(const void *address)
+{
+    return &buckets[mix((uint64_t)address) >> (64 - BUCKET_BITS)];
+}
+void start_samples(void);
+void remember(void *address, size_t size, uint64_t weight, enum kind kind, const char *library);
+void forget_sample(const void *address);
+void note_event(enum kind kind, uint64_t key);
+static inline void forget(const void *address)
+{
+    if (!LIKELY(*bucket_of(address) == 0))
+        forget_sample(address);
+}
+
+/* names.c; all but hash_text need the lock */
+void start_names(void);
+uint64_t hash_text(const char *text);
+uint32_t intern_text(const char *text);
+uint16_t intern_frame(struct frame frame);
+
+/* library.c */
+void start_libraries(void);
+const char *library_at(void *code);
+const char *calling_library(void *caller, void **stack);
+
+/* pystack.c */
+bool start_stack_reader(int minor_version);
+void read_stack(struct sample *sample);
+
+/* pymalloc.c */
+bool hook_pymalloc(void);
+
+/* children.c */
+void start_following(bool hide_preload);
+
+/* snapshot.c, sandbox.c, copy_heap.c, copy_python.c */
+enum copy_exit { COPY_DONE, COPY_BUSY = 70, COPY_NO_SANDBOX, COPY_CRASHED, COPY_FAILED };
+enum { REQUEST_FD = 3, REPLY_FD = 4 };
+void take_snapshot(void);
+_Noreturn void leave_copy(enum copy_exit code);
+void enter_sandbox(unsigned seconds);
+bool use_copy_heap(void);
+_Noreturn void run_probe(void);
+
+#pragma GCC visibility pop

@@ -1,0 +1,133 @@
+/* Cuts the copy off from the world. It will run the job's own finalizers, so it must
+ * reach no file, socket, shared page or process of the job. */
+#include "sampler.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/audit.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { SYSCALL_CLOSE_RANGE = 436, SYSCALL_GETRANDOM = 318, SYSCALL_STATX = 332 };
+
+static void require(bool condition)
+{
+    if (!condition)
+        leave_copy(COPY_NO_SANDBOX);
+}
+
+static void on_crash(int number)
+{
+    (void)number;
+    leave_copy(COPY_CRASHED);
+}
+
+/* Signals stay blocked, so the job's handlers never run. A crash leaves no core. */
+static void set_signals(unsigned seconds)
+{
+    static const int crashes[] = {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
+    static char crash_stack[1 << 16];
+    sigset_t heard;
+    sigemptyset(&heard);
+    sigaltstack(&(stack_t){.ss_sp = crash_stack, .ss_size = sizeof crash_stack}, NULL);
+    for (size_t index = 0; index < COUNT(crashes); index++) {
+        sigaction(crashes[index], &(struct sigaction){.sa_handler = on_crash, .sa_flags = SA_ONSTACK}, NULL);
+        sigaddset(&heard, crashes[index]);
+    }
+    signal(SIGALRM, SIG_DFL); /* the probe's own time limit */
+    sigaddset(&heard, SIGALRM);
+    sigprocmask(SIG_UNBLOCK, &heard, NULL);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+
+    int timer;
+    struct sigevent end = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    require(!syscall(SYS_timer_create, CLOCK_MONOTONIC, &end, &timer));
+    require(!syscall(SYS_timer_settime, timer, 0, &(struct itimerspec){.it_value = {seconds, 0}}, NULL));
+}
+
+static void replace_descriptors(void)
+{
+    if (syscall(SYSCALL_CLOSE_RANGE, 0, ~0u, 0)) {
+        struct rlimit limit;
+        require(!getrlimit(RLIMIT_NOFILE, &limit));
+        for (rlim_t fd = 0; fd < limit.rlim_cur && fd < 1 << 20; fd++)
+            syscall(SYS_close, fd);
+    }
+    for (int fd = 0; fd < REQUEST_FD; fd++)
+        require(open("/dev/null", O_RDWR) == fd);
+    require(open(board.request_path, O_RDONLY | O_NOCTTY | O_NONBLOCK) == REQUEST_FD);
+    /* Only a memfd has seals. If the doctor is gone and its pid reused, this is not one. */
+    require(fcntl(REQUEST_FD, F_GET_SEALS) > F_SEAL_SEAL);
+    require(open(board.reply_path, O_WRONLY | O_APPEND) == REPLY_FD);
+}
+
+static void volunteer_for_oom_killer(void)
+{
+    int fd = open("/proc/self/oom_score_adj", O_WRONLY);
+    if (fd >= 0 && write(fd, "1000", 4))
+        close(fd);
+    prctl(PR_SET_NAME, "stanch-snapshot");
+}
+
+static void replace_shared_mappings(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    require(maps);
+    char *line = NULL, *rest;
+    for (size_t size = 0; getline(&line, &size, maps) > 0;) {
+        uint64_t start = strtoul(line, &rest, 16), end = strtoul(rest + 1, &rest, 16);
+        if (rest[2] == 'w' && rest[4] == 's')
+            require(syscall(SYS_mmap, start, end - start, PROT_READ | PROT_WRITE,
+                            MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != -1);
+    }
+    require(!ferror(maps));
+    fclose(maps);
+}
+
+#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
+#define PERMIT BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+#define REFUSE BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)
+#define UNLESS_SKIP(value, count) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, count)
+#define ALLOW(number) UNLESS_SKIP(number, 1), PERMIT
+#define ALLOW_READ_ONLY(number, flags)                                                   \
+    UNLESS_SKIP(number, 4), LOAD(args[flags]),                                           \
+        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC, 0, 1), \
+        REFUSE, PERMIT
+
+static void restrict_system_calls(void)
+{
+    struct sock_filter rules[] = {
+        LOAD(arch), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 1, 0), REFUSE, LOAD(nr),
+        ALLOW(SYS_read), ALLOW(SYS_pread64), ALLOW(SYS_write), ALLOW(SYS_lseek),
+        ALLOW(SYS_stat), ALLOW(SYS_lstat), ALLOW(SYS_fstat), ALLOW(SYS_newfstatat),
+        ALLOW(SYSCALL_STATX), ALLOW(SYS_getdents), ALLOW(SYS_getdents64), ALLOW(SYS_getcwd),
+        ALLOW(SYS_readlink), ALLOW(SYS_mmap), ALLOW(SYS_munmap), ALLOW(SYS_mremap),
+        ALLOW(SYS_mprotect), ALLOW(SYS_madvise), ALLOW(SYS_brk), ALLOW(SYS_futex),
+        ALLOW(SYS_getpid), ALLOW(SYS_gettid), ALLOW(SYS_clock_gettime), ALLOW(SYS_sched_yield),
+        ALLOW(SYSCALL_GETRANDOM), ALLOW(SYS_rt_sigaction), ALLOW(SYS_rt_sigprocmask),
+        ALLOW(SYS_rt_sigreturn), ALLOW(SYS_setitimer), ALLOW(SYS_exit), ALLOW(SYS_exit_group),
+        ALLOW_READ_ONLY(SYS_open, 1), ALLOW_READ_ONLY(SYS_openat, 2),
+        /* A finalizer that closes its old descriptor must not close the reply. */
+        UNLESS_SKIP(SYS_close, 3), LOAD(args[0]), BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, REPLY_FD, 0, 1), PERMIT,
+        REFUSE,
+    };
+    require(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    require(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(rules), rules}));
+}
+
+void enter_sandbox(unsigned seconds)
+{
+    set_signals(seconds);
+    replace_descriptors();
+    volunteer_for_oom_killer();
+    replace_shared_mappings();
+    restrict_system_calls();
+}

@@ -1,0 +1,99 @@
+/* Start-up, and the one lock. */
+#include "sampler.h"
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* Exported so that the compiler keeps writes that only other processes read. */
+EXPORT struct board *const stanch_board = &board;
+struct board board = {.magic = BOARD_MAGIC};
+bool recording;
+THREAD_LOCAL int muted;
+
+static int locked;
+static THREAD_LOCAL bool holding, held_for_fork;
+
+uint64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000ull + now.tv_nsec;
+}
+
+/* Fails on re-entry from a signal handler. If the holder is gone for good, as after a
+ * raw clone, sampling ends rather than the job. */
+bool lock(void)
+{
+    enum { YIELDS = 100, NAPS = 20000 };
+    if (holding || board.status != STATUS_SAMPLING)
+        return false;
+    holding = true;
+    for (int tries = 0; __atomic_exchange_n(&locked, 1, __ATOMIC_ACQUIRE); tries++) {
+        if (tries > YIELDS + NAPS || board.status != STATUS_SAMPLING) {
+            board.status = STATUS_GAVE_UP;
+            recording = holding = false;
+            return false;
+        }
+        int error = errno, cancel;
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
+        if (tries < YIELDS)
+            sched_yield();
+        else
+            nanosleep(&(struct timespec){0, 200000}, NULL);
+        pthread_setcancelstate(cancel, NULL);
+        errno = error;
+    }
+    return true;
+}
+
+void unlock(void)
+{
+    __atomic_store_n(&locked, 0, __ATOMIC_RELEASE);
+    holding = false;
+}
+
+static void before_fork(void)
+{
+    note_event(KIND_PROCESS, 0);
+    held_for_fork = lock();
+}
+
+static void after_fork(void)
+{
+    if (held_for_fork)
+        unlock();
+}
+
+static void after_fork_in_child(void)
+{
+    board.forked_ms = now_ns() / 1000000;
+    board.ask = board.copy_pid = board.events_seen = board.sampling_ns = 0;
+    after_fork();
+}
+
+__attribute__((constructor)) static void start(void)
+{
+    int error = errno;
+    find_next_allocator();
+    find_next_mmap();
+    const char *(*python_version)(void) = dlsym(RTLD_DEFAULT, "Py_GetVersion");
+    start_following(python_version != NULL);
+    if (python_version) {
+        char *rest;
+        long major = strtol(python_version(), &rest, 10);
+        board.status = STATUS_UNKNOWN_PYTHON;
+        if (major == 3 && start_stack_reader(atoi(rest + 1)) && hook_pymalloc()) {
+            start_names();
+            start_samples();
+            start_libraries();
+            pthread_atfork(before_fork, after_fork, after_fork_in_child);
+            board.status = STATUS_SAMPLING;
+            recording = true;
+        }
+    }
+    dlerror();
+    errno = error;
+}

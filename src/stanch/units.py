@@ -1,0 +1,70 @@
+"""Sizes and durations, as users type them and as reports show them. MB is 2^20 bytes."""
+
+import re
+
+from stanch.errors import StanchError
+
+KB, MB, GB, TB = (1024**power for power in range(1, 5))
+_NUMBER = r"(\d+\.?\d*|\.\d+)"
+_SIZE = re.compile(rf"{_NUMBER}\s*(?:([kmgt])i?b?|b|bytes)?", re.ASCII)
+_DURATION_PART = re.compile(rf"{_NUMBER}\s*([a-z]*)\s*", re.ASCII)
+_SECONDS_IN = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86400),
+}
+
+
+def _tidied(text: str) -> str:
+    return " ".join(text.lower().split())
+
+
+def parse_size(text: str) -> int:
+    match = _SIZE.fullmatch(_tidied(text))
+    if not match:
+        raise StanchError(f"{text!r} is not a size; write it like 8G, 512 MiB or 1.5gb")
+    size = float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")
+    if not MB <= size < 2**63:
+        problem = "under 1 MB" if size < MB else "beyond any machine"
+        raise StanchError(f"the size {text!r} is {problem}; write it like 8G")
+    return int(size)
+
+
+def parse_duration(text: str) -> float:
+    tidy = _tidied(text)
+    parts = _DURATION_PART.findall(tidy)
+    if len(parts) == 1 and not parts[0][1]:
+        parts = [(parts[0][0], "s")]
+    known = all(unit in _SECONDS_IN for _, unit in parts)
+    if not parts or not known or _DURATION_PART.sub("", tidy):
+        raise StanchError(f"{text!r} is not a duration; write it like 90s, 10m or 1.5h")
+    seconds = sum(float(number) * _SECONDS_IN[unit] for number, unit in parts)
+    if seconds <= 0:
+        raise StanchError(f"the duration {text!r} must be more than zero")
+    return seconds
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if value >= 99.5 else f"{value:.2g}"
+
+
+def format_size(size: float) -> str:
+    for unit, name in ((TB, "TB"), (GB, "GB"), (MB, "MB")):
+        if size >= unit:
+            return f"{_rounded(size / unit)} {name}"
+    return f"{size / KB:.0f} KB"
+
+
+def format_rate(bytes_per_second: float) -> str:
+    return f"{format_size(bytes_per_second * 60)}/min"
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    if seconds < 2 * 3600:
+        return f"{seconds / 60:.0f} min"
+    if seconds < 2 * 86400:
+        return f"{_rounded(seconds / 3600)} h"
+    return f"{_rounded(seconds / 86400)} days"
