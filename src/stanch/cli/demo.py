@@ -48,9 +48,7 @@ def demo() -> int:
     with tempfile.TemporaryDirectory(prefix="stanch-demo-") as folder:
         script = Path(folder) / _JOB.name
         script.write_bytes(_JOB.read_bytes())
-        session = Session(
-            [sys.executable, str(script), str(_SECONDS)], None, None, warn=say
-        )
+        session = Session([sys.executable, str(script), str(_SECONDS)], None, None, warn=say)
         ended = threading.Event()
         progress = threading.Thread(target=_show_progress, args=(session, ended))
         progress.start()

@@ -10,9 +10,7 @@ from stanch.cli import demo, report, run
 from stanch.errors import BAD_INPUT, StanchError
 from stanch.report.stderr import say
 
-app = typer.Typer(
-    add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
 app.command()(report.report)
 app.command()(demo.demo)
@@ -21,9 +19,7 @@ app.command()(demo.demo)
 @app.callback(invoke_without_command=True)
 def root(
     context: typer.Context,
-    version: Annotated[
-        bool, typer.Option("--version", help="Show the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
     """A memory doctor for long-running training. Start with: stanch run train.py"""
     if version:

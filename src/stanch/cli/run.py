@@ -34,9 +34,7 @@ def conclude(session: Session, outcome: Outcome, fail_on_leak: bool) -> int:
 def run(
     command: Annotated[
         list[str],
-        typer.Argument(
-            metavar="COMMAND...", help="A script or any command, with its arguments."
-        ),
+        typer.Argument(metavar="COMMAND...", help="A script or any command, with its arguments."),
     ],
     out: Annotated[
         Path | None,
@@ -52,15 +50,11 @@ def run(
     ] = None,
     duration: Annotated[
         str | None,
-        typer.Option(
-            "--for", metavar="TIME", help="End the job after this long, like 90s."
-        ),
+        typer.Option("--for", metavar="TIME", help="End the job after this long, like 90s."),
     ] = None,
     fail_on_leak: Annotated[
         bool,
-        typer.Option(
-            "--fail-on-leak", help=f"Exit {LEAK_FOUND} if the job succeeds but leaks."
-        ),
+        typer.Option("--fail-on-leak", help=f"Exit {LEAK_FOUND} if the job succeeds but leaks."),
     ] = False,
 ) -> int:
     """Run a job, warn if it leaks, and diagnose it when it ends.

@@ -94,12 +94,10 @@ class Board:
     def samples(self, header: Header) -> Samples:
         size = min(header.samples_used, MAX_SAMPLES) * SAMPLE.itemsize
         table = np.frombuffer(self._read(header.samples, size), SAMPLE)
-        return table[table["address"] != 0]
+        return np.compress(table["address"] != 0, table)
 
     def events(self, header: Header, already_seen: int) -> Samples:
-        ring = np.frombuffer(
-            self._read(header.events, MAX_EVENTS * SAMPLE.itemsize), SAMPLE
-        )
+        ring = np.frombuffer(self._read(header.events, MAX_EVENTS * SAMPLE.itemsize), SAMPLE)
         first = max(already_seen, header.events_seen - MAX_EVENTS)
         return ring[np.arange(first, header.events_seen) % MAX_EVENTS]
 

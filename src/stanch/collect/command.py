@@ -27,9 +27,7 @@ def resolve(words: list[str]) -> list[str]:
     if shutil.which(program):
         return words
     if program.endswith(".sh") and is_file:
-        return (
-            [f"./{program}", *words[1:]] if _runs_itself(program) else _in_shell(words)
-        )
+        return [f"./{program}", *words[1:]] if _runs_itself(program) else _in_shell(words)
     if os.path.isdir(program):
         raise StanchError(f"{program} is a folder, not a command", CANNOT_EXECUTE)
     if is_file:
@@ -67,9 +65,7 @@ def _preloadable_sampler() -> bytes:
             fresh.write_bytes(code)
             fresh.replace(copy)
     except OSError as error:
-        raise StanchError(
-            f"cannot copy the sampler to {folder}: {error.strerror}"
-        ) from None
+        raise StanchError(f"cannot copy the sampler to {folder}: {error.strerror}") from None
     return bytes(copy)
 
 

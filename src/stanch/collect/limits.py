@@ -44,9 +44,7 @@ def cgroup_folders(proc: Path) -> list[tuple[Path, _Files]]:
             root, point = (Path(_unescaped(field)) for field in fields.split()[3:5])
             kind, options = details.split()[0], details.split()[-1].split(",")
             is_v1 = kind == "cgroup" and "memory" in options
-            if (is_v1 if controllers else kind == "cgroup2") and Path(
-                group
-            ).is_relative_to(root):
+            if (is_v1 if controllers else kind == "cgroup2") and Path(group).is_relative_to(root):
                 inner = Path(group).relative_to(root)
                 files = _V1 if controllers else _V2
                 found += [(point / part, files) for part in (inner, *inner.parents)]

@@ -59,9 +59,7 @@ class Member:
         self._update(
             name=proc.program_name(pid),
             descriptor_limit=self._soft_limit(resource.RLIMIT_NOFILE),
-            thread_limit=self._soft_limit(resource.RLIMIT_NPROC)
-            if os.getuid()
-            else None,
+            thread_limit=self._soft_limit(resource.RLIMIT_NPROC) if os.getuid() else None,
         )
         if self._board is None:
             try:
@@ -77,9 +75,7 @@ class Member:
         if "VmRSS" not in status:
             raise ProcessLookupError
         anonymous = status.get("RssAnon", status["VmRSS"]) + status.get("VmSwap", 0)
-        usage = Usage(
-            anonymous, anonymous, status.get("RssShmem", 0), status["Threads"]
-        )
+        usage = Usage(anonymous, anonymous, status.get("RssShmem", 0), status["Threads"])
         usage.descriptors = proc.descriptor_count(pid)
         self.pinned = status.get("VmPin", 0)
         if self._discount is None and self.process.forked:
@@ -102,9 +98,7 @@ class Member:
         if header.status != Status.SAMPLING:
             self.sampled = None
             return
-        self.sampled = self.sampled or SampledProcess(
-            self.process.pid, board, self._registry
-        )
+        self.sampled = self.sampled or SampledProcess(self.process.pid, board, self._registry)
         self.sampled.read_into(usage, header, has_copy)
 
     def measure_share(self, usage: Usage, alone: bool) -> None:
@@ -118,9 +112,7 @@ class Member:
             if "Pss" in rollup:  # Pss_Anon and Pss_Shmem came with Linux 5.3
                 whole = rollup["Anonymous"]
                 share = rollup.get("Pss_Anon", min(whole, rollup["Pss"]))
-                self._discount = (
-                    share - whole + rollup.get("SwapPss", 0) - rollup["Swap"]
-                )
+                self._discount = share - whole + rollup.get("SwapPss", 0) - rollup["Swap"]
                 guess = min(usage.shared_resident, rollup["Pss"] - share)
                 self.shared_share = rollup.get("Pss_Shmem", guess)
         usage.share = max(0, usage.anonymous + self._discount)

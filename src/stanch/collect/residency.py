@@ -64,15 +64,11 @@ class Residency:
                     present, shared = _count_pages(pagemap, address, size)
                     # A fork or a snapshot shares written pages too.
                     if not has_copy and born >= forked_ms:
-                        block.zero_pages = min(
-                            shared, present - block.resident // _PAGE
-                        )
+                        block.zero_pages = min(shared, present - block.resident // _PAGE)
                     block.resident = min(size, (present - block.zero_pages) * _PAGE)
                 self._blocks[address, born] = block
         finally:
             os.close(pagemap)
         if again:
             self._next_round = started + (time.thread_time() - cost) / _SHARE_OF_TIME
-        return [
-            self._blocks[key].resident for key in large[["address", "born_ms"]].tolist()
-        ]
+        return [self._blocks[key].resident for key in large[["address", "born_ms"]].tolist()]

@@ -76,9 +76,7 @@ class SampledProcess:
         weights, sizes = samples["weight"].astype(float), samples["size"].astype(float)
         large = np.flatnonzero(sizes >= LARGE)
         if len(large):
-            resident = self.residency.measure(
-                samples[large], header.forked_ms, has_copy
-            )
+            resident = self.residency.measure(samples[large], header.forked_ms, has_copy)
             weights[large] *= resident / sizes[large]
             sizes[large] = resident
 

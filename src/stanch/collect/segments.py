@@ -29,9 +29,7 @@ class Segments:
 
     def _files(self) -> list[tuple[os.stat_result, tuple[int, int]]]:
         names = os.listdir(_FOLDER) if self._makers and os.path.isdir(_FOLDER) else []
-        self._hashes = {
-            name: self._hashes.get(name) or _name_hash(name) for name in names
-        }
+        self._hashes = {name: self._hashes.get(name) or _name_hash(name) for name in names}
         makers, self._makers, found = self._makers, {}, []
         for name, name_hash in self._hashes.items():
             if name_hash in makers:
@@ -48,13 +46,9 @@ class Segments:
             own: Counter[int] = Counter()
             with contextlib.suppress(OSError):
                 for mapping in proc.mappings(pid):
-                    if "s" in mapping.permissions and mapping.path.startswith(
-                        _IN_MEMORY
-                    ):
+                    if "s" in mapping.permissions and mapping.path.startswith(_IN_MEMORY):
                         own[mapping.inode] += mapping.end - mapping.start
-            sizes.update(
-                {inode: max(size, sizes.get(inode, 0)) for inode, size in own.items()}
-            )
+            sizes.update({inode: max(size, sizes.get(inode, 0)) for inode, size in own.items()})
 
         by_maker: Counter[tuple[int, int]] = Counter()
         unmapped = 0
@@ -65,6 +59,4 @@ class Segments:
                 sizes[status.st_ino] = status.st_size
         creator, site = by_maker.most_common(1)[0][0] if by_maker else latest
         held = max(mapped_share + unmapped, by_maker.total())
-        return SharedMemory(
-            held, sum(sizes.values()), len(sizes), unmapped, creator, site
-        )
+        return SharedMemory(held, sum(sizes.values()), len(sizes), unmapped, creator, site)

@@ -28,9 +28,7 @@ class SiteRegistry:
             self._record(SourceLine(name, line, text.strip()[:_LONGEST_LINE]))
         return Place(name, line, function)
 
-    def site(
-        self, stack: list[Place], in_user_code: bool, library: str, hint: bool
-    ) -> int:
+    def site(self, stack: list[Place], in_user_code: bool, library: str, hint: bool) -> int:
         key = (*stack, library, hint)
         if key not in self._ids:
             self._ids[key] = len(self._ids) + 1

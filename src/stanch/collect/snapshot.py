@@ -14,10 +14,10 @@ import msgspec
 from stanch.collect.job import Job
 from stanch.collect.member import Member
 from stanch.collect.sampled import SampledProcess
-from stanch.recording.events import Place, Snapshot
+from stanch.recording.events import Garbage, Node, Place, Proof, Snapshot
 
 _PROBE = Path(__file__).parent.parent / "probe"
-_PATIENCE_SECONDS = 10
+_PATIENCE_SECONDS = 5
 _SECONDS_ALLOWED = 60
 _SECONDS_ALLOWED_A_GB = 30
 _BUSY = 70  # the exit codes of sampler/sampler.h
@@ -65,9 +65,7 @@ class PendingSnapshot:
         }
         sources = _probe_sources()
         script = f"{sources['boot']}\nboot({sources!a}, {request!a}, globals())\n"
-        self._request = os.memfd_create(
-            "stanch-request", os.MFD_ALLOW_SEALING | os.MFD_CLOEXEC
-        )
+        self._request = os.memfd_create("stanch-request", os.MFD_ALLOW_SEALING | os.MFD_CLOEXEC)
         self._reply = os.memfd_create("stanch-reply")
         os.write(self._request, script.encode())
         fcntl.fcntl(self._request, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE)
@@ -117,15 +115,11 @@ class PendingSnapshot:
             code = self._job.exits.get(self.copy_pid or 0, _BUSY)
             if "failure" in reply:
                 raise SnapshotError(f"the probe failed with {reply['failure']}")
-            raise SnapshotError(
-                "" if code == _BUSY else _FAILURES.get(code, "the copy died")
-            )
+            raise SnapshotError("" if code == _BUSY else _FAILURES.get(code, "the copy died"))
         if self.member.sampled:
             with contextlib.suppress(OSError):
                 self._pause = self._sampled.board.header().pause_ns / 1e9
-        reply.update(
-            process=self.member.process.id, time=self._cloned, pause=self._pause
-        )
+        reply.update(process=self.member.process.id, time=self._cloned, pause=self._pause)
         return self._translated(msgspec.convert(reply, Snapshot, str_keys=True))
 
     def _translated(self, snapshot: Snapshot) -> Snapshot:
@@ -136,7 +130,8 @@ class PendingSnapshot:
             return sampled.place(os.fsencode(place.file), place.line, place.function)
 
         snapshot.unowned = sampled.by_site(snapshot.unowned)
-        for part in (snapshot.garbage, *snapshot.proofs, *snapshot.nodes):
+        parts: list[Garbage | Proof | Node] = [snapshot.garbage, *snapshot.proofs, *snapshot.nodes]
+        for part in parts:
             part.sites = sampled.by_site(part.sites)
         for node in snapshot.nodes:
             node.oldest = node.oldest and node.oldest - self._job.started
@@ -156,9 +151,7 @@ class PendingSnapshot:
         copy = self.find_copy() or 0
         # Only a child that is not yet reaped is sure to still own its pid.
         with contextlib.suppress(ChildProcessError, ProcessLookupError):
-            if copy > 0 and not os.waitid(
-                os.P_PID, copy, os.WEXITED | os.WNOHANG | os.WNOWAIT
-            ):
+            if copy > 0 and not os.waitid(os.P_PID, copy, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                 os.kill(copy, signal.SIGKILL)
         self._job.exits.pop(copy, None)
         os.close(self._request)

@@ -13,22 +13,19 @@ from stanch.collect.segments import Segments
 from stanch.collect.sites import SiteRegistry
 from stanch.recording.events import Event, Process, Reading, SharedMemory, Usage
 
-_SHARE_OF_TIME_FOR_SMAPS = 0.01
+# The share of time spent reading smaps. The first diagnosis needs readings close together.
+_EARLY_SHARE, _LATER_SHARE, _EARLY_SECONDS = 0.03, 0.005, 120
 
 
 def _is_python(member: Member) -> bool:
     try:
-        return bool(member.sampled) or "python" in os.readlink(
-            f"/proc/{member.process.pid}/exe"
-        )
+        return bool(member.sampled) or "python" in os.readlink(f"/proc/{member.process.pid}/exe")
     except OSError:
         return False
 
 
 class ProcessTree:
-    def __init__(
-        self, job: Job, limits: Limits, record: Callable[[Event], None]
-    ) -> None:
+    def __init__(self, job: Job, limits: Limits, record: Callable[[Event], None]) -> None:
         self.members: dict[int, Member] = {}  # by pid
         self._job = job
         self._limits = limits
@@ -68,9 +65,7 @@ class ProcessTree:
     def _admit(self, pid: int, identity: proc.Identity, now: float) -> None:
         parent = self.members.get(identity.parent)
         # Behind a shell script, the first Python is the main process.
-        under_main = (
-            parent is not None and parent.process.main and not _is_python(parent)
-        )
+        under_main = parent is not None and parent.process.main and not _is_python(parent)
         process = Process(
             id=next(self._ids),
             pid=pid,
@@ -110,9 +105,8 @@ class ProcessTree:
             mappers = [pid for pid, usage in usages.items() if usage.shared_resident]
             share = sum(self.members[pid].shared_share for pid in usages)
             self._shared = self._segments.measure(mappers, share)
-            self._next_exact = (
-                now + (time.thread_time() - cost) / _SHARE_OF_TIME_FOR_SMAPS
-            )
+            budget = _EARLY_SHARE if now < _EARLY_SECONDS else _LATER_SHARE
+            self._next_exact = now + (time.thread_time() - cost) / budget
         by_id = {self.members[pid].process.id: usage for pid, usage in usages.items()}
         held = self._shared.held + sum(usage.share for usage in usages.values())
         return Reading(now, by_id, self._shared, self._limits.for_forecast(held), exact)

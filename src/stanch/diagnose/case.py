@@ -22,9 +22,7 @@ class Patient:
         self.series = series
         self.process = series.process
         self.name = ProcessName(self.process.pid, self.process.name, self.process.main)
-        self.comparison = (
-            Comparison(series.snapshots) if len(series.snapshots) > 1 else None
-        )
+        self.comparison = Comparison(series.snapshots) if len(series.snapshots) > 1 else None
         self.unclaimed = split_growth(timeline.recording, series, self.comparison)
         self.size_trend = find_trend(series.times, series.own, SIZE_TEST)
         self.findings: list[Finding] = []
@@ -35,9 +33,7 @@ class Patient:
         self.unclaimed = [growth for growth in self.unclaimed if growth not in claimed]
         return claimed
 
-    def claim_held(
-        self, belongs: Callable[[Holder], object]
-    ) -> list[tuple[Growth, Holder]]:
+    def claim_held(self, belongs: Callable[[Holder], object]) -> list[tuple[Growth, Holder]]:
         """Claim the holders that keep growing and that the test accepts."""
         claimed = self.claim(lambda g: g.holder and belongs(g.holder) and g.trend)
         return [(growth, growth.holder) for growth in claimed if growth.holder]
@@ -47,9 +43,7 @@ class Patient:
         found = [
             (holder.last.length - holder.states[0].length, growth)
             for growth in self.unclaimed
-            if (holder := growth.holder)
-            and holder.is_container
-            and not holder.is_orphan
+            if (holder := growth.holder) and holder.is_container and not holder.is_orphan
         ]
         found.sort(key=lambda pair: (pair[1].values[-1] > 0, pair[0]))
         return found[-1][1] if found else None
@@ -60,6 +54,12 @@ class Patient:
             return 0
         explained = sum(finding.bytes_per_second for finding in self.findings)
         return max(0, self.size_trend.rate - explained - self.settling_rate)
+
+    @property
+    def is_fully_examined(self) -> bool:
+        """Whether two snapshots have released all that grew, and so tell unowned from held."""
+        later = self.series.snapshots[1:][-2:]
+        return len(later) == 2 and all(snapshot.released_all for snapshot in later)
 
     def size_confirms(self, trend: Trend) -> bool:
         """Whether the process itself grew as its samples say."""
@@ -79,9 +79,7 @@ class Case:
 
     def patient(self, process: int | None) -> Patient:
         """The one with that id, or else the eldest."""
-        return next(
-            (p for p in self.patients if p.process.id == process), self.patients[0]
-        )
+        return next((p for p in self.patients if p.process.id == process), self.patients[0])
 
     def claim_held(
         self, belongs: Callable[[Holder], object]
@@ -106,9 +104,7 @@ class Case:
         usual: dict[str, Any] = {"verdict": "leak", "holder": None, "lines": []}
         evidence = []
         if growth is not None:
-            usual.update(
-                bytes_per_second=growth.rate, held_bytes=int(growth.values[-1])
-            )
+            usual.update(bytes_per_second=growth.rate, held_bytes=int(growth.values[-1]))
             usual.update(lines=self.lines_of(growth))
             if growth.trend:
                 span = format_duration(growth.trend.end - growth.trend.start)

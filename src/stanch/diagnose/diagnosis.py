@@ -52,11 +52,7 @@ def _doubt(case: Case) -> str | None:
             f"telling a leak from warm-up takes at least {format_duration(needed)}."
         )
     eldest = [p.series for p in case.patients if p.process.started < watched / 2]
-    if (
-        eldest
-        and watched < 3 * needed
-        and watched - min(s.imports_ended for s in eldest) < 5
-    ):
+    if eldest and watched < 3 * needed and watched - min(s.imports_ended for s in eldest) < 5:
         return "The job was still importing its libraries."
     trend = find_trend(times, case.timeline.held, _RECENT_GROWTH)
     if trend is None or trend.is_dying_away:
@@ -70,10 +66,11 @@ def _doubt(case: Case) -> str | None:
 
 def _unexplained_share(case: Case, findings: list[Finding]) -> float:
     timeline = case.timeline
-    trend = find_trend(timeline.times, timeline.held) if findings else None
+    trend = find_trend(timeline.times, timeline.held, _RECENT_GROWTH) if findings else None
     if trend is None:
         return 0
-    rate = slope_between(timeline.times, timeline.held, trend.start)
+    warm = min(case.patients[0].series.imports_ended, trend.end - _RECENT_GROWTH.seconds)
+    rate = slope_between(timeline.times, timeline.held, max(trend.start, warm))
     explained = sum(f.bytes_per_second for f in findings if f.verdict != "undecided")
     return round(max(0, 1 - explained / rate), 3) if rate > 0 else 0
 
@@ -97,12 +94,8 @@ def _job(recording: Recording) -> Job:
     start, end = recording.start, recording.end
     if end is None:
         seconds = recording.readings[-1].time if recording.readings else 0
-        return Job(
-            start.program, start.host, "unfinished", None, None, round(seconds, 1)
-        )
-    job = Job(
-        start.program, start.host, "finished", end.exit_code, None, round(end.time, 1)
-    )
+        return Job(start.program, start.host, "unfinished", None, None, round(seconds, 1))
+    job = Job(start.program, start.host, "finished", end.exit_code, None, round(end.time, 1))
     if end.exit_code < 0:
         job.state, job.exit_code, job.signal = (
             "killed",
@@ -128,9 +121,7 @@ def diagnose(recording: Recording) -> Diagnosis:
     notes += [note.text for note in recording.notes]
     return Diagnosis(
         verdict=verdict,
-        forecast=forecast(
-            timeline.readings[-1] if timeline.readings else None, verdict, findings
-        ),
+        forecast=forecast(timeline.readings[-1] if timeline.readings else None, verdict, findings),
         unexplained_share=_unexplained_share(case, findings),
         findings=findings,
         floor_bytes_per_second=FLOOR,

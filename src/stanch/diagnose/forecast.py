@@ -6,9 +6,7 @@ from stanch.diagnose.model import Finding, Forecast, Verdict
 from stanch.recording.events import Reading
 
 
-def seconds_to_fill(
-    room: float, endless: float, buffers: list[tuple[float, float]]
-) -> float:
+def seconds_to_fill(room: float, endless: float, buffers: list[tuple[float, float]]) -> float:
     """`endless` is a rate; each buffer is a rate and the seconds until it stops."""
     elapsed = 0.0
     buffers = sorted(buffers, key=lambda buffer: buffer[1])
@@ -21,9 +19,7 @@ def seconds_to_fill(
     return elapsed + room / endless if endless > 0 else math.inf
 
 
-def forecast(
-    reading: Reading | None, verdict: Verdict, findings: list[Finding]
-) -> Forecast:
+def forecast(reading: Reading | None, verdict: Verdict, findings: list[Finding]) -> Forecast:
     if reading is None:
         return Forecast(None, None, 0, None, None)
     buffers = [
@@ -33,17 +29,9 @@ def forecast(
     ]
     endless = sum(f.bytes_per_second for f in findings if f.verdict != "bounded")
     limit = reading.limit
-    seconds = (
-        0
-        if reading.held > limit.size
-        else seconds_to_fill(limit.room, endless, buffers)
-    )
+    seconds = 0 if reading.held > limit.size else seconds_to_fill(limit.room, endless, buffers)
     fits: bool | None = math.isinf(seconds) and verdict != "leak"
-    if (
-        verdict == "undecided"
-        and seconds
-        and math.isinf(seconds_to_fill(limit.room, 0, buffers))
-    ):
+    if verdict == "undecided" and seconds and math.isinf(seconds_to_fill(limit.room, 0, buffers)):
         fits = None
     left = None if math.isinf(seconds) else round(seconds)
     return Forecast(limit.size, limit.source, reading.held, fits, left)

@@ -38,9 +38,7 @@ class Growth:
 
     @cached_property
     def noise(self) -> float:
-        return math.hypot(
-            *(self.series.noise(site) * s for site, s in self.shares.items())
-        )
+        return math.hypot(*(self.series.noise(site) * s for site, s in self.shares.items()))
 
     @cached_property
     def trend(self) -> Trend | None:
@@ -67,9 +65,7 @@ class Growth:
             site: share * slope_between(times, self.series.sites[site], start)
             for site, share in self.shares.items()
         }
-        return +Counter(
-            {site: int(s * (times[-1] - start)) for site, s in slopes.items()}
-        )
+        return +Counter({site: int(s * (times[-1] - start)) for site, s in slopes.items()})
 
 
 def merged(growths: list[Growth], holder: Holder | None = None) -> Growth:
@@ -88,38 +84,24 @@ def _by_line(recording: Recording, whole: Growth) -> list[Growth]:
         lines.setdefault(stack[0] if stack else None, {})[site] = share
     growths = [Growth(whole.series, whole.kind, shares) for shares in lines.values()]
     rest = [growth for growth in growths if not growth.trend]
-    return [growth for growth in growths if growth.trend] + (
-        [merged(rest)] if rest else []
-    )
+    return [growth for growth in growths if growth.trend] + ([merged(rest)] if rest else [])
 
 
 def split_growth(
     recording: Recording, series: ProcessSeries, comparison: Comparison | None
 ) -> list[Growth]:
     if comparison is None:
-        return _by_line(
-            recording, Growth(series, "unexamined", dict.fromkeys(series.sites, 1))
-        )
+        return _by_line(recording, Growth(series, "unexamined", dict.fromkeys(series.sites, 1)))
 
     first, last = comparison.first, comparison.last
-    garbage = Counter(last.snapshot.garbage.sites) - Counter(
-        first.snapshot.garbage.sites
-    )
+    garbage = Counter(last.snapshot.garbage.sites) - Counter(first.snapshot.garbage.sites)
     # Releases start with the second snapshot, so the first overstates what is unowned.
-    unowned = (
-        last.unowned - comparison.censuses[-2].unowned | last.unowned - first.unowned
-    )
-    holders = [
-        h for h in comparison.holders if h.accumulates or (h.ceiling and h.growth)
-    ]
+    unowned = last.unowned - comparison.censuses[-2].unowned | last.unowned - first.unowned
+    holders = [h for h in comparison.holders if h.accumulates or (h.ceiling and h.growth)]
     total = sum((holder.growth for holder in holders), garbage + unowned)
 
     def shares(gains: Counter[int]) -> dict[int, float]:
-        return {
-            site: gain / total[site]
-            for site, gain in gains.items()
-            if site in series.sites
-        }
+        return {site: gain / total[site] for site, gain in gains.items() if site in series.sites}
 
     unexamined = {site: 1.0 for site in series.sites if site not in total}
     return [

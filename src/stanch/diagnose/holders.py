@@ -14,6 +14,7 @@ from stanch.recording.events import Ceiling, Node, Snapshot
 _SNAPSHOTS_COMPARED = 3
 _LENGTH_EXPLAINS = 0.3
 _GUARD_TOLERANCE = 0.15
+_LONGEST_ROLLOUT_SECONDS = 1800
 
 
 class Census:
@@ -140,12 +141,9 @@ class Holder:
         """Whether it keeps what it gets, as opposed to being caught on a rising tooth."""
         if len(self.states) < 2:
             return False
-        if self.is_container:
-            amounts = [state.length for state in self.states]
-        elif self.node.graph_nodes:
+        amounts = self._amounts
+        if self.node.graph_nodes and not self.is_container:
             amounts = [state.node.graph_nodes for state in self.states]
-        else:
-            amounts = [state.size for state in self.states]
         if not _rises(amounts):
             return False
         oldest = self.last.oldest
@@ -154,9 +152,7 @@ class Holder:
         if len(set(amounts)) < _SNAPSHOTS_COMPARED:
             return False
         # A backlog turns over, and a regrown array is always new.
-        has_items = self.is_container and self.last.size > 2 * sum(
-            self.node.sites.values()
-        )
+        has_items = self.is_container and self.last.size > 2 * sum(self.node.sites.values())
         is_aging = oldest is None or self.last.time - oldest >= self.seconds / 2
         return self.node.queue or is_aging or not has_items
 
@@ -166,7 +162,7 @@ class Holder:
         first, node = self.states[0], self.node
         if node.ceiling and first.node.ceiling and not self.is_many:
             return node.ceiling
-        guards = [guard for guard in node.guards if self._tracks_contents(guard)]
+        guards = [g for g in node.guards if self._tracks_contents(g) and self._is_meant(g)]
         if guards:
             return max(guards, key=lambda guard: guard.level / guard.limit)
         reserved = [state.size + state.untouched for state in self.states]
@@ -179,13 +175,25 @@ class Holder:
     def is_many(self) -> bool:
         """Whether ever more roots, such as threads, go by this name."""
         counts = [float(state.node.instances) for state in self.states]
-        return (
-            self.node.parent is None and _rises(counts) and counts[-1] >= counts[0] + 2
-        )
+        return self.node.parent is None and _rises(counts) and counts[-1] >= counts[0] + 2
+
+    def _is_meant(self, guard: Ceiling) -> bool:
+        """Every loop ends some day. Only one as short as a rollout counts as a ceiling."""
+        amounts = self._amounts
+        if guard.rule != "loop":
+            return True
+        if amounts[-1] <= amounts[0] or self.node.graph_nodes:
+            return False
+        seconds_so_far = self.seconds * amounts[-1] / (amounts[-1] - amounts[0])
+        return seconds_so_far * guard.limit / guard.level <= _LONGEST_ROLLOUT_SECONDS
+
+    @property
+    def _amounts(self) -> list[float]:
+        return [state.length if self.is_container else state.size for state in self.states]
 
     def _tracks_contents(self, guard: Ceiling) -> bool:
         """A test that merely fires now and then, and removes a little, is no ceiling."""
-        amounts = [s.length if self.is_container else s.size for s in self.states]
+        amounts = self._amounts
         if self.is_container and abs(guard.level - amounts[-1]) <= 1:
             return True
         rule = (guard.rule, guard.place, guard.limit)
@@ -195,17 +203,15 @@ class Holder:
             for other in state.node.guards
             if (other.rule, other.place, other.limit) == rule
         ]
-        return bool(readings) and all(
-            abs(a - b) < _GUARD_TOLERANCE for a, b in readings
-        )
+        if not readings:  # guards are read from the second snapshot on
+            return not any(state.node.guards for state in self.states[:-1])
+        return all(abs(level - amount) < _GUARD_TOLERANCE for level, amount in readings)
 
 
 def _lengthens(states: list[State]) -> bool:
     first, last = states[0], states[-1]
     lengths = [state.length for state in states]
-    if not _rises(lengths) or (
-        last.node.length is None and last.node.parent is not None
-    ):
+    if not _rises(lengths) or (last.node.length is None and last.node.parent is not None):
         return False
     if lengths[-1] - lengths[0] < 2:
         return False
@@ -213,17 +219,12 @@ def _lengthens(states: list[State]) -> bool:
     byte_gain = 1 - walked[0] / walked[-1] if walked[-1] else 0
     # Before its first release, a container's native memory was not yet known as its own.
     is_comparable = first.size >= 0.2 * last.size * first.length / last.length
-    return (
-        1 - first.length / last.length >= _LENGTH_EXPLAINS * byte_gain
-        or not is_comparable
-    )
+    return 1 - first.length / last.length >= _LENGTH_EXPLAINS * byte_gain or not is_comparable
 
 
 class Comparison:
     def __init__(self, snapshots: list[Snapshot]) -> None:
-        self.censuses = [
-            Census(snapshot) for snapshot in snapshots[-_SNAPSHOTS_COMPARED:]
-        ]
+        self.censuses = [Census(snapshot) for snapshot in snapshots[-_SNAPSHOTS_COMPARED:]]
         self.first, self.last = self.censuses[0], self.censuses[-1]
         self.holders: list[Holder] = []
         waiting = list(self.last.children.get(None, []))
@@ -235,19 +236,11 @@ class Comparison:
             if not is_container:
                 waiting += self.last.children.get(node.key, [])
             earlier = states[0].sites if len(states) > 1 else Counter()
-            self.holders.append(
-                Holder(self.last, states, is_container, states[-1].sites - earlier)
-            )
+            self.holders.append(Holder(self.last, states, is_container, states[-1].sites - earlier))
 
     def _states(self, key: int, whole: bool) -> list[State]:
-        return [
-            _state(census, key, whole)
-            for census in self.censuses
-            if key in census.nodes
-        ]
+        return [_state(census, key, whole) for census in self.censuses if key in census.nodes]
 
     @staticmethod
     def _is_filling(states: list[State]) -> bool:
-        return states[-1].node.ceiling is not None and _rises(
-            [s.length for s in states]
-        )
+        return states[-1].node.ceiling is not None and _rises([s.length for s in states])

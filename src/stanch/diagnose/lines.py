@@ -23,9 +23,7 @@ class Lines:
 
     def sites(self, gains: Counter[int]) -> list[tuple[Site, int]]:
         known = self._recording.sites
-        return [
-            (known[site], gain) for site, gain in gains.most_common() if site in known
-        ]
+        return [(known[site], gain) for site, gain in gains.most_common() if site in known]
 
     def stack(self, site: int | None, role: Role) -> list[Line]:
         found = self._recording.sites.get(site or 0)
@@ -42,9 +40,7 @@ class Lines:
         least = _SMALLEST_SHARE * by_line.total()
         heavy = [place for place, gain in by_line.most_common(3) if gain >= least]
         heavy = heavy or [place for place, _ in by_line.most_common(1)]
-        callers = next(
-            (site.stack[1:2] for site, _ in sites if site.stack[0] == heavy[0]), []
-        )
+        callers = next((site.stack[1:2] for site, _ in sites if site.stack[0] == heavy[0]), [])
         callers = [place for place in callers if place.function != "<module>"]
         return self.at(heavy, "allocates") + self.at(callers, "causes")
 
@@ -53,11 +49,7 @@ class Lines:
         frames = [place for site, _ in self.sites(gains)[:3] for place in site.stack]
 
         def distance(place: Place) -> float:
-            same = [
-                f
-                for f in frames
-                if (f.file, f.function) == (place.file, place.function)
-            ]
+            same = [f for f in frames if (f.file, f.function) == (place.file, place.function)]
             return min((abs(frame.line - place.line) for frame in same), default=1e9)
 
         return self.at(sorted(places, key=distance)[:1], "keeps")

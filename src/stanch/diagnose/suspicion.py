@@ -7,7 +7,7 @@ from stanch.units import KB, MB
 _SITE = Test(seconds=6, slices=3, rise=100 * KB, rate=FLOOR / 2, share_of_age=0.02)
 _SIZE = Test(seconds=6, slices=3, rise=1 * MB, share_of_age=0.02)
 _COUNT = Test(seconds=6, slices=3, rise=3, rate=0, share_of_age=0.02)
-_QUIET_AFTER_IMPORTS = 2
+_QUIET_AFTER_IMPORTS = 1
 _PATIENCE_WITH_IMPORTS = 120
 
 
@@ -33,9 +33,7 @@ def _suspicion(series: ProcessSeries) -> float:
 def suspects(timeline: Timeline) -> list[int]:
     """Process ids, fastest growing first."""
     rates = {series.process.id: _suspicion(series) for series in timeline.processes}
-    forks = [
-        s.process.id for s in timeline.processes if s.process.forked and s.last.sites
-    ]
+    forks = [s.process.id for s in timeline.processes if s.process.forked and s.last.sites]
     if forks:
         rates[forks[0]] += _rate(*timeline.lost_sharing(), _SIZE)
     return sorted((key for key in rates if rates[key]), key=lambda key: -rates[key])

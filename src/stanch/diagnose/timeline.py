@@ -67,17 +67,16 @@ class ProcessSeries:
     def imports_ended(self) -> float:
         """When the last burst of imports ended."""
         imports = self.of(lambda usage: usage.imports)
-        rising = np.flatnonzero(np.diff(imports) > 1.5 * MB)
-        return float(self.times[rising[-1] + 1] if len(rising) else self.times[0])
+        earlier = np.interp(self.times - 2, self.times, imports)
+        rising = np.flatnonzero(imports - earlier > 1 * MB)
+        return float(self.times[rising[-1] if len(rising) else 0])
 
 
 class Timeline:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
         readings = [reading for reading in recording.readings if reading.processes]
-        self.readings = (
-            _before_shutdown(readings) if recording.end and readings else readings
-        )
+        self.readings = _before_shutdown(readings) if recording.end and readings else readings
         self.times: Series = np.array([reading.time for reading in self.readings])
         alive = self.readings[-1].processes if self.readings else {}
         self.processes = [
@@ -101,9 +100,7 @@ class Timeline:
         forks = {s.process.id for s in self.processes if s.process.forked}
         lasting = [s.times[0] for s in self.processes if s.process.id in forks]
         times, values = self.exact(
-            lambda reading: sum(
-                u.share - u.anonymous for u in reading.processes.values()
-            )
+            lambda reading: sum(u.share - u.anonymous for u in reading.processes.values())
         )
         since = times > min(lasting, default=np.inf)
         return times[since], values[since]

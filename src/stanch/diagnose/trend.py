@@ -7,6 +7,7 @@ step and a saw-tooth all leave some slice no higher than the one before it.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,11 +59,9 @@ def _windows(age: float, test: Test) -> Iterator[float]:
         yield shortest
 
 
-def _lowest_points(
-    times: Series, values: Series, edges: Series
-) -> tuple[Series, Series]:
+def _lowest_points(times: Series, values: Series, edges: Series) -> tuple[Series, Series]:
     bounds = np.searchsorted(times, edges, side="right")
-    spans = zip(bounds, bounds[1:], strict=False)
+    spans = pairwise(bounds)
     rows = [low + int(np.argmin(values[low:high])) for low, high in spans if high > low]
     return times[rows], values[rows]
 
@@ -101,9 +100,7 @@ def _trend_in(
         return None
     rate = rise / float(low_times[-1] - low_times[0])
     inside = times >= end - window
-    if rise < max(
-        test.rise, _JITTER_MARGIN * _jitter(times[inside], values[inside], rate)
-    ):
+    if rise < max(test.rise, _JITTER_MARGIN * _jitter(times[inside], values[inside], rate)):
         return None
     step = window / test.slices
     earlier = np.arange(end - window, times[0], -step)[::-1]
@@ -128,10 +125,7 @@ def find_trend(
     `grain` is the number of bytes that one sample of the series stands for.
     """
     test = test or Test()
-    if (
-        len(times) < test.slices
-        or values[-test.slices :].max() - values.min() < test.rise
-    ):
+    if len(times) < test.slices or values[-test.slices :].max() - values.min() < test.rise:
         return None
     windows = _windows(float(times[-1] - times[0]), test)
     trends = [t for w in windows if (t := _trend_in(times, values, w, test, grain))]

@@ -46,9 +46,7 @@ class Session:
             self.path.unlink()
             raise
         folder.mark_latest(self.path.parent)
-        self._program = proc.name_of_command(
-            [proc.printable(os.fsencode(a)) for a in arguments]
-        )
+        self._program = proc.name_of_command([proc.printable(os.fsencode(a)) for a in arguments])
         self._limit = limit
         self._warn = warn
         self._ended = threading.Event()
@@ -69,16 +67,12 @@ class Session:
             from stanch.recording.events import Start
             from stanch.recording.writer import Writer
 
-            start = Start(
-                os.uname().nodename, self._program, time.time(), version("stanch")
-            )
+            start = Start(os.uname().nodename, self._program, time.time(), version("stanch"))
             self._writer = Writer(self.path, start)
             self._watch = Watch(self._job, self._writer, self._limit, self._warn)
             self._watch.run(self._ended)
         except Exception as error:
-            self._lose_sight(
-                f"stanch stopped watching after an internal error: {error!r}"
-            )
+            self._lose_sight(f"stanch stopped watching after an internal error: {error!r}")
 
     def _lose_sight(self, text: str) -> None:
         self._warn(text)

@@ -48,9 +48,7 @@ class Snapshots:
 
     def is_due(self, process: int, now: float, needed: bool) -> bool:
         ration = self._rations.get(process, _Ration())
-        return self.pending is None and now >= (
-            ration.earliest if needed else ration.due
-        )
+        return self.pending is None and now >= (ration.earliest if needed else ration.due)
 
     def taken(self, process: int) -> int:
         return self._rations.get(process, _Ration()).taken
@@ -69,9 +67,7 @@ class Snapshots:
         elif member.sampled:
             earlier = self._writer.recording.snapshots.get(member.process.id, [])
             previous = earlier[-1] if earlier else None
-            self.pending = PendingSnapshot(
-                self._job, member, previous, now, usage.anonymous
-            )
+            self.pending = PendingSnapshot(self._job, member, previous, now, usage.anonymous)
 
     def poll(self, now: float) -> None:
         if self.pending is None:

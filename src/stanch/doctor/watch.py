@@ -58,19 +58,17 @@ class Watch:
     def _read(self) -> Reading:
         now = time.monotonic() - self._job.started
         self._tree.discover(now, self._snapshots.copies)
+        self._snapshots.poll(now)  # first, so that shares get measured between two snapshots
         pending = self._snapshots.pending
         reading = self._tree.read(now, pending.member.process.pid if pending else None)
         self._writer.add(reading)
-        self._snapshots.poll(now)
         return reading
 
     def _think(self, now: float) -> None:
         cost, recording = time.thread_time(), self._writer.recording
         self._suspects = suspects(Timeline(recording))
         self.latest = diagnosis = diagnose(recording)
-        self._undecided = {
-            f.process.pid for f in diagnosis.findings if f.verdict == "undecided"
-        }
+        self._undecided = {f.process.pid for f in diagnosis.findings if f.verdict == "undecided"}
         for key, text in alarms_in(diagnosis):
             if key not in self._raised:
                 self._raised.add(key)
@@ -82,9 +80,7 @@ class Watch:
     def _ask_for_snapshot(self, reading: Reading) -> None:
         members = {member.process.id: member for member in self._tree.members.values()}
         # With many workers, finish the diagnosis of one before starting on the next.
-        for key in sorted(
-            self._suspects, key=lambda k: self._snapshots.taken(k) not in (1, 2)
-        ):
+        for key in sorted(self._suspects, key=lambda k: self._snapshots.taken(k) not in (1, 2)):
             member = members.get(key)
             if member and key in reading.processes:
                 needed = member.process.pid in self._undecided

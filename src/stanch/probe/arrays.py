@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
-from .origin import ancestry, descends_from, name_of
+from .origin import descends_from, name_of
 
 MOST_GRAPH_NODES = 300_000
 
@@ -17,35 +18,24 @@ def is_tensor(kind: type) -> bool:
     return descends_from(kind, "torch", "Tensor")
 
 
-def _native(owner: Any, name: str) -> Any:
-    """Read from the C base class, past whatever a subclass overrides."""
-    for base in reversed(ancestry(type(owner))):
-        if name in vars(base):
-            return vars(base)[name].__get__(owner, type(owner))
-    raise AttributeError(name)
+def _native(array: Any, name: str) -> Any:
+    """Read from ndarray itself, past whatever a subclass overrides."""
+    return getattr(sys.modules["numpy"].ndarray, name).__get__(array)
 
 
-def is_view(array: Any) -> bool:
-    return _native(array, "base") is not None
+def base_of(array: Any) -> Any:
+    return _native(array, "base")
 
 
-def array_children(array: Any) -> list[Any]:
-    if is_view(array):
-        return [_native(array, "base")]
-    if _native(array, "dtype").kind == "O":
-        return list(_native(array, "flat"))
-    return []
+def objects_in(array: Any) -> list[Any]:
+    return list(_native(array, "flat")) if _native(array, "dtype").kind == "O" else []
 
 
-def array_bytes(array: Any) -> int:
-    return int(_native(array, "nbytes"))
-
-
-def buffer_bytes(base: Any) -> int:
-    """The size of what a view looks into, or 0 if it is no plain buffer."""
-    if is_array(type(base)):
-        return array_bytes(base)
-    return len(base) if type(base) in (bytes, bytearray) else 0
+def buffer_bytes(buffer: Any) -> int:
+    """The size of an array or plain buffer, or 0 for anything else."""
+    if issubclass(type(buffer), sys.modules["numpy"].ndarray):
+        return int(_native(buffer, "nbytes"))
+    return len(buffer) if type(buffer) in (bytes, bytearray) else 0
 
 
 def tensor_storage(tensor: Any) -> tuple[int, int, int]:

@@ -32,7 +32,7 @@ def boot(sources: dict[str, str], request: dict[str, Any], given: Any) -> None:
     # The job's import hooks, and its files that shadow the standard library, stay out.
     hooks, path = sys.meta_path, sys.path
     builtin = [machinery.BuiltinImporter, machinery.FrozenImporter]
-    sys.meta_path = [Importer(), *builtin, external.PathFinder]  # type: ignore[list-item]
+    sys.meta_path = [Importer(), *builtin, external.PathFinder]
     homes = (f"{sys.base_prefix}/lib", f"{sys.base_exec_prefix}/lib")
     standard = [str(p) for p in path if str(p).startswith(homes)]
     sys.path = [p for p in standard if "-packages" not in p] or path

@@ -23,9 +23,7 @@ _TRACES_COMPARED = 40
 def _traces(function: Any, count: int, calls: list[dict[str, str]]) -> dict[str, Any]:
     """Each of `calls` maps an argument's name to what a trace saw of it."""
     code = getattr(function, "__code__", None)
-    variety = {
-        name: len({call.get(name) for call in calls}) for name in (calls or [{}])[-1]
-    }
+    variety = {name: len({call.get(name) for call in calls}) for name in (calls or [{}])[-1]}
     most = max(variety.values(), default=0)
     changing = [name for name, seen in variety.items() if seen > max(1, most * 0.7)]
     return {
@@ -42,17 +40,13 @@ def _seen_by_tensorflow(value: Any) -> str:
     leaves = sys.modules["tensorflow"].nest.flatten(value)
     shapes = [str(leaf.shape) for leaf in leaves if hasattr(leaf, "shape")]
     plain = (int, float, str, bool, type(None))
-    rest = [
-        v if isinstance(v, plain) else id(v) for v in leaves if not hasattr(v, "shape")
-    ]
+    rest = [v if isinstance(v, plain) else id(v) for v in leaves if not hasattr(v, "shape")]
     return f"value {rest} {shapes}" if rest else f"shape {shapes}"
 
 
 def _tensorflow_calls(function: Any, python_function: Any) -> list[dict[str, str]]:
     code, calls = python_function.__code__, []
-    names = [
-        n for n in code.co_varnames[: code.co_argcount] if n not in ("self", "cls")
-    ]
+    names = [n for n in code.co_varnames[: code.co_argcount] if n not in ("self", "cls")]
     for trace in list(function._list_all_concrete_functions())[-_TRACES_COMPARED:]:
         positional, keywords = trace.structured_input_signature
         arguments = {**dict(zip(names, positional)), **keywords}
@@ -114,23 +108,17 @@ def _reader_for(kind: type) -> Callable[[Any], Reading] | None:
     if descends_from(kind, "tensorflow", "Function"):
         return _tensorflow_function
     if descends_from(kind, "tensorflow", "Graph"):
-        return (
-            None
-            if descends_from(kind, "tensorflow", "FuncGraph")
-            else _tensorflow_graph
-        )
+        return None if descends_from(kind, "tensorflow", "FuncGraph") else _tensorflow_graph
     return _jax_function if descends_from(kind, "jaxlib", "PjitFunction") else None
 
 
 def read_counters(walk: HeapWalk, tree: HolderTree) -> list[dict[str, Any]]:
     counters = []
     for instances in walk.noted.values():
-        reader = _reader_for(type(walk.objects[instances[0]]))
+        reader = _reader_for(type(walk.item(instances[0])))
         for index in instances if reader else ():
-            reading = attempt(lambda: reader(walk.objects[index]), seconds=2)  # type: ignore[misc]  # noqa: B023
+            reading = attempt(lambda: reader(walk.item(index)), seconds=2)  # type: ignore[misc]  # noqa: B023
             if reading is not None:
-                identity = id(walk.objects[index])
-                counters.append(
-                    {**reading, "key": tree.want(index).key, "id": identity}
-                )
+                identity = id(walk.item(index))
+                counters.append({**reading, "key": tree.want(index).key, "id": identity})
     return counters

@@ -2,218 +2,146 @@
 
 from __future__ import annotations
 
-import ast
-import numbers
 import re
-from typing import Any, Iterator
+from typing import Any, List, Tuple
 
+from .conditions import Reading, ends_episode, number, progress_of, readings, ways_to
+from .labels import ANY_ITEM
 from .origin import name_of, namespace_of
 from .scopes import UNKNOWN, CodeIndex, Scope
 from .timeout import attempt
-from .touches import GROWS, SETS_ITEM, SHRINKS, Conditions, Touch, last_name, mentions
+from .touches import GROWS, SETS_ITEM, SHRINKS, Touch, mentions
 from .tree import Node
 from .walk import ROOT, HeapWalk
 
-_EPISODE_END = re.compile(r"(^|_)(dones?|terminated|truncated|terminal|game_over)($|_)")
 _LAST_NAME = re.compile(r"(\w+)\W*$")
 _OWNERS_READ = 4
 _OVERSHOOT = 1.1
-Reading = Any  # (level, limit), or UNKNOWN for a comparison that cannot be evaluated
+Touches = List[Tuple[Scope, Touch]]
 
 
-def _number(scope: Scope, expression: ast.expr) -> Any:
-    value = scope.evaluate(expression)
-    if value is UNKNOWN and isinstance(expression, ast.BinOp):
-        if isinstance(expression.op, ast.Add):  # `used + size_of_new_item`
-            parts = [_number(scope, expression.left), _number(scope, expression.right)]
-            return next((part for part in parts if part is not UNKNOWN), UNKNOWN)
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    return float(value) if is_number else UNKNOWN
-
-
-def _period(scope: Scope, expression: ast.expr) -> Reading:
-    if isinstance(expression, ast.BinOp) and isinstance(expression.op, ast.Mod):
-        return _number(scope, expression), _number(scope, expression.right)
-    return None
-
-
-def _readings(scope: Scope, test: ast.expr, outcome: bool) -> Iterator[Reading]:
-    """For a test that must come out this way: how far along, and where it will."""
-    test = scope.meaning_of(test)
-    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        yield from _readings(scope, test.operand, not outcome)
-    elif isinstance(test, ast.BoolOp):
-        for part in test.values:
-            yield from _readings(scope, part, outcome)
-    elif isinstance(test, ast.Compare) and len(test.ops) == 1:
-        operator = type(test.ops[0])
-        left, right = _number(scope, test.left), _number(scope, test.comparators[0])
-        if operator in (ast.Gt, ast.GtE, ast.Lt, ast.LtE):
-            rising_left = (operator in (ast.Gt, ast.GtE)) == outcome
-            yield (left, right) if rising_left else (right, left)
-        elif operator is (ast.Eq if outcome else ast.NotEq):
-            period = _period(scope, test.left)
-            if period or UNKNOWN not in (left, right):
-                yield period or (min(left, right), max(left, right))
-    elif not outcome and _period(scope, test):
-        yield _period(scope, test)
-
-
-def _is_switched_off(scope: Scope, conditions: Conditions) -> bool:
-    """Whether a plain setting, such as `if self.evict:`, keeps the statement from running."""
-    for test, outcome in conditions:
-        if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) == outcome:
-            if _is_switched_off(scope, tuple((part, outcome) for part in test.values)):
-                return True
-        elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-            if _is_switched_off(scope, ((test.operand, not outcome),)):
-                return True
-        elif _is_setting(scope, test):
-            value = scope.evaluate(test)
-            if isinstance(value, (int, str, type(None))) and bool(value) != outcome:
-                return True
-    return False
-
-
-def _is_setting(scope: Scope, test: ast.expr) -> bool:
-    if isinstance(test, ast.Compare):
-        return isinstance(test.ops[0], (ast.Is, ast.IsNot))
-    is_plain = isinstance(test, (ast.Name, ast.Attribute)) and not _ends_episode(test)
-    return is_plain and scope.meaning_of(test) is test
-
-
-def _ends_episode(test: ast.expr) -> bool:
-    return any(_EPISODE_END.search(last_name(part)) for part in ast.walk(test))
-
-
-def _ways_to(
-    code: CodeIndex, scope: Scope, touch: Touch, depth: int = 0
-) -> list[tuple[Scope, Touch]]:
-    """The statement and the calls that lead to it, or nothing if it never runs."""
-    if _is_switched_off(scope, touch.conditions) or not code.is_ever_called(scope):
-        return []
-    calls = code.calls.get(scope.name, []) if depth < 2 else []
-    calls = [(s, call) for s, call in calls if s.name not in (scope.name, "__init__")]
-    callers = [way for s, call in calls for way in _ways_to(code, s, call, depth + 1)]
-    if calls and not callers and not scope.is_running:
-        return []
-    return [(scope, touch), *callers]
+def _place(scope: Scope, line: int) -> dict[str, Any]:
+    return {"file": scope.path, "line": line, "function": scope.name}
 
 
 class Guards:
     def __init__(self, code: CodeIndex, walk: HeapWalk, node: Node) -> None:
         self._code, self._walk, self._node = code, walk, node
-        self._path = [node.members[-1]]
-        while walk.parents[self._path[-1]] != ROOT and len(self._path) < 50:
-            self._path.append(walk.parents[self._path[-1]])
-        self._item = walk.objects[self._path[0]]
+        self._facts = node.facts
+        self._path = []  # the object, then those that lead to it
+        index = node.members[-1]
+        while index != ROOT and len(self._path) <= _OWNERS_READ:
+            self._path.append(walk.item(index))
+            index = walk.parent(index)
 
-    def _touching(self, step: int, name: str = "") -> list[tuple[Scope, Touch]]:
-        objects = [self._walk.objects[index] for index in self._path[step : step + 2]]
-        return self._code.touching(
-            objects[0], objects[1] if objects[1:] else self, name
-        )
+    def _touching(self, step: int, name: str = "") -> Touches:
+        container = self._path[step + 1] if self._path[step + 1 :] else self
+        return self._code.touching(self._path[step], container, name)
 
     def read(self) -> None:
-        for index in self._path[:_OWNERS_READ]:
-            self._code.add_owner(self._walk.objects[index])
-        name = _LAST_NAME.search(self._node.label)
-        touches = self._touching(0, name.group(1) if name else "")
-        facts = self._node.facts
-        facts["keeps"] = self._keeping_lines(touches)
-        if "ceiling" not in facts:
-            for scope, touch in touches:
-                self._read_limit(scope, touch)
-        if "episode_end" in facts and "ceiling" not in facts:
+        named = next((node.label for node in self._node.lineage() if node.label != ANY_ITEM), "")
+        match = _LAST_NAME.search(named)
+        name = match.group(1) if match else ""
+        for owner in self._path[:_OWNERS_READ]:
+            self._code.add_owner(owner, name)
+        own = self._touching(0, name if named == self._node.label else "")
+        owners = [self._touching(step) for step in range(1, len(self._path))]
+        self._facts["keeps"] = self._keeping_lines(own, owners)
+        if "ceiling" in self._facts:
+            return
+
+        growers = [(scope, touch) for scope, touch in own if self._grows(touch)]
+        # Replacing an owner empties the container too.
+        resets = [(s, t) for group in (own, *owners) for s, t in group if t.action == SHRINKS]
+        for scope, touch in own:
+            self._read_trim(scope, touch)
+            if self._grows(touch):
+                self._read_admission(scope, touch)
+            else:
+                self._read_removal(scope, touch, is_own=True)
+        for scope, touch in resets:
+            if (scope, touch) not in own:
+                self._read_removal(scope, touch, is_own=False)
+        self._read_rollout(growers, resets)
+        if "episode_end" in self._facts:
             self._read_time_limit()
 
     def _grows(self, touch: Touch) -> bool:
-        is_mapping = issubclass(type(self._item), dict)
+        is_mapping = issubclass(type(self._path[0]), dict)
         return touch.action == GROWS or (touch.action == SETS_ITEM and is_mapping)
 
-    def _keeping_lines(
-        self, touches: list[tuple[Scope, Touch]]
-    ) -> list[dict[str, Any]]:
+    def _keeping_lines(self, own: Touches, owners: list[Touches]) -> list[dict[str, Any]]:
         """If a library does the storing, the user's line is the call to its wrapper."""
-        found = [(s, t) for s, t in touches if s.is_user and self._grows(t)]
-        for step in range(1, min(_OWNERS_READ, len(self._path))):
-            wrappers = self._touching(step)
-            found = found or [
-                (s, t) for s, t in wrappers if s.is_user and t.action == GROWS
-            ]
-        if not found:  # `self.head = Link(item, self.head)` reads as a plain assignment
-            found = [(s, t) for s, t in touches if s.is_user and s.name != "__init__"]
-        places = {(s.path, t.line, s.name) for s, t in found}
-        live = {
-            (s.path, t.line, s.name) for s, t in found if _ways_to(self._code, s, t)
-        }
-        return [_place(*place) for place in sorted(live or places)[:6]]
+        found = [(s, t) for s, t in own if s.is_user and self._grows(t)]
+        for group in owners:
+            found = found or [(s, t) for s, t in group if s.is_user and t.action == GROWS]
+        if not found:  # an array that is written to, or `self.head = link`
+            found = [(s, t) for s, t in own if s.is_user and (t.loops or not s.is_running)]
+        live = [(scope, touch) for scope, touch in found if ways_to(self._code, scope, touch)]
+        places = {(scope.path, touch.line): _place(scope, touch.line) for scope, touch in live}
+        return [places[key] for key in sorted(places)[:6]]
 
-    def _read_limit(self, scope: Scope, touch: Touch) -> None:
-        ways = _ways_to(self._code, scope, touch)
-        if (
-            ways
-            and touch.limit is not None
-            and (self._grows(touch) or touch.action != SETS_ITEM)
-        ):
-            self._offer(scope, touch, (self._length(), _number(scope, touch.limit)))
-        if self._grows(touch):
-            for test, outcome in touch.conditions if ways else ():
-                if _ends_episode(test):
-                    self._note_episode(scope, test)
-                if mentions(test, touch.subject):
-                    for reading in _readings(scope, test, not outcome):
-                        if UNKNOWN not in reading:
-                            self._offer(scope, test, reading)
-            return
-        for way_scope, way in ways:
+    def _read_trim(self, scope: Scope, touch: Touch) -> None:
+        """`del x[:-N]`, or `x[step % N] = item` for a dict."""
+        applies = self._grows(touch) or touch.action != SETS_ITEM
+        if touch.limit is not None and applies and ways_to(self._code, scope, touch):
+            length = len(self._path[0]) if hasattr(self._path[0], "__len__") else UNKNOWN
+            self._offer(scope, touch.line, (length, number(scope, touch.limit)))
+
+    def _read_admission(self, scope: Scope, touch: Touch) -> None:
+        """`if len(x) < N: x.append(item)`"""
+        for way_scope, way in ways_to(self._code, scope, touch):
             for test, outcome in way.conditions:
-                if _ends_episode(test) and touch.action == SHRINKS:
-                    self._note_episode(way_scope, test)
-                for reading in _readings(way_scope, test, outcome):
-                    self._offer(way_scope, test, reading)
+                if ends_episode(test) and any(vars(loop).get("test") is test for loop in way.loops):
+                    self._facts["episode_end"] = _place(way_scope, test.lineno)
+                if mentions(way_scope.meaning_of(test), touch.subject):
+                    for reading in readings(way_scope, test, not outcome):
+                        if UNKNOWN not in reading:
+                            self._offer(way_scope, test.lineno, reading)
 
-    def _length(self) -> Any:
-        try:
-            return len(self._item)
-        except Exception:
-            return UNKNOWN
+    def _read_removal(self, scope: Scope, touch: Touch, is_own: bool) -> None:
+        """`while self.used > self.budget: x.pop(0)`"""
+        for way_scope, way in ways_to(self._code, scope, touch):
+            for test, outcome in way.conditions:
+                if ends_episode(test) and touch.action == SHRINKS:
+                    self._facts["episode_end"] = _place(way_scope, test.lineno)
+                is_loop = any(vars(loop).get("test") is test for loop in way.loops[:-1])
+                for reading in readings(way_scope, test, outcome):
+                    if UNKNOWN not in reading or (is_own and not is_loop):
+                        self._offer(way_scope, test.lineno, reading)
 
-    def _note_episode(self, scope: Scope, test: ast.expr) -> None:
-        self._node.facts["episode_end"] = _place(scope.path, test.lineno, scope.name)
+    def _read_rollout(self, growers: Touches, resets: Touches) -> None:
+        """A container that a counted loop fills, and that an outer loop starts afresh."""
+        repeated = [
+            {id(loop) for _, way in ways_to(self._code, *reset) for loop in way.loops}
+            for reset in resets
+        ]
+        for scope, way in (way for grower in growers for way in ways_to(self._code, *grower)):
+            for loop in way.loops:
+                if any(loops and id(loop) not in loops for loops in repeated):
+                    for reading in progress_of(scope, loop):
+                        if UNKNOWN not in reading:
+                            self._offer(scope, loop.lineno, reading, rule="loop")
 
-    def _offer(self, scope: Scope, source: Any, reading: Reading) -> None:
-        line = source.line if isinstance(source, Touch) else source.lineno
-        place, (level, limit) = _place(scope.path, line, scope.name), reading
+    def _offer(self, scope: Scope, line: int, reading: Reading, rule: str = "code") -> None:
+        level, limit = reading
         if UNKNOWN in reading:
-            self._node.facts["unread_guard"] = place
+            self._facts["unread_guard"] = _place(scope, line)
         elif 0 < level <= limit * _OVERSHOOT + 1 and limit < float("inf"):
-            found = {"level": level, "limit": limit, "rule": "code", "place": place}
-            self._node.facts.setdefault("guards", []).append(found)
+            found = {"level": level, "limit": limit, "rule": rule, "place": _place(scope, line)}
+            self._facts.setdefault("guards", []).append(found)
 
     def _read_time_limit(self) -> None:
         """Gymnasium's TimeLimit wrapper ends an episode, however long it has run."""
         for instances in self._walk.noted.values():
-            for wrapper in (self._walk.objects[index] for index in instances[:1]):
-                names = namespace_of(wrapper)
-                if name_of(type(wrapper)) == "TimeLimit" and names.get(
-                    "_elapsed_steps"
-                ):
-                    level, limit = names["_elapsed_steps"], names["_max_episode_steps"]
-                    found = {
-                        "level": level,
-                        "limit": limit,
-                        "rule": "max_episode_steps",
-                    }
-                    self._node.facts.setdefault("guards", []).append(found)
+            wrapper = self._walk.item(instances[0])
+            names = namespace_of(wrapper)
+            if name_of(type(wrapper)) == "TimeLimit" and names.get("_elapsed_steps"):
+                level, limit = names["_elapsed_steps"], names["_max_episode_steps"]
+                found = {"level": level, "limit": limit, "rule": "max_episode_steps"}
+                self._facts.setdefault("guards", []).append(found)
 
 
-def _place(path: str, line: int, function: str) -> dict[str, Any]:
-    return {"file": path, "line": line, "function": function}
-
-
-def read_guards(
-    code: CodeIndex, walk: HeapWalk, suspects: list[tuple[Node, bool]]
-) -> None:
-    for node, _ in suspects:
+def read_guards(code: CodeIndex, walk: HeapWalk, suspects: list[Node]) -> None:
+    for node in suspects:
         attempt(Guards(code, walk, node).read, seconds=3)

@@ -45,13 +45,29 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     if collected is None:
         os._exit(EXIT_BUSY)
 
+    # The walk holds every object, so it must be gone before anything is released.
+    for target in _take_census(given, samples, stranded, collected, request["previous"]):
+        proof = release.prove(target, samples)
+        if proof is not None:
+            send({"proofs": [proof]})
+    send({"released_all": True})
+    _measure_heap(given)
+
+
+def _take_census(
+    given: dict[str, Any],
+    samples: Samples,
+    stranded: list[object],
+    collected: dict[str, Any],
+    previous: dict[int, tuple[int, int]],
+) -> list[release.Target]:
     walk = HeapWalk(samples, given)
     walk.run(given["frames"], stranded)
-    tree = HolderTree(walk, request["previous"])
+    tree = HolderTree(walk, previous)
     counters = frameworks.read_counters(walk, tree)
     tree.prune()
     suspects = tree.suspects()
-    code = attempt(lambda: CodeIndex(walk), seconds=5)
+    code = attempt(lambda: CodeIndex(walk), seconds=10) if suspects else None
     if code is not None:
         read_guards(code, walk, suspects)
     send(
@@ -63,14 +79,7 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
             "counters": counters,
         }
     )
-
-    targets = release.choose(suspects, walk)
-    del walk, tree, suspects, code
-    for target in targets:
-        proof = release.prove(target, samples)
-        if proof is not None:
-            send({"proofs": [proof]})
-    _measure_heap(given)
+    return release.choose(suspects, walk)
 
 
 def _measure_heap(given: dict[str, Any]) -> None:

@@ -62,8 +62,11 @@ def is_user_class(kind: type) -> bool:
     return is_user_module(sys.modules.get(module_of(kind)))
 
 
+_lineages: dict[int, tuple[type, set[tuple[str, str]]]] = {}
+
+
 def descends_from(kind: type, package: str, *names: str) -> bool:
-    return any(
-        name_of(base) in names and module_of(base).partition(".")[0] == package
-        for base in ancestry(kind)
-    )
+    if id(kind) not in _lineages:
+        bases = {(module_of(base).partition(".")[0], name_of(base)) for base in ancestry(kind)}
+        _lineages[id(kind)] = kind, bases
+    return any((package, name) in _lineages[id(kind)][1] for name in names)

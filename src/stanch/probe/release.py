@@ -17,7 +17,8 @@ from .timeout import attempt
 from .tree import Node
 from .walk import ROOT, HeapWalk
 
-_MOST_RELEASED = 10
+_MOST_RELEASED = 24
+_WORTH_A_COLLECTION = 1 << 20
 _CLEARABLE: tuple[Any, ...] = (list, deque, set, dict)
 
 
@@ -27,12 +28,12 @@ class Target(NamedTuple):
     members: list[tuple[Any, Any]]  # each with the object that refers to it
 
 
-def choose(suspects: list[tuple[Node, bool]], walk: HeapWalk) -> list[Target]:
+def choose(suspects: list[Node], walk: HeapWalk) -> list[Target]:
     def with_owner(index: int) -> tuple[Any, Any]:
-        parent = walk.parents[index]
-        return walk.objects[index], None if parent == ROOT else walk.objects[parent]
+        parent = walk.parent(index)
+        return walk.item(index), None if parent == ROOT else walk.item(parent)
 
-    grown = [node for node, has_grown in suspects if has_grown][:_MOST_RELEASED]
+    grown = suspects[:_MOST_RELEASED]
     # Capped containers go first, so that what they share is freed by the uncapped one.
     grown.sort(key=lambda node: "ceiling" not in node.facts)
     return [Target(n.key, n.total, [with_owner(i) for i in n.members]) for n in grown]
@@ -88,10 +89,8 @@ def prove(target: Target, samples: Samples) -> dict[str, Any] | None:
     if not attempt(lambda: _let_go(target.members), seconds=5):
         return None
     freed = samples.take_freed()
-    if (
-        sum(sample.weight + sample.untouched for sample in freed)
-        < 0.7 * target.expected
-    ):
+    missing = target.expected - sum(sample.weight + sample.untouched for sample in freed)
+    if missing > max(_WORTH_A_COLLECTION, 0.3 * target.expected):
         attempt(gc.collect, seconds=10)
         freed += samples.take_freed()
     return {

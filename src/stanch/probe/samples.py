@@ -7,8 +7,6 @@ from typing import Any, Iterable
 _WORDS_A_SAMPLE = 8
 _ADDRESS, _SIZE, _WEIGHT, _STACK, _BORN, _PACKED = range(6)
 _KIND_OBJECT, _STACK_IMPORT = 2, 1
-# An object may follow the collector's header and a managed dict's.
-HEADER_SIZES = (0, 16, 24, 32)
 
 
 class Sample:

@@ -16,9 +16,17 @@ from .walk import HeapWalk
 UNKNOWN: Any = object()
 _LARGEST_SOURCE = 500_000
 _HARMLESS_CALL = re.compile(
-    r"(len|sum|min|max|int|float|abs|round|values|items|time|monotonic|perf_counter)$"
+    r"(len|sum|min|max|int|float|abs|round|range|values|items|time|monotonic|perf_counter)$"
     r"|.*(size|sizeof|length|bytes|count|usage|numel|__len__)$"
 )
+
+
+def _functions_in(node: ast.AST) -> Iterator[ast.FunctionDef | ast.AsyncFunctionDef]:
+    for field in ("body", "orelse", "finalbody", "handlers"):
+        for statement in getattr(node, field, ()):
+            if isinstance(statement, FUNCTIONS):
+                yield statement
+            yield from _functions_in(statement)
 
 
 class SourceFile:
@@ -29,9 +37,9 @@ class SourceFile:
             self.tree = ast.parse(source if len(source) <= _LARGEST_SOURCE else "")
         except (OSError, SyntaxError, ValueError):
             self.tree = ast.parse("")
-        nodes = list(ast.walk(self.tree))
-        self.functions = [node for node in nodes if isinstance(node, FUNCTIONS)]
-        self.names_used = {last_name(node) for node in nodes}
+        self.functions = list(_functions_in(self.tree))
+        used = ast.walk(self.tree) if is_user_file(path) else ()
+        self.names_used = {last_name(node) for node in used}
 
     def definition_of(self, code: types.CodeType) -> Any:
         if code.co_name == "<module>":
@@ -90,9 +98,7 @@ class Scope:
         """Return UNKNOWN where a name is missing, or a call might change things."""
         names = dict(self._globals)
         for node in ast.walk(expression):
-            if isinstance(node, ast.Call) and not _HARMLESS_CALL.match(
-                last_name(node.func)
-            ):
+            if isinstance(node, ast.Call) and not _HARMLESS_CALL.match(last_name(node.func)):
                 return UNKNOWN
             if isinstance(node, ast.Name) and node.id in self._names:
                 names[node.id] = self._names[node.id]
@@ -127,12 +133,29 @@ def _plain_function(member: Any) -> types.FunctionType | None:
     return member if type(member) is types.FunctionType else None
 
 
+def _code_of(owner: Any) -> Iterator[tuple[types.CodeType, dict[str, Any], dict[str, Any]]]:
+    """The code that belongs to an object, with its known variables and its globals."""
+    frame = frame_of(owner)
+    if frame is not None:
+        yield frame.f_code, roots.locals_of(frame), frame.f_globals
+        return
+    kind = owner if issubclass(type(owner), type) else type(owner)
+    is_function = type(owner) is types.FunctionType
+    members = [m for base in ancestry(kind) for m in list(class_namespace(base).values())]
+    for function in filter(None, map(_plain_function, [owner] if is_function else members)):
+        code = function.__code__
+        names = {name: value for name, (_, value) in bound_names(function).items()}
+        if code.co_argcount and not is_function:
+            names[code.co_varnames[0]] = owner
+        yield code, names, function.__globals__
+
+
 class CodeIndex:
     """The statements that touch each object, over all the scopes that can be read."""
 
     def __init__(self, walk: HeapWalk) -> None:
         self._files: dict[str, SourceFile] = {}
-        self._added: set[int] = set()
+        self._added: set[tuple[int, types.CodeType]] = set()
         self._touches: dict[Any, list[tuple[Scope, Touch]]] = {}
         self.calls: dict[str, list[tuple[Scope, Touch]]] = {}
         self._running = {frame.f_code for frame in walk.frames}
@@ -145,43 +168,24 @@ class CodeIndex:
                 if function and is_user_file(function.__code__.co_filename):
                     self.add_owner(function)
         for instances in walk.noted.values():
-            if walk.kind_of(walk.objects[instances[0]]).is_user:
-                self.add_owner(walk.objects[instances[0]])
+            if walk.kind_of(walk.item(instances[0])).is_user:
+                self.add_owner(walk.item(instances[0]))
 
-    def add_owner(self, owner: Any) -> None:
-        if id(owner) in self._added:
-            return
-        self._added.add(id(owner))
-        for scope in self._scopes_of(owner):
-            scope.is_running = scope._code in self._running
+    def add_owner(self, owner: Any, name: str = "") -> None:
+        """Of a library's code, only the functions that use the name are read."""
+        for code, names, outer in _code_of(owner):
+            is_relevant = name in code.co_names + code.co_varnames + code.co_freevars
+            if (id(owner), code) in self._added or not (
+                is_relevant or is_user_file(code.co_filename)
+            ):
+                continue
+            self._added.add((id(owner), code))
+            if code.co_filename not in self._files:
+                self._files[code.co_filename] = SourceFile(code.co_filename)
+            scope = Scope(code, self._files[code.co_filename], names, outer)
+            scope.is_running = code in self._running
             for touch in scope.touches:
                 self._file_touch(scope, touch)
-
-    def _scope(self, code: types.CodeType, names: dict[str, Any], outer: Any) -> Scope:
-        if code.co_filename not in self._files:
-            self._files[code.co_filename] = SourceFile(code.co_filename)
-        return Scope(code, self._files[code.co_filename], names, outer)
-
-    def _function_scope(self, function: types.FunctionType, owner: Any) -> Scope:
-        code = function.__code__
-        names = {name: value for name, (_, value) in bound_names(function).items()}
-        if owner is not None and code.co_argcount:
-            names[code.co_varnames[0]] = owner
-        return self._scope(code, names, function.__globals__)
-
-    def _scopes_of(self, owner: Any) -> Iterator[Scope]:
-        frame = frame_of(owner)
-        if frame is not None:
-            yield self._scope(frame.f_code, roots.locals_of(frame), frame.f_globals)
-        elif type(owner) is types.FunctionType:
-            yield self._function_scope(owner, None)
-        else:
-            kind = owner if issubclass(type(owner), type) else type(owner)
-            for base in ancestry(kind):
-                for member in list(class_namespace(base).values()):
-                    function = _plain_function(member)
-                    if function is not None:
-                        yield self._function_scope(function, owner)
 
     def _file_touch(self, scope: Scope, touch: Touch) -> None:
         subject = touch.subject
@@ -202,9 +206,7 @@ class CodeIndex:
             key = last_name(subject) if value is UNKNOWN else id(value)
         self._touches.setdefault(key, []).append((scope, touch))
 
-    def touching(
-        self, item: Any, container: Any, name: str
-    ) -> list[tuple[Scope, Touch]]:
+    def touching(self, item: Any, container: Any, name: str) -> list[tuple[Scope, Touch]]:
         """Statements whose subject cannot be evaluated are matched by name."""
         keys = (id(item), ("in", id(container)), name or None)
         return [entry for key in keys for entry in self._touches.get(key, [])]
@@ -214,6 +216,4 @@ class CodeIndex:
             return scope.is_running or scope.name != "__init__"
         # A framework calls its callbacks by name, out of our sight.
         is_callback = scope.name.startswith("on_") or scope.name in ("step", "forward")
-        return is_callback or any(
-            scope.name in f.names_used for f in self._files.values()
-        )
+        return is_callback or any(scope.name in f.names_used for f in self._files.values())

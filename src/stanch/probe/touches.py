@@ -26,6 +26,7 @@ class Touch(NamedTuple):
     line: int
     conditions: Conditions
     limit: ast.expr | None = None  # the length that a trim or a ring of keys allows
+    loops: tuple[ast.stmt, ...] = ()
 
 
 def last_name(expression: ast.AST) -> str:
@@ -137,18 +138,24 @@ def _in_statement(statement: ast.stmt, when: Conditions) -> Iterator[Touch]:
                 yield Touch(TRIMS if left else SHRINKS, target.value, line, when, left)
 
 
+def _in_block(statement: ast.stmt, when: Conditions) -> Iterator[Touch]:
+    if isinstance(statement, (ast.If, ast.While)):
+        yield from touches_in(statement.body, (*when, (statement.test, True)))
+        yield from touches_in(statement.orelse, (*when, (statement.test, False)))
+        return
+    for field in ("body", "orelse", "finalbody"):
+        yield from touches_in(getattr(statement, field, []), when)
+    for clause in getattr(statement, "handlers", getattr(statement, "cases", [])):
+        yield from touches_in(clause.body, when)
+
+
 def touches_in(body: list[ast.stmt], when: Conditions = ()) -> Iterator[Touch]:
     for statement in body:
         if isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
             continue
         yield from _in_statement(statement, when)
-        if isinstance(statement, (ast.If, ast.While)):
-            yield from touches_in(statement.body, (*when, (statement.test, True)))
-            yield from touches_in(statement.orelse, (*when, (statement.test, False)))
-            if isinstance(statement, ast.If) and isinstance(statement.body[-1], _EXITS):
-                when = (*when, (statement.test, False))
-            continue
-        for field in ("body", "orelse", "finalbody"):
-            yield from touches_in(getattr(statement, field, []), when)
-        for clause in getattr(statement, "handlers", getattr(statement, "cases", [])):
-            yield from touches_in(clause.body, when)
+        loop = (statement,) if isinstance(statement, (ast.For, ast.While)) else ()
+        for touch in _in_block(statement, when):
+            yield touch._replace(loops=loop + touch.loops)
+        if isinstance(statement, ast.If) and isinstance(statement.body[-1], _EXITS):
+            when = (*when, (statement.test, False))

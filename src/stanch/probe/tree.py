@@ -23,12 +23,16 @@ _MOST_SUSPECTS = 40
 _LIGHTEST_NODE = 48 * 1024
 
 
+def _key(parent: Node | None, label: str, type_name: str) -> int:
+    return hash((parent.key if parent else 0, label, type_name))
+
+
 class Node:
     def __init__(self, parent: Node | None, label: str, type_name: str) -> None:
         self.parent = parent
         self.label = label
         self.type_name = type_name
-        self.key: int = hash((parent.key if parent else 0, label, type_name))
+        self.key: int = _key(parent, label, type_name)
         self.depth: int = parent.depth + 1 if parent else 0
         self.members: list[int] = []
         self.samples: list[Sample] = []
@@ -101,21 +105,22 @@ class HolderTree:
         path, step = [], index
         while step != ROOT and step not in self._placed:
             path.append(step)
-            step = self._walk.parents[step]
+            step = self._walk.parent(step)
         for step in reversed(path):
             self._placed[step] = self._place(step)
         return self._placed[index][0]
 
     def _place(self, index: int) -> tuple[Node, int]:
         walk = self._walk
-        item, parent_index = walk.objects[index], walk.parents[index]
+        item, parent_index = walk.item(index), walk.parent(index)
         if parent_index == ROOT:
-            node = self._child(None, walk.root_names[index], item)
-            if index in walk.orphans:
-                node.facts["orphan"] = True
+            is_orphan = id(item) in walk.orphans
+            name = f"a {name_of(type(item))} that only native code refers to"
+            node = self._child(None, name if is_orphan else walk.root_names[id(item)], item)
+            node.facts["orphan"] = is_orphan
         else:
             parent, owner = self._placed[parent_index]
-            label = self._labeller.label(walk.objects[owner], item)
+            label = self._labeller.label(walk.item(owner), item)
             if label is None or parent.depth >= _DEEPEST:
                 return parent, owner
             node = self._child(parent, label, item)
@@ -123,9 +128,10 @@ class HolderTree:
         return node, index
 
     def _child(self, parent: Node | None, label: str, item: object) -> Node:
+        key = _key(parent, label, name_of(type(item)))
+        if key in self._by_key:
+            return self._by_key[key]
         node = Node(parent, label, name_of(type(item)))
-        if node.key in self._by_key:
-            return self._by_key[node.key]
         if parent is not None:
             step = (label, node.type_name)
             alike = [n for n in parent.lineage() if (n.label, n.type_name) == step]
@@ -139,7 +145,7 @@ class HolderTree:
 
     def _add_sample(self, index: int, sample: Sample) -> None:
         views = self._walk.views
-        view = views.get(id(self._walk.objects[index])) or views.get(sample.address)
+        view = views.get(id(self._walk.item(index))) or views.get(sample.address)
         unseen = max(0, 1 - view[1] / view[0]) if view and view[0] else 0
         node = self.node_of(index)
         node.samples.append(sample)
@@ -148,7 +154,7 @@ class HolderTree:
             holder.pinned += int(sample.weight * unseen)
 
     def _length(self, index: int) -> int:
-        item = self._walk.objects[index]
+        item = self._walk.item(index)
         measure = self._walk.kind_of(item).measure
         try:
             return measure(item) if measure else 0
@@ -172,7 +178,7 @@ class HolderTree:
         self.nodes = kept[::-1]
 
     def _measure(self, node: Node) -> None:
-        items = [self._walk.objects[index] for index in node.members]
+        items = [self._walk.item(index) for index in node.members]
         kind = self._walk.kind_of(items[0])
         if node.facts.get("chain"):
             node.facts["length"] = len(items)
@@ -191,26 +197,25 @@ class HolderTree:
                     "rule": caps[0][1],
                 }
 
-    def has_grown(self, node: Node) -> bool:
+    def _has_grown(self, node: Node) -> bool:
         length, total = self._previous.get(node.key, (None, 0))
-        if "length" in node.facts:
-            return (
-                length is not None and node.facts["length"] + node.graph_nodes > length
-            )
+        if "length" in node.facts and length is not None:
+            return bool(node.facts["length"] + node.graph_nodes > length)
         return node.graph_nodes > (length or 0) or node.total > total + _LIGHTEST_NODE
 
-    def suspects(self) -> list[tuple[Node, bool]]:
-        """The nodes worth a closer look, and whether each has grown; likeliest first."""
+    def suspects(self) -> list[Node]:
+        """The outermost nodes that have grown since the last snapshot, by their gain."""
+        if not self._previous:
+            return []
         parents = {node.parent.key for node in self.nodes if node.parent}
-        ranked = []
+        found: dict[int, Node] = {}
         for node in self.nodes:
-            if "length" in node.facts or node.key not in parents or node.samples:
-                above = node.lineage()[1:]
-                inside = any("length" in n.facts and self.has_grown(n) for n in above)
-                if not inside:
-                    grown = bool(self._previous) and self.has_grown(node)
-                    before = self._previous.get(node.key, (0, 0))[1]
-                    size = node.total - before if grown else node.total
-                    ranked.append((grown, size + 1024 * node.graph_nodes, node))
-        ranked.sort(key=lambda entry: entry[:2], reverse=True)
-        return [(node, grown) for grown, _, node in ranked[:_MOST_SUSPECTS]]
+            can_hold = "length" in node.facts or node.key not in parents or node.samples
+            inside = any(n.key in found and "length" in n.facts for n in node.lineage())
+            if can_hold and not inside and self._has_grown(node):
+                found[node.key] = node
+
+        def gain(node: Node) -> int:
+            return node.total - self._previous.get(node.key, (0, 0))[1] + 1024 * node.graph_nodes
+
+        return sorted(found.values(), key=gain, reverse=True)[:_MOST_SUSPECTS]

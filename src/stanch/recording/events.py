@@ -101,7 +101,7 @@ class Reading(Record, tag=True):
 class Ceiling(Record):
     level: float
     limit: float
-    rule: str  # the setting's name, or "code"
+    rule: str  # the setting's name, "code" for a test, or "loop"
     place: Place | None = None
 
 
@@ -168,6 +168,7 @@ class Snapshot(Record, tag=True):
     collector_on: bool
     counters: list[Counter] = []
     proofs: list[Proof] = []
+    released_all: bool = False  # if not, some unowned bytes may have a holder
     heap: Heap | None = None
 
 

@@ -34,9 +34,7 @@ def claim(folder: Path | None) -> Path:
             raise StanchError(f"--out {folder} is a file; give a new or empty folder")
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
-            raise StanchError(
-                f"--out {folder} is not empty; give a new or empty folder"
-            )
+            raise StanchError(f"--out {folder} is not empty; give a new or empty folder")
         path = folder.absolute() / f"{host}{SUFFIX}"
         path.touch(exist_ok=False)
     except OSError as error:
@@ -57,6 +55,4 @@ def latest() -> Path:
     try:
         return (_home() / "latest").readlink()
     except OSError:
-        raise StanchError(
-            "there is no recording yet; make one with: stanch run"
-        ) from None
+        raise StanchError("there is no recording yet; make one with: stanch run") from None

@@ -15,13 +15,9 @@ def _file_in(folder: Path) -> Path:
         raise StanchError(f"there is no folder {folder}")
     files = [path for path in folder.iterdir() if path.suffix == frames.SUFFIX]
     if not files:
-        raise StanchError(
-            f"{folder} is not a recording: it has no {frames.SUFFIX} file"
-        )
+        raise StanchError(f"{folder} is not a recording: it has no {frames.SUFFIX} file")
     if len(files) > 1:
-        raise StanchError(
-            f"{folder} holds {len(files)} recordings; name one of its files"
-        )
+        raise StanchError(f"{folder} holds {len(files)} recordings; name one of its files")
     return files[0]
 
 

@@ -57,9 +57,7 @@ class Recording:
     def thin(self) -> None:
         """Space out old readings, so that their number grows with the log of time."""
         now, kept = self.readings[-1].time, [self.readings[0]]
-        for reading, following in zip(
-            self.readings[1:], self.readings[2:], strict=False
-        ):
+        for reading, following in zip(self.readings[1:], self.readings[2:], strict=False):
             if following.time - kept[-1].time > _SPACING * (now - following.time):
                 kept.append(reading)
         self.readings = [*kept, self.readings[-1]]

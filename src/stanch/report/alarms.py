@@ -14,9 +14,7 @@ def alarms_in(diagnosis: Diagnosis) -> Iterator[tuple[object, str]]:
         held = f", held by {finding.holder}" if finding.holder else ""
         summary = f"{sentences.rate_and_process(finding)}{where}{held}."
         if finding.verdict == "leak":
-            text = sentences.joined(
-                f"LEAK {summary}", time_left, sentences.other_limit(finding)
-            )
+            text = sentences.joined(f"LEAK {summary}", time_left, sentences.other_limit(finding))
             yield (finding.cause, finding.holder or where), text
         elif finding.verdict == "bounded" and _buffers_overflow(diagnosis):
             yield (

@@ -7,8 +7,7 @@ import sys
 def plain(text: str) -> str:
     """Paths, names and source lines are the user's: control characters stay visible text."""
     return "".join(
-        char if char.isprintable() else char.encode("unicode_escape").decode()
-        for char in text
+        char if char.isprintable() else char.encode("unicode_escape").decode() for char in text
     )
 
 

@@ -43,9 +43,7 @@ def _details(finding: Finding) -> RenderableType:
         table.add_row("proof", _text(finding.proof or "None: this is an inference."))
     if finding.evidence:
         table.add_row("seen", _text(" ".join(finding.evidence)))
-    table.add_row(
-        "fix" if finding.verdict != "undecided" else "next", _text(finding.advice)
-    )
+    table.add_row("fix" if finding.verdict != "undecided" else "next", _text(finding.advice))
     return Padding(table, (1, 0, 1, 2), expand=False)
 
 
@@ -68,17 +66,13 @@ def _overall(diagnosis: Diagnosis) -> Text:
     full = f"Not a leak. With its buffers full the job needs {format_size(forecast.held_bytes + to_come)}"
     if forecast.fits:
         return _headline("bounded", f"{full}, which fits in {limit}.")
-    return _headline(
-        "bounded", f"{full}, which does not fit.", sentences.time_left(forecast)
-    )
+    return _headline("bounded", f"{full}, which does not fit.", sentences.time_left(forecast))
 
 
 def _ending(job: Job) -> str:
     ran = format_duration(job.seconds)
     if job.state == "unfinished":
-        return (
-            f"{job.program} had run for {ran} at the last reading, and had not ended."
-        )
+        return f"{job.program} had run for {ran} at the last reading, and had not ended."
     if job.state == "stopped":
         return f"{job.program} was stopped after {ran}, as asked."
     if job.state == "killed":
@@ -87,21 +81,15 @@ def _ending(job: Job) -> str:
 
 
 def _page(diagnosis: Diagnosis) -> Iterator[RenderableType]:
-    worries = [
-        finding for finding in diagnosis.findings if finding.verdict != "bounded"
-    ]
-    buffers = [
-        finding for finding in diagnosis.findings if finding.verdict == "bounded"
-    ]
+    worries = [finding for finding in diagnosis.findings if finding.verdict != "bounded"]
+    buffers = [finding for finding in diagnosis.findings if finding.verdict == "bounded"]
     notes = diagnosis.notes
     time_left = sentences.time_left(diagnosis.forecast)
     for finding in worries:
         if time_left and finding.verdict == "undecided":
             time_left = f"If it goes on: {time_left[0].lower()}{time_left[1:]}"
         summary = f"{sentences.rate_and_process(finding)}."
-        yield _headline(
-            finding.verdict, summary, time_left, sentences.other_limit(finding)
-        )
+        yield _headline(finding.verdict, summary, time_left, sentences.other_limit(finding))
         yield _details(finding)
         time_left = ""
     if not worries:
@@ -118,23 +106,17 @@ def _page(diagnosis: Diagnosis) -> Iterator[RenderableType]:
     if diagnosis.verdict != "leak":
         for alarm in diagnosis.alarms:
             if alarm.text.startswith("LEAK"):
-                yield _text(
-                    f"Earlier, at {format_duration(alarm.seconds)}: {alarm.text}"
-                )
+                yield _text(f"Earlier, at {format_duration(alarm.seconds)}: {alarm.text}")
     yield from (_text(f"Note: {note}") for note in notes)
     yield _text(_ending(diagnosis.job), "dim")
 
 
 def show(diagnosis: Diagnosis, file: TextIO) -> None:
     console = Console(file=file, highlight=False)
-    console.width = (
-        min(console.width, _WIDEST) if console.is_terminal else _WIDTH_IN_A_LOG
-    )
+    console.width = min(console.width, _WIDEST) if console.is_terminal else _WIDTH_IN_A_LOG
     with console.capture() as page:
         for part in _page(diagnosis):
             console.print(part)
     text = "".join(f"{line.rstrip()}\n" for line in page.get().splitlines())
-    file.write(
-        text.encode(console.encoding, "backslashreplace").decode(console.encoding)
-    )
+    file.write(text.encode(console.encoding, "backslashreplace").decode(console.encoding))
     file.flush()

@@ -3,26 +3,13 @@
  * The trap: no bytecode may run before PyOS_AfterFork_Child, or the interpreter may
  * offer the GIL to a thread that the copy lacks. Yet that call drops the other threads'
  * state, so their frames and objects are taken first, through C functions alone. */
-#include "sampler.h"
-#include <dlfcn.h>
+#include "python_api.h"
 #include <malloc.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-typedef void *object;
-enum { METH_NOARGS = 4, METH_O = 8, BUFFER_READ = 0x100, FILE_INPUT = 257 };
-
-static void *need(void *result)
-{
-    if (!result)
-        leave_copy(COPY_FAILED);
-    return result;
-}
-
-#define PYTHON(result, name, ...) ((result(*)(__VA_ARGS__))need(dlsym(RTLD_DEFAULT, #name)))
-
-static object number(long value) { return need(PYTHON(object, PyLong_FromLong, long)(value)); }
+enum { BUFFER_READ = 0x100, FILE_INPUT = 257 };
 
 static object call(object owner, const char *name, object argument)
 {
@@ -81,13 +68,20 @@ static void give(object names, const char *name, object value)
     PYTHON(int, PyDict_SetItemString, object, const char *, object)(names, name, need(value));
 }
 
+static void give_functions(object names, struct python_function *function)
+{
+    for (; function->name; function++)
+        give(names, function->name,
+             PYTHON(object, PyCFunction_NewEx, void *, object, object)(function, NULL, NULL));
+}
+
 _Noreturn void run_probe(void)
 {
-    static struct { const char *name; object (*body)(object, object); int flags; char *doc; }
-    functions[] = {
+    static struct python_function functions[] = {
         {"object_at", object_at, METH_O, NULL},
         {"trim_heap", trim_heap, METH_NOARGS, NULL},
         {"free_heap_bytes", free_heap_bytes, METH_NOARGS, NULL},
+        {0},
     };
     PYTHON(void, PyErr_Clear, void)();
     if (PYTHON(int, PyObject_IsTrue, object)(call(module("_imp"), "lock_held", NULL)))
@@ -111,9 +105,8 @@ _Noreturn void run_probe(void)
     /* The whole address space from its second word, since a view may not start at NULL. */
     give(names, "memory", PYTHON(object, PyMemoryView_FromMemory, char *, long, int)(
                               (char *)8, 1l << 47, BUFFER_READ));
-    for (size_t index = 0; index < COUNT(functions); index++)
-        give(names, functions[index].name,
-             PYTHON(object, PyCFunction_NewEx, void *, object, object)(&functions[index], NULL, NULL));
+    give_functions(names, functions);
+    give_functions(names, walk_functions);
     need(PYTHON(object, PyRun_StringFlags, const char *, int, object, object, void *)(
         read_request(), FILE_INPUT, names, names, NULL));
     leave_copy(COPY_DONE);

@@ -58,6 +58,7 @@ static inline uint16_t *bucket_of(const void *address)
 void start_samples(void);
 void remember(void *address, size_t size, uint64_t weight, enum kind kind, const char *library);
 void forget_sample(const void *address);
+const struct sample *find_sample(const void *address);
 void note_event(enum kind kind, uint64_t key);
 static inline void forget(const void *address)
 {
@@ -86,7 +87,7 @@ bool hook_pymalloc(void);
 /* children.c */
 void start_following(bool hide_preload);
 
-/* snapshot.c, sandbox.c, copy_heap.c, copy_python.c */
+/* snapshot.c, sandbox.c, and the copy_ files */
 enum copy_exit { COPY_DONE, COPY_BUSY = 70, COPY_NO_SANDBOX, COPY_CRASHED, COPY_FAILED };
 enum { REQUEST_FD = 3, REPLY_FD = 4 };
 void take_snapshot(void);

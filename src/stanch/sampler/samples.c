@@ -14,6 +14,15 @@ void start_samples(void)
     board.events = events;
 }
 
+/* For the copy, where no other thread can change the table. */
+const struct sample *find_sample(const void *address)
+{
+    uint16_t slot = address ? *bucket_of(address) : 0;
+    while (slot && samples[slot].address != (uint64_t)address)
+        slot = samples[slot].next;
+    return slot ? &samples[slot] : NULL;
+}
+
 static bool drop(const void *address)
 {
     for (uint16_t *link = bucket_of(address); *link; link = &samples[*link].next) {

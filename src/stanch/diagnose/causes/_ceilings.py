@@ -9,23 +9,17 @@ from stanch.units import format_size
 
 def _source(ceiling: Ceiling) -> str:
     if ceiling.place:
-        return f"the test at {Path(ceiling.place.file).name}:{ceiling.place.line}"
+        return f"the {'loop' if ceiling.rule == 'loop' else 'test'} at {Path(ceiling.place.file).name}:{ceiling.place.line}"
     if ceiling.rule == "preallocated":
         return "its allocated size; pages take memory only once they are written"
     return f"its {ceiling.rule}"
 
 
-def ceiling_fields(
-    holder: Holder, held: float, rate: float, age: float
-) -> dict[str, object]:
+def ceiling_fields(holder: Holder, held: float, rate: float, age: float) -> dict[str, object]:
     """`held` is its size now, and `age` the seconds since the last snapshot."""
     ceiling = holder.ceiling
     assert ceiling is not None
-    then = (
-        holder.last.size
-        if held <= 2 * holder.last.size + rate * age
-        else held - rate * age
-    )
+    then = holder.last.size if held <= 2 * holder.last.size + rate * age else held - rate * age
     bound = max(held, then * ceiling.limit / max(1e-9, ceiling.level))
     is_bytes = ceiling.rule == "preallocated"
     limit = format_size(ceiling.limit) if is_bytes else f"{ceiling.limit:,.0f}"

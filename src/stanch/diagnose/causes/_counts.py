@@ -6,9 +6,7 @@ from stanch.diagnose.trend import Test, Trend
 COUNT_TEST = Test(rise=8, rate=0)
 
 
-def exhaustion(
-    resource: str, count: int, limit: int | None, trend: Trend
-) -> Exhaustion | None:
+def exhaustion(resource: str, count: int, limit: int | None, trend: Trend) -> Exhaustion | None:
     if limit is None:
         return None
     return Exhaustion(resource, limit, max(0, limit - count) / trend.rate)

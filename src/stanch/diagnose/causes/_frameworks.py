@@ -4,7 +4,8 @@ from itertools import pairwise
 
 from stanch.diagnose.case import Case, Patient
 from stanch.diagnose.growth import Growth
-from stanch.recording.events import Counter
+from stanch.diagnose.trend import slope_between
+from stanch.recording.events import Counter, Place
 
 _LIBRARY_MARKS = {
     "tf.function": ("tensorflow", "_pywrap", "keras"),
@@ -23,6 +24,8 @@ def rising_counters(patient: Patient, kind: str) -> list[tuple[Counter, int]]:
     found = []
     for counter in censuses[-1].snapshot.counters if censuses else []:
         history = [count[counter.id] for count in counts if counter.id in count]
+        if len(history) == 1 and kind == "traces":  # too few to be listed, the time before
+            history.insert(0, 0)
         gain = history[-1] - history[0]
         steady = all(later > earlier for earlier, later in pairwise(history))
         if counter.kind == kind and steady and gain >= _SMALLEST_GAIN:
@@ -42,3 +45,23 @@ def comes_from(case: Case, growth: Growth, framework: str) -> bool:
     library = sites[0][0].library if sites else ""
     is_runtime = not library or library.startswith(_RUNTIMES)
     return is_runtime or any(mark in library for mark in marks)
+
+
+def framework_growth(case: Case, patient: Patient, framework: str) -> list[Growth]:
+    """Its own growth, and what its helper libraries allocate on the same lines."""
+
+    def lines(growth: Growth) -> set[Place]:
+        return {site.stack[0] for site, _ in case.lines.sites(growth.gains())[:3] if site.stack}
+
+    own = [growth for growth in patient.unclaimed if comes_from(case, growth, framework)]
+    shared: set[Place] = set().union(*(lines(growth) for growth in own if growth.trend))
+    return [g for g in patient.unclaimed if g in own or (not g.holder and lines(g) & shared)]
+
+
+def whole_rate(patient: Patient, growth: Growth) -> float:
+    """A compiler keeps code and arenas that samples miss, so the process's size counts."""
+    start = growth.trend.start if growth.trend else patient.series.imports_ended
+    start = max(start, min(patient.series.imports_ended, patient.series.times[-1] - 20))
+    others = sum(other.rate for other in patient.unclaimed if other.trend)
+    rate = slope_between(patient.series.times, patient.series.own, start) - others
+    return rate if rate > growth.rate / 2 else growth.rate

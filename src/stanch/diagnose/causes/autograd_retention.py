@@ -13,9 +13,7 @@ def _graph_grows(growth: Growth) -> bool:
     holder = growth.holder
     if holder is None or holder.ceiling:
         return False
-    return (
-        holder.node.graph_nodes >= holder.states[0].node.graph_nodes + _FEWEST_NEW_NODES
-    )
+    return holder.node.graph_nodes >= holder.states[0].node.graph_nodes + _FEWEST_NEW_NODES
 
 
 def explain(case: Case) -> None:

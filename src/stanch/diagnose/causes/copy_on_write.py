@@ -16,9 +16,7 @@ def _largest_collection(worker: Patient) -> tuple[Census, Node] | None:
     if not worker.series.snapshots:
         return None
     census = Census(worker.series.snapshots[-1])
-    long = [
-        node for node in census.nodes.values() if (node.length or 0) >= _FEWEST_ITEMS
-    ]
+    long = [node for node in census.nodes.values() if (node.length or 0) >= _FEWEST_ITEMS]
     node = max(long, key=lambda node: census.walked_bytes(node.key), default=None)
     return (census, node) if node and census.walked_bytes(node.key) else None
 
@@ -37,9 +35,7 @@ def explain(case: Case) -> None:
     fields: dict[str, object] = {}
     if found := _largest_collection(worker):
         census, node = found
-        sizes: Counter[int] = sum(
-            (census.own[n.key] for n in census.below(node.key)), Counter()
-        )
+        sizes: Counter[int] = sum((census.own[n.key] for n in census.below(node.key)), Counter())
         fields = {
             "holder": census.path(node.key),
             "holder_detail": f"{node.type} of {node.length:,}",

@@ -12,9 +12,7 @@ def explain(case: Case) -> None:
             snapshot = patient.series.snapshots[-1]
             freed = format_size(sum(snapshot.garbage.sites.values()))
             if snapshot.collector_on:
-                reason = (
-                    "the collector counts objects, not bytes, so it rarely gets to them"
-                )
+                reason = "the collector counts objects, not bytes, so it rarely gets to them"
                 advice = "Call gc.collect() now and then"
             else:
                 reason, advice = (

@@ -28,9 +28,7 @@ def _come_with_other_growth(case: Case) -> bool:
 def explain(case: Case) -> None:
     for patient in case.patients:
         series = patient.series
-        trend = find_trend(
-            series.times, series.of(lambda usage: usage.descriptors), COUNT_TEST
-        )
+        trend = find_trend(series.times, series.of(lambda usage: usage.descriptors), COUNT_TEST)
         if trend is None or trend.is_dying_away or _come_with_other_growth(case):
             continue
         if series.last.sites and not patient.comparison:

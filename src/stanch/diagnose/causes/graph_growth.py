@@ -3,7 +3,7 @@
 from collections import Counter
 
 from stanch.diagnose.case import Case
-from stanch.diagnose.causes._frameworks import comes_from, rising_counters
+from stanch.diagnose.causes._frameworks import framework_growth, rising_counters, whole_rate
 from stanch.diagnose.growth import merged
 from stanch.diagnose.lines import distinct
 
@@ -13,9 +13,7 @@ ORDER = 11
 def explain(case: Case) -> None:
     for patient in case.patients:
         rising = rising_counters(patient, "operations")
-        growths = [
-            g for g in patient.unclaimed if rising and comes_from(case, g, "tf.Graph")
-        ]
+        growths = framework_growth(case, patient, "tf.Graph") if rising else []
         if not growths or not patient.comparison:
             continue
         growth, (counter, gain) = merged(growths), rising[0]
@@ -31,9 +29,8 @@ def explain(case: Case) -> None:
             patient,
             growth,
             cause="graph_growth",
-            lines=distinct(
-                case.lines.allocating(python_side)[:1], case.lines_of(growth)
-            ),
+            bytes_per_second=whole_rate(patient, growth),
+            lines=distinct(case.lines.allocating(python_side)[:1], case.lines_of(growth)),
             holder=patient.comparison.last.path(counter.key),
             holder_detail=f"tf.Graph of {counter.count:,} operations",
             why="Each pass adds operations to the graph, and a graph never drops any.",

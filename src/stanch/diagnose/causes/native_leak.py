@@ -13,15 +13,15 @@ def _caller(library: str) -> str:
 
 def explain(case: Case) -> None:
     for patient in case.patients:
+        if not patient.is_fully_examined:
+            continue
         for growth in patient.claim(lambda g: g.kind == "unowned" and g.trend):
             assert growth.trend is not None
             if not patient.size_confirms(growth.trend):
                 continue
             sites = case.lines.sites(growth.gains())
             is_hint = bool(sites) and sites[0][0].native_thread
-            hint = (
-                "A native thread allocates it; the line is what Python was doing then."
-            )
+            hint = "A native thread allocates it; the line is what Python was doing then."
             case.report(
                 patient,
                 growth,

@@ -6,9 +6,7 @@ ORDER = 50
 
 
 def explain(case: Case) -> None:
-    for patient, growth, _ in case.claim_held(
-        lambda h: h.is_container and h.node.queue
-    ):
+    for patient, growth, _ in case.claim_held(lambda h: h.is_container and h.node.queue):
         case.report(
             patient,
             growth,

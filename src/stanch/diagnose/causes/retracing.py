@@ -4,7 +4,7 @@ import re
 from collections import Counter as Tally
 
 from stanch.diagnose.case import Case, Patient
-from stanch.diagnose.causes._frameworks import comes_from, rising_counters
+from stanch.diagnose.causes._frameworks import framework_growth, rising_counters, whole_rate
 from stanch.diagnose.growth import Growth, merged
 from stanch.diagnose.lines import distinct
 from stanch.recording.events import Counter, Place
@@ -20,9 +20,7 @@ def _call_line(case: Case, growth: Growth, counter: Counter) -> list[Place]:
     for site, gain in case.lines.sites(growth.gains()):
         inner = [p.function for p in site.stack]
         callers = (
-            site.stack[inner.index(counter.name) + 1 :]
-            if counter.name in inner
-            else site.stack
+            site.stack[inner.index(counter.name) + 1 :] if counter.name in inner else site.stack
         )
         outside.update(dict.fromkeys(callers[:1], gain))
         named.update({p: gain for p in site.stack if call.search(case.lines.text(p))})
@@ -51,14 +49,12 @@ def _is_users(case: Case, counter: Counter) -> bool:
 
 
 def _explain(case: Case, patient: Patient) -> None:
-    rising = [
-        p for p in rising_counters(patient, "traces") if p[0].count >= _FEWEST_TRACES
-    ]
+    rising = [p for p in rising_counters(patient, "traces") if p[0].count >= _FEWEST_TRACES]
     if not rising or not patient.comparison:
         return
     # The library's own functions retrace whenever the user's function does.
     counter, gain = max(rising, key=lambda pair: _is_users(case, pair[0]))
-    growths = [g for g in patient.unclaimed if comes_from(case, g, counter.framework)]
+    growths = framework_growth(case, patient, counter.framework)
     growth = merged(growths) if growths else None
     if growth is None or not (growth.trend or patient.size_trend):
         return
@@ -66,15 +62,15 @@ def _explain(case: Case, patient: Patient) -> None:
     why, advice = _wording(counter)
     is_users = _is_users(case, counter)
     definition = [counter.place] if counter.place and is_users else []
-    path = patient.comparison.last.path(counter.key)
+    before, named, after = patient.comparison.last.path(counter.key).rpartition(counter.name)
+    path = before + named if named else f"{after} -> {counter.name}"
     case.report(
         patient,
         growth,
         cause="retracing",
-        lines=distinct(
-            case.lines.at(_call_line(case, growth, counter) + definition, "causes")
-        ),
-        holder=path if counter.name in path else f"{path} -> {counter.name}",
+        bytes_per_second=whole_rate(patient, growth),
+        lines=distinct(case.lines.at(_call_line(case, growth, counter) + definition, "causes")),
+        holder=path,
         holder_detail=f"{counter.framework} with {counter.count:,} traces",
         why=why,
         proof=f"{counter.framework} counts {counter.count:,} traces of `{counter.name}`, "

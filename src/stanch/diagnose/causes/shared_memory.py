@@ -27,9 +27,7 @@ def _filling(case: Case, patient: Patient, shared: SharedMemory, rate: float) ->
     )
 
 
-def _multiplying(
-    case: Case, patient: Patient, shared: SharedMemory, trend: Trend
-) -> None:
+def _multiplying(case: Case, patient: Patient, shared: SharedMemory, trend: Trend) -> None:
     fields: dict[str, object] = {
         "cause": "shared_memory_leak",
         "lines": case.lines.stack(shared.site, "allocates"),
@@ -39,15 +37,11 @@ def _multiplying(
     }
     growth = None
     if shared.unmapped < shared.held / 2:
-        patient = max(
-            case.patients, key=lambda other: other.series.last.shared_resident
-        )
+        patient = max(case.patients, key=lambda other: other.series.last.shared_resident)
         growth = patient.lengthening()
         patient.claim(lambda other: other is growth)
         fields["why"] = "Ever more shared-memory segments are kept mapped."
-        fields["advice"] = (
-            "Close and unlink each one. Clone a DataLoader's batch to keep it."
-        )
+        fields["advice"] = "Close and unlink each one. Clone a DataLoader's batch to keep it."
     if growth and growth.holder:
         fields["lines"] = distinct(
             case.lines_of(growth), case.lines.stack(shared.site, "allocates")

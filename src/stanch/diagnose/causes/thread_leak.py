@@ -12,14 +12,8 @@ ORDER = 30
 def explain(case: Case) -> None:
     for patient in case.patients:
         series = patient.series
-        trend = find_trend(
-            series.times, series.of(lambda usage: usage.threads), COUNT_TEST
-        )
-        if (
-            trend is None
-            or trend.is_dying_away
-            or (series.last.sites and not patient.comparison)
-        ):
+        trend = find_trend(series.times, series.of(lambda usage: usage.threads), COUNT_TEST)
+        if trend is None or trend.is_dying_away or (series.last.sites and not patient.comparison):
             continue
         held = patient.claim(lambda g: g.holder and g.holder.is_many)
         held.sort(key=lambda growth: -growth.rate)
@@ -33,12 +27,8 @@ def explain(case: Case) -> None:
             bytes_per_second=growth.rate if growth else patient.unexplained_rate,
             lines=distinct(starts, case.lines_of(growth) if growth else []),
             holder=holder.heaviest_path if holder else None,
-            holder_detail=f"in each of {holder.node.instances:,} threads"
-            if holder
-            else None,
-            exhausts=exhaustion(
-                "threads", series.last.threads, series.process.thread_limit, trend
-            ),
+            holder_detail=f"in each of {holder.node.instances:,} threads" if holder else None,
+            exhausts=exhaustion("threads", series.last.threads, series.process.thread_limit, trend),
             why=f"{trend.rate * 60:,.0f} more threads a minute are started than end. "
             "Each keeps its stack and its variables alive.",
             evidence=[f"The process has {series.last.threads:,} threads."],

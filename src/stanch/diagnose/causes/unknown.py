@@ -8,14 +8,14 @@ _UNEXPLAINED_FLOOR = 4 * FLOOR
 
 
 def _unexamined(case: Case, patient: Patient) -> None:
-    for growth in patient.claim(lambda g: g.kind == "unexamined" and g.trend):
+    for growth in patient.claim(lambda g: g.kind in ("unexamined", "unowned") and g.trend):
         if growth.trend and patient.size_confirms(growth.trend):
             case.report(
                 patient,
                 growth,
                 verdict="undecided",
                 cause="unknown",
-                why="What this line allocates keeps growing. No two snapshots show who "
+                why="What this line allocates keeps growing. The snapshots do not yet show who "
                 "holds it, so it may be a buffer that is still filling.",
                 advice="Let the job run longer.",
             )
@@ -23,18 +23,12 @@ def _unexamined(case: Case, patient: Patient) -> None:
 
 def _untraced(case: Case, patient: Patient) -> None:
     trend, rate = patient.size_trend, patient.unexplained_rate
-    if (
-        trend is None
-        or trend.is_dying_away
-        or rate < max(_UNEXPLAINED_FLOOR, trend.rate / 2)
-    ):
+    if trend is None or trend.is_dying_away or rate < max(_UNEXPLAINED_FLOOR, trend.rate / 2):
         return
     if case.unexplained_rate(trend.start) < rate / 2:
         return
     blind = patient.process.blind
-    reason = (
-        f"It is seen from outside only: {blind}." if blind else "No sample explains it."
-    )
+    reason = f"It is seen from outside only: {blind}." if blind else "No sample explains it."
     case.report(
         patient,
         None,

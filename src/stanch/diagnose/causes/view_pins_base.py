@@ -16,9 +16,7 @@ def explain(case: Case) -> None:
     for patient, growth, holder in claimed:
         why = "It stores slices, and a slice keeps the whole array behind it alive."
         if holder.ceiling:
-            why += (
-                " Its capacity was meant for the slices, so it is no ceiling on those."
-            )
+            why += " Its capacity was meant for the slices, so it is no ceiling on those."
         case.report(
             patient,
             growth,

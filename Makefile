@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SAMPLER := src/stanch/sampler/libstanch.so
+
+.PHONY: demo install test lint accuracy overhead wheel lock
+
+demo: install
+	$(BIN)/stanch demo
+
+install: $(SAMPLER)
+
+.venv/installed: requirements/dev.lock pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements/dev.lock
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+$(SAMPLER): .venv/installed hatch_build.py $(wildcard src/stanch/sampler/*.[ch])
+	$(BIN)/python hatch_build.py
+
+# The jobs get an environment of their own, without stanch, as a user's would.
+.venv-jobs/installed: requirements/jobs.txt
+	$(PYTHON) -m venv .venv-jobs
+	.venv-jobs/bin/pip install --quiet --requirement requirements/jobs.txt
+	touch $@
+
+# The tests mostly wait on sleeping jobs, so more run at once than there are cores.
+test: install .venv-jobs/installed
+	$(BIN)/pytest --numprocesses 5 --dist worksteal
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+SCORE = $(BIN)/python benchmarks/accuracy/score.py --stanch $(CURDIR)/$(BIN)/stanch \
+	--env modern=.venv-jobs/bin/python --jobs 6
+
+accuracy: install .venv-jobs/installed
+	$(SCORE) benchmarks/accuracy/cases
+	$(SCORE) benchmarks/accuracy/variations
+
+overhead: install .venv-jobs/installed
+	$(BIN)/python benchmarks/overhead.py --python .venv-jobs/bin/python
+
+wheel: install
+	$(BIN)/python -m build --wheel --no-isolation
+
+# Needs uv. Nothing else does.
+lock:
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.10 \
+		--no-header --no-annotate --quiet --output-file requirements/dev.lock

@@ -1,0 +1,103 @@
+"""Evaluates the tests and loops that decide when a statement runs."""
+
+from __future__ import annotations
+
+import ast
+import numbers
+import re
+from typing import Any, Iterator
+
+from .scopes import UNKNOWN, CodeIndex, Scope
+from .touches import Conditions, Touch, last_name
+
+_EPISODE_END = re.compile(r"(^|_)(dones?|terminated|truncated|terminal|game_over)($|_)")
+Reading = Any  # (level, limit); either may be UNKNOWN
+
+
+def number(scope: Scope, expression: ast.expr) -> Any:
+    value = scope.evaluate(expression)
+    if value is UNKNOWN and isinstance(expression, ast.BinOp) and type(expression.op) is ast.Add:
+        # `used + size_of_new_item`
+        parts = [number(scope, expression.left), number(scope, expression.right)]
+        return next((part for part in parts if part is not UNKNOWN), UNKNOWN)
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    return float(value) if is_number else UNKNOWN
+
+
+def _period(scope: Scope, expression: ast.expr) -> Reading:
+    if isinstance(expression, ast.BinOp) and isinstance(expression.op, ast.Mod):
+        return number(scope, expression), number(scope, expression.right)
+    return None
+
+
+def readings(scope: Scope, test: ast.expr, outcome: bool) -> Iterator[Reading]:
+    """For a test that must come out this way: how far along, and where it will."""
+    test = scope.meaning_of(test)
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        yield from readings(scope, test.operand, not outcome)
+    elif isinstance(test, ast.BoolOp):
+        for part in test.values:
+            yield from readings(scope, part, outcome)
+    elif isinstance(test, ast.Compare) and len(test.ops) == 1:
+        operator = type(test.ops[0])
+        left, right = number(scope, test.left), number(scope, test.comparators[0])
+        if operator in (ast.Gt, ast.GtE, ast.Lt, ast.LtE):
+            rising_left = (operator in (ast.Gt, ast.GtE)) == outcome
+            yield (left, right) if rising_left else (right, left)
+        elif operator is (ast.Eq if outcome else ast.NotEq):
+            period = _period(scope, test.left)
+            if period or UNKNOWN not in (left, right):
+                yield period or (min(left, right), max(left, right))
+    elif not outcome and _period(scope, test):
+        yield _period(scope, test)
+
+
+def _is_switched_off(scope: Scope, conditions: Conditions) -> bool:
+    """Whether a plain setting, such as `if self.evict:`, keeps the statement from running."""
+    for test, outcome in conditions:
+        if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) == outcome:
+            if _is_switched_off(scope, tuple((part, outcome) for part in test.values)):
+                return True
+        elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+            if _is_switched_off(scope, ((test.operand, not outcome),)):
+                return True
+        elif _is_setting(scope, test):
+            value = scope.evaluate(test)
+            if isinstance(value, (int, str, type(None))) and bool(value) != outcome:
+                return True
+    return False
+
+
+def _is_setting(scope: Scope, test: ast.expr) -> bool:
+    if isinstance(test, ast.Compare):
+        return isinstance(test.ops[0], (ast.Is, ast.IsNot))
+    is_plain = isinstance(test, (ast.Name, ast.Attribute)) and not ends_episode(test)
+    return is_plain and scope.meaning_of(test) is test
+
+
+def ends_episode(test: ast.expr) -> bool:
+    return any(_EPISODE_END.search(last_name(part)) for part in ast.walk(test))
+
+
+def ways_to(
+    code: CodeIndex, scope: Scope, touch: Touch, depth: int = 0
+) -> list[tuple[Scope, Touch]]:
+    """The statement and the calls that lead to it, or nothing if it never runs."""
+    if _is_switched_off(scope, touch.conditions) or not code.is_ever_called(scope):
+        return []
+    calls = code.calls.get(scope.name, []) if depth < 2 else []
+    calls = [(s, call) for s, call in calls if s.name not in (scope.name, "__init__")]
+    callers = [way for s, call in calls for way in ways_to(code, s, call, depth + 1)]
+    if calls and not callers and not scope.is_running:
+        return []
+    return [(scope, touch), *callers]
+
+
+def progress_of(scope: Scope, loop: ast.stmt) -> Iterator[Reading]:
+    """How many passes a counted loop has made, and how many it will."""
+    if isinstance(loop, ast.While):
+        yield from readings(scope, loop.test, False)
+    elif isinstance(loop, ast.For) and isinstance(loop.target, ast.Name):
+        passes, current = scope.evaluate(loop.iter), scope.evaluate(loop.target)
+        if type(passes) is range and type(current) is int and current in passes:
+            yield passes.index(current) + 1, len(passes)

@@ -1,0 +1,210 @@
+/* The inner loop of the probe's heap walk; probe/walk.py steers it.
+ *
+ * In Python it cost 7 microseconds an object, and copied each page whose reference count
+ * it touched. This takes no references: the copy's heap is frozen while it runs. */
+#include "python_api.h"
+#include <stdlib.h>
+
+enum { TP_FLAGS = 168, TP_TRAVERSE = 184, TP_IS_GC = 328, OB_SIZE = 16 };
+enum { ARRAY_BASE = 48, ARRAY_DTYPE = 56, DTYPE_KIND = 24, ROOT = -1, SHORTEST_NOTED = 8 };
+#define HAS_GC (1ul << 14)
+#define INT_BYTES_OR_STR (1ul << 24 | 1ul << 27 | 1ul << 28)
+#define IS_CLASS (1ul << 31)
+
+/* A type's plan, as probe/kinds.py makes it. The low 16 bits mark the words of an
+ * instance that may point to a buffer of its own. */
+enum {
+    VISIT_ALL = 1 << 16,
+    VISIT_FIRST = 1 << 17,
+    VISIT_LONG = 1 << 18,
+    VISIT_VIEWS = 1 << 19,
+};
+
+struct table {
+    uint64_t *slots;
+    size_t capacity, used;
+};
+
+static struct table seen, plans;
+static struct step { object item; long parent; } *steps;
+static long step_count, step_capacity, cursor;
+
+/* A slot holds an address in its low 44 bits, less the three that are always zero. */
+enum { KEY_BITS = 44 };
+static uint64_t key_in(uint64_t slot) { return slot & ((1ull << KEY_BITS) - 1); }
+
+static uint64_t *find(const struct table *table, uint64_t key)
+{
+    size_t mask = table->capacity - 1, at = mix(key) >> 24 & mask;
+    while (table->slots[at] && key_in(table->slots[at]) != key)
+        at = (at + 1) & mask;
+    return &table->slots[at];
+}
+
+static uint64_t *slot_for(struct table *table, object address)
+{
+    if (table->used >= table->capacity / 2) {
+        struct table old = *table;
+        table->capacity = old.capacity ? 4 * old.capacity : 1 << 12;
+        table->slots = need(calloc(table->capacity, sizeof *table->slots));
+        for (size_t at = 0; at < old.capacity; at++)
+            if (old.slots[at])
+                *find(table, key_in(old.slots[at])) = old.slots[at];
+        free(old.slots);
+    }
+    return find(table, (uint64_t)address >> 3);
+}
+
+static bool see(object item)
+{
+    uint64_t *slot = slot_for(&seen, item);
+    if (*slot)
+        return false;
+    *slot = (uint64_t)item >> 3;
+    seen.used++;
+    return true;
+}
+
+static object type_of(object item) { return FIELD(object, item, 8); }
+
+/* An object may follow the collector's header and a managed dict's. */
+static const struct sample *sample_holding(object item)
+{
+    static const int headers[] = {0, 16, 32, 24};
+    bool has_header = FIELD(unsigned long, type_of(item), TP_FLAGS) & HAS_GC;
+    for (size_t index = 0; index < (has_header ? COUNT(headers) : 1); index++) {
+        const struct sample *sample = find_sample((char *)item - headers[index]);
+        if (sample && (sample->kind == KIND_OBJECT || sample->size > 512))
+            return sample;
+    }
+    return NULL;
+}
+
+static int adopt(object item, void *parent)
+{
+    unsigned long flags = FIELD(unsigned long, type_of(item), TP_FLAGS);
+    /* A class is walked under its own name, not as some instance's type. */
+    if ((flags & IS_CLASS) && (long)parent != ROOT)
+        return 0;
+    bool is_leaf = (flags & INT_BYTES_OR_STR) && !(flags & HAS_GC);
+    if ((is_leaf && !sample_holding(item)) || !see(item))
+        return 0;
+    if (step_count == step_capacity) {
+        step_capacity = step_capacity ? 2 * step_capacity : 1 << 16;
+        steps = need(realloc(steps, step_capacity * sizeof *steps));
+    }
+    steps[step_count++] = (struct step){item, (long)parent};
+    return 0;
+}
+
+static void adopt_referents(long index)
+{
+    object item = steps[index].item, type = type_of(item);
+    int (*traverse)(object, int (*)(object, void *), void *) = FIELD(void *, type, TP_TRAVERSE);
+    int (*is_gc)(object) = FIELD(void *, type, TP_IS_GC);
+    if ((FIELD(unsigned long, type, TP_FLAGS) & HAS_GC) && traverse && (!is_gc || is_gc(item)))
+        traverse(item, adopt, (void *)index);
+}
+
+#define TELL(function, format, ...) \
+    PYTHON(object, PyObject_CallFunction, object, const char *, ...)(function, format, __VA_ARGS__)
+
+/* Returns the number that a callback gave, or -1 with its exception set. */
+static long answer(object result)
+{
+    long value = result ? PYTHON(long, PyLong_AsLong, object)(result) : -1;
+    PYTHON(void, Py_DecRef, object)(result);
+    return value;
+}
+
+static long plan_for(object type, object planner)
+{
+    uint64_t slot = *slot_for(&plans, type);
+    if (slot)
+        return slot >> KEY_BITS;
+    long plan = answer(TELL(planner, "(O)", type));
+    if (plan >= 0) {
+        *slot_for(&plans, type) = (uint64_t)(plan & ~VISIT_FIRST) << KEY_BITS | (uint64_t)type >> 3;
+        plans.used++;
+    }
+    return plan;
+}
+
+static bool claim(object claimer, const struct sample *sample)
+{
+    return !sample || answer(TELL(claimer, "lK", cursor, sample->address)) >= 0;
+}
+
+/* Returns false with an exception set. */
+static bool take_step(object planner, object visitor, object claimer, bool note_lengths)
+{
+    object item = steps[cursor].item;
+    long plan = plan_for(type_of(item), planner);
+    if (plan < 0 || !claim(claimer, sample_holding(item)))
+        return false;
+    bool is_view = (plan & VISIT_VIEWS) && FIELD(object, item, ARRAY_BASE);
+    for (int word = 2; word < 16 && !is_view; word++)
+        if ((plan >> word & 1) && !claim(claimer, find_sample(FIELD(void *, item, 8 * word))))
+            return false;
+
+    object dtype = plan & VISIT_VIEWS ? FIELD(object, item, ARRAY_DTYPE) : NULL;
+    bool wanted = (plan & (VISIT_ALL | VISIT_FIRST)) || is_view ||
+                  (dtype && FIELD(char, dtype, DTYPE_KIND) == 'O') ||
+                  (note_lengths && (plan & VISIT_LONG) && FIELD(long, item, OB_SIZE) >= SHORTEST_NOTED);
+    long enter = wanted ? answer(TELL(visitor, "lO", cursor, item)) : 1;
+    if (enter > 0)
+        adopt_referents(cursor);
+    return enter >= 0;
+}
+
+#define PARSE(arguments, ...) PYTHON(int, PyArg_ParseTuple, object, const char *, ...)(arguments, __VA_ARGS__)
+
+static object walk_on(object self, object arguments)
+{
+    (void)self;
+    object planner, visitor, claimer;
+    int note_lengths;
+    if (!PARSE(arguments, "OOOp", &planner, &visitor, &claimer, &note_lengths))
+        return NULL;
+    for (; cursor < step_count; cursor++)
+        if (!take_step(planner, visitor, claimer, note_lengths))
+            return NULL;
+    return number(cursor);
+}
+
+static object walk_adopt(object self, object arguments)
+{
+    (void)self;
+    long parent;
+    object list;
+    if (!PARSE(arguments, "lO", &parent, &list))
+        return NULL;
+    for (long at = 0; at < FIELD(long, list, OB_SIZE); at++)
+        adopt(FIELD(object *, list, 24)[at], (void *)parent);
+    return number(step_count);
+}
+
+static object walk_see(object self, object item)
+{
+    (void)self;
+    return number(see(item));
+}
+
+static object walk_is_new(object self, object item)
+{
+    (void)self;
+    return number(!*slot_for(&seen, item));
+}
+
+static object walk_step(object self, object index)
+{
+    (void)self;
+    struct step step = steps[PYTHON(long, PyLong_AsLong, object)(index)];
+    return PYTHON(object, Py_BuildValue, const char *, ...)("Ol", step.item, step.parent);
+}
+
+struct python_function walk_functions[] = {
+    {"walk_on", walk_on, METH_VARARGS, NULL}, {"walk_adopt", walk_adopt, METH_VARARGS, NULL},
+    {"walk_see", walk_see, METH_O, NULL},     {"walk_is_new", walk_is_new, METH_O, NULL},
+    {"walk_step", walk_step, METH_O, NULL},   {0},
+};

@@ -1,0 +1,108 @@
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from interpreters import ROOT, SUPPORTED, find_python
+
+from stanch.errors import StanchError
+from stanch.recording.reader import read_recording
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+PATIENCE_SECONDS = 300
+
+
+class Workspace:
+    """A folder in which to run the real `stanch` command."""
+
+    command = str(Path(sys.executable).parent / "stanch")
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.env = os.environ | {"XDG_STATE_HOME": str(folder / "state"), "OMP_NUM_THREADS": "1"}
+        self.started = []
+
+    def write(self, name, source):
+        path = self.folder / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(textwrap.dedent(source).lstrip("\n"))
+        return path
+
+    def job(self, name, saved_as=None):
+        source = (ROOT / "tests" / "jobs" / name).read_text()
+        return self.write(saved_as or name, source).name
+
+    def line_of(self, name, text):
+        lines = (self.folder / name).read_text().splitlines()
+        [number] = [number for number, line in enumerate(lines, 1) if text in line]
+        return number
+
+    def plain(self, *words, **options):
+        options = {"env": self.env, "capture_output": True, "text": True, **options}
+        return subprocess.run(words, cwd=self.folder, timeout=PATIENCE_SECONDS, **options)
+
+    def stanch(self, *words, **options):
+        return self.plain(self.command, *words, **options)
+
+    def run(self, *words, **options):
+        return self.stanch("run", "--out", "rec", *words, **options)
+
+    def start(self, *words, **options):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        options = {**pipes, "text": True, "start_new_session": True, **options}
+        command = [self.command, "run", "--out", "rec", *words]
+        self.started.append(subprocess.Popen(command, cwd=self.folder, env=self.env, **options))
+        return self.started[-1]
+
+    def report(self):
+        done = self.stanch("report", "rec", "--json")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    def recording_when(self, condition):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        recording = None
+        while time.monotonic() < deadline:
+            with contextlib.suppress(StanchError):
+                recording = read_recording(self.folder / "rec")
+                if condition(recording):
+                    return recording
+            if self.started[-1].poll() is not None:
+                pytest.fail(f"the job ended early: {self.started[-1].communicate()}")
+            time.sleep(0.5)
+        pytest.fail(f"it never happened; notes: {recording and recording.notes}")
+
+    def close(self):
+        for process in self.started:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            with process:
+                pass
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    space = Workspace(tmp_path)
+    yield space
+    space.close()
+
+
+@pytest.fixture(params=SUPPORTED)
+def any_python(request):
+    return find_python(request.param) or pytest.skip(f"no Python {request.param} was found")
+
+
+@pytest.fixture
+def framework_python():
+    python = ROOT / ".venv-jobs" / "bin" / "python"
+    assert python.exists(), "run the tests with `make test`, which installs the frameworks"
+    return str(python)

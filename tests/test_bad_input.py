@@ -1,0 +1,76 @@
+"""Bad input gets one clear line, before any job starts."""
+
+import struct
+
+import pytest
+
+from stanch.recording import frames
+
+STARTS = ("touch", "started")
+
+
+def assert_refused(workspace, done, words, code=2):
+    assert (done.returncode, done.stdout) == (code, "")
+    [line] = done.stderr.splitlines()
+    assert words in line
+    assert not (workspace.folder / "started").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "message", "code"),
+    [
+        (["no-such-program"], "no such command: no-such-program", 127),
+        (["trian.py"], "no such file: trian.py", 127),
+        (["/etc/passwd"], "is not executable", 126),
+        (["/etc"], "is a folder", 126),
+        (["evil\x1b[2J\nname"], r"evil\x1b[2J\nname", 127),
+        ([], "Missing argument", 2),
+        (["--limt", "8G", *STARTS], "--limit", 2),
+        (["--limit", "lots", *STARTS], "'lots' is not a size", 2),
+        (["--limit", "8", *STARTS], "under 1 MB", 2),
+        (["--for", "soon", *STARTS], "'soon' is not a duration", 2),
+        (["--out", "/proc/nowhere", *STARTS], "cannot record in /proc/nowhere", 2),
+        (["--out", "/etc/passwd", *STARTS], "is a file", 2),
+    ],
+)
+def test_run_refuses(workspace, words, message, code):
+    assert_refused(workspace, workspace.stanch("run", *words), message, code)
+
+
+def test_a_file_that_cannot_be_executed_leaves_the_folder_usable(workspace):
+    workspace.write("garbage", "\x7fELF").chmod(0o755)
+    assert_refused(workspace, workspace.run("./garbage"), "cannot run ./garbage", 126)
+    assert workspace.run("true").returncode == 0
+
+
+def test_a_recording_is_never_overwritten(workspace):
+    workspace.run("true")
+    [file] = (workspace.folder / "rec").iterdir()
+    before = file.read_bytes()
+    assert_refused(workspace, workspace.run(*STARTS), "is not empty")
+    assert file.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "is not a recording"),
+        (b"", "holds nothing yet"),
+        (b"just some text, long enough", "is not a stanch recording"),
+        (frames.MAGIC + struct.pack("<I", frames.FORMAT_VERSION + 1), "upgrade stanch"),
+        (frames.header() + b"\xff" * 40, "damaged or cut short"),
+    ],
+)
+def test_report_refuses(workspace, content, message):
+    (workspace.folder / "rec").mkdir()
+    if content is not None:
+        (workspace.folder / "rec" / "host.stanch").write_bytes(content)
+    assert_refused(workspace, workspace.stanch("report", "rec", "--json"), message)
+
+
+def test_report_defaults_to_the_latest_recording(workspace):
+    assert_refused(workspace, workspace.stanch("report"), "no recording yet")
+    assert_refused(workspace, workspace.stanch("report", "absent"), "there is no folder absent")
+    workspace.stanch("run", "true")
+    workspace.run("false")
+    assert "false exited with code 1" in workspace.stanch("report").stdout

@@ -1,0 +1,106 @@
+"""Whole diagnoses of real jobs."""
+
+import os
+import signal
+import sys
+
+import pytest
+
+from stanch.diagnose.diagnosis import diagnose
+from stanch.units import MB
+
+HOLDERS = {
+    "global history": "history.append",
+    "global by_name['loss']": '["loss"].append',
+    "global Registry.seen": "Registry.seen[",
+    "global with_default -> default cache": "cache.append",
+    "global cached": "return os.urandom",
+    "main() local slotted.rows": "rows.append",
+    "main() local closure -> closure captured": None,
+    "main() local running -> generator() local kept": "kept.append",
+    "main() local task -> coroutine() local awaited": "awaited.append",
+    "main() local repeating -> list": None,
+    "main() local backlog": "backlog.put",
+    "main() local errors": "errors.append",
+    "main() local unenforced.items": "items.append",
+    "main() local head": None,
+    "side_thread() local in_thread": "in_thread.append",
+}
+
+
+def findings_when(workspace, verdict, count):
+    def found(recording):
+        return [f for f in diagnose(recording).findings if f.verdict == verdict]
+
+    def is_ready(recording):
+        snapshots = max(map(len, recording.snapshots.values()), default=0)
+        return snapshots >= 3 and (len(found(recording)) >= count or snapshots > 4)
+
+    return diagnose(workspace.recording_when(is_ready)).findings
+
+
+def test_every_kind_of_holder_is_named_with_the_line_that_keeps(workspace, any_python):
+    name = workspace.job("holders.py")
+    workspace.start(any_python, name)
+    findings = {f.holder: f for f in findings_when(workspace, "leak", len(HOLDERS))}
+    assert set(findings) == set(HOLDERS)
+    for holder, text in HOLDERS.items():
+        assert findings[holder].verdict == "leak"
+        if text:
+            assert findings[holder].lines[0].line == workspace.line_of(name, text), holder
+    assert findings["main() local backlog"].cause == "queue_backlog"
+    assert "freed" in findings["global history"].proof
+
+
+def test_every_spelling_of_a_limit_is_a_ceiling(workspace, any_python):
+    workspace.start("--limit", "1G", any_python, workspace.job("ceilings.py"))
+    findings = findings_when(workspace, "bounded", 13)
+    assert {f.holder: f.verdict for f in findings if f.verdict != "bounded"} == {}
+    assert len(findings) == 13
+    for finding in findings:
+        assert finding.bound_bytes == pytest.approx(100e6, rel=0.25), finding.holder
+    workspace.recording_when(lambda recording: recording.alarms)
+    report = workspace.report()
+    assert (report["verdict"], report["forecast"]["fits"]) == ("bounded", False)
+    assert report["alarms"][0]["text"].startswith("TOO LARGE")
+
+
+LEAK = """
+    import select, sys
+    kept = []
+    while not select.select([sys.stdin], [], [], 0.02)[0]:
+        kept.append(b"x" * 20_000)  # [bold]\x1b[2J
+    sys.exit(int(input()))
+"""
+
+
+def start_leaking(workspace, *options):
+    workspace.write("leak.py", LEAK)
+    process = workspace.start(*options, sys.executable, "leak.py")
+    assert process.stderr.readline().startswith("stanch: LEAK")
+    return process
+
+
+@pytest.mark.parametrize(("own", "expected"), [(0, 99), (3, 3)])
+def test_fail_on_leak_yields_to_the_jobs_own_failure(workspace, own, expected):
+    process = start_leaking(workspace, "--fail-on-leak")
+    process.communicate(f"{own}\n")
+    assert process.returncode == expected
+
+
+def test_a_leak_is_reported_live_and_after_the_job_is_killed(workspace):
+    process = start_leaking(workspace, "--limit", "1 GiB")
+    live = workspace.report()
+    [finding], forecast = live["findings"], live["forecast"]
+    assert (live["verdict"], live["job"]["state"]) == ("leak", "unfinished")
+    assert finding["bytes_per_second"] == pytest.approx(MB, rel=0.5)
+    room = forecast["limit_bytes"] - forecast["held_bytes"]
+    assert forecast["seconds_left"] == pytest.approx(room / finding["bytes_per_second"], rel=0.01)
+
+    os.kill(finding["process"]["pid"], signal.SIGKILL)
+    page = process.communicate()[1]
+    assert 'leak.py:4   kept.append(b"x" * 20_000)  # [bold]\\x1b[2J' in page
+    assert "holder  global kept (list of" in page
+    assert "leak.py was killed by SIGKILL" in page
+    (workspace.folder / "leak.py").unlink()
+    assert workspace.stanch("report", "rec").stdout in page

@@ -1,0 +1,52 @@
+"""Cgroup limits, read from folders laid out as the kernel lays them out."""
+
+import psutil
+
+from stanch.collect.limits import Limits
+from stanch.recording.events import Limit
+from stanch.units import MB
+
+
+def lay_out(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(str(text))
+    return Limits(None, root / "proc")
+
+
+def test_version_2_takes_the_tightest_ancestor_and_discounts_the_page_cache(tmp_path):
+    limits = lay_out(
+        tmp_path,
+        {
+            "proc/cgroup": "0::/slurm/job/step\n",
+            "proc/mountinfo": f"30 1 0:2 / {tmp_path}/c\\040g rw shared:4 - cgroup2 cgroup2 rw\n",
+            "c g/slurm/job/step/memory.max": "max\n",
+            "c g/slurm/job/memory.max": 64 * MB,
+            "c g/slurm/job/memory.current": 50 * MB,
+            "c g/slurm/job/memory.stat": f"anon 1\nactive_file {4 * MB}\ninactive_file {6 * MB}\n",
+        },
+    )
+    assert limits.real() == Limit(64 * MB, 24 * MB, "cgroup")
+
+
+def test_version_1_in_a_container_whose_mount_is_its_own_group(tmp_path):
+    limits = lay_out(
+        tmp_path,
+        {
+            "proc/cgroup": "5:cpu:/other\n4:memory:/docker/abc\n0::/\n",
+            "proc/mountinfo": f"30 1 0:2 /docker/abc {tmp_path}/mem ro - cgroup cgroup rw,memory\n",
+            "mem/memory.limit_in_bytes": 32 * MB,
+            "mem/memory.usage_in_bytes": 12 * MB,
+            "mem/memory.stat": f"inactive_file 1\ntotal_inactive_file {2 * MB}\n",
+        },
+    )
+    assert limits.real() == Limit(32 * MB, 22 * MB, "cgroup")
+
+
+def test_without_a_cgroup_limit_the_machine_is_the_limit(tmp_path):
+    limit = Limits(None, tmp_path).for_forecast(held=0)
+    assert (limit.size, limit.source) == (psutil.virtual_memory().total, "machine")
+
+
+def test_a_given_limit_counts_only_what_the_job_holds(tmp_path):
+    assert Limits(80 * MB, tmp_path).for_forecast(30 * MB) == Limit(80 * MB, 50 * MB, "--limit")

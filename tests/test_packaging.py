@@ -1,0 +1,67 @@
+"""stanch as users install it, outside the checkout."""
+
+import ast
+import re
+import sys
+import zipfile
+
+import pytest
+from interpreters import ROOT
+
+from stanch.collect.command import SAMPLER
+
+PROBE_MAY_IMPORT = {
+    *("__future__", "ast", "collections", "gc", "json", "numbers", "os", "re", "signal"),
+    *("sys", "types", "typing"),
+}
+
+
+def test_the_probe_imports_only_a_little_of_the_standard_library():
+    imported = set()
+    for path in (ROOT / "src" / "stanch" / "probe").glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 7))):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                imported.add(node.module)
+    assert imported == PROBE_MAY_IMPORT
+
+
+def test_the_sampler_needs_nothing_newer_than_glibc_2_17():
+    versions = re.findall(rb"GLIBC_2\.(\d+)", SAMPLER.read_bytes())
+    assert max(map(int, versions)) == 17
+
+
+def committed_copy(workspace):
+    """The working tree as a repository, so that uncommitted changes are tested too."""
+    listing = ["git", "-C", ROOT, "ls-files", "--cached", "--others", "--exclude-standard"]
+    copy = workspace.folder / "source"
+    for name in workspace.plain(*listing, check=True).stdout.splitlines():
+        if (ROOT / name).is_file():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            (copy / name).write_bytes((ROOT / name).read_bytes())
+    git = ["git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for words in (["init"], ["add", "."], ["commit", "--message", "Copy"]):
+        workspace.plain(*git, *words, check=True)
+    return copy
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_runs_from_an_install(workspace, source):
+    copy = committed_copy(workspace)
+    target = f"git+file://{copy}"
+    if source == "wheel":
+        workspace.plain(sys.executable, "-m", "build", "--wheel", "-n", copy, check=True)
+        [target] = (copy / "dist").glob("*-manylinux_2_17_x86_64.whl")
+        with zipfile.ZipFile(target) as wheel:
+            assert "stanch/sampler/libstanch.so" in wheel.namelist()
+    # LD_PRELOAD cannot carry a path with a space.
+    home = workspace.folder / ("my env" if source == "wheel" else "env")
+    workspace.plain(sys.executable, "-m", "venv", home, check=True)
+    workspace.plain(home / "bin" / "python", "-m", "pip", "install", target, check=True)
+
+    done = workspace.plain(home / "bin" / "stanch", "demo")
+    assert done.returncode == 0
+    assert "of 42 s" in done.stderr
+    assert re.search(r"where +cartpole.py:\d+ +self.updates.append", done.stderr), done.stderr
+    assert "Not a leak: train() local agent.replay (deque" in done.stderr

@@ -1,0 +1,92 @@
+import resource
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stanch.errors import StanchError
+from stanch.recording import events, frames
+from stanch.recording.reader import read_recording
+from stanch.recording.writer import Writer
+
+START = events.Start("host", "train.py", 0, "0")
+
+
+def reading(time):
+    usage = events.Usage(int(time), int(time), sites={1: (int(time), 0)})
+    return events.Reading(time, {1: usage}, events.SharedMemory(), events.Limit(9, 9, "machine"))
+
+
+READINGS = [reading(float(second)) for second in range(20)]
+WHOLE = frames.header() + b"".join(map(frames.encode, [START, *READINGS]))
+
+
+def read_bytes(tmp_path_factory, data):
+    folder = tmp_path_factory.mktemp("recording")
+    (folder / "host.stanch").write_bytes(data)
+    return read_recording(folder)
+
+
+@given(st.integers(len(frames.header() + frames.encode(START)), len(WHOLE)))
+def test_a_cut_recording_gives_every_whole_event(tmp_path_factory, length):
+    recording = read_bytes(tmp_path_factory, WHOLE[:length])
+    count = len(recording.readings)
+    assert recording.readings == READINGS[:count]
+    assert len(WHOLE) - length > len(b"".join(map(frames.encode, READINGS[count + 1 :]))) - 1
+    assert not recording.notes
+
+
+@given(st.integers(frames.HEADER.size, len(WHOLE) - 1), st.integers(1, 255))
+def test_a_changed_byte_never_gives_a_wrong_event(tmp_path_factory, place, change):
+    data = bytearray(WHOLE)
+    data[place] ^= change
+    try:
+        readings = read_bytes(tmp_path_factory, data).readings
+    except StanchError as error:
+        assert "damaged" in str(error)
+    else:
+        assert len(readings) < len(READINGS)
+        assert readings == READINGS[: len(readings)]
+
+
+def test_a_day_of_readings_is_thinned_but_the_last_minute_is_whole(tmp_path):
+    path = tmp_path / "host.stanch"
+    path.touch()
+    writer = Writer(path, START)
+    for second in range(86_400):
+        writer.add(reading(float(second)))
+    writer.close()
+    times = [kept.time for kept in read_recording(tmp_path).readings]
+    assert times == [kept.time for kept in writer.recording.readings]
+    assert len(times) < 2000
+    assert times[0] == 0
+    assert times[-60:] == list(range(86_340, 86_400))
+    assert sum(time < 43_200 for time in times) > 50
+
+
+def test_a_full_disk_is_reported_and_spares_the_job(workspace):
+    def allow_little():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600))
+
+    done = workspace.run(
+        sys.executable, "-c", "import time; time.sleep(8)", preexec_fn=allow_little
+    )
+    assert done.returncode == 0
+    assert "The recording on disk stops early" in done.stderr
+    assert workspace.report()["verdict"] == "undecided"
+
+
+def test_a_recording_holds_no_arguments_or_environment(workspace):
+    workspace.env["TOKEN"] = "hunter2"
+    workspace.run(sys.executable, "-c", "import time; time.sleep(3)", "--password=hunter2")
+    [file] = (workspace.folder / "rec").iterdir()
+    assert read_recording(file).readings
+    assert b"hunter2" not in file.read_bytes()
+
+
+def test_two_recordings_in_one_folder_are_not_mixed_up(tmp_path):
+    for name in ("a.stanch", "b.stanch"):
+        (tmp_path / name).write_bytes(WHOLE)
+    with pytest.raises(StanchError, match="holds 2 recordings"):
+        read_recording(tmp_path)
