@@ -1,5 +1,7 @@
 """The sampler gives the right line and the right bytes, in every process of the job."""
 
+import os
+import signal
 import sys
 from collections import Counter
 
@@ -74,7 +76,7 @@ def test_any_command_can_start_the_job(workspace, framework_python, way):
     recording = workspace.recording_when(lambda r: len(holders(r)) == 1 + (way == "torchrun"))
     mains = {p.name for p in recording.processes.values() if p.main}
     assert {"module": "start_child", "shell": name, "torchrun": "torchrun"}[way] in mains
-    process.terminate()
+    os.killpg(process.pid, signal.SIGTERM)  # torchrun ends its workers, which left the group
     process.communicate()
 
 

@@ -20,6 +20,7 @@ _PROBE = Path(__file__).parent.parent / "probe"
 _PATIENCE_SECONDS = 5
 _SECONDS_ALLOWED = 60
 _SECONDS_ALLOWED_A_GB = 30
+_SOME_GARBAGE = 200_000
 _BUSY = 70  # the exit codes of sampler/sampler.h
 _FAILURES = {
     71: "the copy could not be sandboxed",
@@ -61,6 +62,7 @@ class PendingSnapshot:
         self._cloned, self._pause = now, 0.0
         request = {
             "previous": _sizes_in(previous),
+            "name_garbage": bool(previous and sum(previous.garbage.sites.values()) > _SOME_GARBAGE),
             "resident": self._sampled.residency.by_address(),
         }
         sources = _probe_sources()
@@ -130,6 +132,7 @@ class PendingSnapshot:
             return sampled.place(os.fsencode(place.file), place.line, place.function)
 
         snapshot.unowned = sampled.by_site(snapshot.unowned)
+        snapshot.phantom = sampled.by_site(snapshot.phantom)
         parts: list[Garbage | Proof | Node] = [snapshot.garbage, *snapshot.proofs, *snapshot.nodes]
         for part in parts:
             part.sites = sampled.by_site(part.sites)

@@ -13,6 +13,8 @@ from stanch.units import MB, format_duration, format_size
 
 # Allocators keep and return memory in lumps, so a process's size needs a wider margin.
 SIZE_TEST = Test(rise=4 * MB)
+# Shares are measured less often, and not at all during a snapshot.
+SHARES_TEST = Test(rise=4 * MB, slices=4)
 
 
 class Patient:

@@ -95,10 +95,11 @@ def split_growth(
 
     first, last = comparison.first, comparison.last
     garbage = Counter(last.snapshot.garbage.sites) - Counter(first.snapshot.garbage.sites)
+    phantom = Counter(last.snapshot.phantom) - Counter(first.snapshot.phantom)
     # Releases start with the second snapshot, so the first overstates what is unowned.
     unowned = last.unowned - comparison.censuses[-2].unowned | last.unowned - first.unowned
     holders = [h for h in comparison.holders if h.accumulates or (h.ceiling and h.growth)]
-    total = sum((holder.growth for holder in holders), garbage + unowned)
+    total = sum((holder.growth for holder in holders), garbage + unowned + phantom)
 
     def shares(gains: Counter[int]) -> dict[int, float]:
         return {site: gain / total[site] for site, gain in gains.items() if site in series.sites}

@@ -1,5 +1,7 @@
 """A quick, generous look at which processes may be growing, and so merit a snapshot."""
 
+import numpy as np
+
 from stanch.diagnose.timeline import ProcessSeries, Timeline
 from stanch.diagnose.trend import FLOOR, Series, Test, find_trend
 from stanch.units import KB, MB
@@ -26,7 +28,10 @@ def _suspicion(series: ProcessSeries) -> float:
     rate = _rate(times, size, _SIZE) or _rate(times, counts, _COUNT)
     for site, values in series.sites.items():
         if not rate and values[-1] - values.min() > 2 * series.noise(site):
-            rate = _rate(times, values, _SITE)
+            trend = find_trend(times, values, _SITE)
+            # Samples that grow in a process whose size does not move are not worth a look.
+            if trend and np.ptp(size[times >= trend.start]) > trend.rate * (trend.end - trend.start) / 3:
+                rate = trend.rate
     return rate
 
 

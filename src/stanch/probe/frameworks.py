@@ -75,8 +75,8 @@ def _tensorflow_function(function: Any) -> Reading:
 def _jax_calls(inner: Any) -> list[dict[str, str]]:
     tracer = sys.modules["jax._src.interpreters.partial_eval"].trace_to_jaxpr
     calls = []
-    for function, _, (shapes, about, *_), _ in tracer.cache_keys():
-        if _innermost(function) is inner:
+    for reference, _, (shapes, about, *_), _ in tracer.cache_keys():
+        if _innermost(reference()) is inner:
             seen = zip(about.arg_names, shapes)
             calls.append({name: f"shape {shape}" for name, shape in seen})
     return calls[-_TRACES_COMPARED:]

@@ -40,13 +40,15 @@ def examine(given: dict[str, Any], request: dict[str, Any]) -> None:
 
 def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     samples = Samples(given, request["resident"])
-    stranded = garbage.take_stranded(given["tracked"])
-    collected = garbage.collect(samples)
+    stranded = garbage.take_stranded(given["tracked"], len(given["frames"]))
+    send({"phantom": garbage.clear_attribute_cache(samples)})
+    collected = garbage.collect(samples, request["name_garbage"])
     if collected is None:
         os._exit(EXIT_BUSY)
+    send({"garbage": collected, "collector_on": given["collector_was_on"]})
 
     # The walk holds every object, so it must be gone before anything is released.
-    for target in _take_census(given, samples, stranded, collected, request["previous"]):
+    for target in _take_census(given, samples, stranded, request["previous"]):
         proof = release.prove(target, samples)
         if proof is not None:
             send({"proofs": [proof]})
@@ -58,7 +60,6 @@ def _take_census(
     given: dict[str, Any],
     samples: Samples,
     stranded: list[object],
-    collected: dict[str, Any],
     previous: dict[int, tuple[int, int]],
 ) -> list[release.Target]:
     walk = HeapWalk(samples, given)
@@ -74,8 +75,6 @@ def _take_census(
         {
             "nodes": [node.as_json() for node in tree.nodes],
             "unowned": samples.by_stack(samples.unclaimed()),
-            "garbage": collected,
-            "collector_on": given["collector_was_on"],
             "counters": counters,
         }
     )

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import sys
 from types import FrameType, FunctionType
-from typing import Any, Iterator, List, Tuple
+from typing import Any, Dict, Iterator, List, Tuple
 
 from .origin import is_user_class, is_user_file, is_user_module, namespace_of
 
-Roots = List[Tuple[str, Any]]
+# Namespaces, each with the words that go before its names.
+Roots = List[Tuple[str, Dict[Any, Any]]]
 
 
 def stack_of(frame: FrameType | None) -> list[FrameType]:
@@ -48,20 +49,19 @@ def _is_imported(value: object) -> bool:
 
 
 def _frame_roots(frame: FrameType) -> Roots:
-    function = frame.f_code.co_name
-    return [(f"{function}() local {k}", v) for k, v in locals_of(frame).items()]
+    return [(f"{frame.f_code.co_name}() local ", locals_of(frame))]
 
 
 def user_roots(frames: list[FrameType]) -> Iterator[Roots]:
     found: Roots = []
     for names in user_namespaces(frames):
         module = str(names.get("__name__"))
-        prefix = "global " if module.endswith("main__") else f"{module}."
-        found += [
-            (f"{prefix}{name}", value)
+        own = {
+            name: value
             for name, value in list(names.items())
             if not _is_imported(value) and not str(name).startswith("__")
-        ]
+        }
+        found.append(("global " if module.endswith("main__") else f"{module}.", own))
     yield found
     for frame in frames:
         if is_user_file(frame.f_code.co_filename):
@@ -72,8 +72,24 @@ def library_roots(frames: list[FrameType]) -> Iterator[Roots]:
     for frame in frames:
         yield _frame_roots(frame)
     yield [
-        (f"{module_name}.{name}", value)
-        for module_name, module in modules()
-        if not module_name.startswith("_stanch_probe")
-        for name, value in list(namespace_of(module).items())
+        (f"{name}.", namespace_of(module))
+        for name, module in modules()
+        if not name.startswith("_stanch_probe")
     ]
+
+
+class RootNames:
+    """Most roots never need a name, so it is looked up only when one does."""
+
+    def __init__(self) -> None:
+        self._groups: list[dict[int, tuple[str, dict[Any, Any]]]] = []
+
+    def add(self, group: Roots) -> None:
+        homes: dict[int, tuple[str, dict[Any, Any]]] = {}
+        for home in reversed(group):
+            homes.update(dict.fromkeys(map(id, home[1].values()), home))
+        self._groups.append(homes)
+
+    def of(self, item: object) -> str:
+        prefix, names = next(homes[id(item)] for homes in self._groups if id(item) in homes)
+        return prefix + next((str(name) for name, value in names.items() if value is item), "?")

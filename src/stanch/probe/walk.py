@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import types
+from itertools import chain
 from typing import Any, Iterable
 
 from . import arrays, containers, roots
@@ -26,8 +27,8 @@ class HeapWalk:
     def __init__(self, samples: Samples, given: dict[str, Any]) -> None:
         self._survivors = gc.get_objects()
         self.samples = samples
-        self.root_names: dict[int, str] = {}  # by the object's id, as is the next
-        self.orphans: set[int] = set()
+        self.root_names = roots.RootNames()
+        self.orphans: set[int] = set()  # by id
         self.frames: list[types.FrameType] = []
         self.owned: list[tuple[int, Sample]] = []
         self.long_containers: list[int] = []
@@ -76,7 +77,7 @@ class HeapWalk:
         self._in_user_data = False
         for group in roots.library_roots(self.frames):
             self._walk_from(group)
-        self._walk_from([("a thread's local storage", item) for item in stranded])
+        self._walk_from([("a thread's local storage", {"": item}) for item in stranded])
         # What a capped container shares with an uncapped one is the latter's doing.
         self._in_user_data = True
         self._walk_capped()
@@ -84,9 +85,8 @@ class HeapWalk:
         self._graph_seen.clear()
 
     def _walk_from(self, group: roots.Roots) -> None:
-        for name, item in group:
-            self.root_names.setdefault(id(item), name)
-        self._walk_on(ROOT, [item for _, item in group])
+        self.root_names.add(group)
+        self._walk_on(ROOT, list(chain.from_iterable(names.values() for _, names in group)))
 
     def _walk_capped(self) -> None:
         while self._capped:
@@ -148,10 +148,10 @@ class HeapWalk:
         """Loops under way, classes, and objects that only native code refers to."""
         rest = self._new(self._survivors)
         self._survivors.clear()
-        self._walk_from([(f"generator {g.__name__}()", g) for g in rest if id(type(g)) in _LOOPS])
+        self._walk_from([("generator ", {f"{g.__name__}()": g}) for g in rest if id(type(g)) in _LOOPS])
         self._walk_capped()
         self._in_user_data = False
-        self._walk_from([(f"class {name_of(c)}", c) for c in rest if issubclass(type(c), type)])
+        self._walk_from([("class ", {name_of(c): c}) for c in rest if issubclass(type(c), type)])
 
         rest = self._new(rest)
         inner = set(map(id, gc.get_referents(*rest)))

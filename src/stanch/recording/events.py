@@ -166,6 +166,7 @@ class Snapshot(Record, tag=True):
     unowned: SiteBytes
     garbage: Garbage
     collector_on: bool
+    phantom: SiteBytes = {}  # samples that outlived what they stand for
     counters: list[Counter] = []
     proofs: list[Proof] = []
     released_all: bool = False  # if not, some unowned bytes may have a holder

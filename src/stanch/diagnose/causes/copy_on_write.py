@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from stanch.diagnose.case import SIZE_TEST, Case, Patient
+from stanch.diagnose.case import SHARES_TEST, Case, Patient
 from stanch.diagnose.holders import Census
 from stanch.diagnose.lines import distinct
 from stanch.diagnose.trend import find_trend
@@ -22,7 +22,7 @@ def _largest_collection(worker: Patient) -> tuple[Census, Node] | None:
 
 
 def explain(case: Case) -> None:
-    trend = find_trend(*case.timeline.lost_sharing(), SIZE_TEST)
+    trend = find_trend(*case.timeline.lost_sharing(), SHARES_TEST)
     workers = [patient for patient in case.patients if patient.process.forked]
     if trend is None or not workers or trend.decay < 0.4:
         return

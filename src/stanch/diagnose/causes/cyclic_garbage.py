@@ -11,6 +11,7 @@ def explain(case: Case) -> None:
         for growth in patient.claim(lambda g: g.kind == "garbage" and g.trend):
             snapshot = patient.series.snapshots[-1]
             freed = format_size(sum(snapshot.garbage.sites.values()))
+            types = f" ({', '.join(snapshot.garbage.types)})" if snapshot.garbage.types else ""
             if snapshot.collector_on:
                 reason = "the collector counts objects, not bytes, so it rarely gets to them"
                 advice = "Call gc.collect() now and then"
@@ -23,7 +24,7 @@ def explain(case: Case) -> None:
                 patient,
                 growth,
                 cause="cyclic_garbage",
-                why=f"Unused objects ({', '.join(snapshot.garbage.types)}) refer to each "
+                why=f"Unused objects{types} refer to each "
                 f"other in cycles, and {reason}.",
                 proof=f"Collecting cycles in a snapshot of the job freed {freed}.",
                 advice=f"{advice}, or break the cycle with a weakref.",

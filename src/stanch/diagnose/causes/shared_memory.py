@@ -1,6 +1,6 @@
 """Shared memory grows: ever more segments, or pages of a fixed set being written."""
 
-from stanch.diagnose.case import SIZE_TEST, Case, Patient
+from stanch.diagnose.case import SHARES_TEST, Case, Patient
 from stanch.diagnose.causes._ceilings import ceiling_fields
 from stanch.diagnose.lines import distinct
 from stanch.diagnose.trend import Trend, find_trend, slope_between
@@ -62,7 +62,7 @@ def _multiplying(case: Case, patient: Patient, shared: SharedMemory, trend: Tren
 
 def explain(case: Case) -> None:
     timeline = case.timeline
-    trend = find_trend(*timeline.exact(lambda reading: reading.shared.held), SIZE_TEST)
+    trend = find_trend(*timeline.exact(lambda reading: reading.shared.held), SHARES_TEST)
     if trend is None or trend.is_dying_away:
         return
     if case.unexplained_rate(trend.start) < trend.rate / 2:
