@@ -59,7 +59,9 @@ def test_every_spelling_of_a_limit_is_a_ceiling(workspace, any_python):
     assert len(findings) == 13
     for finding in findings:
         assert finding.bound_bytes == pytest.approx(100e6, rel=0.25), finding.holder
-    workspace.recording_when(lambda recording: recording.alarms)
+    workspace.recording_when(
+        lambda recording: recording.alarms and recording.readings[-1].time > 35
+    )
     report = workspace.report()
     assert (report["verdict"], report["forecast"]["fits"]) == ("bounded", False)
     assert report["alarms"][0]["text"].startswith("TOO LARGE")

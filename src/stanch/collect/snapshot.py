@@ -136,6 +136,8 @@ class PendingSnapshot:
         parts: list[Garbage | Proof | Node] = [snapshot.garbage, *snapshot.proofs, *snapshot.nodes]
         for part in parts:
             part.sites = sampled.by_site(part.sites)
+        for proof in snapshot.proofs:
+            proof.orphans = {key: sampled.by_site(s) for key, s in proof.orphans.items()}
         for node in snapshot.nodes:
             node.oldest = node.oldest and node.oldest - self._job.started
             node.keeps = [placed(place) for place in node.keeps]

@@ -144,6 +144,6 @@ def _holder_evidence(holder: Holder) -> list[str]:
     before, after = holder.states[0].length, holder.last.length
     span = format_duration(holder.seconds)
     evidence = [f"Its length went from {before:,.0f} to {after:,.0f} in {span}."]
-    if holder.heaviest_path.removesuffix("[*]") != holder.path:
+    if holder.heaviest_path.removesuffix("[*]") != holder.path and not holder.node.chain:
         evidence.append(f"Most of its bytes are in {holder.heaviest_path}.")
     return evidence

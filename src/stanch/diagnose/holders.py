@@ -31,6 +31,9 @@ class Census:
         for proof in snapshot.proofs:
             self.own.setdefault(proof.key, Counter()).update(proof.sites)
             self.unowned -= Counter(proof.sites)
+            for key, sites in proof.orphans.items():
+                self.own[proof.key].update(sites)
+                self.own[key] = self.own.get(key, Counter()) - Counter(sites)
         for node in snapshot.nodes:
             self.children.setdefault(node.parent, []).append(node)
 
@@ -51,7 +54,10 @@ class Census:
         return sum(sum(node.sites.values()) for node in self.below(key))
 
     def path(self, key: int) -> str:
-        return "".join(node.label or f" -> {node.type}" for node in self.lineage(key))
+        nodes = self.lineage(key)
+        if nodes[-1].chain:  # it goes by the name of its first link
+            nodes = nodes[: 1 + [node.type for node in nodes].index(nodes[-1].type)]
+        return "".join(node.label or f" -> {node.type}" for node in nodes)
 
 
 @dataclass
@@ -204,7 +210,7 @@ class Holder:
             if (other.rule, other.place, other.limit) == rule
         ]
         if not readings:  # guards are read from the second snapshot on
-            return not any(state.node.guards for state in self.states[:-1])
+            return len(self.states) == 2
         return all(abs(level - amount) < _GUARD_TOLERANCE for level, amount in readings)
 
 

@@ -30,7 +30,10 @@ def _suspicion(series: ProcessSeries) -> float:
         if not rate and values[-1] - values.min() > 2 * series.noise(site):
             trend = find_trend(times, values, _SITE)
             # Samples that grow in a process whose size does not move are not worth a look.
-            if trend and np.ptp(size[times >= trend.start]) > trend.rate * (trend.end - trend.start) / 3:
+            if (
+                trend
+                and np.ptp(size[times >= trend.start]) > trend.rate * (trend.end - trend.start) / 3
+            ):
                 rate = trend.rate
     return rate
 

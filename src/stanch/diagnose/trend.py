@@ -5,9 +5,10 @@ step and a saw-tooth all leave some slice no higher than the one before it.
 """
 
 import math
+import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,6 +67,14 @@ def _lowest_points(times: Series, values: Series, edges: Series) -> tuple[Series
     return times[rows], values[rows]
 
 
+def _median_slope(times: Series, values: Series) -> float:
+    slopes = [
+        (values[later] - values[earlier]) / (times[later] - times[earlier])
+        for earlier, later in combinations(range(len(times)), 2)
+    ]
+    return float(statistics.median(slopes)) if slopes else 0
+
+
 def _jitter(times: Series, values: Series, rate: float) -> float:
     """How far a slice's lowest reading may lie above the true low of a saw-tooth."""
     steps = np.diff(values)
@@ -95,23 +104,24 @@ def _trend_in(
     low_times, lows = _lowest_points(times, values, edges)
     if len(lows) < test.slices:
         return None
-    rises, rise = np.diff(lows), float(lows[-1] - lows[0])
-    if rises.min() <= max(0, _EVENNESS * float(np.median(rises))):
+    rises = np.diff(lows)
+    usual_rise = float(statistics.median(rises))
+    if rises.min() <= max(0, _EVENNESS * usual_rise):
         return None
-    rate = rise / float(low_times[-1] - low_times[0])
-    inside = times >= end - window
-    if rise < max(test.rise, _JITTER_MARGIN * _jitter(times[inside], values[inside], rate)):
+    rate, inside = _median_slope(low_times, lows), times >= end - window
+    jitter = _jitter(times[inside], values[inside], rate)
+    if min(rises.sum(), usual_rise * len(rises)) < max(test.rise, _JITTER_MARGIN * jitter):
         return None
     step = window / test.slices
     earlier = np.arange(end - window, times[0], -step)[::-1]
-    if np.any(_lowest_points(times, values, earlier)[1] >= lows[-1]):
-        return None  # it stood this high before, and came down
+    if np.any(_lowest_points(times, values, earlier)[1] >= lows[-2]):
+        return None  # it stood about this high before, and came down
 
     decay, decay_seconds = _decay(low_times, lows, grain)
     if decay < 1:
         rate = float(rises[-1] / (low_times[-1] - low_times[-2]))
-    elif rises.max() > 2.5 * np.median(rises):  # a step on top of the slope
-        rate = float(np.median(rises)) / step
+    elif rises.max() > 2.5 * usual_rise:  # a step on top of the slope
+        rate = usual_rise / step
     if rate < test.rate and rate * window < _RISE_THAT_ALWAYS_COUNTS and decay == 1:
         return None
     return Trend(rate, end - window, end, decay, decay_seconds)
@@ -147,9 +157,4 @@ def _has_slowed(recent: Trend, whole: Trend) -> bool:
 def slope_between(times: Series, values: Series, start: float) -> float:
     """The rate of the lower envelope since `start`, whether or not it is a trend."""
     start = max(start, float(times[0]) - 1e-9)
-    low_times, lows = _lowest_points(times, values, np.linspace(start, times[-1], 6))
-    first, second = np.triu_indices(len(lows), 1)
-    if not len(first):
-        return 0
-    slopes = (lows[second] - lows[first]) / (low_times[second] - low_times[first])
-    return float(np.median(slopes))
+    return _median_slope(*_lowest_points(times, values, np.linspace(start, times[-1], 6)))

@@ -46,9 +46,9 @@ def readings(scope: Scope, test: ast.expr, outcome: bool) -> Iterator[Reading]:
             yield (left, right) if rising_left else (right, left)
         elif operator is (ast.Eq if outcome else ast.NotEq):
             period = _period(scope, test.left)
-            if period or UNKNOWN not in (left, right):
+            if UNKNOWN not in (period or (left, right)):
                 yield period or (min(left, right), max(left, right))
-    elif not outcome and _period(scope, test):
+    elif not outcome and UNKNOWN not in (_period(scope, test) or (UNKNOWN,)):
         yield _period(scope, test)
 
 
@@ -85,10 +85,10 @@ def ways_to(
     """The statement and the calls that lead to it, or nothing if it never runs."""
     if _is_switched_off(scope, touch.conditions) or not code.is_ever_called(scope):
         return []
-    calls = code.calls.get(scope.name, []) if depth < 2 else []
+    calls = code.calls_to(scope.name) if depth < 2 else []
     calls = [(s, call) for s, call in calls if s.name not in (scope.name, "__init__")]
     callers = [way for s, call in calls for way in ways_to(code, s, call, depth + 1)]
-    if calls and not callers and not scope.is_running:
+    if calls and not callers and not code.is_running(scope):
         return []
     return [(scope, touch), *callers]
 

@@ -16,7 +16,9 @@ def take_stranded(tracked: list[object], thread_count: int) -> list[object]:
     """Empty the sampler's list, but return what only the lost threads were holding."""
     control = [[]]  # type: ignore[var-annotated]
     alone = next(sys.getrefcount(item) for item in control)
-    stranded = [item for item in tracked if sys.getrefcount(item) <= alone] if thread_count > 1 else []
+    stranded = (
+        [item for item in tracked if sys.getrefcount(item) <= alone] if thread_count > 1 else []
+    )
     tracked.clear()
     return stranded
 

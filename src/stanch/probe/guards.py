@@ -29,8 +29,10 @@ class Guards:
         self._code, self._walk, self._node = code, walk, node
         self._facts = node.facts
         self._path = []  # the object, then those that lead to it
-        index = node.members[-1]
-        while index != ROOT and len(self._path) <= _OWNERS_READ:
+        self._work_loops: set[int] = set()
+        is_chain = node.facts.get("chain", False)
+        index = node.members[0 if is_chain else -1]
+        while index != ROOT and len(self._path) <= _OWNERS_READ * (1 + is_chain):
             self._path.append(walk.item(index))
             index = walk.parent(index)
 
@@ -42,7 +44,7 @@ class Guards:
         named = next((node.label for node in self._node.lineage() if node.label != ANY_ITEM), "")
         match = _LAST_NAME.search(named)
         name = match.group(1) if match else ""
-        for owner in self._path[:_OWNERS_READ]:
+        for owner in self._path:
             self._code.add_owner(owner, name)
         own = self._touching(0, name if named == self._node.label else "")
         owners = [self._touching(step) for step in range(1, len(self._path))]
@@ -51,6 +53,8 @@ class Guards:
             return
 
         growers = [(scope, touch) for scope, touch in own if self._grows(touch)]
+        ways = [way for grower in growers for way in ways_to(self._code, *grower)]
+        self._work_loops = {id(vars(loop).get("test")) for _, way in ways for loop in way.loops}
         # Replacing an owner empties the container too.
         resets = [(s, t) for group in (own, *owners) for s, t in group if t.action == SHRINKS]
         for scope, touch in own:
@@ -76,7 +80,7 @@ class Guards:
         for group in owners:
             found = found or [(s, t) for s, t in group if s.is_user and t.action == GROWS]
         if not found:  # an array that is written to, or `self.head = link`
-            found = [(s, t) for s, t in own if s.is_user and (t.loops or not s.is_running)]
+            found = [(s, t) for s, t in own if s.is_user and (t.loops or not s.has_frame)]
         live = [(scope, touch) for scope, touch in found if ways_to(self._code, scope, touch)]
         places = {(scope.path, touch.line): _place(scope, touch.line) for scope, touch in live}
         return [places[key] for key in sorted(places)[:6]]
@@ -105,9 +109,11 @@ class Guards:
             for test, outcome in way.conditions:
                 if ends_episode(test) and touch.action == SHRINKS:
                     self._facts["episode_end"] = _place(way_scope, test.lineno)
-                is_loop = any(vars(loop).get("test") is test for loop in way.loops[:-1])
+                is_loop = any(vars(loop).get("test") is test for loop in way.loops)
+                if id(test) in self._work_loops or (is_loop and way is not touch):
+                    continue  # it says how long the job runs, not how much it keeps
                 for reading in readings(way_scope, test, outcome):
-                    if UNKNOWN not in reading or (is_own and not is_loop):
+                    if UNKNOWN not in reading or (is_own and way is touch):
                         self._offer(way_scope, test.lineno, reading)
 
     def _read_rollout(self, growers: Touches, resets: Touches) -> None:

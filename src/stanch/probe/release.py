@@ -25,6 +25,7 @@ _CLEARABLE: tuple[Any, ...] = (list, deque, set, dict)
 class Target(NamedTuple):
     key: int
     expected: int
+    is_orphan: bool
     members: list[tuple[Any, Any]]  # each with the object that refers to it
 
 
@@ -35,8 +36,8 @@ def choose(suspects: list[Node], walk: HeapWalk) -> list[Target]:
 
     grown = suspects[:_MOST_RELEASED]
     # Capped containers go first, so that what they share is freed by the uncapped one.
-    grown.sort(key=lambda node: "ceiling" not in node.facts)
-    return [Target(n.key, n.total, [with_owner(i) for i in n.members]) for n in grown]
+    grown.sort(key=lambda node: (node.is_orphan, "ceiling" not in node.facts))
+    return [Target(n.key, n.total, n.is_orphan, [with_owner(i) for i in n.members]) for n in grown]
 
 
 def _empty(item: Any) -> bool:
@@ -93,7 +94,12 @@ def prove(target: Target, samples: Samples) -> dict[str, Any] | None:
     if missing > max(_WORTH_A_COLLECTION, 0.3 * target.expected):
         attempt(gc.collect, seconds=10)
         freed += samples.take_freed()
+    orphans = {sample.orphan_node for sample in freed if sample.orphan_node is not None}
     return {
+        "orphans": {
+            key: samples.by_stack(sample for sample in freed if sample.orphan_node == key)
+            for key in (() if target.is_orphan else orphans)
+        },
         "key": target.key,
         "freed": sum(sample.weight for sample in freed),
         "sites": samples.by_stack(sample for sample in freed if not sample.claimed),

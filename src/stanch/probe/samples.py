@@ -21,6 +21,7 @@ class Sample:
         self.weight = int(fields[_WEIGHT] * min(1.0, touched))
         self.untouched = fields[_WEIGHT] - self.weight
         self.claimed = False
+        self.orphan_node: int | None = None  # a weak claim, which a release overrules
 
 
 class Samples:

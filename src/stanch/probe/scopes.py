@@ -62,8 +62,8 @@ class Scope:
         self.name = code.co_name
         self.file = file
         self.is_user = is_user_file(self.path)
-        self.is_running = False
-        self._code, self._names, self._globals = code, names, outer
+        self.has_frame = False
+        self.code, self._names, self._globals = code, names, outer
         definition = file.definition_of(code)
         self._body: list[ast.stmt] = definition.body if definition else []
         self.touches = list(touches_in(self._body))
@@ -92,7 +92,7 @@ class Scope:
         return expression
 
     def _is_local(self, name: str) -> bool:
-        return name in self._code.co_varnames + self._code.co_cellvars
+        return name in self.code.co_varnames + self.code.co_cellvars
 
     def evaluate(self, expression: ast.AST, depth: int = 0) -> Any:
         """Return UNKNOWN where a name is missing, or a call might change things."""
@@ -157,8 +157,8 @@ class CodeIndex:
         self._files: dict[str, SourceFile] = {}
         self._added: set[tuple[int, types.CodeType]] = set()
         self._touches: dict[Any, list[tuple[Scope, Touch]]] = {}
-        self.calls: dict[str, list[tuple[Scope, Touch]]] = {}
-        self._running = {frame.f_code for frame in walk.frames}
+        self._with_frame: set[types.CodeType] = set()
+        self._calls: dict[str, list[tuple[Scope, Touch]]] = {}
         for frame in walk.frames[:200]:
             if is_user_file(frame.f_code.co_filename):
                 self.add_owner(frame)
@@ -183,14 +183,16 @@ class CodeIndex:
             if code.co_filename not in self._files:
                 self._files[code.co_filename] = SourceFile(code.co_filename)
             scope = Scope(code, self._files[code.co_filename], names, outer)
-            scope.is_running = code in self._running
+            scope.has_frame = frame_of(owner) is not None
+            if scope.has_frame:
+                self._with_frame.add(code)
             for touch in scope.touches:
                 self._file_touch(scope, touch)
 
     def _file_touch(self, scope: Scope, touch: Touch) -> None:
         subject = touch.subject
         if touch.action == CALLS:
-            self.calls.setdefault(last_name(subject), []).append((scope, touch))
+            self._calls.setdefault(last_name(subject), []).append((scope, touch))
             return
         if isinstance(subject, ast.Call) and last_name(subject.func) == "super":
             subject = ast.copy_location(ast.Name("self", ast.Load()), subject)
@@ -209,11 +211,22 @@ class CodeIndex:
     def touching(self, item: Any, container: Any, name: str) -> list[tuple[Scope, Touch]]:
         """Statements whose subject cannot be evaluated are matched by name."""
         keys = (id(item), ("in", id(container)), name or None)
-        return [entry for key in keys for entry in self._touches.get(key, [])]
+        return self._best_informed([e for key in keys for e in self._touches.get(key, [])])
+
+    def calls_to(self, name: str) -> list[tuple[Scope, Touch]]:
+        return self._best_informed(self._calls.get(name, []))
+
+    def _best_informed(self, entries: list[tuple[Scope, Touch]]) -> list[tuple[Scope, Touch]]:
+        """A frame knows its function's variables, so it overrules the bare function."""
+        informed = {(scope.code, touch.line) for scope, touch in entries if scope.has_frame}
+        return [(s, t) for s, t in entries if s.has_frame or (s.code, t.line) not in informed]
+
+    def is_running(self, scope: Scope) -> bool:
+        return scope.code in self._with_frame
 
     def is_ever_called(self, scope: Scope) -> bool:
-        if scope.is_running or not scope.is_user or scope.name.startswith("_"):
-            return scope.is_running or scope.name != "__init__"
+        if self.is_running(scope) or not scope.is_user or scope.name.startswith("_"):
+            return self.is_running(scope) or scope.name != "__init__"
         # A framework calls its callbacks by name, out of our sight.
         is_callback = scope.name.startswith("on_") or scope.name in ("step", "forward")
         return is_callback or any(scope.name in f.names_used for f in self._files.values())

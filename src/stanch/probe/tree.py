@@ -12,7 +12,7 @@ from typing import Any
 from . import containers
 from .labels import Labeller
 from .origin import name_of
-from .samples import Sample
+from .samples import Sample, Samples
 from .walk import ROOT, HeapWalk
 
 _DEEPEST = 24
@@ -50,17 +50,18 @@ class Node:
             nodes.append(nodes[-1].parent)
         return nodes
 
+    @property
+    def is_orphan(self) -> bool:
+        return bool(self.lineage()[-1].facts["orphan"])
+
     def as_json(self) -> dict[str, Any]:
-        sites: dict[int, int] = {}
-        for sample in self.samples:
-            sites[sample.stack] = sites.get(sample.stack, 0) + sample.weight
         return {
             "key": self.key,
             "parent": self.parent.key if self.parent else None,
             "label": self.label,
             "type": self.type_name,
             "instances": len(self.members),
-            "sites": sites,
+            "sites": Samples.by_stack(self.samples),
             "oldest": min((sample.born for sample in self.samples), default=None),
             "untouched": sum(sample.untouched for sample in self.samples),
             "graph_nodes": self.graph_nodes,
@@ -176,6 +177,9 @@ class HolderTree:
             elif node.parent is not None:
                 node.parent.samples += node.samples
         self.nodes = kept[::-1]
+        for node in self.nodes:
+            for sample in node.samples if node.is_orphan else ():
+                sample.orphan_node = node.key
 
     def _measure(self, node: Node) -> None:
         items = [self._walk.item(index) for index in node.members]

@@ -142,13 +142,16 @@ class HeapWalk:
         address, size, shown = arrays.tensor_storage(tensor)
         if address in self._blocks:
             self._claim(index, address)
-            self.views.setdefault(address, [size, 0])[1] += shown
+            # PyTorch keeps the base of a view alive, but the job cannot see it.
+            self.views.setdefault(address, [size, 0])[1] += 0 if self.orphans else shown
 
     def _walk_unreached(self) -> None:
         """Loops under way, classes, and objects that only native code refers to."""
         rest = self._new(self._survivors)
         self._survivors.clear()
-        self._walk_from([("generator ", {f"{g.__name__}()": g}) for g in rest if id(type(g)) in _LOOPS])
+        self._walk_from(
+            [("generator ", {f"{g.__name__}()": g}) for g in rest if id(type(g)) in _LOOPS]
+        )
         self._walk_capped()
         self._in_user_data = False
         self._walk_from([("class ", {name_of(c): c}) for c in rest if issubclass(type(c), type)])

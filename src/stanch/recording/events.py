@@ -146,6 +146,7 @@ class Proof(Record):
     key: int
     freed: int
     sites: SiteBytes = {}  # what it freed that the walk had found no owner for
+    orphans: dict[int, SiteBytes] = {}  # and what it freed of these nodes
 
 
 class Garbage(Record):

@@ -24,8 +24,7 @@ def explain(case: Case) -> None:
                 patient,
                 growth,
                 cause="cyclic_garbage",
-                why=f"Unused objects{types} refer to each "
-                f"other in cycles, and {reason}.",
+                why=f"Unused objects{types} refer to each other in cycles, and {reason}.",
                 proof=f"Collecting cycles in a snapshot of the job freed {freed}.",
                 advice=f"{advice}, or break the cycle with a weakref.",
             )
