@@ -38,7 +38,7 @@ def test_each_kind_of_allocation_is_charged_to_its_line(workspace, any_python):
 
     assert live("large =") == pytest.approx(ODD_SIZE, abs=0.1 * MB)
     assert live("libc.malloc(") == pytest.approx(3000 * 20_000, rel=0.3)
-    assert live("small[index] =") == pytest.approx(400_000 * 133, rel=0.3)
+    assert live("small[index] =") == pytest.approx(400_000 * 144, rel=0.3)
     assert live("mapped =") == pytest.approx(10 * MB, abs=2.1 * MB)  # of 100 MB reserved
     assert live("freed =") < 0.2 * MB
 

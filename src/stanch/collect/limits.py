@@ -1,5 +1,8 @@
-"""The memory limit that the job will really meet: its cgroup's, or the machine's."""
+"""The limits that the job will really meet: its cgroup's, or the machine's."""
 
+import contextlib
+import functools
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -27,8 +30,8 @@ def _unescaped(field: str) -> str:
     return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), field)
 
 
-def cgroup_folders(proc: Path) -> list[tuple[Path, _Files]]:
-    """The memory cgroup of a /proc/PID folder and those above it: any may set the limit."""
+def _cgroup_folders(proc: Path, controller: str) -> list[tuple[Path, bool]]:
+    """The cgroup of a /proc/PID folder and those above it, each with whether it is v1."""
     try:
         memberships = (proc / "cgroup").read_text(errors="replace").splitlines()
         mounts = (proc / "mountinfo").read_text(errors="replace").splitlines()
@@ -37,18 +40,30 @@ def cgroup_folders(proc: Path) -> list[tuple[Path, _Files]]:
     found = []
     for membership in memberships:
         _, controllers, group = membership.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
+        is_v1 = bool(controllers)
+        if is_v1 and controller not in controllers.split(","):
             continue
         for mount in mounts:
             fields, _, details = mount.partition(" - ")
             root, point = (Path(_unescaped(field)) for field in fields.split()[3:5])
             kind, options = details.split()[0], details.split()[-1].split(",")
-            is_v1 = kind == "cgroup" and "memory" in options
-            if (is_v1 if controllers else kind == "cgroup2") and Path(group).is_relative_to(root):
+            matches = kind == "cgroup" and controller in options if is_v1 else kind == "cgroup2"
+            if matches and Path(group).is_relative_to(root):
                 inner = Path(group).relative_to(root)
-                files = _V1 if controllers else _V2
-                found += [(point / part, files) for part in (inner, *inner.parents)]
+                found += [(point / part, is_v1) for part in (inner, *inner.parents)]
     return found
+
+
+@functools.cache
+def task_limit(user_limit: int | None, proc: Path = Path("/proc/self")) -> int | None:
+    """The most threads and processes. `user_limit` is RLIMIT_NPROC, which spares root."""
+    files = [folder / "pids.max" for folder, _ in _cgroup_folders(proc, "pids")]
+    files += [Path("/proc/sys/kernel/threads-max"), Path("/proc/sys/kernel/pid_max")]
+    limits = [user_limit] if user_limit and os.getuid() else []
+    for file in files:
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(file.read_text()))
+    return min(limits, default=None)
 
 
 def _cgroup_limit(folder: Path, files: _Files) -> Limit | None:
@@ -68,7 +83,8 @@ def _cgroup_limit(folder: Path, files: _Files) -> Limit | None:
 class Limits:
     def __init__(self, given: int | None, proc: Path = Path("/proc/self")) -> None:
         self._given = given
-        self._cgroups = cgroup_folders(proc)
+        folders = _cgroup_folders(proc, "memory")
+        self._cgroups = [(folder, _V1 if is_v1 else _V2) for folder, is_v1 in folders]
 
     def real(self) -> Limit:
         """The one with the least room. Swap is not room: a job that swaps is stalled."""

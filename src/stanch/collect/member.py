@@ -1,12 +1,12 @@
 """One process of the job, seen from outside and, where it can be, through its sampler."""
 
-import os
 import resource
 
 import msgspec
 
 from stanch.collect import proc
 from stanch.collect.board import Board, Status
+from stanch.collect.limits import task_limit
 from stanch.collect.sampled import SampledProcess
 from stanch.collect.sites import SiteRegistry
 from stanch.recording.events import Process, Usage
@@ -59,7 +59,7 @@ class Member:
         self._update(
             name=proc.program_name(pid),
             descriptor_limit=self._soft_limit(resource.RLIMIT_NOFILE),
-            thread_limit=self._soft_limit(resource.RLIMIT_NPROC) if os.getuid() else None,
+            thread_limit=task_limit(self._soft_limit(resource.RLIMIT_NPROC)),
         )
         if self._board is None:
             try:

@@ -106,7 +106,7 @@ class Case:
         usual: dict[str, Any] = {"verdict": "leak", "holder": None, "lines": []}
         evidence = []
         if growth is not None:
-            usual.update(bytes_per_second=growth.rate, held_bytes=int(growth.values[-1]))
+            usual.update(bytes_per_second=growth.rate, held_bytes=max(0, int(growth.values[-1])))
             usual.update(lines=self.lines_of(growth))
             if growth.trend:
                 span = format_duration(growth.trend.end - growth.trend.start)

@@ -14,7 +14,7 @@ import numpy as np
 
 from stanch.diagnose.holders import Comparison, Holder
 from stanch.diagnose.timeline import ProcessSeries
-from stanch.diagnose.trend import Series, Test, Trend, find_trend, slope_between
+from stanch.diagnose.trend import FLOOR, Series, Test, Trend, find_trend, slope_between
 from stanch.recording.recording import Recording
 
 Kind = Literal["held", "garbage", "unowned", "unexamined"]
@@ -48,7 +48,22 @@ class Growth:
         margin = 1.5 if holder and holder.is_container else 4
         test = replace(test, rise=max(test.rise, margin * self.noise))
         grain = self.noise**2 / max(1, self.values[-1])
-        return find_trend(self.series.times, self.values, test, grain)
+        trend = find_trend(self.series.times, self.values, test, grain)
+        return self._weighed_trend(trend) or trend
+
+    def _weighed_trend(self, sampled: Trend | None) -> Trend | None:
+        """Where the job churns, a few coarse samples stand for many small objects.
+
+        The container's length is then the better measure, if the process grows with it.
+        """
+        rate = self.holder.weighed_rate if self.holder else 0
+        error = 2 * self.noise / (sampled.end - sampled.start) if sampled else 0
+        if rate < FLOOR or (sampled and sampled.rate > rate + error):
+            return None  # it holds more than the probe could weigh
+        size = sampled or find_trend(self.series.times, self.series.own)
+        if size is None or size.rate < rate / 2 or size.is_dying_away:
+            return None
+        return Trend(rate, size.start, size.end)
 
     @property
     def rate(self) -> float:

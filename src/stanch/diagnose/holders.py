@@ -13,6 +13,7 @@ from stanch.recording.events import Ceiling, Node, Snapshot
 
 _SNAPSHOTS_COMPARED = 3
 _LENGTH_EXPLAINS = 0.3
+_EVEN_PACE = 0.8
 _GUARD_TOLERANCE = 0.15
 _LONGEST_ROLLOUT_SECONDS = 1800
 
@@ -72,7 +73,11 @@ class State:
 
     @property
     def size(self) -> int:
-        return self.sites.total()
+        return max(self.sites.total(), self.weighed)
+
+    @property
+    def weighed(self) -> int:
+        return self.node.item_bytes * (self.node.length or 0)
 
     @property
     def length(self) -> float:
@@ -160,7 +165,17 @@ class Holder:
         # A backlog turns over, and a regrown array is always new.
         has_items = self.is_container and self.last.size > 2 * sum(self.node.sites.values())
         is_aging = oldest is None or self.last.time - oldest >= self.seconds / 2
-        return self.node.queue or is_aging or not has_items
+        return self.node.queue or is_aging or not has_items or self.weighed_rate > 0
+
+    @cached_property
+    def weighed_rate(self) -> float:
+        """Its growth by count and item size, if three snapshots show an even pace."""
+        paces = [
+            ((later.node.length or 0) - (earlier.node.length or 0)) / (later.time - earlier.time)
+            for earlier, later in pairwise(self.states)
+        ]
+        is_even = len(paces) > 1 and min(paces) > _EVEN_PACE * max(paces)
+        return paces[-1] * self.node.item_bytes if is_even and self.is_container else 0
 
     @cached_property
     def ceiling(self) -> Ceiling | None:

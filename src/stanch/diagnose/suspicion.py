@@ -4,10 +4,10 @@ import numpy as np
 
 from stanch.diagnose.timeline import ProcessSeries, Timeline
 from stanch.diagnose.trend import FLOOR, Series, Test, find_trend
-from stanch.units import KB, MB
+from stanch.units import KB
 
 _SITE = Test(seconds=6, slices=3, rise=100 * KB, rate=FLOOR / 2, share_of_age=0.02)
-_SIZE = Test(seconds=6, slices=3, rise=1 * MB, share_of_age=0.02)
+_SIZE = Test(seconds=6, slices=3, rise=400 * KB, share_of_age=0.02)
 _COUNT = Test(seconds=6, slices=3, rise=3, rate=0, share_of_age=0.02)
 _QUIET_AFTER_IMPORTS = 1
 _PATIENCE_WITH_IMPORTS = 120

@@ -28,7 +28,7 @@ class Guards:
     def __init__(self, code: CodeIndex, walk: HeapWalk, node: Node) -> None:
         self._code, self._walk, self._node = code, walk, node
         self._facts = node.facts
-        self._path = []  # the object, then those that lead to it
+        self._path: list[Any] = []  # the object, then those that lead to it
         self._work_loops: set[int] = set()
         is_chain = node.facts.get("chain", False)
         index = node.members[0 if is_chain else -1]

@@ -7,12 +7,15 @@ between snapshots.
 
 from __future__ import annotations
 
+from collections import deque
 from typing import Any
 
 from . import containers
+from .item_size import bytes_an_item
 from .labels import Labeller
 from .origin import name_of
 from .samples import Sample, Samples
+from .timeout import attempt
 from .walk import ROOT, HeapWalk
 
 _DEEPEST = 24
@@ -20,6 +23,7 @@ _REPEATS_OF_A_CHAIN = 3
 _MOST_NODES = 600
 _MOST_UNSAMPLED = 150
 _MOST_SUSPECTS = 40
+_SHORTEST_WEIGHED = 500
 _LIGHTEST_NODE = 48 * 1024
 
 
@@ -188,6 +192,9 @@ class HolderTree:
             node.facts["length"] = len(items)
         elif kind.measure is not None:
             node.facts["length"] = sum(map(self._length, node.members))
+            is_plain = issubclass(kind.type, (list, dict, set, deque))
+            if is_plain and self._length(node.members[-1]) >= _SHORTEST_WEIGHED:
+                node.facts["item_bytes"] = attempt(lambda: bytes_an_item(items[-1]), 1) or 0
             node.facts["queue"] = containers.is_queue(kind.type)
         if kind.may_have_capacity:
             read = [containers.capacity_of(item) for item in items]

@@ -120,6 +120,7 @@ class Node(Record):
     pinned: int = 0  # bytes of buffers that their views do not show
     files: int = 0
     length: int | None = None
+    item_bytes: int = 0  # weighed directly; a lower bound
     chain: bool = False
     queue: bool = False
     orphan: bool = False

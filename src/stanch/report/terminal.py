@@ -63,7 +63,8 @@ def _overall(diagnosis: Diagnosis) -> Text:
         holds = f"The job holds {held} of {limit}."
         return _headline("steady", f"No lasting growth above {floor}.", holds)
     to_come = sum((f.bound_bytes or 0) - f.held_bytes for f in diagnosis.findings)
-    full = f"Not a leak. With its buffers full the job needs {format_size(forecast.held_bytes + to_come)}"
+    needs = format_size(forecast.held_bytes + to_come)
+    full = f"Not a leak. With its buffers full the job needs {needs}"
     if forecast.fits:
         return _headline("bounded", f"{full}, which fits in {limit}.")
     return _headline("bounded", f"{full}, which does not fit.", sentences.time_left(forecast))

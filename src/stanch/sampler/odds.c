@@ -90,5 +90,9 @@ uint64_t draw_weight(size_t size, enum kind kind)
             return 0;
         class->taken++;
     }
-    return kind == KIND_MMAP ? size * one_in : size * one_in / odds_of_candidate(size);
+    if (kind == KIND_MMAP)
+        return size * one_in;
+    /* Both allocators round up to 16 bytes, and malloc adds a word. */
+    size_t footprint = (size + (kind == KIND_MALLOC ? 8 : 0) + 15) & ~15ul;
+    return footprint * one_in / odds_of_candidate(size);
 }

@@ -9,7 +9,8 @@ from stanch.units import format_size
 
 def _source(ceiling: Ceiling) -> str:
     if ceiling.place:
-        return f"the {'loop' if ceiling.rule == 'loop' else 'test'} at {Path(ceiling.place.file).name}:{ceiling.place.line}"
+        what = "loop" if ceiling.rule == "loop" else "test"
+        return f"the {what} at {Path(ceiling.place.file).name}:{ceiling.place.line}"
     if ceiling.rule == "preallocated":
         return "its allocated size; pages take memory only once they are written"
     return f"its {ceiling.rule}"
@@ -21,6 +22,7 @@ def ceiling_fields(holder: Holder, held: float, rate: float, age: float) -> dict
     assert ceiling is not None
     then = holder.last.size if held <= 2 * holder.last.size + rate * age else held - rate * age
     bound = max(held, then * ceiling.limit / max(1e-9, ceiling.level))
+    share = held / max(1, bound)
     is_bytes = ceiling.rule == "preallocated"
     limit = format_size(ceiling.limit) if is_bytes else f"{ceiling.limit:,.0f}"
     return {
@@ -28,7 +30,7 @@ def ceiling_fields(holder: Holder, held: float, rate: float, age: float) -> dict
         "cause": "buffer_filling",
         "bound_bytes": int(bound),
         "seconds_until_full": (bound - held) / rate if rate else None,
-        "holder_detail": f"{holder.node.type}, {held / max(1, bound):.0%} of {limit}",
+        "holder_detail": f"{holder.node.type}, {share:.{share < 0.01:d}%} of {limit}",
         "why": f"It is filling up to a ceiling: {_source(ceiling)}.",
         "advice": "If it does not fit, lower its capacity or store smaller items.",
     }
