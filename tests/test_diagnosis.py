@@ -54,9 +54,9 @@ def test_every_kind_of_holder_is_named_with_the_line_that_keeps(workspace, any_p
 
 def test_every_spelling_of_a_limit_is_a_ceiling(workspace, any_python):
     workspace.start("--limit", "1G", any_python, workspace.job("ceilings.py"))
-    findings = findings_when(workspace, "bounded", 13)
+    findings = findings_when(workspace, "bounded", 15)
     assert {f.holder: f.verdict for f in findings if f.verdict != "bounded"} == {}
-    assert len(findings) == 13
+    assert len(findings) == 15
     for finding in findings:
         assert finding.bound_bytes == pytest.approx(100e6, rel=0.25), finding.holder
     workspace.recording_when(
@@ -106,3 +106,41 @@ def test_a_leak_is_reported_live_and_after_the_job_is_killed(workspace):
     assert "leak.py was killed by SIGKILL" in page
     (workspace.folder / "leak.py").unlink()
     assert workspace.stanch("report", "rec").stdout in page
+
+
+def test_a_leaking_process_that_died_is_the_answer_though_its_launcher_runs_on(workspace):
+    # The loop makes only large objects, which pymalloc's countdown does not see.
+    workspace.write(
+        "leak.py",
+        "import time\nkept, n = [], 20_000\nwhile 1: kept.append(b'x' * n); time.sleep(0.02)",
+    )
+    process = workspace.start("sh", "-c", f"{sys.executable} leak.py; sleep 18")
+    assert process.stderr.readline().startswith("stanch: LEAK")
+    os.kill(workspace.report()["findings"][0]["process"]["pid"], signal.SIGKILL)
+    process.communicate()
+    report = workspace.report()
+    assert [finding["holder"] for finding in report["findings"]] == ["global kept"]
+    assert "leak.py ended at" in report["notes"][-1]
+
+
+def test_a_thread_pool_and_an_object_array_that_fill_are_no_leak(workspace):
+    workspace.write(
+        "pool.py",
+        """
+        import time
+        from concurrent.futures import ThreadPoolExecutor
+        import numpy as np
+        pool, slots = ThreadPoolExecutor(200), np.zeros(5000, object)
+        for step in range(900):
+            slots[step] = (np.ones(2500), step)
+            if step % 25 == 0:
+                pool.submit(time.sleep, 1000)
+            time.sleep(0.05)
+        time.sleep(1000)
+        """,
+    )
+    workspace.start(sys.executable, "pool.py")
+    recording = workspace.recording_when(lambda r: r.readings and r.readings[-1].time > 42)
+    [finding] = diagnose(recording).findings
+    assert (finding.verdict, finding.holder, recording.alarms) == ("bounded", "global slots", [])
+    assert finding.bound_bytes == pytest.approx(100e6, rel=0.25)

@@ -57,3 +57,16 @@ def test_the_limit_on_threads_is_the_cgroups_if_that_is_lowest(tmp_path):
     files = {"proc/cgroup": "0::/pod/app\n", "proc/mountinfo": mount}
     lay_out(tmp_path, {**files, "cg/pod/app/pids.max": "max\n", "cg/pod/pids.max": "77\n"})
     assert task_limit(4096, tmp_path / "proc") == 77
+
+
+def test_a_copy_needs_room_within_the_limit(tmp_path):
+    files = {
+        "proc/cgroup": "0::/\n",
+        "proc/mountinfo": f"30 1 0:2 / {tmp_path}/cg rw - cgroup2 cgroup2 rw\n",
+        "cg/memory.max": 600 * MB,
+        "cg/memory.current": 300 * MB,
+        "cg/memory.stat": "",
+    }
+    limits = lay_out(tmp_path, files)
+    assert limits.has_room_for_copy(100 * MB, reserved=0)
+    assert not limits.has_room_for_copy(300 * MB, reserved=0)

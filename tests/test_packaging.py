@@ -12,7 +12,7 @@ from stanch.collect.command import SAMPLER
 
 PROBE_MAY_IMPORT = {
     *("__future__", "ast", "collections", "gc", "json", "numbers", "os", "re", "signal"),
-    *("contextlib", "itertools", "sys", "types", "typing"),
+    *("contextlib", "itertools", "operator", "sys", "types", "typing"),
 }
 
 

@@ -90,3 +90,10 @@ def test_two_recordings_in_one_folder_are_not_mixed_up(tmp_path):
         (tmp_path / name).write_bytes(WHOLE)
     with pytest.raises(StanchError, match="holds 2 recordings"):
         read_recording(tmp_path)
+
+
+def test_a_recording_that_the_job_deletes_is_reported_as_lost(workspace):
+    done = workspace.run("sh", "-c", "sleep 3; rm -r rec")
+    assert done.returncode == 0
+    assert "The recording on disk stops early" in done.stderr
+    assert "to see this again" not in done.stderr

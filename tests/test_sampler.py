@@ -84,3 +84,12 @@ def test_a_program_that_is_not_python_is_watched_from_outside(workspace):
     workspace.start("sleep", "100")
     workspace.recording_when(lambda recording: len(recording.readings) > 2)
     assert any("sleep is seen from outside only" in note for note in workspace.report()["notes"])
+
+
+def test_the_sampler_stays_ahead_of_an_allocator_that_a_script_preloads(workspace):
+    name = workspace.job("start_child.py")
+    workspace.start(
+        "sh", "-c", f"LD_PRELOAD=libc.so.6:$LD_PRELOAD exec {sys.executable} {name} child"
+    )
+    recording = workspace.recording_when(lambda recording: any(bytes_by_line(recording, name)))
+    assert recording.processes[max(recording.processes)].blind is None

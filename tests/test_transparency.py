@@ -4,6 +4,7 @@ import fcntl
 import os
 import pty
 import signal
+import subprocess
 import sys
 import termios
 import time
@@ -168,3 +169,40 @@ def test_for_kills_a_job_that_ignores_the_request(workspace):
     done = workspace.run("--for", "1s", "sh", "-c", "trap '' TERM; sleep 300")
     assert done.returncode == 0
     assert workspace.report()["job"]["signal"] == "SIGKILL"
+
+
+def test_a_script_with_a_path_keeps_its_own_interpreter(workspace):
+    workspace.write("train.py", "#!/bin/sh\necho own\n").chmod(0o755)
+    workspace.write("no_shebang", "echo by shell\n").chmod(0o755)
+    assert workspace.run("./train.py").stdout == "own\n"
+    assert workspace.stanch("run", "./no_shebang").stdout == "by shell\n"
+
+
+def test_the_jobs_pythonpath_does_not_shadow_stanchs_libraries(workspace):
+    workspace.write("theirs/numpy.py", "raise ImportError('built for another Python')")
+    done = workspace.run("true", env=workspace.env | {"PYTHONPATH": "theirs"})
+    assert "true exited with code 0" in done.stderr
+
+
+def test_suspending_and_resuming_takes_stanch_along_with_the_job(workspace):
+    workspace.write(
+        "wrapper.py",
+        "import os, subprocess, sys; subprocess.run(sys.argv[1:], preexec_fn=os.setpgrp)",
+    )
+    # The kernel drops SIGTSTP in a group that has no parent in its session.
+    words = ["wrapper.py", workspace.command, "run", PYTHON, "-c", "print(flush=True); input()"]
+    pipe = subprocess.PIPE
+    options = {"cwd": workspace.folder, "env": workspace.env, "stdin": pipe, "stdout": pipe}
+    with subprocess.Popen([PYTHON, *words], **options) as wrapper:
+        wrapper.stdout.readline()
+        [stanch] = psutil.Process(wrapper.pid).children()
+        stanch.send_signal(signal.SIGTSTP)
+        for _ in range(600):
+            if stanch.status() == psutil.STATUS_STOPPED:
+                break
+            time.sleep(0.05)
+        stopped = [p.status() == psutil.STATUS_STOPPED for p in (stanch, *stanch.children())]
+        stanch.send_signal(signal.SIGCONT)
+        wrapper.communicate(b"\n")
+    assert stopped[0]
+    assert sum(stopped) == 2

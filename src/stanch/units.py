@@ -4,7 +4,7 @@ import re
 
 from stanch.errors import StanchError
 
-KB, MB, GB, TB = (1024**power for power in range(1, 5))
+KB, MB, GB, TB = 2**10, 2**20, 2**30, 2**40
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
 _SIZE = re.compile(rf"{_NUMBER}\s*(?:([kmgt])i?b?|b|bytes)?", re.ASCII)
 _DURATION_PART = re.compile(rf"{_NUMBER}\s*([a-z]*)\s*", re.ASCII)

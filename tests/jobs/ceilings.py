@@ -22,6 +22,7 @@ class Buffers:
         self.ring, self.popped, self.sliced, self.deleted, self.best = [], [], [], [], []
         self.flushed, self.by_bytes, self.by_key = [], deque(), {}
         self.recent = OrderedDict()
+        self.slots, self.by_cursor, self.cursor = [None] * CAPACITY, {}, 0
 
     def is_full(self):
         return len(self.recent) >= self.capacity
@@ -35,6 +36,9 @@ class Buffers:
         if len(self.ring) < self.capacity:
             self.ring.append(None)
         self.ring[step % self.capacity] = item()
+        self.slots[self.cursor] = item()
+        self.by_cursor[self.cursor] = item()
+        self.cursor = (self.cursor + 1) % self.capacity
         self.popped.append(item())
         if len(self.popped) > self.capacity:
             self.popped.pop(0)

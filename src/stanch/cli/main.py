@@ -31,7 +31,7 @@ def root(
         print(context.get_help())
 
 
-def main() -> None:
+def run_command() -> None:
     try:
         code = app(prog_name="stanch", standalone_mode=False)
     except StanchError as error:

@@ -24,6 +24,7 @@ def conclude(session: Session, outcome: Outcome, fail_on_leak: bool) -> int:
         with contextlib.suppress(OSError):
             print(file=sys.stderr)
             show(diagnosis, sys.stderr)
+    if session.is_saved:
         say(f"to see this again: stanch report {shlex.quote(str(session.path.parent))}")
     code = 0 if outcome.timed_out else outcome.exit_code
     if code == 0 and fail_on_leak and diagnosis and diagnosis.verdict == "leak":

@@ -37,6 +37,7 @@ class Status(IntEnum):
     UNKNOWN_PYTHON = 1
     SAMPLING = 2
     GAVE_UP = 3
+    BYPASSED = 4
 
 
 class Header(NamedTuple):

@@ -1,6 +1,7 @@
 """Turns what the user typed into the job's arguments and environment."""
 
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -10,6 +11,8 @@ from pathlib import Path
 from stanch.errors import CANNOT_EXECUTE, NOT_FOUND, StanchError
 
 SAMPLER = Path(__file__).parent.parent / "sampler" / "libstanch.so"
+# The same rule as in sampler/children.c.
+_MUST_STAY_FIRST = re.compile(rb"[^: ]*(libstanch|libasan\.|libclang_rt\.asan)")
 
 
 def _on_path(*names: str) -> str:
@@ -19,15 +22,28 @@ def _on_path(*names: str) -> str:
     raise StanchError(f"no {names[0]} on PATH to run the script with", NOT_FOUND)
 
 
+def _is_bare_text(path: str) -> bool:
+    """The kernel refuses a script with no #! line, which a shell would run itself."""
+    try:
+        with open(path, "rb") as file:
+            start = file.read(80)
+    except OSError:
+        return False
+    return not start.startswith((b"#!", b"\x7fELF")) and b"\0" not in start
+
+
 def resolve(words: list[str]) -> list[str]:
     program = words[0]
-    is_file = os.path.isfile(program)
-    if program.endswith(".py") and is_file:
+    is_file, found = os.path.isfile(program), shutil.which(program)
+    runs_itself = found is not None and not _is_bare_text(found)
+    if program.endswith(".py") and is_file and not (runs_itself and "/" in program):
         return [_on_path("python", "python3"), *words]
-    if shutil.which(program):
-        return words
+    if found:
+        return words if runs_itself else [_on_path("bash", "sh"), found, *words[1:]]
     if program.endswith(".sh") and is_file:
-        return [f"./{program}", *words[1:]] if _runs_itself(program) else _in_shell(words)
+        if os.access(program, os.X_OK):
+            return resolve([f"./{program}", *words[1:]])
+        return [_on_path("bash", "sh"), *words]
     if os.path.isdir(program):
         raise StanchError(f"{program} is a folder, not a command", CANNOT_EXECUTE)
     if is_file:
@@ -36,14 +52,6 @@ def resolve(words: list[str]) -> list[str]:
         raise StanchError(f"{program} {problem}", CANNOT_EXECUTE)
     what = "file" if program.endswith((".py", ".sh")) or "/" in program else "command"
     raise StanchError(f"no such {what}: {program}", NOT_FOUND)
-
-
-def _runs_itself(script: str) -> bool:
-    return os.access(script, os.X_OK)
-
-
-def _in_shell(words: list[str]) -> list[str]:
-    return [_on_path("bash", "sh"), *words]
 
 
 def _preloadable_sampler() -> bytes:
@@ -76,7 +84,6 @@ def job_environment() -> dict[bytes, bytes]:
     theirs = environment.get(b"LD_PRELOAD")
     if theirs is None:
         environment[b"LD_PRELOAD"] = _preloadable_sampler()
-    # AddressSanitizer aborts unless it comes first.
-    elif b"libstanch" not in theirs and b"asan" not in theirs:
+    elif not _MUST_STAY_FIRST.match(theirs):
         environment[b"LD_PRELOAD"] = _preloadable_sampler() + b":" + theirs
     return environment

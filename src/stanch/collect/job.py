@@ -9,6 +9,7 @@ import subprocess
 import time
 from collections.abc import Callable
 
+from stanch.collect import proc
 from stanch.collect.witness import Witness
 from stanch.errors import CANNOT_EXECUTE, StanchError
 
@@ -16,11 +17,12 @@ _PR_SET_CHILD_SUBREAPER = 36
 _SI_KERNEL = 0x80
 _WAIT_FOR_CLONES_TOO = 0x40000000
 _GRACE_SECONDS = 10
+_SECONDS_TO_STOP = 2
 _EXITS_REMEMBERED = 1000
 _PASSED_ON = {
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGABRT),
     *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGURG, signal.SIGPWR),
-    *(signal.SIGXCPU, signal.SIGWINCH, signal.SIGCONT),
+    *(signal.SIGXCPU, signal.SIGWINCH, signal.SIGCONT, signal.SIGTSTP),
     *range(signal.SIGRTMIN, signal.SIGRTMAX + 1),
 }
 
@@ -56,6 +58,10 @@ class Job:
         # A pipe must close when the job closes it, and `stty tostop` must not stop stanch.
         _release(inherited)
         signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+        # The doctor keeps a descriptor for each of the job's processes.
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        with contextlib.suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         self.witness = Witness()
 
     def wait(self, seconds: float | None, on_time_out: Callable[[], None]) -> int:
@@ -72,6 +78,8 @@ class Job:
             received = signal.sigtimedwait({*_PASSED_ON, signal.SIGCHLD}, patience)
             if received and received.si_signo in _PASSED_ON and self._missed(received):
                 self._signal(self.pid, received.si_signo)
+            if received and received.si_signo == signal.SIGTSTP:
+                self._stop_with_job()
         self._process.returncode = code
         self.witness.close()
         return code
@@ -92,6 +100,16 @@ class Job:
         for pid in list(self.exits)[:-_EXITS_REMEMBERED]:
             self.exits.pop(pid, None)
         return code
+
+    def _stop_with_job(self) -> None:
+        """After Ctrl-Z the shell waits for stanch to stop, but the job may decline to."""
+        deadline = time.monotonic() + _SECONDS_TO_STOP
+        while time.monotonic() < deadline and signal.SIGCONT not in signal.sigpending():
+            if os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                if proc.identity(self.pid).state == "T":
+                    os.kill(os.getpid(), signal.SIGSTOP)
+                return
+            time.sleep(0.02)
 
     def _missed(self, received: signal.struct_siginfo) -> bool:
         to_group = self.witness.heard(received.si_signo)
@@ -134,7 +152,10 @@ def _is_inheritable(descriptor: int) -> bool:
 def _release(descriptors: list[int]) -> None:
     null = os.open(os.devnull, os.O_RDWR)
     for descriptor in descriptors:
-        os.dup2(null, descriptor, inheritable=descriptor < 2)
+        if descriptor < 2:
+            os.dup2(null, descriptor)
+        else:
+            os.close(descriptor)
     if null > 2:
         os.close(null)
 

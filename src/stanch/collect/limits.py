@@ -10,6 +10,9 @@ from typing import NamedTuple
 import psutil
 
 from stanch.recording.events import Limit
+from stanch.units import GB, MB
+
+_ROOM_FOR_PROBE = 100 * MB
 
 
 class _Files(NamedTuple):
@@ -80,6 +83,13 @@ def _cgroup_limit(folder: Path, files: _Files) -> Limit | None:
     return Limit(size, max(0, size - used + cache), "cgroup")
 
 
+def _reads(path: Path, value: str) -> bool:
+    try:
+        return path.read_text().strip() == value
+    except OSError:
+        return False
+
+
 class Limits:
     def __init__(self, given: int | None, proc: Path = Path("/proc/self")) -> None:
         self._given = given
@@ -92,6 +102,20 @@ class Limits:
         limits = [Limit(machine.total, machine.available, "machine")]
         limits += filter(None, (_cgroup_limit(*cgroup) for cgroup in self._cgroups))
         return min(limits, key=lambda limit: limit.room)
+
+    def has_room_for_copy(self, anonymous: int, reserved: int) -> bool:
+        """`reserved` is the process's private address space, which a copy commits again."""
+        if _reads(Path("/proc/sys/vm/overcommit_memory"), "2"):
+            figures = dict(
+                line.split()[:2] for line in Path("/proc/meminfo").read_text().splitlines()
+            )
+            if (int(figures["CommitLimit:"]) - int(figures["Committed_AS:"])) * 1024 < 2 * reserved:
+                return False
+        # The job may rewrite, and the probe may touch, much of what the two share. Where
+        # the OOM killer would take the job along with the copy, allow for all of it.
+        dies_together = any(_reads(folder / "memory.oom.group", "1") for folder, _ in self._cgroups)
+        rewritten = anonymous if dies_together else min(anonymous, anonymous // 2 + 2 * GB)
+        return self.real().room >= rewritten + _ROOM_FOR_PROBE
 
     def for_forecast(self, held: int) -> Limit:
         if self._given is None:

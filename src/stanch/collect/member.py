@@ -16,6 +16,7 @@ _RECHECK_SECONDS = 10
 _BLIND = {
     Status.NOT_PYTHON: "it is not a Python that the sampler can reach",
     Status.UNKNOWN_PYTHON: "the sampler does not know this build of Python",
+    Status.BYPASSED: "it has a malloc of its own that bypasses the sampler",
     Status.GAVE_UP: "its sampler stopped rather than hold up the job",
 }
 _NO_SAMPLER = "the sampler is not loaded in it"
@@ -30,7 +31,7 @@ class Member:
     def __init__(self, process: Process, registry: SiteRegistry) -> None:
         self.process = process
         self.sampled: SampledProcess | None = None
-        self.pinned = 0
+        self.pinned = self.reserved = 0
         self.shared_share = 0
         self._registry = registry
         self._board: Board | None = None
@@ -77,7 +78,7 @@ class Member:
         anonymous = status.get("RssAnon", status["VmRSS"]) + status.get("VmSwap", 0)
         usage = Usage(anonymous, anonymous, status.get("RssShmem", 0), status["Threads"])
         usage.descriptors = proc.descriptor_count(pid)
-        self.pinned = status.get("VmPin", 0)
+        self.pinned, self.reserved = status.get("VmPin", 0), status["VmData"]
         if self._discount is None and self.process.forked:
             self._discount = -anonymous  # a fresh fork shares everything
         usage.share = max(0, anonymous + (self._discount or 0))

@@ -24,6 +24,7 @@ class SampledProcess:
         self.board = board
         self.residency = Residency(pid)
         self.new_segments: list[tuple[int, int]] = []  # hash of the name, site
+        self.readings = 0
         self._registry = registry
         self._folder = os.readlink(f"/proc/{pid}/cwd")
         self._site_of: dict[int, int] = {}
@@ -66,6 +67,7 @@ class SampledProcess:
 
     def read_into(self, usage: Usage, header: Header, has_copy: bool) -> None:
         self._read_samples(usage, header, has_copy)
+        self.readings += 1
         if header.events_seen > self._events_seen:
             self._read_events(header)
         usage.thread_site = _commonest(self._starts[layout.KIND_THREAD])

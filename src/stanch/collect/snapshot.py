@@ -46,7 +46,9 @@ def _sizes_in(snapshot: Snapshot | None) -> dict[int, tuple[int, int]]:
     for node in reversed(nodes):
         if node.parent is not None:
             totals[node.parent] += totals[node.key]
-    return {n.key: ((n.length or 0) + n.graph_nodes, totals[n.key]) for n in nodes}
+    return {
+        n.key: ((n.length or 0) + (n.filled or 0) + n.graph_nodes, totals[n.key]) for n in nodes
+    }
 
 
 class PendingSnapshot:
@@ -60,6 +62,7 @@ class PendingSnapshot:
         self._job = job
         self._sampled: SampledProcess = member.sampled
         self._cloned, self._pause = now, 0.0
+        self._readings_at_clone: int | None = None
         request = {
             "previous": _sizes_in(previous),
             "name_garbage": bool(previous and sum(previous.garbage.sites.values()) > _SOME_GARBAGE),
@@ -100,9 +103,13 @@ class PendingSnapshot:
             raise SnapshotError("it adopts orphans, so it would see the copy")
         if copy < 0:
             raise SnapshotError(f"it could not be copied: {os.strerror(-copy)}")
+        if self._readings_at_clone is None:
+            self._readings_at_clone = self._sampled.readings
         if copy not in self._job.exits and os.path.exists(f"/proc/{copy}"):
             return None
-        return self.result()
+        # The reply names stacks, which the doctor learns at its next reading.
+        is_known = self._sampled.readings > self._readings_at_clone or not self.member.sampled
+        return self.result() if is_known else None
 
     def result(self) -> Snapshot:
         """What the probe has sent so far."""

@@ -8,6 +8,7 @@ from stanch.diagnose.forecast import forecast
 from stanch.diagnose.model import Alarm, Diagnosis, Finding, Job, Verdict
 from stanch.diagnose.timeline import Timeline
 from stanch.diagnose.trend import FLOOR, Test, find_trend, slope_between
+from stanch.recording.events import Process
 from stanch.recording.recording import Recording
 from stanch.units import MB, format_duration, format_rate
 
@@ -107,7 +108,7 @@ def _job(recording: Recording) -> Job:
     return job
 
 
-def diagnose(recording: Recording) -> Diagnosis:
+def _at_the_end(recording: Recording) -> Diagnosis:
     timeline = Timeline(recording)
     case = Case(timeline)
     for cause in all_causes() if case.patients else ():
@@ -129,3 +130,37 @@ def diagnose(recording: Recording) -> Diagnosis:
         notes=list(dict.fromkeys(notes)),
         alarms=[Alarm(round(alarm.time, 1), alarm.text) for alarm in recording.alarms],
     )
+
+
+def _largest_to_have_ended(recording: Recording) -> tuple[Process, float] | None:
+    """With when it was last seen."""
+    last_seen = {
+        key: (usage.share, reading.time)
+        for reading in recording.readings
+        for key, usage in reading.processes.items()
+        if key in recording.snapshots and key in recording.processes
+    }
+    latest = recording.readings[-1]
+    ended = [key for key in last_seen if key not in latest.processes]
+    if not ended:
+        return None
+    key = max(ended, key=lambda key: last_seen[key])
+    return recording.processes[key], last_seen[key][1]
+
+
+def diagnose(recording: Recording) -> Diagnosis:
+    """A process that leaked and died stays the answer, though its launcher runs on."""
+    diagnosis = _at_the_end(recording)
+    may_hide_a_leak = diagnosis.verdict != "leak" and recording.alarms and recording.readings
+    ended = _largest_to_have_ended(recording) if may_hide_a_leak else None
+    if ended is None:
+        return diagnosis
+    process, time = ended
+    earlier = _at_the_end(recording.until(time))
+    if not any(f.verdict == "leak" and f.process.pid == process.pid for f in earlier.findings):
+        return diagnosis
+    earlier.job = diagnosis.job
+    earlier.notes.append(
+        f"{process.name} ended at {format_duration(time)}; this is as it was then."
+    )
+    return earlier

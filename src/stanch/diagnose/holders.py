@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from stanch.recording.events import Ceiling, Node, Snapshot
 
 _SNAPSHOTS_COMPARED = 3
@@ -260,7 +262,16 @@ class Comparison:
             self.holders.append(Holder(self.last, states, is_container, states[-1].sites - earlier))
 
     def _states(self, key: int, whole: bool) -> list[State]:
-        return [_state(census, key, whole) for census in self.censuses if key in census.nodes]
+        states = [_state(census, key, whole) for census in self.censuses if key in census.nodes]
+        nodes = [state.node for state in states]
+        if len({node.length for node in nodes}) == 1 and all(node.filled for node in nodes):
+            for state in states:  # a list of fixed length, whose slots are being filled
+                node, slots = (
+                    state.node,
+                    Ceiling(state.node.filled or 0, nodes[0].length or 0, "slots"),
+                )
+                state.node = replace(node, length=node.filled, ceiling=slots, item_bytes=0)
+        return states
 
     @staticmethod
     def _is_filling(states: list[State]) -> bool:

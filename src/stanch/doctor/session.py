@@ -44,9 +44,12 @@ class Session:
             self._job = Job(arguments, environment)
         except StanchError:
             self.path.unlink()
+            if out is None:
+                self.path.parent.rmdir()
             raise
         folder.mark_latest(self.path.parent)
         self._program = proc.name_of_command([proc.printable(os.fsencode(a)) for a in arguments])
+        self.is_saved = False
         self._limit = limit
         self._warn = warn
         self._ended = threading.Event()
@@ -100,8 +103,7 @@ class Session:
             from stanch.diagnose.diagnosis import diagnose
             from stanch.recording.events import End
 
-            self._writer.add(End(elapsed, code, self._job.timed_out))
-            self._writer.close()
+            self.is_saved = self._writer.finish(End(elapsed, code, self._job.timed_out))
             return diagnose(self._writer.recording)
         except Exception as error:
             self._warn(f"the diagnosis failed with an internal error: {error!r}")

@@ -16,7 +16,6 @@ _LONGEST_GAP = 900
 _GAP_IN_PAUSES = 200
 _GAP_IN_WALKS = 30
 _RETRY_SECONDS = 2
-_ROOM_FOR_PROBE = 100 * MB
 _ROOM_KEPT_FREE = 50 * MB
 
 
@@ -54,9 +53,7 @@ class Snapshots:
         return self._rations.get(process, _Ration()).taken
 
     def ask(self, member: Member, usage: Usage, now: float) -> None:
-        # The job may rewrite, and the probe may touch, much of what the two share.
-        needs = min(usage.anonymous, usage.anonymous // 2 + 2048 * MB) + _ROOM_FOR_PROBE
-        if self._limits.real().room < needs + member.pinned:
+        if not self._limits.has_room_for_copy(usage.anonymous + member.pinned, member.reserved):
             self._fail(member, now, "there was too little free memory for it")
         elif member.pinned and not _copies_pinned_pages():
             self._fail(

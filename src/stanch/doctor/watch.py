@@ -18,6 +18,7 @@ from stanch.recording.writer import Writer
 from stanch.report.alarms import alarms_in
 
 _READING_SECONDS = 0.5
+_CHECK_SECONDS = 0.2
 _THINKING_SECONDS = 2
 _SHARE_OF_TIME = 0.02
 _LONGEST_WAIT = 30
@@ -50,15 +51,22 @@ class Watch:
                 self._ask_for_snapshot(reading)
                 # An even beat could keep meeting the same phase of a saw-tooth.
                 wait = max(_READING_SECONDS, min(cost / _SHARE_OF_TIME, 5))
-                ended.wait(wait * random.uniform(0.7, 1.3))
+                self._rest(ended, wait * random.uniform(0.7, 1.3))
         finally:
             self._snapshots.close()
             self._tree.close()
 
+    def _rest(self, ended: threading.Event, seconds: float) -> None:
+        """While a copy lives, keep checking that it does not crowd the job."""
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0:
+            if ended.wait(min(left, _CHECK_SECONDS) if self._snapshots.pending else left):
+                return
+            self._snapshots.poll(time.monotonic() - self._job.started)
+
     def _read(self) -> Reading:
         now = time.monotonic() - self._job.started
         self._tree.discover(now, self._snapshots.copies)
-        self._snapshots.poll(now)  # first, so that shares get measured between two snapshots
         pending = self._snapshots.pending
         reading = self._tree.read(now, pending.member.process.pid if pending else None)
         self._writer.add(reading)

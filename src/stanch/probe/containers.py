@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections import deque
+from itertools import repeat
 from typing import Any, Callable
 
 from .origin import ancestry, descends_from, name_of, namespace_of
@@ -47,6 +49,14 @@ def measure_for(kind: type) -> Measure | None:
 
 def may_have_capacity(kind: type) -> bool:
     return issubclass(kind, deque) or is_function_cache(kind) or is_queue(kind)
+
+
+def filled_slots(slots: list[Any]) -> int | None:
+    """Of a list like `[None] * size`, how many slots hold something else."""
+    for filler in (None, 0):
+        if sum(slot is filler for slot in slots[:: max(1, len(slots) // 64)]) > 1:
+            return len(slots) - sum(map(operator.is_, slots, repeat(filler)))
+    return None
 
 
 def capacity_of(container: Any) -> tuple[int, str] | None:

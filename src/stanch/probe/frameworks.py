@@ -104,7 +104,14 @@ def _tensorflow_graph(graph: Any) -> Reading:
     }
 
 
+def _thread_pool(pool: Any) -> Reading:
+    """It starts its threads one by one, up to max_workers."""
+    return {"kind": "pool", "framework": "executor", "name": "pool", "count": len(pool._threads)}
+
+
 def _reader_for(kind: type) -> Callable[[Any], Reading] | None:
+    if descends_from(kind, "concurrent", "ThreadPoolExecutor"):
+        return _thread_pool
     if descends_from(kind, "tensorflow", "Function"):
         return _tensorflow_function
     if descends_from(kind, "tensorflow", "Graph"):

@@ -10,7 +10,7 @@ from .labels import ANY_ITEM
 from .origin import name_of, namespace_of
 from .scopes import UNKNOWN, CodeIndex, Scope
 from .timeout import attempt
-from .touches import GROWS, SETS_ITEM, SHRINKS, Touch, mentions
+from .touches import GROWS, SETS_ITEM, SHRINKS, WRAPS, Touch, last_name, mentions
 from .tree import Node
 from .walk import ROOT, HeapWalk
 
@@ -61,6 +61,7 @@ class Guards:
             self._read_trim(scope, touch)
             if self._grows(touch):
                 self._read_admission(scope, touch)
+                self._read_cursor(scope, touch)
             else:
                 self._read_removal(scope, touch, is_own=True)
         for scope, touch in resets:
@@ -91,6 +92,15 @@ class Guards:
         if touch.limit is not None and applies and ways_to(self._code, scope, touch):
             length = len(self._path[0]) if hasattr(self._path[0], "__len__") else UNKNOWN
             self._offer(scope, touch.line, (length, number(scope, touch.limit)))
+
+    def _read_cursor(self, scope: Scope, touch: Touch) -> None:
+        """`x[at] = item`, with `at = (at + 1) % N` or `if at == N: at = 0`."""
+        cursor = last_name(touch.key) if touch.key else ""
+        for move in scope.touches if cursor else ():
+            if last_name(move.subject) == cursor and move.action == WRAPS:
+                self._read_trim(scope, move)
+            elif last_name(move.subject) == cursor and move.action == SHRINKS:
+                self._read_removal(scope, move, is_own=False)
 
     def _read_admission(self, scope: Scope, touch: Touch) -> None:
         """`if len(x) < N: x.append(item)`"""

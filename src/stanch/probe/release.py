@@ -52,6 +52,8 @@ def _empty(item: Any) -> bool:
             store.clear()
     elif arrays.is_tensor(kind) and item.grad_fn is not None and item._base is None:
         item.detach_()
+    elif arrays.is_array(kind) and arrays.objects_in(item):
+        item.fill(None)
     elif issubclass(kind, _CLEARABLE):
         native = next(b for b in kind.__mro__ if type(vars(b).get("clear")) is _NATIVE)
         vars(native)["clear"](item)

@@ -10,7 +10,7 @@ from typing import Any, Iterator
 from . import roots
 from .labels import bound_names, frame_of
 from .origin import ancestry, class_namespace, is_user_file
-from .touches import CALLS, FUNCTIONS, Touch, index_of, last_name, touches_in
+from .touches import CALLS, FUNCTIONS, WRAPS, Touch, index_of, last_name, touches_in
 from .walk import HeapWalk
 
 UNKNOWN: Any = object()
@@ -191,6 +191,8 @@ class CodeIndex:
 
     def _file_touch(self, scope: Scope, touch: Touch) -> None:
         subject = touch.subject
+        if touch.action == WRAPS:
+            return  # of a cursor, which is looked up in its own scope
         if touch.action == CALLS:
             self._calls.setdefault(last_name(subject), []).append((scope, touch))
             return

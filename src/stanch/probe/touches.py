@@ -9,7 +9,7 @@ from typing import Iterator, NamedTuple, Tuple
 # A test, and which way it must come out for the statement to run.
 Conditions = Tuple[Tuple[ast.expr, bool], ...]
 
-GROWS, SHRINKS, SETS_ITEM, TRIMS, CALLS = "grows", "shrinks", "sets", "trims", "calls"
+GROWS, SHRINKS, SETS_ITEM, TRIMS, WRAPS, CALLS = range(6)
 _GROWING = re.compile(
     r"_?(append|add|put|push|insert|extend|update$|setdefault|register|submit|store|write)"
 )
@@ -21,11 +21,12 @@ FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 class Touch(NamedTuple):
-    action: str
+    action: int
     subject: ast.expr  # the container, or for a call the function
     line: int
     conditions: Conditions
-    limit: ast.expr | None = None  # the length that a trim or a ring of keys allows
+    limit: ast.expr | None = None  # the length that a trim or a modulo allows
+    key: ast.AST | None = None
     loops: tuple[ast.stmt, ...] = ()
 
 
@@ -48,6 +49,10 @@ def mentions(expression: ast.AST, subject: ast.expr) -> bool:
 def _negated(bound: ast.expr | None) -> ast.expr | None:
     is_negative = isinstance(bound, ast.UnaryOp) and isinstance(bound.op, ast.USub)
     return vars(bound)["operand"] if is_negative else None
+
+
+def _modulus(value: ast.AST) -> ast.expr | None:
+    return value.right if isinstance(value, ast.BinOp) and isinstance(value.op, ast.Mod) else None
 
 
 def _length_kept(value: ast.expr) -> ast.expr | None:
@@ -109,9 +114,9 @@ def _in_assignment(
         if isinstance(key, ast.Slice):
             target = target.value
         else:
-            is_ring = isinstance(key, ast.BinOp) and isinstance(key.op, ast.Mod)
-            ring = vars(key)["right"] if is_ring else None
-            yield Touch(SETS_ITEM, target.value, line, when, ring)
+            yield Touch(SETS_ITEM, target.value, line, when, _modulus(key), key)
+    if _modulus(value):
+        yield Touch(WRAPS, target, line, when, _modulus(value))
     kept = _length_kept(value)
     if not mentions(value, target):
         yield Touch(SHRINKS, target, line, when)

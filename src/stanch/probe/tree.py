@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import deque
 from typing import Any
 
-from . import containers
+from . import arrays, containers
 from .item_size import bytes_an_item
 from .labels import Labeller
 from .origin import name_of
@@ -23,6 +23,7 @@ _REPEATS_OF_A_CHAIN = 3
 _MOST_NODES = 600
 _MOST_UNSAMPLED = 150
 _MOST_SUSPECTS = 40
+_FEWEST_SLOTS = 64
 _SHORTEST_WEIGHED = 500
 _LIGHTEST_NODE = 48 * 1024
 
@@ -196,6 +197,10 @@ class HolderTree:
             if is_plain and self._length(node.members[-1]) >= _SHORTEST_WEIGHED:
                 node.facts["item_bytes"] = attempt(lambda: bytes_an_item(items[-1]), 1) or 0
             node.facts["queue"] = containers.is_queue(kind.type)
+        if kind.type is list or kind.is_array:
+            self._count_slots(
+                node, [arrays.objects_in(a) for a in items] if kind.is_array else items
+            )
         if kind.may_have_capacity:
             read = [containers.capacity_of(item) for item in items]
             caps = [capacity for capacity in read if capacity]
@@ -208,10 +213,20 @@ class HolderTree:
                     "rule": caps[0][1],
                 }
 
+    @staticmethod
+    def _count_slots(node: Node, lists: list[list[Any]]) -> None:
+        if any(lists):
+            node.facts["length"] = sum(map(len, lists))
+        if len(lists[0]) >= _FEWEST_SLOTS:
+            filled = [containers.filled_slots(slots) for slots in lists]
+            if None not in filled:
+                node.facts["filled"] = sum(filter(None, filled))
+
     def _has_grown(self, node: Node) -> bool:
         length, total = self._previous.get(node.key, (None, 0))
         if "length" in node.facts and length is not None:
-            return bool(node.facts["length"] + node.graph_nodes > length)
+            now = node.facts["length"] + node.facts.get("filled", 0) + node.graph_nodes
+            return bool(now > length)
         return node.graph_nodes > (length or 0) or node.total > total + _LIGHTEST_NODE
 
     def suspects(self) -> list[Node]:

@@ -120,6 +120,7 @@ class Node(Record):
     pinned: int = 0  # bytes of buffers that their views do not show
     files: int = 0
     length: int | None = None
+    filled: int | None = None  # slots that hold more than a placeholder
     item_bytes: int = 0  # weighed directly; a lower bound
     chain: bool = False
     queue: bool = False
@@ -132,7 +133,7 @@ class Node(Record):
 
 
 class Counter(Record):
-    kind: str  # "traces" or "operations"
+    kind: str  # "traces", "operations" or "pool"
     framework: str
     name: str
     id: int

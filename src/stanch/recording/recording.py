@@ -1,7 +1,7 @@
 """A recording in memory, and the thinning that keeps it small."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from stanch.recording import events
 
@@ -54,6 +54,14 @@ class Recording:
         if self.end:
             yield self.end
 
+    def until(self, time: float) -> "Recording":
+        """As if the job had ended then."""
+        readings = [reading for reading in self.readings if reading.time <= time]
+        snapshots = {
+            key: [s for s in taken if s.time <= time] for key, taken in self.snapshots.items()
+        }
+        return replace(self, readings=readings, snapshots=snapshots, end=events.End(time, 0))
+
     def thin(self) -> None:
         """Space out old readings, so that their number grows with the log of time."""
         now, kept = self.readings[-1].time, [self.readings[0]]
@@ -66,5 +74,5 @@ class Recording:
         self.snapshots = {
             process: snapshots[-_SNAPSHOTS_KEPT:]
             for process, snapshots in self.snapshots.items()
-            if process in self.readings[-1].processes
+            if process in seen
         }

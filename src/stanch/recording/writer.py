@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from stanch.recording import frames
-from stanch.recording.events import Event, Note, Start
+from stanch.recording.events import End, Event, Note, Start
 from stanch.recording.recording import Recording
 
 _FEWEST_READINGS_TO_THIN = 600
@@ -32,6 +32,27 @@ class Writer:
             self._thin_at = len(self.recording.readings) + _FEWEST_READINGS_TO_THIN
             self._rewrite()
 
+    @property
+    def _is_on_disk(self) -> bool:
+        """False once the file is deleted or replaced, as by a job that clears its folder."""
+        try:
+            own = self._descriptor
+            return own is not None and os.path.samestat(os.fstat(own), self._path.stat())
+        except OSError:
+            return False
+
+    def finish(self, end: End) -> bool:
+        """Return whether the whole recording is on disk."""
+        self.add(end)
+        self._check_file()
+        is_whole = self._descriptor is not None
+        self.close()
+        return is_whole
+
+    def _check_file(self) -> None:
+        if self._descriptor is not None and not self._is_on_disk:
+            self._give_up(OSError(0, "its file was deleted or replaced"))
+
     def close(self) -> None:
         if self._descriptor is not None:
             with contextlib.suppress(OSError):
@@ -53,6 +74,7 @@ class Writer:
 
     def _rewrite(self) -> None:
         """A rename swaps the files, so a reader finds a whole one at every moment."""
+        self._check_file()
         if self._descriptor is None:
             return
         fresh = self._path.with_suffix(".new")

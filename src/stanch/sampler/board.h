@@ -28,7 +28,13 @@ enum stack_flags {
     STACK_HINT = 2,   /* made by a native thread; the frames are the last seen elsewhere */
 };
 
-enum status { STATUS_NOT_PYTHON, STATUS_UNKNOWN_PYTHON, STATUS_SAMPLING, STATUS_GAVE_UP };
+enum status {
+    STATUS_NOT_PYTHON,
+    STATUS_UNKNOWN_PYTHON,
+    STATUS_SAMPLING,
+    STATUS_GAVE_UP,
+    STATUS_BYPASSED,
+};
 
 struct sample {
     uint64_t address; /* 0: this slot is free */

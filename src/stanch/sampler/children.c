@@ -77,6 +77,16 @@ static int launch_as_given(struct launch call, char *const environment[])
                       environment);
 }
 
+/* A sampler is first already, or AddressSanitizer is, which aborts if it is not. */
+static bool must_stay_first(const char *preload)
+{
+    static const char *const names[] = {"libstanch", "libasan.", "libclang_rt.asan"};
+    for (size_t index = 0; index < COUNT(names); index++)
+        if (memmem(preload, strcspn(preload, ": "), names[index], strlen(names[index])))
+            return true;
+    return false;
+}
+
 static int launch(struct launch call, char *const environment[])
 {
     note_event(KIND_PROCESS, 0);
@@ -86,9 +96,7 @@ static int launch(struct launch call, char *const environment[])
             place = count;
     const char *theirs = place < count ? environment[place] + strlen(PRELOAD) : NULL;
     size_t size = strlen(PRELOAD) + strlen(own_path) + (theirs ? strlen(theirs) : 0) + 2;
-    /* AddressSanitizer aborts unless it comes first. */
-    bool leave_alone = theirs && (strstr(theirs, "libstanch") || strstr(theirs, "asan"));
-    if (leave_alone || count > MAX_VARIABLES || size > MAX_TEXT_ON_STACK || access(own_path, R_OK))
+    if ((theirs && must_stay_first(theirs)) || count > MAX_VARIABLES || size > MAX_TEXT_ON_STACK || access(own_path, R_OK))
         return launch_as_given(call, environment);
 
     char entry[size], *changed[count + 2], *end = stpcpy(stpcpy(entry, PRELOAD), own_path);

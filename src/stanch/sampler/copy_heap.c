@@ -8,9 +8,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { HEADER = 16, PAGE = 4096, RETURNED_TO_KERNEL = 1 << 18 };
+enum { HEADER = 16, PAGE = 4096, STEP = 16 << 20, RETURNED_TO_KERNEL = 1 << 18 };
 
-static char *start, *top, *end;
+static char *start, *top, *usable, *end;
 static void *free_blocks[64]; /* by the power of two that is their size */
 
 static bool is_ours(void *block) { return (char *)block >= start && (char *)block < end; }
@@ -30,6 +30,10 @@ static void *copy_memalign(size_t alignment, size_t size)
     block = (char *)(((uintptr_t)top + HEADER + alignment - 1) & -alignment);
     if (block + (1ull << power) > end)
         return NULL;
+    /* Committed bit by bit: under strict overcommit, the job draws on the same account. */
+    for (; usable < block + (1ull << power); usable += STEP)
+        if (mprotect(usable, STEP, PROT_READ | PROT_WRITE))
+            return NULL;
     top = block + (1ull << power);
     *power_of(block) = power;
     return block;
@@ -78,11 +82,11 @@ static int copy_posix_memalign(void **out, size_t alignment, size_t size)
 
 bool use_copy_heap(void)
 {
-    for (size_t size = 64ull << 30; size >= 16 << 20; size /= 2) {
-        start = (char *)syscall(SYS_mmap, 0, size, PROT_READ | PROT_WRITE,
+    for (size_t size = 64ull << 30; size >= STEP; size /= 2) {
+        start = (char *)syscall(SYS_mmap, 0, size, PROT_NONE,
                                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
         if (start != MAP_FAILED) {
-            top = start;
+            top = usable = start;
             end = start + size;
             next = (struct allocator){copy_malloc,   copy_calloc,   copy_realloc,       copy_free,
                                       copy_memalign, copy_memalign, copy_posix_memalign};

@@ -51,6 +51,20 @@ void find_next_allocator(void)
     searching = false;
 }
 
+/* False if the program, or a library ahead of this one, has a malloc of its own. */
+bool hooks_are_in_use(void)
+{
+    void *(*volatile allocate)(size_t) = dlsym(RTLD_DEFAULT, "malloc");
+    void (*volatile release)(void *) = dlsym(RTLD_DEFAULT, "free");
+    volatile int64_t *left = &countdown;
+    *left = 2;
+    release(allocate(1));
+    bool counted = *left != 2;
+    *left = 0;
+    counting = false;
+    return counted;
+}
+
 static inline bool passes(size_t size)
 {
     if (!LIKELY(size < (uint64_t)countdown))

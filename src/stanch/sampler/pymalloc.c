@@ -58,12 +58,14 @@ static COLD void *before_new_object(void *context, size_t size)
         board.object_countdown = next_countdown();
         return pymalloc.malloc(context, size);
     }
-    return consider(context, NULL, size, false);
+    return size > LARGEST_SMALL ? pymalloc.malloc(context, size) : consider(context, NULL, size, false);
 }
 
 static void *object_malloc(void *context, size_t size)
 {
-    return passes(size) ? pymalloc.malloc(context, size) : before_new_object(context, size);
+    if (LIKELY(size <= LARGEST_SMALL) ? passes(size) : !board.ask)
+        return pymalloc.malloc(context, size);
+    return before_new_object(context, size);
 }
 
 static void *any_calloc(void *context, size_t count, size_t size)

@@ -38,6 +38,7 @@ struct allocator {
 };
 extern struct allocator next;
 void find_next_allocator(void);
+bool hooks_are_in_use(void);
 
 /* mmap.c */
 void find_next_mmap(void);

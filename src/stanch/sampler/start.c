@@ -84,8 +84,9 @@ __attribute__((constructor)) static void start(void)
     if (python_version) {
         char *rest;
         long major = strtol(python_version(), &rest, 10);
-        board.status = STATUS_UNKNOWN_PYTHON;
-        if (major == 3 && start_stack_reader(atoi(rest + 1)) && hook_pymalloc()) {
+        board.status = hooks_are_in_use() ? STATUS_UNKNOWN_PYTHON : STATUS_BYPASSED;
+        if (board.status != STATUS_BYPASSED && major == 3 &&
+            start_stack_reader(atoi(rest + 1)) && hook_pymalloc()) {
             start_names();
             start_samples();
             start_libraries();

@@ -13,7 +13,7 @@ def _source(ceiling: Ceiling) -> str:
         return f"the {what} at {Path(ceiling.place.file).name}:{ceiling.place.line}"
     if ceiling.rule == "preallocated":
         return "its allocated size; pages take memory only once they are written"
-    return f"its {ceiling.rule}"
+    return "its fixed length" if ceiling.rule == "slots" else f"its {ceiling.rule}"
 
 
 def ceiling_fields(holder: Holder, held: float, rate: float, age: float) -> dict[str, object]:

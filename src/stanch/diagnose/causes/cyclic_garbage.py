@@ -1,9 +1,10 @@
 """Unreachable cycles pile up because the collector does not get to them."""
 
 from stanch.diagnose.case import Case
-from stanch.units import format_size
+from stanch.units import MB, format_size
 
 ORDER = 56
+_LARGE_RATE, _LARGE_SIZE = 10 * MB / 60, 64 * MB
 
 
 def explain(case: Case) -> None:
@@ -11,6 +12,9 @@ def explain(case: Case) -> None:
         for growth in patient.claim(lambda g: g.kind == "garbage" and g.trend):
             snapshot = patient.series.snapshots[-1]
             freed = format_size(sum(snapshot.garbage.sites.values()))
+            is_large = growth.rate > _LARGE_RATE or growth.values[-1] > _LARGE_SIZE
+            if snapshot.collector_on and not is_large:
+                continue  # small objects pile up between full collections in any job
             types = f" ({', '.join(snapshot.garbage.types)})" if snapshot.garbage.types else ""
             if snapshot.collector_on:
                 reason = "the collector counts objects, not bytes, so it rarely gets to them"

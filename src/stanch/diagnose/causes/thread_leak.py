@@ -1,6 +1,6 @@
 """Threads are started and never end."""
 
-from stanch.diagnose.case import Case
+from stanch.diagnose.case import Case, Patient
 from stanch.diagnose.causes._counts import COUNT_TEST, exhaustion
 from stanch.diagnose.growth import merged
 from stanch.diagnose.lines import distinct
@@ -9,11 +9,24 @@ from stanch.diagnose.trend import find_trend
 ORDER = 30
 
 
+def _pool_rate(patient: Patient) -> float:
+    """Threads a second that existing pools add on their way to max_workers."""
+    if patient.comparison is None:
+        return 0
+    first, last = patient.comparison.first.snapshot, patient.comparison.last.snapshot
+    before = {counter.id: counter.count for counter in first.counters if counter.kind == "pool"}
+    added = sum(c.count - before[c.id] for c in last.counters if c.id in before)
+    return added / (last.time - first.time)
+
+
 def explain(case: Case) -> None:
     for patient in case.patients:
         series = patient.series
         trend = find_trend(series.times, series.of(lambda usage: usage.threads), COUNT_TEST)
         if trend is None or trend.is_dying_away or (series.last.sites and not patient.comparison):
+            continue
+        if _pool_rate(patient) > trend.rate / 2:
+            patient.claim(lambda g: g.holder and g.holder.is_many)
             continue
         held = patient.claim(lambda g: g.holder and g.holder.is_many)
         held.sort(key=lambda growth: -growth.rate)
