@@ -71,7 +71,7 @@ def _unexplained_share(case: Case, findings: list[Finding]) -> float:
     if trend is None:
         return 0
     warm = min(case.patients[0].series.imports_ended, trend.end - _RECENT_GROWTH.seconds)
-    rate = slope_between(timeline.times, timeline.held, max(trend.start, warm))
+    rate = slope_between(timeline.times, timeline.held, max(trend.lately, warm))
     explained = sum(f.bytes_per_second for f in findings if f.verdict != "undecided")
     return round(max(0, 1 - explained / rate), 3) if rate > 0 else 0
 

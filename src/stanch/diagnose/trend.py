@@ -45,6 +45,11 @@ class Trend:
     decay_seconds: float = math.inf
 
     @property
+    def lately(self) -> float:
+        """The start of its later part, which is furthest from warm-up."""
+        return max(self.start, self.end - max(Test.seconds, (self.end - self.start) / 2))
+
+    @property
     def is_dying_away(self) -> bool:
         """A loop that slows as it leaks has a time constant beyond the job's age."""
         return self.decay_seconds < max(100, self.end / 2)

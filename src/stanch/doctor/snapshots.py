@@ -11,7 +11,9 @@ from stanch.recording.events import Note, Usage
 from stanch.recording.writer import Writer
 from stanch.units import MB
 
-_FIRST_GAPS = (8, 9, 12, 20)  # seconds; a diagnosis needs the first three snapshots
+_SHORTEST_GAP = 8.5
+_QUICK_SNAPSHOTS = 3  # what a diagnosis needs
+_LATER_GAP = 20
 _LONGEST_GAP = 900
 _GAP_IN_PAUSES = 200
 _GAP_IN_WALKS = 30
@@ -85,13 +87,13 @@ class Snapshots:
     def _schedule(self, process: int, cloned: float, pause: float, now: float) -> None:
         ration = self._rations.setdefault(process, _Ration())
         cost = max(_GAP_IN_PAUSES * pause, _GAP_IN_WALKS * (now - cloned))
-        if ration.taken < len(_FIRST_GAPS):
-            ration.due = ration.earliest = cloned + _FIRST_GAPS[ration.taken]
-        else:
-            gap = min(_LONGEST_GAP, _FIRST_GAPS[-1] * 2 ** min(10, ration.taken - 3))
-            ration.due = cloned + max(gap, cost)
-            ration.earliest = cloned + max(_FIRST_GAPS[-1], cost)
         ration.taken += 1
+        ration.due = ration.earliest = cloned + _SHORTEST_GAP
+        if (later := ration.taken - _QUICK_SNAPSHOTS) >= 0:
+            gap = min(_LONGEST_GAP, _LATER_GAP * 2 ** min(10, later))
+            # The first few may have come too soon to see the job at work.
+            ration.due = cloned + (max(gap, cost) if later else gap)
+            ration.earliest += cost if later > 1 else 0
         ration.failures = 0
 
     def _fail(self, member: Member, now: float, reason: str) -> None:

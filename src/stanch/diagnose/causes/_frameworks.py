@@ -60,7 +60,7 @@ def framework_growth(case: Case, patient: Patient, framework: str) -> list[Growt
 
 def whole_rate(patient: Patient, growth: Growth) -> float:
     """A compiler keeps code and arenas that samples miss, so the process's size counts."""
-    start = growth.trend.start if growth.trend else patient.series.imports_ended
+    start = growth.trend.lately if growth.trend else patient.series.imports_ended
     start = max(start, min(patient.series.imports_ended, patient.series.times[-1] - 20))
     others = sum(other.rate for other in patient.unclaimed if other.trend)
     rate = slope_between(patient.series.times, patient.series.own, start) - others

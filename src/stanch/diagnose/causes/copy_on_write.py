@@ -26,7 +26,7 @@ def explain(case: Case) -> None:
     workers = [patient for patient in case.patients if patient.process.forked]
     if trend is None or not workers or trend.decay < 0.4:
         return
-    rate = min(trend.rate, case.unexplained_rate(trend.start))
+    rate = min(trend.rate, case.unexplained_rate(trend.lately))
     if rate < trend.rate / 2 or any(f.cause == "process_leak" for f in case.findings()):
         return
     worker = max(workers, key=lambda patient: len(patient.series.snapshots))
