@@ -26,7 +26,7 @@ $(SAMPLER): .venv/installed hatch_build.py $(wildcard src/stanch/sampler/*.[ch])
 
 # The tests mostly wait on sleeping jobs, so more run at once than there are cores.
 test: install .venv-jobs/installed
-	$(BIN)/pytest --numprocesses 5 --dist worksteal
+	$(BIN)/pytest --numprocesses 6 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .
@@ -34,11 +34,12 @@ lint: install
 	$(BIN)/mypy
 
 SCORE = $(BIN)/python benchmarks/accuracy/score.py --stanch $(CURDIR)/$(BIN)/stanch \
-	--env modern=.venv-jobs/bin/python --jobs 6
+	--env modern=.venv-jobs/bin/python --jobs 4
 
 accuracy: install .venv-jobs/installed
 	$(SCORE) benchmarks/accuracy/cases
 	$(SCORE) benchmarks/accuracy/variations
+	$(SCORE) benchmarks/accuracy/hard small_objects behind_both
 
 overhead: install .venv-jobs/installed
 	$(BIN)/python benchmarks/overhead.py --python .venv-jobs/bin/python

@@ -26,5 +26,7 @@ def test_case_and_its_healthy_twin(workspace, framework_python, case):
     done = workspace.plain(
         *(sys.executable, BENCHMARK / "score.py", BENCHMARK / "cases", case),
         *("--stanch", workspace.command, "--env", f"modern={framework_python}", "--jobs", "2"),
+        # A rate depends on how much CPU the job gets, so only the benchmark scores it.
+        *("--checks", "verdict", "line", "process", "cause", "holder", "bound"),
     )
     assert done.returncode == 0, done.stdout + done.stderr

@@ -115,12 +115,13 @@ class Guards:
 
     def _read_removal(self, scope: Scope, touch: Touch, is_own: bool) -> None:
         """`while self.used > self.budget: x.pop(0)`"""
+        last_test = touch.conditions[-1][0] if touch.conditions else None
         for way_scope, way in ways_to(self._code, scope, touch):
             for test, outcome in way.conditions:
                 if ends_episode(test) and touch.action == SHRINKS:
                     self._facts["episode_end"] = _place(way_scope, test.lineno)
                 is_loop = any(vars(loop).get("test") is test for loop in way.loops)
-                if id(test) in self._work_loops or (is_loop and way is not touch):
+                if id(test) in self._work_loops or (is_loop and test is not last_test):
                     continue  # it says how long the job runs, not how much it keeps
                 for reading in readings(way_scope, test, outcome):
                     if UNKNOWN not in reading or (is_own and way is touch):

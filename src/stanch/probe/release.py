@@ -25,7 +25,6 @@ _CLEARABLE: tuple[Any, ...] = (list, deque, set, dict)
 class Target(NamedTuple):
     key: int
     expected: int
-    is_orphan: bool
     members: list[tuple[Any, Any]]  # each with the object that refers to it
 
 
@@ -34,10 +33,11 @@ def choose(suspects: list[Node], walk: HeapWalk) -> list[Target]:
         parent = walk.parent(index)
         return walk.item(index), None if parent == ROOT else walk.item(parent)
 
-    grown = suspects[:_MOST_RELEASED]
+    # An orphan has no reference to let go of, and a real holder's release may free it.
+    grown = [node for node in suspects if not node.is_orphan][:_MOST_RELEASED]
     # Capped containers go first, so that what they share is freed by the uncapped one.
-    grown.sort(key=lambda node: (node.is_orphan, "ceiling" not in node.facts))
-    return [Target(n.key, n.total, n.is_orphan, [with_owner(i) for i in n.members]) for n in grown]
+    grown.sort(key=lambda node: "ceiling" not in node.facts)
+    return [Target(n.key, n.total, [with_owner(i) for i in n.members]) for n in grown]
 
 
 def _empty(item: Any) -> bool:
@@ -100,7 +100,7 @@ def prove(target: Target, samples: Samples) -> dict[str, Any] | None:
     return {
         "orphans": {
             key: samples.by_stack(sample for sample in freed if sample.orphan_node == key)
-            for key in (() if target.is_orphan else orphans)
+            for key in orphans
         },
         "key": target.key,
         "freed": sum(sample.weight for sample in freed),

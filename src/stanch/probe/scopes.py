@@ -212,8 +212,10 @@ class CodeIndex:
 
     def touching(self, item: Any, container: Any, name: str) -> list[tuple[Scope, Touch]]:
         """Statements whose subject cannot be evaluated are matched by name."""
-        keys = (id(item), ("in", id(container)), name or None)
-        return self._best_informed([e for key in keys for e in self._touches.get(key, [])])
+        found = self._touches.get(id(item), []) + self._touches.get(("in", id(container)), [])
+        named = self._touches.get(name, []) if name else []
+        found += [(s, t) for s, t in named if s.has_frame or not self.is_running(s)]
+        return self._best_informed(found)
 
     def calls_to(self, name: str) -> list[tuple[Scope, Touch]]:
         return self._best_informed(self._calls.get(name, []))
