@@ -17,6 +17,8 @@ def compile_sampler() -> None:
     target = ["-target", "x86_64-linux-gnu.2.17", "-mcpu=baseline"]
     options = ["-std=gnu11", "-O2", "-Wall", "-Wextra", "-Werror", "-fPIC", "-s"]
     options += ["-fvisibility=hidden", "-fomit-frame-pointer", "-fno-strict-aliasing"]
+    # On Intel cores since Skylake, a jump across such a boundary is slow.
+    options += ["-mbranches-within-32B-boundaries", "-falign-functions=32"]
     # Lazy binding would enter the dynamic linker from inside malloc.
     linking = ["-shared", "-Wl,-z,now", "-ldl", "-lpthread"]
     sources = sorted(str(source) for source in SAMPLER.glob("*.c"))

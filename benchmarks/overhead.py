@@ -77,7 +77,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="workloads to run (default: all)")
     parser.add_argument("--python", required=True, type=os.path.abspath, help="the jobs' Python")
-    parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--cores", type=int, default=2, help="rounds to run side by side")
     args = parser.parse_args()
     for workload in sorted(WORKLOADS.glob("*.py")):

@@ -54,9 +54,9 @@ def test_every_kind_of_holder_is_named_with_the_line_that_keeps(workspace, any_p
 
 def test_every_spelling_of_a_limit_is_a_ceiling(workspace, any_python):
     workspace.start("--limit", "1G", any_python, workspace.job("ceilings.py"))
-    findings = findings_when(workspace, "bounded", 15)
+    findings = findings_when(workspace, "bounded", 16)
     assert {f.holder: f.verdict for f in findings if f.verdict != "bounded"} == {}
-    assert len(findings) == 15
+    assert len(findings) == 16
     for finding in findings:
         assert finding.bound_bytes == pytest.approx(100e6, rel=0.25), finding.holder
     workspace.recording_when(

@@ -2,11 +2,14 @@
 
 import os
 import signal
+import subprocess
 import sys
 from collections import Counter
 
 import pytest
 
+from stanch.collect.board import MAX_SAMPLES, Board
+from stanch.collect.command import SAMPLER
 from stanch.units import MB
 
 ODD_SIZE = 12_345_678
@@ -93,3 +96,24 @@ def test_the_sampler_stays_ahead_of_an_allocator_that_a_script_preloads(workspac
     )
     recording = workspace.recording_when(lambda recording: any(bytes_by_line(recording, name)))
     assert recording.processes[max(recording.processes)].blind is None
+
+
+def test_a_full_table_is_thinned_without_bias(workspace):
+    blocks, size = 70_000, 8 * MB  # each is sampled; none is touched
+    job = f"""if True:
+        import ctypes
+        libc = ctypes.CDLL(None)
+        libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_long] * 4]
+        for _ in range({blocks}):
+            libc.mmap(None, {size}, 3, 0x4022, -1, 0)
+        input("ready\\n")"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    command = [sys.executable, "-c", job]
+    with subprocess.Popen(command, env={"LD_PRELOAD": str(SAMPLER)}, **pipes) as process:
+        process.stdout.readline()
+        board = Board.find(process.pid)
+        samples = board.samples(board.header())
+        board.close()
+        process.communicate(b"\n")
+    assert len(samples) < MAX_SAMPLES < blocks
+    assert int(samples["weight"].sum()) == pytest.approx(blocks * size, rel=0.03)

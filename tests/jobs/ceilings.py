@@ -21,7 +21,7 @@ class Buffers:
         self.capped, self.waiting = deque(maxlen=CAPACITY), queue.Queue(CAPACITY)
         self.ring, self.popped, self.sliced, self.deleted, self.best = [], [], [], [], []
         self.flushed, self.by_bytes, self.by_key = [], deque(), {}
-        self.recent = OrderedDict()
+        self.recent, self.flagged, self.full = OrderedDict(), [], False
         self.slots, self.by_cursor, self.cursor = [None] * CAPACITY, {}, 0
 
     def is_full(self):
@@ -39,6 +39,11 @@ class Buffers:
         self.slots[self.cursor] = item()
         self.by_cursor[self.cursor] = item()
         self.cursor = (self.cursor + 1) % self.capacity
+        if self.full:
+            self.flagged.pop(0)
+        self.flagged.append(item())
+        if len(self.flagged) == self.capacity:
+            self.full = True
         self.popped.append(item())
         if len(self.popped) > self.capacity:
             self.popped.pop(0)

@@ -29,6 +29,17 @@ def _functions_in(node: ast.AST) -> Iterator[ast.FunctionDef | ast.AsyncFunction
             yield from _functions_in(statement)
 
 
+def _flags_in(tree: ast.AST) -> Iterator[tuple[str, ast.expr]]:
+    """Attributes that stand for a test: `self.full = n >= N`, or `if n >= N: self.full = True`."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Compare):
+            yield last_name(node.targets[0]), node.value
+        elif isinstance(node, ast.If) and isinstance(node.test, ast.Compare):
+            for statement in node.body:
+                if isinstance(statement, ast.Assign) and vars(statement.value).get("value") is True:
+                    yield last_name(statement.targets[0]), node.test
+
+
 class SourceFile:
     def __init__(self, path: str) -> None:
         try:
@@ -40,6 +51,7 @@ class SourceFile:
         self.functions = list(_functions_in(self.tree))
         used = ast.walk(self.tree) if is_user_file(path) else ()
         self.names_used = {last_name(node) for node in used}
+        self.flags = dict(_flags_in(self.tree)) if is_user_file(path) else {}
 
     def definition_of(self, code: types.CodeType) -> Any:
         if code.co_name == "<module>":
@@ -89,6 +101,8 @@ class Scope:
                 final = function.body[-1]
                 if function.name == called.attr and isinstance(final, ast.Return):
                     return final.value or expression
+            if called is expression:
+                return self.file.flags.get(called.attr, expression)
         return expression
 
     def _is_local(self, name: str) -> bool:

@@ -11,7 +11,7 @@ enum {
     MEAN_GAP = 16384,
     ALWAYS_SAMPLED = 8 << 20,
     WINDOW_MS = 500,
-    SAMPLES_A_WINDOW = 60,
+    SAMPLES_A_WINDOW = 30,
 };
 
 struct size_class {
@@ -66,9 +66,9 @@ static uint32_t budgeted_one_in(struct size_class *class)
     if (elapsed >= WINDOW_MS) {
         uint32_t one_in = 1 + (uint64_t)class->candidates * WINDOW_MS / elapsed / SAMPLES_A_WINDOW;
         *class = (struct size_class){.window_start_ms = now, .one_in = one_in};
-    } else if (class->taken > 2 * SAMPLES_A_WINDOW) {
+    } else if (class->taken > 4 * SAMPLES_A_WINDOW) {
         class->one_in *= 2;
-        class->taken = SAMPLES_A_WINDOW;
+        class->taken = 2 * SAMPLES_A_WINDOW;
     }
     class->candidates++;
     uint32_t one_in = class->one_in;

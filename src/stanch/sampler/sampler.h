@@ -54,7 +54,9 @@ enum { BUCKET_BITS = 19 };
 extern uint16_t buckets[1 << BUCKET_BITS];
 static inline uint16_t *bucket_of(const void *address)
 {
-    return &buckets[mix((uint64_t)address) >> (64 - BUCKET_BITS)];
+    /* Neighbouring blocks get neighbouring buckets, which spares the job's cache. */
+    uint64_t word = (uint64_t)address >> 4;
+    return &buckets[(word ^ word >> BUCKET_BITS) & ((1 << BUCKET_BITS) - 1)];
 }
 void start_samples(void);
 void remember(void *address, size_t size, uint64_t weight, enum kind kind, const char *library);

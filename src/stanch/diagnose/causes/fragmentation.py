@@ -17,7 +17,7 @@ def _charge_to_findings(patient: Patient, rate: float) -> None:
     """Holes between a leak's blocks come and go with the leak."""
     total = sum(finding.bytes_per_second for finding in patient.findings)
     for finding in patient.findings:
-        share = rate * finding.bytes_per_second / total
+        share = rate * finding.bytes_per_second / max(1, total)
         if finding.verdict == "leak" and share > 0.05 * finding.bytes_per_second:
             finding.bytes_per_second += share
             finding.evidence.append(
