@@ -174,7 +174,9 @@ class HolderTree:
         kept = []
         for node in reversed(self.nodes):
             known = node.key in self._previous and node.total >= lightest / 4
-            if node.wanted or known or node.total >= lightest:
+            # A few sampled orphans may be the only sign of who owns many buffers.
+            is_clue = node.parent is None and node.is_orphan and node.total
+            if node.wanted or known or is_clue or node.total >= lightest:
                 kept.append(node)
                 self._measure(node)
                 if node.parent is not None:

@@ -1,43 +1,52 @@
 """Python objects stay alive that no Python object refers to."""
 
-from stanch.diagnose.case import Case
+from collections import Counter
+
+from stanch.diagnose.case import Case, Patient
 from stanch.diagnose.growth import Growth, merged
-from stanch.recording.events import Place
+from stanch.recording.events import Node, Place
 
 ORDER = 52
 _SELF_CONTAINED = ("str", "bytes", "int", "float", "tuple")
 
 
-def _is_orphaned(growth: Growth) -> bool:
-    return growth.holder is not None and growth.holder.is_orphan
+def _lines(case: Case, sizes: Counter[int]) -> set[Place]:
+    return {site.stack[0] for site, _ in case.lines.sites(sizes) if site.stack}
+
+
+def _owner_of(case: Case, patient: Patient, buffers: Growth) -> Node | None:
+    """Only a sampled orphan leads to its buffer. The others' buffers look unowned."""
+    lines = _lines(case, buffers.gains())
+    for node in patient.series.snapshots[-1].nodes:
+        may_own = node.orphan and node.instances > 1 and node.type not in _SELF_CONTAINED
+        if may_own and _lines(case, Counter(node.sites)) & lines:
+            return node
+    return None
+
+
+def _explain(case: Case, patient: Patient) -> None:
+    orphans = [g for g in patient.unclaimed if g.holder and g.holder.is_orphan]
+    orphans.sort(key=lambda growth: -growth.rate)
+    unowned = [g for g in patient.unclaimed if g.kind == "unowned" and g.trend]
+    owners = {growth: node for growth in unowned if (node := _owner_of(case, patient, growth))}
+    parts = [*owners, *orphans]
+    growth = merged(parts) if parts else None
+    if not growth or not growth.trend or not patient.size_confirms(growth.trend):
+        return
+    patient.claim(parts.__contains__)
+    roots = [g.holder.census.lineage(g.holder.node.key)[0] for g in orphans if g.holder]
+    case.report(
+        patient,
+        growth,
+        cause="refcount_leak",
+        why=f"{[*owners.values(), *roots][0].type} objects pile up that nothing in Python refers "
+        "to. Native code has taken a reference to each and not given it back.",
+        advice="Look for a missing Py_DECREF, or a native container that keeps them, "
+        "in the extension that these objects are passed to. Try its newest version.",
+    )
 
 
 def explain(case: Case) -> None:
-    def lines(growth: Growth) -> set[Place]:
-        return {site.stack[0] for site, _ in case.lines.sites(growth.gains()) if site.stack}
-
     for patient in case.patients:
-        orphans = sorted(filter(_is_orphaned, patient.unclaimed), key=lambda g: -g.rate)
-        if not orphans or not patient.is_fully_examined:
-            continue
-        # Only a sampled object leads to its buffer; the others' buffers look unowned.
-        owners = [g for g in orphans if g.holder and g.holder.node.type not in _SELF_CONTAINED]
-        made_at = set().union(*map(lines, owners))
-        buffers = [g for g in patient.unclaimed if g.kind == "unowned" and g.trend]
-        parts = orphans + [growth for growth in buffers if lines(growth) & made_at]
-        growth = merged(parts)
-        if not growth.trend or not patient.size_confirms(growth.trend):
-            continue
-        patient.claim(parts.__contains__)
-        holder = (owners or orphans)[0].holder
-        assert holder is not None
-        kind = holder.census.lineage(holder.node.key)[0].type
-        case.report(
-            patient,
-            growth,
-            cause="refcount_leak",
-            why=f"{kind} objects pile up that nothing in Python refers to. Native code has "
-            "taken a reference to each and not given it back.",
-            advice="Look for a missing Py_DECREF, or a native container that keeps them, "
-            "in the extension that these objects are passed to. Try its newest version.",
-        )
+        if patient.is_fully_examined:
+            _explain(case, patient)
