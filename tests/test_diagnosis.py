@@ -5,8 +5,10 @@ import signal
 import sys
 
 import pytest
+from msgspec.structs import replace
 
 from stanch.diagnose.diagnosis import diagnose
+from stanch.recording.reader import read_recording
 from stanch.units import MB
 
 HOLDERS = {
@@ -144,3 +146,40 @@ def test_a_thread_pool_and_an_object_array_that_fill_are_no_leak(workspace):
     [finding] = diagnose(recording).findings
     assert (finding.verdict, finding.holder, recording.alarms) == ("bounded", "global slots", [])
     assert finding.bound_bytes == pytest.approx(100e6, rel=0.25)
+
+
+def test_a_snapshot_taken_during_shutdown_does_not_hide_the_holder(workspace):
+    workspace.write(
+        "leak.py",
+        """
+        import select, sys
+        def main():
+            kept = []
+            while not select.select([sys.stdin], [], [], 0.02)[0]:
+                kept.append(b"x" * 20_000)
+        main()
+        """,
+    )
+    process = workspace.start(sys.executable, "leak.py")
+    assert process.stderr.readline().startswith("stanch: LEAK")
+    process.communicate("\n")
+    recording = read_recording(workspace.folder / "rec")
+    [snapshots] = recording.snapshots.values()
+    snapshots.append(replace(snapshots[-1], time=recording.end.time - 0.2, nodes=[], proofs=[]))
+    assert [finding.holder for finding in diagnose(recording).findings] == ["main() local kept"]
+
+
+def test_a_slow_compile_warm_up_raises_no_alarm(workspace, framework_python):
+    workspace.write(
+        "warm_up.py",
+        """
+        import time, jax, numpy as np
+        step = jax.jit(jax.grad(lambda x: jax.nn.softmax(x @ x.T).std()))
+        for length in range(10, 90, 10):
+            for _ in range(100):
+                step(np.ones((length, 8), np.float32))
+                time.sleep(0.05)
+        """,
+    )
+    workspace.run(framework_python, "warm_up.py", check=True)
+    assert workspace.report()["alarms"] == []

@@ -1,5 +1,6 @@
 """A recording's readings as series, up to the moment when the job began to shut down."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 
@@ -36,7 +37,10 @@ class ProcessSeries:
     def __init__(self, recording: Recording, process: Process, readings: list[Reading]):
         own = [reading for reading in readings if process.id in reading.processes]
         self.process = process
-        self.snapshots: list[Snapshot] = recording.snapshots.get(process.id, [])
+        # A snapshot of a job that is shutting down shows its holders already gone.
+        until = own[-1].time - _ALWAYS_SHUTDOWN if recording.end else math.inf
+        taken = recording.snapshots.get(process.id, [])
+        self.snapshots: list[Snapshot] = [snapshot for snapshot in taken if snapshot.time <= until]
         self.times: Series = np.array([reading.time for reading in own])
         self._usages = [reading.processes[process.id] for reading in own]
         self.last: Usage = self._usages[-1]

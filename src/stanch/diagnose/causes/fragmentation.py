@@ -1,5 +1,7 @@
 """The heap grows with free space that lasting blocks keep it from giving back."""
 
+from itertools import pairwise
+
 from stanch.diagnose.case import Case, Patient
 from stanch.units import format_rate, format_size
 
@@ -8,9 +10,11 @@ ORDER = 60
 
 def _free_space_rate(patient: Patient) -> float:
     heaps = [(s.time, s.heap.free) for s in patient.series.snapshots[-3:] if s.heap]
-    if len(heaps) < 2:
-        return 0
-    return (heaps[-1][1] - heaps[0][1]) / (heaps[-1][0] - heaps[0][0])
+    rates = [
+        (later[1] - earlier[1]) / (later[0] - earlier[0]) for earlier, later in pairwise(heaps)
+    ]
+    # One jump in free space is a buffer being dropped, not a trend.
+    return min(sum(rates) / len(rates), 2 * min(rates)) if len(rates) > 1 else 0
 
 
 def _charge_to_findings(patient: Patient, rate: float) -> None:

@@ -79,6 +79,29 @@ def _explain(case: Case, patient: Patient) -> None:
     )
 
 
+def _excuse_warm_up(case: Case, patient: Patient) -> None:
+    """The first few traces can take minutes, and their memory is no other cause's leak."""
+    if patient.comparison is None:
+        return
+    first, last = patient.comparison.first.snapshot, patient.comparison.last.snapshot
+    before = {counter.id: counter.count for counter in first.counters}
+    for counter in last.counters:
+        if counter.kind == "traces" and before.get(counter.id, 0) < counter.count:
+            growths = framework_growth(case, patient, counter.framework)
+            growth = merged(patient.claim(growths.__contains__)) if growths else None
+            if growth and growth.trend:
+                case.report(
+                    patient,
+                    growth,
+                    verdict="undecided",
+                    cause="unknown",
+                    why=f"{counter.framework} has traced `{counter.name}` {counter.count} times, "
+                    "some of them lately. It may be warming up.",
+                    advice="Let the job run longer.",
+                )
+
+
 def explain(case: Case) -> None:
     for patient in case.patients:
         _explain(case, patient)
+        _excuse_warm_up(case, patient)
