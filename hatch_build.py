@@ -9,6 +9,8 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 SAMPLER = Path(__file__).parent / "src" / "stanch" / "sampler"
 LIBRARY = SAMPLER / "libstanch.so"
+# Ray ships a whole folder to the nodes, so that folder has a copy.
+FOR_RAY = SAMPLER.parent / "cluster" / "sitecustomize" / "libstanch.preload"
 
 
 def compile_sampler() -> None:
@@ -26,6 +28,7 @@ def compile_sampler() -> None:
     fresh = LIBRARY.with_suffix(".new")
     command = [*compiler, *target, *options, *sources, *linking, "-o", str(fresh)]
     subprocess.run(command, check=True)
+    FOR_RAY.write_bytes(fresh.read_bytes())
     fresh.replace(LIBRARY)
 
 
@@ -34,7 +37,7 @@ class SamplerHook(BuildHookInterface):  # type: ignore[type-arg]
         compile_sampler()
         build_data["pure_python"] = False
         build_data["tag"] = "py3-none-manylinux_2_17_x86_64"
-        build_data["artifacts"].append(LIBRARY.relative_to(self.root).as_posix())
+        build_data["artifacts"] += [p.relative_to(self.root).as_posix() for p in (LIBRARY, FOR_RAY)]
 
 
 if __name__ == "__main__":

@@ -8,12 +8,14 @@ import textwrap
 import time
 from pathlib import Path
 
+import msgspec
 import pytest
 from hypothesis import settings
 from interpreters import ROOT, SUPPORTED, find_python
 
+from stanch.diagnose.machines import diagnose_job
 from stanch.errors import StanchError
-from stanch.recording.reader import read_recording
+from stanch.recording.reader import read_parts
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -56,33 +58,46 @@ class Workspace:
     def run(self, *words, **options):
         return self.stanch("run", "--out", "rec", *words, **options)
 
-    def start(self, *words, **options):
+    def spawn(self, command, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        options = {**pipes, "text": True, "start_new_session": True, **options}
-        command = [self.command, "run", "--out", "rec", *words]
-        self.started.append(subprocess.Popen(command, cwd=self.folder, env=self.env, **options))
+        options = {**pipes, "text": True, "start_new_session": True, "env": self.env, **options}
+        self.started.append(subprocess.Popen(command, cwd=self.folder, **options))
         return self.started[-1]
+
+    def start(self, *words, within=(), **options):
+        return self.spawn([*within, self.command, "run", "--out", "rec", *words], **options)
 
     def report(self):
         done = self.stanch("report", "rec", "--json")
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
 
-    def recording_when(self, condition):
+    def _when(self, read, condition, pause):
         deadline = time.monotonic() + PATIENCE_SECONDS
-        recording = None
+        latest = None
         while time.monotonic() < deadline:
             with contextlib.suppress(StanchError):
-                recording = read_recording(self.folder / "rec")
-                if condition(recording):
-                    return recording
+                latest = read(read_parts(self.folder / "rec"))
+                if condition(latest):
+                    return latest
             if self.started[-1].poll() is not None:
                 pytest.fail(f"the job ended early: {self.started[-1].communicate()}")
-            time.sleep(0.5)
-        pytest.fail(f"it never happened; notes: {recording and recording.notes}")
+            time.sleep(pause)
+        pytest.fail(f"it never happened: {getattr(latest, 'notes', latest)}")
+
+    def recording_when(self, condition):
+        return self._when(lambda parts: parts[0], condition, pause=0.5)
+
+    def report_when(self, condition):
+        return self._when(
+            lambda parts: msgspec.to_builtins(diagnose_job(parts), enc_hook=float),
+            condition,
+            pause=2,
+        )
 
     def close(self):
-        for process in self.started:
+        while self.started:
+            process = self.started.pop()
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             with process:

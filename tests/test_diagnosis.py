@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from stanch.diagnose.diagnosis import diagnose
-from stanch.recording.reader import read_recording
+from stanch.recording.reader import read_parts
 from stanch.units import MB
 
 HOLDERS = {
@@ -163,7 +163,7 @@ def test_a_snapshot_taken_during_shutdown_does_not_hide_the_holder(workspace):
     process = workspace.start(sys.executable, "leak.py")
     assert process.stderr.readline().startswith("stanch: LEAK")
     process.communicate("\n")
-    recording = read_recording(workspace.folder / "rec")
+    [recording] = read_parts(workspace.folder / "rec")
     [snapshots] = recording.snapshots.values()
     snapshots.append(replace(snapshots[-1], time=recording.end.time - 0.2, nodes=[], proofs=[]))
     assert [finding.holder for finding in diagnose(recording).findings] == ["main() local kept"]

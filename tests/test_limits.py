@@ -2,7 +2,7 @@
 
 import psutil
 
-from stanch.collect.limits import Limits, task_limit
+from stanch.collect.limits import Limits
 from stanch.recording.events import Limit
 from stanch.units import MB
 
@@ -55,8 +55,8 @@ def test_a_given_limit_counts_only_what_the_job_holds(tmp_path):
 def test_the_limit_on_threads_is_the_cgroups_if_that_is_lowest(tmp_path):
     mount = f"30 1 0:2 / {tmp_path}/cg rw - cgroup2 cgroup2 rw\n"
     files = {"proc/cgroup": "0::/pod/app\n", "proc/mountinfo": mount}
-    lay_out(tmp_path, {**files, "cg/pod/app/pids.max": "max\n", "cg/pod/pids.max": "77\n"})
-    assert task_limit(4096, tmp_path / "proc") == 77
+    files |= {"cg/pod/app/pids.max": "max\n", "cg/pod/pids.max": "77\n"}
+    assert lay_out(tmp_path, files).tasks(4096) == 77
 
 
 def test_a_copy_needs_room_within_the_limit(tmp_path):

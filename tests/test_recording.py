@@ -1,13 +1,12 @@
 import resource
 import sys
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from stanch.errors import StanchError
 from stanch.recording import events, frames
-from stanch.recording.reader import read_recording
+from stanch.recording.reader import read_parts
 from stanch.recording.writer import Writer
 
 START = events.Start("host", "train.py", 0, "0")
@@ -25,7 +24,7 @@ WHOLE = frames.header() + b"".join(map(frames.encode, [START, *READINGS]))
 def read_bytes(tmp_path_factory, data):
     folder = tmp_path_factory.mktemp("recording")
     (folder / "host.stanch").write_bytes(data)
-    return read_recording(folder)
+    return read_parts(folder)[0]
 
 
 @given(st.integers(len(frames.header() + frames.encode(START)), len(WHOLE)))
@@ -57,7 +56,7 @@ def test_a_day_of_readings_is_thinned_but_the_last_minute_is_whole(tmp_path):
     for second in range(86_400):
         writer.add(reading(float(second)))
     writer.close()
-    times = [kept.time for kept in read_recording(tmp_path).readings]
+    times = [kept.time for kept in read_parts(tmp_path)[0].readings]
     assert times == [kept.time for kept in writer.recording.readings]
     assert len(times) < 2000
     assert times[0] == 0
@@ -81,15 +80,15 @@ def test_a_recording_holds_no_arguments_or_environment(workspace):
     workspace.env["TOKEN"] = "hunter2"
     workspace.run(sys.executable, "-c", "import time; time.sleep(3)", "--password=hunter2")
     [file] = (workspace.folder / "rec").iterdir()
-    assert read_recording(file).readings
+    assert read_parts(file)[0].readings
     assert b"hunter2" not in file.read_bytes()
 
 
-def test_two_recordings_in_one_folder_are_not_mixed_up(tmp_path):
-    for name in ("a.stanch", "b.stanch"):
-        (tmp_path / name).write_bytes(WHOLE)
-    with pytest.raises(StanchError, match="holds 2 recordings"):
-        read_recording(tmp_path)
+def test_a_part_that_cannot_be_read_is_noted_and_the_rest_is_kept(tmp_path):
+    (tmp_path / "a.stanch").write_bytes(WHOLE)
+    (tmp_path / "b.stanch").write_bytes(b"")
+    [part] = read_parts(tmp_path)
+    assert "b.stanch holds nothing yet" in part.notes[-1].text
 
 
 def test_a_recording_that_the_job_deletes_is_reported_as_lost(workspace):

@@ -10,6 +10,7 @@ import pytest
 
 from stanch.collect.board import MAX_SAMPLES, Board
 from stanch.collect.command import SAMPLER
+from stanch.collect.host import LOCAL
 from stanch.units import MB
 
 ODD_SIZE = 12_345_678
@@ -111,7 +112,7 @@ def test_a_full_table_is_thinned_without_bias(workspace):
     command = [sys.executable, "-c", job]
     with subprocess.Popen(command, env={"LD_PRELOAD": str(SAMPLER)}, **pipes) as process:
         process.stdout.readline()
-        board = Board.find(process.pid)
+        board = Board.find(LOCAL, process.pid)
         samples = board.samples(board.header())
         board.close()
         process.communicate(b"\n")

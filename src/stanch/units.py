@@ -53,7 +53,7 @@ def format_size(size: float) -> str:
     for unit, name in ((TB, "TB"), (GB, "GB"), (MB, "MB")):
         if size >= unit:
             return f"{_rounded(size / unit)} {name}"
-    return f"{size / KB:.0f} KB"
+    return f"{_rounded(size / KB)} KB" if size >= KB else f"{size:.0f} B"
 
 
 def format_rate(bytes_per_second: float) -> str:

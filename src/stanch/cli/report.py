@@ -18,12 +18,12 @@ def report(
     # Imported here so that `stanch run` starts its job without them.
     import msgspec
 
-    from stanch.diagnose.diagnosis import diagnose
+    from stanch.diagnose.machines import diagnose_job
     from stanch.recording.folder import latest
-    from stanch.recording.reader import read_recording
+    from stanch.recording.reader import read_parts
     from stanch.report.terminal import show
 
-    diagnosis = diagnose(read_recording(folder or latest()))
+    diagnosis = diagnose_job(read_parts(folder or latest()))
     if as_json:
         text = msgspec.json.format(msgspec.json.encode(diagnosis, enc_hook=float))
         sys.stdout.buffer.write(text + b"\n")

@@ -1,6 +1,6 @@
 """Reads the sampler's tables out of a process. The layouts are those of sampler/board.h."""
 
-import os
+import contextlib
 import struct
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stanch.collect import proc
+from stanch.collect.host import Host
 
 MAGIC = b"stanch-board-01\0"
 MAX_SAMPLES, MAX_EVENTS = 49152, 256
@@ -61,30 +62,31 @@ class Header(NamedTuple):
 class Board:
     """Bound to one program image: after an exec or exit, every method raises OSError."""
 
-    def __init__(self, memory: int, address: int) -> None:
+    def __init__(self, host: Host, memory: int, address: int) -> None:
+        self._host = host
         self._memory = memory
         self._address = address
         self._texts: dict[int, bytes] = {0: b""}
 
     @classmethod
-    def find(cls, pid: int) -> "Board | None":
+    def find(cls, host: Host, pid: int) -> "Board | None":
         # Opened first, so that an exec in between cannot give it another image's address.
-        memory = os.open(f"/proc/{pid}/mem", os.O_RDWR)
-        try:
-            for mapping in proc.mappings(pid):
+        memory = host.open(f"/proc/{pid}/mem")
+        with contextlib.ExitStack() as unless_found:
+            unless_found.callback(host.close, memory)
+            for mapping in proc.mappings(host, pid):
                 if "/libstanch" in mapping.path and mapping.permissions == "rw-p":
-                    data = os.pread(memory, mapping.end - mapping.start, mapping.start)
+                    data = host.pread(memory, mapping.end - mapping.start, mapping.start)
                     if MAGIC in data:
-                        return cls(os.dup(memory), mapping.start + data.index(MAGIC))
-            return None
-        finally:
-            os.close(memory)
+                        unless_found.pop_all()
+                        return cls(host, memory, mapping.start + data.index(MAGIC))
+        return None
 
     def close(self) -> None:
-        os.close(self._memory)
+        self._host.close(self._memory)
 
     def _read(self, address: int, size: int) -> bytes:
-        data = os.pread(self._memory, size, address)
+        data = self._host.pread(self._memory, size, address)
         if len(data) < size:
             raise ProcessLookupError
         return data
@@ -93,7 +95,8 @@ class Board:
         return Header(*_HEADER.unpack(self._read(self._address, _HEADER.size)))
 
     def samples(self, header: Header) -> Samples:
-        size = min(header.samples_used, MAX_SAMPLES) * SAMPLE.itemsize
+        # Rounded up, so that a far host can mostly foresee the read.
+        size = min(-(-header.samples_used // 1024) * 1024, MAX_SAMPLES) * SAMPLE.itemsize
         table = np.frombuffer(self._read(header.samples, size), SAMPLE)
         return np.compress(table["address"] != 0, table)
 
@@ -104,7 +107,7 @@ class Board:
 
     def text(self, header: Header, offset: int) -> bytes:
         if offset not in self._texts:
-            data = os.pread(self._memory, 4096, header.text + offset)
+            data = self._host.pread(self._memory, 4096, header.text + offset)
             self._texts[offset] = data.partition(b"\0")[0]
         return self._texts[offset]
 
@@ -116,7 +119,7 @@ class Board:
 
     def ask(self, request_path: str, reply_path: str, seconds: int) -> None:
         paths = struct.pack("64s64s", request_path.encode(), reply_path.encode())
-        os.pwrite(self._memory, paths, self._address + _PATHS)
+        self._host.pwrite(self._memory, paths, self._address + _PATHS)
         self._write_word(_COPY_PID, 0)
         self._write_word(_ASK, seconds)
         self.hurry()
@@ -129,4 +132,4 @@ class Board:
         self._write_word(_ASK, 0)
 
     def _write_word(self, offset: int, value: int) -> None:
-        os.pwrite(self._memory, struct.pack("<Q", value), self._address + offset)
+        self._host.pwrite(self._memory, struct.pack("<Q", value), self._address + offset)

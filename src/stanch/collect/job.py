@@ -6,10 +6,12 @@ import os
 import resource
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Callable
 
 from stanch.collect import proc
+from stanch.collect.host import LOCAL
 from stanch.collect.witness import Witness
 from stanch.errors import CANNOT_EXECUTE, StanchError
 
@@ -27,16 +29,14 @@ _PASSED_ON = {
 }
 
 
-def running_pids() -> set[int]:
-    return {int(name) for name in os.listdir("/proc") if name.isdigit()}
-
-
 class Job:
     def __init__(self, arguments: list[str], environment: dict[bytes, bytes]) -> None:
         """Call this before any thread starts, so that all of them block the signals."""
         self.exits: dict[int, int] = {}  # of the orphans that stanch adopted
         self.timed_out = False
-        self.earlier_pids = running_pids()
+        self._helpers: set[int] = set()
+        self._helper_lock = threading.Lock()
+        self.earlier_pids = proc.running_pids(LOCAL)
         inherited = [int(name) for name in os.listdir("/proc/self/fd")]
         inherited = [fd for fd in inherited if fd != 2 and _is_inheritable(fd)]
         # Orphans pass to stanch: the job's daemons stay in view, and snapshots get reaped.
@@ -63,6 +63,17 @@ class Job:
         with contextlib.suppress(OSError, ValueError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         self.witness = Witness()
+
+    def start_helper(self, start: Callable[[], subprocess.Popen[bytes]]) -> subprocess.Popen[bytes]:
+        """For a child of stanch's own, which must not be taken for the job's."""
+        with self._helper_lock:
+            helper = start()
+            self._helpers.add(helper.pid)
+        return helper
+
+    def is_helper(self, pid: int) -> bool:
+        with self._helper_lock:
+            return pid in self._helpers or pid == self.witness.pid
 
     def wait(self, seconds: float | None, on_time_out: Callable[[], None]) -> int:
         """Pass signals on until the job ends. Return its code, negative for a signal."""
@@ -106,7 +117,7 @@ class Job:
         deadline = time.monotonic() + _SECONDS_TO_STOP
         while time.monotonic() < deadline and signal.SIGCONT not in signal.sigpending():
             if os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                if proc.identity(self.pid).state == "T":
+                if any(i.state == "T" for i in proc.identities(LOCAL, [self.pid]).values()):
                     os.kill(os.getpid(), signal.SIGSTOP)
                 return
             time.sleep(0.02)
@@ -127,7 +138,7 @@ class Job:
 
         pids = []
         for child in psutil.Process().children():
-            if child.pid not in (*self.earlier_pids, self.witness.pid):
+            if child.pid not in self.earlier_pids and not self.is_helper(child.pid):
                 with contextlib.suppress(psutil.Error):
                     pids += [p.pid for p in (child, *child.children(recursive=True))]
         return pids

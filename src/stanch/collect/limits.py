@@ -1,18 +1,17 @@
-"""The limits that the job will really meet: its cgroup's, or the machine's."""
+"""The limits that the job will really meet: its cgroup's, the machine's, or Ray's."""
 
 import contextlib
-import functools
-import os
 import re
 from pathlib import Path
 from typing import NamedTuple
 
-import psutil
-
+from stanch.collect import proc, raylet
+from stanch.collect.host import LOCAL, Host
 from stanch.recording.events import Limit
 from stanch.units import GB, MB
 
 _ROOM_FOR_PROBE = 100 * MB
+_RAYLET_SETTLING_SECONDS = 20  # until then, its log may not yet give the threshold
 
 
 class _Files(NamedTuple):
@@ -33,89 +32,97 @@ def _unescaped(field: str) -> str:
     return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), field)
 
 
-def _cgroup_folders(proc: Path, controller: str) -> list[tuple[Path, bool]]:
-    """The cgroup of a /proc/PID folder and those above it, each with whether it is v1."""
-    try:
-        memberships = (proc / "cgroup").read_text(errors="replace").splitlines()
-        mounts = (proc / "mountinfo").read_text(errors="replace").splitlines()
-    except OSError:
-        return []
-    found = []
-    for membership in memberships:
-        _, controllers, group = membership.split(":", 2)
-        is_v1 = bool(controllers)
-        if is_v1 and controller not in controllers.split(","):
-            continue
-        for mount in mounts:
-            fields, _, details = mount.partition(" - ")
-            root, point = (Path(_unescaped(field)) for field in fields.split()[3:5])
-            kind, options = details.split()[0], details.split()[-1].split(",")
-            matches = kind == "cgroup" and controller in options if is_v1 else kind == "cgroup2"
-            if matches and Path(group).is_relative_to(root):
-                inner = Path(group).relative_to(root)
-                found += [(point / part, is_v1) for part in (inner, *inner.parents)]
-    return found
-
-
-@functools.cache
-def task_limit(user_limit: int | None, proc: Path = Path("/proc/self")) -> int | None:
-    """The most threads and processes. `user_limit` is RLIMIT_NPROC, which spares root."""
-    files = [folder / "pids.max" for folder, _ in _cgroup_folders(proc, "pids")]
-    files += [Path("/proc/sys/kernel/threads-max"), Path("/proc/sys/kernel/pid_max")]
-    limits = [user_limit] if user_limit and os.getuid() else []
-    for file in files:
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(file.read_text()))
-    return min(limits, default=None)
-
-
-def _cgroup_limit(folder: Path, files: _Files) -> Limit | None:
-    try:
-        size = int((folder / files.limit).read_text())
-        if size >= 2**62:
-            return None
-        used = int((folder / files.usage).read_text())
-        words = (folder / "memory.stat").read_text().split()
-        figures = dict(zip(words[::2], words[1::2], strict=False))
-        cache = sum(int(figures.get(key, 0)) for key in files.cache)
-    except (OSError, ValueError):  # "max", or no memory controller here
-        return None
-    return Limit(size, max(0, size - used + cache), "cgroup")
-
-
-def _reads(path: Path, value: str) -> bool:
-    try:
-        return path.read_text().strip() == value
-    except OSError:
-        return False
-
-
 class Limits:
-    def __init__(self, given: int | None, proc: Path = Path("/proc/self")) -> None:
+    def __init__(
+        self, given: int | None, process: Path = Path("/proc/self"), host: Host = LOCAL
+    ) -> None:
         self._given = given
-        folders = _cgroup_folders(proc, "memory")
+        self._host = host
+        folders = self._cgroup_folders(process, "memory")
         self._cgroups = [(folder, _V1 if is_v1 else _V2) for folder, is_v1 in folders]
+        self._most_tasks = self._task_limit(process)
+        self._is_root = host.user_id() == 0
+        self._raylets: dict[int, tuple[float, int | None]] = {}  # first seen, threshold
+
+    def _text(self, path: Path | str) -> str:
+        """Empty if it cannot be read."""
+        return proc.printable(self._host.read_each((str(path),))[0]).strip()
+
+    def _cgroup_folders(self, process: Path, controller: str) -> list[tuple[Path, bool]]:
+        """The cgroup of a /proc/PID folder and those above it, each with whether it is v1."""
+        mounts, found = self._text(process / "mountinfo").splitlines(), []
+        for membership in self._text(process / "cgroup").splitlines():
+            _, controllers, group = membership.split(":", 2)
+            is_v1 = bool(controllers)
+            if is_v1 and controller not in controllers.split(","):
+                continue
+            for mount in mounts:
+                fields, _, details = mount.partition(" - ")
+                root, point = (Path(_unescaped(field)) for field in fields.split()[3:5])
+                kind, options = details.split()[0], details.split()[-1].split(",")
+                matches = kind == "cgroup" and controller in options if is_v1 else kind == "cgroup2"
+                if matches and Path(group).is_relative_to(root):
+                    inner = Path(group).relative_to(root)
+                    found += [(point / part, is_v1) for part in (inner, *inner.parents)]
+        return found
+
+    def _task_limit(self, process: Path) -> int | None:
+        files = [folder / "pids.max" for folder, _ in self._cgroup_folders(process, "pids")]
+        files += [Path("/proc/sys/kernel/threads-max"), Path("/proc/sys/kernel/pid_max")]
+        return min((int(text) for text in map(self._text, files) if text.isdigit()), default=None)
+
+    def tasks(self, user_limit: int | None) -> int | None:
+        """The most threads and processes. `user_limit` is RLIMIT_NPROC, which spares root."""
+        limits = [self._most_tasks, None if self._is_root else user_limit]
+        return min(filter(None, limits), default=None)
+
+    def _cgroup_limit(self, folder: Path, files: _Files) -> Limit | None:
+        with contextlib.suppress(ValueError):  # "max", or no memory controller here
+            if (size := int(self._text(folder / files.limit))) < 2**62:
+                used = int(self._text(folder / files.usage))
+                words = self._text(folder / "memory.stat").split()
+                figures = dict(zip(words[::2], words[1::2], strict=False))
+                cache = sum(int(figures.get(key, 0)) for key in files.cache)
+                return Limit(size, max(0, size - used + cache), "cgroup")
+        return None
+
+    def _of_kernel(self) -> Limit:
+        """The one with the least room. Swap is not room: a job that swaps is stalled."""
+        machine = proc.figures(self._host, "/proc/meminfo")
+        available = machine.get("MemAvailable", machine["MemFree"] + machine.get("Cached", 0))
+        limits = [Limit(machine["MemTotal"], available, "machine")]
+        limits += filter(None, (self._cgroup_limit(*cgroup) for cgroup in self._cgroups))
+        return min(limits, key=lambda limit: limit.room)
+
+    def follow_raylets(self, pids: list[int], now: float) -> None:
+        known, self._raylets = self._raylets, {}
+        for pid in pids:
+            first_seen, threshold = known.get(pid, (now, None))
+            if now < first_seen + _RAYLET_SETTLING_SECONDS:
+                threshold = raylet.kill_threshold(self._host, pid, self._of_kernel().size)
+            self._raylets[pid] = first_seen, threshold
 
     def real(self) -> Limit:
-        """The one with the least room. Swap is not room: a job that swaps is stalled."""
-        machine = psutil.virtual_memory()
-        limits = [Limit(machine.total, machine.available, "machine")]
-        limits += filter(None, (_cgroup_limit(*cgroup) for cgroup in self._cgroups))
-        return min(limits, key=lambda limit: limit.room)
+        limit = self._of_kernel()
+        threshold = min(filter(None, (t for _, t in self._raylets.values())), default=limit.size)
+        if threshold >= limit.size:
+            return limit
+        return Limit(threshold, max(0, limit.room - (limit.size - threshold)), "ray")
 
     def has_room_for_copy(self, anonymous: int, reserved: int) -> bool:
         """`reserved` is the process's private address space, which a copy commits again."""
-        if _reads(Path("/proc/sys/vm/overcommit_memory"), "2"):
-            figures = dict(
-                line.split()[:2] for line in Path("/proc/meminfo").read_text().splitlines()
-            )
-            if (int(figures["CommitLimit:"]) - int(figures["Committed_AS:"])) * 1024 < 2 * reserved:
+        if self._text("/proc/sys/vm/overcommit_memory") == "2":
+            machine = proc.figures(self._host, "/proc/meminfo")
+            if machine["CommitLimit"] - machine["Committed_AS"] < 2 * reserved:
                 return False
         # The job may rewrite, and the probe may touch, much of what the two share. Where
-        # the OOM killer would take the job along with the copy, allow for all of it.
-        dies_together = any(_reads(folder / "memory.oom.group", "1") for folder, _ in self._cgroups)
-        rewritten = anonymous if dies_together else min(anonymous, anonymous // 2 + 2 * GB)
-        return self.real().room >= rewritten + _ROOM_FOR_PROBE
+        # the OOM killer would take the job along with the copy, or Ray a worker in its
+        # place, allow for all of it.
+        limit = self.real()
+        groups = [self._text(folder / "memory.oom.group") for folder, _ in self._cgroups]
+        hits_job = "1" in groups or limit.source == "ray"
+        rewritten = anonymous if hits_job else min(anonymous, anonymous // 2 + 2 * GB)
+        return limit.room >= rewritten + _ROOM_FOR_PROBE
 
     def for_forecast(self, held: int) -> Limit:
         if self._given is None:

@@ -1,12 +1,14 @@
 """One process of the job, seen from outside and, where it can be, through its sampler."""
 
-import resource
+from typing import NamedTuple
 
 import msgspec
 
-from stanch.collect import proc
-from stanch.collect.board import Board, Status
-from stanch.collect.limits import task_limit
+from stanch.collect import proc, raylet
+from stanch.collect.board import Board, Header, Status
+from stanch.collect.host import Host
+from stanch.collect.limits import Limits
+from stanch.collect.names import Namer, rank_in
 from stanch.collect.sampled import SampledProcess
 from stanch.collect.sites import SiteRegistry
 from stanch.recording.events import Process, Usage
@@ -27,13 +29,23 @@ class ReplacedError(Exception):
     """The process now runs another program."""
 
 
+class Common(NamedTuple):
+    """What the members on one machine have in common."""
+
+    host: Host
+    limits: Limits
+    registry: SiteRegistry
+    namer: Namer
+
+
 class Member:
-    def __init__(self, process: Process, registry: SiteRegistry) -> None:
+    def __init__(self, process: Process, common: Common) -> None:
         self.process = process
         self.sampled: SampledProcess | None = None
         self.pinned = self.reserved = 0
         self.shared_share = 0
-        self._registry = registry
+        self._common = common
+        self._host = common.host
         self._board: Board | None = None
         self._next_check = 0.0
         # Its share of anonymous memory, less the whole. None until it is measured.
@@ -47,24 +59,25 @@ class Member:
     def _update(self, **changes: object) -> None:
         self.process = msgspec.structs.replace(self.process, **changes)
 
-    def _soft_limit(self, which: int) -> int | None:
-        try:
-            limit = resource.prlimit(self.process.pid, which)[0]
-        except PermissionError:
-            return None
-        return limit if limit > 0 else None
-
     def _check(self, now: float) -> None:
-        pid, settling = self.process.pid, now < self.process.started + _SETTLING_SECONDS
+        host, pid = self._host, self.process.pid
+        settling = now < self.process.started + _SETTLING_SECONDS
         self._next_check = now + (0 if settling else _RECHECK_SECONDS)
+        name = self._common.namer.name(proc.command_line(host, pid), self.process.name)
+        limits = proc.soft_limits(host, pid)
+        if not self.process.name:
+            self._update(rank=rank_in(proc.environment(host, pid)))
+        if name == "gcs_server":
+            most = raylet.setting(host, pid, "task_events_max_num_task_in_gcs")
+            self._update(task_events_limit=int(most))
         self._update(
-            name=proc.program_name(pid),
-            descriptor_limit=self._soft_limit(resource.RLIMIT_NOFILE),
-            thread_limit=task_limit(self._soft_limit(resource.RLIMIT_NPROC)),
+            name=name or proc.printable(host.read(f"/proc/{pid}/comm")).strip(),
+            descriptor_limit=limits.get("Max open files"),
+            thread_limit=self._common.limits.tasks(limits.get("Max processes")),
         )
         if self._board is None:
             try:
-                self._board = Board.find(pid)
+                self._board = Board.find(host, pid)
                 self._update(blind=None if self._board else _NO_SAMPLER)
             except PermissionError:
                 self._update(blind=_NO_ACCESS)
@@ -72,34 +85,35 @@ class Member:
     def read(self, now: float, has_copy: bool) -> Usage:
         """Raise OSError if the process has ended."""
         pid = self.process.pid
-        status = proc.figures(pid, "status")
+        status = proc.figures(self._host, f"/proc/{pid}/status")
         if "VmRSS" not in status:
             raise ProcessLookupError
         anonymous = status.get("RssAnon", status["VmRSS"]) + status.get("VmSwap", 0)
         usage = Usage(anonymous, anonymous, status.get("RssShmem", 0), status["Threads"])
-        usage.descriptors = proc.descriptor_count(pid)
+        usage.descriptors = self._host.descriptor_count(pid)
+        usage.resident = status["VmRSS"]
         self.pinned, self.reserved = status.get("VmPin", 0), status["VmData"]
         if self._discount is None and self.process.forked:
             self._discount = -anonymous  # a fresh fork shares everything
         usage.share = max(0, anonymous + (self._discount or 0))
         try:
-            if self._board:
-                self._board.header()
+            header = self._board.header() if self._board else None
         except OSError:
             raise ReplacedError from None
         if now >= self._next_check:
             self._check(now)
         if self._board:
-            self._read_sampler(self._board, usage, has_copy)
+            self._read_sampler(self._board, header or self._board.header(), usage, has_copy)
         return usage
 
-    def _read_sampler(self, board: Board, usage: Usage, has_copy: bool) -> None:
-        header = board.header()
+    def _read_sampler(self, board: Board, header: Header, usage: Usage, has_copy: bool) -> None:
         self._update(blind=_BLIND.get(Status(header.status)))
         if header.status != Status.SAMPLING:
             self.sampled = None
             return
-        self.sampled = self.sampled or SampledProcess(self.process.pid, board, self._registry)
+        if self.sampled is None:
+            registry = self._common.registry
+            self.sampled = SampledProcess(self._host, self.process.pid, board, registry)
         self.sampled.read_into(usage, header, has_copy)
 
     def measure_share(self, usage: Usage, alone: bool) -> None:
@@ -107,9 +121,11 @@ class Member:
         self._discount, self.shared_share = 0, usage.shared_resident
         if not alone:
             try:
-                rollup = proc.figures(self.process.pid, "smaps_rollup")
+                rollup = proc.figures(self._host, f"/proc/{self.process.pid}/smaps_rollup")
             except OSError:
                 rollup = {}
+            if not rollup and not proc.is_running(self._host, self.process.pid):
+                self.shared_share = 0
             if "Pss" in rollup:  # Pss_Anon and Pss_Shmem came with Linux 5.3
                 whole = rollup["Anonymous"]
                 share = rollup.get("Pss_Anon", min(whole, rollup["Pss"]))

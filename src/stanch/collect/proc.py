@@ -1,11 +1,13 @@
 """Reads /proc. Each function raises OSError once its process is gone."""
 
-import os
-from pathlib import Path
+from collections.abc import Iterable
 from typing import NamedTuple
+
+from stanch.collect.host import Host
 
 
 class Identity(NamedTuple):
+    name: str
     parent: int
     state: str
     is_clone: bool  # it has no exit signal, like a snapshot's go-between
@@ -20,28 +22,39 @@ class Mapping(NamedTuple):
     path: str
 
 
-def _read(pid: int, name: str) -> bytes:
-    with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
-        return file.readall()
-
-
 def printable(raw: bytes) -> str:
     return raw.decode(errors="backslashreplace")
 
 
-def identity(pid: int) -> Identity:
-    fork_without_exec = 0x40
-    fields = _read(pid, "stat").rpartition(b")")[2].split()
-    if len(fields) < 36:
-        raise ProcessLookupError
-    unexeced = bool(int(fields[6]) & fork_without_exec)
-    return Identity(int(fields[1]), fields[0].decode(), fields[35] == b"0", unexeced)
+def running_pids(host: Host) -> set[int]:
+    return {int(name) for name in host.names("/proc") if name.isdigit()}
 
 
-def figures(pid: int, name: str) -> dict[str, int]:
-    """The numbers of `status` or `smaps_rollup`, with sizes in bytes."""
+def identities(host: Host, pids: Iterable[int]) -> dict[int, Identity]:
+    """Of those that still exist."""
+    fork_without_exec, found, pids = 0x40, {}, sorted(pids)
+    texts = host.read_each(tuple(f"/proc/{pid}/stat" for pid in pids)) if pids else []
+    for pid, text in zip(pids, texts, strict=True):
+        before, _, after = text.rpartition(b")")
+        if len(fields := after.split()) >= 36:
+            found[pid] = Identity(
+                name=printable(before.partition(b"(")[2]),
+                parent=int(fields[1]),
+                state=fields[0].decode(),
+                is_clone=fields[35] == b"0",
+                has_not_execed=bool(int(fields[6]) & fork_without_exec),
+            )
+    return found
+
+
+def is_running(host: Host, pid: int) -> bool:
+    return any(found.state != "Z" for found in identities(host, [pid]).values())
+
+
+def figures(host: Host, path: str) -> dict[str, int]:
+    """The numbers of `status`, `smaps_rollup` or `meminfo`, with sizes in bytes."""
     found = {}
-    for line in _read(pid, name).splitlines():
+    for line in host.read(path).splitlines():
         words = line.split()
         if len(words) == 3 and words[2] == b"kB" and words[1].isdigit():
             found[printable(words[0][:-1])] = int(words[1]) * 1024
@@ -50,9 +63,9 @@ def figures(pid: int, name: str) -> dict[str, int]:
     return found
 
 
-def mappings(pid: int) -> list[Mapping]:
+def mappings(host: Host, pid: int) -> list[Mapping]:
     found = []
-    for line in printable(_read(pid, "maps")).split("\n")[:-1]:
+    for line in printable(host.read(f"/proc/{pid}/maps")).split("\n")[:-1]:
         span, permissions, _, _, inode, *path = line.split(maxsplit=5)
         if inode != "0":
             start, end = (int(address, 16) for address in span.split("-"))
@@ -60,33 +73,18 @@ def mappings(pid: int) -> list[Mapping]:
     return found
 
 
-def descriptor_count(pid: int) -> int:
-    folder = f"/proc/{pid}/fd"
-    try:  # since Linux 6.2 the folder's size is the count
-        return os.stat(folder).st_size or len(os.listdir(folder))
-    except PermissionError:
-        return 0
+def soft_limits(host: Host, pid: int) -> dict[str, int]:
+    """By the kernel's names, such as "Max open files". No limit has no entry."""
+    lines = printable(host.read(f"/proc/{pid}/limits")).splitlines()
+    rows = ((line[:26].strip(), line[26:47].strip()) for line in lines)
+    return {name: int(soft) for name, soft in rows if soft.isdigit() and int(soft)}
 
 
-def program_name(pid: int) -> str:
-    """The script or module for a Python, else the program. Never the job's arguments."""
-    words = printable(_read(pid, "cmdline")).rstrip("\0 ").split("\0")
-    return name_of_command(words) or printable(_read(pid, "comm")).strip()
+def command_line(host: Host, pid: int) -> list[str]:
+    return printable(host.read(f"/proc/{pid}/cmdline")).rstrip("\0 ").split("\0")
 
 
-def name_of_command(words: list[str]) -> str:
-    program = Path(words[0]).name
-    if not program.startswith("python"):
-        return program[:60]
-    rest = iter(words[1:])
-    for word in rest:
-        if word in ("-W", "-X"):
-            next(rest, None)
-        elif word == "-m":
-            return next(rest, program)
-        elif word == "-c":
-            is_worker = "multiprocessing" in next(rest, "")
-            return "multiprocessing worker" if is_worker else program
-        elif not word.startswith("-"):
-            return Path(word).name
-    return program
+def environment(host: Host, pid: int) -> dict[str, str]:
+    """As the process was started. Empty if it may not be read."""
+    entries = printable(host.read_each((f"/proc/{pid}/environ",))[0]).split("\0")
+    return dict(entry.split("=", 1) for entry in entries if "=" in entry)

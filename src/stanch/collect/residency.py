@@ -4,13 +4,13 @@ A zeroed array costs nothing until its pages are written. A page that was only r
 present too, as the kernel's shared zero page, so a page counts if it is also exclusive.
 """
 
-import os
 import time
 from dataclasses import dataclass
 
 import numpy as np
 
 from stanch.collect.board import Samples
+from stanch.collect.host import Host
 
 LARGE = 1 << 20
 _PAGE = 4096
@@ -25,13 +25,14 @@ class _Block:
     zero_pages: int = 0
 
 
-def _count_pages(pagemap: int, address: int, size: int) -> tuple[int, int]:
+def _count_pages(host: Host, pid: int, address: int, size: int) -> tuple[int, int]:
     """Return the pages that are present, and those of them that others share."""
     present = shared = 0
     last = (address + size - 1) // _PAGE
     for first in range(address // _PAGE, last + 1, _PAGES_A_READ):
         count = min(_PAGES_A_READ, last + 1 - first)
-        entries = np.frombuffer(os.pread(pagemap, count * 8, first * 8), np.uint64)
+        data = host.read_at(f"/proc/{pid}/pagemap", count * 8, first * 8)
+        entries = np.frombuffer(data, np.uint64)
         flags = entries[entries != 0].view(np.uint8)[7::8]
         present += int(np.count_nonzero(flags & (_PRESENT | _SWAPPED)))
         shared += int(np.count_nonzero(flags & (_PRESENT | _EXCLUSIVE) == _PRESENT))
@@ -39,7 +40,8 @@ def _count_pages(pagemap: int, address: int, size: int) -> tuple[int, int]:
 
 
 class Residency:
-    def __init__(self, pid: int) -> None:
+    def __init__(self, host: Host, pid: int) -> None:
+        self._host = host
         self._pid = pid
         self._blocks: dict[tuple[int, int], _Block] = {}
         self._next_round = 0.0
@@ -50,25 +52,21 @@ class Residency:
     def measure(self, large: Samples, forked_ms: int, has_copy: bool) -> list[int]:
         """New blocks are measured at once; unfilled ones again as time allows."""
         started = time.monotonic()
-        again, cost = started >= self._next_round, time.thread_time()
+        again, cost = started >= self._next_round, self._host.cost()
         known, self._blocks = self._blocks, {}
-        try:
-            pagemap = os.open(f"/proc/{self._pid}/pagemap", os.O_RDONLY)
-        except (FileNotFoundError, PermissionError):
-            return [int(size) for size in large["size"]]
         try:
             for address, size, born in large[["address", "size", "born_ms"]].tolist():
                 block = known.get((address, born))
                 if block is None or (again and block.resident < size - 2 * _PAGE):
                     block = block or _Block()
-                    present, shared = _count_pages(pagemap, address, size)
+                    present, shared = _count_pages(self._host, self._pid, address, size)
                     # A fork or a snapshot shares written pages too.
                     if not has_copy and born >= forked_ms:
                         block.zero_pages = min(shared, present - block.resident // _PAGE)
                     block.resident = min(size, (present - block.zero_pages) * _PAGE)
                 self._blocks[address, born] = block
-        finally:
-            os.close(pagemap)
+        except (FileNotFoundError, PermissionError):
+            return [int(size) for size in large["size"]]
         if again:
-            self._next_round = started + (time.thread_time() - cost) / _SHARE_OF_TIME
+            self._next_round = started + (self._host.cost() - cost) / _SHARE_OF_TIME
         return [self._blocks[key].resident for key in large[["address", "born_ms"]].tolist()]

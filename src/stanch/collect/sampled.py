@@ -1,6 +1,5 @@
 """Turns one process's samples into live bytes by site."""
 
-import os
 from collections import Counter, deque
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from stanch.collect import board as layout
 from stanch.collect import proc
 from stanch.collect.board import Board, Header
+from stanch.collect.host import Host
 from stanch.collect.residency import LARGE, Residency
 from stanch.collect.sites import SiteRegistry
 from stanch.recording.events import Place, SiteBytes, Usage
@@ -20,13 +20,13 @@ SCATTERED = 0  # the site of everything too small to record by itself
 
 
 class SampledProcess:
-    def __init__(self, pid: int, board: Board, registry: SiteRegistry) -> None:
+    def __init__(self, host: Host, pid: int, board: Board, registry: SiteRegistry) -> None:
         self.board = board
-        self.residency = Residency(pid)
+        self.residency = Residency(host, pid)
         self.new_segments: list[tuple[int, int]] = []  # hash of the name, site
         self.readings = 0
         self._registry = registry
-        self._folder = os.readlink(f"/proc/{pid}/cwd")
+        self._folder = host.link(f"/proc/{pid}/cwd")
         self._site_of: dict[int, int] = {}
         self._frames: dict[int, tuple[Place, bool]] = {}
         self._events_seen = 0

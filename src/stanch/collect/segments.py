@@ -1,13 +1,12 @@
 """The job's shared memory, counted once: what it maps, and the files that it left."""
 
 import contextlib
-import os
 from collections import Counter
 
 from stanch.collect import proc
-from stanch.recording.events import SharedMemory
+from stanch.collect.host import Host
+from stanch.recording.events import ObjectStore, SharedMemory
 
-_FOLDER = b"/dev/shm"
 _IN_MEMORY = ("/dev/shm/", "/memfd:", "/dev/zero", "/SYSV")
 
 
@@ -20,43 +19,47 @@ def _name_hash(name: bytes) -> int:
 
 
 class Segments:
-    def __init__(self) -> None:
+    def __init__(self, host: Host) -> None:
+        self._host = host
         self._makers: dict[int, tuple[int, int]] = {}  # name's hash -> process, site
         self._hashes: dict[bytes, int] = {}
 
     def note(self, name_hash: int, process: int, site: int) -> None:
         self._makers[name_hash] = process, site
 
-    def _files(self) -> list[tuple[os.stat_result, tuple[int, int]]]:
-        names = os.listdir(_FOLDER) if self._makers and os.path.isdir(_FOLDER) else []
+    def _files(self) -> list[tuple[tuple[int, int, int], tuple[int, int]]]:
+        """Those that the job made and that still exist, each with its maker."""
+        try:
+            names = self._host.names("/dev/shm") if self._makers else []
+        except OSError:
+            names = []
         self._hashes = {name: self._hashes.get(name) or _name_hash(name) for name in names}
-        makers, self._makers, found = self._makers, {}, []
-        for name, name_hash in self._hashes.items():
-            if name_hash in makers:
-                with contextlib.suppress(OSError):
-                    found.append((os.lstat(_FOLDER + b"/" + name), makers[name_hash]))
-                    self._makers[name_hash] = makers[name_hash]
-        return found
+        ours = {b"/dev/shm/" + n: h for n, h in self._hashes.items() if h in self._makers}
+        files = self._host.sizes(tuple(ours)) if ours else {}
+        self._makers = {ours[path]: self._makers[ours[path]] for path in files}
+        return [(sizes, self._makers[ours[path]]) for path, sizes in files.items()]
 
-    def measure(self, mappers: list[int], mapped_share: int) -> SharedMemory:
+    def measure(
+        self, mappers: list[int], mapped_share: int, store: ObjectStore | None
+    ) -> SharedMemory:
         """`mappers` are the pids that have shared memory resident."""
         latest = next(reversed(self._makers.values()), (None, None))
         sizes: dict[int, int] = {}
         for pid in mappers:
             own: Counter[int] = Counter()
             with contextlib.suppress(OSError):
-                for mapping in proc.mappings(pid):
+                for mapping in proc.mappings(self._host, pid):
                     if "s" in mapping.permissions and mapping.path.startswith(_IN_MEMORY):
                         own[mapping.inode] += mapping.end - mapping.start
             sizes.update({inode: max(size, sizes.get(inode, 0)) for inode, size in own.items()})
 
         by_maker: Counter[tuple[int, int]] = Counter()
         unmapped = 0
-        for status, maker in self._files():
-            by_maker[maker] += status.st_blocks * 512
-            if status.st_ino not in sizes:
-                unmapped += status.st_blocks * 512
-                sizes[status.st_ino] = status.st_size
+        for (inode, length, stored), maker in self._files():
+            by_maker[maker] += stored
+            if inode not in sizes:
+                unmapped += stored
+                sizes[inode] = length
         creator, site = by_maker.most_common(1)[0][0] if by_maker else latest
-        held = max(mapped_share + unmapped, by_maker.total())
-        return SharedMemory(held, sum(sizes.values()), len(sizes), unmapped, creator, site)
+        held = max(mapped_share + unmapped, by_maker.total() + (store.held if store else 0))
+        return SharedMemory(held, sum(sizes.values()), len(sizes), unmapped, creator, site, store)

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import fcntl
 import functools
 import os
 import signal
@@ -11,7 +10,8 @@ from typing import Any
 
 import msgspec
 
-from stanch.collect.job import Job
+from stanch.collect import proc
+from stanch.collect.machine import Machine
 from stanch.collect.member import Member
 from stanch.collect.sampled import SampledProcess
 from stanch.recording.events import Garbage, Node, Place, Proof, Snapshot
@@ -53,33 +53,36 @@ def _sizes_in(snapshot: Snapshot | None) -> dict[int, tuple[int, int]]:
 
 class PendingSnapshot:
     def __init__(
-        self, job: Job, member: Member, previous: Snapshot | None, now: float, size: int
+        self,
+        machine: Machine,
+        member: Member,
+        previous: Snapshot | None,
+        now: float,
+        size: int,
+        packages: list[str],
     ) -> None:
         assert member.sampled is not None
         self.member = member
         self.asked = now
         self.copy_pid: int | None = None
-        self._job = job
+        self._machine = machine
+        self._host = host = machine.host
         self._sampled: SampledProcess = member.sampled
         self._cloned, self._pause = now, 0.0
         self._readings_at_clone: int | None = None
         request = {
             "previous": _sizes_in(previous),
             "name_garbage": bool(previous and sum(previous.garbage.sites.values()) > _SOME_GARBAGE),
+            "packages": packages,
             "resident": self._sampled.residency.by_address(),
         }
         sources = _probe_sources()
         script = f"{sources['boot']}\nboot({sources!a}, {request!a}, globals())\n"
-        self._request = os.memfd_create("stanch-request", os.MFD_ALLOW_SEALING | os.MFD_CLOEXEC)
-        self._reply = os.memfd_create("stanch-reply")
-        os.write(self._request, script.encode())
-        fcntl.fcntl(self._request, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE)
-        request_path, reply_path = (
-            f"/proc/{os.getpid()}/fd/{fd}" for fd in (self._request, self._reply)
-        )
+        self._request, request_path = host.memory_file(script.encode())
+        self._reply, self._reply_path = host.memory_file(None)
         seconds = _SECONDS_ALLOWED + _SECONDS_ALLOWED_A_GB * size // 2**30
         with contextlib.suppress(OSError):  # `poll` finds out that it has ended
-            self._sampled.board.ask(request_path, reply_path, seconds)
+            self._sampled.board.ask(request_path, self._reply_path, seconds)
 
     def find_copy(self) -> int | None:
         """Return the copy's pid once it exists, or -errno."""
@@ -105,7 +108,7 @@ class PendingSnapshot:
             raise SnapshotError(f"it could not be copied: {os.strerror(-copy)}")
         if self._readings_at_clone is None:
             self._readings_at_clone = self._sampled.readings
-        if copy not in self._job.exits and os.path.exists(f"/proc/{copy}"):
+        if copy not in self._machine.exits and proc.is_running(self._host, copy):
             return None
         # The reply names stacks, which the doctor learns at its next reading.
         is_known = self._sampled.readings > self._readings_at_clone or not self.member.sampled
@@ -114,14 +117,14 @@ class PendingSnapshot:
     def result(self) -> Snapshot:
         """What the probe has sent so far."""
         reply: dict[str, Any] = {"proofs": []}
-        data = os.pread(self._reply, os.fstat(self._reply).st_size, 0)
+        data = self._host.read(self._reply_path)
         for line in data.split(b"\n")[:-1]:
             with contextlib.suppress(msgspec.DecodeError):
                 message = msgspec.json.decode(line, type=dict[str, Any])
                 reply["proofs"] += message.pop("proofs", [])
                 reply.update(message)
         if "nodes" not in reply:
-            code = self._job.exits.get(self.copy_pid or 0, _BUSY)
+            code = self._machine.exits.get(self.copy_pid or 0, _BUSY)
             if "failure" in reply:
                 raise SnapshotError(f"the probe failed with {reply['failure']}")
             raise SnapshotError("" if code == _BUSY else _FAILURES.get(code, "the copy died"))
@@ -146,10 +149,12 @@ class PendingSnapshot:
         for proof in snapshot.proofs:
             proof.orphans = {key: sampled.by_site(s) for key, s in proof.orphans.items()}
         for node in snapshot.nodes:
-            node.oldest = node.oldest and node.oldest - self._job.started
+            node.oldest = node.oldest and node.oldest - self._machine.started
             node.keeps = [placed(place) for place in node.keeps]
             node.episode_end = node.episode_end and placed(node.episode_end)
             node.unread_guard = node.unread_guard and placed(node.unread_guard)
+            if node.episode:
+                node.episode.environment = [placed(p) for p in node.episode.environment]
             for guard in node.guards:
                 guard.place = guard.place and placed(guard.place)
         for counter in snapshot.counters:
@@ -161,10 +166,8 @@ class PendingSnapshot:
             with contextlib.suppress(OSError):
                 self._sampled.board.withdraw()
         copy = self.find_copy() or 0
-        # Only a child that is not yet reaped is sure to still own its pid.
-        with contextlib.suppress(ChildProcessError, ProcessLookupError):
-            if copy > 0 and not os.waitid(os.P_PID, copy, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                os.kill(copy, signal.SIGKILL)
-        self._job.exits.pop(copy, None)
-        os.close(self._request)
-        os.close(self._reply)
+        if copy > 0:
+            self._host.end_copy(copy, self._reply)
+        self._machine.exits.pop(copy, None)
+        self._host.close(self._request)
+        self._host.close(self._reply)

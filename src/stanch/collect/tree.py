@@ -1,14 +1,13 @@
 """Follows the job's processes and takes a reading of all of them."""
 
 import itertools
-import os
-import time
 from collections.abc import Callable
 
-from stanch.collect import proc
-from stanch.collect.job import Job, running_pids
+from stanch.collect import proc, raylet
 from stanch.collect.limits import Limits
-from stanch.collect.member import Member, ReplacedError
+from stanch.collect.machine import Machine
+from stanch.collect.member import Common, Member, ReplacedError
+from stanch.collect.names import Namer
 from stanch.collect.segments import Segments
 from stanch.collect.sites import SiteRegistry
 from stanch.recording.events import Event, Process, Reading, SharedMemory, Usage
@@ -17,65 +16,63 @@ from stanch.recording.events import Event, Process, Reading, SharedMemory, Usage
 _EARLY_SHARE, _LATER_SHARE, _EARLY_SECONDS = 0.03, 0.005, 120
 
 
-def _is_python(member: Member) -> bool:
-    try:
-        return bool(member.sampled) or "python" in os.readlink(f"/proc/{member.process.pid}/exe")
-    except OSError:
-        return False
-
-
 class ProcessTree:
-    def __init__(self, job: Job, limits: Limits, record: Callable[[Event], None]) -> None:
+    def __init__(self, machine: Machine, limits: Limits, record: Callable[[Event], None]) -> None:
         self.members: dict[int, Member] = {}  # by pid
-        self._job = job
+        self._machine = machine
+        self._host = host = machine.host
         self._limits = limits
         self._record = record
-        self._registry = SiteRegistry(record)
-        self._segments = Segments()
+        self._common = Common(host, limits, SiteRegistry(host, record), Namer())
+        self._segments = Segments(host)
+        self._store = raylet.StoreReader(host)
         self._shared = SharedMemory()
-        self._strangers = set(job.earlier_pids)
+        self._strangers = set(machine.strangers)
         self._recorded: dict[int, Process] = {}
         self._ids = itertools.count(1)
         self._next_exact = 0.0
 
     def discover(self, now: float, copies: Callable[[], set[int]]) -> None:
         """`copies` is asked after the scan, by when any new snapshot is known."""
-        running = running_pids()
+        running, ancestor = proc.running_pids(self._host), self._machine.ancestor
         self._strangers &= running
-        fresh = {}
-        for pid in sorted(running - self._strangers - self.members.keys()):
-            try:
-                fresh[pid] = proc.identity(pid)
-            except OSError:
-                continue
-        ours = {*copies(), self._job.witness.pid}
+        fresh = proc.identities(self._host, running - self._strangers - self.members.keys())
+        not_members = copies()
         while born := [
             pid
             for pid, identity in fresh.items()
-            if identity.parent == os.getpid() or identity.parent in self.members
+            if identity.parent in self.members
+            or (identity.parent == ancestor and self._machine.owns(pid))
         ]:
             for pid in born:
                 identity = fresh.pop(pid)
-                if pid not in ours and not identity.is_clone and identity.state != "Z":
+                if pid not in not_members and not identity.is_clone and identity.state != "Z":
                     self._admit(pid, identity, now)
         # A child of a process that has just ended is looked at again next time.
-        outside = {0, *self._strangers} - {os.getpid()}
+        outside = {0, *self._strangers} - {ancestor}
         self._strangers |= {pid for pid in fresh if fresh[pid].parent in outside}
+
+    def _is_python(self, member: Member) -> bool:
+        try:
+            path = f"/proc/{member.process.pid}/exe"
+            return bool(member.sampled) or b"python" in self._host.link(path)
+        except OSError:
+            return False
 
     def _admit(self, pid: int, identity: proc.Identity, now: float) -> None:
         parent = self.members.get(identity.parent)
         # Behind a shell script, the first Python is the main process.
-        under_main = parent is not None and parent.process.main and not _is_python(parent)
+        under_main = parent is not None and parent.process.main and not self._is_python(parent)
         process = Process(
             id=next(self._ids),
             pid=pid,
             name="",
-            main=pid == self._job.pid or under_main,
+            main=pid == self._machine.main_pid or under_main,
             started=now,
             parent=parent.process.id if parent else None,
             forked=identity.has_not_execed,
         )
-        self.members[pid] = Member(process, self._registry)
+        self.members[pid] = Member(process, self._common)
 
     def _read_members(self, now: float, copied: int | None) -> dict[int, Usage]:
         usages = {}
@@ -94,19 +91,28 @@ class ProcessTree:
                 self._segments.note(name_hash, member.process.id, site)
         return usages
 
+    def _named(self, *names: str) -> list[int]:
+        found = [pid for pid, member in self.members.items() if member.process.name in names]
+        return [*found, self._machine.raylet] if self._machine.raylet else found
+
+    def _measure_shares(self, usages: dict[int, Usage], now: float) -> None:
+        for pid, usage in usages.items():
+            self.members[pid].measure_share(usage, alone=len(usages) == 1)
+        mappers = [pid for pid, usage in usages.items() if usage.shared_resident]
+        share = sum(self.members[pid].shared_share for pid in usages)
+        store = self._store.measure(self._named(*raylet.STORE_OWNERS))
+        self._shared = self._segments.measure(mappers, share, store)
+        self._limits.follow_raylets(self._named("raylet"), now)
+
     def read(self, now: float, copied: int | None) -> Reading:
         """`copied` is the pid under a snapshot, whose copy would halve its shares."""
         usages = self._read_members(now, copied)
         exact = copied is None and now >= self._next_exact
         if exact:
-            cost = time.thread_time()
-            for pid, usage in usages.items():
-                self.members[pid].measure_share(usage, alone=len(usages) == 1)
-            mappers = [pid for pid, usage in usages.items() if usage.shared_resident]
-            share = sum(self.members[pid].shared_share for pid in usages)
-            self._shared = self._segments.measure(mappers, share)
+            cost = self._host.cost()
+            self._measure_shares(usages, now)
             budget = _EARLY_SHARE if now < _EARLY_SECONDS else _LATER_SHARE
-            self._next_exact = now + (time.thread_time() - cost) / budget
+            self._next_exact = now + (self._host.cost() - cost) / budget
         by_id = {self.members[pid].process.id: usage for pid, usage in usages.items()}
         held = self._shared.held + sum(usage.share for usage in usages.values())
         return Reading(now, by_id, self._shared, self._limits.for_forecast(held), exact)

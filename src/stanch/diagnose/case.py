@@ -1,12 +1,15 @@
 """What a cause is given: the growth that no earlier cause has claimed, and ways to word it."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any
 
+from stanch.diagnose.catalogue import known_about
 from stanch.diagnose.growth import Growth, split_growth
 from stanch.diagnose.holders import Comparison, Holder
 from stanch.diagnose.lines import Lines, distinct
 from stanch.diagnose.model import Finding, Line, ProcessName
+from stanch.diagnose.steps import pace_of
 from stanch.diagnose.timeline import ProcessSeries, Timeline
 from stanch.diagnose.trend import Test, Trend, find_trend, slope_between
 from stanch.units import MB, format_duration, format_size
@@ -15,6 +18,9 @@ from stanch.units import MB, format_duration, format_size
 SIZE_TEST = Test(rise=4 * MB)
 # Shares are measured less often, and not at all during a snapshot.
 SHARES_TEST = Test(rise=4 * MB, slices=4)
+BENEFIT_OF_THE_DOUBT_SECONDS = 900
+_LARGEST_BLOCK = 512
+_CLEAR_RISE, _CLEAR_SECONDS = 8 * MB, 75
 
 
 class Patient:
@@ -23,7 +29,8 @@ class Patient:
     def __init__(self, timeline: Timeline, series: ProcessSeries) -> None:
         self.series = series
         self.process = series.process
-        self.name = ProcessName(self.process.pid, self.process.name, self.process.main)
+        process, host = self.process, timeline.recording.start.host
+        self.name = ProcessName(process.pid, process.name, process.main, host, process.rank)
         self.comparison = Comparison(series.snapshots) if len(series.snapshots) > 1 else None
         self.unclaimed = split_growth(timeline.recording, series, self.comparison)
         self.size_trend = find_trend(series.times, series.own, SIZE_TEST)
@@ -63,6 +70,26 @@ class Patient:
         later = self.series.snapshots[1:][-2:]
         return len(later) == 2 and all(snapshot.released_all for snapshot in later)
 
+    def count_by_step(self) -> None:
+        """Once every cause has had its say on the rates."""
+        pace = pace_of(self.series.snapshots)
+        for finding in self.findings:
+            if pace and finding.process_count == 1:
+                finding.bytes_per_step = finding.bytes_per_second / pace.steps_per_second
+                finding.step_counter = pace.counter
+
+    def is_sure_without_holder(self, trend: Trend) -> bool:
+        """No release proves such a leak, and libraries fill small caches as they warm up."""
+        seconds = trend.end - trend.start
+        is_enough = trend.rate * seconds >= _CLEAR_RISE or seconds >= _CLEAR_SECONDS
+        return is_enough and self.series.snapshots[-1].time > trend.start + 0.4 * seconds
+
+    def blocks_confirm(self, trend: Trend) -> bool:
+        """Whether Python's own count of small objects rose, as free pools can hide them."""
+        counts = [(s.time, s.blocks) for s in self.series.snapshots[-3:] if s.blocks]
+        paces = [(b[1] - a[1]) / (b[0] - a[0]) for a, b in pairwise(counts)]
+        return len(paces) == 2 and min(paces) * _LARGEST_BLOCK >= trend.rate
+
     def size_confirms(self, trend: Trend) -> bool:
         """Whether the process itself grew as its samples say."""
         size = self.series.own + self.series.of(lambda usage: usage.shared_resident)
@@ -101,8 +128,13 @@ class Case:
         keeps = growth.holder.node.keeps if growth.holder else []
         return distinct(self.lines.keeping(keeps, gains), self.lines.allocating(gains))
 
-    def report(self, patient: Patient, growth: Growth | None, **fields: Any) -> Finding:
-        """Add a finding. Fields that are not given are read from the growth."""
+    def report(
+        self, patient: Patient, growth: Growth | None, orphan: str = "", **fields: Any
+    ) -> Finding:
+        """Add a finding. Fields that are not given are read from the growth.
+
+        `orphan` is the type of objects that nothing holds, as a clue for the catalogue.
+        """
         usual: dict[str, Any] = {"verdict": "leak", "holder": None, "lines": []}
         evidence = []
         if growth is not None:
@@ -119,9 +151,20 @@ class Case:
             **fields,
             "evidence": [*fields.get("evidence", []), *evidence],
         }
-        finding = Finding(process=patient.name, **fields)
+        name = patient.name
+        ranks = [] if name.rank is None else [name.rank]
+        finding = Finding(process=name, hosts=[name.host], ranks=ranks, **fields)
         patient.findings.append(finding)
+        if snapshots := patient.series.snapshots:
+            holder = growth.holder.heaviest_path if growth and growth.holder else ""
+            libraries = self._libraries(growth) if growth else []
+            finding.known = known_about(finding, snapshots[-1].versions, holder, libraries, orphan)
         return finding
+
+    def _libraries(self, growth: Growth) -> list[str]:
+        sites = self.lines.sites(growth.gains())
+        least = sum(gain for _, gain in sites) / 20
+        return [site.library for site, gain in sites if gain >= least]
 
 
 def _holder_fields(holder: Holder) -> dict[str, Any]:

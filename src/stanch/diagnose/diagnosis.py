@@ -5,42 +5,16 @@ import signal
 from stanch.diagnose.case import Case
 from stanch.diagnose.causes import all_causes
 from stanch.diagnose.forecast import forecast
-from stanch.diagnose.model import Alarm, Diagnosis, Finding, Job, Verdict
+from stanch.diagnose.merge import merge_workers
+from stanch.diagnose.model import Alarm, Diagnosis, Finding, Job, Machine, ObjectStore, Verdict
 from stanch.diagnose.timeline import Timeline
 from stanch.diagnose.trend import FLOOR, Test, find_trend, slope_between
 from stanch.recording.events import Process
 from stanch.recording.recording import Recording
 from stanch.units import MB, format_duration, format_rate
 
-_GRAVEST_FIRST: tuple[Verdict, ...] = ("leak", "undecided", "bounded")
 _RECENT_GROWTH = Test(seconds=15, slices=5, rise=8 * MB, share_of_age=0.01)
 _SMALLEST_BLIND_PROCESS = 50 * MB
-
-
-def _merge_workers(findings: list[Finding]) -> list[Finding]:
-    merged: dict[object, Finding] = {}
-    for finding in sorted(findings, key=lambda finding: -finding.bytes_per_second):
-        line = [(line.file, line.line) for line in finding.lines[:1]]
-        key = (
-            finding.verdict,
-            finding.cause,
-            finding.holder,
-            finding.process.main,
-            *line,
-        )
-        first = merged.setdefault(key, finding)
-        if first is not finding:
-            first.process_count += first.process.pid != finding.process.pid
-            first.bytes_per_second += finding.bytes_per_second
-            first.held_bytes += finding.held_bytes
-            if first.bound_bytes is not None:
-                first.bound_bytes += finding.bound_bytes or 0
-                room = first.bound_bytes - first.held_bytes
-                first.seconds_until_full = room / first.bytes_per_second
-    return sorted(
-        merged.values(),
-        key=lambda f: (_GRAVEST_FIRST.index(f.verdict), -f.bytes_per_second),
-    )
 
 
 def _doubt(case: Case) -> str | None:
@@ -58,8 +32,9 @@ def _doubt(case: Case) -> str | None:
     trend = find_trend(times, case.timeline.held, _RECENT_GROWTH)
     if trend is None or trend.is_dying_away:
         return None
-    rate = case.unexplained_rate(trend.start)
-    if rate < max(4 * FLOOR, trend.rate / 2):
+    rate = min(case.unexplained_rate(trend.start), case.unexplained_rate(trend.lately))
+    # Many daemons that each creep far under the floor add up to no leak.
+    if rate < max(4 * FLOOR, len(case.patients) * FLOOR / 2, trend.rate / 2):
         return None
     span = format_duration(trend.end - trend.start)
     return f"Memory has grown by {format_rate(rate)} for the last {span}, with no cause found yet."
@@ -108,23 +83,43 @@ def _job(recording: Recording) -> Job:
     return job
 
 
+def _machine(timeline: Timeline, verdict: Verdict, findings: list[Finding]) -> Machine:
+    recording, last = timeline.recording, timeline.readings[-1] if timeline.readings else None
+    host, store = recording.start.host, last.shared.store if last else None
+    limit, held = (last.limit, last.held) if last else (None, 0)
+    return Machine(
+        name=host,
+        verdict=verdict,
+        lost=bool(recording.end and recording.end.lost),
+        ranks=sorted({p.rank for p in recording.processes.values() if p.rank is not None}),
+        bytes_per_second=sum(finding.bytes_per_second for finding in findings),
+        summed_rss_bytes=sum(series.last.resident for series in timeline.processes),
+        object_store=ObjectStore(store.held, store.capacity) if store else None,
+        forecast=forecast(host, limit, held, verdict, findings),
+    )
+
+
 def _at_the_end(recording: Recording) -> Diagnosis:
     timeline = Timeline(recording)
     case = Case(timeline)
     for cause in all_causes() if case.patients else ():
         cause.explain(case)
-    findings = _merge_workers(case.findings())
+    for patient in case.patients:
+        patient.count_by_step()
+    findings = merge_workers(case.findings())
     verdict = findings[0].verdict if findings else "steady"
     doubt = _doubt(case) if verdict in ("steady", "bounded") else None
     if doubt:
         verdict = "undecided"
     notes = [*filter(None, [doubt]), *case.notes, *_blind_spots(case)]
     notes += [note.text for note in recording.notes]
+    machine = _machine(timeline, verdict, findings)
     return Diagnosis(
         verdict=verdict,
-        forecast=forecast(timeline.readings[-1] if timeline.readings else None, verdict, findings),
+        forecast=machine.forecast,
         unexplained_share=_unexplained_share(case, findings),
         findings=findings,
+        machines=[machine],
         floor_bytes_per_second=FLOOR,
         job=_job(recording),
         notes=list(dict.fromkeys(notes)),
@@ -159,7 +154,7 @@ def diagnose(recording: Recording) -> Diagnosis:
     earlier = _at_the_end(recording.until(time))
     if not any(f.verdict == "leak" and f.process.pid == process.pid for f in earlier.findings):
         return diagnosis
-    earlier.job = diagnosis.job
+    earlier.job, earlier.machines[0].lost = diagnosis.job, diagnosis.machines[0].lost
     earlier.notes.append(
         f"{process.name} ended at {format_duration(time)}; this is as it was then."
     )

@@ -3,7 +3,7 @@
 import math
 
 from stanch.diagnose.model import Finding, Forecast, Verdict
-from stanch.recording.events import Reading
+from stanch.recording.events import Limit
 
 
 def seconds_to_fill(room: float, endless: float, buffers: list[tuple[float, float]]) -> float:
@@ -19,19 +19,20 @@ def seconds_to_fill(room: float, endless: float, buffers: list[tuple[float, floa
     return elapsed + room / endless if endless > 0 else math.inf
 
 
-def forecast(reading: Reading | None, verdict: Verdict, findings: list[Finding]) -> Forecast:
-    if reading is None:
-        return Forecast(None, None, 0, None, None)
+def forecast(
+    host: str, limit: Limit | None, held: int, verdict: Verdict, findings: list[Finding]
+) -> Forecast:
+    if limit is None:
+        return Forecast(host, None, None, 0, None, None, None)
     buffers = [
         (finding.bytes_per_second, finding.seconds_until_full or 0)
         for finding in findings
         if finding.verdict == "bounded"
     ]
     endless = sum(f.bytes_per_second for f in findings if f.verdict != "bounded")
-    limit = reading.limit
-    seconds = 0 if reading.held > limit.size else seconds_to_fill(limit.room, endless, buffers)
+    seconds = 0 if held > limit.size else seconds_to_fill(limit.room, endless, buffers)
     fits: bool | None = math.isinf(seconds) and verdict != "leak"
     if verdict == "undecided" and seconds and math.isinf(seconds_to_fill(limit.room, 0, buffers)):
         fits = None
     left = None if math.isinf(seconds) else round(seconds)
-    return Forecast(limit.size, limit.source, reading.held, fits, left)
+    return Forecast(host, limit.size, limit.source, held, limit.room, fits, left)

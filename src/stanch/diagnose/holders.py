@@ -159,6 +159,11 @@ class Holder:
             amounts = [state.node.graph_nodes for state in self.states]
         if not _rises(amounts):
             return False
+        if (
+            amounts[-1] == amounts[-2]
+            and self.last.time - self.states[-2].time > 0.6 * self.seconds
+        ):
+            return False  # it has stood still for most of the time
         oldest = self.last.oldest
         if oldest is not None and oldest <= self.states[0].time:
             return True
@@ -185,7 +190,8 @@ class Holder:
         first, node = self.states[0], self.node
         if node.ceiling and first.node.ceiling and not self.is_many:
             return node.ceiling
-        guards = [g for g in node.guards if self._tracks_contents(g) and self._is_meant(g)]
+        guards = [g for g in node.guards if g.limit > 0 and g.level > 0]
+        guards = [g for g in guards if self._tracks_contents(g) and self._is_meant(g)]
         if guards:
             return max(guards, key=lambda guard: guard.level / guard.limit)
         reserved = [state.size + state.untouched for state in self.states]

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 Verdict = Literal["leak", "bounded", "steady", "undecided"]
 Role = Literal["keeps", "allocates", "causes"]
+GRAVEST_FIRST: tuple[Verdict, ...] = ("leak", "undecided", "bounded", "steady")
 
 
 class Line(Struct):
@@ -20,6 +21,8 @@ class ProcessName(Struct):
     pid: int
     name: str
     main: bool
+    host: str
+    rank: int | None
 
 
 class Exhaustion(Struct):
@@ -30,12 +33,29 @@ class Exhaustion(Struct):
     seconds_left: float
 
 
+class Known(Struct):
+    """An entry of the catalogue that fits a finding."""
+
+    id: str
+    kind: Literal["leak", "harmless"]
+    package: str
+    version: str  # the job's
+    explanation: str
+    remedy: str
+    link: str
+    reproduced_on: str | None
+
+
 class Finding(Struct, kw_only=True):
     verdict: Verdict
     cause: str
     process: ProcessName
     process_count: int = 1
+    hosts: list[str] = []
+    ranks: list[int] = []
     bytes_per_second: float
+    bytes_per_step: float | None = None  # in one process
+    step_counter: str | None = None
     lines: list[Line]
     holder: str | None
     holder_detail: str | None = None
@@ -47,14 +67,33 @@ class Finding(Struct, kw_only=True):
     proof: str | None = None  # None: the finding is an inference
     evidence: list[str] = []
     advice: str
+    known: list[Known] = []
 
 
 class Forecast(Struct):
+    host: str
     limit_bytes: int | None
     limit_source: str | None
     held_bytes: int
+    room_bytes: int | None
     fits: bool | None
     seconds_left: float | None
+
+
+class ObjectStore(Struct):
+    held_bytes: int
+    capacity_bytes: int
+
+
+class Machine(Struct):
+    name: str
+    verdict: Verdict
+    lost: bool
+    ranks: list[int]
+    bytes_per_second: float
+    summed_rss_bytes: int
+    object_store: ObjectStore | None
+    forecast: Forecast
 
 
 class Job(Struct):
@@ -76,6 +115,7 @@ class Diagnosis(Struct):
     forecast: Forecast
     unexplained_share: float
     findings: list[Finding]
+    machines: list[Machine]  # the first to die comes first
     floor_bytes_per_second: float
     job: Job
     notes: list[str]

@@ -29,11 +29,12 @@ def _suspicion(series: ProcessSeries) -> float:
     for site, values in series.sites.items():
         if not rate and values[-1] - values.min() > 2 * series.noise(site):
             trend = find_trend(times, values, _SITE)
-            # Samples that grow in a process whose size does not move are not worth a look.
-            if (
-                trend
-                and np.ptp(size[times >= trend.start]) > trend.rate * (trend.end - trend.start) / 3
-            ):
+            if trend is None:
+                continue
+            # While the process's size does not move, samples must grow for longer.
+            seconds = trend.end - trend.start
+            size_moves = np.ptp(size[times >= trend.start]) > trend.rate * seconds / 3
+            if size_moves or (seconds >= Test.seconds and trend.rate >= FLOOR):
                 rate = trend.rate
     return rate
 

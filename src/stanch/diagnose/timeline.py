@@ -6,13 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from stanch.diagnose.trend import Series
+from stanch.diagnose.trend import FLOOR, Series
 from stanch.recording.events import Process, Reading, Snapshot, Usage
 from stanch.recording.recording import Recording
-from stanch.units import MB
+from stanch.units import KB, MB
 
 _LONGEST_SHUTDOWN = 15
 _ALWAYS_SHUTDOWN = 1
+_SHORTEST_STANDSTILL = 12
+_SMALLEST_BURST = 256 * KB
 
 
 def _sampled(reading: Reading) -> int:
@@ -55,14 +57,21 @@ class ProcessSeries:
 
     @cached_property
     def sites(self) -> dict[int, Series]:
-        """Only sites that are live at the end can be growing."""
+        """Only sites that are live at the end can be growing, and only if they still move."""
         live = {site for usage in self._usages[-3:] for site in usage.sites}
         series = {site: np.zeros(len(self.times)) for site in live}
         for row, usage in enumerate(self._usages):
             for site, (size, _) in usage.sites.items():
                 if site in series:
                     series[site][row] = size
-        return series
+        return {site: values for site, values in series.items() if not self._is_done(site, values)}
+
+    def _is_done(self, site: int, values: Series) -> bool:
+        """The one-off bursts of a slow start-up would add up to a slope."""
+        seconds = max(_SHORTEST_STANDSTILL, (self.times[-1] - self.times[0]) / 3)
+        recent = values[max(0, int(np.searchsorted(self.times, self.times[-1] - seconds)) - 1) :]
+        stands_out = values[-1] >= max(_SMALLEST_BURST, 3 * self.noise(site))
+        return bool(stands_out and np.ptp(recent) <= min(0.02 * values[-1], FLOOR * seconds / 4))
 
     def noise(self, site: int) -> float:
         return self.last.sites.get(site, (0, 0))[1]

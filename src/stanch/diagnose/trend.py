@@ -113,6 +113,8 @@ def _trend_in(
     usual_rise = float(statistics.median(rises))
     if rises.min() <= max(0, _EVENNESS * usual_rise):
         return None
+    if values[times > edges[-2]].max() - lows[-1] <= _EVENNESS * usual_rise:
+        return None  # the last slice began higher, but has stood still since
     rate, inside = _median_slope(low_times, lows), times >= end - window
     jitter = _jitter(times[inside], values[inside], rate)
     if min(rises.sum(), usual_rise * len(rises)) < max(test.rise, _JITTER_MARGIN * jitter):
@@ -127,6 +129,9 @@ def _trend_in(
         rate = float(rises[-1] / (low_times[-1] - low_times[-2]))
     elif rises.max() > 2.5 * usual_rise:  # a step on top of the slope
         rate = usual_rise / step
+    recent_rate = float((lows[-1] - lows[-3]) / (low_times[-1] - low_times[-3]))
+    if rate > 2 * recent_rate:  # most of the window was warm-up
+        rate = recent_rate
     if rate < test.rate and rate * window < _RISE_THAT_ALWAYS_COUNTS and decay == 1:
         return None
     return Trend(rate, end - window, end, decay, decay_seconds)

@@ -9,15 +9,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from stanch.cluster.offer import blind_spot_of, variables_for_job
 from stanch.collect import command, proc
 from stanch.collect.job import Job
+from stanch.collect.names import name_of_command
 from stanch.errors import StanchError
 from stanch.recording import folder
 
 if TYPE_CHECKING:
     from stanch.diagnose.model import Diagnosis
+    from stanch.doctor.cluster import ClusterWatch
+    from stanch.doctor.parts import Parts
     from stanch.doctor.watch import Watch
-    from stanch.recording.writer import Writer
 
 _SECONDS_TO_WIND_UP = 30
 
@@ -38,7 +41,8 @@ class Session:
         warn: Callable[[str], None],
     ) -> None:
         """Starts the job. Bad input raises StanchError before that."""
-        arguments, environment = command.resolve(words), command.job_environment()
+        arguments, for_ray = command.resolve(words), variables_for_job()
+        environment = command.job_environment() | for_ray
         self.path = folder.claim(out)
         try:
             self._job = Job(arguments, environment)
@@ -48,63 +52,77 @@ class Session:
                 self.path.parent.rmdir()
             raise
         folder.mark_latest(self.path.parent)
-        self._program = proc.name_of_command([proc.printable(os.fsencode(a)) for a in arguments])
+        self._words = [proc.printable(os.fsencode(argument)) for argument in arguments]
         self.is_saved = False
+        self._may_use_cluster = bool(for_ray)
         self._limit = limit
         self._warn = warn
         self._ended = threading.Event()
-        self._writer: Writer | None = None
+        self._parts: Parts | None = None
         self._watch: Watch | None = None
+        self._cluster: ClusterWatch | None = None
 
     @property
     def latest(self) -> "Diagnosis | None":
         return self._watch.latest if self._watch else None
 
+    def _in_thread(self, work: Callable[[], None]) -> threading.Thread:
+        def guarded() -> None:
+            try:
+                work()
+            except Exception as error:
+                text = f"stanch stopped watching after an internal error: {error!r}"
+                with contextlib.suppress(Exception):
+                    (self._parts.lose_sight if self._parts else self._warn)(text)
+
+        thread = threading.Thread(target=guarded, daemon=True)
+        thread.start()
+        return thread
+
     def _observe(self) -> None:
-        try:
-            # Imported once the job is under way, so that it does not wait for NumPy.
-            os.environ["OPENBLAS_NUM_THREADS"] = "1"
-            from importlib.metadata import version
+        # Imported once the job is under way, so that it does not wait for NumPy.
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        from stanch.collect.machine import LocalMachine
+        from stanch.doctor.cluster import ClusterWatch
+        from stanch.doctor.parts import Parts
+        from stanch.doctor.watch import Watch
 
-            from stanch.doctor.watch import Watch
-            from stanch.recording.events import Start
-            from stanch.recording.writer import Writer
+        program = name_of_command(self._words)
+        self._parts = parts = Parts(self.path, os.uname().nodename, program, self._warn)
+        if blind_spot := blind_spot_of(self._words):
+            parts.lose_sight(blind_spot)
+        self._watch = Watch(LocalMachine(self._job), parts.local, self._limit, parts.announce)
+        if self._may_use_cluster:
+            self._cluster = cluster = ClusterWatch(self._job, parts, self._limit, self._watch.pids)
+            self._in_thread(lambda: cluster.run(self._ended))
+        self._watch.run(self._ended)
 
-            start = Start(os.uname().nodename, self._program, time.time(), version("stanch"))
-            self._writer = Writer(self.path, start)
-            self._watch = Watch(self._job, self._writer, self._limit, self._warn)
-            self._watch.run(self._ended)
-        except Exception as error:
-            self._lose_sight(f"stanch stopped watching after an internal error: {error!r}")
-
-    def _lose_sight(self, text: str) -> None:
-        self._warn(text)
-        with contextlib.suppress(Exception):
-            from stanch.recording.events import Note
-
-            if self._writer:
-                self._writer.add(Note(time.monotonic() - self._job.started, text))
+    def _stop_watching(self) -> None:
+        self._ended.set()
+        if self._cluster:
+            self._cluster.stop()
 
     def wait(self, seconds: float | None) -> Outcome:
-        observer = threading.Thread(target=self._observe, daemon=True)
-        observer.start()
-        code = self._job.wait(seconds, on_time_out=self._ended.set)
+        observer = self._in_thread(self._observe)
+        code = self._job.wait(seconds, on_time_out=self._stop_watching)
         elapsed = time.monotonic() - self._job.started
-        self._ended.set()
+        self._stop_watching()
         observer.join(_SECONDS_TO_WIND_UP)
+        if self._cluster:
+            self._cluster.close()
         if self._job.timed_out:
             self._job.end_stragglers()
         return Outcome(code, self._job.timed_out, self._conclude(code, elapsed))
 
     def _conclude(self, code: int, elapsed: float) -> "Diagnosis | None":
-        if self._writer is None:
+        if self._parts is None:
             return None
         try:
-            from stanch.diagnose.diagnosis import diagnose
+            from stanch.diagnose.machines import diagnose_job
             from stanch.recording.events import End
 
-            self.is_saved = self._writer.finish(End(elapsed, code, self._job.timed_out))
-            return diagnose(self._writer.recording)
+            self.is_saved = self._parts.local.finish(End(elapsed, code, self._job.timed_out))
+            return diagnose_job([writer.recording for writer in self._parts.writers])
         except Exception as error:
             self._warn(f"the diagnosis failed with an internal error: {error!r}")
             return None

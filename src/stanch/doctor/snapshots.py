@@ -1,12 +1,14 @@
 """Rations snapshots: one at a time, ever rarer, and never when memory is short."""
 
-import os
+import re
 from dataclasses import dataclass
 
-from stanch.collect.job import Job
+from stanch.collect.host import Host
 from stanch.collect.limits import Limits
+from stanch.collect.machine import Machine
 from stanch.collect.member import Member
 from stanch.collect.snapshot import PendingSnapshot, SnapshotError
+from stanch.diagnose import catalogue
 from stanch.recording.events import Note, Usage
 from stanch.recording.writer import Writer
 from stanch.units import MB
@@ -17,6 +19,8 @@ _LATER_GAP = 20
 _LONGEST_GAP = 900
 _GAP_IN_PAUSES = 200
 _GAP_IN_WALKS = 30
+_URGENT_SNAPSHOTS = 8  # up to this many, an undecided finding may hurry the next
+_URGENT_GAP_IN_WALKS = 4
 _RETRY_SECONDS = 2
 _ROOM_KEPT_FREE = 50 * MB
 
@@ -29,16 +33,16 @@ class _Ration:
     due: float = 0
 
 
-def _copies_pinned_pages() -> bool:
+def _copies_pinned_pages(host: Host) -> bool:
     """Before Linux 5.12, a fork could part a process from pages that a device writes to."""
-    major, minor = os.uname().release.split(".")[:2]
-    return (int(major), int("".join(filter(str.isdigit, minor[:2])))) >= (5, 12)
+    numbers = re.findall(rb"\d+", host.read_each(("/proc/sys/kernel/osrelease",))[0])
+    return [int(number) for number in numbers[:2]] >= [5, 12]
 
 
 class Snapshots:
-    def __init__(self, job: Job, limits: Limits, writer: Writer) -> None:
+    def __init__(self, machine: Machine, limits: Limits, writer: Writer) -> None:
         self.pending: PendingSnapshot | None = None
-        self._job = job
+        self._machine = machine
         self._limits = limits
         self._writer = writer
         self._rations: dict[int, _Ration] = {}
@@ -57,7 +61,7 @@ class Snapshots:
     def ask(self, member: Member, usage: Usage, now: float) -> None:
         if not self._limits.has_room_for_copy(usage.anonymous + member.pinned, member.reserved):
             self._fail(member, now, "there was too little free memory for it")
-        elif member.pinned and not _copies_pinned_pages():
+        elif member.pinned and not _copies_pinned_pages(self._machine.host):
             self._fail(
                 member,
                 now,
@@ -66,7 +70,10 @@ class Snapshots:
         elif member.sampled:
             earlier = self._writer.recording.snapshots.get(member.process.id, [])
             previous = earlier[-1] if earlier else None
-            self.pending = PendingSnapshot(self._job, member, previous, now, usage.anonymous)
+            packages = sorted({entry.package for entry in catalogue.entries()})
+            self.pending = PendingSnapshot(
+                self._machine, member, previous, now, usage.anonymous, packages
+            )
 
     def poll(self, now: float) -> None:
         if self.pending is None:
@@ -86,14 +93,19 @@ class Snapshots:
 
     def _schedule(self, process: int, cloned: float, pause: float, now: float) -> None:
         ration = self._rations.setdefault(process, _Ration())
-        cost = max(_GAP_IN_PAUSES * pause, _GAP_IN_WALKS * (now - cloned))
+        # However slow the walk, the job's age at most doubles, so that a holder stays fresh.
+        walk = now - cloned
+        cost = max(_GAP_IN_PAUSES * pause, min(_GAP_IN_WALKS * walk, cloned))
+        urgent = max(_GAP_IN_PAUSES * pause, _URGENT_GAP_IN_WALKS * walk)
         ration.taken += 1
         ration.due = ration.earliest = cloned + _SHORTEST_GAP
         if (later := ration.taken - _QUICK_SNAPSHOTS) >= 0:
             gap = min(_LONGEST_GAP, _LATER_GAP * 2 ** min(10, later))
             # The first few may have come too soon to see the job at work.
             ration.due = cloned + (max(gap, cost) if later else gap)
-            ration.earliest += cost if later > 1 else 0
+            if later > 0:
+                is_urgent = ration.taken < _URGENT_SNAPSHOTS
+                ration.earliest += urgent if is_urgent else max(cost, gap / 4)
         ration.failures = 0
 
     def _fail(self, member: Member, now: float, reason: str) -> None:

@@ -5,8 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 
-from stanch.collect.job import Job
 from stanch.collect.limits import Limits
+from stanch.collect.machine import Machine
 from stanch.collect.tree import ProcessTree
 from stanch.diagnose.diagnosis import diagnose
 from stanch.diagnose.model import Diagnosis
@@ -26,26 +26,35 @@ _LONGEST_WAIT = 30
 
 class Watch:
     def __init__(
-        self, job: Job, writer: Writer, limit: int | None, warn: Callable[[str], None]
+        self,
+        machine: Machine,
+        writer: Writer,
+        limit: int | None,
+        announce: Callable[[object, str], None],
     ) -> None:
-        limits = Limits(limit)
-        self._job = job
+        limits = Limits(limit, host=machine.host)
+        self._machine = machine
         self._writer = writer
-        self._warn = warn
-        self._tree = ProcessTree(job, limits, writer.add)
-        self._snapshots = Snapshots(job, limits, writer)
+        self._announce = announce
+        self._tree = ProcessTree(machine, limits, writer.add)
+        self._snapshots = Snapshots(machine, limits, writer)
         self._suspects: list[int] = []
         self._undecided: set[int] = set()  # pids
         self._raised: set[object] = set()
         self._next_thought = 0.0
         self.latest: Diagnosis | None = None
 
+    def pids(self) -> list[int]:
+        return list(self._tree.members)
+
     def run(self, ended: threading.Event) -> None:
+        host = self._machine.host
         try:
             while not ended.is_set():
-                cost = time.thread_time()
-                reading = self._read()
-                cost = time.thread_time() - cost
+                cost = host.cost()
+                with host.round():
+                    reading = self._read()
+                cost = host.cost() - cost
                 if reading.time >= self._next_thought:
                     self._think(reading.time)
                 self._ask_for_snapshot(reading)
@@ -62,10 +71,10 @@ class Watch:
         while (left := until - time.monotonic()) > 0:
             if ended.wait(min(left, _CHECK_SECONDS) if self._snapshots.pending else left):
                 return
-            self._snapshots.poll(time.monotonic() - self._job.started)
+            self._snapshots.poll(self._machine.now())
 
     def _read(self) -> Reading:
-        now = time.monotonic() - self._job.started
+        now = self._machine.now()
         self._tree.discover(now, self._snapshots.copies)
         pending = self._snapshots.pending
         reading = self._tree.read(now, pending.member.process.pid if pending else None)
@@ -77,11 +86,11 @@ class Watch:
         self._suspects = suspects(Timeline(recording))
         self.latest = diagnosis = diagnose(recording)
         self._undecided = {f.process.pid for f in diagnosis.findings if f.verdict == "undecided"}
-        for key, text in alarms_in(diagnosis):
+        for key, text in alarms_in(diagnosis, with_host=bool(recording.start.ray_node)):
             if key not in self._raised:
                 self._raised.add(key)
                 self._writer.add(Alarm(now, text))
-                self._warn(text)
+                self._announce(key, text)
         wait = (time.thread_time() - cost) / _SHARE_OF_TIME
         self._next_thought = now + min(_LONGEST_WAIT, max(_THINKING_SECONDS, wait))
 

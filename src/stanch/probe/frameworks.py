@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 from typing import Any, Callable, Dict, Optional
 
-from .origin import descends_from
+from .origin import descends_from, namespace_of
 from .timeout import attempt
 from .tree import HolderTree
 from .walk import HeapWalk
@@ -129,3 +129,9 @@ def read_counters(walk: HeapWalk, tree: HolderTree) -> list[dict[str, Any]]:
                 identity = id(walk.item(index))
                 counters.append({**reading, "key": tree.want(index).key, "id": identity})
     return counters
+
+
+def versions_of(packages: list[str]) -> dict[str, str]:
+    loaded = {name: namespace_of(sys.modules[name]) for name in packages if name in sys.modules}
+    found = {name: names.get("__version__") for name, names in loaded.items()}
+    return {name: str(v)[:40] if isinstance(v, str) else "unknown" for name, v in found.items()}

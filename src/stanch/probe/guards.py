@@ -7,7 +7,7 @@ from typing import Any, List, Tuple
 
 from .conditions import Reading, ends_episode, number, progress_of, readings, ways_to
 from .labels import ANY_ITEM
-from .origin import name_of, namespace_of
+from .learners import time_limits
 from .scopes import UNKNOWN, CodeIndex, Scope
 from .timeout import attempt
 from .touches import GROWS, SETS_ITEM, SHRINKS, WRAPS, Touch, last_name, mentions
@@ -69,7 +69,7 @@ class Guards:
                 self._read_removal(scope, touch, is_own=False)
         self._read_rollout(growers, resets)
         if "episode_end" in self._facts:
-            self._read_time_limit()
+            self._facts.setdefault("guards", []).extend(time_limits(self._walk))
 
     def _grows(self, touch: Touch) -> bool:
         is_mapping = issubclass(type(self._path[0]), dict)
@@ -144,19 +144,9 @@ class Guards:
         level, limit = reading
         if UNKNOWN in reading:
             self._facts["unread_guard"] = _place(scope, line)
-        elif 0 < level <= limit * _OVERSHOOT + 1 and limit < float("inf"):
+        elif 0 < level <= limit * _OVERSHOOT + 1 and 0 < limit < float("inf"):
             found = {"level": level, "limit": limit, "rule": rule, "place": _place(scope, line)}
             self._facts.setdefault("guards", []).append(found)
-
-    def _read_time_limit(self) -> None:
-        """Gymnasium's TimeLimit wrapper ends an episode, however long it has run."""
-        for instances in self._walk.noted.values():
-            wrapper = self._walk.item(instances[0])
-            names = namespace_of(wrapper)
-            if name_of(type(wrapper)) == "TimeLimit" and names.get("_elapsed_steps"):
-                level, limit = names["_elapsed_steps"], names["_max_episode_steps"]
-                found = {"level": level, "limit": limit, "rule": "max_episode_steps"}
-                self._facts.setdefault("guards", []).append(found)
 
 
 def read_guards(code: CodeIndex, walk: HeapWalk, suspects: list[Node]) -> None:

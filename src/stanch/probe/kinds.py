@@ -29,6 +29,7 @@ class Kind:
             descends_from(kind, "tensorflow", "Function", "Graph")
             or descends_from(kind, "jaxlib", "PjitFunction")
             or descends_from(kind, "gymnasium", "TimeLimit")
+            or descends_from(kind, "stable_baselines3", "BaseAlgorithm")
             or descends_from(kind, "concurrent", "ThreadPoolExecutor")
         )
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from typing import Any
 
 from . import frameworks, garbage, release
 from .guards import read_guards
+from .learners import read_learners
 from .samples import Samples
 from .scopes import CodeIndex
+from .steps import read_steps
 from .timeout import attempt, die_after
 from .tree import HolderTree
 from .walk import HeapWalk
@@ -39,19 +42,22 @@ def examine(given: dict[str, Any], request: dict[str, Any]) -> None:
 
 
 def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
+    blocks = sys.getallocatedblocks()
     samples = Samples(given, request["resident"])
+    send({"versions": frameworks.versions_of(request["packages"])})
     stranded = garbage.take_stranded(given["tracked"], len(given["frames"]))
     send({"phantom": garbage.clear_attribute_cache(samples)})
+    blocks -= sys.getallocatedblocks()  # leaves out what the probe has made
     collected = garbage.collect(samples, request["name_garbage"])
     if collected is None:
         os._exit(EXIT_BUSY)
+    send({"blocks": blocks + sys.getallocatedblocks()})
     send({"garbage": collected, "collector_on": given["collector_was_on"]})
 
     # The walk holds every object, so it must be gone before anything is released.
-    for target in _take_census(given, samples, stranded, request["previous"]):
-        proof = release.prove(target, samples)
-        if proof is not None:
-            send({"proofs": [proof]})
+    targets = _take_census(given, samples, stranded, request["previous"])
+    for proof in release.prove_each(targets, samples):
+        send({"proofs": [proof]})
     send({"released_all": True})
     _measure_heap(given)
 
@@ -68,9 +74,11 @@ def _take_census(
     counters = frameworks.read_counters(walk, tree)
     tree.prune()
     suspects = tree.suspects()
-    code = attempt(lambda: CodeIndex(walk), seconds=10) if suspects else None
+    code = attempt(lambda: CodeIndex(walk), seconds=10)
     if code is not None:
+        send({"steps": attempt(lambda: read_steps(code, walk), seconds=2) or {}})
         read_guards(code, walk, suspects)
+        read_learners(code, walk, suspects)
     send(
         {
             "nodes": [node.as_json() for node in tree.nodes],

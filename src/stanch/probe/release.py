@@ -7,17 +7,18 @@ from __future__ import annotations
 
 import gc
 from collections import deque
-from typing import Any, NamedTuple
+from typing import Any, Iterator, NamedTuple
 
 from . import arrays, containers
 from .labels import frame_of
 from .origin import namespace_of
-from .samples import Samples
+from .samples import Sample, Samples
 from .timeout import attempt
 from .tree import Node
 from .walk import ROOT, HeapWalk
 
 _MOST_RELEASED = 24
+_MOST_EXTRA_COLLECTIONS = 4
 _WORTH_A_COLLECTION = 1 << 20
 _CLEARABLE: tuple[Any, ...] = (list, deque, set, dict)
 
@@ -87,22 +88,37 @@ def _let_go(members: list[tuple[Any, Any]]) -> bool:
     return True
 
 
-def prove(target: Target, samples: Samples) -> dict[str, Any] | None:
-    samples.take_freed()
-    if not attempt(lambda: _let_go(target.members), seconds=5):
-        return None
-    freed = samples.take_freed()
-    missing = target.expected - sum(sample.weight + sample.untouched for sample in freed)
-    if missing > max(_WORTH_A_COLLECTION, 0.3 * target.expected):
-        attempt(gc.collect, seconds=10)
-        freed += samples.take_freed()
+def _bytes_of(freed: list[Sample]) -> int:
+    return sum(sample.weight + sample.untouched for sample in freed)
+
+
+def _proof(key: int, freed: list[Sample]) -> dict[str, Any]:
     orphans = {sample.orphan_node for sample in freed if sample.orphan_node is not None}
     return {
         "orphans": {
-            key: samples.by_stack(sample for sample in freed if sample.orphan_node == key)
-            for key in orphans
+            node: Samples.by_stack(sample for sample in freed if sample.orphan_node == node)
+            for node in orphans
         },
-        "key": target.key,
+        "key": key,
         "freed": sum(sample.weight for sample in freed),
-        "sites": samples.by_stack(sample for sample in freed if not sample.claimed),
+        "sites": Samples.by_stack(sample for sample in freed if not sample.claimed),
     }
+
+
+def prove_each(targets: list[Target], samples: Samples) -> Iterator[dict[str, Any]]:
+    """What two holders share comes back with the second, and may be in cycles."""
+    owed, extra_collections = 0, _MOST_EXTRA_COLLECTIONS
+    for target in targets:
+        samples.take_freed()
+        if not attempt(lambda: _let_go(target.members), seconds=5):  # noqa: B023
+            continue
+        freed = samples.take_freed()
+        missing = target.expected - _bytes_of(freed)
+        is_short = missing > max(_WORTH_A_COLLECTION, 0.3 * target.expected)
+        is_owed = owed + missing > _WORTH_A_COLLECTION / 8 and extra_collections > 0
+        if is_short or is_owed:
+            extra_collections -= not is_short
+            attempt(gc.collect, seconds=10)
+            freed += samples.take_freed()
+        owed = max(0, owed + target.expected - _bytes_of(freed))
+        yield _proof(target.key, freed)

@@ -77,13 +77,13 @@ class Scope:
         self.has_frame = False
         self.code, self._names, self._globals = code, names, outer
         definition = file.definition_of(code)
-        self._body: list[ast.stmt] = definition.body if definition else []
-        self.touches = list(touches_in(self._body))
+        self.body: list[ast.stmt] = definition.body if definition else []
+        self.touches = list(touches_in(self.body))
 
     def _assigned(self, name: str) -> ast.expr | None:
         values = [
             node.value
-            for statement in self._body
+            for statement in self.body
             for node in ast.walk(statement)
             if isinstance(node, ast.Assign)
             and isinstance(node.targets[0], ast.Name)
@@ -168,6 +168,7 @@ class CodeIndex:
     """The statements that touch each object, over all the scopes that can be read."""
 
     def __init__(self, walk: HeapWalk) -> None:
+        self.user_scopes: list[Scope] = []
         self._files: dict[str, SourceFile] = {}
         self._added: set[tuple[int, types.CodeType]] = set()
         self._touches: dict[Any, list[tuple[Scope, Touch]]] = {}
@@ -198,6 +199,8 @@ class CodeIndex:
                 self._files[code.co_filename] = SourceFile(code.co_filename)
             scope = Scope(code, self._files[code.co_filename], names, outer)
             scope.has_frame = frame_of(owner) is not None
+            if scope.is_user:
+                self.user_scopes.append(scope)
             if scope.has_frame:
                 self._with_frame.add(code)
             for touch in scope.touches:

@@ -24,6 +24,7 @@ class Start(Record, tag=True):
     program: str
     unix_time: float
     stanch_version: str
+    ray_node: str | None = None  # set if this part was watched from another machine's run
 
 
 class Process(Record, tag=True):
@@ -39,6 +40,8 @@ class Process(Record, tag=True):
     descriptor_limit: int | None = None
     thread_limit: int | None = None
     blind: str | None = None  # why it is seen from outside only
+    rank: int | None = None
+    task_events_limit: int | None = None  # of Ray's gcs_server
 
 
 class Site(Record, tag=True):
@@ -69,12 +72,18 @@ class Usage(Record):
     sites: dict[int, tuple[int, int]] = {}  # live bytes, and their standard error
     thread_site: int | None = None  # where it lately started most threads
     process_site: int | None = None
+    resident: int = 0  # RSS, as `top` shows it
 
 
 class Limit(Record):
     size: int
     room: int  # how much more the job can take
-    source: str  # "machine", "cgroup" or "--limit"
+    source: str  # "machine", "cgroup", "ray" or "--limit"
+
+
+class ObjectStore(Record):
+    held: int
+    capacity: int
 
 
 class SharedMemory(Record):
@@ -84,6 +93,7 @@ class SharedMemory(Record):
     unmapped: int = 0
     creator: int | None = None  # the process and site behind most of it
     site: int | None = None
+    store: ObjectStore | None = None  # Ray's, which is part of `held`
 
 
 class Reading(Record, tag=True):
@@ -103,6 +113,13 @@ class Ceiling(Record):
     limit: float
     rule: str  # the setting's name, "code" for a test, or "loop"
     place: Place | None = None
+
+
+class Episode(Record):
+    """An unfinished episode that a library keeps."""
+
+    steps: int
+    environment: list[Place] = []  # the user's lines that could end it
 
 
 class Node(Record):
@@ -129,6 +146,7 @@ class Node(Record):
     guards: list[Ceiling] = []
     unread_guard: Place | None = None
     episode_end: Place | None = None
+    episode: Episode | None = None
     keeps: list[Place] = []
 
 
@@ -174,6 +192,9 @@ class Snapshot(Record, tag=True):
     proofs: list[Proof] = []
     released_all: bool = False  # if not, some unowned bytes may have a holder
     heap: Heap | None = None
+    blocks: int = 0  # live in Python's small-object allocator, after a collection
+    steps: dict[str, int] = {}  # the job's own counters, by name
+    versions: dict[str, str] = {}  # of the catalogue's packages that are loaded
 
 
 class Note(Record, tag=True):
@@ -192,6 +213,7 @@ class End(Record, tag=True):
     time: float
     exit_code: int  # negative for a signal
     timed_out: bool = False
+    lost: bool = False  # a Ray node that died, or could no longer be reached
 
 
 Event = Start | Process | Site | SourceLine | Reading | Snapshot | Note | Alarm | End

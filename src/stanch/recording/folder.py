@@ -8,7 +8,11 @@ import time
 from pathlib import Path
 
 from stanch.errors import StanchError
-from stanch.recording.frames import SUFFIX
+from stanch.recording.frames import DRAFT_SUFFIX, SUFFIX
+
+# Without a job id: the machines of one job start within this long of each other, and keep writing.
+_SAME_JOB_SECONDS = 600
+_TASK_VARIABLES = ("SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "RANK")
 
 
 def _home() -> Path:
@@ -25,21 +29,50 @@ def _default_folder() -> Path:
         return Path(tempfile.mkdtemp(prefix=f"stanch-{prefix}"))
 
 
+def _job_tag() -> str:
+    job = os.environ.get("SLURM_JOB_ID")
+    return f"@{job}" if job and job.isdigit() else ""
+
+
+def _file_name() -> str:
+    """A launcher may start several runs on one machine, each with a rank."""
+    ranks = [os.environ[name] for name in _TASK_VARIABLES if name in os.environ]
+    stem = "-".join([os.uname().nodename, *ranks])
+    return re.sub(r"[^\w.-]", "_", stem)[:200] + _job_tag() + SUFFIX
+
+
+def _is_from_the_same_job(path: Path) -> bool:
+    tag = "".join(re.findall(r"@\d+", path.name))
+    if path.suffix not in (SUFFIX, DRAFT_SUFFIX) or tag != _job_tag():
+        return False
+    try:
+        return bool(tag) or time.time() - path.stat().st_mtime < _SAME_JOB_SECONDS
+    except FileNotFoundError:  # a draft, renamed meanwhile
+        return True
+
+
 def claim(folder: Path | None) -> Path:
     """Create the empty file of a new recording. Never take over an old one."""
-    host = re.sub(r"[^\w.-]", "_", os.uname().nodename)
     try:
         folder = folder or _default_folder()
         if folder.exists() and not folder.is_dir():
             raise StanchError(f"--out {folder} is a file; give a new or empty folder")
         folder.mkdir(parents=True, exist_ok=True)
-        if any(folder.iterdir()):
+        path = folder.absolute() / _file_name()
+        if path.exists() or not all(map(_is_from_the_same_job, folder.iterdir())):
             raise StanchError(f"--out {folder} is not empty; give a new or empty folder")
-        path = folder.absolute() / f"{host}{SUFFIX}"
         path.touch(exist_ok=False)
     except OSError as error:
         where = folder or _home()
         raise StanchError(f"cannot record in {where}: {error.strerror}") from None
+    return path
+
+
+def claim_beside(first: Path, name: str) -> Path:
+    """For a further part. If it cannot be made, its writer finds that out and says so."""
+    path = first.with_suffix(f".{name}{SUFFIX}")
+    with contextlib.suppress(FileNotFoundError, PermissionError):
+        path.touch(exist_ok=False)
     return path
 
 

@@ -8,17 +8,15 @@ from stanch.recording.events import Note, Start
 from stanch.recording.recording import Recording
 
 
-def _file_in(folder: Path) -> Path:
+def _files_in(folder: Path) -> list[Path]:
     if folder.is_file():
-        return folder
+        return [folder]
     if not folder.is_dir():
         raise StanchError(f"there is no folder {folder}")
-    files = [path for path in folder.iterdir() if path.suffix == frames.SUFFIX]
+    files = sorted(path for path in folder.iterdir() if path.suffix == frames.SUFFIX)
     if not files:
         raise StanchError(f"{folder} is not a recording: it has no {frames.SUFFIX} file")
-    if len(files) > 1:
-        raise StanchError(f"{folder} holds {len(files)} recordings; name one of its files")
-    return files[0]
+    return files
 
 
 def _check_header(path: Path, header: bytes) -> None:
@@ -34,15 +32,33 @@ def _check_header(path: Path, header: bytes) -> None:
         )
 
 
-def read_recording(folder: Path) -> Recording:
+def read_parts(folder: Path) -> list[Recording]:
+    """One for each file. A file that cannot be read becomes a note, if another can be."""
     try:
-        path = _file_in(folder)
+        files = _files_in(folder)
+    except OSError as error:
+        raise StanchError(f"cannot read {folder}: {error.strerror}") from None
+    parts, failures = [], []
+    for path in files:
+        try:
+            parts.append(_read_part(path))
+        except StanchError as error:
+            failures.append(error)
+    if not parts:
+        raise failures[0]
+    for failure in failures:
+        parts[0].add(Note(0, f"A part of the recording is left out: {failure}."))
+    return parts
+
+
+def _read_part(path: Path) -> Recording:
+    try:
         with path.open("rb") as file:
             header = file.read(frames.HEADER.size)
             _check_header(path, header)
             data = header + file.read()
     except OSError as error:
-        raise StanchError(f"cannot read {folder}: {error.strerror}") from None
+        raise StanchError(f"cannot read {path}: {error.strerror}") from None
 
     recording = None
     try:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 from pathlib import Path
 
 from stanch.recording import frames
@@ -16,6 +17,7 @@ class Writer:
         """`path` is the empty file that `folder.claim` made."""
         self.recording = Recording(start)
         self._path = path
+        self._lock = threading.Lock()
         self._thin_at = _FEWEST_READINGS_TO_THIN
         self._descriptor: int | None = None
         try:
@@ -25,12 +27,13 @@ class Writer:
         self._append(frames.header() + frames.encode(start))
 
     def add(self, event: Event) -> None:
-        self.recording.add(event)
-        self._append(frames.encode(event))
-        if len(self.recording.readings) >= self._thin_at:
-            self.recording.thin()
-            self._thin_at = len(self.recording.readings) + _FEWEST_READINGS_TO_THIN
-            self._rewrite()
+        with self._lock:
+            self.recording.add(event)
+            self._append(frames.encode(event))
+            if len(self.recording.readings) >= self._thin_at:
+                self.recording.thin()
+                self._thin_at = len(self.recording.readings) + _FEWEST_READINGS_TO_THIN
+                self._rewrite()
 
     @property
     def _is_on_disk(self) -> bool:
@@ -77,7 +80,7 @@ class Writer:
         self._check_file()
         if self._descriptor is None:
             return
-        fresh = self._path.with_suffix(".new")
+        fresh = self._path.with_suffix(frames.DRAFT_SUFFIX)
         try:
             with fresh.open("wb") as file:
                 file.write(frames.header())

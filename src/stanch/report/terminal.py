@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from stanch.diagnose.model import Diagnosis, Finding, Job
-from stanch.report import sentences
+from stanch.report import machines, sentences
 from stanch.report.stderr import plain
 from stanch.units import format_duration, format_rate, format_size
 
@@ -17,6 +17,7 @@ _COLOURS = {"leak": "red", "undecided": "yellow", "bounded": "cyan", "steady": "
 _WIDEST = 100
 _WIDTH_IN_A_LOG = 120
 _MOST_BUFFERS = 6
+_MOST_KNOWN = 2
 
 
 def _text(text: str, style: str = "") -> Text:
@@ -36,6 +37,8 @@ def _details(finding: Finding) -> RenderableType:
         where = _text(f"{sentences.place(line)}   ", "bold" if index == 0 else "")
         row = Text.assemble(where, _text(line.text), (f"   ({line.role})", "dim"))
         table.add_row("" if index else "where", row)
+    if by_step := sentences.by_step(finding):
+        table.add_row("rate", _text(by_step))
     if finding.holder:
         table.add_row("holder", _text(sentences.holder(finding)))
     table.add_row("why", _text(finding.why))
@@ -44,6 +47,9 @@ def _details(finding: Finding) -> RenderableType:
     if finding.evidence:
         table.add_row("seen", _text(" ".join(finding.evidence)))
     table.add_row("fix" if finding.verdict != "undecided" else "next", _text(finding.advice))
+    for known in finding.known[:_MOST_KNOWN]:
+        text = f"{known.package} {known.version}: {known.explanation} {known.remedy}"
+        table.add_row("known", Text("\n").join([_text(text), _text(known.link, "dim")]))
     return Padding(table, (1, 0, 1, 2), expand=False)
 
 
@@ -55,19 +61,24 @@ def _levels_off(finding: Finding) -> str:
 
 def _overall(diagnosis: Diagnosis) -> Text:
     forecast = diagnosis.forecast
+    is_spread = len(diagnosis.machines) > 1
     held, limit = format_size(forecast.held_bytes), sentences.limit(forecast)
     if diagnosis.verdict == "undecided":
         return _headline("undecided", diagnosis.notes[0])
     if diagnosis.verdict == "steady":
         floor = format_rate(diagnosis.floor_bytes_per_second)
-        holds = f"The job holds {held} of {limit}."
+        holds = "" if is_spread else f"The job holds {held} of {limit}."
         return _headline("steady", f"No lasting growth above {floor}.", holds)
+    time_left = sentences.time_left(forecast, is_spread)
+    if is_spread:
+        fit = "fit on every machine" if forecast.fits else "do not fit"
+        return _headline("bounded", f"Not a leak. When full, the buffers {fit}.", time_left)
     to_come = sum((f.bound_bytes or 0) - f.held_bytes for f in diagnosis.findings)
     needs = format_size(forecast.held_bytes + to_come)
     full = f"Not a leak. With its buffers full the job needs {needs}"
     if forecast.fits:
         return _headline("bounded", f"{full}, which fits in {limit}.")
-    return _headline("bounded", f"{full}, which does not fit.", sentences.time_left(forecast))
+    return _headline("bounded", f"{full}, which does not fit.", time_left)
 
 
 def _ending(job: Job) -> str:
@@ -85,11 +96,12 @@ def _page(diagnosis: Diagnosis) -> Iterator[RenderableType]:
     worries = [finding for finding in diagnosis.findings if finding.verdict != "bounded"]
     buffers = [finding for finding in diagnosis.findings if finding.verdict == "bounded"]
     notes = diagnosis.notes
-    time_left = sentences.time_left(diagnosis.forecast)
+    is_spread = len(diagnosis.machines) > 1
+    time_left = sentences.time_left(diagnosis.forecast, is_spread)
     for finding in worries:
         if time_left and finding.verdict == "undecided":
             time_left = f"If it goes on: {time_left[0].lower()}{time_left[1:]}"
-        summary = f"{sentences.rate_and_process(finding)}."
+        summary = f"{sentences.rate_and_process(finding, is_spread)}."
         yield _headline(finding.verdict, summary, time_left, sentences.other_limit(finding))
         yield _details(finding)
         time_left = ""
@@ -102,6 +114,14 @@ def _page(diagnosis: Diagnosis) -> Iterator[RenderableType]:
         yield _text(f"Not a leak: {_levels_off(finding)}")
     if buffers[_MOST_BUFFERS:]:
         yield _text(f"{len(buffers) - _MOST_BUFFERS} smaller buffers are filling too.")
+    if is_spread:
+        yield Padding(
+            machines.table(diagnosis.machines),
+            (int(bool(buffers or not worries)), 0, 1, 2),
+            expand=False,
+        )
+    elif counted_once := machines.counted_once(diagnosis.machines[0]):
+        yield _text(counted_once)
     if diagnosis.findings:
         yield _text(f"Unexplained: {diagnosis.unexplained_share:.0%} of growth.")
     if diagnosis.verdict != "leak":

@@ -90,6 +90,10 @@ bool hook_pymalloc(void);
 /* children.c */
 void start_following(bool hide_preload);
 
+/* ray_hook.c */
+void restore_ray_hook(void);
+void offer_ray_hook(void);
+
 /* snapshot.c, sandbox.c, and the copy_ files */
 enum copy_exit { COPY_DONE, COPY_BUSY = 70, COPY_NO_SANDBOX, COPY_CRASHED, COPY_FAILED };
 enum { REQUEST_FD = 3, REPLY_FD = 4 };

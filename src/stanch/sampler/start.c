@@ -81,6 +81,7 @@ __attribute__((constructor)) static void start(void)
     find_next_mmap();
     const char *(*python_version)(void) = dlsym(RTLD_DEFAULT, "Py_GetVersion");
     start_following(python_version != NULL);
+    restore_ray_hook();
     if (python_version) {
         char *rest;
         long major = strtol(python_version(), &rest, 10);
@@ -91,6 +92,7 @@ __attribute__((constructor)) static void start(void)
             start_samples();
             start_libraries();
             pthread_atfork(before_fork, after_fork, after_fork_in_child);
+            offer_ray_hook();
             board.status = STATUS_SAMPLING;
             recording = true;
         }

@@ -1,6 +1,7 @@
 """Shared by the causes that can turn out to be a buffer filling."""
 
 from pathlib import Path
+from typing import Any
 
 from stanch.diagnose.holders import Holder
 from stanch.recording.events import Ceiling
@@ -16,7 +17,7 @@ def _source(ceiling: Ceiling) -> str:
     return "its fixed length" if ceiling.rule == "slots" else f"its {ceiling.rule}"
 
 
-def ceiling_fields(holder: Holder, held: float, rate: float, age: float) -> dict[str, object]:
+def ceiling_fields(holder: Holder, held: float, rate: float, age: float) -> dict[str, Any]:
     """`held` is its size now, and `age` the seconds since the last snapshot."""
     ceiling = holder.ceiling
     assert ceiling is not None

@@ -1,6 +1,7 @@
 """Forked workers write to pages that they shared with their parent."""
 
 from collections import Counter
+from typing import Any
 
 from stanch.diagnose.case import SHARES_TEST, Case, Patient
 from stanch.diagnose.holders import Census
@@ -32,7 +33,7 @@ def explain(case: Case) -> None:
     worker = max(workers, key=lambda patient: len(patient.series.snapshots))
     if worker.series.last.sites and not worker.series.snapshots:
         return
-    fields: dict[str, object] = {}
+    fields: dict[str, Any] = {}
     if found := _largest_collection(worker):
         census, node = found
         sizes: Counter[int] = sum((census.own[n.key] for n in census.below(node.key)), Counter())

@@ -8,6 +8,7 @@ from stanch.recording.events import Node, Place
 
 ORDER = 52
 _SELF_CONTAINED = ("str", "bytes", "int", "float", "tuple")
+_OWN_ONLY_PYTHONS_MEMORY = ("dict", "list", "set")
 
 
 def _lines(case: Case, sizes: Counter[int]) -> set[Place]:
@@ -17,8 +18,11 @@ def _lines(case: Case, sizes: Counter[int]) -> set[Place]:
 def _owner_of(case: Case, patient: Patient, buffers: Growth) -> Node | None:
     """Only a sampled orphan leads to its buffer. The others' buffers look unowned."""
     lines = _lines(case, buffers.gains())
+    library = next((site.library for site, _ in case.lines.sites(buffers.gains())), "")
+    is_pythons = not library or library.startswith(("python", "libpython"))
+    cannot_own = _SELF_CONTAINED + (() if is_pythons else _OWN_ONLY_PYTHONS_MEMORY)
     for node in patient.series.snapshots[-1].nodes:
-        may_own = node.orphan and node.instances > 1 and node.type not in _SELF_CONTAINED
+        may_own = node.orphan and node.instances > 1 and node.type not in cannot_own
         if may_own and _lines(case, Counter(node.sites)) & lines:
             return node
     return None
@@ -31,15 +35,22 @@ def _explain(case: Case, patient: Patient) -> None:
     owners = {growth: node for growth in unowned if (node := _owner_of(case, patient, growth))}
     parts = [*owners, *orphans]
     growth = merged(parts) if parts else None
-    if not growth or not growth.trend or not patient.size_confirms(growth.trend):
+    if not growth or not growth.trend:
+        return
+    if not (patient.size_confirms(growth.trend) or patient.blocks_confirm(growth.trend)):
         return
     patient.claim(parts.__contains__)
+    if not patient.is_sure_without_holder(growth.trend):
+        patient.unclaimed.append(Growth(growth.series, "unexamined", growth.shares))
+        return
     roots = [g.holder.census.lineage(g.holder.node.key)[0] for g in orphans if g.holder]
+    orphan = [*owners.values(), *roots][0].type
     case.report(
         patient,
         growth,
+        orphan=orphan,
         cause="refcount_leak",
-        why=f"{[*owners.values(), *roots][0].type} objects pile up that nothing in Python refers "
+        why=f"{orphan} objects pile up that nothing in Python refers "
         "to. Native code has taken a reference to each and not given it back.",
         advice="Look for a missing Py_DECREF, or a native container that keeps them, "
         "in the extension that these objects are passed to. Try its newest version.",

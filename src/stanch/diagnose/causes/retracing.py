@@ -3,6 +3,8 @@
 import re
 from collections import Counter as Tally
 
+from msgspec.structs import replace
+
 from stanch.diagnose.case import Case, Patient
 from stanch.diagnose.causes._frameworks import framework_growth, rising_counters, whole_rate
 from stanch.diagnose.growth import Growth, merged
@@ -31,7 +33,7 @@ def _wording(counter: Counter) -> tuple[str, str]:
     names = " and ".join(f"`{name}`" for name in counter.arguments) or "an argument"
     kept = f"so {counter.framework} traces `{counter.name}` again and keeps every trace"
     if counter.by_shape:
-        fix = f"Pad {names} to one size, or to a few sizes."
+        fix = f"Pad {names if counter.arguments else 'it'} to one size, or to a few sizes."
         if counter.framework == "tf.function":
             fix += " Or give an input_signature with None for the size that varies."
         return f"The shape of {names} keeps changing, {kept}.", fix
@@ -59,8 +61,9 @@ def _explain(case: Case, patient: Patient) -> None:
     if growth is None or not (growth.trend or patient.size_trend):
         return
     patient.claim(lambda other: other in growths)
-    why, advice = _wording(counter)
     is_users = _is_users(case, counter)
+    # The names of a library function's arguments mean nothing to the user.
+    why, advice = _wording(counter if is_users else replace(counter, arguments=[]))
     definition = [counter.place] if counter.place and is_users else []
     before, named, after = patient.comparison.last.path(counter.key).rpartition(counter.name)
     path = before + named if named else f"{after} -> {counter.name}"

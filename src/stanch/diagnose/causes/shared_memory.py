@@ -1,10 +1,12 @@
 """Shared memory grows: ever more segments, or pages of a fixed set being written."""
 
+from typing import Any
+
 from stanch.diagnose.case import SHARES_TEST, Case, Patient
 from stanch.diagnose.causes._ceilings import ceiling_fields
 from stanch.diagnose.lines import distinct
 from stanch.diagnose.trend import Trend, find_trend, slope_between
-from stanch.recording.events import SharedMemory
+from stanch.recording.events import Reading, SharedMemory
 
 ORDER = 69
 
@@ -28,7 +30,7 @@ def _filling(case: Case, patient: Patient, shared: SharedMemory, rate: float) ->
 
 
 def _multiplying(case: Case, patient: Patient, shared: SharedMemory, trend: Trend) -> None:
-    fields: dict[str, object] = {
+    fields: dict[str, Any] = {
         "cause": "shared_memory_leak",
         "lines": case.lines.stack(shared.site, "allocates"),
         "why": "Shared-memory segments are closed but not unlinked. They stay in "
@@ -60,9 +62,14 @@ def _multiplying(case: Case, patient: Patient, shared: SharedMemory, trend: Tren
     )
 
 
+def _outside_object_store(reading: Reading) -> int:
+    shared = reading.shared
+    return shared.held - (shared.store.held if shared.store else 0)
+
+
 def explain(case: Case) -> None:
     timeline = case.timeline
-    trend = find_trend(*timeline.exact(lambda reading: reading.shared.held), SHARES_TEST)
+    trend = find_trend(*timeline.exact(_outside_object_store), SHARES_TEST)
     if trend is None or trend.is_dying_away:
         return
     if case.unexplained_rate(trend.start) < trend.rate / 2:

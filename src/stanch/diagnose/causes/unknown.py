@@ -1,22 +1,30 @@
 """Whatever keeps growing that no other cause has claimed. It is never called a leak."""
 
-from stanch.diagnose.case import Case, Patient
-from stanch.diagnose.trend import FLOOR
+from stanch.diagnose.case import SIZE_TEST, Case, Patient
+from stanch.diagnose.trend import FLOOR, Trend, find_trend
 
 ORDER = 99
 _UNEXPLAINED_FLOOR = 4 * FLOOR
 
 
+def _shows_in_size(patient: Patient, trend: Trend) -> bool:
+    """One step of the allocator would confirm a small rise, so that needs a slope."""
+    is_small = trend.rate * (trend.end - trend.start) < SIZE_TEST.rise
+    if is_small and not find_trend(patient.series.times, patient.series.own):
+        return False
+    return patient.size_confirms(trend)
+
+
 def _unexamined(case: Case, patient: Patient) -> None:
     for growth in patient.claim(lambda g: g.kind in ("unexamined", "unowned") and g.trend):
-        if growth.trend and patient.size_confirms(growth.trend):
+        if growth.trend and _shows_in_size(patient, growth.trend):
             case.report(
                 patient,
                 growth,
                 verdict="undecided",
                 cause="unknown",
-                why="What this line allocates keeps growing. The snapshots do not yet show who "
-                "holds it, so it may be a buffer that is still filling.",
+                why="What this line allocates keeps growing. No holder has been found yet, and it "
+                "may be a buffer or a cache that is still filling.",
                 advice="Let the job run longer.",
             )
 

@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from stanch.diagnose.case import Case
+from stanch.diagnose.case import BENEFIT_OF_THE_DOUBT_SECONDS, Case
 
 ORDER = 47
-_BENEFIT_OF_THE_DOUBT_SECONDS = 900
 
 
 def explain(case: Case) -> None:
-    if case.timeline.times[-1] > _BENEFIT_OF_THE_DOUBT_SECONDS:
+    if case.timeline.times[-1] > BENEFIT_OF_THE_DOUBT_SECONDS:
         return
     for patient, growth, holder in case.claim_held(lambda h: h.node.unread_guard):
         guard = holder.node.unread_guard

@@ -1,0 +1,1 @@
+"""Source that the doctor hands to the job's interpreter. It never imports it."""

@@ -1,0 +1,36 @@
+"""Decides, before the job starts, whether it may connect to a running Ray cluster."""
+
+from pathlib import Path
+
+from stanch.collect import proc
+from stanch.collect.host import LOCAL
+
+_HOOK = Path(__file__).parent / "in_ray" / "hook.py"
+
+
+def _shares_our_network(pid: int) -> bool:
+    try:
+        return LOCAL.link(f"/proc/{pid}/ns/net") == LOCAL.link("/proc/self/ns/net")
+    except OSError:  # it is another user's
+        return True
+
+
+def raylets() -> list[int]:
+    everyone = proc.identities(LOCAL, proc.running_pids(LOCAL))
+    return [
+        pid for pid, own in everyone.items() if own.name == "raylet" and _shares_our_network(pid)
+    ]
+
+
+def variables_for_job() -> dict[bytes, bytes]:
+    """A driver needs a raylet on its own machine. sampler/ray_hook.c reads the variable."""
+    return {b"STANCH_RAY": bytes(_HOOK)} if raylets() else {}
+
+
+def blind_spot_of(words: list[str]) -> str | None:
+    if Path(words[0]).name == "ray" and words[1:3] == ["job", "submit"]:
+        return (
+            "This watches only the program that submits. To watch the job, put stanch in "
+            "its entrypoint: ray job submit -- stanch run train.py"
+        )
+    return None

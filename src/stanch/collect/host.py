@@ -1,0 +1,114 @@
+"""Everything that the doctor does to a machine, as a few calls on plain values.
+
+On a Ray node this very file runs in the job's interpreter, and the doctor calls it from
+afar. So it uses only the standard library, and every failure is an OSError.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import linecache
+import os
+import signal
+import time
+from collections.abc import Iterator
+
+_REPLY_FD_IN_COPY = 4  # see sampler/sampler.h
+
+
+class Host:
+    def read(self, path: str, most: int = -1) -> bytes:
+        with open(path, "rb", buffering=0) as file:
+            return file.read(most)
+
+    def read_each(self, paths: tuple[str, ...]) -> list[bytes]:
+        """A file that cannot be read comes back empty."""
+        found = []
+        for path in paths:
+            try:
+                found.append(self.read(path))
+            except OSError:
+                found.append(b"")
+        return found
+
+    def read_at(self, path: str, size: int, offset: int) -> bytes:
+        with open(path, "rb", buffering=0) as file:
+            return os.pread(file.fileno(), size, offset)
+
+    def source_line(self, path: bytes, line: int) -> bytes:
+        is_file = os.path.isfile(path)  # a pipe would block
+        return linecache.getline(os.fsdecode(path), line).encode() if is_file else b""
+
+    def names(self, folder: str) -> list[bytes]:
+        return os.listdir(os.fsencode(folder))
+
+    def link(self, path: str) -> bytes:
+        return os.readlink(os.fsencode(path))
+
+    def links(self, folder: str) -> dict[bytes, bytes]:
+        found = {}
+        for name in self.names(folder):
+            with contextlib.suppress(OSError):
+                found[name] = os.readlink(os.fsencode(folder) + b"/" + name)
+        return found
+
+    def sizes(self, paths: tuple[bytes, ...]) -> dict[bytes, tuple[int, int, int]]:
+        """The inode, the length and the bytes stored, of each file that exists."""
+        found = {}
+        for path in paths:
+            with contextlib.suppress(OSError):
+                status = os.stat(path)
+                found[path] = status.st_ino, status.st_size, status.st_blocks * 512
+        return found
+
+    def descriptor_count(self, pid: int) -> int:
+        folder = f"/proc/{pid}/fd"
+        try:  # since Linux 6.2 the folder's size is the count
+            return os.stat(folder).st_size or len(os.listdir(folder))
+        except PermissionError:
+            return 0
+
+    def open(self, path: str) -> int:
+        return os.open(path, os.O_RDWR)
+
+    def memory_file(self, sealed_content: bytes | None) -> tuple[int, str]:
+        """Return its descriptor, and a path by which the job can open it."""
+        descriptor = os.memfd_create("stanch", os.MFD_ALLOW_SEALING | os.MFD_CLOEXEC)
+        if sealed_content is not None:
+            os.write(descriptor, sealed_content)
+            fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE)
+        return descriptor, f"/proc/{os.getpid()}/fd/{descriptor}"
+
+    def pread(self, descriptor: int, size: int, offset: int) -> bytes:
+        return os.pread(descriptor, size, offset)
+
+    def pwrite(self, descriptor: int, data: bytes, offset: int) -> None:
+        os.pwrite(descriptor, data, offset)
+
+    def close(self, descriptor: int) -> None:
+        os.close(descriptor)
+
+    def end_copy(self, pid: int, reply: int) -> None:
+        """Only a snapshot's copy has its reply open, so a reused pid is safe."""
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.stat(f"/proc/{pid}/fd/{_REPLY_FD_IN_COPY}"), os.fstat(reply)):
+                os.kill(pid, signal.SIGKILL)
+
+    def monotonic(self) -> float:
+        return time.monotonic()
+
+    def user_id(self) -> int:
+        return os.getuid()
+
+    def cost(self) -> float:
+        """CPU seconds spent so far by this thread, and on its behalf."""
+        return time.thread_time()
+
+    @contextlib.contextmanager
+    def round(self) -> Iterator[None]:
+        """Wraps one reading, whose calls are much the same as last time's."""
+        yield
+
+
+LOCAL = Host()

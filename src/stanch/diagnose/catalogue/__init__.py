@@ -1,0 +1,82 @@
+"""Known leaks and known harmless growth of libraries, as data: one TOML file a library.
+
+An entry explains a finding that was measured. It never makes one.
+"""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from stanch.diagnose.model import Finding, Known
+
+
+class Signature(msgspec.Struct, forbid_unknown_fields=True):
+    """Each pattern that is given must be found in the clue of the same name."""
+
+    causes: list[str]
+    holder: str = ""
+    line: str = ""
+    library: str = ""
+    process: str = ""
+    orphan: str = ""
+
+
+class Entry(msgspec.Struct, forbid_unknown_fields=True):
+    id: str
+    kind: Literal["leak", "harmless"]
+    package: str
+    versions: str
+    explanation: str
+    remedy: str
+    link: str
+    checked: str
+    signature: Signature
+    reproduced: str | None = None
+    program: str | None = None
+
+
+@cache
+def entries() -> list[Entry]:
+    files = sorted(Path(__file__).parent.glob("*.toml"))
+    tables = [msgspec.toml.decode(f.read_bytes(), type=dict[str, list[Entry]]) for f in files]
+    return [entry for table in tables for entry in table["entry"]]
+
+
+def _is_affected(entry: Entry, version: str | None) -> bool:
+    try:
+        # A nightly or a local build counts as its release.
+        return version is not None and Version(version).base_version in SpecifierSet(entry.versions)
+    except InvalidVersion:
+        return not entry.versions
+
+
+def known_about(
+    finding: Finding, versions: dict[str, str], holder: str, libraries: list[str], orphan: str
+) -> list[Known]:
+    """`versions` are of the packages that its process has loaded."""
+    clues = {
+        "holder": [f"{finding.holder} ({finding.holder_detail})", holder] if finding.holder else [],
+        "line": [line.text for line in finding.lines],
+        "library": libraries,
+        "process": [finding.process.name],
+        "orphan": [orphan],
+    }
+    return [
+        Known(
+            *(e.id, e.kind, e.package, versions[e.package]),
+            *(e.explanation, e.remedy, e.link, e.reproduced),
+        )
+        for e in entries()
+        if finding.cause in e.signature.causes
+        and _is_affected(e, versions.get(e.package))
+        and all(
+            any(re.search(pattern, clue) for clue in texts)
+            for name, texts in clues.items()
+            if (pattern := getattr(e.signature, name))
+        )
+    ]

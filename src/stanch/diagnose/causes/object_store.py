@@ -1,0 +1,33 @@
+"""Ray's object store takes memory as its pages are first written, and keeps it."""
+
+from dataclasses import replace
+
+from stanch.diagnose.case import SHARES_TEST, Case
+from stanch.diagnose.trend import find_trend
+
+ORDER = 68
+
+
+def explain(case: Case) -> None:
+    timeline = case.timeline
+    store = timeline.readings[-1].shared.store
+    if store is None or store.held >= store.capacity:
+        return
+    times, held = timeline.exact(lambda r: r.shared.store.held if r.shared.store else 0)
+    trend = find_trend(times, held, replace(SHARES_TEST, seconds=12))
+    if trend is None:
+        return
+    case.report(
+        max(case.patients, key=lambda patient: patient.series.last.shared_resident),
+        None,
+        verdict="bounded",
+        cause="buffer_filling",
+        bytes_per_second=trend.rate,
+        holder="Ray's object store",
+        holder_detail=f"{store.held / store.capacity:.0%} written",
+        held_bytes=store.held,
+        bound_bytes=store.capacity,
+        seconds_until_full=(store.capacity - store.held) / trend.rate,
+        why="It has a fixed size, and takes memory as it is written.",
+        advice="If it does not fit, lower object_store_memory.",
+    )

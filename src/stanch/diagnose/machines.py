@@ -1,0 +1,146 @@
+"""Puts the parts of a recording together. Each machine is held against its own limit."""
+
+import math
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from stanch.diagnose.diagnosis import diagnose
+from stanch.diagnose.forecast import forecast
+from stanch.diagnose.merge import merge_workers
+from stanch.diagnose.model import GRAVEST_FIRST, Alarm, Diagnosis, Finding, Machine, Verdict
+from stanch.diagnose.trend import Test
+from stanch.recording.events import Limit
+from stanch.recording.recording import Recording
+from stanch.units import format_duration
+
+_SAME_MOMENT_SECONDS = 30
+_BRIEF_SECONDS = Test.seconds + 5
+
+
+class _Part(NamedTuple):
+    recording: Recording
+    diagnosis: Diagnosis
+    has_a_say: bool
+
+    @property
+    def machine(self) -> Machine:
+        return self.diagnosis.machines[0]
+
+    @property
+    def ended(self) -> float:
+        return self.recording.start.unix_time + self.diagnosis.job.seconds
+
+
+def _parts_of(recordings: list[Recording]) -> list[_Part]:
+    """Beside nodes that were seen for long, a brief one does not make the job undecided."""
+    diagnoses = [diagnose(recording) for recording in recordings]
+    brief = {
+        index: diagnosis.job.seconds < _BRIEF_SECONDS and not diagnosis.findings
+        for index, diagnosis in enumerate(diagnoses)
+        if recordings[index].start.ray_node
+    }
+    return [
+        _Part(recording, diagnoses[index], not brief.get(index) or all(brief.values()))
+        for index, recording in enumerate(recordings)
+    ]
+
+
+def _gravest(verdicts: list[Verdict]) -> Verdict:
+    return min(verdicts, key=GRAVEST_FIRST.index, default="undecided")
+
+
+def _shared_limit(parts: list[_Part], held: int) -> Limit | None:
+    limits = [
+        Limit(f.limit_bytes, f.room_bytes, f.limit_source)
+        for f in (part.diagnosis.forecast for part in parts)
+        if f.limit_bytes is not None and f.room_bytes is not None and f.limit_source
+    ]
+    limit = min(limits, key=lambda limit: limit.room, default=None)
+    if limit and limit.source == "--limit":
+        limit.room = max(0, limit.size - held)
+    return limit
+
+
+def _machine_of(parts: list[_Part]) -> tuple[Machine, list[Finding]]:
+    """Of parts that ended before the others, only the leaks still matter."""
+    latest = max(parts, key=lambda part: part.ended)
+    current = [part for part in parts if part.ended > latest.ended - _SAME_MOMENT_SECONDS]
+    findings = [finding for part in current for finding in part.diagnosis.findings]
+    earlier = [part for part in parts if not any(part is other for other in current)]
+    past = [f for part in earlier for f in part.diagnosis.findings if f.verdict == "leak"]
+    verdict = _gravest([part.diagnosis.verdict for part in current if part.has_a_say])
+    held = sum(part.diagnosis.forecast.held_bytes for part in current)
+    stores = [part.machine.object_store for part in current]
+    machine = Machine(
+        name=latest.machine.name,
+        verdict="leak" if past else verdict,
+        lost=any(part.machine.lost for part in current),
+        ranks=sorted({rank for part in parts for rank in part.machine.ranks}),
+        bytes_per_second=sum(finding.bytes_per_second for finding in findings),
+        summed_rss_bytes=sum(part.machine.summed_rss_bytes for part in current),
+        object_store=next(filter(None, stores), None),
+        forecast=forecast(
+            latest.machine.name, _shared_limit(current, held), held, verdict, findings
+        ),
+    )
+    return machine, findings + past
+
+
+def _urgency(machine: Machine) -> tuple[bool, float, int, str]:
+    left = math.inf if machine.forecast.seconds_left is None else machine.forecast.seconds_left
+    return machine.lost, left, GRAVEST_FIRST.index(machine.verdict), machine.name
+
+
+def _notes(parts: list[_Part], verdict: Verdict) -> list[str]:
+    """The page reads the first as the reason for `undecided`."""
+    hosts: dict[str, dict[str, None]] = {}
+    for part in sorted(parts, key=lambda p: not (p.has_a_say and p.diagnosis.verdict == verdict)):
+        name, seconds = part.machine.name, format_duration(part.diagnosis.job.seconds)
+        lost = [f"The node died or went out of reach, after {seconds} in view."]
+        for note in part.diagnosis.notes + (lost if part.machine.lost else []):
+            hosts.setdefault(note, {})[name] = None
+    return [
+        f"On {', '.join(names) if len(names) < 4 else f'{len(names)} machines'}: {note}"
+        for note, names in hosts.items()
+    ]
+
+
+def _unexplained_share(parts: list[_Part]) -> float:
+    rates = [sum(f.bytes_per_second for f in part.diagnosis.findings) for part in parts]
+    shares = [part.diagnosis.unexplained_share for part in parts]
+    weighted = sum(rate * share for rate, share in zip(rates, shares, strict=True))
+    return round(weighted / sum(rates), 3) if sum(rates) else 0
+
+
+def diagnose_job(recordings: list[Recording]) -> Diagnosis:
+    parts = _parts_of(recordings)
+    if len(parts) == 1:
+        return parts[0].diagnosis
+    by_host: dict[str, list[_Part]] = {}
+    for part in parts:
+        by_host.setdefault(part.recording.start.host, []).append(part)
+    results = sorted(map(_machine_of, by_host.values()), key=lambda result: _urgency(result[0]))
+    machines = [machine for machine, _ in results]
+    heard = {part.machine.name for part in parts if part.has_a_say}
+    verdict = _gravest([machine.verdict for machine in machines if machine.name in heard])
+    # Of several runs, the one that failed says most.
+    runs = [part for part in parts if not part.recording.start.ray_node] or parts
+    run = max(runs, key=lambda p: bool(p.diagnosis.job.signal or p.diagnosis.job.exit_code))
+    began = min(part.recording.start.unix_time for part in parts)
+    alarms = [
+        Alarm(round(alarm.seconds + part.recording.start.unix_time - began, 1), alarm.text)
+        for part in parts
+        for alarm in part.diagnosis.alarms
+    ]
+    fits = [machine.forecast.fits for machine in machines if machine.name in heard]
+    return replace(
+        run.diagnosis,
+        verdict=verdict,
+        forecast=replace(machines[0].forecast, fits=False not in fits and (all(fits) or None)),
+        unexplained_share=_unexplained_share(parts),
+        findings=merge_workers([finding for _, findings in results for finding in findings]),
+        machines=machines,
+        notes=_notes(parts, verdict),
+        alarms=sorted(alarms, key=lambda alarm: alarm.seconds),
+    )

@@ -1,0 +1,35 @@
+"""Workers that share one leak make one finding, on one machine or many."""
+
+import os
+
+from msgspec.structs import replace
+
+from stanch.diagnose.model import GRAVEST_FIRST, Finding
+
+
+def _absorb(first: Finding, other: Finding) -> None:
+    if first.process != other.process:
+        first.process_count += other.process_count
+    first.hosts = sorted({*first.hosts, *other.hosts})
+    first.ranks = sorted({*first.ranks, *other.ranks})
+    first.bytes_per_second += other.bytes_per_second
+    first.held_bytes += other.held_bytes
+    if first.bound_bytes is not None:
+        first.bound_bytes += other.bound_bytes or 0
+        room = first.bound_bytes - first.held_bytes
+        first.seconds_until_full = room / first.bytes_per_second
+
+
+def merge_workers(findings: list[Finding]) -> list[Finding]:
+    merged: dict[object, Finding] = {}
+    for finding in sorted(findings, key=lambda finding: -finding.bytes_per_second):
+        # Each machine may keep the code in a folder of its own.
+        line = [(os.path.basename(line.file), line.line) for line in finding.lines[:1]]
+        key = (finding.verdict, finding.cause, finding.holder, finding.process.main, *line)
+        if key in merged:
+            _absorb(merged[key], finding)
+        else:
+            merged[key] = replace(finding)
+    return sorted(
+        merged.values(), key=lambda f: (GRAVEST_FIRST.index(f.verdict), -f.bytes_per_second)
+    )

@@ -1,0 +1,159 @@
+"""Watches the nodes of each Ray cluster that the job connects to, one thread a node."""
+
+import contextlib
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from stanch.cluster.drivers import Driver, drivers_among
+from stanch.cluster.link import Link, UnreachableError
+from stanch.cluster.node import RayNode
+from stanch.collect import proc
+from stanch.collect.host import LOCAL
+from stanch.collect.job import Job
+from stanch.doctor.parts import Parts
+from stanch.doctor.watch import Watch
+from stanch.recording.events import End
+
+_LOOKING_SECONDS = 2
+_IDLE_SECONDS = 30  # before a node is left; also the wait after a failure
+_SECONDS_TO_WIND_UP = 5
+
+
+@dataclass
+class _Visit:
+    thread: threading.Thread
+    over: threading.Event
+    last_busy: float
+    is_dead: bool = False
+    ended: float | None = None
+
+
+@dataclass
+class _Cluster:
+    link: Link
+    jobs: set[str]
+    visits: dict[str, _Visit] = field(default_factory=dict)
+    names: dict[str, str] = field(default_factory=dict)
+
+
+class ClusterWatch:
+    def __init__(
+        self, job: Job, parts: Parts, limit: int | None, local_pids: Callable[[], list[int]]
+    ) -> None:
+        self._job = job
+        self._parts = parts
+        self._limit = limit
+        self._local_pids = local_pids
+        self._clusters: dict[str, _Cluster] = {}
+        self._given_up: set[str] = set()
+        self._is_stopped = False
+
+    def run(self, ended: threading.Event) -> None:
+        while not ended.wait(_LOOKING_SECONDS):
+            for driver in drivers_among(self._local_pids()):
+                self._follow(driver)
+            for address, cluster in list(self._clusters.items()):
+                try:
+                    self._tend(cluster)
+                except UnreachableError as error:
+                    self._give_up(address, error)
+
+    def _visits(self) -> list[_Visit]:
+        return [
+            v for cluster in list(self._clusters.values()) for v in list(cluster.visits.values())
+        ]
+
+    def stop(self) -> None:
+        """Another thread calls this and `close`, since `run` may be waiting on the cluster."""
+        self._is_stopped = True
+        for visit in self._visits():
+            visit.over.set()
+
+    def close(self) -> None:
+        visits, deadline = self._visits(), time.monotonic() + _SECONDS_TO_WIND_UP
+        for visit in visits:
+            visit.thread.join(max(0, deadline - time.monotonic()))
+        for cluster in list(self._clusters.values()):
+            cluster.link.close()
+        for visit in visits:
+            visit.thread.join(_SECONDS_TO_WIND_UP)
+
+    def _follow(self, driver: Driver) -> None:
+        if driver.address in self._clusters:
+            self._clusters[driver.address].jobs.add(driver.job)
+        elif driver.address not in self._given_up:
+            try:
+                link = Link(self._job, driver.python, proc.environment(LOCAL, driver.pid))
+                self._clusters[driver.address] = _Cluster(link, {driver.job})
+                link.connect(driver.address)
+            except (OSError, UnreachableError) as error:
+                self._give_up(driver.address, error)
+
+    def _give_up(self, address: str, error: Exception) -> None:
+        if self._is_stopped:
+            return
+        self._given_up.add(address)
+        if address in self._clusters:
+            self._clusters.pop(address).link.close()
+        self._parts.lose_sight(f"The workers on the Ray cluster are out of sight: {error}")
+
+    def _tend(self, cluster: _Cluster) -> None:
+        nodes = {node["id"]: node for node in cluster.link.ask("nodes", sorted(cluster.jobs))}
+        now = time.monotonic()
+        for key, visit in list(cluster.visits.items()):
+            visit.is_dead = key not in nodes
+            if not visit.is_dead and nodes[key]["is_busy"]:
+                visit.last_busy = now
+            if visit.is_dead or now > visit.last_busy + _IDLE_SECONDS:
+                visit.over.set()
+            if visit.ended is not None and now > visit.ended + _IDLE_SECONDS:
+                del cluster.visits[key]
+        for key, node in nodes.items():
+            if node["is_busy"] and key not in cluster.visits and not self._is_stopped:
+                name = cluster.names.setdefault(key, _name_of(node, list(nodes.values())))
+                thread = threading.Thread(
+                    target=self._visit, args=(cluster, key, name), daemon=True
+                )
+                cluster.visits[key] = _Visit(thread, threading.Event(), now)
+                thread.start()
+
+    def _visit(self, cluster: _Cluster, key: str, name: str) -> None:
+        visit = cluster.visits[key]
+        try:
+            node = RayNode(cluster.link, key, cluster.jobs)
+            while not node.has_workers():
+                if visit.over.wait(_LOOKING_SECONDS):
+                    break
+            else:
+                self._watch(node, key, name, visit)
+        except Exception as error:
+            if not visit.over.is_set():
+                self._parts.lose_sight(f"The Ray node {name} could not be watched: {error!r}")
+        # After a visit that ended well, the next may start at once.
+        visit.ended = time.monotonic() - (_IDLE_SECONDS if visit.over.is_set() else 0)
+        with contextlib.suppress(UnreachableError):
+            cluster.link.ask("leave", key)
+
+    def _watch(self, node: RayNode, key: str, name: str, visit: _Visit) -> None:
+        node.start_clock()
+        writer, is_lost = self._parts.add_node(name, key), False
+        try:
+            Watch(node, writer, self._limit, self._parts.announce).run(visit.over)
+        except UnreachableError:
+            is_lost = visit.is_dead or not visit.over.is_set()
+        finally:
+            writer.finish(End(node.now(), 0, lost=is_lost or visit.is_dead))
+
+
+def _name_of(node: dict[str, Any], nodes: list[dict[str, Any]]) -> str:
+    """The driver's node goes by this machine's name, so that the two parts are summed."""
+    if node["is_here"]:
+        return os.uname().nodename
+    taken = Counter(other["hostname"] for other in nodes if not other["is_here"])
+    taken[os.uname().nodename] += 1
+    return str(node["hostname"]) + (f"/{node['id'][:8]}" if taken[node["hostname"]] > 1 else "")

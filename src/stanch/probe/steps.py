@@ -1,0 +1,52 @@
+"""Reads the job's own counters of steps, so that growth can be given by the step."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import Any
+
+from .origin import descends_from, name_of, namespace_of
+from .scopes import CodeIndex, Scope
+from .touches import last_name
+from .walk import HeapWalk
+
+# Only numbers under such names leave the job: they count work, and are not its data.
+_COUNTS_WORK = re.compile(
+    r"step|iter|update|batch|frame|episode|epoch|round|^(i|t|it|n|age)$", re.I
+)
+_MOST_COUNTERS = 24
+
+
+def _counted(scope: Scope) -> list[ast.expr]:
+    """What `x += ...` adds to, and the index of a loop that is under way."""
+    found: list[ast.expr] = []
+    for node in (node for statement in scope.body for node in ast.walk(statement)):
+        if isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Add):
+            found.append(node.target)
+        elif isinstance(node, ast.For):
+            counter = last_name(vars(node.iter).get("func", node.iter))
+            if counter in ("range", "trange", "count", "tqdm"):
+                found.append(node.target)
+            elif counter == "enumerate" and isinstance(node.target, ast.Tuple):
+                found.append(node.target.elts[0])
+    return [target for target in found if _COUNTS_WORK.search(last_name(target))]
+
+
+def read_steps(code: CodeIndex, walk: HeapWalk) -> dict[str, int]:
+    values: dict[str, Any] = {}
+    for instances in walk.noted.values():
+        model = walk.item(instances[0])
+        if descends_from(type(model), "stable_baselines3", "BaseAlgorithm"):
+            values[f"{name_of(type(model))}.num_timesteps"] = namespace_of(model)["num_timesteps"]
+    for scope in code.user_scopes:
+        for target in _counted(scope):
+            name = last_name(target)
+            if isinstance(target, ast.Attribute):
+                owner = scope.evaluate(target.value)
+                values[f"{name_of(type(owner))}.{name}"] = namespace_of(owner).get(name)
+            elif scope.has_frame:
+                where = "global" if scope.name == "<module>" else f"{scope.name}() local"
+                values[f"{where} {name}"] = scope.evaluate(target)
+    counts = [(name, v) for name, v in values.items() if type(v) is int and 0 <= v < 2**63]
+    return dict(counts[:_MOST_COUNTERS])

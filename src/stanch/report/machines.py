@@ -1,0 +1,69 @@
+"""What the page says of each machine."""
+
+from rich.table import Table
+from rich.text import Text
+
+from stanch.diagnose.model import Machine
+from stanch.report import sentences
+from stanch.report.stderr import plain
+from stanch.units import MB, format_duration, format_rate, format_size
+
+_MOST_ROWS = 12
+_WORTH_SAYING = 1.5
+
+
+def _store(machine: Machine) -> str:
+    store = machine.object_store
+    return (
+        f"{format_size(store.held_bytes)} of {format_size(store.capacity_bytes)}" if store else ""
+    )
+
+
+def counted_once(machine: Machine) -> str:
+    """Why `top` shows more than the job holds."""
+    held, summed = machine.forecast.held_bytes, machine.summed_rss_bytes
+    store = f"Ray's object store holds {_store(machine)}." if machine.object_store else ""
+    if summed <= held or not (store or summed > max(_WORTH_SAYING * held, held + 512 * MB)):
+        return store
+    return sentences.joined(
+        store,
+        f"Summed RSS is {format_size(summed)}, which overstates the {format_size(held)} held by "
+        f"{format_size(summed - held)}: it counts shared pages and libraries in each process.",
+    )
+
+
+def _time_left(machine: Machine, is_first: bool) -> str:
+    seconds = machine.forecast.seconds_left
+    if machine.lost:
+        return "lost"
+    if seconds is None:
+        return "fits" if machine.forecast.fits else "unknown"
+    return format_duration(seconds) + (", dies first" if is_first else "")
+
+
+def _ranks(ranks: list[int]) -> str:
+    is_run = len(ranks) > 2 and ranks[-1] - ranks[0] == len(ranks) - 1
+    return f"{ranks[0]}-{ranks[-1]}" if is_run else ",".join(map(str, ranks))
+
+
+def table(machines: list[Machine]) -> Table:
+    shown = machines[:_MOST_ROWS]
+    columns = {
+        "machine": [m.name for m in shown],
+        "ranks": [_ranks(m.ranks) for m in shown],
+        "holds": [format_size(m.forecast.held_bytes) for m in shown],
+        "summed RSS": [format_size(m.summed_rss_bytes) for m in shown],
+        "object store": [_store(m) for m in shown],
+        "grows": [format_rate(m.bytes_per_second) if m.bytes_per_second else "" for m in shown],
+        "limit": [format_size(m.forecast.limit_bytes or 0) for m in shown],
+        "time left": [_time_left(m, m is machines[0]) for m in shown],
+    }
+    columns = {title: cells for title, cells in columns.items() if any(cells)}
+    grid = Table(box=None, pad_edge=False, caption_justify="left")
+    for title in columns:
+        grid.add_column(title, overflow="fold")
+    for row in zip(*columns.values(), strict=True):
+        grid.add_row(*(Text(plain(cell)) for cell in row))
+    if machines[_MOST_ROWS:]:
+        grid.caption = f"and {len(machines) - _MOST_ROWS} more, which --json lists"
+    return grid

@@ -1,0 +1,81 @@
+"""One `stanch run` a machine, sharing a folder. Each machine is a namespace with its own name."""
+
+import os
+import socket
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+TRAIN = """
+    import os, time
+    import torch.distributed
+    torch.distributed.init_process_group("gloo")
+    kept, rank = [], torch.distributed.get_rank()
+    while not os.path.exists("stop"):
+        kept.append(os.urandom({0: 0, 1: 20_000, 2: 40_000}[rank]))
+        time.sleep(0.02)
+    os._exit(0)
+"""
+
+
+def on(host):
+    return ["unshare", "-ru", "sh", "-c", f'hostname {host} && exec "$@"', "sh"]
+
+
+def test_torchrun_on_two_machines_is_merged_by_host_and_rank(workspace, framework_python):
+    workspace.write("train.py", TRAIN)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    workspace.env["GLOO_SOCKET_IFNAME"] = "lo"
+    torchrun = [str(Path(framework_python).with_name("torchrun")), "--nnodes=2"]
+    torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    runs = [
+        workspace.start(
+            *("--limit", limit, *torchrun, f"--node-rank={index}", f"--nproc-per-node={ranks}"),
+            "train.py",
+            within=on(host),
+        )
+        for index, (host, limit, ranks) in enumerate([("alpha", "2G", 2), ("beta", "64G", 1)])
+    ]
+    workspace.report_when(lambda r: any(f["ranks"] == [1, 2] for f in r["findings"][:1]))
+    workspace.report_when(lambda r: [m["verdict"] for m in r["machines"]] == ["leak", "leak"])
+    time.sleep(5)
+    workspace.write("stop", "")
+    for run in runs:
+        run.communicate()
+    report = workspace.report()
+    finding = report["findings"][0]
+    assert (finding["hosts"], finding["ranks"]) == (["alpha", "beta"], [1, 2])
+    assert (finding["process"]["host"], finding["process"]["rank"]) == ("beta", 2)
+    # beta leaks faster, but alpha has less room.
+    machines = [(m["name"], m["ranks"], m["forecast"]["limit_bytes"]) for m in report["machines"]]
+    assert machines == [("alpha", [0, 1], 2 * 2**30), ("beta", [2], 64 * 2**30)]
+    assert report["forecast"]["host"] == "alpha"
+    page = workspace.stanch("report", "rec").stdout
+    assert "(ranks 1, 2) on alpha, beta" in page and "dies first" in page
+
+
+def slurm_task(workspace, host, job, rank, code=0):
+    variables = {"SLURM_JOB_ID": job, "SLURM_PROCID": str(rank), "SLURM_NTASKS": "3"}
+    script = f"import time; time.sleep(4); exit({code})"
+    command = [workspace.command, "run", "--out", "rec", sys.executable, "-c", script]
+    return workspace.plain(*on(host), *command, env=workspace.env | variables)
+
+
+def test_the_tasks_of_one_slurm_job_share_a_folder_and_no_other_job_may(workspace):
+    for host, rank, code in (("alpha", 0, 0), ("alpha", 1, 7), ("beta", 2, 0)):
+        assert slurm_task(workspace, host, "41", rank, code).returncode == code
+    assert "is not empty" in slurm_task(workspace, "gamma", "42", 0).stderr
+    assert "is not empty" in slurm_task(workspace, "beta", "41", 2).stderr
+    report = workspace.report()
+    assert {m["name"]: m["ranks"] for m in report["machines"]} == {"alpha": [0, 1], "beta": [2]}
+    assert report["job"]["exit_code"] == 7
+
+
+@pytest.mark.parametrize(("age", "code"), [(0, 0), (3600, 2)])
+def test_another_machines_recording_is_joined_only_while_it_is_fresh(workspace, age, code):
+    workspace.plain(*on("alpha"), workspace.command, "run", "--out", "rec", "true", check=True)
+    os.utime(workspace.folder / "rec" / "alpha.stanch", (time.time() - age,) * 2)
+    assert workspace.run("true").returncode == code
