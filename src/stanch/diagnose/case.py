@@ -11,7 +11,7 @@ from stanch.diagnose.lines import Lines, distinct
 from stanch.diagnose.model import Finding, Line, ProcessName
 from stanch.diagnose.steps import pace_of
 from stanch.diagnose.timeline import ProcessSeries, Timeline
-from stanch.diagnose.trend import Test, Trend, find_trend, slope_between
+from stanch.diagnose.trend import FLOOR, Test, Trend, find_trend, slope_between
 from stanch.units import MB, format_duration, format_size
 
 # Allocators keep and return memory in lumps, so a process's size needs a wider margin.
@@ -84,11 +84,11 @@ class Patient:
         is_enough = trend.rate * seconds >= _CLEAR_RISE or seconds >= _CLEAR_SECONDS
         return is_enough and self.series.snapshots[-1].time > trend.start + 0.4 * seconds
 
-    def blocks_confirm(self, trend: Trend) -> bool:
+    def blocks_confirm(self, rate: float) -> bool:
         """Whether Python's own count of small objects rose, as free pools can hide them."""
         counts = [(s.time, s.blocks) for s in self.series.snapshots[-3:] if s.blocks]
         paces = [(b[1] - a[1]) / (b[0] - a[0]) for a, b in pairwise(counts)]
-        return len(paces) == 2 and min(paces) * _LARGEST_BLOCK >= trend.rate
+        return len(paces) == 2 and min(paces) * _LARGEST_BLOCK >= rate
 
     def size_confirms(self, trend: Trend) -> bool:
         """Whether the process itself grew as its samples say."""
@@ -102,6 +102,7 @@ class Case:
         self.lines = Lines(timeline.recording)
         self.patients = [Patient(timeline, series) for series in timeline.processes]
         self.notes: list[str] = []
+        self.floor = FLOOR  # under which growth may have been passed over
 
     def findings(self) -> list[Finding]:
         return [finding for patient in self.patients for finding in patient.findings]

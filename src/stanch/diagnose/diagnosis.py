@@ -120,7 +120,7 @@ def _at_the_end(recording: Recording) -> Diagnosis:
         unexplained_share=_unexplained_share(case, findings),
         findings=findings,
         machines=[machine],
-        floor_bytes_per_second=FLOOR,
+        floor_bytes_per_second=case.floor,
         job=_job(recording),
         notes=list(dict.fromkeys(notes)),
         alarms=[Alarm(round(alarm.time, 1), alarm.text) for alarm in recording.alarms],

@@ -20,6 +20,7 @@ from stanch.recording.recording import Recording
 Kind = Literal["held", "garbage", "unowned", "unexamined"]
 # A ceiling is its own evidence, so a buffer needs less watching than a leak.
 _FILLING = Test(seconds=12, slices=4, share_of_age=0.02)
+_COARSE = 0.08  # a standard error above this share of the whole
 
 
 @dataclass(eq=False)
@@ -49,7 +50,22 @@ class Growth:
         test = replace(test, rise=max(test.rise, margin * self.noise))
         grain = self.noise**2 / max(1, self.values[-1])
         trend = find_trend(self.series.times, self.values, test, grain)
-        return self._weighed_trend(trend) or trend
+        return self._weighed_trend(trend) or trend or self._coarse_trend()
+
+    def _coarse_trend(self) -> Trend | None:
+        """A few heavy samples rise in fits. The process's size can vouch for the slope."""
+        times, values = self.series.times, self.values
+        is_coarse = _COARSE * values[-1] < self.noise < values[-1] / 3
+        size = self.series.trend if is_coarse else None
+        if size is None:
+            return None
+        first, middle, last = np.interp(np.linspace(size.start, size.end, 3), times, values)
+        seconds, rise = size.end - size.start, float(last - first)
+        if min(middle - first, last - middle) < rise / 4 or rise < 3 * self.noise:
+            return None
+        if rise < size.rate * seconds / 2:
+            return None
+        return Trend(min(size.rate, rise / seconds), size.start, size.end)
 
     def _weighed_trend(self, sampled: Trend | None) -> Trend | None:
         """Where the job churns, a few coarse samples stand for many small objects.
@@ -60,7 +76,7 @@ class Growth:
         error = 2 * self.noise / (sampled.end - sampled.start) if sampled else 0
         if rate < FLOOR or (sampled and sampled.rate > rate + error):
             return None  # it holds more than the probe could weigh
-        size = sampled or find_trend(self.series.times, self.series.own)
+        size = sampled or self.series.trend
         if size is None or size.rate < rate / 2 or size.is_dying_away:
             return None
         return Trend(rate, size.start, size.end)

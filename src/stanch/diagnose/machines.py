@@ -141,6 +141,7 @@ def diagnose_job(recordings: list[Recording]) -> Diagnosis:
         unexplained_share=_unexplained_share(parts),
         findings=merge_workers([finding for _, findings in results for finding in findings]),
         machines=machines,
+        floor_bytes_per_second=max(part.diagnosis.floor_bytes_per_second for part in parts),
         notes=_notes(parts, verdict),
         alarms=sorted(alarms, key=lambda alarm: alarm.seconds),
     )

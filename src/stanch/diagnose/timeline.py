@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stanch.diagnose.trend import FLOOR, Series
+from stanch.diagnose.trend import FLOOR, Series, Trend, find_trend
 from stanch.recording.events import Process, Reading, Snapshot, Usage
 from stanch.recording.recording import Recording
 from stanch.units import KB, MB
@@ -54,6 +54,10 @@ class ProcessSeries:
     def own(self) -> Series:
         """What it holds, less what its imports took."""
         return self.of(lambda usage: usage.anonymous - usage.imports)
+
+    @cached_property
+    def trend(self) -> Trend | None:
+        return find_trend(self.times, self.own)
 
     @cached_property
     def sites(self) -> dict[int, Series]:

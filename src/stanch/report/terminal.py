@@ -17,7 +17,6 @@ _COLOURS = {"leak": "red", "undecided": "yellow", "bounded": "cyan", "steady": "
 _WIDEST = 100
 _WIDTH_IN_A_LOG = 120
 _MOST_BUFFERS = 6
-_MOST_KNOWN = 2
 
 
 def _text(text: str, style: str = "") -> Text:
@@ -47,7 +46,7 @@ def _details(finding: Finding) -> RenderableType:
     if finding.evidence:
         table.add_row("seen", _text(" ".join(finding.evidence)))
     table.add_row("fix" if finding.verdict != "undecided" else "next", _text(finding.advice))
-    for known in finding.known[:_MOST_KNOWN]:
+    for known in finding.known[:1]:  # the JSON has all
         text = f"{known.package} {known.version}: {known.explanation} {known.remedy}"
         table.add_row("known", Text("\n").join([_text(text), _text(known.link, "dim")]))
     return Padding(table, (1, 0, 1, 2), expand=False)

@@ -4,6 +4,7 @@ from collections import Counter
 
 from stanch.diagnose.case import Case, Patient
 from stanch.diagnose.growth import Growth, merged
+from stanch.diagnose.trend import FLOOR
 from stanch.recording.events import Node, Place
 
 ORDER = 52
@@ -28,6 +29,22 @@ def _owner_of(case: Case, patient: Patient, buffers: Growth) -> Node | None:
     return None
 
 
+def _suspect(case: Case, patient: Patient, growth: Growth | None) -> None:
+    """A few samples show no trend yet, but Python's own count of objects keeps rising."""
+    if growth is None or growth.rate < FLOOR or growth.gains().total() < growth.noise:
+        return
+    if patient.blocks_confirm(growth.rate):
+        case.report(
+            patient,
+            growth,
+            verdict="undecided",
+            cause="unknown",
+            why="Small objects that nothing in Python refers to seem to pile up. Free space "
+            "in the process can hide that from its size for a while.",
+            advice="Let the job run longer.",
+        )
+
+
 def _explain(case: Case, patient: Patient) -> None:
     orphans = [g for g in patient.unclaimed if g.holder and g.holder.is_orphan]
     orphans.sort(key=lambda growth: -growth.rate)
@@ -36,8 +53,9 @@ def _explain(case: Case, patient: Patient) -> None:
     parts = [*owners, *orphans]
     growth = merged(parts) if parts else None
     if not growth or not growth.trend:
+        _suspect(case, patient, growth)
         return
-    if not (patient.size_confirms(growth.trend) or patient.blocks_confirm(growth.trend)):
+    if not (patient.size_confirms(growth.trend) or patient.blocks_confirm(growth.rate)):
         return
     patient.claim(parts.__contains__)
     if not patient.is_sure_without_holder(growth.trend):

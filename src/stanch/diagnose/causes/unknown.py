@@ -1,7 +1,8 @@
 """Whatever keeps growing that no other cause has claimed. It is never called a leak."""
 
 from stanch.diagnose.case import SIZE_TEST, Case, Patient
-from stanch.diagnose.trend import FLOOR, Trend, find_trend
+from stanch.diagnose.trend import FLOOR, Trend
+from stanch.units import format_rate
 
 ORDER = 99
 _UNEXPLAINED_FLOOR = 4 * FLOOR
@@ -10,7 +11,7 @@ _UNEXPLAINED_FLOOR = 4 * FLOOR
 def _shows_in_size(patient: Patient, trend: Trend) -> bool:
     """One step of the allocator would confirm a small rise, so that needs a slope."""
     is_small = trend.rate * (trend.end - trend.start) < SIZE_TEST.rise
-    if is_small and not find_trend(patient.series.times, patient.series.own):
+    if is_small and not patient.series.trend:
         return False
     return patient.size_confirms(trend)
 
@@ -31,9 +32,14 @@ def _unexamined(case: Case, patient: Patient) -> None:
 
 def _untraced(case: Case, patient: Patient) -> None:
     trend, rate = patient.size_trend, patient.unexplained_rate
-    if trend is None or trend.is_dying_away or rate < max(_UNEXPLAINED_FLOOR, trend.rate / 2):
+    if trend is None or trend.is_dying_away or rate < max(FLOOR, trend.rate / 2):
         return
     if case.unexplained_rate(trend.start) < rate / 2:
+        return
+    if rate < _UNEXPLAINED_FLOOR:
+        case.floor = _UNEXPLAINED_FLOOR
+        name = patient.process.name
+        case.notes.append(f"{name} grows by {format_rate(rate)}, with no cause found.")
         return
     blind = patient.process.blind
     reason = f"It is seen from outside only: {blind}." if blind else "No sample explains it."
