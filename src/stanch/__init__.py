@@ -1,1 +1,37 @@
-"""A memory doctor for long-running training. The command line is its whole interface."""
+"""A memory doctor for long-running RL and ML training.
+
+The public API is `read_report` and the types of what it returns. All else is private.
+"""
+
+import os
+
+TYPE_CHECKING = False  # `stanch run` and pytest import this file, so it imports nothing
+if TYPE_CHECKING:
+    from stanch.diagnose.model import Diagnosis, Finding, Forecast
+    from stanch.errors import StanchError
+
+__all__ = ["Diagnosis", "Finding", "Forecast", "StanchError", "read_report"]
+
+
+def read_report(recording: "str | os.PathLike[str] | None" = None) -> "Diagnosis":
+    """Diagnose a recording, finished or live. The default is the latest.
+
+    The fields are those of `stanch report --json`. Raises StanchError if it cannot be read.
+    """
+    from pathlib import Path
+
+    from stanch.diagnose.machines import diagnose_job
+    from stanch.recording.reader import read_parts
+
+    return diagnose_job(read_parts(None if recording is None else Path(recording)))
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'stanch' has no attribute {name!r}")
+        from stanch import errors
+        from stanch.diagnose import model
+
+        return getattr(errors if name == "StanchError" else model, name)

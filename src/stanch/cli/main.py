@@ -1,19 +1,20 @@
 """Registers the commands, and turns an expected failure into one line and an exit code."""
 
 import os
+import signal
 import sys
 from typing import Annotated
 
 import typer
 
-from stanch.cli import demo, report, run
+from stanch.cli import compare, demo, export, report, run, top, watch
 from stanch.errors import BAD_INPUT, StanchError
 from stanch.report.stderr import say
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
-app.command()(report.report)
-app.command()(demo.demo)
+for command in (report.report, top.top, watch.watch, compare.compare, export.export, demo.demo):
+    app.command()(command)
 
 
 @app.callback(invoke_without_command=True)
@@ -37,6 +38,8 @@ def run_command() -> None:
     except StanchError as error:
         say(str(error))
         code = error.exit_code
+    except BrokenPipeError:  # as after `| head`
+        os._exit(128 + signal.SIGPIPE)
     except Exception as error:
         # typer does not export the base class of its usage errors.
         if not hasattr(error, "format_message"):

@@ -6,26 +6,41 @@ from typing import Annotated
 
 import typer
 
+from stanch.cli.files import AsJson, Folder, write_whole
+from stanch.errors import StanchError
+from stanch.report.stderr import say
+
 
 def report(
-    folder: Annotated[
-        Path | None,
-        typer.Argument(metavar="[DIR]", help="Default: the latest recording."),
+    folder: Folder = None,
+    as_json: AsJson = False,
+    as_markdown: Annotated[
+        bool, typer.Option("--markdown", help="Print a bug report, without home paths.")
+    ] = False,
+    page: Annotated[
+        Path | None, typer.Option("--html", metavar="FILE", help="Write a web page with charts.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Diagnose a recording: finished, killed or still running."""
+    if as_json and as_markdown:
+        raise StanchError("--json and --markdown both print to stdout; choose one")
     # Imported here so that `stanch run` starts its job without them.
-    import msgspec
-
+    from stanch.diagnose.history import history_of
     from stanch.diagnose.machines import diagnose_job
-    from stanch.recording.folder import latest
     from stanch.recording.reader import read_parts
-    from stanch.report.terminal import show
+    from stanch.report import json, markdown, terminal
 
-    diagnosis = diagnose_job(read_parts(folder or latest()))
+    parts = read_parts(folder)
+    if page:
+        from stanch.report.html import html
+
+        history = history_of(parts)
+        write_whole(page, html(history).encode())
+        say(f"wrote {page}")
+    diagnosis = history.diagnosis if page else diagnose_job(parts)
     if as_json:
-        text = msgspec.json.format(msgspec.json.encode(diagnosis, enc_hook=float))
-        sys.stdout.buffer.write(text + b"\n")
-    else:
-        show(diagnosis, sys.stdout)
+        sys.stdout.buffer.write(json.as_json(diagnosis))
+    elif as_markdown:
+        sys.stdout.buffer.write(markdown.markdown(diagnosis).encode())
+    elif not page:
+        terminal.show(diagnosis, sys.stdout)

@@ -14,6 +14,22 @@ from stanch.errors import LEAK_FOUND
 from stanch.report.stderr import say
 from stanch.units import parse_duration, parse_size
 
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="A new or empty folder for the recording.")
+]
+Limit = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SIZE",
+        help="The limit for forecasts, like 8G. It never kills. "
+        "Default: the cgroup's, the machine's or Ray's.",
+    ),
+]
+
+
+def say_where(folder: Path) -> None:
+    say(f"to see this again: stanch report {shlex.quote(str(folder))}")
+
 
 def conclude(session: Session, outcome: Outcome, fail_on_leak: bool) -> int:
     """Print the diagnosis, and return the exit code."""
@@ -25,7 +41,7 @@ def conclude(session: Session, outcome: Outcome, fail_on_leak: bool) -> int:
             print(file=sys.stderr)
             show(diagnosis, sys.stderr)
     if session.is_saved:
-        say(f"to see this again: stanch report {shlex.quote(str(session.path.parent))}")
+        say_where(session.path.parent)
     code = 0 if outcome.timed_out else outcome.exit_code
     if code == 0 and fail_on_leak and diagnosis and diagnosis.verdict == "leak":
         return LEAK_FOUND
@@ -37,18 +53,8 @@ def run(
         list[str],
         typer.Argument(metavar="COMMAND...", help="A script or any command, with its arguments."),
     ],
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="A new or empty folder for the recording."),
-    ] = None,
-    limit: Annotated[
-        str | None,
-        typer.Option(
-            metavar="SIZE",
-            help="The limit for forecasts, like 8G. It never kills. "
-            "Default: the cgroup's or the machine's.",
-        ),
-    ] = None,
+    out: Out = None,
+    limit: Limit = None,
     duration: Annotated[
         str | None,
         typer.Option("--for", metavar="TIME", help="End the job after this long, like 90s."),
@@ -57,6 +63,13 @@ def run(
         bool,
         typer.Option("--fail-on-leak", help=f"Exit {LEAK_FOUND} if the job succeeds but leaks."),
     ] = False,
+    on_alarm: Annotated[
+        str | None,
+        typer.Option(
+            metavar="CMD",
+            help="A shell command to run on each alarm, with the finding as JSON on stdin.",
+        ),
+    ] = None,
 ) -> int:
     """Run a job, warn if it leaks, and diagnose it when it ends.
 
@@ -64,5 +77,5 @@ def run(
     """
     size = None if limit is None else parse_size(limit)
     seconds = None if duration is None else parse_duration(duration)
-    session = Session(command, out, size, warn=say)
+    session = Session(command, out, size, warn=say, on_alarm=on_alarm)
     return conclude(session, session.wait(seconds), fail_on_leak)

@@ -25,8 +25,9 @@ class UnreachableError(Exception):
 class Link:
     def __init__(self, job: Job, python: str, environment: dict[str, str]) -> None:
         environment = {k: v for k, v in environment.items() if k not in (*_JOBS_OWN, "LD_PRELOAD")}
-        self._process = job.start_helper(
-            lambda: subprocess.Popen(
+
+        def start() -> int:
+            self._process = subprocess.Popen(
                 [python, "-c", (_HERE / "in_ray" / "bridge.py").read_text()],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -35,7 +36,9 @@ class Link:
                 cwd="/",
                 start_new_session=True,  # Ctrl-C is for the job
             )
-        )
+            return self._process.pid
+
+        job.start_helper(start)
         self._lock = threading.Lock()
         self._numbers = itertools.count()
         self._waiting: dict[int, Future[Any]] = {}

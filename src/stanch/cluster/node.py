@@ -19,6 +19,7 @@ class RayNode:
         self.main_pid: int | None = None
         self.strangers: set[int] = set()
         self.exits: dict[int, int] = {}
+        self.is_from_outside = False
         self._jobs = jobs
         self._job_of: dict[int, str] = {}
         self.start_clock()

@@ -74,8 +74,8 @@ class Board:
         memory = host.open(f"/proc/{pid}/mem")
         with contextlib.ExitStack() as unless_found:
             unless_found.callback(host.close, memory)
-            for mapping in proc.mappings(host, pid):
-                if "/libstanch" in mapping.path and mapping.permissions == "rw-p":
+            for mapping in proc.mappings(host, pid, containing="/libstanch"):
+                if mapping.permissions == "rw-p":
                     data = host.pread(memory, mapping.end - mapping.start, mapping.start)
                     if MAGIC in data:
                         unless_found.pop_all()

@@ -64,12 +64,12 @@ class Job:
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         self.witness = Witness()
 
-    def start_helper(self, start: Callable[[], subprocess.Popen[bytes]]) -> subprocess.Popen[bytes]:
-        """For a child of stanch's own, which must not be taken for the job's."""
+    def start_helper(self, start: Callable[[], int]) -> int:
+        """For a child of stanch's own, which must not be taken for the job's. Returns its pid."""
         with self._helper_lock:
-            helper = start()
-            self._helpers.add(helper.pid)
-        return helper
+            pid = start()
+            self._helpers.add(pid)
+        return pid
 
     def is_helper(self, pid: int) -> bool:
         with self._helper_lock:

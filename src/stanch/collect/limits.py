@@ -34,8 +34,14 @@ def _unescaped(field: str) -> str:
 
 class Limits:
     def __init__(
-        self, given: int | None, process: Path = Path("/proc/self"), host: Host = LOCAL
+        self,
+        given: int | None,
+        process: Path = Path("/proc/self"),
+        host: Host = LOCAL,
+        viewer: Path | None = None,
     ) -> None:
+        """The cgroups are those of `process`, as mounted for `viewer` if that is another."""
+        self._mounts = (viewer or process) / "mountinfo"
         self._given = given
         self._host = host
         folders = self._cgroup_folders(process, "memory")
@@ -50,7 +56,7 @@ class Limits:
 
     def _cgroup_folders(self, process: Path, controller: str) -> list[tuple[Path, bool]]:
         """The cgroup of a /proc/PID folder and those above it, each with whether it is v1."""
-        mounts, found = self._text(process / "mountinfo").splitlines(), []
+        mounts, found = self._text(self._mounts).splitlines(), []
         for membership in self._text(process / "cgroup").splitlines():
             _, controllers, group = membership.split(":", 2)
             is_v1 = bool(controllers)

@@ -16,6 +16,7 @@ class Machine(Protocol):
     raylet: int | None  # one that was started outside the job
     strangers: set[int]
     exits: dict[int, int]  # exit codes, as far as they are known
+    is_from_outside: bool  # if so, no process's memory is opened
 
     def now(self) -> float:
         """Seconds since `started`."""
@@ -33,6 +34,7 @@ class LocalMachine:
         self.raylet: int | None = None
         self.strangers = job.earlier_pids
         self.exits = job.exits
+        self.is_from_outside = False
         self._job = job
 
     def now(self) -> float:

@@ -11,7 +11,7 @@ from stanch.collect.limits import Limits
 from stanch.collect.names import Namer, rank_in
 from stanch.collect.sampled import SampledProcess
 from stanch.collect.sites import SiteRegistry
-from stanch.recording.events import Process, Usage
+from stanch.recording.events import NOT_STARTED_BY_STANCH, Process, Usage
 
 _SETTLING_SECONDS = 3
 _RECHECK_SECONDS = 10
@@ -36,6 +36,7 @@ class Common(NamedTuple):
     limits: Limits
     registry: SiteRegistry
     namer: Namer
+    is_from_outside: bool
 
 
 class Member:
@@ -75,7 +76,9 @@ class Member:
             descriptor_limit=limits.get("Max open files"),
             thread_limit=self._common.limits.tasks(limits.get("Max processes")),
         )
-        if self._board is None:
+        if self._common.is_from_outside:
+            self._update(blind=NOT_STARTED_BY_STANCH)
+        elif self._board is None:
             try:
                 self._board = Board.find(host, pid)
                 self._update(blind=None if self._board else _NO_SAMPLER)
@@ -102,9 +105,18 @@ class Member:
             raise ReplacedError from None
         if now >= self._next_check:
             self._check(now)
+        if self._common.is_from_outside:
+            usage.heap = self._heap_size()
         if self._board:
             self._read_sampler(self._board, header or self._board.header(), usage, has_copy)
         return usage
+
+    def _heap_size(self) -> int:
+        try:
+            heaps = proc.mappings(self._host, self.process.pid, containing=" [heap]")
+        except PermissionError:
+            return 0
+        return sum(heap.end - heap.start for heap in heaps)
 
     def _read_sampler(self, board: Board, header: Header, usage: Usage, has_copy: bool) -> None:
         self._update(blind=_BLIND.get(Status(header.status)))

@@ -12,6 +12,7 @@ class Identity(NamedTuple):
     state: str
     is_clone: bool  # it has no exit signal, like a snapshot's go-between
     has_not_execed: bool
+    cpu_ticks: int
 
 
 class Mapping(NamedTuple):
@@ -43,6 +44,7 @@ def identities(host: Host, pids: Iterable[int]) -> dict[int, Identity]:
                 state=fields[0].decode(),
                 is_clone=fields[35] == b"0",
                 has_not_execed=bool(int(fields[6]) & fork_without_exec),
+                cpu_ticks=int(fields[11]) + int(fields[12]),
             )
     return found
 
@@ -63,11 +65,12 @@ def figures(host: Host, path: str) -> dict[str, int]:
     return found
 
 
-def mappings(host: Host, pid: int) -> list[Mapping]:
+def mappings(host: Host, pid: int, containing: str) -> list[Mapping]:
+    """A process may have thousands, so only the lines with this text are parsed."""
     found = []
     for line in printable(host.read(f"/proc/{pid}/maps")).split("\n")[:-1]:
-        span, permissions, _, _, inode, *path = line.split(maxsplit=5)
-        if inode != "0":
+        if containing in line:
+            span, permissions, _, _, inode, *path = line.split(maxsplit=5)
             start, end = (int(address, 16) for address in span.split("-"))
             found.append(Mapping(start, end, permissions, int(inode), "".join(path)))
     return found

@@ -48,7 +48,7 @@ class Segments:
         for pid in mappers:
             own: Counter[int] = Counter()
             with contextlib.suppress(OSError):
-                for mapping in proc.mappings(self._host, pid):
+                for mapping in proc.mappings(self._host, pid, containing="s "):
                     if "s" in mapping.permissions and mapping.path.startswith(_IN_MEMORY):
                         own[mapping.inode] += mapping.end - mapping.start
             sizes.update({inode: max(size, sizes.get(inode, 0)) for inode, size in own.items()})

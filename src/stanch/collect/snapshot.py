@@ -20,6 +20,7 @@ _PROBE = Path(__file__).parent.parent / "probe"
 _PATIENCE_SECONDS = 5
 _SECONDS_ALLOWED = 60
 _SECONDS_ALLOWED_A_GB = 30
+_STUCK_SECONDS = 6  # the probe gives up on a Python lock sooner
 _SOME_GARBAGE = 200_000
 _BUSY = 70  # the exit codes of sampler/sampler.h
 _FAILURES = {
@@ -69,6 +70,7 @@ class PendingSnapshot:
         self._host = host = machine.host
         self._sampled: SampledProcess = member.sampled
         self._cloned, self._pause = now, 0.0
+        self._ticks, self._last_progress = 0, now
         self._readings_at_clone: int | None = None
         request = {
             "previous": _sizes_in(previous),
@@ -108,11 +110,20 @@ class PendingSnapshot:
             raise SnapshotError(f"it could not be copied: {os.strerror(-copy)}")
         if self._readings_at_clone is None:
             self._readings_at_clone = self._sampled.readings
-        if copy not in self._machine.exits and proc.is_running(self._host, copy):
+        if copy not in self._machine.exits and self._is_at_work(copy, now):
             return None
         # The reply names stacks, which the doctor learns at its next reading.
         is_known = self._sampled.readings > self._readings_at_clone or not self.member.sampled
         return self.result() if is_known else None
+
+    def _is_at_work(self, copy: int, now: float) -> bool:
+        """A native destructor may wait for ever on a thread that the copy lacks."""
+        found = proc.identities(self._host, [copy]).get(copy)
+        if found is None or found.state == "Z":
+            return False
+        if found.cpu_ticks > self._ticks + 1 or found.state in "RD":
+            self._ticks, self._last_progress = found.cpu_ticks, now
+        return now < self._last_progress + _STUCK_SECONDS
 
     def result(self) -> Snapshot:
         """What the probe has sent so far."""

@@ -1,6 +1,7 @@
 """Follows the job's processes and takes a reading of all of them."""
 
 import itertools
+import os
 from collections.abc import Callable
 
 from stanch.collect import proc, raylet
@@ -19,11 +20,14 @@ _EARLY_SHARE, _LATER_SHARE, _EARLY_SECONDS = 0.03, 0.005, 120
 class ProcessTree:
     def __init__(self, machine: Machine, limits: Limits, record: Callable[[Event], None]) -> None:
         self.members: dict[int, Member] = {}  # by pid
+        self.cost_of_shares = 0.0  # in the last reading; they are paced apart
         self._machine = machine
         self._host = host = machine.host
         self._limits = limits
         self._record = record
-        self._common = Common(host, limits, SiteRegistry(host, record), Namer())
+        self._common = Common(
+            host, limits, SiteRegistry(host, record), Namer(), machine.is_from_outside
+        )
         self._segments = Segments(host)
         self._store = raylet.StoreReader(host)
         self._shared = SharedMemory()
@@ -37,7 +41,7 @@ class ProcessTree:
         running, ancestor = proc.running_pids(self._host), self._machine.ancestor
         self._strangers &= running
         fresh = proc.identities(self._host, running - self._strangers - self.members.keys())
-        not_members = copies()
+        not_members = copies() | ({os.getpid()} if self._machine.is_from_outside else set())
         while born := [
             pid
             for pid, identity in fresh.items()
@@ -108,11 +112,13 @@ class ProcessTree:
         """`copied` is the pid under a snapshot, whose copy would halve its shares."""
         usages = self._read_members(now, copied)
         exact = copied is None and now >= self._next_exact
+        self.cost_of_shares = 0
         if exact:
             cost = self._host.cost()
             self._measure_shares(usages, now)
             budget = _EARLY_SHARE if now < _EARLY_SECONDS else _LATER_SHARE
-            self._next_exact = now + (self._host.cost() - cost) / budget
+            self.cost_of_shares = self._host.cost() - cost
+            self._next_exact = now + self.cost_of_shares / budget
         by_id = {self.members[pid].process.id: usage for pid, usage in usages.items()}
         held = self._shared.held + sum(usage.share for usage in usages.values())
         return Reading(now, by_id, self._shared, self._limits.for_forecast(held), exact)

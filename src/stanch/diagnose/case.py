@@ -102,6 +102,7 @@ class Case:
         self.lines = Lines(timeline.recording)
         self.patients = [Patient(timeline, series) for series in timeline.processes]
         self.notes: list[str] = []
+        self.traces: list[tuple[Finding, Growth]] = []  # for charts
         self.floor = FLOOR  # under which growth may have been passed over
 
     def findings(self) -> list[Finding]:
@@ -156,6 +157,8 @@ class Case:
         ranks = [] if name.rank is None else [name.rank]
         finding = Finding(process=name, hosts=[name.host], ranks=ranks, **fields)
         patient.findings.append(finding)
+        if growth:
+            self.traces.append((finding, growth))
         if snapshots := patient.series.snapshots:
             holder = growth.holder.heaviest_path if growth and growth.holder else ""
             libraries = self._libraries(growth) if growth else []

@@ -1,6 +1,7 @@
 """Runs every cause over a recording and puts the findings together."""
 
 import signal
+from typing import NamedTuple
 
 from stanch.diagnose.case import Case
 from stanch.diagnose.causes import all_causes
@@ -9,12 +10,18 @@ from stanch.diagnose.merge import merge_workers
 from stanch.diagnose.model import Alarm, Diagnosis, Finding, Job, Machine, ObjectStore, Verdict
 from stanch.diagnose.timeline import Timeline
 from stanch.diagnose.trend import FLOOR, Test, find_trend, slope_between
-from stanch.recording.events import Process
+from stanch.recording.events import NOT_STARTED_BY_STANCH, Process
 from stanch.recording.recording import Recording
 from stanch.units import MB, format_duration, format_rate
 
 _RECENT_GROWTH = Test(seconds=15, slices=5, rise=8 * MB, share_of_age=0.01)
+_RAY_DAEMONS = ("gcs_server", "raylet")  # nobody expects lines of Python for these
 _SMALLEST_BLIND_PROCESS = 50 * MB
+
+
+class Examination(NamedTuple):
+    diagnosis: Diagnosis
+    case: Case
 
 
 def _doubt(case: Case) -> str | None:
@@ -56,7 +63,8 @@ def _blind_spots(case: Case) -> list[str]:
     return [
         f"{patient.process.name} is seen from outside only: {patient.process.blind}."
         for patient in case.patients
-        if patient.process.blind
+        if patient.process.blind not in (None, NOT_STARTED_BY_STANCH)
+        and patient.process.name not in _RAY_DAEMONS
         and patient.series.last.anonymous >= min(largest, _SMALLEST_BLIND_PROCESS)
     ]
 
@@ -72,7 +80,7 @@ def _job(recording: Recording) -> Job:
         seconds = recording.readings[-1].time if recording.readings else 0
         return Job(start.program, start.host, "unfinished", None, None, round(seconds, 1))
     job = Job(start.program, start.host, "finished", end.exit_code, None, round(end.time, 1))
-    if end.exit_code < 0:
+    if end.exit_code is not None and end.exit_code < 0:
         job.state, job.exit_code, job.signal = (
             "killed",
             None,
@@ -99,7 +107,17 @@ def _machine(timeline: Timeline, verdict: Verdict, findings: list[Finding]) -> M
     )
 
 
-def _at_the_end(recording: Recording) -> Diagnosis:
+def _versions(recording: Recording) -> dict[str, str]:
+    loaded = {
+        name: version
+        for snapshots in recording.snapshots.values()
+        for snapshot in snapshots[-1:]
+        for name, version in snapshot.versions.items()
+    }
+    return {**loaded, **recording.start.system, "stanch": recording.start.stanch_version}
+
+
+def _at_the_end(recording: Recording) -> Examination:
     timeline = Timeline(recording)
     case = Case(timeline)
     for cause in all_causes() if case.patients else ():
@@ -114,7 +132,7 @@ def _at_the_end(recording: Recording) -> Diagnosis:
     notes = [*filter(None, [doubt]), *case.notes, *_blind_spots(case)]
     notes += [note.text for note in recording.notes]
     machine = _machine(timeline, verdict, findings)
-    return Diagnosis(
+    diagnosis = Diagnosis(
         verdict=verdict,
         forecast=machine.forecast,
         unexplained_share=_unexplained_share(case, findings),
@@ -124,7 +142,9 @@ def _at_the_end(recording: Recording) -> Diagnosis:
         job=_job(recording),
         notes=list(dict.fromkeys(notes)),
         alarms=[Alarm(round(alarm.time, 1), alarm.text) for alarm in recording.alarms],
+        versions=_versions(recording),
     )
+    return Examination(diagnosis, case)
 
 
 def _largest_to_have_ended(recording: Recording) -> tuple[Process, float] | None:
@@ -143,19 +163,24 @@ def _largest_to_have_ended(recording: Recording) -> tuple[Process, float] | None
     return recording.processes[key], last_seen[key][1]
 
 
-def diagnose(recording: Recording) -> Diagnosis:
+def examine(recording: Recording) -> Examination:
     """A process that leaked and died stays the answer, though its launcher runs on."""
-    diagnosis = _at_the_end(recording)
+    latest = _at_the_end(recording)
+    diagnosis = latest.diagnosis
     may_hide_a_leak = diagnosis.verdict != "leak" and recording.alarms and recording.readings
     ended = _largest_to_have_ended(recording) if may_hide_a_leak else None
     if ended is None:
-        return diagnosis
+        return latest
     process, time = ended
-    earlier = _at_the_end(recording.until(time))
+    earlier, case = _at_the_end(recording.until(time))
     if not any(f.verdict == "leak" and f.process.pid == process.pid for f in earlier.findings):
-        return diagnosis
+        return latest
     earlier.job, earlier.machines[0].lost = diagnosis.job, diagnosis.machines[0].lost
     earlier.notes.append(
         f"{process.name} ended at {format_duration(time)}; this is as it was then."
     )
-    return earlier
+    return Examination(earlier, case)
+
+
+def diagnose(recording: Recording) -> Diagnosis:
+    return examine(recording).diagnosis

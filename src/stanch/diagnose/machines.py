@@ -32,9 +32,8 @@ class _Part(NamedTuple):
         return self.recording.start.unix_time + self.diagnosis.job.seconds
 
 
-def _parts_of(recordings: list[Recording]) -> list[_Part]:
+def _parts_of(recordings: list[Recording], diagnoses: list[Diagnosis]) -> list[_Part]:
     """Beside nodes that were seen for long, a brief one does not make the job undecided."""
-    diagnoses = [diagnose(recording) for recording in recordings]
     brief = {
         index: diagnosis.job.seconds < _BRIEF_SECONDS and not diagnosis.findings
         for index, diagnosis in enumerate(diagnoses)
@@ -114,7 +113,11 @@ def _unexplained_share(parts: list[_Part]) -> float:
 
 
 def diagnose_job(recordings: list[Recording]) -> Diagnosis:
-    parts = _parts_of(recordings)
+    return combine(recordings, [diagnose(recording) for recording in recordings])
+
+
+def combine(recordings: list[Recording], diagnoses: list[Diagnosis]) -> Diagnosis:
+    parts = _parts_of(recordings, diagnoses)
     if len(parts) == 1:
         return parts[0].diagnosis
     by_host: dict[str, list[_Part]] = {}
@@ -141,6 +144,7 @@ def diagnose_job(recordings: list[Recording]) -> Diagnosis:
         unexplained_share=_unexplained_share(parts),
         findings=merge_workers([finding for _, findings in results for finding in findings]),
         machines=machines,
+        versions={k: v for diagnosis in diagnoses for k, v in diagnosis.versions.items()},
         floor_bytes_per_second=max(part.diagnosis.floor_bytes_per_second for part in parts),
         notes=_notes(parts, verdict),
         alarms=sorted(alarms, key=lambda alarm: alarm.seconds),

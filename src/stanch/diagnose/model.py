@@ -120,3 +120,4 @@ class Diagnosis(Struct):
     job: Job
     notes: list[str]
     alarms: list[Alarm]
+    versions: dict[str, str]

@@ -143,7 +143,7 @@ class ClusterWatch:
         node.start_clock()
         writer, is_lost = self._parts.add_node(name, key), False
         try:
-            Watch(node, writer, self._limit, self._parts.announce).run(visit.over)
+            Watch(node, writer, self._limit, self._parts.raise_alarm).run(visit.over)
         except UnreachableError:
             is_lost = visit.is_dead or not visit.over.is_set()
         finally:

@@ -39,6 +39,7 @@ class Session:
         out: Path | None,
         limit: int | None,
         warn: Callable[[str], None],
+        on_alarm: str | None = None,
     ) -> None:
         """Starts the job. Bad input raises StanchError before that."""
         arguments, for_ray = command.resolve(words), variables_for_job()
@@ -57,6 +58,7 @@ class Session:
         self._may_use_cluster = bool(for_ray)
         self._limit = limit
         self._warn = warn
+        self._on_alarm = on_alarm
         self._ended = threading.Event()
         self._parts: Parts | None = None
         self._watch: Watch | None = None
@@ -84,14 +86,16 @@ class Session:
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
         from stanch.collect.machine import LocalMachine
         from stanch.doctor.cluster import ClusterWatch
+        from stanch.doctor.on_alarm import AlarmCommand
         from stanch.doctor.parts import Parts
         from stanch.doctor.watch import Watch
 
         program = name_of_command(self._words)
-        self._parts = parts = Parts(self.path, os.uname().nodename, program, self._warn)
+        on_alarm = AlarmCommand(self._on_alarm, self._job, self._warn) if self._on_alarm else None
+        self._parts = parts = Parts(self.path, program, self._warn, on_alarm)
         if blind_spot := blind_spot_of(self._words):
             parts.lose_sight(blind_spot)
-        self._watch = Watch(LocalMachine(self._job), parts.local, self._limit, parts.announce)
+        self._watch = Watch(LocalMachine(self._job), parts.local, self._limit, parts.raise_alarm)
         if self._may_use_cluster:
             self._cluster = cluster = ClusterWatch(self._job, parts, self._limit, self._watch.pids)
             self._in_thread(lambda: cluster.run(self._ended))

@@ -70,7 +70,7 @@ class Snapshots:
         elif member.sampled:
             earlier = self._writer.recording.snapshots.get(member.process.id, [])
             previous = earlier[-1] if earlier else None
-            packages = sorted({entry.package for entry in catalogue.entries()})
+            packages = sorted({"numpy", *(entry.package for entry in catalogue.entries())})
             self.pending = PendingSnapshot(
                 self._machine, member, previous, now, usage.anonymous, packages
             )

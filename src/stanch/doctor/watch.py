@@ -4,6 +4,7 @@ import random
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from stanch.collect.limits import Limits
 from stanch.collect.machine import Machine
@@ -15,7 +16,7 @@ from stanch.diagnose.timeline import Timeline
 from stanch.doctor.snapshots import Snapshots
 from stanch.recording.events import Alarm, Reading
 from stanch.recording.writer import Writer
-from stanch.report.alarms import alarms_in
+from stanch.report.alarms import LiveAlarm, alarms_in
 
 _READING_SECONDS = 0.5
 _CHECK_SECONDS = 0.2
@@ -30,9 +31,10 @@ class Watch:
         machine: Machine,
         writer: Writer,
         limit: int | None,
-        announce: Callable[[object, str], None],
+        announce: Callable[[LiveAlarm], None],
     ) -> None:
-        limits = Limits(limit, host=machine.host)
+        in_cgroup = machine.main_pid if machine.is_from_outside else "self"
+        limits = Limits(limit, Path(f"/proc/{in_cgroup}"), machine.host, Path("/proc/self"))
         self._machine = machine
         self._writer = writer
         self._announce = announce
@@ -54,7 +56,7 @@ class Watch:
                 cost = host.cost()
                 with host.round():
                     reading = self._read()
-                cost = host.cost() - cost
+                cost = host.cost() - cost - self._tree.cost_of_shares
                 if reading.time >= self._next_thought:
                     self._think(reading.time)
                 self._ask_for_snapshot(reading)
@@ -86,11 +88,12 @@ class Watch:
         self._suspects = suspects(Timeline(recording))
         self.latest = diagnosis = diagnose(recording)
         self._undecided = {f.process.pid for f in diagnosis.findings if f.verdict == "undecided"}
-        for key, text in alarms_in(diagnosis, with_host=bool(recording.start.ray_node)):
-            if key not in self._raised:
-                self._raised.add(key)
-                self._writer.add(Alarm(now, text))
-                self._announce(key, text)
+        with_host = bool(recording.start.ray_node)
+        for alarm in alarms_in(diagnosis, with_host, self._machine.is_from_outside):
+            if alarm.key not in self._raised:
+                self._raised.add(alarm.key)
+                self._writer.add(Alarm(now, alarm.text))
+                self._announce(alarm)
         wait = (time.thread_time() - cost) / _SHARE_OF_TIME
         self._next_thought = now + min(_LONGEST_WAIT, max(_THINKING_SECONDS, wait))
 

@@ -134,4 +134,5 @@ def read_counters(walk: HeapWalk, tree: HolderTree) -> list[dict[str, Any]]:
 def versions_of(packages: list[str]) -> dict[str, str]:
     loaded = {name: namespace_of(sys.modules[name]) for name in packages if name in sys.modules}
     found = {name: names.get("__version__") for name, names in loaded.items()}
+    found["python"] = sys.version.split()[0]
     return {name: str(v)[:40] if isinstance(v, str) else "unknown" for name, v in found.items()}

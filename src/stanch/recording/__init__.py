@@ -1,1 +1,4 @@
 """What the doctor saw, on disk. docs/recording-format.md describes the file."""
+
+SUFFIX = ".stanch"
+DRAFT_SUFFIX = ".stanch-new"  # while a file is being written anew

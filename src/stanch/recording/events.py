@@ -7,6 +7,7 @@ meaning of one without raising FORMAT_VERSION.
 from msgspec import Struct
 
 SiteBytes = dict[int, int]
+NOT_STARTED_BY_STANCH = "stanch did not start it"  # a value of Process.blind
 
 
 class Record(Struct, omit_defaults=True):
@@ -25,6 +26,7 @@ class Start(Record, tag=True):
     unix_time: float
     stanch_version: str
     ray_node: str | None = None  # set if this part was watched from another machine's run
+    system: dict[str, str] = {}  # versions of Linux and glibc
 
 
 class Process(Record, tag=True):
@@ -73,6 +75,7 @@ class Usage(Record):
     thread_site: int | None = None  # where it lately started most threads
     process_site: int | None = None
     resident: int = 0  # RSS, as `top` shows it
+    heap: int = 0  # the size of malloc's main heap, where there are no samples
 
 
 class Limit(Record):
@@ -211,7 +214,7 @@ class Alarm(Record, tag=True):
 
 class End(Record, tag=True):
     time: float
-    exit_code: int  # negative for a signal
+    exit_code: int | None  # negative for a signal; None if stanch did not start the job
     timed_out: bool = False
     lost: bool = False  # a Ray node that died, or could no longer be reached
 

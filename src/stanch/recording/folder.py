@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from stanch.errors import StanchError
-from stanch.recording.frames import DRAFT_SUFFIX, SUFFIX
+from stanch.recording import DRAFT_SUFFIX, SUFFIX
 
 # Without a job id: the machines of one job start within this long of each other, and keep writing.
 _SAME_JOB_SECONDS = 600

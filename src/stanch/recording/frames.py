@@ -9,8 +9,6 @@ import msgspec
 from stanch.recording.events import Event
 
 FORMAT_VERSION = 1
-SUFFIX = ".stanch"
-DRAFT_SUFFIX = ".stanch-new"  # while a file is being written anew
 MAGIC = b"\x89stanch\n"
 HEADER = struct.Struct("<8sI")
 _FRAME = struct.Struct("<II")

@@ -1,10 +1,13 @@
 """Opens a recording: finished, cut short, or still being written."""
 
+import contextlib
+import time
 from pathlib import Path
 
 from stanch.errors import StanchError
-from stanch.recording import frames
+from stanch.recording import SUFFIX, frames
 from stanch.recording.events import Note, Start
+from stanch.recording.folder import latest
 from stanch.recording.recording import Recording
 
 
@@ -13,9 +16,9 @@ def _files_in(folder: Path) -> list[Path]:
         return [folder]
     if not folder.is_dir():
         raise StanchError(f"there is no folder {folder}")
-    files = sorted(path for path in folder.iterdir() if path.suffix == frames.SUFFIX)
+    files = sorted(path for path in folder.iterdir() if path.suffix == SUFFIX)
     if not files:
-        raise StanchError(f"{folder} is not a recording: it has no {frames.SUFFIX} file")
+        raise StanchError(f"{folder} is not a recording: it has no {SUFFIX} file")
     return files
 
 
@@ -32,8 +35,9 @@ def _check_header(path: Path, header: bytes) -> None:
         )
 
 
-def read_parts(folder: Path) -> list[Recording]:
+def read_parts(folder: Path | None) -> list[Recording]:
     """One for each file. A file that cannot be read becomes a note, if another can be."""
+    folder = folder or latest()
     try:
         files = _files_in(folder)
     except OSError as error:
@@ -49,6 +53,16 @@ def read_parts(folder: Path) -> list[Recording]:
     for failure in failures:
         parts[0].add(Note(0, f"A part of the recording is left out: {failure}."))
     return parts
+
+
+def read_parts_once_there(folder: Path, seconds: float) -> list[Recording]:
+    """For a reader that is started together with the job."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with contextlib.suppress(StanchError):
+            return read_parts(folder)
+        time.sleep(0.25)
+    return read_parts(folder)
 
 
 def _read_part(path: Path) -> Recording:

@@ -5,7 +5,7 @@ import os
 import threading
 from pathlib import Path
 
-from stanch.recording import frames
+from stanch.recording import DRAFT_SUFFIX, frames
 from stanch.recording.events import End, Event, Note, Start
 from stanch.recording.recording import Recording
 
@@ -44,9 +44,10 @@ class Writer:
         except OSError:
             return False
 
-    def finish(self, end: End) -> bool:
+    def finish(self, end: End | None) -> bool:
         """Return whether the whole recording is on disk."""
-        self.add(end)
+        if end:
+            self.add(end)
         self._check_file()
         is_whole = self._descriptor is not None
         self.close()
@@ -80,7 +81,7 @@ class Writer:
         self._check_file()
         if self._descriptor is None:
             return
-        fresh = self._path.with_suffix(frames.DRAFT_SUFFIX)
+        fresh = self._path.with_suffix(DRAFT_SUFFIX)
         try:
             with fresh.open("wb") as file:
                 file.write(frames.header())

@@ -1,11 +1,7 @@
 """What the page says of each machine."""
 
-from rich.table import Table
-from rich.text import Text
-
 from stanch.diagnose.model import Machine
 from stanch.report import sentences
-from stanch.report.stderr import plain
 from stanch.units import MB, format_duration, format_rate, format_size
 
 _MOST_ROWS = 12
@@ -46,9 +42,9 @@ def _ranks(ranks: list[int]) -> str:
     return f"{ranks[0]}-{ranks[-1]}" if is_run else ",".join(map(str, ranks))
 
 
-def table(machines: list[Machine]) -> Table:
+def columns(machines: list[Machine]) -> dict[str, list[str]]:
     shown = machines[:_MOST_ROWS]
-    columns = {
+    table = {
         "machine": [m.name for m in shown],
         "ranks": [_ranks(m.ranks) for m in shown],
         "holds": [format_size(m.forecast.held_bytes) for m in shown],
@@ -58,12 +54,8 @@ def table(machines: list[Machine]) -> Table:
         "limit": [format_size(m.forecast.limit_bytes or 0) for m in shown],
         "time left": [_time_left(m, m is machines[0]) for m in shown],
     }
-    columns = {title: cells for title, cells in columns.items() if any(cells)}
-    grid = Table(box=None, pad_edge=False, caption_justify="left")
-    for title in columns:
-        grid.add_column(title, overflow="fold")
-    for row in zip(*columns.values(), strict=True):
-        grid.add_row(*(Text(plain(cell)) for cell in row))
-    if machines[_MOST_ROWS:]:
-        grid.caption = f"and {len(machines) - _MOST_ROWS} more, which --json lists"
-    return grid
+    table = {title: cells for title, cells in table.items() if any(cells)}
+    if more := len(machines[_MOST_ROWS:]):
+        for title, cells in table.items():
+            cells.append(f"{more} more" if title == "machine" else "")
+    return table

@@ -64,6 +64,10 @@ def time_left(forecast: Forecast, with_host: bool) -> str:
     return f"Out of memory ({limit(forecast, with_host)}) in about {left}."
 
 
+def if_it_goes_on(sentence: str) -> str:
+    return sentence and f"If it goes on: {sentence[0].lower()}{sentence[1:]}"
+
+
 def other_limit(finding: Finding) -> str:
     if (end := finding.exhausts) is None:
         return ""

@@ -1,7 +1,9 @@
 """Whatever keeps growing that no other cause has claimed. It is never called a leak."""
 
 from stanch.diagnose.case import SIZE_TEST, Case, Patient
-from stanch.diagnose.trend import FLOOR, Trend
+from stanch.diagnose.growth import Growth
+from stanch.diagnose.trend import FLOOR, Trend, slope_between
+from stanch.recording.events import NOT_STARTED_BY_STANCH
 from stanch.units import format_rate
 
 ORDER = 99
@@ -16,8 +18,12 @@ def _shows_in_size(patient: Patient, trend: Trend) -> bool:
     return patient.size_confirms(trend)
 
 
+def _lacks_holder(growth: Growth) -> bool:
+    return growth.holder.is_orphan if growth.holder else growth.kind != "garbage"
+
+
 def _unexamined(case: Case, patient: Patient) -> None:
-    for growth in patient.claim(lambda g: g.kind in ("unexamined", "unowned") and g.trend):
+    for growth in patient.claim(lambda g: _lacks_holder(g) and g.trend):
         if growth.trend and _shows_in_size(patient, growth.trend):
             case.report(
                 patient,
@@ -28,6 +34,17 @@ def _unexamined(case: Case, patient: Patient) -> None:
                 "may be a buffer or a cache that is still filling.",
                 advice="Let the job run longer.",
             )
+
+
+def _kind_of_memory(patient: Patient, trend: Trend) -> str:
+    series = patient.series
+    in_heap = slope_between(series.times, series.of(lambda usage: usage.heap), trend.start)
+    if in_heap > trend.rate / 2:
+        return "Most of it is in malloc's main heap: small and medium arrays, or native objects."
+    return (
+        "Most of it is private memory outside malloc's main heap: large arrays, small Python "
+        "objects, or what other threads allocate."
+    )
 
 
 def _untraced(case: Case, patient: Patient) -> None:
@@ -43,6 +60,8 @@ def _untraced(case: Case, patient: Patient) -> None:
         return
     blind = patient.process.blind
     reason = f"It is seen from outside only: {blind}." if blind else "No sample explains it."
+    if blind == NOT_STARTED_BY_STANCH:
+        reason = _kind_of_memory(patient, trend)
     case.report(
         patient,
         None,

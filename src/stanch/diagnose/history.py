@@ -1,0 +1,171 @@
+"""A recording as series on one clock, for whatever draws or exports it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from stanch.diagnose.diagnosis import Examination, examine
+from stanch.diagnose.machines import combine
+from stanch.diagnose.model import Diagnosis, Finding, Line, Machine
+from stanch.diagnose.timeline import ProcessSeries
+from stanch.diagnose.trend import Series, slope_between
+from stanch.recording.events import Process
+from stanch.recording.recording import Recording
+
+_MOST_POINTS = 900
+_LEAST_DOUBT = 0.15  # a rate from samples is no surer than this
+SHARED = "shared memory"
+
+
+class Member(NamedTuple):
+    process: Process
+    depth: int
+    held: Series
+    bytes_per_second: float
+
+
+class Grown(NamedTuple):
+    """What one allocation site gained over the later half of its process's life."""
+
+    process: str
+    stack: list[Line]  # innermost first
+    library: str
+    gained: int
+    live: int
+
+
+@dataclass
+class MachineHistory:
+    machine: Machine
+    times: Series  # seconds since the job started
+    held: Series
+    summed_rss: Series
+    by_program: dict[str, Series] = field(default_factory=dict)
+    by_holder: dict[str, Series] = field(default_factory=dict)
+    members: list[Member] = field(default_factory=list)  # those alive, parents first
+    findings: list[Finding] = field(default_factory=list)  # before they are merged
+
+    def growth_after(self, seconds: Series) -> Series:
+        total = np.zeros(len(seconds))
+        for finding in self.findings:
+            until = finding.seconds_until_full if finding.verdict == "bounded" else np.inf
+            total += finding.bytes_per_second * np.minimum(seconds, until or 0)
+        return total
+
+    def range_of_pace(self) -> tuple[float, float]:
+        """The slowest and the fastest quarter of the later half, as shares of the usual."""
+        edges = np.linspace((self.times[0] + self.times[-1]) / 2, self.times[-1], 6)
+        slices = [self.held[(self.times >= a) & (self.times <= b)] for a, b in pairwise(edges)]
+        rises = np.diff([values.min() for values in slices if len(values)])
+        usual = float(np.mean(rises)) if len(rises) else 0
+        low, high = (rises.min() / usual, rises.max() / usual) if usual > 0 else (0.5, 2)
+        return float(np.clip(low, 0.25, 1 - _LEAST_DOUBT)), float(max(high, 1 + _LEAST_DOUBT))
+
+
+class History(NamedTuple):
+    diagnosis: Diagnosis
+    began: float  # Unix time
+    machines: list[MachineHistory]
+    grown: list[Grown]
+
+
+def label_of(finding: Finding) -> str:
+    line = finding.lines[0] if finding.lines else None
+    where = f" at {line.file.rpartition('/')[2]}:{line.line}" if line else ""
+    return finding.holder or f"{finding.cause.replace('_', ' ')}{where}"
+
+
+def _in_tree_order(alive: list[ProcessSeries]) -> list[tuple[ProcessSeries, int]]:
+    ids = {series.process.id for series in alive}
+    children: dict[int | None, list[ProcessSeries]] = {}
+    for series in sorted(alive, key=lambda series: -series.process.id):
+        parent = series.process.parent
+        children.setdefault(parent if parent in ids else None, []).append(series)
+    ordered, waiting = [], [(series, 0) for series in children.get(None, [])]
+    while waiting:
+        series, depth = waiting.pop()
+        ordered.append((series, depth))
+        waiting += [(child, depth + 1) for child in children.get(series.process.id, [])]
+    return ordered
+
+
+def _add_part(history: MachineHistory, part: Examination, offset: float) -> None:
+    timeline = part.case.timeline
+    readings, processes = timeline.readings, timeline.recording.processes
+
+    def placed(times: Series, values: Series | list[int]) -> Series:
+        # The parts of a machine are not read at the same moments.
+        is_current = times[-1] + offset > history.times[-1] - 30
+        after = values[-1] if is_current else 0
+        return np.interp(history.times, times + offset, values, left=0, right=after)
+
+    def add(table: dict[str, Series], name: str, values: Series) -> None:
+        table[name] = table.get(name, 0) + values
+
+    history.held += placed(timeline.times, timeline.held)
+    resident = [sum(usage.resident for usage in r.processes.values()) for r in readings]
+    history.summed_rss += placed(timeline.times, resident)
+    shares = {SHARED: np.array([reading.shared.held for reading in readings], float)}
+    for row, reading in enumerate(readings):
+        for key, usage in reading.processes.items():
+            name = processes[key].name if key in processes else "unknown"
+            if name not in shares:
+                shares[name] = np.zeros(len(readings))
+            shares[name][row] += usage.share
+    for name, values in shares.items():
+        add(history.by_program, name, placed(timeline.times, values))
+    for series, depth in _in_tree_order(timeline.processes):
+        held = series.of(lambda usage: usage.share)
+        rate = slope_between(series.times, held, (series.times[0] + series.times[-1]) / 2)
+        history.members.append(Member(series.process, depth, held, rate))
+    for finding, growth in part.case.traces:
+        # Its shape comes from samples, which show what was there before it only roughly.
+        add(history.by_holder, label_of(finding), placed(growth.series.times, growth.values))
+    history.findings += part.case.findings()
+
+
+def _grown_in(part: Examination) -> list[Grown]:
+    lines, grown = part.case.lines, []
+    for series in part.case.timeline.processes:
+        middle = (series.times[0] + series.times[-1]) / 2
+        gains: Counter[int] = Counter()
+        for site, values in series.sites.items():
+            if values[-1] - np.interp(middle, series.times, values) > series.noise(site):
+                rate = slope_between(series.times, values, middle)
+                gains[site] = int(rate * (series.times[-1] - middle))
+        grown += [
+            Grown(
+                series.process.name,
+                lines.at(site.stack, "allocates"),
+                site.library,
+                gain,
+                int(series.sites[site.id][-1]),
+            )
+            for site, gain in lines.sites(+gains)
+            if gain > series.noise(site.id)
+        ]
+    return grown
+
+
+def history_of(recordings: list[Recording]) -> History:
+    parts = [examine(recording) for recording in recordings]
+    diagnosis = combine(recordings, [part.diagnosis for part in parts])
+    began = min(recording.start.unix_time for recording in recordings)
+    machines = []
+    for machine in diagnosis.machines:
+        own = [
+            (part, recording.start.unix_time - began)
+            for part, recording in zip(parts, recordings, strict=True)
+            if recording.start.host == machine.name and part.case.timeline.readings
+        ]
+        if not own:
+            continue
+        times = np.unique(np.concatenate([p.case.timeline.times + offset for p, offset in own]))
+        times = times[np.unique(np.linspace(0, len(times) - 1, _MOST_POINTS).astype(int))]
+        machines.append(MachineHistory(machine, times, np.zeros(len(times)), np.zeros(len(times))))
+        for part, offset in own:
+            _add_part(machines[-1], part, offset)
+    return History(diagnosis, began, machines, [g for part in parts for g in _grown_in(part)])

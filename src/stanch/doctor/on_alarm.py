@@ -1,0 +1,57 @@
+"""Runs the user's `--on-alarm` command. The finding reaches it only on stdin."""
+
+import os
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+
+from stanch.collect import proc
+from stanch.collect.host import LOCAL
+from stanch.collect.job import Job
+from stanch.diagnose.model import Finding
+from stanch.report.json import as_json
+
+_MOST_AT_ONCE = 8
+
+
+class AlarmCommand:
+    def __init__(self, command: str, job: Job, warn: Callable[[str], None]) -> None:
+        self._command = command
+        self._job = job
+        self._warn = warn
+        self._slots = threading.Semaphore(_MOST_AT_ONCE)
+
+    def __call__(self, finding: Finding) -> None:
+        if not self._slots.acquire(blocking=False):
+            self._warn(f"--on-alarm was skipped: {_MOST_AT_ONCE} earlier runs have not ended")
+            return
+        try:
+            pid = self._job.start_helper(lambda: self._start(finding))
+        except OSError as error:
+            self._slots.release()
+            self._warn(f"--on-alarm could not be started: {error.strerror}")
+        else:
+            threading.Thread(target=self._await, args=(pid,), daemon=True).start()
+
+    def _start(self, finding: Finding) -> int:
+        with tempfile.TemporaryFile(buffering=0) as file:
+            file.write(as_json(finding))
+            file.seek(0)
+            return os.posix_spawn(
+                "/bin/sh",
+                ["sh", "-c", self._command],
+                proc.environment(LOCAL, os.getpid()),
+                # stdout is the job's alone.
+                file_actions=[(os.POSIX_SPAWN_DUP2, file.fileno(), 0), (os.POSIX_SPAWN_DUP2, 2, 1)],
+                setsigmask=(),
+                setsigdef=(signal.SIGPIPE, signal.SIGTTOU),
+            )
+
+    def _await(self, pid: int) -> None:
+        while (code := self._job.exits.get(pid)) is None:
+            time.sleep(0.5)
+        self._slots.release()
+        if code:
+            self._warn(f"--on-alarm failed with exit code {code}")

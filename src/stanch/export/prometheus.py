@@ -1,0 +1,69 @@
+"""Prometheus gauges, for node_exporter's textfile collector or a port."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from prometheus_client import CollectorRegistry, start_http_server, write_to_textfile
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from stanch.diagnose.history import History, label_of
+from stanch.diagnose.model import GRAVEST_FIRST
+from stanch.report.stderr import plain
+
+_MACHINE_GAUGES = {
+    "held_bytes": "Memory that the job holds, with shared pages counted once.",
+    "summed_rss_bytes": "The sum of its processes' RSS, which overstates it.",
+    "limit_bytes": "The limit that the job would meet.",
+    "time_left_seconds": "Time until it meets the limit. Absent if it will not.",
+    "last_reading_timestamp_seconds": "When the machine was last read.",
+}
+
+
+class _Gauges(Collector):
+    def __init__(self, history: History) -> None:
+        self.history = history
+
+    def collect(self) -> Iterator[Metric]:
+        history = self.history
+        program = plain(history.diagnosis.job.program)
+
+        def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+            return GaugeMetricFamily(f"stanch_{name}", meaning, labels=["program", *labels])
+
+        verdicts = gauge("verdict", "1 for the current verdict, else 0.", "verdict")
+        for verdict in GRAVEST_FIRST:
+            verdicts.add_metric([program, verdict], verdict == history.diagnosis.verdict)
+        gauges = [gauge(name, meaning, "host") for name, meaning in _MACHINE_GAUGES.items()]
+        meaning = "The rate of a finding."
+        growth = gauge("growth_bytes_per_second", meaning, "host", "verdict", "cause", "holder")
+        for machine in history.machines:
+            labels, forecast = [program, plain(machine.machine.name)], machine.machine.forecast
+            values = (forecast.held_bytes, machine.machine.summed_rss_bytes, forecast.limit_bytes)
+            times = (forecast.seconds_left, history.began + machine.times[-1])
+            for family, value in zip(gauges, (*values, *times), strict=True):
+                if value is not None:
+                    family.add_metric(labels, value)
+            rates: Counter[tuple[str, ...]] = Counter()
+            for finding in machine.findings:
+                key = (finding.verdict, finding.cause, plain(label_of(finding)))
+                rates[key] += round(finding.bytes_per_second)
+            for rate_labels, rate in rates.items():
+                growth.add_metric([*labels, *rate_labels], rate)
+        yield from (verdicts, *gauges, growth)
+
+
+class PrometheusExport:
+    def __init__(self, history: History, file: Path | None, address: tuple[str, int] | None):
+        self._gauges, self._file = _Gauges(history), file
+        self._registry = CollectorRegistry()
+        self._registry.register(self._gauges)
+        self.port = None
+        if address:
+            self.port = start_http_server(address[1], address[0], self._registry)[0].server_port
+
+    def write(self, history: History) -> None:
+        self._gauges.history = history
+        if self._file:
+            write_to_textfile(str(self._file), self._registry)

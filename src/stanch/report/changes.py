@@ -1,0 +1,47 @@
+"""The page of `stanch compare`."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from stanch.diagnose.changes import Changes
+from stanch.diagnose.history import label_of
+from stanch.diagnose.model import Finding
+from stanch.report import sentences
+from stanch.report.stderr import plain
+from stanch.units import format_rate, format_size
+
+_OUTCOMES = {
+    "worse": ("red", "A leak came or grew faster, or the buffers no longer fit."),
+    "undecided": ("yellow", "The second run has too little evidence. Let it run longer."),
+    "better": ("green", "A leak went or the buffers now fit, and nothing got worse."),
+    "same": ("cyan", "No leak came or went."),
+}
+
+
+def _amount(finding: Finding | None) -> str:
+    if finding is None:
+        return "-"
+    if finding.verdict == "bounded":
+        return f"fills to {format_size(finding.bound_bytes or 0)}"
+    by_step = f"\n{format_size(finding.bytes_per_step)} a step" if finding.bytes_per_step else ""
+    return format_rate(finding.bytes_per_second) + by_step
+
+
+def page(changes: Changes) -> Iterator[RenderableType]:
+    colour, meaning = _OUTCOMES[changes.outcome]
+    verdicts = f"Before: {changes.before}. After: {changes.after}."
+    yield Text.assemble((changes.outcome.upper(), f"bold {colour}"), f"  {meaning} {verdicts}")
+    table = Table("", "before", "after", "", box=None, pad_edge=False)
+    table.columns[-1].overflow = "fold"
+    for change in changes.changes:
+        finding = change.after or change.before
+        assert finding is not None
+        where = [sentences.place(line) for line in finding.lines[:1] if finding.holder]
+        what = plain(", ".join([label_of(finding), *where]))
+        table.add_row(change.kind, _amount(change.before), _amount(change.after), Text(what))
+    if changes.changes:
+        yield Padding(table, (1, 0, 0, 2), expand=False)

@@ -1,0 +1,124 @@
+"""`stanch top`: a live view of a recording."""
+
+import time
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+from rich.console import Group
+from rich.text import Text
+from textual import work
+from textual.app import App, ComposeResult
+from textual.binding import BindingType
+from textual.containers import VerticalScroll
+from textual.widgets import DataTable, Footer, Sparkline, Static
+
+from stanch.diagnose.history import History, MachineHistory, Member
+from stanch.diagnose.trend import FLOOR, Series
+from stanch.errors import StanchError
+from stanch.report import sentences, terminal
+from stanch.report.stderr import plain
+from stanch.units import MB, format_duration, format_rate, format_size
+
+_BARS = "▁▂▃▄▅▆▇█"
+_SPARK_WIDTH = 24
+_SMALLEST_SCALE = 4 * MB  # or noise would look like a mountain
+_SHORTEST_PAUSE = 1
+_PAUSE_IN_READS = 20  # it shares the machine with the job
+
+
+def _sparkline(values: Series) -> str:
+    lows = np.array([part.min() for part in np.array_split(values, min(len(values), _SPARK_WIDTH))])
+    heights = (lows - lows.min()) / max(_SMALLEST_SCALE, np.ptp(lows))
+    return "".join(_BARS[round(height * (len(_BARS) - 1))] for height in heights)
+
+
+def _row(member: Member, history: MachineHistory, indent: int) -> list[Text]:
+    process, rate = member.process, member.bytes_per_second
+    verdicts = {f.verdict for f in history.findings if f.process.pid == process.pid}
+    rank = "" if process.rank is None else f" (rank {process.rank})"
+    cells = [
+        "  " * (member.depth + indent) + process.name + rank,
+        str(process.pid),
+        format_size(member.held[-1]),
+        format_rate(rate) if rate >= FLOOR else "",
+        _sparkline(member.held),
+        ", ".join(sorted(verdicts)),
+    ]
+    return [Text(plain(cell), "red" if "leak" in verdicts else "") for cell in cells]
+
+
+def _status(history: History) -> str:
+    diagnosis = history.diagnosis
+    job, forecast = diagnosis.job, diagnosis.forecast
+    limit = sentences.limit(forecast, with_host=len(diagnosis.machines) > 1)
+    held = f"{format_size(forecast.held_bytes)} of {limit}"
+    left = "" if forecast.seconds_left is None else f"{format_duration(forecast.seconds_left)} left"
+    state = "" if job.state == "unfinished" else job.state
+    parts = (
+        job.program,
+        format_duration(job.seconds),
+        state,
+        held if forecast.limit_bytes else "",
+        left,
+    )
+    return " · ".join(filter(None, parts))
+
+
+class Top(App[None]):
+    CSS = """
+        #status { text-style: bold; }
+        Sparkline { height: 3; margin-bottom: 1; }
+        DataTable { height: auto; max-height: 40%; margin-bottom: 1; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [("q", "quit", "Quit"), ("ctrl+c", "quit")]
+    ENABLE_COMMAND_PALETTE = False
+
+    def __init__(self, first: History, read: Callable[[], History]) -> None:
+        super().__init__()
+        self._first = first
+        self._read = read
+
+    def compose(self) -> ComposeResult:
+        yield Static(id="status")
+        yield Sparkline(summary_function=min)
+        yield DataTable(cursor_type="row")
+        with VerticalScroll():
+            yield Static(id="findings")
+        yield Footer()
+
+    def on_mount(self) -> None:
+        self.query_one(DataTable).add_columns("process", "pid", "holds", "grows", "history", "")
+        self._show(self._first, _SHORTEST_PAUSE)
+
+    @work(thread=True)
+    def _refresh(self) -> None:
+        started = time.thread_time()
+        try:
+            history = self._read()
+        except StanchError as error:
+            self.call_from_thread(self._show_failure, str(error))
+        else:
+            pause = max(_SHORTEST_PAUSE, _PAUSE_IN_READS * (time.thread_time() - started))
+            self.call_from_thread(self._show, history, pause)
+
+    def _show_failure(self, text: str) -> None:
+        self.query_one("#status", Static).update(Text(plain(text), "red"))
+        self.set_timer(_SHORTEST_PAUSE, self._refresh)
+
+    def _show(self, history: History, pause: float) -> None:
+        self.query_one("#status", Static).update(Text(plain(_status(history))))
+        self.query_one("#findings", Static).update(Group(*terminal.page(history.diagnosis)))
+        for machine in history.machines[:1]:
+            evenly = np.linspace(machine.times[0], machine.times[-1], 400)
+            self.query_one(Sparkline).data = np.interp(evenly, machine.times, machine.held).tolist()
+        table = self.query_one(DataTable)
+        row, is_spread = table.cursor_row, len(history.machines) > 1
+        table.clear()
+        for machine in history.machines:
+            if is_spread:
+                name = Text(plain(machine.machine.name), "bold")
+                table.add_row(name, "", format_size(machine.held[-1]), "", _sparkline(machine.held))
+            table.add_rows(_row(member, machine, is_spread) for member in machine.members)
+        table.move_cursor(row=row)
+        self.set_timer(pause, self._refresh)

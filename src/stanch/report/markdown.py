@@ -1,0 +1,68 @@
+"""The diagnosis as a bug report. It names no home folder."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from stanch.diagnose.model import Diagnosis, Line
+from stanch.report.outline import Section, outline_of
+from stanch.report.stderr import plain
+
+_HOMES = r"(/[\w.-]+)*?/(home|Users|users)/[^/\s'\"]+|(?<![\w/])/root(?![\w.-])"
+_MARKUP = re.compile(r"[\\`*_\[\]<>&|~#@$!]|(?<=\w):(?=//|\w+:)")
+
+
+def _private(text: str) -> str:
+    own = os.path.expanduser("~")
+    homes = f"{re.escape(own)}(?![\\w.-])|{_HOMES}" if len(own) > 1 else _HOMES
+    return re.sub(homes, "~", plain(text))
+
+
+def _code(text: str) -> str:
+    text = _private(text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if len(fence) > 1 else f"`{text}`"
+
+
+def _prose(text: str) -> str:
+    """`Names` in a sentence stay code. Anything else that could be markup is escaped."""
+    pieces = re.split(r"(`\w+`)", _private(text))
+    pieces[::2] = [_MARKUP.sub(r"\\\g<0>", piece) for piece in pieces[::2]]
+    return "".join(pieces)
+
+
+def _short_path(line: Line) -> str:
+    _, in_library, inside = line.file.rpartition("-packages/")
+    return inside if in_library else os.path.basename(line.file)
+
+
+def _section(section: Section) -> Iterator[str]:
+    yield f"**{section.verdict.upper()}** {_prose(section.headline)}"
+    yield ""
+    for line in section.lines:
+        source = f": {_code(line.text)}" if line.text else ""
+        yield f"- **{line.role}** {_code(f'{_short_path(line)}:{line.line}')}{source}"
+    for row in section.rows:
+        link = f" <{row.link}>" if row.link else ""
+        yield f"- **{row.title}** {_code(row.text) if row.is_code else _prose(row.text)}{link}"
+    if section.rows:
+        yield ""
+
+
+def _table(columns: dict[str, list[str]]) -> Iterator[str]:
+    yield f"| {' | '.join(columns)} |"
+    yield "|---" * len(columns) + "|"
+    for row in zip(*columns.values(), strict=True):
+        yield f"| {' | '.join(map(_prose, row))} |"
+    yield ""
+
+
+def markdown(diagnosis: Diagnosis) -> str:
+    outline = outline_of(diagnosis)
+    lines = [line for section in outline.sections for line in _section(section)]
+    lines += _table(outline.machines) if outline.machines else ()
+    for remark in (*outline.buffers, *outline.remarks, outline.ending):
+        lines += [_prose(remark), ""]
+    versions = diagnosis.versions
+    lines += _table({"software": list(versions), "version": list(versions.values())})
+    return "\n".join(lines)

@@ -1,0 +1,68 @@
+"""A quick look at whether a step grows at all. It may err only towards a closer look."""
+
+import ctypes
+import sys
+import time
+from collections.abc import Callable
+from itertools import pairwise
+
+import psutil
+
+from stanch.units import KB, MB
+
+_BATCHES, _BATCHES_COMPARED = 6, 4
+_BATCH_SECONDS, _FEWEST_STEPS = 0.25, 3
+_ENOUGH_GROWTH = 128 * MB
+# Of each figure: bytes held, bytes in malloc, Python's blocks, and things with handles.
+_NOISE = (256 * KB, 4 * KB, 20, 0)
+
+
+class _MallocTotals(ctypes.Structure):
+    _fields_ = (("figures", ctypes.c_size_t * 10),)
+
+
+def _bytes_in_malloc() -> int:
+    totals = getattr(ctypes.CDLL(None), "mallinfo2", None)  # glibc 2.33
+    if totals is None:
+        return 0
+    totals.restype = _MallocTotals
+    figures = totals().figures
+    return int(figures[4] + figures[7])  # mapped by themselves, and in use in the heap
+
+
+def _figures() -> tuple[int, ...]:
+    own = psutil.Process()
+    held = handles = 0
+    for process in (own, *own.children(recursive=True)):
+        try:
+            held += process.memory_info().rss
+            handles += process.num_threads() + process.num_fds()
+        except psutil.Error:
+            continue
+    return held, _bytes_in_malloc(), sys.getallocatedblocks(), handles
+
+
+def growth_a_step(step: Callable[[], object]) -> float | None:
+    """In bytes, roughly. None if nothing keeps rising."""
+    step()
+    _figures()  # its first call allocates
+    lows, steps, first = [], 0, _figures()
+    for _ in range(_BATCHES):
+        readings = []
+        for _ in range(_FEWEST_STEPS):
+            # Timed, not counted, but a fast step must not fill the machine before a reading.
+            until, most = time.monotonic() + _BATCH_SECONDS / _FEWEST_STEPS, 2 * steps + 2
+            while steps < most:
+                step()
+                steps += 1
+                if time.monotonic() > until:
+                    break
+            readings.append(_figures())
+            if readings[-1][0] - first[0] > _ENOUGH_GROWTH:
+                return (readings[-1][0] - first[0]) / steps
+        lows.append([min(column) for column in zip(*readings, strict=True)])
+    columns = zip(*lows[-_BATCHES_COMPARED:], strict=True)
+    for column, noise in zip(columns, _NOISE, strict=True):
+        if all(b > a for a, b in pairwise(column)) and column[-1] - column[0] > noise:
+            return max(0, readings[-1][0] - first[0]) / steps
+    return None
