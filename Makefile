@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SAMPLER := src/stanch/sampler/libstanch.so
 
-.PHONY: demo install test lint accuracy overhead wheel lock
+.PHONY: demo install test lint accuracy overhead flakes wheel lock
 
 demo: install
 	$(BIN)/stanch demo
@@ -43,6 +43,9 @@ accuracy: install .venv-jobs/installed
 
 overhead: install .venv-jobs/installed
 	$(BIN)/python benchmarks/overhead.py --python .venv-jobs/bin/python
+
+flakes: install
+	$(BIN)/pytest --numprocesses 6 --quiet -W default benchmarks/healthy_steps.py
 
 wheel: install
 	$(BIN)/python -m build --wheel --no-isolation

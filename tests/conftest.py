@@ -1,6 +1,8 @@
 import contextlib
+import fcntl
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -121,3 +123,39 @@ def framework_python():
     python = ROOT / ".venv-jobs" / "bin" / "python"
     assert python.exists(), "run the tests with `make test`, which installs the frameworks"
     return str(python)
+
+
+@pytest.fixture(scope="session")
+def recordings(tmp_path_factory, worker_id):
+    """Of tests/jobs/marked_up.py, made once for all workers: `leaky`, `moved` and `fixed`."""
+    base = tmp_path_factory.getbasetemp()
+    home = (base if worker_id == "master" else base.parent) / "home" / "somebody"
+    home.mkdir(parents=True, exist_ok=True)
+    with open(home / "lock", "w") as lock, contextlib.closing(Workspace(home)) as space:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (home / "done").exists():
+            source = (ROOT / "tests" / "jobs" / "marked_up.py").read_text()
+            source = source.replace("HOME", str(home)).replace("ESCAPE", "\x1b[2J")
+            runs = []
+            for name, edit in (("leaky", ""), ("moved", "\n\n\n"), ("fixed", "")):
+                script = home / f"{name} <img src=x onerror=alert(1)>[red].py"
+                script.write_text(edit + source)
+                options = ["--out", name, "--limit", "2G", "--for", "70"]
+                runs.append(
+                    space.spawn([space.command, "run", *options, sys.executable, script, name])
+                )
+            for run in runs:
+                run.communicate()
+            (home / "done").touch()
+    return home
+
+
+@pytest.fixture
+def tool():
+    """Finds a program that is the real consumer of some output. `.ci/run` installs them all."""
+
+    def find(name):
+        path = f"{ROOT}/.tools/usr/bin:{os.environ['PATH']}"
+        return shutil.which(name, path=path) or pytest.skip(f"{name} is not installed")
+
+    return find

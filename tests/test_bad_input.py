@@ -74,3 +74,25 @@ def test_report_defaults_to_the_latest_recording(workspace):
     workspace.stanch("run", "true")
     workspace.run("false")
     assert "false exited with code 1" in workspace.stanch("report").stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["report", "--json", "--markdown"], "choose one"),
+        (["report", "--html", "absent/page.html"], "cannot write absent/page.html"),
+        (["report", "--html", "rec"], "cannot write rec: Is a directory"),
+        (["report", "--html", "rec/host.stanch"], "has the name of a recording"),
+        (["export"], "name an export"),
+        (["export", "--serve", "99999"], "is not a port"),
+        (["export", "--prometheus", "absent/job.prom"], "cannot write absent/job.prom"),
+        (["export", "--tensorboard", "/etc/passwd"], "cannot write /etc/passwd"),
+        (["compare", "rec", "absent"], "there is no folder absent"),
+        (["top"], "needs a terminal"),
+        (["watch", "99999999"], "no process 99999999"),
+        (["watch", "train.py"], "not a valid int"),
+    ],
+)
+def test_the_other_commands_refuse(workspace, words, message):
+    workspace.run("true")
+    assert_refused(workspace, workspace.stanch(*words), message)

@@ -12,7 +12,7 @@ from stanch.collect.command import SAMPLER
 
 PROBE_MAY_IMPORT = {
     *("__future__", "ast", "collections", "gc", "json", "numbers", "os", "re", "signal"),
-    *("contextlib", "itertools", "operator", "sys", "types", "typing"),
+    *("contextlib", "functools", "itertools", "operator", "sys", "types", "typing"),
 }
 
 
@@ -25,6 +25,27 @@ def test_the_probe_imports_only_a_little_of_the_standard_library():
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module)
     assert imported == PROBE_MAY_IMPORT
+
+
+LAYERS = [
+    {"cli", "testing", "__main__"},
+    {"doctor", "export", "__init__"},
+    {"report", "cluster"},
+    {"diagnose", "collect"},
+    {"recording"},
+    {"units"},
+    {"errors"},
+]
+
+
+def test_imports_run_one_way():
+    depth = {name: number for number, names in enumerate(LAYERS) for name in names}
+    depth["__main__"] = -1
+    package = ROOT / "src" / "stanch"
+    for path in package.rglob("*.py"):
+        own = path.relative_to(package).parts[0].removesuffix(".py")
+        for other in set(re.findall(r"from stanch\.(\w+)", path.read_text())) - {own}:
+            assert depth[other] > depth[own], f"{path} imports {other}"
 
 
 def test_the_sampler_needs_nothing_newer_than_glibc_2_17():
@@ -54,7 +75,8 @@ def test_the_demo_runs_from_an_install(workspace, source):
         workspace.plain(sys.executable, "-m", "build", "--wheel", "-n", copy, check=True)
         [target] = (copy / "dist").glob("*-manylinux_2_17_x86_64.whl")
         with zipfile.ZipFile(target) as wheel:
-            assert "stanch/sampler/libstanch.so" in wheel.namelist()
+            for name in ("sampler/libstanch.so", "cluster/sitecustomize/libstanch.preload"):
+                assert f"stanch/{name}" in wheel.namelist()
     # LD_PRELOAD cannot carry a path with a space.
     home = workspace.folder / ("my env" if source == "wheel" else "env")
     workspace.plain(sys.executable, "-m", "venv", home, check=True)
@@ -65,3 +87,10 @@ def test_the_demo_runs_from_an_install(workspace, source):
     assert "of 42 s" in done.stderr
     assert re.search(r"where +cartpole.py:\d+ +self.updates.append", done.stderr), done.stderr
     assert "Not a leak: train() local agent.replay (deque" in done.stderr
+
+    installed = home / "bin" / "stanch"
+    workspace.plain(installed, "report", "--html", "page.html", check=True)
+    assert "self.updates.append" in (workspace.folder / "page.html").read_text()
+    exports = ["--tensorboard", "board", "--prometheus", "job.prom", "--pprof", "growth.pb.gz"]
+    workspace.plain(installed, "export", *exports, check=True)
+    assert "agent.updates" in (workspace.folder / "job.prom").read_text()

@@ -67,7 +67,7 @@ def _kind(old: Finding | None, new: Finding | None, after: Diagnosis) -> Kind | 
         return "worse" if _ratio(old, new) > _WORSE else "stayed"
     if now == "leak":
         return "came"
-    if now == "undecided" or (was == "leak" and new is None and after.verdict == "undecided"):
+    if now == "undecided" or (new is None and after.verdict == "undecided"):
         return "unknown"
     if was == "leak" or new is None:
         return "went" if was != "undecided" else None

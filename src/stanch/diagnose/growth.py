@@ -104,7 +104,10 @@ def merged(growths: list[Growth], holder: Holder | None = None) -> Growth:
     for growth in growths:
         for site, share in growth.shares.items():
             shares[site] = shares.get(site, 0) + share
-    return Growth(growths[0].series, growths[0].kind, shares, holder)
+    whole = Growth(growths[0].series, growths[0].kind, shares, holder)
+    if len(growths) == 1 and holder is None:
+        whole.trend = growths[0].trend  # its holder's length may have vouched for it
+    return whole
 
 
 def _by_line(recording: Recording, whole: Growth) -> list[Growth]:

@@ -7,9 +7,10 @@ is left out and the general diagnosis stands.
 from __future__ import annotations
 
 import sys
+from functools import partial
 from typing import Any, Callable, Dict, Optional
 
-from .origin import descends_from, namespace_of
+from .origin import descends_from
 from .timeout import attempt
 from .tree import HolderTree
 from .walk import HeapWalk
@@ -132,7 +133,10 @@ def read_counters(walk: HeapWalk, tree: HolderTree) -> list[dict[str, Any]]:
 
 
 def versions_of(packages: list[str]) -> dict[str, str]:
-    loaded = {name: namespace_of(sys.modules[name]) for name in packages if name in sys.modules}
-    found = {name: names.get("__version__") for name, names in loaded.items()}
+    found = {
+        name: attempt(partial(getattr, sys.modules[name], "__version__"), seconds=1)
+        for name in packages
+        if name in sys.modules
+    }
     found["python"] = sys.version.split()[0]
     return {name: str(v)[:40] if isinstance(v, str) else "unknown" for name, v in found.items()}

@@ -59,7 +59,7 @@ def _episode_behind(walk: HeapWalk, node: Node) -> tuple[int, Any] | None:
         ongoing = namespace_of(runner)["_ongoing_episodes_for_metrics"].values()
         return max(sum(map(len, chunks)) for chunks in ongoing), None
     for owner in _owners(walk, node):  # RLlib's old sampler
-        if descends_from(type(owner), "ray", "MultiAgentEpisode") and "batch_builder" in path:
+        if descends_from(type(owner), "ray", "MultiAgentEpisode"):
             runs = [f for f in walk.frames if f.f_code.co_name == "_env_runner"]
             return owner.length, runs[0].f_locals["horizon"] if runs else None
     return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import gc
 import re
 from typing import Any
 
@@ -33,6 +34,14 @@ def _counted(scope: Scope) -> list[ast.expr]:
     return [target for target in found if _COUNTS_WORK.search(last_name(target))]
 
 
+def _attribute(owner: Any, name: str, scope: Scope) -> Any:
+    """A worker may step several environments, each with its own count."""
+    if scope.name != "step":
+        return namespace_of(owner).get(name)
+    counts = [namespace_of(env).get(name) for env in gc.get_objects() if type(env) is type(owner)]
+    return sum(count for count in counts if type(count) is int)
+
+
 def read_steps(code: CodeIndex, walk: HeapWalk) -> dict[str, int]:
     values: dict[str, Any] = {}
     for instances in walk.noted.values():
@@ -44,7 +53,7 @@ def read_steps(code: CodeIndex, walk: HeapWalk) -> dict[str, int]:
             name = last_name(target)
             if isinstance(target, ast.Attribute):
                 owner = scope.evaluate(target.value)
-                values[f"{name_of(type(owner))}.{name}"] = namespace_of(owner).get(name)
+                values[f"{name_of(type(owner))}.{name}"] = _attribute(owner, name, scope)
             elif scope.has_frame:
                 where = "global" if scope.name == "<module>" else f"{scope.name}() local"
                 values[f"{where} {name}"] = scope.evaluate(target)

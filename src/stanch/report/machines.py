@@ -23,8 +23,8 @@ def counted_once(machine: Machine) -> str:
         return store
     return sentences.joined(
         store,
-        f"Summed RSS is {format_size(summed)}, which overstates the {format_size(held)} held by "
-        f"{format_size(summed - held)}: it counts shared pages and libraries in each process.",
+        f"Summed RSS is {format_size(summed)}, {format_size(summed - held)} more than the job "
+        "holds: it counts shared pages and libraries in each process.",
     )
 
 

@@ -14,6 +14,7 @@ from stanch.report.outline import Section, outline_of
 from stanch.report.stderr import plain
 
 _COLOURS = {"leak": "red", "undecided": "yellow", "bounded": "cyan", "steady": "green"}
+_UNDER_THE_TEXT = " " * 10
 _WIDEST = 100
 _WIDTH_IN_A_LOG = 120
 
@@ -37,9 +38,7 @@ def _details(section: Section) -> RenderableType:
         table.add_row("" if index else "where", code)
     for row in section.rows:
         table.add_row(row.title, _text(row.text))
-        if row.link:
-            table.add_row("", _text(row.link, "dim"))
-    return Padding(table, (1, 0, 1, 2), expand=False)
+    return Padding(table, (1, 0, 0, 2), expand=False)
 
 
 def _table(columns: dict[str, list[str]]) -> Table:
@@ -57,6 +56,9 @@ def page(diagnosis: Diagnosis) -> Iterator[RenderableType]:
         yield headline(section)
         if section.rows:
             yield _details(section)
+            for link in filter(None, (row.link for row in section.rows)):
+                yield Text(_UNDER_THE_TEXT + link, "dim", no_wrap=True, overflow="ignore")
+            yield Text()
     yield from map(_text, outline.buffers)
     if outline.machines:
         gap_above = bool(outline.buffers) or not outline.sections[-1].rows
@@ -70,7 +72,7 @@ def write(parts: Iterable[RenderableType], file: TextIO) -> None:
     console.width = min(console.width, _WIDEST) if console.is_terminal else _WIDTH_IN_A_LOG
     with console.capture() as captured:
         for part in parts:
-            console.print(part)
+            console.print(part, crop=False, overflow=getattr(part, "overflow", None))
     text = "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
     file.write(text.encode(console.encoding, "backslashreplace").decode(console.encoding))
     file.flush()

@@ -29,9 +29,9 @@ def _owner_of(case: Case, patient: Patient, buffers: Growth) -> Node | None:
     return None
 
 
-def _suspect(case: Case, patient: Patient, growth: Growth | None) -> None:
+def _suspect(case: Case, patient: Patient, growth: Growth) -> None:
     """A few samples show no trend yet, but Python's own count of objects keeps rising."""
-    if growth is None or growth.rate < FLOOR or growth.gains().total() < growth.noise:
+    if growth.rate < FLOOR or growth.gains().total() < growth.noise:
         return
     if patient.blocks_confirm(growth.rate):
         case.report(
@@ -51,8 +51,13 @@ def _explain(case: Case, patient: Patient) -> None:
     unowned = [g for g in patient.unclaimed if g.kind == "unowned" and g.trend]
     owners = {growth: node for growth in unowned if (node := _owner_of(case, patient, growth))}
     parts = [*owners, *orphans]
-    growth = merged(parts) if parts else None
-    if not growth or not growth.trend:
+    if not parts:
+        return
+    growth = merged(parts)
+    if not growth.trend and any(part.trend for part in parts):
+        growth = max((part for part in parts if part.trend), key=lambda part: part.rate)
+        growth = merged([growth])  # with no holder, since none is real
+    if not growth.trend:
         _suspect(case, patient, growth)
         return
     if not (patient.size_confirms(growth.trend) or patient.blocks_confirm(growth.rate)):

@@ -26,7 +26,7 @@ function formatTime(seconds) {
   const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
   const plots = new Map();
 
-  function draw(element, series, values, { bands = [], top = null } = {}) {
+  function draw(element, series, values, { bands = [], top = null, atRest = values[0].length - 1 } = {}) {
     const axis = { stroke: colour("quiet"), grid: { stroke: colour("grid"), width: 1 }, ticks: { show: false } };
     const line = { value: (_, bytes) => formatSize(bytes), points: { show: false } };
     plots.set(element, new uPlot({
@@ -38,17 +38,17 @@ function formatTime(seconds) {
       ],
       series: [{ label: "time", value: (_, seconds) => formatTime(seconds) }, ...series.map((one) => ({ ...line, ...one }))],
     }, values, element));
-    showLatest(plots.get(element));
+    showAtRest(plots.get(element), atRest);
   }
 
-  function showLatest(plot) {
-    const show = () => plot.setLegend({ idx: plot.data[0].length - 1 });
+  function showAtRest(plot, idx) {
+    const show = () => plot.setLegend({ idx });
     plot.over.addEventListener("mouseleave", () => setTimeout(show));
     queueMicrotask(show);
   }
 
   function limitLine(machine, times) {
-    return [{ label: "limit", stroke: colour("leak"), width: 2 }, times.map(() => machine.limit)];
+    return [{ label: "the most it can hold", stroke: colour("leak"), width: 2 }, times.map(() => machine.limit)];
   }
 
   function drawPast(machine) {
@@ -81,7 +81,11 @@ function formatTime(seconds) {
     ], [
       times, held.concat(forecast.times.map(() => null)),
       ahead(forecast.likely), ahead(forecast.high), ahead(forecast.low), limits,
-    ], { bands: [{ series: [3, 4], fill: `${colour("rest")}66` }], top: Math.max(machine.limit, ...held) * 1.08 });
+    ], {
+      bands: [{ series: [3, 4], fill: `${colour("rest")}66` }],
+      top: Math.max(machine.limit, ...held) * 1.08,
+      atRest: held.length + Math.max(0, forecast.likely.findLastIndex((bytes) => bytes <= machine.limit)),
+    });
   }
 
   function redraw() {

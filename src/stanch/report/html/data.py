@@ -63,7 +63,7 @@ def _forecast(history: MachineHistory) -> dict[str, Any] | None:
     summary = sentences.time_left(forecast, with_host=False) or "It fits."
     if left:
         soonest, latest = format_duration(left / fast), format_duration(left / slow)
-        summary += f" At the fastest and slowest pace seen: {soonest} to {latest}."
+        summary += f" Allowing for its changes of pace: {soonest} to {latest}."
     paths = {
         name: _whole(history.held[-1] + history.growth_after(ahead * pace))
         for name, pace in (("low", slow), ("likely", 1), ("high", fast))
@@ -80,7 +80,6 @@ def chart_of(history: MachineHistory) -> dict[str, Any]:
         "times": history.times.round(2).tolist(),
         "summedRss": _whole(history.summed_rss),
         "limit": room,
-        "limitName": sentences.limit(forecast),
         "process": _stack(_by_class(history.by_program), history.held, "other processes"),
         "holder": _stack(history.by_holder, history.held, "all else"),
         "forecast": _forecast(history),
