@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SAMPLER := src/stanch/sampler/libstanch.so
 
-.PHONY: demo install test lint accuracy overhead flakes wheel lock
+.PHONY: demo install test lint accuracy overhead flakes stress wheel lock
 
 demo: install
 	$(BIN)/stanch demo
@@ -46,6 +46,9 @@ overhead: install .venv-jobs/installed
 
 flakes: install
 	$(BIN)/pytest --numprocesses 6 --quiet -W default benchmarks/healthy_steps.py
+
+stress: install .venv-jobs/installed
+	STRESS_SNAPSHOTS=5000 $(BIN)/pytest --numprocesses 3 --dist worksteal -rP tests/test_stress.py
 
 wheel: install
 	$(BIN)/python -m build --wheel --no-isolation

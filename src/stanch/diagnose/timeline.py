@@ -63,11 +63,8 @@ class ProcessSeries:
     def sites(self) -> dict[int, Series]:
         """Only sites that are live at the end can be growing, and only if they still move."""
         live = {site for usage in self._usages[-3:] for site in usage.sites}
-        series = {site: np.zeros(len(self.times)) for site in live}
-        for row, usage in enumerate(self._usages):
-            for site, (size, _) in usage.sites.items():
-                if site in series:
-                    series[site][row] = size
+        tables, absent = [usage.sites for usage in self._usages], (0, 0)
+        series = {s: np.array([t.get(s, absent)[0] for t in tables], float) for s in live}
         return {site: values for site, values in series.items() if not self._is_done(site, values)}
 
     def _is_done(self, site: int, values: Series) -> bool:

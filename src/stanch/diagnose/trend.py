@@ -137,6 +137,17 @@ def _trend_in(
     return Trend(rate, end - window, end, decay, decay_seconds)
 
 
+def _rising_windows(times: Series, values: Series, test: Test) -> list[float]:
+    """Most series rise in no window, and this finds that out for all windows at once."""
+    windows = np.fromiter(_windows(float(times[-1] - times[0]), test), float)
+    if not len(windows):
+        return []
+    edges = times[-1] - np.outer(windows, np.linspace(1, 0, test.slices + 1))
+    bounds = np.searchsorted(times, edges, side="right")
+    lows = np.minimum.reduceat(np.append(values, np.inf), bounds.ravel()).reshape(bounds.shape)
+    return list(windows[np.all(lows[:, 1:-1] > lows[:, :-2], axis=1)].tolist())
+
+
 def find_trend(
     times: Series, values: Series, test: Test | None = None, grain: float = 0
 ) -> Trend | None:
@@ -147,7 +158,7 @@ def find_trend(
     test = test or Test()
     if len(times) < test.slices or values[-test.slices :].max() - values.min() < test.rise:
         return None
-    windows = _windows(float(times[-1] - times[0]), test)
+    windows = _rising_windows(times, values, test)
     trends = [t for w in windows if (t := _trend_in(times, values, w, test, grain))]
     if not trends:
         return None

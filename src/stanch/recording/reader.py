@@ -1,6 +1,7 @@
 """Opens a recording: finished, cut short, or still being written."""
 
 import contextlib
+import gc
 import time
 from pathlib import Path
 
@@ -74,7 +75,8 @@ def _read_part(path: Path) -> Recording:
     except OSError as error:
         raise StanchError(f"cannot read {path}: {error.strerror}") from None
 
-    recording = None
+    recording, was_collecting = None, gc.isenabled()
+    gc.disable()  # events form no cycles, and looking for them would triple the time
     try:
         for event in frames.decode(data):
             if recording is not None:
@@ -85,6 +87,9 @@ def _read_part(path: Path) -> Recording:
         if recording is not None:
             text = f"The recording is damaged at byte {damage}; the rest was not read."
             recording.add(Note(0, text))
+    finally:
+        if was_collecting:
+            gc.enable()
     if recording is None:
         raise StanchError(f"{path} is damaged or cut short before its first event")
     return recording

@@ -1,0 +1,29 @@
+"""NumPy arithmetic whose every operation makes a temporary array.
+
+Usage: python bench_numpy.py [steps]
+"""
+
+import json
+import sys
+import time
+
+import numpy as np
+
+STEPS = 200_000
+
+
+def run(steps):
+    arrays = [np.linspace(0, 1, size) for size in (64, 1024, 12_000)]
+    cpu, wall = time.process_time(), time.perf_counter()
+    for _ in range(steps):
+        for values in arrays:
+            (values * 2 + 1) * values - 3
+    return {
+        "steps": steps,
+        "cpu_s": round(time.process_time() - cpu, 4),
+        "wall_s": round(time.perf_counter() - wall, 4),
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(run(int(sys.argv[1]) if len(sys.argv) > 1 else STEPS)), flush=True)

@@ -1,0 +1,28 @@
+"""A pure-Python loop that does little but make and drop small objects.
+
+Usage: python bench_python.py [steps]
+"""
+
+import json
+import sys
+import time
+
+STEPS = 6_000_000
+
+
+def run(steps):
+    visits = {}
+    cpu, wall = time.process_time(), time.perf_counter()
+    for step in range(steps):
+        state = (step % 101, step % 37 * 0.5)
+        record = {"state": state, "name": f"step {step}", "moves": [step, step + 1]}
+        visits[state] = record
+    return {
+        "steps": steps,
+        "cpu_s": round(time.process_time() - cpu, 4),
+        "wall_s": round(time.perf_counter() - wall, 4),
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(run(int(sys.argv[1]) if len(sys.argv) > 1 else STEPS)), flush=True)

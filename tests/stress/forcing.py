@@ -1,0 +1,52 @@
+"""`stanch run`, but taking snapshots of every process, back to back.
+
+Usage: forcing.py COUNT ARGUMENTS... It makes the file `stop` after COUNT snapshots, and keeps
+its tally in `tally.json`.
+"""
+
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+
+from stanch.__main__ import main
+from stanch.doctor import snapshots, watch
+
+wanted, tally, turns = int(sys.argv.pop(1)), Counter(), Counter()
+
+
+def count(outcome):
+    tally[outcome] += 1
+    Path("tally.json").write_text(json.dumps(tally))
+    if tally["taken"] >= wanted:
+        Path("stop").touch()
+
+
+def ask_in_turn(self, reading):
+    sampled = [m for m in self._tree.members.values() if m.sampled]
+    members = [m for m in sampled if m.process.id in reading.processes]
+    if members and self._snapshots.pending is None:
+        member = min(members, key=lambda member: turns[member.process.id])
+        turns[member.process.id] += 1
+        self._snapshots.ask(member, reading.processes[member.process.id], reading.time)
+
+
+def taken(self, process, cloned, pause, now):
+    kept = self._writer.recording.snapshots[process]
+    count("taken")
+    if not kept[-1].released_all:
+        count("cut short")
+    del kept[:-2]
+
+
+def failed(self, member, now, reason):
+    count(reason or "busy")
+
+
+assert all(hasattr(snapshots.Snapshots, name) for name in ("_schedule", "_fail"))
+assert hasattr(watch.Watch, "_ask_for_snapshot")
+watch._READING_SECONDS = watch._CHECK_SECONDS = 0.03
+watch._SHARE_OF_TIME, watch._THINKING_SECONDS = 1, 30
+watch.Watch._ask_for_snapshot = ask_in_turn
+snapshots.Snapshots._schedule, snapshots.Snapshots._fail = taken, failed
+main()

@@ -1,0 +1,52 @@
+"""Snapshots forced back to back. `make stress` runs these with 5,000 in all."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+STRESS = Path(__file__).parent / "stress"
+# Each job's part of a hundred snapshots. One of PyTorch takes twenty times as long as the rest.
+SHARES = {
+    "malloc_threads": 24,
+    "openblas": 6,
+    "openmp": 1,
+    "grpc_calls": 4,
+    "imports": 14,
+    "forks": 16,
+    "signal_handlers": 14,
+    "finalizers": 10,
+    "awkward_classes": 10,
+    "data_loader": 1,
+}
+TOTAL = int(os.environ.get("STRESS_SNAPSHOTS", "0"))
+EXCUSES = ("taken", "busy", "cut short", "it made no Python object while it was asked")
+
+
+def forced(workspace, count, *job):
+    command = [sys.executable, STRESS / "forcing.py", str(count), "run", "--out", "rec", *job]
+    run = workspace.spawn(command)
+    output, errors = run.communicate(timeout=300 + 10 * count)
+    assert run.returncode == 0 and "internal error" not in errors, errors
+    tally = json.loads((workspace.folder / "tally.json").read_text())
+    print(tally)
+    assert set(tally) <= set(EXCUSES)
+    return output, tally["taken"]
+
+
+@pytest.mark.parametrize("job", SHARES)
+def test_a_hostile_job_is_unharmed(workspace, framework_python, job):
+    workspace.env |= {"OMP_NUM_THREADS": "4", "OMP_WAIT_POLICY": "passive"}
+    count = max(3, TOTAL * SHARES[job] // 100)
+    output, taken = forced(workspace, count, framework_python, STRESS / "hostile.py", job)
+    assert output == "unharmed\n" and taken >= count
+
+
+@pytest.mark.parametrize("framework", ["numpy", "torch", "tensorflow", "jax"])
+def test_seeded_training_gives_the_same_bits(workspace, framework_python, framework):
+    job = [framework_python, STRESS / "seeded.py", framework]
+    output, taken = forced(workspace, 0, *job, "watched")
+    assert output == workspace.plain(*job, "plain", check=True).stdout
+    assert len(output) == 65 and taken >= 2
