@@ -4,6 +4,7 @@ import sys
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stanch.diagnose.diagnosis import diagnose
 from stanch.errors import StanchError
 from stanch.recording import events, frames
 from stanch.recording.reader import read_parts
@@ -47,6 +48,39 @@ def test_a_changed_byte_never_gives_a_wrong_event(tmp_path_factory, place, chang
     else:
         assert len(readings) < len(READINGS)
         assert readings == READINGS[: len(readings)]
+
+
+@given(st.data())
+def test_a_real_recording_with_any_stretch_overwritten_is_diagnosed_or_refused(
+    recordings, tmp_path_factory, data
+):
+    [file] = (recordings / "leaky").iterdir()
+    content = bytearray(file.read_bytes())
+    start = int(data.draw(st.floats(0, 1)) * len(content))
+    content[start : start + data.draw(st.integers(0, 5000))] = data.draw(st.binary(max_size=200))
+    try:
+        recording = read_bytes(tmp_path_factory, content)
+    except StanchError as error:
+        assert "host.stanch" in str(error)
+    else:
+        assert diagnose(recording).verdict in ("leak", "bounded", "steady", "undecided")
+
+
+@pytest.mark.parametrize("parents", [[2, 1], [1], [None, *range(1, 100)]])
+def test_a_holder_tree_with_a_cycle_or_too_deep_counts_as_damage(tmp_path_factory, parents):
+    nodes = [events.Node(key, parent, "", "list") for key, parent in enumerate(parents, 1)]
+    snapshot = events.Snapshot(1, 5.0, 0.0, nodes, {}, events.Garbage(), True)
+    recording = read_bytes(tmp_path_factory, WHOLE + frames.encode(snapshot))
+    assert recording.readings == READINGS and not recording.snapshots
+    assert "damaged" in recording.notes[0].text
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    with open(tmp_path / "host.stanch", "wb") as file:
+        file.write(WHOLE)
+        file.truncate(3 << 30)
+    with pytest.raises(StanchError, match="over 2 GB"):
+        read_parts(tmp_path)
 
 
 def test_a_day_of_readings_is_thinned_but_the_last_minute_is_whole(tmp_path):

@@ -43,7 +43,7 @@ class Member:
     def __init__(self, process: Process, common: Common) -> None:
         self.process = process
         self.sampled: SampledProcess | None = None
-        self.pinned = self.reserved = 0
+        self.pinned = self.reserved = self.seccomp_filters = 0
         self.shared_share = 0
         self._common = common
         self._host = common.host
@@ -96,6 +96,7 @@ class Member:
         usage.descriptors = self._host.descriptor_count(pid)
         usage.resident = status["VmRSS"]
         self.pinned, self.reserved = status.get("VmPin", 0), status["VmData"]
+        self.seccomp_filters = proc.seccomp_filters(status)
         if self._discount is None and self.process.forked:
             self._discount = -anonymous  # a fresh fork shares everything
         usage.share = max(0, anonymous + (self._discount or 0))

@@ -60,9 +60,14 @@ def figures(host: Host, path: str) -> dict[str, int]:
         words = line.split()
         if len(words) == 3 and words[2] == b"kB" and words[1].isdigit():
             found[printable(words[0][:-1])] = int(words[1]) * 1024
-        elif words[:1] == [b"Threads:"]:
-            found["Threads"] = int(words[1])
+        elif words and words[0] in (b"Threads:", b"Seccomp:", b"Seccomp_filters:"):
+            found[printable(words[0][:-1])] = int(words[1])
     return found
+
+
+def seccomp_filters(status: dict[str, int]) -> int:
+    """Before Linux 5.9, only whether there are any."""
+    return status.get("Seccomp_filters", bool(status.get("Seccomp")))
 
 
 def mappings(host: Host, pid: int, containing: str) -> list[Mapping]:

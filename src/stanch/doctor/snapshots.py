@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from stanch.collect import proc
 from stanch.collect.host import Host
 from stanch.collect.limits import Limits
 from stanch.collect.machine import Machine
@@ -47,6 +48,7 @@ class Snapshots:
         self._writer = writer
         self._rations: dict[int, _Ration] = {}
         self._last_copy = 0
+        self._usual_filters = proc.seccomp_filters(proc.figures(machine.host, "/proc/self/status"))
 
     def copies(self) -> set[int]:
         return {self._last_copy, (self.pending and self.pending.find_copy()) or 0}
@@ -67,6 +69,8 @@ class Snapshots:
                 now,
                 "it has pinned pages, which this kernel may not copy safely",
             )
+        elif member.seccomp_filters > self._usual_filters:
+            self._fail(member, now, "it has a seccomp filter of its own, which might kill it")
         elif member.sampled:
             earlier = self._writer.recording.snapshots.get(member.process.id, [])
             previous = earlier[-1] if earlier else None

@@ -6,12 +6,15 @@ from collections.abc import Iterator
 
 import msgspec
 
-from stanch.recording.events import Event
+from stanch.recording.events import Event, Node, Snapshot
 
 FORMAT_VERSION = 1
 MAGIC = b"\x89stanch\n"
 HEADER = struct.Struct("<8sI")
 _FRAME = struct.Struct("<II")
+
+_LARGEST_FRAME = 64 << 20
+_DEEPEST_PATH = 64
 
 _encoder = msgspec.msgpack.Encoder()
 _decoder = msgspec.msgpack.Decoder(Event)
@@ -30,18 +33,33 @@ def encode(event: Event) -> bytes:
     return _FRAME.pack(len(body), zlib.crc32(body)) + body
 
 
+def _is_tree(nodes: list[Node]) -> bool:
+    """A cycle would send the diagnosis round for ever."""
+    depths: dict[int | None, int] = {None: 0}
+    for node in nodes:
+        if node.key in depths or depths.get(node.parent, _DEEPEST_PATH) >= _DEEPEST_PATH:
+            return False
+        depths[node.key] = depths[node.parent] + 1
+    return True
+
+
 def decode(data: bytes) -> Iterator[Event]:
     """Yield the events after the header. A torn tail is dropped."""
     view, offset = memoryview(data), HEADER.size
     while offset + _FRAME.size <= len(view):
         size, checksum = _FRAME.unpack_from(view, offset)
         body = view[offset + _FRAME.size : offset + _FRAME.size + size]
+        if size > _LARGEST_FRAME:
+            raise DamagedError(offset)
         if len(body) < size:
             return
         if zlib.crc32(body) != checksum:
             raise DamagedError(offset)
         try:
-            yield _decoder.decode(body)
+            event = _decoder.decode(body)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             raise DamagedError(offset) from None
+        if isinstance(event, Snapshot) and not _is_tree(event.nodes):
+            raise DamagedError(offset)
+        yield event
         offset += _FRAME.size + size

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import os
 import time
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from stanch.recording import SUFFIX, frames
 from stanch.recording.events import Note, Start
 from stanch.recording.folder import latest
 from stanch.recording.recording import Recording
+from stanch.units import GB, format_size
+
+_LARGEST_FILE = 2 * GB
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -17,7 +21,7 @@ def _files_in(folder: Path) -> list[Path]:
         return [folder]
     if not folder.is_dir():
         raise StanchError(f"there is no folder {folder}")
-    files = sorted(path for path in folder.iterdir() if path.suffix == SUFFIX)
+    files = sorted(path for path in folder.iterdir() if path.suffix == SUFFIX and path.is_file())
     if not files:
         raise StanchError(f"{folder} is not a recording: it has no {SUFFIX} file")
     return files
@@ -71,6 +75,10 @@ def _read_part(path: Path) -> Recording:
         with path.open("rb") as file:
             header = file.read(frames.HEADER.size)
             _check_header(path, header)
+            if os.fstat(file.fileno()).st_size > _LARGEST_FILE:
+                raise StanchError(
+                    f"{path} is over {format_size(_LARGEST_FILE)}, the most that is read"
+                )
             data = header + file.read()
     except OSError as error:
         raise StanchError(f"cannot read {path}: {error.strerror}") from None

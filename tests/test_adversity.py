@@ -1,0 +1,124 @@
+"""The job runs on unharmed when things go wrong, and stanch says what it could not see."""
+
+import contextlib
+import ctypes.util
+import os
+import signal
+import sys
+import time
+
+import psutil
+import pytest
+from interpreters import find_python
+
+from stanch.diagnose.holders import Census
+
+JOB = """
+    import resource, select, sys
+    kept = []
+    if sys.argv[1:] == ["cramped"]:
+        size = int(open("/proc/self/statm").read().split()[0]) * 4096
+        resource.setrlimit(resource.RLIMIT_AS, (size + (200 << 20),) * 2)
+    while not select.select([sys.stdin], [], [], 0.02)[0]:
+        kept.append(b"x" * 10_000 + b"%d" % len(kept))
+    assert all(item.endswith(b"x%d" % index) for index, item in enumerate(kept))
+    print("unharmed")
+"""
+
+
+@pytest.fixture
+def job(workspace):
+    return workspace.write("job.py", JOB).name
+
+
+def has_proof(recording):
+    censuses = [Census(s) for snapshots in recording.snapshots.values() for s in snapshots]
+    return any(c.path(key) == "global kept" and c.freed[key] for c in censuses for key in c.freed)
+
+
+def in_session(leader):
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, ProcessLookupError):
+            if os.getsid(process.pid) == leader and process.status() != "zombie":
+                found.append(process)
+    return found
+
+
+def assert_ends_unharmed(run):
+    output, errors = run.communicate("\n")
+    assert output == "unharmed\n", errors
+    assert not psutil.wait_procs(in_session(run.pid), timeout=100)[1]
+    return errors
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+def test_the_doctor_is_lost_in_the_middle_of_a_snapshot(workspace, job, number):
+    run = workspace.start(sys.executable, job)
+
+    def has_copy():
+        with contextlib.suppress(psutil.Error):
+            return any(c.name() == "stanch-snapshot" for c in psutil.Process(run.pid).children())
+
+    while not has_copy():
+        assert run.poll() is None
+        time.sleep(0.01)
+    run.send_signal(number)
+    time.sleep(3)
+    print(file=run.stdin, flush=True)
+    assert run.stdout.readline() == "unharmed\n"
+    run.send_signal(signal.SIGCONT)
+    assert run.wait() == (0 if number == signal.SIGSTOP else -number)
+    assert not psutil.wait_procs(in_session(run.pid), timeout=100)[1]
+
+
+def test_dev_shm_may_be_full_and_stays_empty(workspace, job):
+    script = 'mount -t tmpfs -o size=4k,nr_inodes=1 none /dev/shm && exec "$@"'
+    run = workspace.start(sys.executable, job, within=["unshare", "-rm", "sh", "-c", script, "sh"])
+    workspace.recording_when(has_proof)
+    assert_ends_unharmed(run)
+
+
+@pytest.mark.parametrize(
+    ("call", "reason"), [("clone", "it could not be copied"), ("seccomp", "could not be sandboxed")]
+)
+def test_a_refused_call_is_reported(workspace, job, call, reason):
+    run = workspace.start(
+        sys.executable, job, within=[sys.executable, workspace.job("refuse.py"), call]
+    )
+    workspace.recording_when(lambda recording: recording.notes)
+    assert reason in assert_ends_unharmed(run)
+
+
+def test_a_job_with_a_filter_of_its_own_is_not_copied(workspace, job):
+    run = workspace.start(
+        sys.executable, workspace.job("refuse.py"), "clone kills", sys.executable, job
+    )
+    workspace.recording_when(lambda recording: recording.notes)
+    assert "seccomp filter of its own" in assert_ends_unharmed(run)
+
+
+def test_a_job_near_its_limit_on_address_space(workspace, job):
+    run = workspace.start(sys.executable, job, "cramped")
+    workspace.recording_when(lambda recording: recording.notes or has_proof(recording))
+    assert_ends_unharmed(run)
+
+
+@pytest.mark.parametrize("name", ["jemalloc", "tcmalloc_minimal"])
+def test_another_allocator(workspace, job, name):
+    library = ctypes.util.find_library(name) or pytest.skip(f"{name} is not installed")
+    run = workspace.start("env", f"LD_PRELOAD={library}", sys.executable, job)
+    workspace.recording_when(has_proof)
+    assert_ends_unharmed(run)
+
+
+@pytest.mark.parametrize("way", ["debian", "3.14", "nested"])
+def test_another_way_to_start_python(workspace, job, way):
+    command = {
+        "debian": [os.path.exists("/usr/bin/python3") and "/usr/bin/python3", "-I"],
+        "3.14": [find_python("3.14")],
+        "nested": [workspace.command, "run", "--out", "inner", sys.executable],
+    }[way]
+    run = workspace.start(command[0] or pytest.skip("it is not installed"), *command[1:], job)
+    workspace.recording_when(has_proof)
+    assert "internal error" not in assert_ends_unharmed(run)
