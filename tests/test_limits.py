@@ -1,5 +1,7 @@
 """Cgroup limits, read from folders laid out as the kernel lays them out."""
 
+from unittest.mock import ANY
+
 import psutil
 
 from stanch.collect.limits import Limits
@@ -26,7 +28,7 @@ def test_version_2_takes_the_tightest_ancestor_and_discounts_the_page_cache(tmp_
             "c g/slurm/job/memory.stat": f"anon 1\nactive_file {4 * MB}\ninactive_file {6 * MB}\n",
         },
     )
-    assert limits.real() == Limit(64 * MB, 24 * MB, "cgroup")
+    assert limits.real() == Limit(64 * MB, 24 * MB, "cgroup", group=ANY)
 
 
 def test_version_1_in_a_container_whose_mount_is_its_own_group(tmp_path):
@@ -40,7 +42,7 @@ def test_version_1_in_a_container_whose_mount_is_its_own_group(tmp_path):
             "mem/memory.stat": f"inactive_file 1\ntotal_inactive_file {2 * MB}\n",
         },
     )
-    assert limits.real() == Limit(32 * MB, 22 * MB, "cgroup")
+    assert limits.real() == Limit(32 * MB, 22 * MB, "cgroup", group=ANY)
 
 
 def test_without_a_cgroup_limit_the_machine_is_the_limit(tmp_path):

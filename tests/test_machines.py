@@ -7,6 +7,11 @@ import time
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
+
+from stanch.diagnose.machines import diagnose_job
+from stanch.recording.events import Limit
+from stanch.recording.reader import read_parts
 
 TRAIN = """
     import os, time
@@ -72,6 +77,8 @@ def test_the_tasks_of_one_slurm_job_share_a_folder_and_no_other_job_may(workspac
     report = workspace.report()
     assert {m["name"]: m["ranks"] for m in report["machines"]} == {"alpha": [0, 1], "beta": [2]}
     assert report["job"]["exit_code"] == 7
+    workspace.env["SLURM_RESTART_COUNT"] = "1"
+    assert slurm_task(workspace, "beta", "41", 2).returncode == 0
 
 
 @pytest.mark.parametrize(("age", "code"), [(0, 0), (3600, 2)])
@@ -79,3 +86,34 @@ def test_another_machines_recording_is_joined_only_while_it_is_fresh(workspace, 
     workspace.plain(*on("alpha"), workspace.command, "run", "--out", "rec", "true", check=True)
     os.utime(workspace.folder / "rec" / "alpha.stanch", (time.time() - age,) * 2)
     assert workspace.run("true").returncode == code
+
+
+def part_of(recordings, host, began, node=None):
+    [part] = read_parts(recordings / "leaky")
+    part.start = replace(part.start, host=host, unix_time=began, ray_node=node)
+    return part
+
+
+def test_runs_in_cgroups_of_their_own_do_not_share_a_limit(recordings):
+    parts = [part_of(recordings, "alpha", 0) for _ in range(2)]
+
+    def seconds_left(groups):
+        for part, group in zip(parts, groups, strict=True):
+            for reading in part.readings:
+                reading.limit = Limit(2**31, 2**30, "cgroup", group)
+        return diagnose_job(parts).forecast.seconds_left
+
+    assert seconds_left([1, 2]) == diagnose_job(parts[:1]).forecast.seconds_left
+    assert seconds_left([1, 1]) < 0.6 * seconds_left([1, 2])
+
+
+def test_a_node_that_the_job_left_long_ago_does_not_die_first(recordings):
+    report = diagnose_job([part_of(recordings, "node", 0, "id"), part_of(recordings, "z", 5000)])
+    assert [m.forecast.seconds_left is None for m in report.machines] == [False, True]
+    assert report.forecast.host == "z" and report.findings[0].hosts == ["node", "z"]
+
+
+def test_the_job_goes_on_while_any_run_does(recordings):
+    parts = [part_of(recordings, host, 0) for host in ("alpha", "beta")]
+    parts[1].end = None
+    assert diagnose_job(parts).job.state == "unfinished"

@@ -1,6 +1,7 @@
 import resource
 import sys
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -58,6 +58,7 @@ def test_a_run_that_is_too_short_cures_nothing(workspace, recordings):
     workspace.run("true")
     done = workspace.stanch("compare", recordings / "leaky", "rec")
     assert done.returncode == 98 and "went" not in done.stdout
+    assert workspace.stanch("compare", "rec", recordings / "leaky").returncode == 98
 
 
 def test_a_leak_is_worse_if_it_grows_by_the_step_not_by_the_minute(recordings):
@@ -66,6 +67,18 @@ def test_a_leak_is_worse_if_it_grows_by_the_step_not_by_the_minute(recordings):
     assert changes_between(before, after).outcome == "same"
     after.findings[0].bytes_per_step *= 3
     assert changes_between(before, after).outcome == "worse"
+
+
+def test_a_leak_that_gives_way_to_a_buffer_too_large_is_no_better(recordings):
+    before, after = (stanch.read_report(recordings / name) for name in ("leaky", "fixed"))
+    after.forecast.fits = False
+    assert changes_between(before, after).outcome == "worse"
+
+
+def test_a_page_sent_to_stdout_is_appended(workspace, recordings):
+    script = 'echo earlier > log; "$0" report "$1" --html /dev/stdout >> log'
+    workspace.plain("sh", "-c", script, workspace.command, recordings / "leaky", check=True)
+    assert (workspace.folder / "log").read_text().startswith("earlier\n<!doctype")
 
 
 def test_top_follows_the_recording(recordings):

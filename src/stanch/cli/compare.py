@@ -18,7 +18,7 @@ def compare(
 ) -> int:
     """Show which leaks went, stayed and came.
 
-    Exits 99 if it got worse, and 98 if the second run is undecided.
+    Exits 99 if it got worse, and 98 if it cannot tell.
     """
     from stanch.diagnose.changes import changes_between
     from stanch.report import changes, json, terminal

@@ -16,6 +16,7 @@ from stanch.report.stderr import say
 _SHORTEST_PAUSE = 5
 _PAUSE_IN_EXPORTS = 50  # it shares the machine with the job
 _WAIT_FOR_JOB_SECONDS = 10
+_STILL_SECONDS = 120  # after this, whatever wrote the recording is gone
 
 
 def _address(text: str) -> tuple[str, int]:
@@ -56,30 +57,35 @@ def export(
     chosen = folder or latest()
     patience = _WAIT_FOR_JOB_SECONDS if follow or address else 0
     history = history_of(read_parts_once_there(chosen, patience))
-    try:
-        gauges = PrometheusExport(history, prometheus, address)
-    except OSError as error:
-        raise StanchError(f"cannot serve on {serve}: {error.strerror}") from None
+    gauges = PrometheusExport(history)
     if address:
-        say(f"serving /metrics on {address[0]}, port {gauges.port}, until Ctrl-C")
+        try:
+            say(f"serving /metrics on {address[0]}, port {gauges.serve(*address)}, until Ctrl-C")
+        except OSError as error:
+            raise StanchError(f"cannot serve on {serve}: {error.strerror}") from None
     with contextlib.ExitStack() as stack, contextlib.suppress(KeyboardInterrupt):
         if tensorboard:
             from stanch.export.tensorboard import TensorBoardExport
 
             with writing_to(tensorboard):
                 events = stack.enter_context(contextlib.closing(TensorBoardExport(tensorboard)))
-        cost = 0.0
+        cost, last_change = 0.0, time.monotonic()
         while True:
-            with writing_to(prometheus or Path()):
-                gauges.write(history)
+            gauges.update(history)
+            if prometheus:
+                write_whole(prometheus, gauges.text())
             if tensorboard:
                 with writing_to(tensorboard):
                     events.write(history)
             if pprof:
                 write_whole(pprof, profile(history))
-            if not address and not (follow and history.diagnosis.job.state == "unfinished"):
+            job = history.diagnosis.job
+            is_live = job.state == "unfinished" and time.monotonic() < last_change + _STILL_SECONDS
+            if not address and not (follow and is_live):
                 return
             time.sleep(max(_SHORTEST_PAUSE, _PAUSE_IN_EXPORTS * cost))
             started = time.process_time()
             history = history_of(read_parts_once_there(chosen, patience))
             cost = time.process_time() - started
+            if history.diagnosis.job != job:
+                last_change = time.monotonic()

@@ -30,8 +30,10 @@ def writing_to(path: Path) -> Iterator[None]:
 def write_whole(path: Path, content: bytes) -> None:
     """If the disk fills, an earlier file stays as it was."""
     with writing_to(path):
-        if path.exists() and not path.is_file():  # such as /dev/stdout
-            path.write_bytes(content)
+        is_stream = str(path.absolute()).startswith(("/dev/std", "/dev/fd/", "/proc/"))
+        if is_stream or (path.exists() and not path.is_file()):
+            with path.open("ab") as stream:
+                stream.write(content)
             return
         target = path.resolve()
         draft = target.with_name(f".stanch-{os.getpid()}")

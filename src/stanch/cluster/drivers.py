@@ -3,12 +3,12 @@
 import contextlib
 import os
 import re
-import shlex
+import shutil
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from stanch.cluster.offer import raylets
-from stanch.collect import raylet
+from stanch.collect import proc, raylet
 from stanch.collect.host import LOCAL
 
 _DRIVER_LOG = re.compile(r"(.+)/python-core-driver-([0-9a-f]{8})f+_\d+\.log")
@@ -18,7 +18,8 @@ class Driver(NamedTuple):
     pid: int
     job: str
     address: str
-    python: str  # the cluster's, which has the right Ray
+    raylet: int
+    python: str  # the driver's, which has the right Ray
 
 
 def drivers_among(pids: list[int]) -> Iterator[Driver]:
@@ -31,11 +32,22 @@ def drivers_among(pids: list[int]) -> Iterator[Driver]:
                     yield from _on_outside_raylet(pid, found[2], found[1], pids)
 
 
-def _on_outside_raylet(pid: int, job: str, logs: str, own: list[int]) -> Iterator[Driver]:
+def _python_of(pid: int) -> str:
+    """By the name that it was started with, since a resolved link would lose its venv."""
+    name = os.fsdecode(LOCAL.read(f"/proc/{pid}/cmdline").split(b"\0")[0])
+    if "/" in name:
+        name = os.path.join(os.fsdecode(LOCAL.link(f"/proc/{pid}/cwd")), name)
+    found = shutil.which(name, path=proc.environment(LOCAL, pid).get("PATH"))
+    return found or os.fsdecode(LOCAL.link(f"/proc/{pid}/exe"))
+
+
+def _on_outside_raylet(pid: int, job: str, logs: str, own: list[int]) -> list[Driver]:
+    found = []
     for other in set(raylets()) - set(own):
-        with contextlib.suppress(OSError, LookupError, ValueError):
+        with contextlib.suppress(OSError, LookupError):
             flags = raylet.flags(LOCAL, other)
             if os.path.samefile(flags["log_dir"], logs):
-                python = shlex.split(flags["python_worker_command"])[0]
-                yield Driver(pid, job, flags["gcs_address"], python)
-                return
+                driver = Driver(pid, job, flags["gcs_address"], other, _python_of(pid))
+                found.append(("head" in flags, driver))
+    # Where a machine has several nodes, a driver joins the head.
+    return [max(found)[1]] if found else []

@@ -80,6 +80,19 @@ class Host:
             fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE)
         return descriptor, f"/proc/{os.getpid()}/fd/{descriptor}"
 
+    def take_turn(self) -> int:
+        """A lock for all doctors on this machine, until its descriptor is closed.
+
+        It is on a file of the kernel's, so there is nothing to leave behind.
+        """
+        descriptor = os.open("/proc/version", os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            os.close(descriptor)
+            raise
+        return descriptor
+
     def pread(self, descriptor: int, size: int, offset: int) -> bytes:
         return os.pread(descriptor, size, offset)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -89,7 +90,7 @@ class Limits:
                 words = self._text(folder / "memory.stat").split()
                 figures = dict(zip(words[::2], words[1::2], strict=False))
                 cache = sum(int(figures.get(key, 0)) for key in files.cache)
-                return Limit(size, max(0, size - used + cache), "cgroup")
+                return Limit(size, max(0, size - used + cache), "cgroup", zlib.crc32(bytes(folder)))
         return None
 
     def _of_kernel(self) -> Limit:

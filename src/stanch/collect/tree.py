@@ -21,6 +21,7 @@ class ProcessTree:
     def __init__(self, machine: Machine, limits: Limits, record: Callable[[Event], None]) -> None:
         self.members: dict[int, Member] = {}  # by pid
         self.cost_of_shares = 0.0  # in the last reading; they are paced apart
+        self.outside_raylet: int | None = None
         self._machine = machine
         self._host = host = machine.host
         self._limits = limits
@@ -106,7 +107,8 @@ class ProcessTree:
         share = sum(self.members[pid].shared_share for pid in usages)
         store = self._store.measure(self._named(*raylet.STORE_OWNERS))
         self._shared = self._segments.measure(mappers, share, store)
-        self._limits.follow_raylets(self._named("raylet"), now)
+        outside = [self.outside_raylet] if self.outside_raylet else []
+        self._limits.follow_raylets(self._named("raylet") + outside, now)
 
     def read(self, now: float, copied: int | None) -> Reading:
         """`copied` is the pid under a snapshot, whose copy would halve its shares."""

@@ -57,16 +57,19 @@ def _pairs(
 def _ratio(old: Finding, new: Finding) -> float:
     """By the step where both runs counted it, so that a faster loop is not a worse leak."""
     if old.bytes_per_step and new.bytes_per_step and old.step_counter == new.step_counter:
-        return new.bytes_per_step / old.bytes_per_step
+        return new.bytes_per_step * new.process_count / (old.bytes_per_step * old.process_count)
     return new.bytes_per_second / max(1, old.bytes_per_second)
 
 
-def _kind(old: Finding | None, new: Finding | None, after: Diagnosis) -> Kind | None:
+def _kind(
+    old: Finding | None, new: Finding | None, before: Diagnosis, after: Diagnosis
+) -> Kind | None:
     was, now = (finding.verdict if finding else "steady" for finding in (old, new))
     if old and new and was == now == "leak":
         return "worse" if _ratio(old, new) > _WORSE else "stayed"
     if now == "leak":
-        return "came"
+        was_unclear = was == "undecided" or (old is None and before.verdict == "undecided")
+        return "unknown" if was_unclear else "came"
     if now == "undecided" or (new is None and after.verdict == "undecided"):
         return "unknown"
     if was == "leak" or new is None:
@@ -75,16 +78,20 @@ def _kind(old: Finding | None, new: Finding | None, after: Diagnosis) -> Kind | 
 
 
 def changes_between(before: Diagnosis, after: Diagnosis) -> Changes:
-    kinds = [(_kind(*pair, after), *pair) for pair in _pairs(before.findings, after.findings)]
+    kinds = [
+        (_kind(*pair, before, after), *pair) for pair in _pairs(before.findings, after.findings)
+    ]
     changes = [Change(kind, old, new) for kind, old, new in kinds if kind]
     changes.sort(key=lambda change: _ORDER.index(change.kind))
     result = Changes("same", before.verdict, after.verdict, changes)
     leaks_now = {c.kind for c in changes if c.after and c.after.verdict == "leak"}
     leaks_then = {c.kind for c in changes if c.before and c.before.verdict == "leak"}
     overflows = [d.verdict == "bounded" and d.forecast.fits is False for d in (before, after)]
-    if leaks_now & {"came", "worse"} or (overflows[1] and before.forecast.fits):
+    if leaks_now & {"came", "worse"} or (
+        overflows[1] and not overflows[0] and before.verdict != "undecided"
+    ):
         result.outcome = "worse"
-    elif after.verdict == "undecided" or "unknown" in leaks_then:
+    elif after.verdict == "undecided" or "unknown" in leaks_then | leaks_now:
         result.outcome = "undecided"
     elif "went" in leaks_then or (overflows[0] and after.forecast.fits):
         result.outcome = "better"

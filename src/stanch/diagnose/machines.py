@@ -8,7 +8,15 @@ from msgspec.structs import replace
 from stanch.diagnose.diagnosis import diagnose
 from stanch.diagnose.forecast import forecast
 from stanch.diagnose.merge import merge_workers
-from stanch.diagnose.model import GRAVEST_FIRST, Alarm, Diagnosis, Finding, Machine, Verdict
+from stanch.diagnose.model import (
+    GRAVEST_FIRST,
+    Alarm,
+    Diagnosis,
+    Finding,
+    Forecast,
+    Machine,
+    Verdict,
+)
 from stanch.diagnose.trend import Test
 from stanch.recording.events import Limit
 from stanch.recording.recording import Recording
@@ -61,34 +69,53 @@ def _shared_limit(parts: list[_Part], held: int) -> Limit | None:
     return limit
 
 
-def _machine_of(parts: list[_Part]) -> tuple[Machine, list[Finding]]:
+def _time_left(forecast: Forecast) -> float:
+    return math.inf if forecast.seconds_left is None else forecast.seconds_left
+
+
+def _forecast_of(name: str, parts: list[_Part]) -> Forecast:
+    """Runs in cgroups of their own do not share a limit. The tightest speaks for the machine."""
+    groups: dict[int, list[_Part]] = {}
+    for part in parts:
+        readings = part.recording.readings
+        groups.setdefault(readings[-1].limit.group if readings else 0, []).append(part)
+    forecasts = []
+    for group in groups.values():
+        held = sum(part.diagnosis.forecast.held_bytes for part in group)
+        verdict = _gravest([part.diagnosis.verdict for part in group if part.has_a_say])
+        findings = [finding for part in group for finding in part.diagnosis.findings]
+        forecasts.append(forecast(name, _shared_limit(group, held), held, verdict, findings))
+    unwatched = forecast(name, None, 0, "undecided", [])
+    return min(forecasts, key=lambda f: (_time_left(f), f.fits is True), default=unwatched)
+
+
+def _machine_of(parts: list[_Part], runs_ended: float) -> tuple[Machine, list[Finding]]:
     """Of parts that ended before the others, only the leaks still matter."""
     latest = max(parts, key=lambda part: part.ended)
-    current = [part for part in parts if part.ended > latest.ended - _SAME_MOMENT_SECONDS]
+    # A node's times are on the clock of the run that watched it, so the two can be compared.
+    was_left = latest.recording.start.ray_node and not latest.machine.lost
+    now = max(latest.ended, runs_ended) if was_left else latest.ended
+    current = [part for part in parts if part.ended > now - _SAME_MOMENT_SECONDS]
     findings = [finding for part in current for finding in part.diagnosis.findings]
     earlier = [part for part in parts if not any(part is other for other in current)]
     past = [f for part in earlier for f in part.diagnosis.findings if f.verdict == "leak"]
     verdict = _gravest([part.diagnosis.verdict for part in current if part.has_a_say])
-    held = sum(part.diagnosis.forecast.held_bytes for part in current)
-    stores = [part.machine.object_store for part in current]
     machine = Machine(
         name=latest.machine.name,
-        verdict="leak" if past else verdict,
-        lost=any(part.machine.lost for part in current),
+        verdict="leak" if past else verdict if current else "steady",
+        lost=latest.machine.lost or any(part.machine.lost for part in current),
         ranks=sorted({rank for part in parts for rank in part.machine.ranks}),
         bytes_per_second=sum(finding.bytes_per_second for finding in findings),
         summed_rss_bytes=sum(part.machine.summed_rss_bytes for part in current),
-        object_store=next(filter(None, stores), None),
-        forecast=forecast(
-            latest.machine.name, _shared_limit(current, held), held, verdict, findings
-        ),
+        object_store=next(filter(None, (part.machine.object_store for part in current)), None),
+        forecast=_forecast_of(latest.machine.name, current),
     )
     return machine, findings + past
 
 
 def _urgency(machine: Machine) -> tuple[bool, float, int, str]:
-    left = math.inf if machine.forecast.seconds_left is None else machine.forecast.seconds_left
-    return machine.lost, left, GRAVEST_FIRST.index(machine.verdict), machine.name
+    is_gone = machine.lost or machine.forecast.limit_bytes is None
+    return is_gone, _time_left(machine.forecast), GRAVEST_FIRST.index(machine.verdict), machine.name
 
 
 def _notes(parts: list[_Part], verdict: Verdict) -> list[str]:
@@ -112,6 +139,13 @@ def _unexplained_share(parts: list[_Part]) -> float:
     return round(weighted / sum(rates), 3) if sum(rates) else 0
 
 
+def _weight_as_the_job(part: _Part, latest_end: float) -> tuple[bool, bool]:
+    """The job goes on while any run does. After that, one that failed says most."""
+    job = part.diagnosis.job
+    goes_on = job.state == "unfinished" and part.ended > latest_end - _SAME_MOMENT_SECONDS
+    return goes_on, bool(job.signal or job.exit_code)
+
+
 def diagnose_job(recordings: list[Recording]) -> Diagnosis:
     return combine(recordings, [diagnose(recording) for recording in recordings])
 
@@ -123,20 +157,20 @@ def combine(recordings: list[Recording], diagnoses: list[Diagnosis]) -> Diagnosi
     by_host: dict[str, list[_Part]] = {}
     for part in parts:
         by_host.setdefault(part.recording.start.host, []).append(part)
-    results = sorted(map(_machine_of, by_host.values()), key=lambda result: _urgency(result[0]))
-    machines = [machine for machine, _ in results]
+    runs = [part for part in parts if not part.recording.start.ray_node] or parts
+    ended = max(part.ended for part in runs)
+    results = [_machine_of(own, ended) for own in by_host.values()]
+    machines = sorted((machine for machine, _ in results), key=_urgency)
     heard = {part.machine.name for part in parts if part.has_a_say}
     verdict = _gravest([machine.verdict for machine in machines if machine.name in heard])
-    # Of several runs, the one that failed says most.
-    runs = [part for part in parts if not part.recording.start.ray_node] or parts
-    run = max(runs, key=lambda p: bool(p.diagnosis.job.signal or p.diagnosis.job.exit_code))
+    run = max(runs, key=lambda part: _weight_as_the_job(part, ended))
     began = min(part.recording.start.unix_time for part in parts)
     alarms = [
         Alarm(round(alarm.seconds + part.recording.start.unix_time - began, 1), alarm.text)
         for part in parts
         for alarm in part.diagnosis.alarms
     ]
-    fits = [machine.forecast.fits for machine in machines if machine.name in heard]
+    fits = [m.forecast.fits for m in machines if m.name in heard and m.forecast.limit_bytes]
     return replace(
         run.diagnosis,
         verdict=verdict,

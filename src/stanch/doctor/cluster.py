@@ -5,7 +5,6 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +21,9 @@ from stanch.recording.events import End
 _LOOKING_SECONDS = 2
 _IDLE_SECONDS = 30  # before a node is left; also the wait after a failure
 _SECONDS_TO_WIND_UP = 5
+_MOST_FAILURES = 10
+_LONGEST_LOOK = 15  # at a node that is busy with other jobs
+_NODES_AT_FULL_PACE = 4
 
 
 @dataclass
@@ -37,36 +39,43 @@ class _Visit:
 class _Cluster:
     link: Link
     jobs: set[str]
+    failures: int = 0
     visits: dict[str, _Visit] = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
 
 
 class ClusterWatch:
-    def __init__(
-        self, job: Job, parts: Parts, limit: int | None, local_pids: Callable[[], list[int]]
-    ) -> None:
+    def __init__(self, job: Job, parts: Parts, limit: int | None, local: Watch) -> None:
         self._job = job
         self._parts = parts
         self._limit = limit
-        self._local_pids = local_pids
+        self._local = local
         self._clusters: dict[str, _Cluster] = {}
         self._given_up: set[str] = set()
         self._is_stopped = False
 
     def run(self, ended: threading.Event) -> None:
         while not ended.wait(_LOOKING_SECONDS):
-            for driver in drivers_among(self._local_pids()):
+            for driver in drivers_among(self._local.pids()):
+                self._local.heed_raylet(driver.raylet)
                 self._follow(driver)
             for address, cluster in list(self._clusters.items()):
                 try:
                     self._tend(cluster)
+                    cluster.failures = 0
                 except UnreachableError as error:
-                    self._give_up(address, error)
+                    cluster.failures += 1  # Ray's control store may be restarting
+                    if cluster.failures >= _MOST_FAILURES:
+                        self._give_up(address, error)
 
     def _visits(self) -> list[_Visit]:
         return [
             v for cluster in list(self._clusters.values()) for v in list(cluster.visits.values())
         ]
+
+    def _crowding(self) -> float:
+        """All nodes are read from this machine, so many of them share one budget."""
+        return max(1, len(self._visits()) / _NODES_AT_FULL_PACE)
 
     def stop(self) -> None:
         """Another thread calls this and `close`, since `run` may be waiting on the cluster."""
@@ -127,7 +136,7 @@ class ClusterWatch:
         try:
             node = RayNode(cluster.link, key, cluster.jobs)
             while not node.has_workers():
-                if visit.over.wait(_LOOKING_SECONDS):
+                if visit.over.wait(min(_LONGEST_LOOK, _LOOKING_SECONDS + node.now() / 10)):
                     break
             else:
                 self._watch(node, key, name, visit)
@@ -143,7 +152,9 @@ class ClusterWatch:
         node.start_clock()
         writer, is_lost = self._parts.add_node(name, key), False
         try:
-            Watch(node, writer, self._limit, self._parts.raise_alarm).run(visit.over)
+            Watch(node, writer, self._limit, self._parts.raise_alarm, self._crowding).run(
+                visit.over
+            )
         except UnreachableError:
             is_lost = visit.is_dead or not visit.over.is_set()
         finally:

@@ -97,7 +97,7 @@ class Session:
             parts.lose_sight(blind_spot)
         self._watch = Watch(LocalMachine(self._job), parts.local, self._limit, parts.raise_alarm)
         if self._may_use_cluster:
-            self._cluster = cluster = ClusterWatch(self._job, parts, self._limit, self._watch.pids)
+            self._cluster = cluster = ClusterWatch(self._job, parts, self._limit, self._watch)
             self._in_thread(lambda: cluster.run(self._ended))
         self._watch.run(self._ended)
 

@@ -48,6 +48,7 @@ class Snapshots:
         self._writer = writer
         self._rations: dict[int, _Ration] = {}
         self._last_copy = 0
+        self._turn: int | None = None
         self._usual_filters = proc.seccomp_filters(proc.figures(machine.host, "/proc/self/status"))
 
     def copies(self) -> set[int]:
@@ -71,13 +72,23 @@ class Snapshots:
             )
         elif member.seccomp_filters > self._usual_filters:
             self._fail(member, now, "it has a seccomp filter of its own, which might kill it")
-        elif member.sampled:
+        elif member.sampled and self._has_turn():
             earlier = self._writer.recording.snapshots.get(member.process.id, [])
             previous = earlier[-1] if earlier else None
             packages = sorted({"numpy", *(entry.package for entry in catalogue.entries())})
             self.pending = PendingSnapshot(
                 self._machine, member, previous, now, usage.anonymous, packages
             )
+
+    def _has_turn(self) -> bool:
+        """Past half full, the copies of several runs might not fit together."""
+        limit = self._limits.real()
+        if limit.room < limit.size / 2:
+            try:
+                self._turn = self._machine.host.take_turn()
+            except OSError as error:
+                return not isinstance(error, BlockingIOError)
+        return True
 
     def poll(self, now: float) -> None:
         if self.pending is None:
@@ -126,6 +137,9 @@ class Snapshots:
             self.pending.close()
             self._last_copy = self.pending.copy_pid or 0
             self.pending = None
+        if self._turn is not None:
+            turn, self._turn = self._turn, None
+            self._machine.host.close(turn)
 
     def close(self) -> None:
         self._drop_pending()

@@ -32,12 +32,14 @@ class Watch:
         writer: Writer,
         limit: int | None,
         announce: Callable[[LiveAlarm], None],
+        crowding: Callable[[], float] = lambda: 1,
     ) -> None:
         in_cgroup = machine.main_pid if machine.is_from_outside else "self"
         limits = Limits(limit, Path(f"/proc/{in_cgroup}"), machine.host, Path("/proc/self"))
         self._machine = machine
         self._writer = writer
         self._announce = announce
+        self._crowding = crowding
         self._tree = ProcessTree(machine, limits, writer.add)
         self._snapshots = Snapshots(machine, limits, writer)
         self._suspects: list[int] = []
@@ -48,6 +50,10 @@ class Watch:
 
     def pids(self) -> list[int]:
         return list(self._tree.members)
+
+    def heed_raylet(self, pid: int) -> None:
+        """One outside the job, which kills workers when this machine fills."""
+        self._tree.outside_raylet = pid
 
     def run(self, ended: threading.Event) -> None:
         host = self._machine.host
@@ -61,7 +67,7 @@ class Watch:
                     self._think(reading.time)
                 self._ask_for_snapshot(reading)
                 # An even beat could keep meeting the same phase of a saw-tooth.
-                wait = max(_READING_SECONDS, min(cost / _SHARE_OF_TIME, 5))
+                wait = max(_READING_SECONDS, min(cost / _SHARE_OF_TIME, 5) * self._crowding())
                 self._rest(ended, wait * random.uniform(0.7, 1.3))
         finally:
             self._snapshots.close()
@@ -95,7 +101,9 @@ class Watch:
                 self._writer.add(Alarm(now, alarm.text))
                 self._announce(alarm)
         wait = (time.thread_time() - cost) / _SHARE_OF_TIME
-        self._next_thought = now + min(_LONGEST_WAIT, max(_THINKING_SECONDS, wait))
+        self._next_thought = now + max(
+            _THINKING_SECONDS, min(_LONGEST_WAIT, wait) * self._crowding()
+        )
 
     def _ask_for_snapshot(self, reading: Reading) -> None:
         members = {member.process.id: member for member in self._tree.members.values()}

@@ -2,9 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
-from prometheus_client import CollectorRegistry, start_http_server, write_to_textfile
+from prometheus_client import CollectorRegistry, generate_latest, start_http_server
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -55,15 +54,17 @@ class _Gauges(Collector):
 
 
 class PrometheusExport:
-    def __init__(self, history: History, file: Path | None, address: tuple[str, int] | None):
-        self._gauges, self._file = _Gauges(history), file
+    def __init__(self, history: History) -> None:
+        self._gauges = _Gauges(history)
         self._registry = CollectorRegistry()
         self._registry.register(self._gauges)
-        self.port = None
-        if address:
-            self.port = start_http_server(address[1], address[0], self._registry)[0].server_port
 
-    def write(self, history: History) -> None:
+    def serve(self, host: str, port: int) -> int:
+        """Return the port, which the kernel chooses if it was 0."""
+        return start_http_server(port, host, self._registry)[0].server_port
+
+    def update(self, history: History) -> None:
         self._gauges.history = history
-        if self._file:
-            write_to_textfile(str(self._file), self._registry)
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)

@@ -74,6 +74,7 @@ def _never_ends(result: ast.Return) -> bool:
 
 def _step_of_environment(code: CodeIndex, walk: HeapWalk) -> list[dict[str, Any]]:
     """The lines of the user's environment that could end an episode."""
+    candidates = []
     for instances in walk.noted.values():
         kind = type(walk.item(instances[0]))
         methods = {k: v for base in ancestry(kind)[::-1] for k, v in class_namespace(base).items()}
@@ -83,11 +84,14 @@ def _step_of_environment(code: CodeIndex, walk: HeapWalk) -> list[dict[str, Any]
         body = next((scope.body for scope in code.user_scopes if scope.code is step), [])
         returns = [n for part in body for n in ast.walk(part) if isinstance(n, ast.Return)]
         last = max(filter(_never_ends, returns), key=lambda n: n.lineno, default=None)
+        is_endless = last is not None
         last = last or max(returns, key=lambda n: n.lineno, default=None)
         lines = [*([last.lineno] if last else []), step.co_firstlineno]
         function = f"{name_of(kind)}.step"
-        return [{"file": step.co_filename, "line": n, "function": function} for n in lines]
-    return []
+        places = [{"file": step.co_filename, "line": n, "function": function} for n in lines]
+        is_wrapper = "env" in namespace_of(walk.item(instances[0]))
+        candidates.append(((is_endless, not is_wrapper), places))
+    return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else []
 
 
 def _read_episode(code: CodeIndex, walk: HeapWalk, node: Node) -> None:
@@ -97,7 +101,9 @@ def _read_episode(code: CodeIndex, walk: HeapWalk, node: Node) -> None:
     steps, horizon = episode
     node.facts["episode"] = {"steps": steps, "environment": _step_of_environment(code, walk)}
     guards = [{"level": steps, "limit": horizon, "rule": "horizon"}]
-    node.facts["guards"] = guards if type(horizon) is int else time_limits(walk)
+    # A younger one is another environment's, such as that for evaluation.
+    own_limits = [limit for limit in time_limits(walk) if limit["level"] >= steps]
+    node.facts["guards"] = guards if type(horizon) is int else own_limits
     node.facts.pop("unread_guard", None)
 
 

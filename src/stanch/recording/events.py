@@ -82,6 +82,7 @@ class Limit(Record):
     size: int
     room: int  # how much more the job can take
     source: str  # "machine", "cgroup", "ray" or "--limit"
+    group: int = 0  # tells one cgroup from another on the same machine
 
 
 class ObjectStore(Record):

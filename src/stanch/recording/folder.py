@@ -13,6 +13,7 @@ from stanch.recording import DRAFT_SUFFIX, SUFFIX
 # Without a job id: the machines of one job start within this long of each other, and keep writing.
 _SAME_JOB_SECONDS = 600
 _TASK_VARIABLES = ("SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "RANK")
+_ATTEMPTS = (("SLURM_STEP_ID", "step"), ("SLURM_RESTART_COUNT", "restart"))
 
 
 def _home() -> Path:
@@ -37,7 +38,8 @@ def _job_tag() -> str:
 def _file_name() -> str:
     """A launcher may start several runs on one machine, each with a rank."""
     ranks = [os.environ[name] for name in _TASK_VARIABLES if name in os.environ]
-    stem = "-".join([os.uname().nodename, *ranks])
+    attempts = [f"{mark}{os.environ[name]}" for name, mark in _ATTEMPTS if name in os.environ]
+    stem = "-".join([os.uname().nodename, *ranks, *attempts])
     return re.sub(r"[^\w.-]", "_", stem)[:200] + _job_tag() + SUFFIX
 
 

@@ -15,8 +15,8 @@ from stanch.report.stderr import plain
 from stanch.units import format_rate, format_size
 
 _OUTCOMES = {
-    "worse": ("red", "A leak came or grew faster, or the buffers no longer fit."),
-    "undecided": ("yellow", "The second run has too little evidence. Let it run longer."),
+    "worse": ("red", "A leak came or grew faster, or the buffers now do not fit."),
+    "undecided": ("yellow", "A run has too little evidence to tell. Let it run longer."),
     "better": ("green", "A leak went or the buffers now fit, and nothing got worse."),
     "same": ("cyan", "No leak came or went."),
 }

@@ -32,6 +32,8 @@ def _time_left(machine: Machine, is_first: bool) -> str:
     seconds = machine.forecast.seconds_left
     if machine.lost:
         return "lost"
+    if machine.forecast.limit_bytes is None:
+        return "not in use"
     if seconds is None:
         return "fits" if machine.forecast.fits else "unknown"
     return format_duration(seconds) + (", dies first" if is_first else "")

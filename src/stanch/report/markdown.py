@@ -8,14 +8,14 @@ from stanch.diagnose.model import Diagnosis, Line
 from stanch.report.outline import Section, outline_of
 from stanch.report.stderr import plain
 
-_HOMES = r"(/[\w.-]+)*?/(home|Users|users)/[^/\s'\"]+|(?<![\w/])/root(?![\w.-])"
+_HOMES = r"(/[\w.-]+)*?/home/[^/\s'\"]+|/(Users|users|scratch)/[^/\s'\"]+|/root"
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|~#@$!]|(?<=\w):(?=//|\w+:)")
 
 
 def _private(text: str) -> str:
     own = os.path.expanduser("~")
-    homes = f"{re.escape(own)}(?![\\w.-])|{_HOMES}" if len(own) > 1 else _HOMES
-    return re.sub(homes, "~", plain(text))
+    homes = f"{re.escape(own)}|{_HOMES}" if len(own) > 1 else _HOMES
+    return re.sub(rf"(?<![\w/.])({homes})(?![\w.-])", "~", plain(text))
 
 
 def _code(text: str) -> str:

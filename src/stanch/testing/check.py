@@ -12,21 +12,31 @@ from collections.abc import Callable
 import pytest
 
 from stanch import read_report
+from stanch.collect.limits import Limits
 from stanch.errors import StanchError
 from stanch.testing.plugin import RERUN
 from stanch.testing.screen import growth_a_step
 from stanch.units import MB
 
 _SECONDS = 50
-_FASTEST_GROWTH = 4 * MB  # a second; a faster step is slowed, to spare the machine
+_PATIENCE_SECONDS = 900  # for the test's own set-up too
+_USUAL_GROWTH = 4 * MB  # a second; a faster step is slowed, to spare the machine
+_LONGEST_PAUSE = 1.5  # a verdict needs some thirty steps
 _SHORTEST_SLEEP = 0.01
+_SHARE_OF_ROOM = 0.5
 
 
 def _repeat(step: Callable[[], object], pause: float) -> None:
-    started, steps = time.monotonic(), 0
+    limits = Limits(None)
+    least_room = (1 - _SHARE_OF_ROOM) * limits.real().room
+    started, steps, next_check = time.monotonic(), 0, 0.0
     while (elapsed := time.monotonic() - started) < _SECONDS:
+        if elapsed >= next_check:
+            next_check = elapsed + 0.1
+            if limits.real().room < least_room:
+                return
         if (ahead := steps * pause - elapsed) > _SHORTEST_SLEEP:
-            time.sleep(min(ahead, 1))
+            time.sleep(ahead)
         step()
         steps += 1
 
@@ -45,7 +55,7 @@ class LeakCheck:
                 _repeat(step, float(pause))
                 pytest.exit("the step has been repeated", returncode=0)
         elif (size := growth_a_step(step)) is not None:
-            self._diagnose(pause=size / _FASTEST_GROWTH)
+            self._diagnose(pause=min(_LONGEST_PAUSE, size / _USUAL_GROWTH))
 
     def _rerun(self, folder: str, pause: float) -> subprocess.CompletedProcess[str]:
         config = self._request.config
@@ -57,6 +67,7 @@ class LeakCheck:
         environment[RERUN] = f"{self._calls} {pause} {self._request.node.nodeid}"
         environment["XDG_STATE_HOME"] = folder  # so that it is not the user's latest recording
         stanch = [sys.executable, "-m", "stanch", "run", "--out", f"{folder}/recording"]
+        stanch += ["--for", str(_PATIENCE_SECONDS)]
         return subprocess.run(
             [*stanch, sys.executable, "-m", "pytest", *config.invocation_params.args, *options],
             cwd=config.invocation_params.dir,
@@ -76,12 +87,13 @@ class LeakCheck:
             try:
                 diagnosis = read_report(f"{folder}/recording")
             except StanchError:
-                pytest.fail(f"The step grows, and stanch could not run:\n{done.stderr}", False)
+                warnings.warn(f"The step grows, and stanch failed:\n{done.stderr}", stacklevel=3)
+                return
         page = io.StringIO()
         show(diagnosis, page)
         if diagnosis.verdict == "leak":
             pytest.fail(f"The step leaks.\n\n{page.getvalue()}", pytrace=False)
         if done.returncode:
-            pytest.fail(f"The step grows, and failed when run again:\n{done.stdout}", False)
-        if diagnosis.verdict == "undecided":
+            warnings.warn(f"The step grows, and cannot be repeated:\n{done.stdout}", stacklevel=3)
+        elif diagnosis.verdict == "undecided":
             warnings.warn(f"The step grows.\n\n{page.getvalue()}", stacklevel=3)

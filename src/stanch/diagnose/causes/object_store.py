@@ -28,6 +28,7 @@ def explain(case: Case) -> None:
         held_bytes=store.held,
         bound_bytes=store.capacity,
         seconds_until_full=(store.capacity - store.held) / trend.rate,
-        why="It has a fixed size, and takes memory as it is written.",
+        why="It has a fixed size, and takes memory as it is written. Whether its objects "
+        "are ever released cannot be seen; if not, Ray will spill them to disk.",
         advice="If it does not fit, lower object_store_memory.",
     )

@@ -5,7 +5,7 @@ from stanch.diagnose.trend import slope_between
 from stanch.units import KB, format_rate, format_size
 
 ORDER = 67
-_MOST_BYTES_A_TASK = 8 * KB  # docs/ray.md has the measurement
+_MOST_BYTES_A_TASK = 8 * KB  # docs/clusters.md has the measurement
 
 
 def explain(case: Case) -> None:
