@@ -66,9 +66,15 @@ class Patient:
 
     @property
     def is_fully_examined(self) -> bool:
-        """Whether two snapshots have released all that grew, and so tell unowned from held."""
-        later = self.series.snapshots[1:][-2:]
-        return len(later) == 2 and all(snapshot.released_all for snapshot in later)
+        """Whether the snapshots have released all that grew, and so tell unowned from held."""
+        if len(self.series.snapshots) < 3 or self.comparison is None:
+            return False
+        last = self.series.snapshots[-1]
+        if last.released_all or last.to_release is None:
+            return last.released_all
+        # A release can hang. That matters only if it left out something that keeps growing.
+        left_out = set(last.to_release) - {proof.key for proof in last.proofs}
+        return not any(h.accumulates and h.node.key in left_out for h in self.comparison.holders)
 
     def count_by_step(self) -> None:
         """Once every cause has had its say on the rates."""
@@ -81,7 +87,8 @@ class Patient:
     def is_sure_without_holder(self, trend: Trend) -> bool:
         """No release proves such a leak, and libraries fill small caches as they warm up."""
         seconds = trend.end - trend.start
-        is_enough = trend.rate * seconds >= _CLEAR_RISE or seconds >= _CLEAR_SECONDS
+        least = _CLEAR_RISE / 2 if seconds >= _CLEAR_SECONDS else _CLEAR_RISE
+        is_enough = trend.rate * seconds >= least
         return is_enough and self.series.snapshots[-1].time > trend.start + 0.4 * seconds
 
     def blocks_confirm(self, rate: float) -> bool:

@@ -63,7 +63,8 @@ class Growth:
         seconds, rise = size.end - size.start, float(last - first)
         if min(middle - first, last - middle) < rise / 4 or rise < 3 * self.noise:
             return None
-        if rise < size.rate * seconds / 2:
+        deepest_fall = (np.maximum.accumulate(values) - values)[times >= size.start].max()
+        if rise < size.rate * seconds / 2 or deepest_fall > rise / 4:
             return None
         return Trend(min(size.rate, rise / seconds), size.start, size.end)
 

@@ -56,6 +56,7 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
 
     # The walk holds every object, so it must be gone before anything is released.
     targets = _take_census(given, samples, stranded, request["previous"])
+    send({"to_release": [target.key for target in targets]})
     for proof in release.prove_each(targets, samples):
         send({"proofs": [proof]})
     send({"released_all": True})

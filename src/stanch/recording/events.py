@@ -194,6 +194,7 @@ class Snapshot(Record, tag=True):
     phantom: SiteBytes = {}  # samples that outlived what they stand for
     counters: list[Counter] = []
     proofs: list[Proof] = []
+    to_release: list[int] | None = None  # the keys that the probe set out to release
     released_all: bool = False  # if not, some unowned bytes may have a holder
     heap: Heap | None = None
     blocks: int = 0  # live in Python's small-object allocator, after a collection

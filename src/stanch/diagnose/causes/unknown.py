@@ -10,12 +10,10 @@ ORDER = 99
 _UNEXPLAINED_FLOOR = 4 * FLOOR
 
 
-def _shows_in_size(patient: Patient, trend: Trend) -> bool:
-    """One step of the allocator would confirm a small rise, so that needs a slope."""
-    is_small = trend.rate * (trend.end - trend.start) < SIZE_TEST.rise
-    if is_small and not patient.series.trend:
-        return False
-    return patient.size_confirms(trend)
+def _note_creep(case: Case, patient: Patient, rate: float) -> None:
+    """Libraries' own buffers wander by this much, so it does not spoil a steady verdict."""
+    case.floor = _UNEXPLAINED_FLOOR
+    case.notes.append(f"{patient.process.name} grows by {format_rate(rate)}, with no cause found.")
 
 
 def _lacks_holder(growth: Growth) -> bool:
@@ -24,7 +22,16 @@ def _lacks_holder(growth: Growth) -> bool:
 
 def _unexamined(case: Case, patient: Patient) -> None:
     for growth in patient.claim(lambda g: _lacks_holder(g) and g.trend):
-        if growth.trend and _shows_in_size(patient, growth.trend):
+        trend = growth.trend
+        if trend is None or not patient.size_confirms(trend):
+            continue
+        # One step of the allocator would confirm a small rise, so that needs a slope.
+        is_small = trend.rate * (trend.end - trend.start) < SIZE_TEST.rise
+        if is_small and not patient.series.trend:
+            continue
+        if is_small and growth.kind == "unowned" and trend.rate < _UNEXPLAINED_FLOOR:
+            _note_creep(case, patient, trend.rate)
+        else:
             case.report(
                 patient,
                 growth,
@@ -54,9 +61,7 @@ def _untraced(case: Case, patient: Patient) -> None:
     if case.unexplained_rate(trend.start) < rate / 2:
         return
     if rate < _UNEXPLAINED_FLOOR:
-        case.floor = _UNEXPLAINED_FLOOR
-        name = patient.process.name
-        case.notes.append(f"{name} grows by {format_rate(rate)}, with no cause found.")
+        _note_creep(case, patient, rate)
         return
     blind = patient.process.blind
     reason = f"It is seen from outside only: {blind}." if blind else "No sample explains it."
