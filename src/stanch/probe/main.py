@@ -77,9 +77,9 @@ def _take_census(
     suspects = tree.suspects()
     code = attempt(lambda: CodeIndex(walk), seconds=10)
     if code is not None:
-        send({"steps": attempt(lambda: read_steps(code, walk), seconds=2) or {}})
         read_guards(code, walk, suspects)
         read_learners(code, walk, suspects)
+        send({"steps": attempt(lambda: read_steps(code, walk), seconds=2) or {}})
     send(
         {
             "nodes": [node.as_json() for node in tree.nodes],

@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 import gc
 import re
+from types import GeneratorType
 from typing import Any
 
-from .origin import descends_from, name_of, namespace_of
+from .origin import descends_from, is_user_file, name_of, namespace_of
 from .scopes import CodeIndex, Scope
 from .touches import last_name
 from .walk import HeapWalk
@@ -27,7 +28,8 @@ def _counted(scope: Scope) -> list[ast.expr]:
             found.append(node.target)
         elif isinstance(node, ast.For):
             counter = last_name(vars(node.iter).get("func", node.iter))
-            if counter in ("range", "trange", "count", "tqdm"):
+            is_index = re.search("step|iter|epoch", last_name(node.target))
+            if is_index or counter in ("range", "trange", "count", "tqdm"):
                 found.append(node.target)
             elif counter == "enumerate" and isinstance(node.target, ast.Tuple):
                 found.append(node.target.elts[0])
@@ -48,6 +50,10 @@ def read_steps(code: CodeIndex, walk: HeapWalk) -> dict[str, int]:
         model = walk.item(instances[0])
         if descends_from(type(model), "stable_baselines3", "BaseAlgorithm"):
             values[f"{name_of(type(model))}.num_timesteps"] = namespace_of(model)["num_timesteps"]
+    generators = [item for item in gc.get_objects() if type(item) is GeneratorType]
+    for generator in [g for g in generators if is_user_file(g.gi_code.co_filename)][:20]:
+        if generator.gi_frame is not None:  # one that feeds the loop may count for it
+            code.add_owner(generator)
     for scope in code.user_scopes:
         for target in _counted(scope):
             name = last_name(target)
