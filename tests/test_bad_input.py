@@ -90,7 +90,7 @@ def test_report_defaults_to_the_latest_recording(workspace):
         (["compare", "rec", "absent"], "there is no folder absent"),
         (["top"], "needs a terminal"),
         (["watch", "99999999"], "no process 99999999"),
-        (["watch", "train.py"], "not a valid int"),
+        (["watch", "train.py"], "Invalid value for"),
     ],
 )
 def test_the_other_commands_refuse(workspace, words, message):

@@ -22,7 +22,9 @@ SHARES = {
     "data_loader": 1,
 }
 TOTAL = int(os.environ.get("STRESS_SNAPSHOTS", "0"))
-EXCUSES = ("taken", "busy", "cut short", "it made no Python object while it was asked")
+# The last comes of a copy made while Python starts, ends, or imports what the probe needs.
+EXCUSES = {"taken", "busy", "cut short", "it made no Python object while it was asked"}
+EXCUSES |= {"the probe could not start"}
 
 
 def forced(workspace, count, *job):
@@ -32,7 +34,7 @@ def forced(workspace, count, *job):
     assert run.returncode == 0 and "internal error" not in errors, errors
     tally = json.loads((workspace.folder / "tally.json").read_text())
     print(tally)
-    assert set(tally) <= set(EXCUSES)
+    assert set(tally) <= EXCUSES
     return output, tally["taken"]
 
 

@@ -6,6 +6,7 @@ These read private state. On a version that lacks it they raise, and add nothing
 from __future__ import annotations
 
 import ast
+from functools import partial
 from typing import Any, Iterator
 
 from .origin import ancestry, class_namespace, descends_from, is_user_file, name_of, namespace_of
@@ -44,11 +45,18 @@ def _capacity(buffer: Any) -> tuple[int, int, str] | None:
     return None
 
 
+def _is_reserved(node: Node) -> bool:
+    return any(sample.untouched for sample in node.samples)
+
+
 def _read_buffer(walk: HeapWalk, node: Node) -> None:
     capacity = next(filter(None, map(_capacity, _owners(walk, node))), None)
     if capacity and 0 < capacity[0] <= 1.1 * capacity[1] and "ceiling" not in node.facts:
         level, limit, rule = capacity
-        node.facts["guards"] = [{"level": int(level), "limit": int(limit), "rule": rule}]
+        if _is_reserved(node):  # its pages tell its full size more exactly than a count does
+            node.facts["setting"] = f"{rule} of {limit:,}"
+        else:
+            node.facts["guards"] = [{"level": int(level), "limit": int(limit), "rule": rule}]
 
 
 def _episode_behind(walk: HeapWalk, node: Node) -> tuple[int, Any] | None:
@@ -122,7 +130,8 @@ def time_limits(walk: HeapWalk) -> list[dict[str, Any]]:
     ]
 
 
-def read_learners(code: CodeIndex, walk: HeapWalk, suspects: list[Node]) -> None:
+def read_learners(code: CodeIndex, walk: HeapWalk, nodes: list[Node], suspects: list[Node]) -> None:
+    for node in [*suspects, *filter(_is_reserved, nodes)]:
+        attempt(partial(_read_buffer, walk, node), seconds=1)
     for node in suspects:
-        attempt(lambda: _read_buffer(walk, node), seconds=1)  # noqa: B023
-        attempt(lambda: _read_episode(code, walk, node), seconds=1)  # noqa: B023
+        attempt(partial(_read_episode, code, walk, node), seconds=1)

@@ -78,7 +78,7 @@ def _take_census(
     code = attempt(lambda: CodeIndex(walk), seconds=10)
     if code is not None:
         read_guards(code, walk, suspects)
-        read_learners(code, walk, suspects)
+        read_learners(code, walk, tree.nodes, suspects)
         send({"steps": attempt(lambda: read_steps(code, walk), seconds=2) or {}})
     send(
         {

@@ -147,6 +147,7 @@ class Node(Record):
     queue: bool = False
     orphan: bool = False
     ceiling: Ceiling | None = None
+    setting: str | None = None  # of a library, that gave a preallocated array its size
     guards: list[Ceiling] = []
     unread_guard: Place | None = None
     episode_end: Place | None = None

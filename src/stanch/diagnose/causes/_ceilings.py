@@ -8,20 +8,28 @@ from stanch.recording.events import Ceiling
 from stanch.units import format_size
 
 
-def _source(ceiling: Ceiling) -> str:
+def _source(ceiling: Ceiling, setting: str | None) -> str:
     if ceiling.place:
         what = "loop" if ceiling.rule == "loop" else "test"
         return f"the {what} at {Path(ceiling.place.file).name}:{ceiling.place.line}"
     if ceiling.rule == "preallocated":
-        return "its allocated size; pages take memory only once they are written"
+        size = f"its {setting}" if setting else "its allocated size"
+        return f"{size}; pages take memory only once they are written"
     return "its fixed length" if ceiling.rule == "slots" else f"its {ceiling.rule}"
 
 
-def ceiling_fields(holder: Holder, held: float, rate: float, age: float) -> dict[str, Any]:
-    """`held` is its size now, and `age` the seconds since the last snapshot."""
+def ceiling_fields(
+    holder: Holder, held: float, rate: float, age: float, noise: float = 0
+) -> dict[str, Any]:
+    """`held` is its size now, and `age` the seconds since the last snapshot.
+
+    `noise` is the standard error of its samples.
+    """
     ceiling = holder.ceiling
     assert ceiling is not None
     then = holder.last.size if held <= 2 * holder.last.size + rate * age else held - rate * age
+    if holder.last.weighed and then - holder.last.weighed < 3 * noise:
+        then = holder.last.weighed  # the samples agree with it, and it has no error to scale up
     bound = max(held, then * ceiling.limit / max(1e-9, ceiling.level))
     share = held / max(1, bound)
     is_bytes = ceiling.rule == "preallocated"
@@ -32,6 +40,6 @@ def ceiling_fields(holder: Holder, held: float, rate: float, age: float) -> dict
         "bound_bytes": int(bound),
         "seconds_until_full": (bound - held) / rate if rate else None,
         "holder_detail": f"{holder.node.type}, {share:.{share < 0.01:d}%} of {limit}",
-        "why": f"It is filling up to a ceiling: {_source(ceiling)}.",
+        "why": f"It is filling up to a ceiling: {_source(ceiling, holder.node.setting)}.",
         "advice": "If it does not fit, lower its capacity or store smaller items.",
     }

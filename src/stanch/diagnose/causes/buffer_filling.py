@@ -11,5 +11,5 @@ def explain(case: Case) -> None:
         age = max(0, float(patient.series.times[-1]) - holder.last.time)
         held = min(float(growth.values[-1]), holder.last.size + 1.5 * growth.rate * age)
         held = max(held, holder.last.size)
-        fields = ceiling_fields(holder, held, growth.rate, age)
+        fields = ceiling_fields(holder, held, growth.rate, age, growth.noise)
         case.report(patient, growth, held_bytes=int(held), **fields)
