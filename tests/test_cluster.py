@@ -120,3 +120,19 @@ def test_a_submitted_job_keeps_its_runtime_environment(workspace, cluster, frame
     assert status == "SUCCEEDED"
     assert log.count('["theirs", "kept", null, null, null]') == 2
     assert_explorers_leak(workspace, workspace.report(), 1)
+
+
+def test_the_runtime_environment_of_a_job_config_survives(workspace, cluster, framework_python):
+    workspace.write(
+        "configured.py",
+        """
+        import os, sys, ray
+        config = ray.job_config.JobConfig(runtime_env={"env_vars": {"THEIRS": "kept"}})
+        ray.init(sys.argv[1], job_config=config)
+        look = lambda: (os.environ["THEIRS"], "libstanch" in open("/proc/self/maps").read())
+        print(*ray.get(ray.remote(look).remote()))
+        """,
+    )
+    job = [framework_python, "-I", "configured.py", cluster.ask("address")]
+    output, errors = workspace.start(*job, within=cluster.inside).communicate()
+    assert "kept True" in output, errors

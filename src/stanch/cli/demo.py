@@ -42,7 +42,7 @@ def _show_progress(session: Session, ended: threading.Event) -> None:
 
 
 def demo() -> int:
-    """Diagnose a small RL job that leaks beside a healthy replay buffer."""
+    """Diagnose a small RL job that has a leak."""
     say(f"training a Q-learner on CartPole for {_SECONDS} s. It has one bug.")
     # Installed, the job lies among libraries; a copy elsewhere counts as the user's code.
     with tempfile.TemporaryDirectory(prefix="stanch-demo-") as folder:
