@@ -16,6 +16,7 @@ from stanch.units import MB, format_duration, format_rate
 
 _RECENT_GROWTH = Test(seconds=15, slices=5, rise=8 * MB, share_of_age=0.01)
 _RAY_DAEMONS = ("gcs_server", "raylet")  # nobody expects lines of Python for these
+_MOST_FLOORS_SUMMED = 16
 _SMALLEST_BLIND_PROCESS = 50 * MB
 
 
@@ -40,8 +41,15 @@ def _doubt(case: Case) -> str | None:
     if trend is None or trend.is_dying_away:
         return None
     rate = min(case.unexplained_rate(trend.start), case.unexplained_rate(trend.lately))
-    # Many daemons that each creep far under the floor add up to no leak.
-    if rate < max(4 * FLOOR, len(case.patients) * FLOOR / 2, trend.rate / 2):
+    if rate < max(4 * FLOOR, trend.rate / 2):
+        return None
+    # Ray alone has a dozen daemons and workers, which each creep under the floor.
+    floor_of_all = min(len(case.patients), _MOST_FLOORS_SUMMED) * FLOOR
+    if rate < floor_of_all:
+        case.floor = floor_of_all
+        case.notes.append(
+            f"Its processes together grow by {format_rate(rate)}, with no cause found."
+        )
         return None
     span = format_duration(trend.end - trend.start)
     return f"Memory has grown by {format_rate(rate)} for the last {span}, with no cause found yet."
