@@ -183,3 +183,24 @@ def test_a_slow_compile_warm_up_raises_no_alarm(workspace, framework_python):
     )
     workspace.run(framework_python, "warm_up.py", check=True)
     assert workspace.report()["alarms"] == []
+
+
+def test_an_autograd_graph_too_large_to_count_keeps_its_holder(workspace, framework_python):
+    workspace.write(
+        "deep.py",
+        """
+        import time, torch
+        weight = torch.ones(1, requires_grad=True)
+        total = weight * 1
+        for _ in range(310_000):
+            total = total + weight
+        while True:
+            total = total + (weight * torch.ones(10_000)).sum()
+            time.sleep(0.02)
+        """,
+    )
+    workspace.start(framework_python, "deep.py")
+    report = workspace.report_when(lambda report: report["verdict"] == "leak")
+    assert {(f["cause"], f["holder"]) for f in report["findings"]} == {
+        ("autograd_retention", "global total")
+    }

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from stanch.recording.events import Ceiling, Node, Snapshot
+from stanch.recording.events import MOST_GRAPH_NODES, Ceiling, Node, Snapshot
 
 _SNAPSHOTS_COMPARED = 3
 _LENGTH_EXPLAINS = 0.3
@@ -156,6 +156,10 @@ class Holder:
             return False
         amounts = self._amounts
         if self.node.graph_nodes and not self.is_container:
+            if self.node.graph_nodes >= MOST_GRAPH_NODES:  # too large to count
+                return all(
+                    n.graph_nodes < MOST_GRAPH_NODES for n in self.census.below(self.node.key)[1:]
+                )
             amounts = [state.node.graph_nodes for state in self.states]
         if not _rises(amounts):
             return False

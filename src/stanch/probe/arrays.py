@@ -7,7 +7,9 @@ from typing import Any
 
 from .origin import descends_from, name_of
 
-MOST_GRAPH_NODES = 300_000
+# A count stops at the first for one tensor, and at the second for all. recording/events.py
+# has the first too.
+MOST_GRAPH_NODES, _MOST_IN_ALL = 300_000, 900_000
 
 
 def is_array(kind: type) -> bool:
@@ -50,7 +52,7 @@ def count_graph_nodes(tensor: Any, seen: dict[int, Any]) -> int:
     """Count the autograd nodes behind a tensor that no earlier tensor reached."""
     before = len(seen)
     waiting = [tensor.grad_fn]
-    while waiting and len(seen) < MOST_GRAPH_NODES:
+    while waiting and len(seen) < min(before + MOST_GRAPH_NODES, _MOST_IN_ALL):
         node = waiting.pop()
         if node is None or id(node) in seen:
             continue

@@ -229,6 +229,8 @@ class HolderTree:
         if "length" in node.facts and length is not None:
             now = node.facts["length"] + node.facts.get("filled", 0) + node.graph_nodes
             return bool(now > length)
+        if node.graph_nodes >= arrays.MOST_GRAPH_NODES:
+            return True  # too large to count, so it may have
         return node.graph_nodes > (length or 0) or node.total > total + _LIGHTEST_NODE
 
     def suspects(self) -> list[Node]:

@@ -7,6 +7,7 @@ meaning of one without raising FORMAT_VERSION.
 from msgspec import Struct
 
 SiteBytes = dict[int, int]
+MOST_GRAPH_NODES = 300_000  # from here up, Node.graph_nodes is a lower bound
 NOT_STARTED_BY_STANCH = "stanch did not start it"  # a value of Process.blind
 
 

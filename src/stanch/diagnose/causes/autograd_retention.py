@@ -4,6 +4,7 @@ from stanch.diagnose.case import Case
 from stanch.diagnose.causes._frameworks import comes_from
 from stanch.diagnose.growth import Growth, merged
 from stanch.diagnose.lines import distinct
+from stanch.recording.events import MOST_GRAPH_NODES
 
 ORDER = 20
 _FEWEST_NEW_NODES = 20
@@ -13,7 +14,13 @@ def _graph_grows(growth: Growth) -> bool:
     holder = growth.holder
     if holder is None or holder.ceiling:
         return False
-    return holder.node.graph_nodes >= holder.states[0].node.graph_nodes + _FEWEST_NEW_NODES
+    grown = holder.states[0].node.graph_nodes + _FEWEST_NEW_NODES
+    return holder.node.graph_nodes >= min(grown, MOST_GRAPH_NODES)
+
+
+def _may_be_in_graph(case: Case, growth: Growth) -> bool:
+    is_unheld = growth.holder.is_orphan if growth.holder else growth.kind == "unowned"
+    return is_unheld and comes_from(case, growth, "torch")
 
 
 def explain(case: Case) -> None:
@@ -22,17 +29,13 @@ def explain(case: Case) -> None:
             holder = growth.holder
             assert holder is not None
             # The graph is native, so unless a release freed it, it has no owner yet.
-            native = [
-                other
-                for other in patient.unclaimed
-                if other.kind == "unowned" and comes_from(case, other, "torch")
-            ]
+            native = [other for other in patient.unclaimed if _may_be_in_graph(case, other)]
             parts = [growth, *([] if growth.trend else native)]
             whole = merged(parts, holder)
             if not whole.trend:
                 continue
             patient.claim(parts.__contains__)
-            gains = whole.gains()
+            gains, count = whole.gains(), holder.node.graph_nodes
             keeps = case.lines.keeping(holder.node.keeps, gains)
             case.report(
                 patient,
@@ -40,7 +43,7 @@ def explain(case: Case) -> None:
                 cause="autograd_retention",
                 lines=distinct(keeps, case.lines.allocating(gains)),
                 holder_detail=f"{holder.node.type} with a grad_fn graph of "
-                f"{holder.node.graph_nodes:,} nodes",
+                f"{'at least ' * (count >= MOST_GRAPH_NODES)}{count:,} nodes",
                 why="What is stored here still carries its autograd graph, "
                 "so it keeps the tensors of every step alive.",
                 advice="Store tensor.detach(), or tensor.item() for a single number.",

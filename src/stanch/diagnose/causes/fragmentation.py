@@ -3,9 +3,11 @@
 from itertools import pairwise
 
 from stanch.diagnose.case import Case, Patient
-from stanch.units import format_rate, format_size
+from stanch.units import MB, format_rate, format_size
 
 ORDER = 60
+# A heap gathers holes as a job warms up, so it takes much of them, or long.
+_CLEAR_RISE, _CLEAR_SECONDS = 32 * MB, 300
 
 
 def _free_space_rate(patient: Patient) -> float:
@@ -37,6 +39,9 @@ def explain(case: Case) -> None:
             continue
         if rate < 3 * (trend.rate - unexplained):
             _charge_to_findings(patient, rate)
+            continue
+        seconds = trend.end - trend.start
+        if rate * seconds < _CLEAR_RISE and seconds < _CLEAR_SECONDS:
             continue
         pins = patient.lengthening()
         if trend.is_dying_away or (pins and pins.holder and pins.holder.ceiling):
