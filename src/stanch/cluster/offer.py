@@ -11,8 +11,10 @@ _HOOK = Path(__file__).parent / "in_ray" / "hook.py"
 def _shares_our_network(pid: int) -> bool:
     try:
         return LOCAL.link(f"/proc/{pid}/ns/net") == LOCAL.link("/proc/self/ns/net")
-    except OSError:  # it is another user's
+    except PermissionError:  # it is another user's
         return True
+    except OSError:  # it has ended
+        return False
 
 
 def raylets() -> list[int]:
