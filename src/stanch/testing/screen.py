@@ -10,11 +10,13 @@ import psutil
 
 from stanch.units import KB, MB
 
+_LIBC = ctypes.CDLL(None)  # once, since each leaves a class behind
 _BATCHES, _BATCHES_COMPARED = 6, 4
 _BATCH_SECONDS, _FEWEST_STEPS = 0.25, 3
 _ENOUGH_GROWTH = 128 * MB
 # Of each figure: bytes held, bytes in malloc, Python's blocks, and things with handles.
-_NOISE = (256 * KB, 4 * KB, 20, 0)
+# The readings themselves take a few dozen blocks.
+_NOISE = (256 * KB, 8 * KB, 150, 0)
 
 
 class _MallocTotals(ctypes.Structure):
@@ -22,7 +24,7 @@ class _MallocTotals(ctypes.Structure):
 
 
 def _bytes_in_malloc() -> int:
-    totals = getattr(ctypes.CDLL(None), "mallinfo2", None)  # glibc 2.33
+    totals = getattr(_LIBC, "mallinfo2", None)  # glibc 2.33
     if totals is None:
         return 0
     totals.restype = _MallocTotals
