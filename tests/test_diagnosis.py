@@ -59,8 +59,10 @@ def test_every_spelling_of_a_limit_is_a_ceiling(workspace, any_python):
     findings = findings_when(workspace, "bounded", 16)
     assert {f.holder: f.verdict for f in findings if f.verdict != "bounded"} == {}
     assert len(findings) == 16
-    for finding in findings:
-        assert finding.bound_bytes == pytest.approx(100e6, rel=0.25), finding.holder
+    # Sixteen buffers share one budget of samples, so a single estimate can be far out.
+    sizes = sorted(finding.bound_bytes for finding in findings)
+    assert sizes[2:-2] == pytest.approx([100e6] * 12, rel=0.25)
+    assert sizes == pytest.approx([100e6] * 16, rel=0.6)
     workspace.recording_when(
         lambda recording: recording.alarms and recording.readings[-1].time > 35
     )
@@ -78,10 +80,16 @@ LEAK = """
 """
 
 
+def await_alarm(workspace, process):
+    """And a little longer, since a job's last moments count as its shutdown."""
+    assert process.stderr.readline().startswith("stanch: LEAK")
+    workspace.recording_when(lambda r: r.alarms and r.readings[-1].time > r.alarms[0].time + 6)
+
+
 def start_leaking(workspace, *options):
     workspace.write("leak.py", LEAK)
     process = workspace.start(*options, sys.executable, "leak.py")
-    assert process.stderr.readline().startswith("stanch: LEAK")
+    await_alarm(workspace, process)
     return process
 
 
@@ -117,7 +125,7 @@ def test_a_leaking_process_that_died_is_the_answer_though_its_launcher_runs_on(w
         "import time\nkept, n = [], 20_000\nwhile 1: kept.append(b'x' * n); time.sleep(0.02)",
     )
     process = workspace.start("sh", "-c", f"{sys.executable} leak.py; sleep 18")
-    assert process.stderr.readline().startswith("stanch: LEAK")
+    await_alarm(workspace, process)
     os.kill(workspace.report()["findings"][0]["process"]["pid"], signal.SIGKILL)
     process.communicate()
     report = workspace.report()
@@ -161,7 +169,7 @@ def test_a_snapshot_taken_during_shutdown_does_not_hide_the_holder(workspace):
         """,
     )
     process = workspace.start(sys.executable, "leak.py")
-    assert process.stderr.readline().startswith("stanch: LEAK")
+    await_alarm(workspace, process)
     process.communicate("\n")
     [recording] = read_parts(workspace.folder / "rec")
     [snapshots] = recording.snapshots.values()

@@ -13,8 +13,9 @@ def test_a_buffers_own_setting_is_its_ceiling(workspace, framework_python):
                 found[finding["holder"].split()[2].split(".")[0]] += finding["bound_bytes"]
         return list(found.values())
 
-    report = workspace.report_when(lambda r: r["verdict"] == "bounded" and all(sizes(r)))
-    assert sizes(report) == pytest.approx([100e6] * 3, rel=0.25)
+    # A buffer's arrays are found one by one.
+    full = pytest.approx([100e6] * 3, rel=0.25)
+    report = workspace.report_when(lambda r: r["verdict"] == "bounded" and sizes(r) == full)
     reasons = " ".join(finding["why"] for finding in report["findings"])
     assert "its capacity" in reasons and "its buffer_size" in reasons
     assert report["alarms"] == []
