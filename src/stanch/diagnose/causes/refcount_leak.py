@@ -18,8 +18,9 @@ def _lines(case: Case, sizes: Counter[int]) -> set[Place]:
 
 def _owner_of(case: Case, patient: Patient, buffers: Growth) -> Node | None:
     """Only a sampled orphan leads to its buffer. The others' buffers look unowned."""
-    lines = _lines(case, buffers.gains())
-    library = next((site.library for site, _ in case.lines.sites(buffers.gains())), "")
+    gains = buffers.gains()
+    lines = _lines(case, gains)
+    library = next((site.library for site, _ in case.lines.sites(gains)), "")
     is_pythons = not library or library.startswith(("python", "libpython"))
     cannot_own = _SELF_CONTAINED + (() if is_pythons else _OWN_ONLY_PYTHONS_MEMORY)
     for node in patient.series.snapshots[-1].nodes:
