@@ -9,11 +9,12 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 SAMPLER = Path(__file__).parent / "src" / "stanch" / "sampler"
 LIBRARY = SAMPLER / "libstanch.so"
+OVERLAY = SAMPLER / "liboverlay.so"
 # Ray ships a whole folder to the nodes, so that folder has a copy.
 FOR_RAY = SAMPLER.parent / "cluster" / "sitecustomize" / "libstanch.preload"
 
 
-def compile_sampler() -> None:
+def compile_library(library: Path, folder: Path) -> None:
     """Zig's C compiler can link against glibc 2.17, which old containers have."""
     compiler = [sys.executable, "-m", "ziglang", "cc"]
     target = ["-target", "x86_64-linux-gnu.2.17", "-mcpu=baseline"]
@@ -23,13 +24,18 @@ def compile_sampler() -> None:
     options += ["-mbranches-within-32B-boundaries", "-falign-functions=32"]
     # Lazy binding would enter the dynamic linker from inside malloc.
     linking = ["-shared", "-Wl,-z,now", "-ldl", "-lpthread"]
-    sources = sorted(str(source) for source in SAMPLER.glob("*.c"))
+    sources = sorted(str(source) for source in folder.glob("*.c"))
     # A running job may have the old file mapped, so it is replaced, not rewritten.
-    fresh = LIBRARY.with_suffix(".new")
+    fresh = library.with_suffix(".new")
     command = [*compiler, *target, *options, *sources, *linking, "-o", str(fresh)]
     subprocess.run(command, check=True)
-    FOR_RAY.write_bytes(fresh.read_bytes())
-    fresh.replace(LIBRARY)
+    fresh.replace(library)
+
+
+def compile_sampler() -> None:
+    compile_library(OVERLAY, SAMPLER / "overlay")
+    compile_library(LIBRARY, SAMPLER)
+    FOR_RAY.write_bytes(LIBRARY.read_bytes())
 
 
 class SamplerHook(BuildHookInterface):  # type: ignore[type-arg]
@@ -37,7 +43,8 @@ class SamplerHook(BuildHookInterface):  # type: ignore[type-arg]
         compile_sampler()
         build_data["pure_python"] = False
         build_data["tag"] = "py3-none-manylinux_2_17_x86_64"
-        build_data["artifacts"] += [p.relative_to(self.root).as_posix() for p in (LIBRARY, FOR_RAY)]
+        built = (LIBRARY, OVERLAY, FOR_RAY)
+        build_data["artifacts"] += [path.relative_to(self.root).as_posix() for path in built]
 
 
 if __name__ == "__main__":

@@ -10,6 +10,11 @@ from interpreters import ROOT
 
 from stanch.collect.command import SAMPLER
 
+LIBRARIES = [
+    "sampler/libstanch.so",
+    "sampler/liboverlay.so",
+    "cluster/sitecustomize/libstanch.preload",
+]
 PROBE_MAY_IMPORT = {
     *("__future__", "ast", "collections", "gc", "json", "numbers", "os", "re", "signal"),
     *("contextlib", "functools", "itertools", "operator", "sys", "types", "typing"),
@@ -29,10 +34,11 @@ def test_the_probe_imports_only_a_little_of_the_standard_library():
 
 LAYERS = [
     {"cli", "testing", "__main__"},
+    {"treat"},
     {"doctor", "export", "__init__"},
     {"report", "cluster"},
     {"diagnose", "collect"},
-    {"recording"},
+    {"recording", "probe"},
     {"units"},
     {"errors"},
 ]
@@ -75,7 +81,7 @@ def test_the_demo_runs_from_an_install(workspace, source):
         workspace.plain(sys.executable, "-m", "build", "--wheel", "-n", copy, check=True)
         [target] = (copy / "dist").glob("*-manylinux_2_17_x86_64.whl")
         with zipfile.ZipFile(target) as wheel:
-            for name in ("sampler/libstanch.so", "cluster/sitecustomize/libstanch.preload"):
+            for name in LIBRARIES:
                 assert f"stanch/{name}" in wheel.namelist()
     # LD_PRELOAD cannot carry a path with a space.
     home = workspace.folder / ("my env" if source == "wheel" else "env")

@@ -1,6 +1,7 @@
-"""Sizes and durations, as users type them and as reports show them. MB is 2^20 bytes."""
+"""Sizes, durations and signals, as users type and read them. MB is 2^20 bytes."""
 
 import re
+import signal
 
 from stanch.errors import StanchError
 
@@ -43,6 +44,17 @@ def parse_duration(text: str) -> float:
     if seconds <= 0:
         raise StanchError(f"the duration {text!r} must be more than zero")
     return seconds
+
+
+def parse_signal(text: str) -> signal.Signals:
+    name = text.strip().upper().removeprefix("SIG")
+    uncatchable = (signal.SIGKILL, signal.SIGSTOP)
+    for number in signal.Signals:
+        if name in (number.name.removeprefix("SIG"), str(number.value)):
+            if number in uncatchable:
+                raise StanchError(f"no job can save on {number.name}; choose one like TERM or USR1")
+            return number
+    raise StanchError(f"{text!r} is not a signal; write it like TERM, SIGUSR1 or 15")
 
 
 def _rounded(value: float) -> str:

@@ -6,8 +6,8 @@ import threading
 import time
 from pathlib import Path
 
-from stanch.cli.run import conclude
-from stanch.doctor.session import Session
+from stanch.cli.run import conclude, start
+from stanch.doctor.session import Options, Session
 from stanch.report.stderr import say
 from stanch.units import format_size
 
@@ -48,11 +48,11 @@ def demo() -> int:
     with tempfile.TemporaryDirectory(prefix="stanch-demo-") as folder:
         script = Path(folder) / _JOB.name
         script.write_bytes(_JOB.read_bytes())
-        session = Session([sys.executable, str(script), str(_SECONDS)], None, None, warn=say)
+        session = start([sys.executable, str(script), str(_SECONDS)], Options())
         ended = threading.Event()
         progress = threading.Thread(target=_show_progress, args=(session, ended))
         progress.start()
-        outcome = session.wait(None)
+        outcome = session.wait()
         ended.set()
         progress.join()
     return conclude(session, outcome, fail_on_leak=False)

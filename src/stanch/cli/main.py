@@ -7,12 +7,13 @@ from typing import Annotated
 
 import typer
 
-from stanch.cli import compare, demo, export, report, run, top, watch
+from stanch.cli import compare, demo, export, fix, report, run, top, watch
 from stanch.errors import BAD_INPUT, StanchError
 from stanch.report.stderr import say
 
 app = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command(context_settings={"allow_interspersed_args": False})(run.run)
+for takes_a_job in (run.run, fix.fix):
+    app.command(context_settings={"allow_interspersed_args": False})(takes_a_job)
 for command in (report.report, top.top, watch.watch, compare.compare, export.export, demo.demo):
     app.command()(command)
 

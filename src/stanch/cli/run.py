@@ -9,11 +9,17 @@ from typing import Annotated
 import typer
 
 from stanch.collect.job import die_like
-from stanch.doctor.session import Outcome, Session
-from stanch.errors import LEAK_FOUND
+from stanch.doctor.attempts import RestartPlan
+from stanch.doctor.session import Options, Outcome, Session
+from stanch.errors import LEAK_FOUND, StanchError
+from stanch.recording.folder import mark_latest
 from stanch.report.stderr import say
-from stanch.units import parse_duration, parse_size
+from stanch.units import parse_duration, parse_signal, parse_size
 
+Command = Annotated[
+    list[str],
+    typer.Argument(metavar="COMMAND...", help="A script or any command, with its arguments."),
+]
 Out = Annotated[
     Path | None, typer.Option(metavar="DIR", help="A new or empty folder for the recording.")
 ]
@@ -29,6 +35,21 @@ Limit = Annotated[
 
 def say_where(folder: Path) -> None:
     say(f"to see this again: stanch report {shlex.quote(str(folder))}")
+
+
+def start(command: list[str], options: Options) -> Session:
+    session = Session(command, options, warn=say)
+    mark_latest(session.path.parent)
+    return session
+
+
+def _restart_plan(is_wanted: bool, signal: str | None, wait: str | None) -> RestartPlan | None:
+    if not is_wanted and (signal is not None or wait is not None):
+        raise StanchError("--restart-signal and --restart-wait need --restart")
+    number = parse_signal("TERM" if signal is None else signal)
+    return (
+        RestartPlan(number, parse_duration("5m" if wait is None else wait)) if is_wanted else None
+    )
 
 
 def conclude(session: Session, outcome: Outcome, fail_on_leak: bool) -> int:
@@ -49,10 +70,7 @@ def conclude(session: Session, outcome: Outcome, fail_on_leak: bool) -> int:
 
 
 def run(
-    command: Annotated[
-        list[str],
-        typer.Argument(metavar="COMMAND...", help="A script or any command, with its arguments."),
-    ],
+    command: Command,
     out: Out = None,
     limit: Limit = None,
     duration: Annotated[
@@ -70,6 +88,28 @@ def run(
             help="A shell command to run on each alarm, with the finding as JSON on stdin.",
         ),
     ] = None,
+    heal: Annotated[
+        bool,
+        typer.Option(
+            "--heal",
+            help="Collect cycles or trim the heap in the job, once a snapshot shows that it helps.",
+        ),
+    ] = False,
+    restart: Annotated[
+        bool,
+        typer.Option(
+            "--restart",
+            help="Shortly before the limit, signal the job, wait for it, and start it again.",
+        ),
+    ] = False,
+    restart_signal: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The signal on which the job saves. Default: TERM."),
+    ] = None,
+    restart_wait: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="How long it may take to save and end. Default: 5m."),
+    ] = None,
 ) -> int:
     """Run a job, warn if it leaks, and diagnose it when it ends.
 
@@ -77,5 +117,8 @@ def run(
     """
     size = None if limit is None else parse_size(limit)
     seconds = None if duration is None else parse_duration(duration)
-    session = Session(command, out, size, warn=say, on_alarm=on_alarm)
-    return conclude(session, session.wait(seconds), fail_on_leak)
+    plan = _restart_plan(restart, restart_signal, restart_wait)
+    session = start(command, Options(out, size, on_alarm, heal, plan))
+    if seconds:
+        session.limit_time(seconds)
+    return conclude(session, session.wait(), fail_on_leak)

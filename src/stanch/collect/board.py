@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from stanch.collect import proc
 from stanch.collect.host import Host
+from stanch.recording.events import Cure
 
-MAGIC = b"stanch-board-01\0"
+MAGIC = b"stanch-board-02\0"
 MAX_SAMPLES, MAX_EVENTS = 49152, 256
 KIND_THREAD, KIND_PROCESS, KIND_SEGMENT = 4, 5, 6
 STACK_IMPORT, STACK_HINT = 1, 2
@@ -26,11 +27,12 @@ SAMPLE = np.dtype(
     ]
 )
 Samples = NDArray[Any]
-_HEADER = struct.Struct("<16s11QqQQ")
+_HEADER = struct.Struct("<16s14QqQQ")
 _FRAME = struct.Struct("<4I")
 _ASK = _HEADER.size - 8
 _COPY_PID = _ASK - 16
-_COUNTDOWN, _PATHS = _ASK + 8, _ASK + 16
+_COUNTDOWN, _PATHS, _CURE = _ASK + 8, _ASK + 16, _ASK + 144
+_CURES: dict[Cure, int] = {"collect": 1, "trim": 2}
 
 
 class Status(IntEnum):
@@ -54,6 +56,9 @@ class Header(NamedTuple):
     events_seen: int
     forked_ms: int
     sampling_ns: int
+    cures_done: int
+    cure_freed: int
+    cure_ns: int
     copy_pid: int
     pause_ns: int
     ask: int
@@ -130,6 +135,9 @@ class Board:
 
     def withdraw(self) -> None:
         self._write_word(_ASK, 0)
+
+    def order(self, cure: Cure) -> None:
+        self._write_word(_CURE, _CURES[cure])
 
     def _write_word(self, offset: int, value: int) -> None:
         self._host.pwrite(self._memory, struct.pack("<Q", value), self._address + offset)

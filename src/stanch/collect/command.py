@@ -54,15 +54,15 @@ def resolve(words: list[str]) -> list[str]:
     raise StanchError(f"no such {what}: {program}", NOT_FOUND)
 
 
-def _preloadable_sampler() -> bytes:
+def preloadable(library: Path) -> bytes:
     """LD_PRELOAD splits at spaces and colons, so such a path needs a copy elsewhere."""
-    if not SAMPLER.is_file():
-        raise StanchError(f"the sampler {SAMPLER} is missing; install stanch again")
-    if not set(str(SAMPLER)) & set(" :$'"):
-        return bytes(SAMPLER)
-    code = SAMPLER.read_bytes()
+    if not library.is_file():
+        raise StanchError(f"{library} is missing; install stanch again")
+    if not set(str(library)) & set(" :$'"):
+        return bytes(library)
+    code = library.read_bytes()
     folder = Path(tempfile.gettempdir()) / f"stanch-{os.getuid()}"
-    copy = folder / f"libstanch-{zlib.crc32(code):08x}.so"
+    copy = folder / f"{library.stem}-{zlib.crc32(code):08x}.so"
     try:
         folder.mkdir(mode=0o700, exist_ok=True)
         status = folder.lstat()
@@ -73,17 +73,17 @@ def _preloadable_sampler() -> bytes:
             fresh.write_bytes(code)
             fresh.replace(copy)
     except OSError as error:
-        raise StanchError(f"cannot copy the sampler to {folder}: {error.strerror}") from None
+        raise StanchError(f"cannot copy {library.name} to {folder}: {error.strerror}") from None
     return bytes(copy)
 
 
-def job_environment() -> dict[bytes, bytes]:
+def job_environment(added: dict[bytes, bytes]) -> dict[bytes, bytes]:
     """The environment as stanch received it: os.environ has Python's locale changes."""
     entries = Path("/proc/self/environ").read_bytes().split(b"\0")
-    environment = dict(entry.split(b"=", 1) for entry in entries if b"=" in entry[1:])
+    environment = dict(entry.split(b"=", 1) for entry in entries if b"=" in entry[1:]) | added
     theirs = environment.get(b"LD_PRELOAD")
     if theirs is None:
-        environment[b"LD_PRELOAD"] = _preloadable_sampler()
+        environment[b"LD_PRELOAD"] = preloadable(SAMPLER)
     elif not _MUST_STAY_FIRST.match(theirs):
-        environment[b"LD_PRELOAD"] = _preloadable_sampler() + b":" + theirs
+        environment[b"LD_PRELOAD"] = preloadable(SAMPLER) + b":" + theirs
     return environment

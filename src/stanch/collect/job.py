@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import math
 import os
 import resource
 import signal
@@ -30,10 +31,16 @@ _PASSED_ON = {
 
 
 class Job:
-    def __init__(self, arguments: list[str], environment: dict[bytes, bytes]) -> None:
+    def __init__(
+        self, arguments: list[str], environment: dict[bytes, bytes], restartable: bool = False
+    ) -> None:
         """Call this before any thread starts, so that all of them block the signals."""
         self.exits: dict[int, int] = {}  # of the orphans that stanch adopted
         self.timed_out = False
+        self.interrupted = -math.inf  # when someone last told it to end
+        self._arguments = arguments
+        self._deadline = math.inf
+        self._endings: list[tuple[float, int]] = []  # when to send which signal to all
         self._helpers: set[int] = set()
         self._helper_lock = threading.Lock()
         self.earlier_pids = proc.running_pids(LOCAL)
@@ -42,27 +49,36 @@ class Job:
         # Orphans pass to stanch: the job's daemons stay in view, and snapshots get reaped.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        usual = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
+        self._usual_mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
+        # `stty tostop` must not stop stanch.
+        self._usual_ttou = signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+        self._usual_files = resource.getrlimit(resource.RLIMIT_NOFILE)
         self.started = time.monotonic()
-        try:
-            self._process = subprocess.Popen(
-                arguments,
-                env=environment,
-                close_fds=False,
-                preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, usual),
-            )
-        except OSError as error:
-            message = f"cannot run {arguments[0]}: {error.strerror}"
-            raise StanchError(message, CANNOT_EXECUTE) from None
-        self.pid = self._process.pid
-        # A pipe must close when the job closes it, and `stty tostop` must not stop stanch.
-        _release(inherited)
-        signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+        self.start(environment)
+        if not restartable:  # a pipe must close when the job closes it
+            _release(inherited)
         # The doctor keeps a descriptor for each of the job's processes.
-        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         with contextlib.suppress(OSError, ValueError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+            resource.setrlimit(resource.RLIMIT_NOFILE, (self._usual_files[1],) * 2)
         self.witness = Witness()
+
+    def start(self, environment: dict[bytes, bytes]) -> None:
+        self._endings = []
+        try:
+            with self._helper_lock:  # so that the doctor knows it as the main process
+                self._process = subprocess.Popen(
+                    self._arguments, env=environment, close_fds=False, preexec_fn=self._restore
+                )
+                self.pid = self._process.pid
+        except OSError as error:
+            message = f"cannot run {self._arguments[0]}: {error.strerror}"
+            raise StanchError(message, CANNOT_EXECUTE) from None
+        self.exits.pop(self.pid, None)
+
+    def _restore(self) -> None:
+        resource.setrlimit(resource.RLIMIT_NOFILE, self._usual_files)
+        signal.signal(signal.SIGTTOU, self._usual_ttou)
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._usual_mask)
 
     def start_helper(self, start: Callable[[], int]) -> int:
         """For a child of stanch's own, which must not be taken for the job's. Returns its pid."""
@@ -75,33 +91,52 @@ class Job:
         with self._helper_lock:
             return pid in self._helpers or pid == self.witness.pid
 
-    def wait(self, seconds: float | None, on_time_out: Callable[[], None]) -> int:
+    def limit_time(self, seconds: float) -> None:
+        """Time out this long after the first start. Any thread may call this and the next."""
+        self._deadline = self.started + seconds
+        _wake_waiter()
+
+    def end_after(self, seconds: float) -> None:
+        moment = time.monotonic() + seconds
+        self._endings = [(moment, signal.SIGTERM), (moment + _GRACE_SECONDS, signal.SIGKILL)]
+        _wake_waiter()
+
+    def wait(self, on_time_out: Callable[[], None]) -> int:
         """Pass signals on until the job ends. Return its code, negative for a signal."""
-        endings = [signal.SIGTERM, signal.SIGKILL] if seconds else []
-        deadline = self.started + (seconds or 0)
         while (code := self._reap()) is None:
-            if endings and time.monotonic() >= deadline:
-                self.timed_out = True
+            if time.monotonic() >= self._deadline:
+                self.timed_out, self._deadline = True, math.inf
                 on_time_out()
-                self._signal_tree(endings.pop(0))
-                deadline = time.monotonic() + _GRACE_SECONDS
-            patience = min(60, max(0, deadline - time.monotonic())) if endings else 60
+                self.end_after(0)
+            if self._endings and time.monotonic() >= self._endings[0][0]:
+                self._signal_tree(self._endings.pop(0)[1])
+            due = min([self._deadline, *(moment for moment, _ in self._endings)])
+            patience = min(60, max(0, due - time.monotonic()))
             received = signal.sigtimedwait({*_PASSED_ON, signal.SIGCHLD}, patience)
-            if received and received.si_signo in _PASSED_ON and self._missed(received):
-                self._signal(self.pid, received.si_signo)
-            if received and received.si_signo == signal.SIGTSTP:
-                self._stop_with_job()
+            if received and received.si_signo in _PASSED_ON:
+                self._pass_on(received)
         self._process.returncode = code
-        self.witness.close()
         return code
 
+    def _pass_on(self, received: signal.struct_siginfo) -> None:
+        if _ends_jobs(received.si_signo) and received.si_pid != self.pid:
+            self.interrupted = time.monotonic()
+        if self._missed(received):
+            self._signal(self.pid, received.si_signo)
+        if received.si_signo == signal.SIGTSTP:
+            self._stop_with_job()
+
     def end_stragglers(self) -> None:
-        """After `--for`, give the job's other processes their grace, then end them."""
+        """Give the job's other processes their grace, then end them."""
+        if not self.timed_out:  # or they have had it
+            self._signal_tree(signal.SIGTERM)
         deadline = time.monotonic() + _GRACE_SECONDS
         while self._tree() and time.monotonic() < deadline:
             signal.sigtimedwait({signal.SIGCHLD}, 0.2)
             self._reap()
         self._signal_tree(signal.SIGKILL)
+        if any(map(_ends_jobs, signal.sigpending())):
+            self.interrupted = time.monotonic()
 
     def _reap(self) -> int | None:
         with contextlib.suppress(ChildProcessError):
@@ -151,6 +186,15 @@ class Job:
     def _signal(pid: int, number: int) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.kill(pid, number)
+
+
+def _wake_waiter() -> None:
+    os.kill(os.getpid(), signal.SIGCHLD)
+
+
+def _ends_jobs(number: int) -> bool:
+    usual = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+    return number in usual and signal.getsignal(number) != signal.SIG_IGN  # as under nohup
 
 
 def _is_inheritable(descriptor: int) -> bool:

@@ -12,11 +12,13 @@ class Machine(Protocol):
     host: Host
     started: float  # on its own monotonic clock
     ancestor: int  # the job's processes descend from this pid
-    main_pid: int | None
     raylet: int | None  # one that was started outside the job
     strangers: set[int]
     exits: dict[int, int]  # exit codes, as far as they are known
     is_from_outside: bool  # if so, no process's memory is opened
+
+    @property
+    def main_pid(self) -> int | None: ...
 
     def now(self) -> float:
         """Seconds since `started`."""
@@ -30,12 +32,15 @@ class LocalMachine:
         self.host = LOCAL
         self.started = job.started
         self.ancestor = os.getpid()
-        self.main_pid: int | None = job.pid
         self.raylet: int | None = None
         self.strangers = job.earlier_pids
         self.exits = job.exits
         self.is_from_outside = False
         self._job = job
+
+    @property
+    def main_pid(self) -> int:
+        return self._job.pid
 
     def now(self) -> float:
         return time.monotonic() - self.started

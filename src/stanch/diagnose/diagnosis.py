@@ -6,11 +6,21 @@ from typing import NamedTuple
 from stanch.diagnose.case import Case
 from stanch.diagnose.causes import all_causes
 from stanch.diagnose.forecast import forecast
+from stanch.diagnose.hindsight import last_moments
 from stanch.diagnose.merge import merge_workers
-from stanch.diagnose.model import Alarm, Diagnosis, Finding, Job, Machine, ObjectStore, Verdict
+from stanch.diagnose.model import (
+    Alarm,
+    Diagnosis,
+    Finding,
+    Healed,
+    Job,
+    Machine,
+    ObjectStore,
+    Verdict,
+)
 from stanch.diagnose.timeline import Timeline
 from stanch.diagnose.trend import FLOOR, Test, find_trend, slope_between
-from stanch.recording.events import NOT_STARTED_BY_STANCH, Process
+from stanch.recording.events import NOT_STARTED_BY_STANCH
 from stanch.recording.recording import Recording
 from stanch.units import MB, format_duration, format_rate
 
@@ -28,7 +38,8 @@ class Examination(NamedTuple):
 def _doubt(case: Case) -> str | None:
     """Why the job cannot be called healthy yet, though nothing was found."""
     times, needed = case.timeline.times, Test().seconds
-    watched = float(times[-1]) if len(times) else 0
+    began = max((restart.time for restart in case.timeline.recording.restarts), default=0)
+    watched = max(0, float(times[-1]) - began) if len(times) else 0
     if watched < needed:
         return (
             f"The job was watched for {format_duration(watched)}; "
@@ -83,11 +94,13 @@ def _signal_name(number: int) -> str:
 
 
 def _job(recording: Recording) -> Job:
-    start, end = recording.start, recording.end
+    start, end, attempts = recording.start, recording.end, 1 + len(recording.restarts)
     if end is None:
         seconds = recording.readings[-1].time if recording.readings else 0
-        return Job(start.program, start.host, "unfinished", None, None, round(seconds, 1))
-    job = Job(start.program, start.host, "finished", end.exit_code, None, round(end.time, 1))
+        return Job(start.program, start.host, "unfinished", None, None, round(seconds, 1), attempts)
+    job = Job(
+        start.program, start.host, "finished", end.exit_code, None, round(end.time, 1), attempts
+    )
     if end.exit_code is not None and end.exit_code < 0:
         job.state, job.exit_code, job.signal = (
             "killed",
@@ -125,6 +138,16 @@ def _versions(recording: Recording) -> dict[str, str]:
     return {**loaded, **recording.start.system, "stanch": recording.start.stanch_version}
 
 
+def summed_cures(recordings: list[Recording]) -> list[Healed]:
+    totals: dict[str, Healed] = {}
+    for healing in (h for recording in recordings for h in recording.healings.values()):
+        total = totals.setdefault(healing.cure, Healed(healing.cure, 0, 0, 0))
+        total.times += healing.times
+        total.saved_bytes += healing.saved
+        total.paused_seconds += healing.paused
+    return list(totals.values())
+
+
 def _at_the_end(recording: Recording) -> Examination:
     timeline = Timeline(recording)
     case = Case(timeline)
@@ -151,43 +174,22 @@ def _at_the_end(recording: Recording) -> Examination:
         notes=list(dict.fromkeys(notes)),
         alarms=[Alarm(round(alarm.time, 1), alarm.text) for alarm in recording.alarms],
         versions=_versions(recording),
+        healed=summed_cures([recording]),
     )
     return Examination(diagnosis, case)
 
 
-def _largest_to_have_ended(recording: Recording) -> tuple[Process, float] | None:
-    """With when it was last seen."""
-    last_seen = {
-        key: (usage.share, reading.time)
-        for reading in recording.readings
-        for key, usage in reading.processes.items()
-        if key in recording.snapshots and key in recording.processes
-    }
-    latest = recording.readings[-1]
-    ended = [key for key in last_seen if key not in latest.processes]
-    if not ended:
-        return None
-    key = max(ended, key=lambda key: last_seen[key])
-    return recording.processes[key], last_seen[key][1]
-
-
 def examine(recording: Recording) -> Examination:
-    """A process that leaked and died stays the answer, though its launcher runs on."""
+    """A leak stays the answer when only the end of its process has hidden it."""
     latest = _at_the_end(recording)
     diagnosis = latest.diagnosis
-    may_hide_a_leak = diagnosis.verdict != "leak" and recording.alarms and recording.readings
-    ended = _largest_to_have_ended(recording) if may_hide_a_leak else None
-    if ended is None:
-        return latest
-    process, time = ended
-    earlier, case = _at_the_end(recording.until(time))
-    if not any(f.verdict == "leak" and f.process.pid == process.pid for f in earlier.findings):
-        return latest
-    earlier.job, earlier.machines[0].lost = diagnosis.job, diagnosis.machines[0].lost
-    earlier.notes.append(
-        f"{process.name} ended at {format_duration(time)}; this is as it was then."
-    )
-    return Examination(earlier, case)
+    for moment in last_moments(recording) if diagnosis.verdict != "leak" else ():
+        earlier, case = _at_the_end(moment.recording)
+        if any(map(moment.accepts, earlier.findings)):
+            earlier.job, earlier.machines[0].lost = diagnosis.job, diagnosis.machines[0].lost
+            earlier.notes += filter(None, [moment.note])
+            return Examination(earlier, case)
+    return latest
 
 
 def diagnose(recording: Recording) -> Diagnosis:

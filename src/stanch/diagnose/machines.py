@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from stanch.diagnose.diagnosis import diagnose
+from stanch.diagnose.diagnosis import diagnose, summed_cures
 from stanch.diagnose.forecast import forecast
 from stanch.diagnose.merge import merge_workers
 from stanch.diagnose.model import (
@@ -182,4 +182,5 @@ def combine(recordings: list[Recording], diagnoses: list[Diagnosis]) -> Diagnosi
         floor_bytes_per_second=max(part.diagnosis.floor_bytes_per_second for part in parts),
         notes=_notes(parts, verdict),
         alarms=sorted(alarms, key=lambda alarm: alarm.seconds),
+        healed=summed_cures(recordings),
     )

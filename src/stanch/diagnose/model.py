@@ -103,6 +103,16 @@ class Job(Struct):
     exit_code: int | None
     signal: str | None
     seconds: float
+    attempts: int = 1
+
+
+class Healed(Struct):
+    """What one cure of `--heal` did, over all processes."""
+
+    cure: Literal["collect", "trim"]
+    times: int
+    saved_bytes: int
+    paused_seconds: float
 
 
 class Alarm(Struct):
@@ -121,3 +131,4 @@ class Diagnosis(Struct):
     notes: list[str]
     alarms: list[Alarm]
     versions: dict[str, str]
+    healed: list[Healed] = []

@@ -11,7 +11,7 @@ from stanch.recording.events import Process, Reading, Snapshot, Usage
 from stanch.recording.recording import Recording
 from stanch.units import KB, MB
 
-_LONGEST_SHUTDOWN = 15
+LONGEST_SHUTDOWN = 15
 _ALWAYS_SHUTDOWN = 1
 _SHORTEST_STANDSTILL = 12
 _SMALLEST_BURST = 256 * KB
@@ -24,7 +24,7 @@ def _sampled(reading: Reading) -> int:
 def _before_shutdown(readings: list[Reading]) -> list[Reading]:
     """Drop the last readings for as long as memory or processes are on their way out."""
     end = readings[-1].time
-    tail = [r for r in readings if r.time >= end - _LONGEST_SHUTDOWN]
+    tail = [r for r in readings if r.time >= end - LONGEST_SHUTDOWN]
     held, sampled = max(r.held for r in tail), max(map(_sampled, tail))
     count = sorted(len(r.processes) for r in tail)[len(tail) // 2]
     for reading in reversed(tail):

@@ -175,7 +175,18 @@ def _has_slowed(recent: Trend, whole: Trend) -> bool:
     return whole.rate < 0.8 * recent.rate
 
 
+def _lows_since(times: Series, values: Series, start: float) -> tuple[Series, Series]:
+    start = max(start, float(times[0]) - 1e-9)
+    return _lowest_points(times, values, np.linspace(start, times[-1], 6))
+
+
 def slope_between(times: Series, values: Series, start: float) -> float:
     """The rate of the lower envelope since `start`, whether or not it is a trend."""
-    start = max(start, float(times[0]) - 1e-9)
-    return _median_slope(*_lowest_points(times, values, np.linspace(start, times[-1], 6)))
+    return _median_slope(*_lows_since(times, values, start))
+
+
+def envelope_since(times: Series, values: Series, start: float) -> tuple[float, float]:
+    """That rate, and how widely the envelope strays from a straight line."""
+    low_times, lows = _lows_since(times, values, start)
+    rate = _median_slope(low_times, lows)
+    return rate, float(np.ptp(lows - rate * low_times))

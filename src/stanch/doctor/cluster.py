@@ -14,6 +14,7 @@ from stanch.cluster.node import RayNode
 from stanch.collect import proc
 from stanch.collect.host import LOCAL
 from stanch.collect.job import Job
+from stanch.doctor.heal import Healer
 from stanch.doctor.parts import Parts
 from stanch.doctor.watch import Watch
 from stanch.recording.events import End
@@ -45,11 +46,12 @@ class _Cluster:
 
 
 class ClusterWatch:
-    def __init__(self, job: Job, parts: Parts, limit: int | None, local: Watch) -> None:
+    def __init__(self, job: Job, parts: Parts, limit: int | None, local: Watch, heal: bool) -> None:
         self._job = job
         self._parts = parts
         self._limit = limit
         self._local = local
+        self._heal = heal
         self._clusters: dict[str, _Cluster] = {}
         self._given_up: set[str] = set()
         self._is_stopped = False
@@ -151,10 +153,10 @@ class ClusterWatch:
     def _watch(self, node: RayNode, key: str, name: str, visit: _Visit) -> None:
         node.start_clock()
         writer, is_lost = self._parts.add_node(name, key), False
+        healers = [Healer(writer, self._parts.tell_once)] if self._heal else []
         try:
-            Watch(node, writer, self._limit, self._parts.raise_alarm, self._crowding).run(
-                visit.over
-            )
+            announce = self._parts.raise_alarm
+            Watch(node, writer, self._limit, announce, self._crowding, healers).run(visit.over)
         except UnreachableError:
             is_lost = visit.is_dead or not visit.over.is_set()
         finally:

@@ -57,6 +57,10 @@ class Parts:
             if self._on_alarm:
                 self._on_alarm(alarm.finding)
 
+    def tell_once(self, text: str) -> None:
+        if self._is_news(text):
+            self._warn(text)
+
     def lose_sight(self, text: str) -> None:
         if self._is_news(text):
             self._warn(text)

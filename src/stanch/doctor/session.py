@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ from stanch.cluster.offer import blind_spot_of, variables_for_job
 from stanch.collect import command, proc
 from stanch.collect.job import Job
 from stanch.collect.names import name_of_command
+from stanch.doctor.attempts import RestartPlan, numbered
 from stanch.errors import StanchError
 from stanch.recording import folder
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from stanch.diagnose.model import Diagnosis
     from stanch.doctor.cluster import ClusterWatch
     from stanch.doctor.parts import Parts
+    from stanch.doctor.restart import Restarter
     from stanch.doctor.watch import Watch
 
 _SECONDS_TO_WIND_UP = 30
@@ -32,37 +34,40 @@ class Outcome:
     diagnosis: "Diagnosis | None"
 
 
+@dataclass
+class Options:
+    out: Path | None = None
+    limit: int | None = None
+    on_alarm: str | None = None
+    heal: bool = False
+    restart: RestartPlan | None = None
+    variables: dict[bytes, bytes] = field(default_factory=dict)  # added to the job's
+
+
 class Session:
-    def __init__(
-        self,
-        words: list[str],
-        out: Path | None,
-        limit: int | None,
-        warn: Callable[[str], None],
-        on_alarm: str | None = None,
-    ) -> None:
+    def __init__(self, words: list[str], options: Options, warn: Callable[[str], None]) -> None:
         """Starts the job. Bad input raises StanchError before that."""
         arguments, for_ray = command.resolve(words), variables_for_job()
-        environment = command.job_environment() | for_ray
-        self.path = folder.claim(out)
+        self._environment = environment = command.job_environment(options.variables) | for_ray
+        self.path = folder.claim(options.out)
         try:
-            self._job = Job(arguments, environment)
+            first = numbered(environment, 1) if options.restart else environment
+            self._job = Job(arguments, first, restartable=bool(options.restart))
         except StanchError:
             self.path.unlink()
-            if out is None:
+            if options.out is None:
                 self.path.parent.rmdir()
             raise
-        folder.mark_latest(self.path.parent)
         self._words = [proc.printable(os.fsencode(argument)) for argument in arguments]
         self.is_saved = False
         self._may_use_cluster = bool(for_ray)
-        self._limit = limit
+        self._options = options
         self._warn = warn
-        self._on_alarm = on_alarm
         self._ended = threading.Event()
         self._parts: Parts | None = None
         self._watch: Watch | None = None
         self._cluster: ClusterWatch | None = None
+        self._restarter: Restarter | None = None
 
     @property
     def latest(self) -> "Diagnosis | None":
@@ -86,18 +91,26 @@ class Session:
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
         from stanch.collect.machine import LocalMachine
         from stanch.doctor.cluster import ClusterWatch
+        from stanch.doctor.heal import Healer
         from stanch.doctor.on_alarm import AlarmCommand
         from stanch.doctor.parts import Parts
-        from stanch.doctor.watch import Watch
+        from stanch.doctor.restart import Restarter
+        from stanch.doctor.watch import Treatment, Watch
 
-        program = name_of_command(self._words)
-        on_alarm = AlarmCommand(self._on_alarm, self._job, self._warn) if self._on_alarm else None
-        self._parts = parts = Parts(self.path, program, self._warn, on_alarm)
+        job, options, warn = self._job, self._options, self._warn
+        on_alarm = AlarmCommand(options.on_alarm, job, warn) if options.on_alarm else None
+        self._parts = parts = Parts(self.path, name_of_command(self._words), warn, on_alarm)
         if blind_spot := blind_spot_of(self._words):
             parts.lose_sight(blind_spot)
-        self._watch = Watch(LocalMachine(self._job), parts.local, self._limit, parts.raise_alarm)
+        treatments: list[Treatment] = [Healer(parts.local, parts.tell_once)] if options.heal else []
+        if options.restart:
+            self._restarter = Restarter(job, self._environment, options.restart, parts.local, warn)
+            treatments.append(self._restarter)
+        self._watch = watch = Watch(
+            LocalMachine(job), parts.local, options.limit, parts.raise_alarm, treatments=treatments
+        )
         if self._may_use_cluster:
-            self._cluster = cluster = ClusterWatch(self._job, parts, self._limit, self._watch)
+            self._cluster = cluster = ClusterWatch(job, parts, options.limit, watch, options.heal)
             self._in_thread(lambda: cluster.run(self._ended))
         self._watch.run(self._ended)
 
@@ -106,15 +119,21 @@ class Session:
         if self._cluster:
             self._cluster.stop()
 
-    def wait(self, seconds: float | None) -> Outcome:
+    def limit_time(self, seconds: float) -> None:
+        self._job.limit_time(seconds)
+
+    def wait(self, leave_nothing: bool = False) -> Outcome:
         observer = self._in_thread(self._observe)
-        code = self._job.wait(seconds, on_time_out=self._stop_watching)
+        code = self._job.wait(on_time_out=self._stop_watching)
+        while self._restarter and self._restarter.start_again():
+            code = self._job.wait(on_time_out=self._stop_watching)
+        self._job.witness.close()
         elapsed = time.monotonic() - self._job.started
         self._stop_watching()
         observer.join(_SECONDS_TO_WIND_UP)
         if self._cluster:
             self._cluster.close()
-        if self._job.timed_out:
+        if self._job.timed_out or leave_nothing:
             self._job.end_stragglers()
         return Outcome(code, self._job.timed_out, self._conclude(code, elapsed))
 

@@ -3,13 +3,15 @@
 import random
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Protocol
 
 from stanch.collect.limits import Limits
 from stanch.collect.machine import Machine
+from stanch.collect.member import Member
 from stanch.collect.tree import ProcessTree
-from stanch.diagnose.diagnosis import diagnose
+from stanch.diagnose.diagnosis import Examination, examine
 from stanch.diagnose.model import Diagnosis
 from stanch.diagnose.suspicion import suspects
 from stanch.diagnose.timeline import Timeline
@@ -25,6 +27,16 @@ _SHARE_OF_TIME = 0.02
 _LONGEST_WAIT = 30
 
 
+class Treatment(Protocol):
+    """Something that the user has allowed the doctor to do to the job."""
+
+    def consider(self, examination: Examination) -> None:
+        """Called with each new diagnosis."""
+
+    def act(self, reading: Reading, members: dict[int, Member]) -> None:
+        """Called after each reading. The members are by process id."""
+
+
 class Watch:
     def __init__(
         self,
@@ -33,6 +45,7 @@ class Watch:
         limit: int | None,
         announce: Callable[[LiveAlarm], None],
         crowding: Callable[[], float] = lambda: 1,
+        treatments: Sequence[Treatment] = (),
     ) -> None:
         in_cgroup = machine.main_pid if machine.is_from_outside else "self"
         limits = Limits(limit, Path(f"/proc/{in_cgroup}"), machine.host, Path("/proc/self"))
@@ -40,6 +53,7 @@ class Watch:
         self._writer = writer
         self._announce = announce
         self._crowding = crowding
+        self._treatments = treatments
         self._tree = ProcessTree(machine, limits, writer.add)
         self._snapshots = Snapshots(machine, limits, writer)
         self._suspects: list[int] = []
@@ -66,6 +80,8 @@ class Watch:
                 if reading.time >= self._next_thought:
                     self._think(reading.time)
                 self._ask_for_snapshot(reading)
+                for treatment in self._treatments:
+                    treatment.act(reading, self._members())
                 # An even beat could keep meeting the same phase of a saw-tooth.
                 wait = max(_READING_SECONDS, min(cost / _SHARE_OF_TIME, 5) * self._crowding())
                 self._rest(ended, wait * random.uniform(0.7, 1.3))
@@ -92,7 +108,10 @@ class Watch:
     def _think(self, now: float) -> None:
         cost, recording = time.thread_time(), self._writer.recording
         self._suspects = suspects(Timeline(recording))
-        self.latest = diagnosis = diagnose(recording)
+        examination = examine(recording)
+        self.latest = diagnosis = examination.diagnosis
+        for treatment in self._treatments:
+            treatment.consider(examination)
         self._undecided = {f.process.pid for f in diagnosis.findings if f.verdict == "undecided"}
         with_host = bool(recording.start.ray_node)
         for alarm in alarms_in(diagnosis, with_host, self._machine.is_from_outside):
@@ -105,8 +124,11 @@ class Watch:
             _THINKING_SECONDS, min(_LONGEST_WAIT, wait) * self._crowding()
         )
 
+    def _members(self) -> dict[int, Member]:
+        return {member.process.id: member for member in self._tree.members.values()}
+
     def _ask_for_snapshot(self, reading: Reading) -> None:
-        members = {member.process.id: member for member in self._tree.members.values()}
+        members = self._members()
         # With many workers, finish the diagnosis of one before starting on the next.
         for key in sorted(self._suspects, key=lambda k: self._snapshots.taken(k) not in (1, 2)):
             member = members.get(key)

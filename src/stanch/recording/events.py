@@ -4,8 +4,11 @@ Released recordings must keep opening: add fields with defaults, and never chang
 meaning of one without raising FORMAT_VERSION.
 """
 
+from typing import Literal
+
 from msgspec import Struct
 
+Cure = Literal["collect", "trim"]
 SiteBytes = dict[int, int]
 MOST_GRAPH_NODES = 300_000  # from here up, Node.graph_nodes is a lower bound
 NOT_STARTED_BY_STANCH = "stanch did not start it"  # a value of Process.blind
@@ -216,6 +219,22 @@ class Alarm(Record, tag=True):
     text: str
 
 
+class Healing(Record, tag=True):
+    """The totals of one cure in one process. A later event replaces an earlier."""
+
+    process: int
+    cure: Cure
+    times: int
+    saved: int
+    paused: float
+
+
+class Restart(Record, tag=True):
+    """The moment when an attempt was told to save and end."""
+
+    time: float
+
+
 class End(Record, tag=True):
     time: float
     exit_code: int | None  # negative for a signal; None if stanch did not start the job
@@ -223,4 +242,16 @@ class End(Record, tag=True):
     lost: bool = False  # a Ray node that died, or could no longer be reached
 
 
-Event = Start | Process | Site | SourceLine | Reading | Snapshot | Note | Alarm | End
+Event = (
+    Start
+    | Process
+    | Site
+    | SourceLine
+    | Reading
+    | Snapshot
+    | Note
+    | Alarm
+    | Healing
+    | Restart
+    | End
+)

@@ -20,6 +20,8 @@ class Recording:
     snapshots: dict[int, list[events.Snapshot]] = field(default_factory=dict)
     notes: list[events.Note] = field(default_factory=list)
     alarms: list[events.Alarm] = field(default_factory=list)
+    healings: dict[tuple[int, str], events.Healing] = field(default_factory=dict)
+    restarts: list[events.Restart] = field(default_factory=list)
     end: events.End | None = None
 
     def add(self, event: events.Event) -> None:
@@ -38,6 +40,10 @@ class Recording:
                 self.notes.append(event)
             case events.Alarm():
                 self.alarms.append(event)
+            case events.Healing():
+                self.healings[event.process, event.cure] = event
+            case events.Restart():
+                self.restarts.append(event)
             case events.End():
                 self.end = event
 
@@ -51,16 +57,19 @@ class Recording:
             yield from snapshots
         yield from self.notes
         yield from self.alarms
+        yield from self.healings.values()
+        yield from self.restarts
         if self.end:
             yield self.end
 
     def until(self, time: float) -> "Recording":
-        """As if the job had ended then."""
+        """As it stood then, while the job still ran."""
         readings = [reading for reading in self.readings if reading.time <= time]
         snapshots = {
             key: [s for s in taken if s.time <= time] for key, taken in self.snapshots.items()
         }
-        return replace(self, readings=readings, snapshots=snapshots, end=events.End(time, 0))
+        restarts = [restart for restart in self.restarts if restart.time < time]
+        return replace(self, readings=readings, snapshots=snapshots, restarts=restarts, end=None)
 
     def thin(self) -> None:
         """Space out old readings, so that their number grows with the log of time."""

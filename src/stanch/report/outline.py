@@ -8,6 +8,7 @@ from stanch.report import machines, sentences
 from stanch.units import format_duration, format_rate, format_size
 
 _MOST_BUFFERS = 6
+_CURES = {"collect": "Collecting cycles", "trim": "Trimming the heap"}
 
 
 class Row(NamedTuple):
@@ -99,6 +100,12 @@ def _remarks(diagnosis: Diagnosis) -> Iterator[str]:
     for alarm in diagnosis.alarms if diagnosis.verdict != "leak" else ():
         if alarm.text.startswith("LEAK"):
             yield f"Earlier, at {format_duration(alarm.seconds)}: {alarm.text}"
+    for healed in diagnosis.healed:
+        times = "once" if healed.times == 1 else f"{healed.times:,} times"
+        yield (
+            f"Healed: {_CURES[healed.cure]} {times} saved {format_size(healed.saved_bytes)}, "
+            f"and paused the job for {healed.paused_seconds:.2f} s in all."
+        )
     has_worries = any(finding.verdict != "bounded" for finding in diagnosis.findings)
     is_headline = diagnosis.verdict == "undecided" and not has_worries
     yield from (f"Note: {note}" for note in diagnosis.notes[is_headline:])
@@ -106,6 +113,8 @@ def _remarks(diagnosis: Diagnosis) -> Iterator[str]:
 
 def _ending(job: Job) -> str:
     ran = format_duration(job.seconds)
+    if job.attempts > 1:
+        ran += f", over {job.attempts} attempts"
     if job.state == "unfinished":
         return f"{job.program} had been watched for {ran} at the last reading, and had not ended."
     if job.state == "stopped":

@@ -4,7 +4,7 @@
 #pragma once
 #include <stdint.h>
 
-#define BOARD_MAGIC "stanch-board-01"
+#define BOARD_MAGIC "stanch-board-02"
 
 enum {
     STACK_DEPTH = 8,
@@ -36,6 +36,8 @@ enum status {
     STATUS_BYPASSED,
 };
 
+enum cure { CURE_COLLECT = 1, CURE_TRIM };
+
 struct sample {
     uint64_t address; /* 0: this slot is free */
     uint64_t size;
@@ -66,6 +68,7 @@ struct board {
     uint64_t events_seen;
     uint64_t forked_ms; /* samples born before this were inherited */
     uint64_t sampling_ns;
+    uint64_t cures_done, cure_freed, cure_ns; /* the last two are of the latest */
     int64_t copy_pid; /* of the last snapshot, or -errno */
     uint64_t pause_ns;
     /* The doctor writes the rest. */
@@ -73,4 +76,5 @@ struct board {
     int64_t object_countdown;
     char request_path[64];
     char reply_path[64];
+    uint64_t cure; /* 0 when none is wanted */
 };

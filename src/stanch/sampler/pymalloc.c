@@ -53,6 +53,8 @@ static void *memory_malloc(void *context, size_t size)
 /* Where an object is about to be made, the heap is whole enough to be copied. */
 static COLD void *before_new_object(void *context, size_t size)
 {
+    if (board.cure && recording && !muted)
+        carry_out_cure();
     if (board.ask && recording && !muted) {
         take_snapshot();
         board.object_countdown = next_countdown();

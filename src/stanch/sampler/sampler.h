@@ -58,6 +58,7 @@ static inline uint16_t *bucket_of(const void *address)
     uint64_t word = (uint64_t)address >> 4;
     return &buckets[(word ^ word >> BUCKET_BITS) & ((1 << BUCKET_BITS) - 1)];
 }
+extern uint64_t weight_dropped;
 void start_samples(void);
 void remember(void *address, size_t size, uint64_t weight, enum kind kind, const char *library);
 void forget_sample(const void *address);
@@ -86,6 +87,10 @@ void read_stack(struct sample *sample);
 
 /* pymalloc.c */
 bool hook_pymalloc(void);
+
+/* heal.c */
+void start_healing(void);
+void carry_out_cure(void);
 
 /* children.c */
 void start_following(bool hide_preload);

@@ -6,6 +6,7 @@
 uint16_t buckets[1 << BUCKET_BITS];
 static struct sample samples[MAX_SAMPLES], events[MAX_EVENTS];
 static uint16_t first_free;
+uint64_t weight_dropped;
 
 void start_samples(void)
 {
@@ -30,6 +31,7 @@ static bool drop(const void *address)
         if (samples[slot].address == (uint64_t)address) {
             *link = samples[slot].next;
             samples[slot].address = 0;
+            weight_dropped += samples[slot].weight;
             samples[slot].next = first_free;
             first_free = slot;
             return true;

@@ -70,7 +70,7 @@ static void after_fork(void)
 static void after_fork_in_child(void)
 {
     board.forked_ms = now_ns() / 1000000;
-    board.ask = board.copy_pid = board.events_seen = board.sampling_ns = 0;
+    board.ask = board.cure = board.copy_pid = board.events_seen = board.sampling_ns = 0;
     after_fork();
 }
 
@@ -91,6 +91,7 @@ __attribute__((constructor)) static void start(void)
             start_names();
             start_samples();
             start_libraries();
+            start_healing();
             pthread_atfork(before_fork, after_fork, after_fork_in_child);
             offer_ray_hook();
             board.status = STATUS_SAMPLING;

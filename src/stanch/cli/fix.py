@@ -1,0 +1,73 @@
+"""stanch fix"""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stanch.cli.files import AsJson
+from stanch.cli.run import Command
+from stanch.collect.command import resolve
+from stanch.errors import CANNOT_TELL, LEAK_FOUND, StanchError
+from stanch.units import parse_duration
+
+_SHORTEST_RUN = 45
+
+
+def fix(
+    command: Command,
+    recording: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="DIR", help="A recording of this job, to save one run."),
+    ] = None,
+    duration: Annotated[
+        str, typer.Option("--for", metavar="TIME", help="The most that each run may take.")
+    ] = "3m",
+    apply: Annotated[
+        bool, typer.Option("--apply", help="Write a proved patch, if it keeps the results.")
+    ] = False,
+    may_change: Annotated[
+        bool,
+        typer.Option(
+            "--allow-behaviour-change",
+            "--allow-behavior-change",
+            help="With --apply, write it even if it changes behaviour.",
+        ),
+    ] = False,
+    as_json: AsJson = False,
+) -> int:
+    """Try patches for a leak, each in a short run, and show one that is proved.
+
+    Exits 0 if one is proved or nothing leaks, 99 if a leak is left, and 98 if it cannot tell.
+    """
+    if (longest := parse_duration(duration)) < _SHORTEST_RUN:
+        raise StanchError(
+            f"--for {duration} is too short to measure; give {_SHORTEST_RUN}s or more"
+        )
+    if may_change and not apply:
+        raise StanchError("--allow-behaviour-change needs --apply")
+    resolve(command)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # this process forks; the job does not see it
+    from stanch.recording.reader import read_parts
+    from stanch.report import json, terminal
+    from stanch.treat.apply import write_files
+    from stanch.treat.narrator import StderrNarrator
+    from stanch.treat.page import page
+    from stanch.treat.search import Search
+
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    search = Search(command, longest, StderrNarrator(longest))
+    result = search.fix(read_parts(recording) if recording else None)
+    try:
+        if apply and search.cure and (may_change or result.trials[-1].keeps_results):
+            write_files(search.cure)
+            result.written = [source.path for source in search.cure]
+    finally:  # a refusal must not lose the proof
+        if as_json:
+            sys.stdout.buffer.write(json.as_json(result))
+        else:
+            terminal.write(page(result), sys.stdout)
+    return {"not_proved": LEAK_FOUND, "undecided": CANNOT_TELL}.get(result.outcome, 0)

@@ -1,0 +1,54 @@
+"""The moments to look back at, when the end of a process or of the job may hide a leak."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from stanch.diagnose.model import Finding
+from stanch.diagnose.timeline import LONGEST_SHUTDOWN
+from stanch.recording.events import End, Process
+from stanch.recording.recording import Recording
+from stanch.units import format_duration
+
+_ATTEMPTS_LOOKED_AT = 3
+
+
+class Moment(NamedTuple):
+    recording: Recording
+    note: str = ""
+    pid: int | None = None  # if set, only this process's leak counts
+
+    def accepts(self, finding: Finding) -> bool:
+        return finding.verdict == "leak" and self.pid in (None, finding.process.pid)
+
+
+def _largest_to_have_ended(recording: Recording) -> tuple[Process, float] | None:
+    """With when it was last seen."""
+    last_seen = {
+        key: (usage.share, reading.time)
+        for reading in recording.readings
+        for key, usage in reading.processes.items()
+        if key in recording.snapshots and key in recording.processes
+    }
+    latest = recording.readings[-1]
+    ended = [key for key in last_seen if key not in latest.processes]
+    if not ended:
+        return None
+    key = max(ended, key=lambda key: last_seen[key])
+    return recording.processes[key], last_seen[key][1]
+
+
+def last_moments(recording: Recording) -> Iterator[Moment]:
+    """Latest first."""
+    if not recording.alarms or not recording.readings:
+        return
+    alarm = recording.alarms[-1]
+    # What showed the leak may lie in the readings that are left out as the shutdown.
+    if recording.end and alarm.time > recording.readings[-1].time - LONGEST_SHUTDOWN:
+        yield Moment(recording.until(alarm.time))
+    for number, restart in list(enumerate(recording.restarts, 1))[::-1][:_ATTEMPTS_LOOKED_AT]:
+        yield Moment(recording.until(restart.time), f"This is attempt {number}, at its end.")
+    if ended := _largest_to_have_ended(recording):
+        process, time = ended
+        note = f"{process.name} ended at {format_duration(time)}; this is as it was then."
+        yield Moment(replace(recording.until(time), end=End(time, 0)), note, process.pid)

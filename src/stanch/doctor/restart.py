@@ -1,0 +1,130 @@
+"""`--restart`: has the job save and end shortly before its limit, and starts it again."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable
+
+from stanch.collect.job import Job
+from stanch.collect.member import Member
+from stanch.diagnose.diagnosis import Examination
+from stanch.diagnose.trend import Test, find_trend
+from stanch.doctor.attempts import RestartPlan, numbered
+from stanch.errors import StanchError
+from stanch.recording.events import Note, Reading, Restart
+from stanch.recording.writer import Writer
+from stanch.units import MB, format_duration, format_size
+
+# Shares of the limit. Saving takes memory too.
+_LEAST_MARGIN, _MOST_MARGIN = 0.05, 0.25
+_UNDIAGNOSED_GROWTH = Test(seconds=8, slices=4, rise=8 * MB, share_of_age=0.01)
+_SHORTEST_ATTEMPT_SECONDS, _SHORTEST_SHARE_OF_FIRST = 15, 0.1
+_MOST_SHORT_IN_A_ROW = 2
+
+
+class Restarter:
+    """A Treatment. The doctor's thread asks the job to end, and the main thread starts it."""
+
+    def __init__(
+        self,
+        job: Job,
+        environment: dict[bytes, bytes],
+        plan: RestartPlan,
+        writer: Writer,
+        say: Callable[[str], None],
+    ) -> None:
+        self._job = job
+        self._environment = environment
+        self._plan = plan
+        self._writer = writer
+        self._say = say
+        self._lock = threading.Lock()
+        self._margin_by_rate: float | None = None  # None until the job is seen to head for it
+        self._lives: list[float] = []
+        self._began = 0.0
+        self._asked: float | None = None
+        self._is_over = False
+
+    def consider(self, examination: Examination) -> None:
+        diagnosis, timeline = examination.diagnosis, examination.case.timeline
+        if diagnosis.forecast.seconds_left is not None and diagnosis.findings:
+            rate = sum(finding.bytes_per_second for finding in diagnosis.findings)
+            self._margin_by_rate = rate * self._plan.wait
+        elif diagnosis.verdict != "undecided":
+            self._margin_by_rate = None
+        elif self._margin_by_rate is None:
+            is_growing = find_trend(timeline.times, timeline.held, _UNDIAGNOSED_GROWTH)
+            self._margin_by_rate = 0 if is_growing else None
+
+    def act(self, reading: Reading, members: dict[int, Member]) -> None:
+        with self._lock:
+            is_running = self._asked is None and reading.time > self._began and not self._is_over
+            if is_running and self._is_near_limit(reading) and not self._is_being_ended():
+                self._ask(reading, members)
+
+    def _is_near_limit(self, reading: Reading) -> bool:
+        if self._margin_by_rate is None:
+            return False
+        size = reading.limit.size
+        margin = min(_MOST_MARGIN * size, _LEAST_MARGIN * size + self._margin_by_rate)
+        return reading.limit.room <= margin
+
+    def _is_being_ended(self) -> bool:
+        """By the user or a scheduler, which a restart must not undo."""
+        since = (self._asked or time.monotonic()) - self._plan.wait
+        return self._job.timed_out or self._job.interrupted > since
+
+    def _ask(self, reading: Reading, members: dict[int, Member]) -> None:
+        self._lives.append(reading.time - self._began)
+        shortest = max(_SHORTEST_ATTEMPT_SECONDS, _SHORTEST_SHARE_OF_FIRST * self._lives[0])
+        latest = self._lives[-_MOST_SHORT_IN_A_ROW:]
+        if len(latest) == _MOST_SHORT_IN_A_ROW and max(latest) < shortest:
+            self._give_up(
+                f"{len(latest)} attempts in a row came near the limit within "
+                f"{format_duration(max(latest))}. What it saves may nearly fill the limit."
+            )
+            return
+        # Behind a shell script, it is the Python that can save.
+        mains = [member.process.pid for member in members.values() if member.process.main]
+        pythons = [m.process.pid for m in members.values() if m.process.main and m.sampled]
+        if not mains:
+            self._lives.pop()
+            return
+        self._asked = time.monotonic()
+        self._writer.add(Restart(reading.time))
+        self._say(
+            f"{format_size(reading.limit.room)} left of {format_size(reading.limit.size)}. Sending "
+            f"{self._plan.signal.name}; the job has {format_duration(self._plan.wait)} to save."
+        )
+        self._job.end_after(self._plan.wait)
+        for pid in pythons or mains[:1]:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, self._plan.signal)
+
+    def _give_up(self, reason: str) -> None:
+        self._is_over = True
+        text = f"No more restarts: {reason}"
+        self._writer.add(Note(time.monotonic() - self._job.started, text))
+        self._say(text)
+
+    def start_again(self) -> bool:
+        """Call when the job has ended. Return whether another attempt has begun."""
+        with self._lock:
+            if self._asked is None or self._job.timed_out:
+                self._is_over = True
+                return False
+        self._job.end_stragglers()
+        with self._lock:
+            if self._is_being_ended():
+                self._give_up("the job was told to end.")
+                return False
+            attempt = len(self._lives) + 1
+            self._say(f"starting attempt {attempt}.")
+            try:
+                self._job.start(numbered(self._environment, attempt))
+            except StanchError as error:
+                self._give_up(f"{error}.")
+                return False
+            self._began, self._asked = time.monotonic() - self._job.started, None
+        return True

@@ -1,0 +1,1 @@
+"""`stanch fix`: writes patches for a leak, tries each, and judges it."""

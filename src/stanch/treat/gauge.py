@@ -1,0 +1,147 @@
+"""Measures one run: how fast it iterates, and how much it grows by the iteration.
+
+Growth that the diagnosis finds counts first. But a patch must be shown to leave a tenth of a
+leak, which may be far under the diagnosis's floor. So two finer gauges are read as well: held
+memory less the buffers, and the samples of the lines that leaked. A saw-tooth blurs the first,
+and the second sees no free heap.
+"""
+
+import difflib
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stanch.diagnose.diagnosis import examine
+from stanch.diagnose.trend import Series, envelope_since
+from stanch.treat.lead import Lead
+from stanch.treat.model import Figures
+from stanch.treat.run import Run
+from stanch.treat.source import Source
+
+_WARM_UP = 1 / 3  # of the time at work
+_SHORTEST_WINDOW = 15
+_FEWEST_ITERATIONS = 5
+
+
+class Slope(NamedTuple):
+    rate: float
+    doubt: float
+
+
+def _slope(times: Series, values: Series, start: float, noise: float) -> Slope:
+    rate, scatter = envelope_since(times, values, start)
+    return Slope(max(0, rate), (scatter + noise) / (times[-1] - start))
+
+
+def _moved(source: Source, content: bytes, line: int) -> range:
+    """Where a line of the file lies in its stand-in."""
+    matcher = difflib.SequenceMatcher(
+        None, source.content.splitlines(), content.splitlines(), False
+    )
+    for tag, old, old_end, new, new_end in matcher.get_opcodes():
+        if old < line <= old_end:
+            same = new + line - old
+            return range(same, same + 1) if tag == "equal" else range(new + 1, new_end + 1)
+    return range(0)
+
+
+@dataclass
+class Gauges:
+    run: Run
+    stand_ins: dict[Source, bytes]
+    leads: list[Lead]
+
+    def __post_init__(self) -> None:
+        self.diagnosis, self._case = examine(self.run.recording)
+        times, counts = self._case.timeline.times, self.run.progress.counts
+        self._end = min(float(times[-1]), counts[-1][0]) if len(times) and counts else 0
+        began = counts[0][0] if counts else 0
+        self._start = began + _WARM_UP * (self._end - began)
+
+    @property
+    def is_long_enough(self) -> bool:
+        return self._end - self._start >= _SHORTEST_WINDOW
+
+    def _count_at(self, counter: int, moment: float) -> float:
+        counts = self.run.progress.counts
+        return float(np.interp(moment, [t for t, _ in counts], [c[counter] for _, c in counts]))
+
+    def pace(self, counter: int) -> float:
+        """Zero if it hardly ran, or stalled."""
+        moments = (self._start, (self._start + 2 * self._end) / 3, self._end)
+        first, late, last = (self._count_at(counter, moment) for moment in moments)
+        is_running = last - first >= _FEWEST_ITERATIONS and last > late
+        return (last - first) / (self._end - self._start) if is_running else 0
+
+    def _is_bystander(self, verdict: str, holder: str | None) -> bool:
+        """A buffer beside the leak. A holder that leaked must stop, not just get a ceiling."""
+        return verdict == "bounded" and all(holder != lead.finding.holder for lead in self.leads)
+
+    @property
+    def found(self) -> float:
+        findings = self.diagnosis.findings
+        return sum(
+            f.bytes_per_second for f in findings if not self._is_bystander(f.verdict, f.holder)
+        )
+
+    def held(self) -> Slope:
+        timeline, noise = self._case.timeline, 0.0
+        values = timeline.held.copy()
+        for finding, growth in self._case.traces:
+            if self._is_bystander(finding.verdict, finding.holder):
+                values -= np.interp(timeline.times, growth.series.times, growth.values)
+                noise += growth.noise
+        return _slope(timeline.times, values, self._start, noise)
+
+    def sampled(self) -> Slope:
+        blamed = set()
+        for lead in self.leads:
+            for line in lead.finding.lines:
+                source = lead.sources.find(line.file)
+                if source and line.role != "causes":
+                    moved = _moved(source, self.stand_ins.get(source, source.content), line.line)
+                    blamed |= {(line.file, number) for number in moved}
+        timeline = self._case.timeline
+        sites = timeline.recording.sites.values()
+        chosen = {s.id for s in sites if s.stack and (s.stack[0].file, s.stack[0].line) in blamed}
+        sizes = [
+            [
+                usage.sites[site]
+                for usage in r.processes.values()
+                for site in chosen & usage.sites.keys()
+            ]
+            for r in timeline.readings
+        ]
+        values = np.array([sum(size for size, _ in reading) for reading in sizes], float)
+        noise = float(np.linalg.norm([error for _, error in sizes[-1]]))
+        return _slope(timeline.times, values, self._start, noise)
+
+
+def _figures(rate: float, pace: float, is_upper_bound: bool = False) -> Figures:
+    return Figures(rate / pace, is_upper_bound, pace, rate)
+
+
+class Baseline:
+    """The unpatched run, against which others are read."""
+
+    def __init__(self, gauges: Gauges, counter: int) -> None:
+        self.counter = counter
+        found, held = gauges.found, gauges.held()
+        # Of two fair measures, the lower asks more of a patch.
+        is_fair = held.rate >= found / 2 and held.doubt < held.rate / 10
+        self.figures = _figures(min(found, held.rate) if is_fair else found, gauges.pace(counter))
+        self._samples_see_it = gauges.sampled().rate >= found / 2
+
+    def read(self, gauges: Gauges, share_left: float) -> Figures:
+        """`share_left` is the share of the leak that must be told from none."""
+        pace, held = gauges.pace(self.counter), gauges.held()
+        needed = share_left * self.figures.bytes_per_iteration * pace
+        slopes = [held, gauges.sampled()] if self._samples_see_it else [held]
+        sharp = [slope.rate for slope in slopes if slope.doubt < needed]
+        if gauges.diagnosis.verdict == "undecided" and not gauges.found:
+            sharp.append(held.rate)
+        if sharp or gauges.found:
+            return _figures(max(gauges.found, 0, *sharp), pace)
+        at_most = min(gauges.diagnosis.floor_bytes_per_second, *(sum(slope) for slope in slopes))
+        return _figures(at_most, pace, is_upper_bound=True)

@@ -1,0 +1,50 @@
+"""Chooses the lines whose runs count as the job's iterations."""
+
+from typing import NamedTuple
+
+import libcst as cst
+
+from stanch.diagnose.model import Line
+from stanch.treat.lead import Lead
+from stanch.treat.overlay import counting
+from stanch.treat.patch import Edits
+from stanch.treat.source import Source, last_name, names_in
+
+_MOST_COUNTERS = 6
+# The body of such a function does not run on every call.
+_SKIPS_ITS_BODY = {"function", "jit", "pmap", "script", "compile", "njit", "cache", "lru_cache"}
+
+
+class Anchor(NamedTuple):
+    line: Line
+    edits: Edits
+
+
+def _runs_as_python(source: Source, node: cst.CSTNode) -> bool:
+    functions = [above for above in source.ancestors(node) if isinstance(above, cst.FunctionDef)]
+    wrappers = {name for f in functions for wrapper in f.decorators for name in names_in(wrapper)}
+    return bool(functions or source.loops_around(node)) and not wrappers & _SKIPS_ITS_BODY
+
+
+def _candidates(lead: Lead) -> list[tuple[Source, cst.CSTNode]]:
+    found: list[tuple[Source, cst.CSTNode]] = []
+    if lead.finding.cause == "queue_backlog":  # its producer is meant to slow down
+        calls = [(source, call) for source in lead.files for call in source.all(cst.Call)]
+        taking = [(s, call) for s, call in calls if last_name(call) in ("get", "get_nowait")]
+        found += [(s, call) for s, call in taking if lead.holder_name in names_in(call)]
+    for line in lead.lines:
+        statements = list(lead.nodes(cst.BaseSmallStatement, [line]))
+        found += statements[:1] or list(lead.nodes(cst.Call, [line]))[:1]
+    return [(source, source.statement_of(node)) for source, node in found]
+
+
+def anchors_for(leads: list[Lead]) -> list[Anchor]:
+    """Best first. The nth adds to counter n."""
+    anchors: list[Anchor] = []
+    for source, node in dict.fromkeys(pair for lead in leads for pair in _candidates(lead)):
+        if _runs_as_python(source, node) and len(anchors) < _MOST_COUNTERS:
+            number, scope = source.line_of(node), source.scope_of(node)
+            function = scope.name.value if isinstance(scope, cst.FunctionDef) else "<module>"
+            line = Line(source.path, number, "causes", function, source.text(number))
+            anchors.append(Anchor(line, Edits(source).before(node, counting(len(anchors)))))
+    return anchors

@@ -1,0 +1,70 @@
+"""What counts as proof."""
+
+from stanch.treat.gauge import Baseline, Gauges
+from stanch.treat.lead import Lead
+from stanch.treat.model import Change, Figures, Trial
+from stanch.treat.patch import Patch, diff_of
+from stanch.treat.source import Source
+
+_MOST_LEFT = 0.1  # of the growth per iteration
+_LEAST_SPEED = 0.5
+
+
+def _speed(before: Figures, after: Figures) -> float:
+    return after.iterations_per_second / before.iterations_per_second
+
+
+def _left(before: Figures, after: Figures) -> float:
+    return after.bytes_per_iteration / before.bytes_per_iteration
+
+
+def _objection(before: Figures, after: Figures, still_leaks: bool) -> str | None:
+    speed, left = _speed(before, after), _left(before, after)
+    if speed < _LEAST_SPEED:
+        only = "only " * (left > _MOST_LEFT)
+        return f"It {only}slows the loop, to {speed:.0%} of its speed."
+    if left <= _MOST_LEFT:
+        return None
+    if after.is_upper_bound:
+        return "Memory was too unsteady to show that the growth is gone."
+    if left >= 1:
+        return "Growth per iteration did not fall."
+    rest = " The job still leaks." * still_leaks
+    return f"Growth per iteration fell by {1 - left:.0%}, short of {1 - _MOST_LEFT:.0%}.{rest}"
+
+
+def judge(
+    patches: list[Patch], files: dict[Source, bytes], baseline: Baseline, gauges: Gauges
+) -> Trial:
+    changes = [Change(p.name, p.summary, p.effect is None, p.effect) for p in patches]
+    keeps_results = all(change.keeps_results for change in changes)
+    trial = Trial("rejected", "", changes, keeps_results, diff_of(files), None)
+    if failure := gauges.run.failure:
+        trial.reason = failure
+    elif not gauges.is_long_enough:
+        trial.reason = "The job ended before it could be measured."
+    elif not gauges.pace(baseline.counter):
+        trial.reason = "The job stopped making progress."
+    else:
+        before = baseline.figures
+        trial.after = after = baseline.read(gauges, _MOST_LEFT)
+        if objection := _objection(before, after, gauges.diagnosis.verdict == "leak"):
+            trial.reason = objection
+        else:
+            fall = f"{'at least ' * after.is_upper_bound}{1 - _left(before, after):.0%}"
+            trial.status = "proved"
+            trial.reason = (
+                f"Growth per iteration fell by {fall}, at {_speed(before, after):.0%} of the speed."
+            )
+    return trial
+
+
+def is_part_of_a_cure(trial: Trial, lead: Lead, baseline: Baseline, gauges: Gauges) -> bool:
+    """Whether it ended one of several leaks."""
+    if trial.after is None or len(gauges.leads) == 1:
+        return False
+    leak = lead.finding
+    is_gone = all(
+        (f.cause, f.holder) != (leak.cause, leak.holder) for f in gauges.diagnosis.findings
+    )
+    return is_gone and _speed(baseline.figures, trial.after) >= _LEAST_SPEED

@@ -1,0 +1,162 @@
+"""A leak, with what a recipe needs to patch it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import libcst as cst
+
+from stanch.diagnose.case import Case, Patient
+from stanch.diagnose.diagnosis import Examination
+from stanch.diagnose.growth import Growth
+from stanch.diagnose.holders import Holder
+from stanch.diagnose.model import Finding, Line
+from stanch.recording.events import Snapshot
+from stanch.treat.source import Loop, Node, Source, Sources, last_name
+
+_STORING = {"append": 0, "appendleft": 0, "add": 0, "put": 0, "put_nowait": 0, "insert": 1}
+_MOST_NEIGHBOURS = 200
+
+
+@dataclass
+class Store:
+    """The code that puts a value into the holder."""
+
+    source: Source
+    node: cst.CSTNode
+    target: cst.BaseExpression  # the holder
+    value: cst.BaseExpression
+
+
+@dataclass
+class Lead:
+    finding: Finding
+    growth: Growth | None
+    patient: Patient
+    case: Case
+    sources: Sources
+
+    @property
+    def holder(self) -> Holder | None:
+        return self.growth.holder if self.growth else None
+
+    @property
+    def holder_name(self) -> str:
+        """The last name in its path."""
+        path = re.sub(r"\[.*?\]", "", self.finding.holder or "")
+        return "".join(re.findall(r"\w+", path)[-1:])
+
+    @property
+    def item_type(self) -> str:
+        holder = self.holder
+        items = holder.census.children.get(holder.node.key, []) if holder else []
+        return items[0].type if items else ""
+
+    @property
+    def snapshot(self) -> Snapshot | None:
+        return next(reversed(self.patient.series.snapshots), None)
+
+    def version(self, package: str) -> tuple[int, ...]:
+        """Empty if the job has not loaded it."""
+        text = self.snapshot.versions.get(package, "") if self.snapshot else ""
+        return tuple(int(number) for number in re.findall(r"\d+", text)[:2])
+
+    def items_in(self, seconds: float) -> int:
+        """A round number of items that the holder gains within that time."""
+        holder = self.holder
+        assert holder is not None
+        gained = (holder.last.length - holder.states[0].length) / holder.seconds * seconds
+        steps: list[int] = [digit * 10**power for power in range(1, 7) for digit in (1, 2, 5)]
+        return max((step for step in steps if step <= gained), default=steps[0])
+
+    @cached_property
+    def stack(self) -> list[Line]:
+        """Of the allocations that grew most, innermost first."""
+        sites = self.case.lines.sites(self.growth.gains()) if self.growth else []
+        stack = next((site.stack for site, _ in sites if site.in_user_code), [])
+        return self.case.lines.at(stack, "causes")
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        """Those of the finding, then those of the stack."""
+        lines = {(line.file, line.line): line for line in (*self.finding.lines, *self.stack)}
+        return [line for line in lines.values() if self.sources.find(line.file)]
+
+    def nodes(
+        self, kind: type[Node], lines: list[Line] | None = None
+    ) -> Iterator[tuple[Source, Node]]:
+        for line in self.lines if lines is None else lines:
+            if source := self.sources.find(line.file):
+                yield from ((source, node) for node in source.at(line.line, kind))
+
+    @cached_property
+    def files(self) -> list[Source]:
+        """The user's files that the job was seen in, those of this leak first."""
+        sites = self.case.timeline.recording.sites.values()
+        seen = sorted({place.file for site in sites if site.in_user_code for place in site.stack})
+        paths = dict.fromkeys([line.file for line in self.lines] + seen)
+        return list(filter(None, map(self.sources.find, paths)))
+
+    def files_that_mention(self, name: str) -> list[Source]:
+        """Also looks beside the job's files, for code that has not run yet."""
+        folders = {Path(source.path).parent for source in self.files}
+        paths = sorted(path for folder in folders for path in folder.glob("*.py"))
+        beside = [str(path) for path in paths[:_MOST_NEIGHBOURS] if _mentions(path, name)]
+        found = dict.fromkeys([*self.files, *filter(None, map(self.sources.find, beside))])
+        return [source for source in found if name.encode() in source.content]
+
+    @cached_property
+    def store(self) -> Store | None:
+        keeping = [line for line in self.finding.lines if line.role == "keeps"]
+        stores = [
+            store
+            for source, node in self.nodes(cst.CSTNode, keeping)
+            if (store := _as_store(source, node))
+        ]
+        named = [store for store in stores if last_name(store.target) == self.holder_name]
+        return next(iter(named or stores), None)
+
+    @cached_property
+    def loop(self) -> tuple[Source, Loop] | None:
+        """The outermost caller's loop, which is likely to be the training loop."""
+        lines = self.stack[::-1] + self.finding.lines
+        for source, statement in self.nodes(cst.SimpleStatementLine, lines):
+            for loop in source.loops_around(statement):
+                if isinstance(loop.body, cst.IndentedBlock):
+                    return source, loop
+        return None
+
+
+def _mentions(path: Path, name: str) -> bool:
+    try:
+        return path.is_file() and name.encode() in path.read_bytes()
+    except OSError:
+        return False
+
+
+def _as_store(source: Source, node: cst.CSTNode) -> Store | None:
+    match node:
+        case cst.Call(func=cst.Attribute(value=target, attr=cst.Name(value=method)), args=args):
+            if len(args) > _STORING.get(method, len(args)) and not args[0].star:
+                return Store(source, node, target, args[_STORING[method]].value)
+        case cst.Assign(targets=[cst.AssignTarget(target=cst.Subscript(value=target))]):
+            return Store(source, node, target, node.value)
+        case cst.Assign(targets=[cst.AssignTarget(target=cst.Name() | cst.Attribute() as target)]):
+            return Store(source, node, target, node.value)
+        case cst.AugAssign():
+            return Store(source, node, node.target, node.value)
+    return None
+
+
+def leads_in(examination: Examination, sources: Sources) -> list[Lead]:
+    """One for each leak, which several workers may share."""
+    case, leads = examination.case, []
+    growths = {id(finding): growth for finding, growth in case.traces}
+    for leak in examination.diagnosis.findings:
+        for patient in case.patients if leak.verdict == "leak" else ():
+            for own in patient.findings:
+                if own.process == leak.process and own.lines is leak.lines:
+                    leads.append(Lead(leak, growths.get(id(own)), patient, case, sources))
+    return leads

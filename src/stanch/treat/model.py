@@ -1,0 +1,46 @@
+"""The result of `stanch fix`. These fields are its JSON: add, never change."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from stanch.diagnose.model import Diagnosis, Finding, Line
+
+
+class Figures(Struct):
+    bytes_per_iteration: float
+    is_upper_bound: bool  # if so, the growth was too slow to measure
+    iterations_per_second: float
+    bytes_per_second: float
+
+
+class Change(Struct):
+    name: str
+    summary: str
+    keeps_results: bool
+    effect: str | None
+
+
+class Trial(Struct):
+    status: Literal["proved", "partial", "rejected"]
+    reason: str
+    patches: list[Change]
+    keeps_results: bool
+    diff: str
+    after: Figures | None
+
+
+class Advice(Struct):
+    finding: Finding
+    why_no_patch: str
+
+
+class Fix(Struct):
+    outcome: Literal["proved", "no_leak", "not_proved", "undecided"]
+    diagnosis: Diagnosis
+    reason: str = ""  # why it is undecided
+    iteration: Line | None = None
+    before: Figures | None = None
+    trials: list[Trial] = []
+    advice: list[Advice] = []
+    written: list[str] = []

@@ -1,0 +1,73 @@
+"""The page of `stanch fix`."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from stanch.diagnose.history import label_of
+from stanch.report import sentences, terminal
+from stanch.report.stderr import plain
+from stanch.treat.model import Figures, Fix, Trial
+from stanch.units import format_rate, format_size
+
+_STATUS_COLOURS = {"proved": "green", "partial": "yellow", "rejected": "red"}
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def _row(title: str, figures: Figures) -> list[str]:
+    under, pace = "under " * figures.is_upper_bound, figures.iterations_per_second
+    return [
+        title,
+        f"{under}{format_size(figures.bytes_per_iteration)} an iteration",
+        f"{under}{format_rate(figures.bytes_per_second)}",
+        f"{pace:,.{0 if pace >= 100 else 1}f} iterations a second",
+    ]
+
+
+def _trial(trial: Trial, before: Figures) -> Iterator[RenderableType]:
+    word = (trial.status.upper(), f"bold {_STATUS_COLOURS[trial.status]}")
+    yield Text.assemble(word, "  ", plain(" ".join(patch.summary for patch in trial.patches)))
+    yield Text()
+    for line in trial.diff.split("\n")[:-1]:
+        text = "  " + plain(line.removesuffix("\r").expandtabs(4))
+        yield Text(text, _DIFF_STYLES.get(line[:1], ""), no_wrap=True, overflow="ignore")
+    if trial.after:
+        table = Table.grid(padding=(0, 3))
+        table.add_row(*_row("before", before))
+        table.add_row(*_row("after", trial.after))
+        yield Padding(table, (1, 0, 0, 2), expand=False)
+    effects = " ".join(patch.effect for patch in trial.patches if patch.effect)
+    results = f"It changes behaviour: {effects}" if effects else "It keeps the results."
+    yield Padding(Text(f"{plain(trial.reason)}\n{plain(results)}"), (1, 0, 1, 2), expand=False)
+
+
+def _closing(fix: Fix) -> str:
+    if fix.outcome == "no_leak":
+        return "Nothing leaks, so there is nothing to patch."
+    if fix.outcome == "undecided":
+        return f"Cannot tell. {fix.reason}"
+    if fix.outcome == "not_proved":
+        return "No patch was proved, and no file was changed."
+    if fix.written:
+        return f"Written to {', '.join(fix.written)}."
+    flags = "--apply" + " --allow-behaviour-change" * (not fix.trials[-1].keeps_results)
+    return f"No file was changed. Make the edit above, or run again with {flags}."
+
+
+def page(fix: Fix) -> Iterator[RenderableType]:
+    yield from terminal.page(fix.diagnosis)
+    yield Text()
+    if fix.iteration and fix.before:
+        where = f"{sentences.place(fix.iteration)}   {fix.iteration.text}"
+        yield Text(plain(f"An iteration is one run of {where}") + "\n")
+        for trial in fix.trials:
+            yield from _trial(trial, fix.before)
+    for advice in fix.advice:
+        finding = advice.finding
+        yield Text.assemble(("BY HAND", "bold yellow"), "  ", plain(label_of(finding)))
+        steps = [advice.why_no_patch, finding.advice, *(k.remedy for k in finding.known[:1])]
+        yield Padding(Text("\n".join(map(plain, steps))), (1, 0, 1, 2), expand=False)
+    yield Text(plain(_closing(fix)), "bold")

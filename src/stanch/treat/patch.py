@@ -1,0 +1,157 @@
+"""Edits to source files, which can be combined before they are carried out."""
+
+import difflib
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import libcst as cst
+from libcst.helpers import parse_template_expression
+
+from stanch.treat.source import Source, inside, names_in
+
+_ATOMS = (cst.Name, cst.Attribute, cst.Subscript, cst.Call)
+_USUAL_ALIASES = {"numpy": "np", "tensorflow": "tf", "matplotlib.pyplot": "plt"}
+_END_OF_PREAMBLE = (cst.FunctionDef, cst.ClassDef, cst.For, cst.While, cst.With)
+
+
+def _imports_in(statement: cst.CSTNode) -> list[cst.Import | cst.ImportFrom]:
+    parts = statement.body if isinstance(statement, cst.SimpleStatementLine) else ()
+    return [part for part in parts if isinstance(part, cst.Import | cst.ImportFrom)]
+
+
+def _preamble(source: Source) -> list[cst.CSTNode]:
+    body: list[cst.CSTNode] = list(source.module.body)
+    ends = (index for index, part in enumerate(body) if isinstance(part, _END_OF_PREAMBLE))
+    return body[: next(ends, len(body))]
+
+
+@dataclass
+class Edits:
+    """Of one file."""
+
+    source: Source
+    changes: list[tuple[cst.CSTNode, Callable[[Any], cst.CSTNode]]] = field(default_factory=list)
+    ahead: list[tuple[cst.CSTNode, str]] = field(default_factory=list)
+    behind: list[tuple[cst.CSTNode, str]] = field(default_factory=list)
+    opening: list[str] = field(default_factory=list)  # lines to follow the file's imports
+
+    def __bool__(self) -> bool:
+        return bool(self.changes or self.ahead or self.behind or self.opening)
+
+    def change(self, node: cst.CSTNode, change: Callable[[Any], cst.CSTNode]) -> "Edits":
+        self.changes.append((node, change))
+        return self
+
+    def rewrite(self, node: cst.BaseExpression, template: str) -> "Edits":
+        """In the template, `{it}` is the expression as it was."""
+
+        def filled(old: cst.BaseExpression) -> cst.CSTNode:
+            if "{it}" not in template:
+                return cst.parse_expression(template)
+            if "({it})" not in template and not isinstance(old, _ATOMS) and not old.lpar:
+                old = old.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
+            return parse_template_expression(template, it=old)
+
+        return self.change(node, filled)
+
+    def set_argument(self, call: cst.Call, keyword: str, value: object) -> "Edits":
+        given = cst.parse_expression(f"f({keyword}={value})")
+        [argument] = inside(given, cst.Arg)[:1]
+
+        def changed(old: cst.Call) -> cst.Call:
+            others = [a for a in old.args if not (a.keyword and a.keyword.value == keyword)]
+            return old.with_changes(args=[*others, argument])
+
+        return self.change(call, changed)
+
+    def before(self, node: cst.CSTNode, code: str) -> "Edits":
+        self.ahead.append((self.source.statement_of(node), code))
+        return self
+
+    def after(self, node: cst.CSTNode, code: str) -> "Edits":
+        self.behind.append((self.source.statement_of(node), code))
+        return self
+
+    def unused(self, name: str) -> str:
+        taken = names_in(self.source.module)
+        while name in taken:
+            name += "_"
+        return name
+
+    def module(self, name: str) -> str:
+        """What the file calls this module. It is imported if need be."""
+        for statement in _preamble(self.source):
+            for part in _imports_in(statement):
+                for alias in part.names if isinstance(part, cst.Import) else ():
+                    if alias.evaluated_name == name:
+                        return alias.evaluated_alias or name
+        local = self.unused(_USUAL_ALIASES.get(name, name))
+        self.opening.append(f"import {name}" + f" as {local}" * (local != name))
+        return local
+
+
+@dataclass(eq=False)
+class Patch:
+    name: str
+    summary: str
+    effect: str | None  # on what the job computes; None if it keeps the results
+    edits: list[Edits]
+
+
+class _Editor(cst.CSTTransformer):
+    def __init__(self, all_edits: list[Edits]) -> None:
+        self._all_edits = all_edits
+
+    def on_leave(self, original_node: Any, updated_node: Any) -> Any:
+        ahead: list[Any] = []
+        behind: list[Any] = []
+        for edits in self._all_edits:
+            for node, change in edits.changes:
+                updated_node = change(updated_node) if node is original_node else updated_node
+            ahead += _parsed(code for node, code in edits.ahead if node is original_node)
+            behind += _parsed(code for node, code in edits.behind if node is original_node)
+        if ahead:  # blank lines and comments stay above
+            ahead[0] = ahead[0].with_changes(leading_lines=updated_node.leading_lines)
+            updated_node = updated_node.with_changes(leading_lines=())
+        if ahead or behind:
+            return cst.FlattenSentinel([*ahead, updated_node, *behind])
+        return updated_node
+
+
+def _parsed(pieces: Iterable[str]) -> list[cst.BaseStatement]:
+    return [statement for code in pieces for statement in cst.parse_module(f"{code}\n").body]
+
+
+def _opening(source: Source, all_edits: list[Edits]) -> Edits:
+    code = "\n".join(dict.fromkeys(line for edits in all_edits for line in edits.opening))
+    body, opening = source.module.body, Edits(source)
+    imports = [statement for statement in _preamble(source) if _imports_in(statement)]
+    if code and (imports or source.module.get_docstring() is not None):
+        return opening.after(imports[-1] if imports else body[0], code)
+    return opening.before(body[0], code) if code else opening
+
+
+def edited(all_edits: Iterable[Edits]) -> dict[Source, bytes]:
+    by_file: dict[Source, list[Edits]] = {}
+    for edits in all_edits:
+        by_file.setdefault(edits.source, []).append(edits)
+    return {
+        source: source.module.visit(_Editor([_opening(source, own), *own])).bytes
+        for source, own in by_file.items()
+    }
+
+
+def diff_of(files: dict[Source, bytes]) -> str:
+    lines = []
+    for source, content in files.items():
+        name = os.path.relpath(source.path)
+        name = source.path if name.startswith("../") else name
+        old, new = (
+            [line.decode(source.module.encoding) for line in text.splitlines(keepends=True)]
+            for text in (source.content, content)
+        )
+        for line in difflib.unified_diff(old, new, name, name, n=2):
+            lines.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
+    return "".join(lines)

@@ -1,0 +1,40 @@
+"""Each recipe looks at a leak and offers patches. It need not be sure: a trial decides.
+
+What a trial cannot show is whether the job's results stay the same. So a recipe says that
+they do only where the code shows it.
+"""
+
+from stanch.treat.lead import Lead
+from stanch.treat.patch import Patch
+from stanch.treat.recipes import caps, closing, compiling, episodes, graphs, runtime, tensors
+
+_RECIPES = (
+    *(tensors.detach, tensors.take_item, tensors.copy_view),
+    *(compiling.pass_tensor, compiling.relax_shapes, compiling.use_single_batches),
+    *(closing.close_figure, closing.release),
+    *(runtime.run_collector, runtime.set_allocator, compiling.compile_step),
+    *(graphs.load_value, graphs.build_once),
+    *(episodes.truncate, caps.cap_cache, caps.cap_queue, caps.cap_container),
+)
+_MOST_PATCHES = 4
+_WHY_NONE = {
+    "native_leak": "The memory is held by native code, which no edit to Python can free.",
+    "refcount_leak": "Native code holds the references, and only it can give them back.",
+    "copy_on_write": "The data needs another layout, which changes all code that reads it.",
+    "retracing": "Only you know how the arguments can be padded without changing the results.",
+}
+
+
+def patches_for(lead: Lead) -> list[Patch]:
+    """Best first."""
+    patches = [patch for recipe in _RECIPES for patch in recipe(lead)]
+    return sorted(patches, key=lambda patch: patch.effect is not None)[:_MOST_PATCHES]
+
+
+def why_none(lead: Lead) -> str:
+    lines = lead.finding.lines
+    if not lines:
+        return "No line of Python is to blame."
+    if not lead.lines:
+        return f"{lines[0].file} is not patched, since {lead.sources.obstacle(lines[0].file)}."
+    return _WHY_NONE.get(lead.finding.cause, "The code has no shape that stanch can safely edit.")

@@ -1,0 +1,100 @@
+"""Put a limit on a container, a cache or a queue.
+
+A limit must be reached early in a trial, so it is what the holder gains in a few seconds.
+"""
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from stanch.treat.lead import Lead
+from stanch.treat.patch import Edits, Patch
+from stanch.treat.source import inside, last_name, names_in
+
+_SECONDS_TO_FILL = 10
+_OWN_NUMBER = "Choose your own number."
+_TRIMS = {
+    "list": "del {it}[:-{most}]",
+    "deque": "while len({it}) > {most}:\n    {it}.popleft()",
+    **dict.fromkeys(
+        ("dict", "OrderedDict", "defaultdict", "Counter"),
+        "while len({it}) > {most}:\n    del {it}[next(iter({it}))]",
+    ),
+}
+
+
+def _type_of_holder(lead: Lead, cause: str) -> str:
+    holder = lead.holder
+    return (
+        holder.node.type if holder and holder.is_container and lead.finding.cause == cause else ""
+    )
+
+
+def cap_container(lead: Lead) -> Iterator[Patch]:
+    trim, store = _TRIMS.get(_type_of_holder(lead, "container_growth")), lead.store
+    if not trim or not store or inside(store.target, cst.Call):
+        return
+    is_at_front = isinstance(store.node, cst.Call) and last_name(store.node) != "append"
+    if is_at_front or last_name(store.target) != lead.holder_name:
+        return
+    most = lead.items_in(_SECONDS_TO_FILL)
+    code = trim.format(it=store.source.code(store.target), most=most)
+    yield Patch(
+        "cap_container",
+        f"Keep only the newest {most:,} items of `{lead.holder_name}`.",
+        f"Older items are dropped. {_OWN_NUMBER}",
+        [Edits(store.source).after(store.node, code)],
+    )
+
+
+def cap_cache(lead: Lead) -> Iterator[Patch]:
+    if _type_of_holder(lead, "container_growth") != "_lru_cache_wrapper":
+        return
+    most = lead.items_in(_SECONDS_TO_FILL)
+    for source in lead.files:
+        functions = [f for f in source.all(cst.FunctionDef) if f.name.value == lead.holder_name]
+        for wrapper in (d.decorator for function in functions for d in function.decorators):
+            edits = Edits(source)
+            if last_name(wrapper) == "cache":
+                edits.rewrite(wrapper, f"{edits.module('functools')}.lru_cache(maxsize={most})")
+            elif last_name(wrapper) == "lru_cache" and isinstance(wrapper, cst.Call):
+                edits.change(wrapper, _without_first_argument).set_argument(
+                    wrapper, "maxsize", most
+                )
+            else:
+                continue
+            effect = (
+                "A dropped result is computed again, which matters unless the function is pure."
+            )
+            yield Patch("cap_cache", f"Cache only {most:,} results.", effect, [edits])
+            return
+
+
+def cap_queue(lead: Lead) -> Iterator[Patch]:
+    if not _type_of_holder(lead, "queue_backlog") or lead.holder is None:
+        return
+    most = lead.items_in(_SECONDS_TO_FILL)
+    made = [
+        (source, call)
+        for source in lead.files
+        for call in source.all(cst.Call)
+        if last_name(call.func) == lead.holder.node.type != "SimpleQueue"
+    ]
+    named = [(s, c) for s, c in made if lead.holder_name in s.assigned_in(s.statement_of(c))]
+    for source, call in named[:1] or (made if len(made) == 1 else []):
+        edits = Edits(source)
+        if call.args and names_in(call.args[0].value):  # a setting, which may yet give a size
+            edits.rewrite(call.args[0].value, f"{{it}} or {most}")
+        else:
+            edits.change(call, _without_first_argument).set_argument(call, "maxsize", most)
+        yield Patch(
+            "cap_queue",
+            f"Let the queue hold {most:,} items.",
+            f"The producer waits while it is full, or put_nowait fails. {_OWN_NUMBER}",
+            [edits],
+        )
+
+
+def _without_first_argument(call: cst.Call) -> cst.Call:
+    is_positional = bool(call.args) and not call.args[0].keyword and not call.args[0].star
+    return call.with_changes(args=call.args[is_positional:])

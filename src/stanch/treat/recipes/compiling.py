@@ -1,0 +1,133 @@
+"""Have TensorFlow build a step once, not for every call."""
+
+import builtins
+from collections.abc import Iterator
+
+import libcst as cst
+
+from stanch.recording.events import Counter
+from stanch.treat.lead import Lead
+from stanch.treat.patch import Edits, Patch
+from stanch.treat.source import Source, last_name, names_in
+
+_KERAS_LOOPS = ("predict", "fit")
+_ONE_BATCH_IGNORES = {"verbose", "batch_size", "shuffle"}
+
+
+def _retraced(lead: Lead) -> tuple[Counter, Source, cst.FunctionDef] | None:
+    if lead.finding.cause != "retracing" or lead.snapshot is None:
+        return None
+    for counter in sorted(lead.snapshot.counters, key=lambda counter: -counter.count):
+        if counter.framework == "tf.function" and counter.name == lead.holder_name:
+            source = lead.sources.find(counter.place.file) if counter.place else None
+            for function in source.all(cst.FunctionDef) if source else ():
+                if source and function.name.value == counter.name:
+                    return counter, source, function
+    return None
+
+
+def _arguments_named(call: cst.Call, function: cst.FunctionDef, names: list[str]) -> list[cst.Arg]:
+    parameters = [p.name.value for p in (*function.params.posonly_params, *function.params.params)]
+    is_bound = parameters[:1] in (["self"], ["cls"])
+    given = dict(zip(parameters[is_bound:], call.args, strict=False))
+    given = {name: a for name, a in given.items() if not a.keyword}
+    given |= {argument.keyword.value: argument for argument in call.args if argument.keyword}
+    return [] if any(a.star for a in call.args) else [given[n] for n in names if n in given]
+
+
+def pass_tensor(lead: Lead) -> Iterator[Patch]:
+    if not (found := _retraced(lead)) or found[0].by_shape:
+        return
+    counter, _, function = found
+    calls = [(s, call) for s, call in lead.nodes(cst.Call) if last_name(call.func) == counter.name]
+    for source, call in [(s, c) for s, c in calls if not isinstance(c.func, cst.Call)][:1]:
+        edits = Edits(source)
+        for argument in _arguments_named(call, function, counter.arguments):
+            edits.rewrite(argument.value, f"{edits.module('tensorflow')}.convert_to_tensor({{it}})")
+        if edits.changes:
+            names = " and ".join(f"`{name}`" for name in counter.arguments)
+            summary = f"Pass {names} as a tensor. A float then has 32 bits."
+            yield Patch("tensor_argument", summary, None, [edits])
+
+
+def relax_shapes(lead: Lead) -> Iterator[Patch]:
+    if not (found := _retraced(lead)) or not found[0].by_shape:
+        return
+    counter, source, function = found
+    is_new = lead.version("tensorflow") >= (2, 9)
+    option, edits = "reduce_retracing" if is_new else "experimental_relax_shapes", Edits(source)
+    wrappers = [decorator.decorator for decorator in function.decorators]
+    wrappers += [
+        c for c in source.all(cst.Call) if c.args and last_name(c.args[0].value) == counter.name
+    ]
+    for wrapper in wrappers:
+        if last_name(wrapper) == "function" and isinstance(wrapper, cst.Call):
+            edits.set_argument(wrapper, option, True)
+        elif last_name(wrapper) == "function":
+            edits.rewrite(wrapper, f"{{it}}({option}=True)")
+    if edits.changes:
+        summary = f"Let one trace of `{counter.name}` serve all lengths."
+        yield Patch("relax_shapes", summary, None, [edits])
+
+
+def _is_for_one_batch(call: cst.Call, inputs: int) -> bool:
+    keywords = {argument.keyword.value for argument in call.args if argument.keyword}
+    plain = [argument for argument in call.args if not argument.keyword and not argument.star]
+    is_simple = len(plain) == inputs == len(call.args) - len(keywords)
+    return is_simple and keywords <= _ONE_BATCH_IGNORES | {"epochs"} and _has_one_epoch(call)
+
+
+def _has_one_epoch(call: cst.Call) -> bool:
+    epochs = [a.value for a in call.args if a.keyword and a.keyword.value == "epochs"]
+    return all(isinstance(value, cst.Integer) and value.value == "1" for value in epochs)
+
+
+def _on_batch(call: cst.Call, method: str) -> cst.Call:
+    plain = [argument for argument in call.args if not argument.keyword]
+    plain[-1] = plain[-1].with_changes(comma=cst.MaybeSentinel.DEFAULT)
+    return call.with_changes(func=call.func.with_changes(attr=cst.Name(method)), args=plain)
+
+
+def use_single_batches(lead: Lead) -> Iterator[Patch]:
+    """Each call's share of the leak may be too small to be named, so all are changed."""
+    if not lead.version("tensorflow"):
+        return
+    if not any(last_name(call) in _KERAS_LOOPS for _, call in lead.nodes(cst.Call)):
+        return
+    sites = lead.case.timeline.recording.sites.values()
+    seen = lead.case.lines.at({p for site in sites for p in site.stack[:1]}, "allocates")
+    calls = dict.fromkeys(lead.nodes(cst.Call, seen))
+    all_edits, effect = [], None
+    for source, call in calls:
+        edits, is_method = Edits(source), isinstance(call.func, cst.Attribute)
+        if is_method and last_name(call) == "predict" and _is_for_one_batch(call, 1):
+            edits.change(call, lambda old: _on_batch(old, "predict_on_batch"))
+            if lead.version("tensorflow") < (2, 2):  # it gave a tensor then
+                edits.rewrite(call, f"{edits.module('numpy')}.array({{it}})")
+        elif is_method and last_name(call) == "fit" and _is_for_one_batch(call, 2):
+            edits.change(call, lambda old: _on_batch(old, "train_on_batch"))
+            effect = "Each `fit` becomes one update on all of its rows, and returns no History."
+        all_edits += [edits] if edits.changes else []
+    if all_edits:
+        yield Patch("single_batch", "Use Keras's calls for a single batch.", effect, all_edits)
+
+
+def compile_step(lead: Lead) -> Iterator[Patch]:
+    is_apt = lead.finding.cause in ("refcount_leak", "native_leak")
+    if not is_apt or not lead.version("tensorflow"):
+        return
+    for source, call in lead.nodes(cst.Call):
+        loops = source.loops_around(call)
+        is_whole = isinstance(source.parent(call), cst.Expr | cst.Assign)
+        if not loops or not is_whole or not isinstance(call.func, cst.Name | cst.Attribute):
+            continue
+        is_no_step = hasattr(builtins, source.code(call.func)) or last_name(call) in _KERAS_LOOPS
+        if is_no_step or names_in(call.func) & source.assigned_in(loops[-1]):
+            continue
+        edits, step = Edits(source), source.code(call.func)
+        name = edits.unused(f"compiled_{last_name(call)}")
+        edits.before(loops[-1], f"{name} = {edits.module('tensorflow')}.function({step})")
+        effect = "Python code inside it runs only once, and random draws follow other seeds."
+        summary = f"Compile `{step}` with tf.function."
+        yield Patch("compile", summary, effect, [edits.rewrite(call.func, name)])
+        return

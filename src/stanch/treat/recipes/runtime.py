@@ -1,0 +1,51 @@
+"""Change how Python's collector and malloc behave, and nothing that the job computes."""
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from stanch.treat.lead import Lead
+from stanch.treat.patch import Edits, Patch
+from stanch.treat.source import inside
+
+_M_MMAP_THRESHOLD = -3
+
+
+def _enable(lead: Lead) -> Iterator[Patch]:
+    all_edits = [
+        Edits(source).rewrite(call, "gc.enable()")
+        for source in lead.files
+        for call in source.all(cst.Call)
+        if source.code(call) == "gc.disable()"
+    ]
+    if all_edits:
+        yield Patch("enable_collector", "Leave the cycle collector on.", None, all_edits)
+
+
+def run_collector(lead: Lead) -> Iterator[Patch]:
+    cause = lead.finding.cause
+    if cause == "cyclic_garbage":
+        yield from _enable(lead)
+    if lead.loop is None or cause not in ("cyclic_garbage", "refcount_leak"):
+        return
+    source, loop = lead.loop
+    edits, first = Edits(source), inside(loop.body, cst.BaseStatement)[0]
+    collect = f"{edits.module('gc')}.collect()"
+    if cause == "refcount_leak":  # the usual advice, so it gets a fair trial
+        yield Patch(
+            "collect", "Collect cycles on every step.", None, [edits.before(first, collect)]
+        )
+        return
+    last, now = edits.unused("last_collection"), f"{edits.module('time')}.monotonic()"
+    edits.before(loop, f"{last} = {now}")
+    edits.before(first, f"if {now} > {last} + 1:\n    {collect}\n    {last} = {now}")
+    yield Patch("collect", "Collect cycles once a second.", None, [edits])
+
+
+def set_allocator(lead: Lead) -> Iterator[Patch]:
+    if lead.finding.cause == "fragmentation" and lead.files:
+        edits = Edits(lead.files[0])
+        call = f"{edits.module('ctypes')}.CDLL(None).mallopt({_M_MMAP_THRESHOLD}, 65536)"
+        edits.opening.append(f"{call}  # glibc's M_MMAP_THRESHOLD")
+        summary = "Have malloc map large blocks apart from its heap."
+        yield Patch("mmap_threshold", summary, None, [edits])

@@ -1,0 +1,171 @@
+"""Diagnoses the job, then tries patches until one is proved."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from stanch.diagnose.diagnosis import examine
+from stanch.diagnose.machines import combine
+from stanch.recording.recording import Recording
+from stanch.treat.gauge import Baseline, Gauges
+from stanch.treat.iterations import Anchor, anchors_for
+from stanch.treat.judge import is_part_of_a_cure, judge
+from stanch.treat.lead import Lead, leads_in
+from stanch.treat.model import Advice, Fix
+from stanch.treat.patch import Patch, diff_of, edited
+from stanch.treat.recipes import patches_for, why_none
+from stanch.treat.run import Progress, Run, run_job
+from stanch.treat.source import Source, Sources
+from stanch.units import format_duration
+
+_SECONDS_AT_WORK = 60
+_SECONDS_FOR_A_SECOND_LEAK = 8
+_LONGER = "Give it longer, with --for and in the job itself."
+
+
+class Narrator(Protocol):
+    def say(self, text: str) -> None: ...
+
+    def running(self, title: str) -> AbstractContextManager[Callable[[Progress], None]]: ...
+
+
+class UndecidedError(Exception):
+    """The unpatched job gives nothing to compare with."""
+
+
+@dataclass
+class Search:
+    words: list[str]
+    longest: float  # seconds, for each run
+    narrator: Narrator
+
+    def __post_init__(self) -> None:
+        self.cure: dict[Source, bytes] = {}  # the files of the proved trial
+        self._leads: list[Lead] = []
+        self._anchors: list[Anchor] = []
+
+    def _run(
+        self, title: str, stand_ins: dict[Source, bytes], is_enough: Callable[[Progress], bool]
+    ) -> Run:
+        with self.narrator.running(title) as show:
+
+            def is_over(progress: Progress) -> bool:
+                show(progress)
+                return progress.seconds >= self.longest or is_enough(progress)
+
+            return run_job(self.words, stand_ins, is_over)
+
+    def _measure(
+        self, title: str, patches: list[Patch], is_enough: Callable[[Progress], bool]
+    ) -> Gauges:
+        edits = [edits for patch in patches for edits in patch.edits]
+        stand_ins = edited([anchor.edits for anchor in self._anchors] + edits)
+        return Gauges(self._run(title, stand_ins, is_enough), stand_ins, self._leads)
+
+    def fix(self, recordings: list[Recording] | None) -> Fix:
+        times = "once to diagnose it, " * (recordings is None) + "once unpatched"
+        self.narrator.say(
+            f"the job will run {times} and once for each patch, for up to "
+            f"{format_duration(self.longest)} each. What it writes, such as checkpoints, it will "
+            "write each time. Ctrl-C stops."
+        )
+        failure = None
+        if recordings is None:
+            run = self._run("diagnosing", {}, _has_shown_its_leaks)
+            recordings, failure = run.parts, run.failure
+        examinations = [examine(recording) for recording in recordings]
+        diagnosis = combine(recordings, [each.diagnosis for each in examinations])
+        if diagnosis.verdict == "undecided" or (failure and diagnosis.verdict != "leak"):
+            return Fix("undecided", diagnosis, failure or _LONGER)
+        if diagnosis.verdict != "leak":
+            return Fix("no_leak", diagnosis)
+        fix, sources = Fix("not_proved", diagnosis), Sources()
+        for recording, examination in zip(recordings, examinations, strict=True):
+            leads = leads_in(examination, sources)
+            if recording.start.ray_node:
+                why = "It is on a Ray node that the job did not start, which trials do not reach."
+                fix.advice += [Advice(lead.finding, why) for lead in leads]
+            elif leads and not self._leads:
+                self._leads = leads
+        try:
+            self._try_patches(fix)
+        except UndecidedError as error:
+            fix.outcome, fix.reason = "undecided", str(error)
+        return fix
+
+    def _try_patches(self, fix: Fix) -> None:
+        self._check_files()
+        offers = [(lead, patches_for(lead)) for lead in self._leads]
+        fix.advice += [Advice(lead.finding, why_none(lead)) for lead, own in offers if not own]
+        offers = _without_repeats(offers)
+        if not (total := sum(len(own) for _, own in offers)):
+            return
+        self.narrator.say(f"{total} {'patch' if total == 1 else 'patches'} to try.")
+        self._anchors = anchors_for(self._leads)
+        baseline, seconds = self._baseline()
+        fix.iteration, fix.before = self._anchors[baseline.counter].line, baseline.figures
+
+        def is_enough(progress: Progress) -> bool:
+            return progress.seconds_at_work >= seconds and progress.verdict != "undecided"
+
+        kept: list[Patch] = []  # with several leaks, the patches that each cured one
+        for lead, own in offers:
+            for patch in own:
+                title = f"patch {len(fix.trials) + 1} of {total}, {patch.name}"
+                gauges = self._measure(title, [*kept, patch], is_enough)
+                files = edited(edits for each in [*kept, patch] for edits in each.edits)
+                fix.trials.append(trial := judge([*kept, patch], files, baseline, gauges))
+                if trial.status == "proved":
+                    fix.outcome, fix.advice, self.cure = "proved", [], files
+                    return
+                if is_part_of_a_cure(trial, lead, baseline, gauges):
+                    trial.status = "partial"
+                    kept.append(patch)
+                    break
+            else:
+                fix.advice += [Advice(lead.finding, "No patch passed its trial.")] if own else []
+
+    def _check_files(self) -> None:
+        for lead in self._leads:
+            for line in lead.lines:
+                source = lead.sources.find(line.file)
+                if (
+                    source
+                    and line.text.isascii()
+                    and not source.text(line.line).startswith(line.text)
+                ):
+                    raise UndecidedError(f"{line.file} has changed since the job was diagnosed.")
+
+    def _baseline(self) -> tuple[Baseline, float]:
+        """With how long it was at work. A trial gets as long, so that the leak could show."""
+        if not self._anchors:
+            raise UndecidedError(
+                "No line of the leak runs again and again, to count iterations by."
+            )
+
+        def is_enough(progress: Progress) -> bool:
+            return progress.seconds_at_work >= _SECONDS_AT_WORK and progress.verdict == "leak"
+
+        gauges = self._measure("unpatched", [], is_enough)
+        if gauges.run.failure and gauges.diagnosis.verdict != "leak":
+            raise UndecidedError(gauges.run.failure)
+        if gauges.diagnosis.verdict != "leak" or not gauges.is_long_enough:
+            raise UndecidedError(f"The leak could not be measured in the unpatched run. {_LONGER}")
+        counter = next((n for n in range(len(self._anchors)) if gauges.pace(n)), None)
+        if counter is None:
+            raise UndecidedError(f"The lines of the leak ran too seldom to be counted. {_LONGER}")
+        return Baseline(gauges, counter), gauges.run.progress.seconds_at_work
+
+
+def _without_repeats(offers: list[tuple[Lead, list[Patch]]]) -> list[tuple[Lead, list[Patch]]]:
+    """One mistake can show as several leaks."""
+    firsts: dict[str, Patch] = {}
+    for patch in (patch for _, own in offers for patch in own):
+        firsts.setdefault(diff_of(edited(patch.edits)), patch)
+    return [(lead, [p for p in own if p in firsts.values()]) for lead, own in offers]
+
+
+def _has_shown_its_leaks(progress: Progress) -> bool:
+    seconds = progress.seconds - progress.verdict_since
+    return progress.verdict == "leak" and seconds >= _SECONDS_FOR_A_SECOND_LEAK

@@ -1,0 +1,149 @@
+"""One of the user's files as a syntax tree, and ways to find things in it."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import libcst as cst
+from libcst.metadata import MetadataWrapper, ParentNodeProvider, PositionProvider
+
+from stanch.probe.origin import is_user_file
+
+Node = TypeVar("Node", bound=cst.CSTNode)
+Loop = cst.For | cst.While
+_SCOPES = (cst.FunctionDef, cst.Lambda, cst.ClassDef, cst.Module)
+
+
+class UnpatchableError(Exception):
+    """The message says why, as the end of a sentence about the file."""
+
+
+def last_name(node: cst.CSTNode) -> str:
+    """`c` for `a.b.c`, `a.c(...)` and `c[0]`."""
+    while isinstance(node, cst.Call | cst.Subscript):
+        node = node.func if isinstance(node, cst.Call) else node.value
+    node = node.attr if isinstance(node, cst.Attribute) else node
+    return node.value if isinstance(node, cst.Name) else ""
+
+
+def inside(node: cst.CSTNode, kind: type[Node]) -> list[Node]:
+    """In the order of the text, the node itself included."""
+    found, waiting = [], [node]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, kind):
+            found.append(node)
+        waiting += reversed(node.children)
+    return found
+
+
+def names_in(node: cst.CSTNode) -> set[str]:
+    return {name.value for name in inside(node, cst.Name)}
+
+
+class Source:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        if not is_user_file(os.path.realpath(path)):
+            raise UnpatchableError("it belongs to an installed library")
+        try:
+            self.content = Path(path).read_bytes()
+            wrapper = MetadataWrapper(cst.parse_module(self.content))
+            self.module = wrapper.module
+            self._positions = wrapper.resolve(PositionProvider)
+            self._parents = wrapper.resolve(ParentNodeProvider)
+        except OSError as error:
+            raise UnpatchableError(f"it cannot be read: {error.strerror}") from None
+        except (cst.ParserSyntaxError, SyntaxError, UnicodeError, RecursionError):
+            raise UnpatchableError("it cannot be parsed as Python") from None
+        if self.module.bytes != self.content:
+            raise UnpatchableError("its layout would not survive an edit")
+
+    def code(self, node: cst.CSTNode) -> str:
+        return self.module.code_for_node(node)
+
+    def text(self, line: int) -> str:
+        found = b"".join(self.content.splitlines()[line - 1 : line])
+        return found.decode(self.module.encoding).strip()
+
+    def line_of(self, node: cst.CSTNode) -> int:
+        return self._positions[node].start.line
+
+    def covers(self, node: cst.CSTNode, line: int) -> bool:
+        return self.line_of(node) <= line <= self._positions[node].end.line
+
+    def all(self, kind: type[Node]) -> list[Node]:
+        return inside(self.module, kind)
+
+    def at(self, line: int, kind: type[Node]) -> list[Node]:
+        """Outermost first."""
+        return [node for node in self.all(kind) if self.covers(node, line)]
+
+    def parent(self, node: cst.CSTNode) -> cst.CSTNode:
+        return self._parents[node]
+
+    def ancestors(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+        while node is not self.module:
+            yield (node := self.parent(node))
+
+    def statement_of(self, node: cst.CSTNode) -> cst.CSTNode:
+        """The nearest that has a line of its own, so that others can go before and after it."""
+        while not isinstance(self.parent(node), cst.IndentedBlock | cst.Module):
+            node = self.parent(node)
+        return node
+
+    def is_alone(self, node: cst.CSTNode) -> bool:
+        """Whether it is all of its statement, so that code before that runs just before it."""
+        line = self.statement_of(node)
+        is_simple = isinstance(line, cst.SimpleStatementLine) and len(line.body) == 1
+        return is_simple and line in (self.parent(node), self.parent(self.parent(node)))
+
+    def block_of(self, node: cst.CSTNode) -> list[cst.CSTNode]:
+        block = self.parent(self.statement_of(node))
+        assert isinstance(block, cst.IndentedBlock | cst.Module)
+        return list(block.body)
+
+    def scope_of(self, node: cst.CSTNode) -> cst.CSTNode:
+        return next(above for above in self.ancestors(node) if isinstance(above, _SCOPES))
+
+    def loops_around(self, node: cst.CSTNode) -> list[Loop]:
+        """Within its own function, innermost first."""
+        loops: list[Loop] = []
+        for above in self.ancestors(node):
+            if isinstance(above, _SCOPES):
+                break
+            if isinstance(above, Loop) and node is above.body:
+                loops.append(above)
+            node = above
+        return loops
+
+    def assigned_in(self, node: cst.CSTNode) -> set[str]:
+        targets = [
+            binding.target
+            for kind in (cst.AssignTarget, cst.AugAssign, cst.AnnAssign, cst.For, cst.NamedExpr)
+            for binding in inside(node, cst.CSTNode)
+            if isinstance(binding, kind)
+        ]
+        aliases = [alias.name for alias in inside(node, cst.AsName)]
+        unpacked = [part for t in (*targets, *aliases) for part in inside(t, cst.Element)]
+        return {last_name(target) for target in (*targets, *aliases, *(p.value for p in unpacked))}
+
+
+class Sources:
+    """Each file is read once, so that all patches and trials are of the same text."""
+
+    def __init__(self) -> None:
+        self._read: dict[str, Source | UnpatchableError] = {}
+
+    def find(self, path: str) -> Source | None:
+        if path not in self._read:
+            try:
+                self._read[path] = Source(path)
+            except UnpatchableError as error:
+                self._read[path] = error
+        found = self._read[path]
+        return found if isinstance(found, Source) else None
+
+    def obstacle(self, path: str) -> str | None:
+        return None if self.find(path) else str(self._read[path])
