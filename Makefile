@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SAMPLER := src/stanch/sampler/libstanch.so
 
-.PHONY: demo install test lint accuracy overhead flakes stress wheel lock
+.PHONY: demo install test lint accuracy fixes overhead flakes stress wheel lock
 
 demo: install
 	$(BIN)/stanch demo
@@ -41,7 +41,12 @@ accuracy: install .venv-jobs/installed
 	$(SCORE) benchmarks/accuracy/variations
 	$(SCORE) benchmarks/accuracy/hard small_objects behind_both
 
+fixes: install .venv-jobs/installed
+	$(BIN)/python benchmarks/accuracy/fixes.py benchmarks/accuracy/cases \
+		--env modern=.venv-jobs/bin/python --jobs 4
+
 overhead: install .venv-jobs/installed
+	.venv-jobs/bin/pip install --quiet memray scalene
 	$(BIN)/python benchmarks/overhead.py --python .venv-jobs/bin/python
 
 flakes: install

@@ -4,8 +4,10 @@ import contextlib
 import ctypes.util
 import os
 import signal
+import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -112,9 +114,17 @@ def test_another_allocator(workspace, job, name):
     assert_ends_unharmed(run)
 
 
-@pytest.mark.parametrize("way", ["debian", "3.14", "nested"])
-def test_another_way_to_start_python(workspace, job, way):
+@pytest.mark.parametrize("way", ["debian", "3.14", "nested", "uv"])
+def test_another_way_to_start_python(workspace, job, framework_python, way):
+    uv = [
+        os.path.dirname(framework_python) + "/uv",
+        "run",
+        "--no-project",
+        "--offline",
+        "--no-cache",
+    ]
     command = {
+        "uv": [*uv, "--python", sys.executable],
         "debian": [os.path.exists("/usr/bin/python3") and "/usr/bin/python3", "-I"],
         "3.14": [find_python("3.14")],
         "nested": [workspace.command, "run", "--out", "inner", sys.executable],
@@ -122,3 +132,32 @@ def test_another_way_to_start_python(workspace, job, way):
     run = workspace.start(command[0] or pytest.skip("it is not installed"), *command[1:], job)
     workspace.recording_when(has_proof)
     assert "internal error" not in assert_ends_unharmed(run)
+
+
+def test_a_user_without_privileges(workspace, job):
+    as_user = ["unshare", "--map-user=1000", "--map-group=1000"]
+    run = workspace.start(sys.executable, job, within=as_user)
+    workspace.recording_when(has_proof)
+    assert "CapEff:\t0000000000000000" in Path(f"/proc/{run.pid}/status").read_text()
+    assert "longest pause for a snapshot" in assert_ends_unharmed(run)
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can act as another user")
+def test_another_user_can_neither_read_nor_command(workspace, job):
+    run = workspace.start(sys.executable, job)
+    [process] = workspace.recording_when(has_proof).processes.values()
+    # The tables and orders are in the job's memory, and requests among the doctor's descriptors.
+    ways = [f": {mode}/proc/{process.pid}/mem" for mode in "<>"] + [f"ls /proc/{run.pid}/fd"]
+    for way in ways:
+        done = subprocess.run(["/bin/sh", "-c", way], user=65534, cwd="/", capture_output=True)
+        assert b"Permission denied" in done.stderr
+    assert psutil.Process(run.pid).net_connections("all") == []
+    assert_ends_unharmed(run)
+
+
+def test_no_snapshot_is_taken_when_memory_is_nearly_gone(workspace, job):
+    workspace.write("meminfo", "MemTotal: 8000000 kB\nMemFree: 90000 kB\nMemAvailable: 90000 kB\n")
+    script = 'mount --bind meminfo /proc/meminfo && exec "$@"'
+    run = workspace.start(sys.executable, job, within=["unshare", "-rm", "sh", "-c", script, "sh"])
+    assert workspace.recording_when(lambda recording: recording.notes).pauses.count == 0
+    assert "too little free memory" in assert_ends_unharmed(run)

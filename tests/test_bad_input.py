@@ -29,12 +29,28 @@ def assert_refused(workspace, done, words, code=2):
         (["--limit", "lots", *STARTS], "'lots' is not a size", 2),
         (["--limit", "8", *STARTS], "under 1 MB", 2),
         (["--for", "soon", *STARTS], "'soon' is not a duration", 2),
+        (["--restart", "--restart-signal", "SAVE", *STARTS], "'SAVE' is not a signal", 2),
+        (["--restart", "--restart-signal", "9", *STARTS], "no job can save on SIGKILL", 2),
+        (["--restart-wait", "1m", *STARTS], "need --restart", 2),
         (["--out", "/proc/nowhere", *STARTS], "cannot record in /proc/nowhere", 2),
         (["--out", "/etc/passwd", *STARTS], "is a file", 2),
     ],
 )
 def test_run_refuses(workspace, words, message, code):
     assert_refused(workspace, workspace.stanch("run", *words), message, code)
+
+
+@pytest.mark.parametrize(
+    ("words", "message", "code"),
+    [
+        (["trian.py"], "no such file: trian.py", 127),
+        (["--for", "10s", *STARTS], "too short to measure", 2),
+        (["--from", "nowhere", *STARTS], "there is no folder nowhere", 2),
+        (["--allow-behaviour-change", *STARTS], "needs --apply", 2),
+    ],
+)
+def test_fix_refuses(workspace, words, message, code):
+    assert_refused(workspace, workspace.stanch("fix", *words), message, code)
 
 
 def test_a_file_that_cannot_be_executed_leaves_the_folder_usable(workspace):

@@ -92,6 +92,7 @@ def test_nodes_that_stay_join_and_die_are_in_one_report(workspace, cluster, fram
     workspace.report_when(
         lambda report: cluster.leaks(report, "late") and cluster.machine(report, "early")["lost"]
     )
+    time.sleep(5)  # the last moments of a job count as its shutdown
     workspace.write("stop", "")
     output, page = run.communicate()
     assert run.returncode == 0

@@ -3,11 +3,13 @@
 import os
 import signal
 import sys
+from dataclasses import replace as replace_fields
 
 import pytest
 from msgspec.structs import replace
 
 from stanch.diagnose.diagnosis import diagnose
+from stanch.recording.events import Alarm, End
 from stanch.recording.reader import read_parts
 from stanch.units import MB
 
@@ -116,6 +118,17 @@ def test_a_leak_is_reported_live_and_after_the_job_is_killed(workspace):
     assert "leak.py was killed by SIGKILL" in page
     (workspace.folder / "leak.py").unlink()
     assert workspace.stanch("report", "rec").stdout in page
+
+
+def test_a_leak_stays_the_verdict_if_the_job_ends_as_it_is_announced(recordings):
+    [recording] = read_parts(recordings / "leaky")
+    first = next(
+        r.time for r in recording.readings if diagnose(recording.until(r.time)).verdict == "leak"
+    )
+    ended = replace_fields(recording.until(first), alarms=[], end=End(first, 0))
+    assert diagnose(ended).verdict != "leak"
+    ended.add(Alarm(first, "LEAK"))
+    assert diagnose(ended).verdict == "leak"
 
 
 def test_a_leaking_process_that_died_is_the_answer_though_its_launcher_runs_on(workspace):

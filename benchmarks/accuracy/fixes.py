@@ -23,7 +23,8 @@ import psutil
 from score import OWN_NETWORK, without_hints
 
 ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "RAY_USAGE_STATS_ENABLED": "0"}
-SECONDS_MEASURED = 100
+# A heap moves in steps of a megabyte or two, so a slow leak is measured for longer.
+FEWEST_SECONDS, MOST_SECONDS, CLEAR_RISE = 100, 600, 40 * 2**20
 WARM_UP = 0.3
 
 
@@ -72,8 +73,10 @@ def growth_per_step(prefix: list[str], source: str, seconds: int, *options: str)
     return size / step
 
 
-def share_left(case: dict, prefix: list[str], sources: list[str], has_buffer: bool) -> float:
-    seconds = max(SECONDS_MEASURED, case["seconds"])
+def share_left(case: dict, prefix: list[str], sources: list[str], findings: list[dict]) -> float:
+    rate = sum(finding["bytes_per_second"] for finding in findings if finding["verdict"] == "leak")
+    has_buffer = case["twin"] and any(finding["bound_bytes"] for finding in findings)
+    seconds = max(FEWEST_SECONDS, case["seconds"], min(MOST_SECONDS, round(CLEAR_RISE / rate)))
     runs = [(source, seconds) for source in sources] + [
         (sources[0], seconds, "--fixed")
     ] * has_buffer
@@ -103,8 +106,8 @@ def check(case: dict, args: argparse.Namespace) -> str:
     elif result["outcome"] != "proved":
         mark = "left" if patched == source else "WRONG"
     else:
-        sizes = [f["bytes_per_second"] for f in result["diagnosis"]["findings"] if f["bound_bytes"]]
-        left = share_left(case, [*network, python], [source, patched], bool(sizes) and case["twin"])
+        findings = result["diagnosis"]["findings"]
+        left = share_left(case, [*network, python], [source, patched], findings)
         mark, detail = "gone" if left <= 0.1 else "WRONG", f"{detail}; {left:.1%} left"
     print(f"{mark:8} {case['name']}: {detail}", flush=True)
     return mark

@@ -46,7 +46,7 @@ def failed(self, member, now, reason):
 assert all(hasattr(snapshots.Snapshots, name) for name in ("_schedule", "_fail"))
 assert hasattr(watch.Watch, "_ask_for_snapshot")
 watch._READING_SECONDS = watch._CHECK_SECONDS = 0.03
-watch._SHARE_OF_TIME, watch._THINKING_SECONDS = 1, 30
+watch._EARLY_SHARE, watch._LATER_SHARE, watch._THINKING_SECONDS = 1, 1, 30
 watch.Watch._ask_for_snapshot = ask_in_turn
 snapshots.Snapshots._schedule, snapshots.Snapshots._fail = taken, failed
 main()

@@ -52,7 +52,7 @@ def _restart_plan(is_wanted: bool, signal: str | None, wait: str | None) -> Rest
     )
 
 
-def conclude(session: Session, outcome: Outcome, fail_on_leak: bool) -> int:
+def conclude(session: Session, outcome: Outcome, fail_on_leak: bool, can_rerun: bool) -> int:
     """Print the diagnosis, and return the exit code."""
     diagnosis = outcome.diagnosis
     if diagnosis is not None and sys.stderr is not None:
@@ -63,6 +63,11 @@ def conclude(session: Session, outcome: Outcome, fail_on_leak: bool) -> int:
             show(diagnosis, sys.stderr)
     if session.is_saved:
         say_where(session.path.parent)
+        if can_rerun and diagnosis and diagnosis.verdict == "leak":
+            # The job's arguments may hold secrets, and this often goes to a log.
+            say(
+                f"to try a patch: stanch fix --from {shlex.quote(str(session.path.parent))} COMMAND"
+            )
     code = 0 if outcome.timed_out else outcome.exit_code
     if code == 0 and fail_on_leak and diagnosis and diagnosis.verdict == "leak":
         return LEAK_FOUND
@@ -121,4 +126,4 @@ def run(
     session = start(command, Options(out, size, on_alarm, heal, plan))
     if seconds:
         session.limit_time(seconds)
-    return conclude(session, session.wait(), fail_on_leak)
+    return conclude(session, session.wait(), fail_on_leak, can_rerun=True)

@@ -65,6 +65,7 @@ class PendingSnapshot:
         assert member.sampled is not None
         self.member = member
         self.asked = now
+        self.size = size
         self.copy_pid: int | None = None
         self._machine = machine
         self._host = host = machine.host
@@ -93,6 +94,13 @@ class PendingSnapshot:
                 header = self._sampled.board.header()
                 self.copy_pid = header.copy_pid or None
         return self.copy_pid
+
+    def pause(self) -> float:
+        """How long the job stood still to be copied."""
+        if not self._pause and self.copy_pid and self.member.sampled:
+            with contextlib.suppress(OSError):
+                self._pause = self._sampled.board.header().pause_ns / 1e9
+        return self._pause
 
     def poll(self, now: float) -> Snapshot | None:
         """Return None while the work goes on."""
@@ -139,10 +147,7 @@ class PendingSnapshot:
             if "failure" in reply:
                 raise SnapshotError(f"the probe failed with {reply['failure']}")
             raise SnapshotError("" if code == _BUSY else _FAILURES.get(code, "the copy died"))
-        if self.member.sampled:
-            with contextlib.suppress(OSError):
-                self._pause = self._sampled.board.header().pause_ns / 1e9
-        reply.update(process=self.member.process.id, time=self._cloned, pause=self._pause)
+        reply.update(process=self.member.process.id, time=self._cloned, pause=self.pause())
         return self._translated(msgspec.convert(reply, Snapshot, str_keys=True))
 
     def _translated(self, snapshot: Snapshot) -> Snapshot:

@@ -14,7 +14,7 @@ from stanch.collect.sites import SiteRegistry
 from stanch.recording.events import Event, Process, Reading, SharedMemory, Usage
 
 # The share of time spent reading smaps. The first diagnosis needs readings close together.
-_EARLY_SHARE, _LATER_SHARE, _EARLY_SECONDS = 0.03, 0.005, 120
+_EARLY_SHARE, _LATER_SHARE, _EARLY_SECONDS = 0.03, 0.003, 120
 
 
 class ProcessTree:

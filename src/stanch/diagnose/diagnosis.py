@@ -7,12 +7,12 @@ from stanch.diagnose.case import Case
 from stanch.diagnose.causes import all_causes
 from stanch.diagnose.forecast import forecast
 from stanch.diagnose.hindsight import last_moments
+from stanch.diagnose.interventions import summed_cures, summed_pauses
 from stanch.diagnose.merge import merge_workers
 from stanch.diagnose.model import (
     Alarm,
     Diagnosis,
     Finding,
-    Healed,
     Job,
     Machine,
     ObjectStore,
@@ -138,16 +138,6 @@ def _versions(recording: Recording) -> dict[str, str]:
     return {**loaded, **recording.start.system, "stanch": recording.start.stanch_version}
 
 
-def summed_cures(recordings: list[Recording]) -> list[Healed]:
-    totals: dict[str, Healed] = {}
-    for healing in (h for recording in recordings for h in recording.healings.values()):
-        total = totals.setdefault(healing.cure, Healed(healing.cure, 0, 0, 0))
-        total.times += healing.times
-        total.saved_bytes += healing.saved
-        total.paused_seconds += healing.paused
-    return list(totals.values())
-
-
 def _at_the_end(recording: Recording) -> Examination:
     timeline = Timeline(recording)
     case = Case(timeline)
@@ -174,6 +164,7 @@ def _at_the_end(recording: Recording) -> Examination:
         notes=list(dict.fromkeys(notes)),
         alarms=[Alarm(round(alarm.time, 1), alarm.text) for alarm in recording.alarms],
         versions=_versions(recording),
+        pauses=summed_pauses([recording]),
         healed=summed_cures([recording]),
     )
     return Examination(diagnosis, case)

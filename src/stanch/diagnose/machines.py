@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from stanch.diagnose.diagnosis import diagnose, summed_cures
+from stanch.diagnose.diagnosis import diagnose
 from stanch.diagnose.forecast import forecast
+from stanch.diagnose.interventions import summed_cures, summed_pauses
 from stanch.diagnose.merge import merge_workers
 from stanch.diagnose.model import (
     GRAVEST_FIRST,
@@ -182,5 +183,6 @@ def combine(recordings: list[Recording], diagnoses: list[Diagnosis]) -> Diagnosi
         floor_bytes_per_second=max(part.diagnosis.floor_bytes_per_second for part in parts),
         notes=_notes(parts, verdict),
         alarms=sorted(alarms, key=lambda alarm: alarm.seconds),
+        pauses=summed_pauses(recordings),
         healed=summed_cures(recordings),
     )

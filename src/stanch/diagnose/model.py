@@ -106,6 +106,14 @@ class Job(Struct):
     attempts: int = 1
 
 
+class Pauses(Struct):
+    """For snapshots, over all processes."""
+
+    count: int
+    seconds: float
+    longest_seconds: float
+
+
 class Healed(Struct):
     """What one cure of `--heal` did, over all processes."""
 
@@ -131,4 +139,5 @@ class Diagnosis(Struct):
     notes: list[str]
     alarms: list[Alarm]
     versions: dict[str, str]
-    healed: list[Healed] = []
+    pauses: Pauses
+    healed: list[Healed]

@@ -92,7 +92,6 @@ class Restarter:
             self._lives.pop()
             return
         self._asked = time.monotonic()
-        self._writer.add(Restart(reading.time))
         self._say(
             f"{format_size(reading.limit.room)} left of {format_size(reading.limit.size)}. Sending "
             f"{self._plan.signal.name}; the job has {format_duration(self._plan.wait)} to save."
@@ -126,5 +125,6 @@ class Restarter:
             except StanchError as error:
                 self._give_up(f"{error}.")
                 return False
+            self._writer.add(Restart(self._began + self._lives[-1]))
             self._began, self._asked = time.monotonic() - self._job.started, None
         return True

@@ -10,15 +10,16 @@ from stanch.collect.machine import Machine
 from stanch.collect.member import Member
 from stanch.collect.snapshot import PendingSnapshot, SnapshotError
 from stanch.diagnose import catalogue
-from stanch.recording.events import Note, Usage
+from stanch.recording.events import Note, Pauses, Usage
 from stanch.recording.writer import Writer
-from stanch.units import MB
+from stanch.units import GB, MB
 
 _SHORTEST_GAP = 8.5
 _QUICK_SNAPSHOTS = 3  # what a diagnosis needs
 _LATER_GAP = 20
 _LONGEST_GAP = 900
 _GAP_IN_PAUSES = 200
+_SLOWEST_PAUSE_A_GB = 0.05  # any more was spent waiting for a core
 _GAP_IN_WALKS = 30
 _URGENT_SNAPSHOTS = 8  # up to this many, an undecided finding may hurry the next
 _URGENT_GAP_IN_WALKS = 4
@@ -32,6 +33,8 @@ class _Ration:
     failures: int = 0
     earliest: float = 0  # even when the diagnosis is waiting
     due: float = 0
+    pause: float = 0  # the last
+    paused: float = 0
 
 
 def _copies_pinned_pages(host: Host) -> bool:
@@ -56,7 +59,9 @@ class Snapshots:
 
     def is_due(self, process: int, now: float, needed: bool) -> bool:
         ration = self._rations.get(process, _Ration())
-        return self.pending is None and now >= (ration.earliest if needed else ration.due)
+        affordable = _GAP_IN_PAUSES * (ration.paused + ration.pause)
+        due = max(affordable, ration.earliest if needed else ration.due)
+        return self.pending is None and now >= due
 
     def taken(self, process: int) -> int:
         return self._rations.get(process, _Ration()).taken
@@ -132,8 +137,17 @@ class Snapshots:
             text = f"No snapshot of {member.process.name}: {reason or 'it was always busy'}."
             self._writer.add(Note(now, text))
 
+    def _count_pause(self, pending: PendingSnapshot) -> None:
+        if pause := pending.pause():
+            ration = self._rations.setdefault(pending.member.process.id, _Ration())
+            ration.pause = min(pause, _SLOWEST_PAUSE_A_GB * pending.size / GB)
+            ration.paused += ration.pause
+            past = self._writer.recording.pauses
+            self._writer.add(Pauses(past.count + 1, past.seconds + pause, max(past.longest, pause)))
+
     def _drop_pending(self) -> None:
         if self.pending:
+            self._count_pause(self.pending)
             self.pending.close()
             self._last_copy = self.pending.copy_pid or 0
             self.pending = None

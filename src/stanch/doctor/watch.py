@@ -23,8 +23,13 @@ from stanch.report.alarms import LiveAlarm, alarms_in
 _READING_SECONDS = 0.5
 _CHECK_SECONDS = 0.2
 _THINKING_SECONDS = 2
-_SHARE_OF_TIME = 0.02
-_LONGEST_WAIT = 30
+# Of a core, for reading and again for thinking. The first diagnosis is worth more.
+_EARLY_SHARE, _LATER_SHARE, _EARLY_SECONDS = 0.02, 0.005, 180
+_LONGEST_READING_GAP, _LONGEST_WAIT = 5, 30
+
+
+def _rest_for(cost: float, now: float) -> float:
+    return cost / (_EARLY_SHARE if now < _EARLY_SECONDS else _LATER_SHARE)
 
 
 class Treatment(Protocol):
@@ -83,7 +88,8 @@ class Watch:
                 for treatment in self._treatments:
                     treatment.act(reading, self._members())
                 # An even beat could keep meeting the same phase of a saw-tooth.
-                wait = max(_READING_SECONDS, min(cost / _SHARE_OF_TIME, 5) * self._crowding())
+                wait = min(_rest_for(cost, reading.time), _LONGEST_READING_GAP)
+                wait = max(_READING_SECONDS, wait * self._crowding())
                 self._rest(ended, wait * random.uniform(0.7, 1.3))
         finally:
             self._snapshots.close()
@@ -119,7 +125,7 @@ class Watch:
                 self._raised.add(alarm.key)
                 self._writer.add(Alarm(now, alarm.text))
                 self._announce(alarm)
-        wait = (time.thread_time() - cost) / _SHARE_OF_TIME
+        wait = _rest_for(time.thread_time() - cost, now)
         self._next_thought = now + max(
             _THINKING_SECONDS, min(_LONGEST_WAIT, wait) * self._crowding()
         )

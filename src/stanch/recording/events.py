@@ -219,6 +219,14 @@ class Alarm(Record, tag=True):
     text: str
 
 
+class Pauses(Record, tag=True):
+    """For how long snapshots have stopped the job so far. A later event replaces an earlier."""
+
+    count: int = 0
+    seconds: float = 0
+    longest: float = 0
+
+
 class Healing(Record, tag=True):
     """The totals of one cure in one process. A later event replaces an earlier."""
 
@@ -230,7 +238,7 @@ class Healing(Record, tag=True):
 
 
 class Restart(Record, tag=True):
-    """The moment when an attempt was told to save and end."""
+    """The moment when an attempt was told to save and end, once the next has begun."""
 
     time: float
 
@@ -251,6 +259,7 @@ Event = (
     | Snapshot
     | Note
     | Alarm
+    | Pauses
     | Healing
     | Restart
     | End

@@ -20,6 +20,7 @@ class Recording:
     snapshots: dict[int, list[events.Snapshot]] = field(default_factory=dict)
     notes: list[events.Note] = field(default_factory=list)
     alarms: list[events.Alarm] = field(default_factory=list)
+    pauses: events.Pauses = field(default_factory=events.Pauses)
     healings: dict[tuple[int, str], events.Healing] = field(default_factory=dict)
     restarts: list[events.Restart] = field(default_factory=list)
     end: events.End | None = None
@@ -40,6 +41,8 @@ class Recording:
                 self.notes.append(event)
             case events.Alarm():
                 self.alarms.append(event)
+            case events.Pauses():
+                self.pauses = event
             case events.Healing():
                 self.healings[event.process, event.cure] = event
             case events.Restart():
@@ -57,6 +60,8 @@ class Recording:
             yield from snapshots
         yield from self.notes
         yield from self.alarms
+        if self.pauses.count:
+            yield self.pauses
         yield from self.healings.values()
         yield from self.restarts
         if self.end:

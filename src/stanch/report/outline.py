@@ -1,9 +1,10 @@
 """What a report says, and in which order. The terminal, HTML and Markdown only lay it out."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stanch.diagnose.model import Diagnosis, Finding, Job, Line, Verdict
+from stanch.diagnose.model import Diagnosis, Finding, Job, Line, Pauses, Verdict
 from stanch.report import machines, sentences
 from stanch.units import format_duration, format_rate, format_size
 
@@ -126,6 +127,11 @@ def _ending(job: Job) -> str:
     return f"{job.program} exited with code {job.exit_code} after {ran}."
 
 
+def _longest_pause(pauses: Pauses) -> str:
+    milliseconds = math.ceil(pauses.longest_seconds * 1000)
+    return f"Its longest pause for a snapshot was {milliseconds:,} ms." if pauses.count else ""
+
+
 def outline_of(diagnosis: Diagnosis) -> Outline:
     buffers = [_levels_off(f) for f in diagnosis.findings if f.verdict == "bounded"]
     if more := len(buffers[_MOST_BUFFERS:]):
@@ -135,5 +141,5 @@ def outline_of(diagnosis: Diagnosis) -> Outline:
         buffers=buffers,
         machines=machines.columns(diagnosis.machines) if diagnosis.machines[1:] else {},
         remarks=list(filter(None, _remarks(diagnosis))),
-        ending=_ending(diagnosis.job),
+        ending=sentences.joined(_ending(diagnosis.job), _longest_pause(diagnosis.pauses)),
     )

@@ -110,10 +110,10 @@ EXPORT void *malloc(size_t size)
 
 EXPORT void free(void *block)
 {
-    if (LIKELY(*bucket_of(block) == 0))
-        next.free(block);
-    else
+    if (may_be_sampled(block))
         slow_free(block);
+    else
+        next.free(block);
 }
 
 EXPORT void *calloc(size_t count, size_t size)

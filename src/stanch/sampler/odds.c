@@ -9,6 +9,7 @@
 
 enum {
     MEAN_GAP = 16384,
+    GAPS = 512,
     ALWAYS_SAMPLED = 8 << 20,
     WINDOW_MS = 500,
     SAMPLES_A_WINDOW = 30,
@@ -24,16 +25,18 @@ static struct size_class classes[2][64];
 static THREAD_LOCAL uint64_t random_state;
 uint64_t lightest_weight = MEAN_GAP;
 
-/* Uniform in (0, 1]. */
-double random_share(void)
+/* Quantiles of the gap between candidates: a logarithm for each would cost too much. */
+static uint32_t gaps[GAPS];
+
+static uint32_t random_bits(void)
 {
-    uint64_t state = random_state ? random_state : mix(now_ns() ^ (uint64_t)&random_state) | 1;
-    state ^= state << 13;
-    state ^= state >> 7;
-    state ^= state << 17;
-    random_state = state;
-    return (double)(int64_t)((mix(state) >> 11) + 1) * 0x1p-53;
+    uint64_t state = LIKELY(random_state) ? random_state : mix(now_ns() ^ (uint64_t)&random_state);
+    random_state = state * 6364136223846793005ull + 1442695040888963407ull;
+    return random_state >> 32;
 }
+
+/* Uniform in (0, 1]. */
+double random_share(void) { return (random_bits() + 1.) * 0x1p-32; }
 
 /* libm stays out of the job's processes, so log and exp are short series. */
 static double natural_log(double value)
@@ -55,7 +58,18 @@ static double odds_of_candidate(size_t size)
     return 1 - miss;
 }
 
-int64_t next_countdown(void) { return 1 - (int64_t)(natural_log(random_share()) * MEAN_GAP); }
+void start_odds(void)
+{
+    for (int index = 0; index < GAPS; index++)
+        gaps[index] = 1 - natural_log((index + .5) / GAPS) * MEAN_GAP;
+}
+
+/* The jitter keeps a loop of even-sized blocks from meeting the same few gaps. */
+int64_t next_countdown(void)
+{
+    uint32_t bits = random_bits(), gap = gaps[bits / (UINT32_MAX / GAPS + 1)];
+    return LIKELY(gap) ? gap - 15 + (bits >> 16 & 31) : MEAN_GAP;
+}
 
 static uint32_t budgeted_one_in(struct size_class *class)
 {

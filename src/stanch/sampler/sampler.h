@@ -44,6 +44,7 @@ bool hooks_are_in_use(void);
 void find_next_mmap(void);
 
 /* odds.c */
+void start_odds(void);
 double random_share(void);
 int64_t next_countdown(void);
 uint64_t draw_weight(size_t size, enum kind kind);
@@ -51,12 +52,12 @@ extern uint64_t lightest_weight;
 
 /* samples.c */
 enum { BUCKET_BITS = 19 };
-extern uint16_t buckets[1 << BUCKET_BITS];
-static inline uint16_t *bucket_of(const void *address)
+/* A bit a bucket. Every free reads it, so it is small, and neighbouring blocks share a word. */
+extern uint64_t buckets_in_use[(1 << BUCKET_BITS) / 64];
+static inline bool may_be_sampled(const void *address)
 {
-    /* Neighbouring blocks get neighbouring buckets, which spares the job's cache. */
-    uint64_t word = (uint64_t)address >> 4;
-    return &buckets[(word ^ word >> BUCKET_BITS) & ((1 << BUCKET_BITS) - 1)];
+    uint64_t word = buckets_in_use[((uint64_t)address >> 10) % COUNT(buckets_in_use)];
+    return !LIKELY((word >> ((uint64_t)address >> 4) % 64 & 1) == 0);
 }
 extern uint64_t weight_dropped;
 void start_samples(void);
@@ -66,7 +67,7 @@ const struct sample *find_sample(const void *address);
 void note_event(enum kind kind, uint64_t key);
 static inline void forget(const void *address)
 {
-    if (!LIKELY(*bucket_of(address) == 0))
+    if (may_be_sampled(address))
         forget_sample(address);
 }
 

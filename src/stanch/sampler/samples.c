@@ -1,12 +1,23 @@
-/* The table of live samples, and the ring of events.
- * The hash buckets double as the filter in front of free: most are empty. */
+/* The table of live samples, and the ring of events. */
 #include "sampler.h"
 #include <errno.h>
 
-uint16_t buckets[1 << BUCKET_BITS];
+uint64_t buckets_in_use[(1 << BUCKET_BITS) / 64];
+static uint16_t buckets[1 << BUCKET_BITS];
 static struct sample samples[MAX_SAMPLES], events[MAX_EVENTS];
 static uint16_t first_free;
 uint64_t weight_dropped;
+
+static uint16_t *bucket_of(const void *address)
+{
+    return &buckets[((uint64_t)address >> 4) % COUNT(buckets)];
+}
+
+static void mark_use_of(const uint16_t *bucket)
+{
+    uint64_t *word = &buckets_in_use[(bucket - buckets) / 64], bit = 1ull << (bucket - buckets) % 64;
+    __atomic_store_n(word, *bucket ? *word | bit : *word & ~bit, __ATOMIC_RELEASE);
+}
 
 void start_samples(void)
 {
@@ -30,6 +41,7 @@ static bool drop(const void *address)
         uint16_t slot = *link;
         if (samples[slot].address == (uint64_t)address) {
             *link = samples[slot].next;
+            mark_use_of(bucket_of(address));
             samples[slot].address = 0;
             weight_dropped += samples[slot].weight;
             samples[slot].next = first_free;
@@ -95,6 +107,7 @@ void remember(void *address, size_t size, uint64_t weight, enum kind kind, const
     /* The doctor reads without the lock, so the address comes last. */
     __atomic_store_n(&samples[slot].address, (uint64_t)address, __ATOMIC_RELEASE);
     *bucket = slot;
+    mark_use_of(bucket);
     board.sampling_ns += now_ns() - start;
     errno = error;
     unlock();

@@ -14,7 +14,8 @@ def _passed_on(source: Source, names: set[str]) -> set[str]:
     found: set[str] = set()
     functions = source.all(cst.FunctionDef)
     for statement in source.all(cst.BaseSmallStatement):
-        if names_in(statement) & names:
+        read = statement.value if isinstance(statement, cst.Assign) else statement
+        if names_in(read) & names:
             found |= source.assigned_in(statement)
             scope = source.scope_of(statement)
             if isinstance(statement, cst.Return) and isinstance(scope, cst.FunctionDef):

@@ -1,0 +1,61 @@
+"""The patches that real leaks get."""
+
+from stanch.diagnose.diagnosis import examine
+from stanch.treat.lead import leads_in
+from stanch.treat.patch import diff_of, edited
+from stanch.treat.recipes import patches_for
+from stanch.treat.source import Sources
+
+# By holder: text of the patch, and whether it keeps the results.
+PATCHES = {
+    "frames": ("del frames[:-", False),
+    "by_step": ("del by_step[next(iter(by_step))]", False),
+    "backlog": ("queue.Queue(maxsize=", False),
+    "render": ("@functools.lru_cache(typed=True, maxsize=", False),
+    "crops": ("part.copy() if isinstance(part, np.ndarray) else part", True),
+    "average": ("self.average = self.average.detach()", True),
+    "objective": (".sum().detach()", False),
+    "handlers": ("log.removeHandler(handler)", False),
+}
+COMPILED = """
+    import time
+    import tensorflow as tf
+
+    @tf.function
+    def act(obs, noise):
+        for _ in range(20):
+            obs = tf.tanh(obs + noise)
+        return obs
+
+    for step in range(10**9):
+        act(tf.zeros(8), noise=0.99**step)
+        time.sleep(0.1)
+"""
+
+
+def leads_when(workspace, names):
+    def leads(recording):
+        return {lead.holder_name: lead for lead in leads_in(examine(recording), sources)}
+
+    sources = Sources()
+    return leads(workspace.recording_when(lambda recording: leads(recording).keys() >= set(names)))
+
+
+def test_each_kind_of_leak_gets_its_patch_and_the_job_runs_with_all(workspace, framework_python):
+    workspace.start(framework_python, workspace.job("patchable.py"))
+    leads, all_edits = leads_when(workspace, PATCHES), []
+    for name, (text, keeps_results) in PATCHES.items():
+        [patch] = patches_for(leads[name])
+        assert text in diff_of(edited(patch.edits)), name
+        assert (patch.effect is None) == keeps_results, name
+        all_edits += patch.edits
+    [content] = edited(all_edits).values()
+    workspace.write("stop", "")
+    done = workspace.plain(framework_python, workspace.write("patched.py", content.decode()))
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_changing_python_argument_becomes_a_tensor(workspace, framework_python):
+    workspace.start(framework_python, workspace.write("job.py", COMPILED))
+    [patch] = patches_for(leads_when(workspace, ["act"])["act"])
+    assert "noise=tf.convert_to_tensor(0.99**step))" in diff_of(edited(patch.edits))

@@ -1,0 +1,64 @@
+"""`stanch run --restart`."""
+
+import json
+import signal
+import sys
+
+from stanch.recording.reader import read_parts
+from stanch.units import MB
+
+OPTIONS = ["--restart", "--restart-signal", "usr1", "--limit", "100M"]
+GOES_ON = """
+    import os, signal, time
+    signal.signal(signal.SIGUSR1, lambda *_: print("saving", flush=True))
+    print("up", flush=True)
+    kept = []
+    while True:
+        kept.append(os.urandom(150_000))
+        time.sleep(0.02)
+"""
+
+
+def test_a_trainer_that_leaks_three_times_its_limit_does_every_step(workspace):
+    steps, leak = 7_000, 45_000
+    assert steps * leak > 3 * 100 * MB
+    # The shell would die of the signal, so it must go to the Python.
+    script = f'"$0" {workspace.job("checkpointing.py")} {steps} {leak} 0; exit $?'
+    run = workspace.start(*OPTIONS, "sh", "-c", script, sys.executable)
+    output, page = run.communicate()
+    assert run.returncode == 0, page
+    done, _ = json.loads((workspace.folder / "checkpoint.json").read_text())
+    assert done == list(range(steps))
+    attempts = workspace.report()["job"]["attempts"]
+    assert attempts >= 4 and output.split()[1::2] == [str(n + 1) for n in range(attempts)]
+    [recording] = read_parts(workspace.folder / "rec")
+    assert max(reading.held for reading in recording.readings) < 100 * MB
+    assert f"over {attempts} attempts" in page and "global kept" in page
+
+
+def test_it_gives_up_when_restarts_come_too_fast_and_lets_the_job_run(workspace):
+    job = [sys.executable, workspace.job("checkpointing.py"), "2800", "40000", "40000"]
+    done = workspace.run(*OPTIONS, *job)
+    assert done.returncode == 0 and done.stdout.count("attempt") == 3
+    assert "stanch: No more restarts: 2 attempts in a row came near the limit" in done.stderr
+
+
+def test_a_job_that_will_not_end_is_ended_after_the_wait(workspace):
+    run = workspace.start(
+        *OPTIONS, "--restart-wait", "2", sys.executable, workspace.write("job.py", GOES_ON)
+    )
+    assert [run.stdout.readline() for _ in range(3)] == ["up\n", "saving\n", "up\n"]
+
+
+def test_a_job_that_is_cancelled_while_it_saves_stays_ended(workspace):
+    run = workspace.start(*OPTIONS, sys.executable, workspace.write("job.py", GOES_ON))
+    assert run.stdout.readline() == "up\n"
+    assert run.stdout.readline() == "saving\n"
+    run.terminate()
+    assert "No more restarts: the job was told to end" in run.communicate()[1]
+    assert run.returncode == -signal.SIGTERM and workspace.report()["job"]["attempts"] == 1
+
+
+def test_a_job_that_fails_by_itself_is_not_restarted(workspace):
+    done = workspace.run(*OPTIONS, "sh", "-c", "echo $STANCH_ATTEMPT; exit 3")
+    assert (done.returncode, done.stdout) == (3, "1\n")
