@@ -156,6 +156,8 @@ def finalizers():
     with open("log", "w") as log:
         log.write("unflushed")
         while goes_on(0.1):
+            if len(paths) > 200:  # every copy runs all of their finalizers
+                continue
             folders.append(tempfile.TemporaryDirectory(dir="."))
             descriptor, path = tempfile.mkstemp(dir=".")
             os.close(descriptor)

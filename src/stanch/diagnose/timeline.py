@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
+from itertools import chain, repeat
+from operator import itemgetter
 
 import numpy as np
 
@@ -62,10 +64,12 @@ class ProcessSeries:
     @cached_property
     def sites(self) -> dict[int, Series]:
         """Only sites that are live at the end can be growing, and only if they still move."""
-        live = {site for usage in self._usages[-3:] for site in usage.sites}
-        tables, absent = [usage.sites for usage in self._usages], (0, 0)
-        series = {s: np.array([t.get(s, absent)[0] for t in tables], float) for s in live}
-        return {site: values for site, values in series.items() if not self._is_done(site, values)}
+        live = list({site for usage in self._usages[-3:] for site in usage.sites})
+        # This is most of a long report's time, so the loop over sites stays out of Python.
+        rows = (map(usage.sites.get, live, repeat((0, 0))) for usage in self._usages)
+        sizes = np.fromiter(map(itemgetter(0), chain.from_iterable(rows)), float)
+        series = zip(live, sizes.reshape(len(self._usages), len(live)).T.copy(), strict=True)
+        return {site: values for site, values in series if not self._is_done(site, values)}
 
     def _is_done(self, site: int, values: Series) -> bool:
         """The one-off bursts of a slow start-up would add up to a slope."""
