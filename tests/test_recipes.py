@@ -15,7 +15,7 @@ PATCHES = {
     "crops": ("part.copy() if isinstance(part, np.ndarray) else part", True),
     "average": ("self.average = self.average.detach()", True),
     "objective": (".sum().detach()", False),
-    "handlers": ("log.removeHandler(handler)", False),
+    "handlers": ("log.removeHandler(earlier)", False),
 }
 COMPILED = """
     import time

@@ -22,13 +22,16 @@ GOES_ON = """
 def test_a_trainer_that_leaks_three_times_its_limit_does_every_step(workspace):
     steps, leak = 7_000, 45_000
     assert steps * leak > 3 * 100 * MB
-    # The shell would die of the signal, so it must go to the Python.
-    script = f'"$0" {workspace.job("checkpointing.py")} {steps} {leak} 0; exit $?'
+    # The launchers would die of the signal, and the shell must not publish too soon.
+    launcher = workspace.write("launch.py", "import subprocess, sys; subprocess.run(sys.argv[1:])")
+    script = (
+        f'"$0" {launcher} "$0" {workspace.job("checkpointing.py")} {steps} {leak} 0; echo >>done'
+    )
     run = workspace.start(*OPTIONS, "sh", "-c", script, sys.executable)
     output, page = run.communicate()
     assert run.returncode == 0, page
     done, _ = json.loads((workspace.folder / "checkpoint.json").read_text())
-    assert done == list(range(steps))
+    assert done == list(range(steps)) and (workspace.folder / "done").read_text() == "\n"
     attempts = workspace.report()["job"]["attempts"]
     assert attempts >= 4 and output.split()[1::2] == [str(n + 1) for n in range(attempts)]
     [recording] = read_parts(workspace.folder / "rec")
@@ -57,6 +60,13 @@ def test_a_job_that_is_cancelled_while_it_saves_stays_ended(workspace):
     run.terminate()
     assert "No more restarts: the job was told to end" in run.communicate()[1]
     assert run.returncode == -signal.SIGTERM and workspace.report()["job"]["attempts"] == 1
+
+
+def test_a_job_that_could_not_save_is_left_to_run(workspace):
+    script = workspace.write("job.py", GOES_ON.replace("SIGUSR1", "SIGUSR2"))
+    run = workspace.start(*OPTIONS, sys.executable, script)
+    [note] = workspace.recording_when(lambda recording: recording.notes).notes
+    assert "nothing in the job handles SIGUSR1" in note.text and run.poll() is None
 
 
 def test_a_job_that_fails_by_itself_is_not_restarted(workspace):

@@ -22,8 +22,9 @@ _WAIT_FOR_CLONES_TOO = 0x40000000
 _GRACE_SECONDS = 10
 _SECONDS_TO_STOP = 2
 _EXITS_REMEMBERED = 1000
+_ENDS_JOBS = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 _PASSED_ON = {
-    *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGABRT),
+    *(*_ENDS_JOBS, signal.SIGABRT),
     *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGURG, signal.SIGPWR),
     *(signal.SIGXCPU, signal.SIGWINCH, signal.SIGCONT, signal.SIGTSTP),
     *range(signal.SIGRTMIN, signal.SIGRTMAX + 1),
@@ -37,7 +38,7 @@ class Job:
         """Call this before any thread starts, so that all of them block the signals."""
         self.exits: dict[int, int] = {}  # of the orphans that stanch adopted
         self.timed_out = False
-        self.interrupted = -math.inf  # when someone last told it to end
+        self.was_cancelled = False  # by a signal from outside the job
         self._arguments = arguments
         self._deadline = math.inf
         self._endings: list[tuple[float, int]] = []  # when to send which signal to all
@@ -119,24 +120,33 @@ class Job:
         return code
 
     def _pass_on(self, received: signal.struct_siginfo) -> None:
-        if _ends_jobs(received.si_signo) and received.si_pid != self.pid:
-            self.interrupted = time.monotonic()
         if self._missed(received):
             self._signal(self.pid, received.si_signo)
+        self._note_cancellation(received)
         if received.si_signo == signal.SIGTSTP:
             self._stop_with_job()
+
+    def _note_cancellation(self, received: signal.struct_siginfo) -> None:
+        is_ending = received.si_signo in _ENDS_JOBS
+        if is_ending and signal.getsignal(received.si_signo) != signal.SIG_IGN:  # as by nohup
+            is_own = received.si_pid in (self.pid, *self.exits, *self._tree())
+            self.was_cancelled |= not is_own
 
     def end_stragglers(self) -> None:
         """Give the job's other processes their grace, then end them."""
         if not self.timed_out:  # or they have had it
             self._signal_tree(signal.SIGTERM)
+        self._await_stragglers()
+        self._signal_tree(signal.SIGKILL)
+        self._await_stragglers()  # until then, they hold their ports and devices
+        while received := signal.sigtimedwait(_ENDS_JOBS, 0):
+            self._note_cancellation(received)
+
+    def _await_stragglers(self) -> None:
         deadline = time.monotonic() + _GRACE_SECONDS
         while self._tree() and time.monotonic() < deadline:
             signal.sigtimedwait({signal.SIGCHLD}, 0.2)
             self._reap()
-        self._signal_tree(signal.SIGKILL)
-        if any(map(_ends_jobs, signal.sigpending())):
-            self.interrupted = time.monotonic()
 
     def _reap(self) -> int | None:
         with contextlib.suppress(ChildProcessError):
@@ -181,6 +191,7 @@ class Job:
     def _signal_tree(self, number: int) -> None:
         for pid in self._tree():
             self._signal(pid, number)
+            self._signal(pid, signal.SIGCONT)  # a stopped process would not act on it
 
     @staticmethod
     def _signal(pid: int, number: int) -> None:
@@ -190,11 +201,6 @@ class Job:
 
 def _wake_waiter() -> None:
     os.kill(os.getpid(), signal.SIGCHLD)
-
-
-def _ends_jobs(number: int) -> bool:
-    usual = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
-    return number in usual and signal.getsignal(number) != signal.SIG_IGN  # as under nohup
 
 
 def _is_inheritable(descriptor: int) -> bool:

@@ -2,15 +2,19 @@
 
 import contextlib
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable
 
+from stanch.collect import proc
+from stanch.collect.host import LOCAL
 from stanch.collect.job import Job
 from stanch.collect.member import Member
 from stanch.diagnose.diagnosis import Examination
 from stanch.diagnose.trend import Test, find_trend
 from stanch.doctor.attempts import RestartPlan, numbered
+from stanch.doctor.savers import savers_below
 from stanch.errors import StanchError
 from stanch.recording.events import Note, Reading, Restart
 from stanch.recording.writer import Writer
@@ -43,7 +47,8 @@ class Restarter:
         self._margin_by_rate: float | None = None  # None until the job is seen to head for it
         self._lives: list[float] = []
         self._began = 0.0
-        self._asked: float | None = None
+        self._saving: list[int] | None = None  # the pids that were signalled
+        self._has_warned = False
         self._is_over = False
 
     def consider(self, examination: Examination) -> None:
@@ -59,9 +64,13 @@ class Restarter:
 
     def act(self, reading: Reading, members: dict[int, Member]) -> None:
         with self._lock:
-            is_running = self._asked is None and reading.time > self._began and not self._is_over
-            if is_running and self._is_near_limit(reading) and not self._is_being_ended():
+            if self._is_over or reading.time <= self._began:
+                return
+            if self._saving is None and self._is_near_limit(reading):
                 self._ask(reading, members)
+            elif self._saving and not any(proc.is_running(LOCAL, pid) for pid in self._saving):
+                self._saving = []
+                self._job.end_after(0)  # their launchers
 
     def _is_near_limit(self, reading: Reading) -> bool:
         if self._margin_by_rate is None:
@@ -70,52 +79,57 @@ class Restarter:
         margin = min(_MOST_MARGIN * size, _LEAST_MARGIN * size + self._margin_by_rate)
         return reading.limit.room <= margin
 
-    def _is_being_ended(self) -> bool:
-        """By the user or a scheduler, which a restart must not undo."""
-        since = (self._asked or time.monotonic()) - self._plan.wait
-        return self._job.timed_out or self._job.interrupted > since
+    def _comes_too_fast(self, life: float) -> bool:
+        lives = [*self._lives, life]
+        shortest = max(_SHORTEST_ATTEMPT_SECONDS, _SHORTEST_SHARE_OF_FIRST * lives[0])
+        latest = lives[-_MOST_SHORT_IN_A_ROW:]
+        return len(latest) == _MOST_SHORT_IN_A_ROW and max(latest) < shortest
 
     def _ask(self, reading: Reading, members: dict[int, Member]) -> None:
-        self._lives.append(reading.time - self._began)
-        shortest = max(_SHORTEST_ATTEMPT_SECONDS, _SHORTEST_SHARE_OF_FIRST * self._lives[0])
-        latest = self._lives[-_MOST_SHORT_IN_A_ROW:]
-        if len(latest) == _MOST_SHORT_IN_A_ROW and max(latest) < shortest:
+        plan, life = self._plan, reading.time - self._began
+        savers = savers_below(self._job.pid, members, plan.signal)
+        if self._job.was_cancelled:
+            self._give_up("the job was told to end.")
+        elif not savers.pids:  # it may be starting, and set its handler yet
+            if not self._has_warned:
+                self._note(f"No restart while nothing in the job handles {plan.signal.name}.")
+            self._has_warned = True
+        elif self._comes_too_fast(life):
             self._give_up(
-                f"{len(latest)} attempts in a row came near the limit within "
-                f"{format_duration(max(latest))}. What it saves may nearly fill the limit."
+                f"{_MOST_SHORT_IN_A_ROW} attempts in a row came near the limit too fast, the last "
+                f"in {format_duration(life)}. What it saves may nearly fill the limit."
             )
-            return
-        # Behind a shell script, it is the Python that can save.
-        mains = [member.process.pid for member in members.values() if member.process.main]
-        pythons = [m.process.pid for m in members.values() if m.process.main and m.sampled]
-        if not mains:
-            self._lives.pop()
-            return
-        self._asked = time.monotonic()
-        self._say(
-            f"{format_size(reading.limit.room)} left of {format_size(reading.limit.size)}. Sending "
-            f"{self._plan.signal.name}; the job has {format_duration(self._plan.wait)} to save."
-        )
-        self._job.end_after(self._plan.wait)
-        for pid in pythons or mains[:1]:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.kill(pid, self._plan.signal)
+        else:
+            self._lives.append(life)
+            self._saving = savers.pids
+            self._say(
+                f"{format_size(reading.limit.room)} left of {format_size(reading.limit.size)}. "
+                f"Sending {plan.signal.name}; the job has {format_duration(plan.wait)} to save."
+            )
+            self._job.end_after(plan.wait)
+            for pids, number in ((savers.shells, signal.SIGSTOP), (savers.pids, plan.signal)):
+                for pid in pids:
+                    with contextlib.suppress(ProcessLookupError, PermissionError):
+                        os.kill(pid, number)
 
     def _give_up(self, reason: str) -> None:
         self._is_over = True
-        text = f"No more restarts: {reason}"
+        self._note(f"No more restarts: {reason}")
+
+    def _note(self, text: str) -> None:
         self._writer.add(Note(time.monotonic() - self._job.started, text))
         self._say(text)
 
     def start_again(self) -> bool:
         """Call when the job has ended. Return whether another attempt has begun."""
         with self._lock:
-            if self._asked is None or self._job.timed_out:
+            if self._saving is None or self._job.timed_out:
                 self._is_over = True
                 return False
+            self._saving = []
         self._job.end_stragglers()
         with self._lock:
-            if self._is_being_ended():
+            if self._job.was_cancelled:
                 self._give_up("the job was told to end.")
                 return False
             attempt = len(self._lives) + 1
@@ -126,5 +140,5 @@ class Restarter:
                 self._give_up(f"{error}.")
                 return False
             self._writer.add(Restart(self._began + self._lives[-1]))
-            self._began, self._asked = time.monotonic() - self._job.started, None
+            self._began, self._saving = time.monotonic() - self._job.started, None
         return True

@@ -7,12 +7,15 @@ and the second sees no free heap.
 """
 
 import difflib
+import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from stanch.diagnose.diagnosis import examine
+from stanch.diagnose.model import Finding
 from stanch.diagnose.trend import Series, envelope_since
 from stanch.treat.lead import Lead
 from stanch.treat.model import Figures
@@ -68,11 +71,18 @@ class Gauges:
         return float(np.interp(moment, [t for t, _ in counts], [c[counter] for _, c in counts]))
 
     def pace(self, counter: int) -> float:
-        """Zero if it hardly ran, or stalled."""
-        moments = (self._start, (self._start + 2 * self._end) / 3, self._end)
-        first, late, last = (self._count_at(counter, moment) for moment in moments)
-        is_running = last - first >= _FEWEST_ITERATIONS and last > late
-        return (last - first) / (self._end - self._start) if is_running else 0
+        """Zero if it hardly ran."""
+        gained = self._count_at(counter, self._end) - self._count_at(counter, self._start)
+        return gained / (self._end - self._start) if gained >= _FEWEST_ITERATIONS else 0
+
+    def total(self, counter: int) -> float:
+        return self._count_at(counter, math.inf)
+
+    def gaps(self, counter: int) -> Series:
+        """The times between its advances. The last is the time since it last advanced."""
+        counts = self.run.progress.counts
+        advances = [t for (_, old), (t, new) in pairwise(counts) if new[counter] > old[counter]]
+        return np.diff([counts[0][0], *advances, counts[-1][0]])
 
     def _is_bystander(self, verdict: str, holder: str | None) -> bool:
         """A buffer beside the leak. A holder that leaked must stop, not just get a ceiling."""
@@ -83,6 +93,11 @@ class Gauges:
         findings = self.diagnosis.findings
         return sum(
             f.bytes_per_second for f in findings if not self._is_bystander(f.verdict, f.holder)
+        )
+
+    def shows(self, leak: Finding) -> bool:
+        return any(
+            (f.cause, f.holder) == (leak.cause, leak.holder) for f in self.diagnosis.findings
         )
 
     def held(self) -> Slope:
@@ -127,6 +142,7 @@ class Baseline:
 
     def __init__(self, gauges: Gauges, counter: int) -> None:
         self.counter = counter
+        self.gauges = gauges
         found, held = gauges.found, gauges.held()
         # Of two fair measures, the lower asks more of a patch.
         is_fair = held.rate >= found / 2 and held.doubt < held.rate / 10

@@ -23,6 +23,12 @@ class Anchor(NamedTuple):
 def _runs_as_python(source: Source, node: cst.CSTNode) -> bool:
     functions = [above for above in source.ancestors(node) if isinstance(above, cst.FunctionDef)]
     wrappers = {name for f in functions for wrapper in f.decorators for name in names_in(wrapper)}
+    names = {function.name.value for function in functions}
+    for call in source.all(cst.Call):
+        is_wrapped = call.args and last_name(call.args[0].value) in names
+        # TorchScript compiles a whole module, from its `forward`.
+        if is_wrapped or (last_name(call) == "script" and "forward" in names):
+            wrappers.add(last_name(call))
     return bool(functions or source.loops_around(node)) and not wrappers & _SKIPS_ITS_BODY
 
 

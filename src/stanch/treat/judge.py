@@ -8,6 +8,8 @@ from stanch.treat.source import Source
 
 _MOST_LEFT = 0.1  # of the growth per iteration
 _LEAST_SPEED = 0.5
+_LEAST_OF_THE_RUN = 0.9
+_SHORTEST_STALL = 5
 
 
 def _speed(before: Figures, after: Figures) -> float:
@@ -33,18 +35,30 @@ def _objection(before: Figures, after: Figures, still_leaks: bool) -> str | None
     return f"Growth per iteration fell by {1 - left:.0%}, short of {1 - _MOST_LEFT:.0%}.{rest}"
 
 
+def _mishap(baseline: Baseline, gauges: Gauges) -> str | None:
+    """A crash can pass for success, as behind `| tee`, so how far the job got is checked."""
+    counter, unpatched = baseline.counter, baseline.gauges
+    if not gauges.is_long_enough:
+        return "The job ended before it could be measured."
+    if gauges.run.has_ended_by_itself:
+        work = gauges.total(counter) / unpatched.total(counter)
+        time = gauges.run.progress.seconds_at_work / unpatched.run.progress.seconds_at_work
+        if max(work, time) < _LEAST_OF_THE_RUN:
+            return "The job ended sooner than it does unpatched."
+    longest = max(_SHORTEST_STALL, 3 * unpatched.gaps(counter).max())
+    if not gauges.pace(counter) or gauges.gaps(counter)[-1] > longest:
+        return "The job stopped making progress."
+    return None
+
+
 def judge(
     patches: list[Patch], files: dict[Source, bytes], baseline: Baseline, gauges: Gauges
 ) -> Trial:
     changes = [Change(p.name, p.summary, p.effect is None, p.effect) for p in patches]
     keeps_results = all(change.keeps_results for change in changes)
     trial = Trial("rejected", "", changes, keeps_results, diff_of(files), None)
-    if failure := gauges.run.failure:
-        trial.reason = failure
-    elif not gauges.is_long_enough:
-        trial.reason = "The job ended before it could be measured."
-    elif not gauges.pace(baseline.counter):
-        trial.reason = "The job stopped making progress."
+    if mishap := gauges.run.failure or _mishap(baseline, gauges):
+        trial.reason = mishap
     else:
         before = baseline.figures
         trial.after = after = baseline.read(gauges, _MOST_LEFT)
@@ -63,8 +77,4 @@ def is_part_of_a_cure(trial: Trial, lead: Lead, baseline: Baseline, gauges: Gaug
     """Whether it ended one of several leaks."""
     if trial.after is None or len(gauges.leads) == 1:
         return False
-    leak = lead.finding
-    is_gone = all(
-        (f.cause, f.holder) != (leak.cause, leak.holder) for f in gauges.diagnosis.findings
-    )
-    return is_gone and _speed(baseline.figures, trial.after) >= _LEAST_SPEED
+    return not gauges.shows(lead.finding) and _speed(baseline.figures, trial.after) >= _LEAST_SPEED

@@ -16,7 +16,10 @@ from stanch.diagnose.model import Finding, Line
 from stanch.recording.events import Snapshot
 from stanch.treat.source import Loop, Node, Source, Sources, last_name
 
-_STORING = {"append": 0, "appendleft": 0, "add": 0, "put": 0, "put_nowait": 0, "insert": 1}
+_STORING = {  # by method, which of its arguments is stored
+    **dict.fromkeys(("append", "appendleft", "add", "put", "put_nowait", "extend", "update"), 0),
+    **dict.fromkeys(("insert", "setdefault"), 1),
+}
 _MOST_NEIGHBOURS = 200
 
 
@@ -28,6 +31,8 @@ class Store:
     node: cst.CSTNode
     target: cst.BaseExpression  # the holder
     value: cst.BaseExpression
+    is_many: bool = False  # the value is a collection of items
+    replaces: bool = False  # the holder is given a new value
 
 
 @dataclass
@@ -110,11 +115,7 @@ class Lead:
     @cached_property
     def store(self) -> Store | None:
         keeping = [line for line in self.finding.lines if line.role == "keeps"]
-        stores = [
-            store
-            for source, node in self.nodes(cst.CSTNode, keeping)
-            if (store := _as_store(source, node))
-        ]
+        stores = [store for pair in self.nodes(cst.CSTNode, keeping) for store in _stores(*pair)]
         named = [store for store in stores if last_name(store.target) == self.holder_name]
         return next(iter(named or stores), None)
 
@@ -136,18 +137,28 @@ def _mentions(path: Path, name: str) -> bool:
         return False
 
 
-def _as_store(source: Source, node: cst.CSTNode) -> Store | None:
+def _stores(source: Source, node: cst.CSTNode) -> Iterator[Store]:
     match node:
         case cst.Call(func=cst.Attribute(value=target, attr=cst.Name(value=method)), args=args):
             if len(args) > _STORING.get(method, len(args)) and not args[0].star:
-                return Store(source, node, target, args[_STORING[method]].value)
-        case cst.Assign(targets=[cst.AssignTarget(target=cst.Subscript(value=target))]):
-            return Store(source, node, target, node.value)
-        case cst.Assign(targets=[cst.AssignTarget(target=cst.Name() | cst.Attribute() as target)]):
-            return Store(source, node, target, node.value)
+                is_many = method in ("extend", "update")
+                yield Store(source, node, target, args[_STORING[method]].value, is_many)
         case cst.AugAssign():
-            return Store(source, node, node.target, node.value)
-    return None
+            is_many = isinstance(node.value, cst.List | cst.ListComp)
+            yield Store(source, node, node.target, node.value, is_many)
+        case cst.Assign() | cst.AnnAssign() if node.value:
+            wholes = (
+                [t.target for t in node.targets] if isinstance(node, cst.Assign) else [node.target]
+            )
+            for whole in wholes:
+                parts = (
+                    [e.value for e in whole.elements] if isinstance(whole, cst.Tuple) else [whole]
+                )
+                for part in parts:
+                    if isinstance(part, cst.Subscript) and part is whole:
+                        yield Store(source, node, part.value, node.value)
+                    elif isinstance(part, cst.Name | cst.Attribute):
+                        yield Store(source, node, part, node.value, replaces=True)
 
 
 def leads_in(examination: Examination, sources: Sources) -> list[Lead]:

@@ -13,7 +13,7 @@ from stanch.treat.source import Source, inside, names_in
 
 _ATOMS = (cst.Name, cst.Attribute, cst.Subscript, cst.Call)
 _USUAL_ALIASES = {"numpy": "np", "tensorflow": "tf", "matplotlib.pyplot": "plt"}
-_END_OF_PREAMBLE = (cst.FunctionDef, cst.ClassDef, cst.For, cst.While, cst.With)
+_END_OF_PREAMBLE = (cst.FunctionDef, cst.ClassDef, cst.For, cst.While)
 
 
 def _imports_in(statement: cst.CSTNode) -> list[cst.Import | cst.ImportFrom]:
@@ -23,7 +23,7 @@ def _imports_in(statement: cst.CSTNode) -> list[cst.Import | cst.ImportFrom]:
 
 def _preamble(source: Source) -> list[cst.CSTNode]:
     body: list[cst.CSTNode] = list(source.module.body)
-    ends = (index for index, part in enumerate(body) if isinstance(part, _END_OF_PREAMBLE))
+    ends = (i for i, part in enumerate(body) if any(inside(part, k) for k in _END_OF_PREAMBLE))
     return body[: next(ends, len(body))]
 
 

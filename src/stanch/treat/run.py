@@ -51,6 +51,10 @@ class Run:
         return next(part for part in self.parts if not part.start.ray_node)
 
     @property
+    def has_ended_by_itself(self) -> bool:
+        return not (self.recording.end and self.recording.end.timed_out)
+
+    @property
     def failure(self) -> str | None:
         end = self.recording.end
         if end and (end.timed_out or not end.exit_code):

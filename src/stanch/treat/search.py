@@ -7,6 +7,7 @@ from typing import Protocol
 
 from stanch.diagnose.diagnosis import examine
 from stanch.diagnose.machines import combine
+from stanch.diagnose.model import Finding
 from stanch.recording.recording import Recording
 from stanch.treat.gauge import Baseline, Gauges
 from stanch.treat.iterations import Anchor, anchors_for
@@ -117,7 +118,8 @@ class Search:
                 files = edited(edits for each in [*kept, patch] for edits in each.edits)
                 fix.trials.append(trial := judge([*kept, patch], files, baseline, gauges))
                 if trial.status == "proved":
-                    fix.outcome, fix.advice, self.cure = "proved", [], files
+                    fix.outcome, self.cure = "proved", files
+                    fix.advice = [a for a in fix.advice if self._outlasts(a.finding, gauges)]
                     return
                 if is_part_of_a_cure(trial, lead, baseline, gauges):
                     trial.status = "partial"
@@ -125,6 +127,10 @@ class Search:
                     break
             else:
                 fix.advice += [Advice(lead.finding, "No patch passed its trial.")] if own else []
+
+    def _outlasts(self, leak: Finding, trial: Gauges) -> bool:
+        """It was out of the trial's reach, or is small beside the leak that was cured."""
+        return all(lead.finding is not leak for lead in self._leads) or trial.shows(leak)
 
     def _check_files(self) -> None:
         for lead in self._leads:

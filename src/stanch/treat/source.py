@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,6 +13,8 @@ from stanch.probe.origin import is_user_file
 
 Node = TypeVar("Node", bound=cst.CSTNode)
 Loop = cst.For | cst.While
+_DOWNLOADED = ("/.cache/", "/runtime_resources/")  # model hubs' code, and Ray's copies
+_REPEATING = (cst.Lambda, cst.BaseComp, cst.IfExp)
 _SCOPES = (cst.FunctionDef, cst.Lambda, cst.ClassDef, cst.Module)
 
 
@@ -45,7 +48,8 @@ def names_in(node: cst.CSTNode) -> set[str]:
 class Source:
     def __init__(self, path: str) -> None:
         self.path = path
-        if not is_user_file(os.path.realpath(path)):
+        real = os.path.realpath(path)
+        if not is_user_file(real) or any(mark in real for mark in _DOWNLOADED):
             raise UnpatchableError("it belongs to an installed library")
         try:
             self.content = Path(path).read_bytes()
@@ -61,7 +65,9 @@ class Source:
             raise UnpatchableError("its layout would not survive an edit")
 
     def code(self, node: cst.CSTNode) -> str:
-        return self.module.code_for_node(node)
+        """An expression comes back fit to stand anywhere."""
+        code = self.module.code_for_node(node)
+        return f"({code})" if "\n" in code and isinstance(node, cst.BaseExpression) else code
 
     def text(self, line: int) -> str:
         found = b"".join(self.content.splitlines()[line - 1 : line])
@@ -93,11 +99,16 @@ class Source:
             node = self.parent(node)
         return node
 
-    def is_alone(self, node: cst.CSTNode) -> bool:
-        """Whether it is all of its statement, so that code before that runs just before it."""
+    def runs_with_statement(self, node: cst.CSTNode) -> bool:
+        """Whether it runs just once when its statement does, so that it can move before that."""
         line = self.statement_of(node)
+        between = takewhile(lambda above: above is not line, self.ancestors(node))
         is_simple = isinstance(line, cst.SimpleStatementLine) and len(line.body) == 1
-        return is_simple and line in (self.parent(node), self.parent(self.parent(node)))
+        return is_simple and not any(isinstance(above, _REPEATING) for above in between)
+
+    def outside_comprehensions(self, node: cst.BaseExpression) -> cst.BaseExpression:
+        around = [above for above in self.ancestors(node) if isinstance(above, cst.BaseComp)]
+        return around[-1] if around else node
 
     def block_of(self, node: cst.CSTNode) -> list[cst.CSTNode]:
         block = self.parent(self.statement_of(node))

@@ -4,14 +4,27 @@ What a trial cannot show is whether the job's results stay the same. So a recipe
 they do only where the code shows it.
 """
 
+import warnings
+
+import libcst as cst
+
 from stanch.treat.lead import Lead
-from stanch.treat.patch import Patch
-from stanch.treat.recipes import caps, closing, compiling, episodes, graphs, runtime, tensors
+from stanch.treat.patch import Patch, edited
+from stanch.treat.recipes import (
+    caps,
+    closing,
+    compiling,
+    episodes,
+    figures,
+    graphs,
+    runtime,
+    tensors,
+)
 
 _RECIPES = (
     *(tensors.detach, tensors.take_item, tensors.copy_view),
     *(compiling.pass_tensor, compiling.relax_shapes, compiling.use_single_batches),
-    *(closing.close_figure, closing.release),
+    *(figures.close_figure, closing.remove_handlers, closing.release),
     *(runtime.run_collector, runtime.set_allocator, compiling.compile_step),
     *(graphs.load_value, graphs.build_once),
     *(episodes.truncate, caps.cap_cache, caps.cap_queue, caps.cap_container),
@@ -25,9 +38,30 @@ _WHY_NONE = {
 }
 
 
+def _compiles(content: bytes) -> bool:
+    """The job's Python may be newer than this one, so the original may fail too."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return bool(compile(content, "<patch>", "exec", dont_inherit=True))
+        except SyntaxError:
+            return False
+
+
+def _is_python(patch: Patch) -> bool:
+    """Some expressions cannot be moved: one with `:=` into a comprehension, for instance."""
+    try:
+        for source, content in edited(patch.edits).items():
+            if _compiles(source.content) and not _compiles(content):
+                return False
+    except (cst.ParserSyntaxError, cst.CSTValidationError):
+        return False
+    return True
+
+
 def patches_for(lead: Lead) -> list[Patch]:
     """Best first."""
-    patches = [patch for recipe in _RECIPES for patch in recipe(lead)]
+    patches = [patch for recipe in _RECIPES for patch in recipe(lead) if _is_python(patch)]
     return sorted(patches, key=lambda patch: patch.effect is not None)[:_MOST_PATCHES]
 
 

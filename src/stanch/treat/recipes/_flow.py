@@ -1,11 +1,13 @@
 """Where a holder's value goes, judged by names alone, and so generously."""
 
+import re
+
 import libcst as cst
 
 from stanch.treat.lead import Lead
 from stanch.treat.source import Source, inside, last_name, names_in
 
-_DIFFERENTIATING = {"backward", "manual_backward", "grad"}
+_DIFFERENTIATING = re.compile("backward|grad|optim|scaler|minimize|step|update|train|learn")
 _READS_NO_ITEM = {"append", "appendleft", "clear"}
 
 
@@ -18,15 +20,18 @@ def _passed_on(source: Source, names: set[str]) -> set[str]:
         if names_in(read) & names:
             found |= source.assigned_in(statement)
             scope = source.scope_of(statement)
-            if isinstance(statement, cst.Return) and isinstance(scope, cst.FunctionDef):
+            hands_out = isinstance(statement, cst.Return) or inside(statement, cst.Yield)
+            if hands_out and isinstance(scope, cst.FunctionDef):
                 found.add(scope.name.value)
     for loop in source.all(cst.For):
         found |= names_in(loop.target) if names_in(loop.iter) & names else set()
+    for named in source.all(cst.NamedExpr):
+        found |= names_in(named.target) if names_in(named.value) & names else set()
     for call in source.all(cst.Call):
         if any(names_in(argument) & names for argument in call.args):
             called = [f for f in functions if f.name.value == last_name(call)]
             found |= {p.name.value for f in called for p in inside(f.params, cst.Param)}
-            if isinstance(call.func, cst.Attribute) and last_name(call) in ("append", "extend"):
+            if isinstance(call.func, cst.Attribute):
                 found.add(last_name(call.func.value))
     return found - {"", "self"}
 
@@ -37,7 +42,7 @@ def may_be_differentiated(lead: Lead) -> bool:
     while more := {name for source in sources for name in _passed_on(source, names)} - names:
         names |= more
     calls = [call for source in sources for call in source.all(cst.Call)]
-    if any(last_name(call) in _DIFFERENTIATING and names_in(call) & names for call in calls):
+    if any(_DIFFERENTIATING.search(last_name(call)) and names_in(call) & names for call in calls):
         return True
     # A trainer such as Lightning's differentiates what these return.
     return bool(names & {"training_step", "forward", "compute_loss", "loss"})

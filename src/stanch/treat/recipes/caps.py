@@ -13,14 +13,18 @@ from stanch.treat.source import inside, last_name, names_in
 
 _SECONDS_TO_FILL = 10
 _OWN_NUMBER = "Choose your own number."
-_TRIMS = {
-    "list": "del {it}[:-{most}]",
-    "deque": "while len({it}) > {most}:\n    {it}.popleft()",
-    **dict.fromkeys(
-        ("dict", "OrderedDict", "defaultdict", "Counter"),
-        "while len({it}) > {most}:\n    del {it}[next(iter({it}))]",
-    ),
-}
+_DICTS = ("dict", "OrderedDict", "defaultdict", "Counter")
+
+
+def _trim(kind: str, name: str, most: int, grows_at_front: bool) -> str | None:
+    if kind == "list":
+        return f"del {name}[{most}:]" if grows_at_front else f"del {name}[:-{most}]"
+    drops = {
+        **dict.fromkeys(_DICTS, f"del {name}[next(iter({name}))]"),
+        "deque": f"{name}.pop()" if grows_at_front else f"{name}.popleft()",
+        "set": f"{name}.pop()",
+    }
+    return f"while len({name}) > {most}:\n    {drops[kind]}" if kind in drops else None
 
 
 def _type_of_holder(lead: Lead, cause: str) -> str:
@@ -31,20 +35,20 @@ def _type_of_holder(lead: Lead, cause: str) -> str:
 
 
 def cap_container(lead: Lead) -> Iterator[Patch]:
-    trim, store = _TRIMS.get(_type_of_holder(lead, "container_growth")), lead.store
-    if not trim or not store or inside(store.target, cst.Call):
+    kind, store = _type_of_holder(lead, "container_growth"), lead.store
+    if not kind or not store or store.replaces or inside(store.target, cst.Call):
         return
-    is_at_front = isinstance(store.node, cst.Call) and last_name(store.node) != "append"
-    if is_at_front or last_name(store.target) != lead.holder_name:
-        return
-    most = lead.items_in(_SECONDS_TO_FILL)
-    code = trim.format(it=store.source.code(store.target), most=most)
-    yield Patch(
-        "cap_container",
-        f"Keep only the newest {most:,} items of `{lead.holder_name}`.",
-        f"Older items are dropped. {_OWN_NUMBER}",
-        [Edits(store.source).after(store.node, code)],
-    )
+    target = store.target
+    while kind in _DICTS and isinstance(target, cst.Subscript) and lead.item_type == "list":
+        target = target.value  # it appends to a list in the dict
+    most, name = lead.items_in(_SECONDS_TO_FILL), store.source.code(target)
+    if code := _trim(kind, name, most, last_name(store.node) in ("appendleft", "insert")):
+        yield Patch(
+            "cap_container",
+            f"Keep only {most:,} items in `{lead.holder_name}`.",
+            f"{'Some' if kind == 'set' else 'The oldest'} items are dropped. {_OWN_NUMBER}",
+            [Edits(store.source).before(store.node, code)],
+        )
 
 
 def cap_cache(lead: Lead) -> Iterator[Patch]:
@@ -79,6 +83,7 @@ def cap_queue(lead: Lead) -> Iterator[Patch]:
         for source in lead.files
         for call in source.all(cst.Call)
         if last_name(call.func) == lead.holder.node.type != "SimpleQueue"
+        and not any(argument.star for argument in call.args)
     ]
     named = [(s, c) for s, c in made if lead.holder_name in s.assigned_in(s.statement_of(c))]
     for source, call in named[:1] or (made if len(made) == 1 else []):

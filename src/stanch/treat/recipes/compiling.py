@@ -10,7 +10,7 @@ from stanch.treat.lead import Lead
 from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import Source, last_name, names_in
 
-_KERAS_LOOPS = ("predict", "fit")
+_SINGLE_BATCH = {"predict": ("predict_on_batch", 1), "fit": ("train_on_batch", 2)}
 _ONE_BATCH_IGNORES = {"verbose", "batch_size", "shuffle"}
 
 
@@ -70,45 +70,43 @@ def relax_shapes(lead: Lead) -> Iterator[Patch]:
         yield Patch("relax_shapes", summary, None, [edits])
 
 
-def _is_for_one_batch(call: cst.Call, inputs: int) -> bool:
-    keywords = {argument.keyword.value for argument in call.args if argument.keyword}
-    plain = [argument for argument in call.args if not argument.keyword and not argument.star]
-    is_simple = len(plain) == inputs == len(call.args) - len(keywords)
-    return is_simple and keywords <= _ONE_BATCH_IGNORES | {"epochs"} and _has_one_epoch(call)
+def _inputs(call: cst.Call, count: int) -> list[cst.Arg] | None:
+    """None if it has an option that a single batch cannot honour."""
+    inputs = []
+    for argument in call.args:
+        keyword = argument.keyword.value if argument.keyword else ""
+        is_one = isinstance(argument.value, cst.Integer) and argument.value.value == "1"
+        if keyword in ("", "x", "y") and not argument.star:
+            inputs.append(argument)
+        elif keyword not in _ONE_BATCH_IGNORES and not (keyword == "epochs" and is_one):
+            return None
+    return inputs if len(inputs) == count else None
 
 
-def _has_one_epoch(call: cst.Call) -> bool:
-    epochs = [a.value for a in call.args if a.keyword and a.keyword.value == "epochs"]
-    return all(isinstance(value, cst.Integer) and value.value == "1" for value in epochs)
-
-
-def _on_batch(call: cst.Call, method: str) -> cst.Call:
-    plain = [argument for argument in call.args if not argument.keyword]
-    plain[-1] = plain[-1].with_changes(comma=cst.MaybeSentinel.DEFAULT)
-    return call.with_changes(func=call.func.with_changes(attr=cst.Name(method)), args=plain)
+def _on_batch(call: cst.Call) -> cst.Call:
+    method, count = _SINGLE_BATCH[last_name(call)]
+    inputs = _inputs(call, count) or []
+    inputs[-1] = inputs[-1].with_changes(comma=cst.MaybeSentinel.DEFAULT)
+    return call.with_changes(func=call.func.with_changes(attr=cst.Name(method)), args=inputs)
 
 
 def use_single_batches(lead: Lead) -> Iterator[Patch]:
-    """Each call's share of the leak may be too small to be named, so all are changed."""
-    if not lead.version("tensorflow"):
-        return
-    if not any(last_name(call) in _KERAS_LOOPS for _, call in lead.nodes(cst.Call)):
-        return
-    sites = lead.case.timeline.recording.sites.values()
-    seen = lead.case.lines.at({p for site in sites for p in site.stack[:1]}, "allocates")
-    calls = dict.fromkeys(lead.nodes(cst.Call, seen))
-    all_edits, effect = [], None
-    for source, call in calls:
-        edits, is_method = Edits(source), isinstance(call.func, cst.Attribute)
-        if is_method and last_name(call) == "predict" and _is_for_one_batch(call, 1):
-            edits.change(call, lambda old: _on_batch(old, "predict_on_batch"))
-            if lead.version("tensorflow") < (2, 2):  # it gave a tensor then
+    """These calls often show as several leaks, so the lines of all are changed together."""
+    is_apt = any(last_name(call) in _SINGLE_BATCH for _, call in lead.nodes(cst.Call))
+    lines = [line for finding in lead.patient.findings for line in finding.lines]
+    all_edits, effects = [], {}
+    for source, call in dict.fromkeys(lead.nodes(cst.Call, lines)) if is_apt else ():
+        name = last_name(call) if isinstance(call.func, cst.Attribute) else ""
+        if name in _SINGLE_BATCH and _inputs(call, _SINGLE_BATCH[name][1]):
+            all_edits.append(edits := Edits(source).change(call, _on_batch))
+            if name == "fit":
+                effects[name] = "Each `fit` becomes one update on all its rows, with no History."
+            elif "batch_size" in names_in(call):
+                effects[name] = "`predict` takes all its rows at once, which needs more memory."
+            if name == "predict" and lead.version("tensorflow") < (2, 2):  # it gave a tensor then
                 edits.rewrite(call, f"{edits.module('numpy')}.array({{it}})")
-        elif is_method and last_name(call) == "fit" and _is_for_one_batch(call, 2):
-            edits.change(call, lambda old: _on_batch(old, "train_on_batch"))
-            effect = "Each `fit` becomes one update on all of its rows, and returns no History."
-        all_edits += [edits] if edits.changes else []
-    if all_edits:
+    if all_edits and lead.version("tensorflow"):
+        effect = " ".join(effects.values()) or None
         yield Patch("single_batch", "Use Keras's calls for a single batch.", effect, all_edits)
 
 
@@ -121,7 +119,7 @@ def compile_step(lead: Lead) -> Iterator[Patch]:
         is_whole = isinstance(source.parent(call), cst.Expr | cst.Assign)
         if not loops or not is_whole or not isinstance(call.func, cst.Name | cst.Attribute):
             continue
-        is_no_step = hasattr(builtins, source.code(call.func)) or last_name(call) in _KERAS_LOOPS
+        is_no_step = hasattr(builtins, source.code(call.func)) or last_name(call) in _SINGLE_BATCH
         if is_no_step or names_in(call.func) & source.assigned_in(loops[-1]):
             continue
         edits, step = Edits(source), source.code(call.func)

@@ -15,17 +15,12 @@ _FLAG_IN_RESULT_OF = {5: 3, 4: 2}  # `truncated` in Gymnasium's, and `done` in G
 
 def _wrap_environment(lead: Lead, steps: int) -> Iterator[Edits]:
     for source in lead.files:
-        for assignment in source.all(cst.Assign):
-            made = assignment.value
-            if isinstance(made, cst.Attribute) and made.attr.value == "unwrapped":
-                made = made.value
-            if isinstance(made, cst.Call) and source.code(made.func) in (
-                "gym.make",
-                "gymnasium.make",
-            ):
-                library = source.code(made.func).removesuffix(".make")
-                template = f"{library}.wrappers.TimeLimit({{it}}, {steps})"
-                yield Edits(source).rewrite(assignment.value, template)
+        for call in source.all(cst.Call):
+            library, _, function = source.code(call.func).partition(".")
+            if library in ("gym", "gymnasium") and function == "make":
+                above = source.parent(call)
+                made = above if isinstance(above, cst.Attribute) else call  # as by `.unwrapped`
+                yield Edits(source).rewrite(made, f"{library}.wrappers.TimeLimit({{it}}, {steps})")
 
 
 def _first_statement(function: cst.FunctionDef) -> cst.CSTNode:

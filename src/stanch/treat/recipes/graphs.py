@@ -39,10 +39,11 @@ def build_once(lead: Lead) -> Iterator[Patch]:
     for source, run in _runs(lead):
         loops = source.loops_around(run)
         for call in inside(run.args[0], cst.Call)[:1] if loops else ():
-            if not names_in(call) & source.assigned_in(loops[-1]):
+            built = source.outside_comprehensions(call)
+            if not names_in(built) & source.assigned_in(loops[-1]):
                 edits = Edits(source)
                 name = edits.unused(f"{last_name(call)}_ops")
-                edits.before(loops[-1], f"{name} = {source.code(call)}").rewrite(call, name)
+                edits.before(loops[-1], f"{name} = {source.code(built)}").rewrite(built, name)
                 effect = "Python values that go into them are read only once."
                 summary = f"Build the operations of `{last_name(call)}` before the loop."
                 yield Patch("build_once", summary, effect, [edits])

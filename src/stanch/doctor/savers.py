@@ -1,0 +1,45 @@
+"""Finds the processes of a job that can save a checkpoint when they get a signal."""
+
+import contextlib
+import os
+from typing import NamedTuple
+
+from stanch.collect.host import LOCAL
+from stanch.collect.member import Member
+
+_SHELLS = (b"sh", b"bash", b"dash", b"zsh", b"ksh")
+
+
+class Savers(NamedTuple):
+    pids: list[int]
+    shells: list[int]  # above them, which would go on to their next command
+
+
+def _handles(pid: int, number: int) -> bool:
+    status = LOCAL.read(f"/proc/{pid}/status")
+    return bool(int(status.split(b"SigCgt:")[1].split()[0], 16) >> number - 1 & 1)
+
+
+def _search(member: Member, members: dict[int, Member], number: int) -> Savers:
+    process, found = member.process, Savers([], [])
+    if member.process.name.startswith("multiprocessing"):
+        return found  # a worker's handler is its library's, and saves nothing
+    with contextlib.suppress(OSError):
+        is_shell = os.path.basename(LOCAL.link(f"/proc/{process.pid}/exe")) in _SHELLS
+        if not is_shell and process.forked:
+            return found
+        if not is_shell and _handles(process.pid, number):
+            return Savers([process.pid], [])
+        for child in members.values():
+            if child.process.parent == process.id:
+                below = _search(child, members, number)
+                found.pids.extend(below.pids)
+                found.shells.extend(below.shells)
+        found.shells.extend([process.pid] if is_shell and found.pids else [])
+    return found
+
+
+def savers_below(pid: int, members: dict[int, Member], number: int) -> Savers:
+    """The topmost that handle it. A launcher that does not would die and pass nothing on."""
+    top = next((member for member in members.values() if member.process.pid == pid), None)
+    return _search(top, members, number) if top else Savers([], [])

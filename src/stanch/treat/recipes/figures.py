@@ -1,0 +1,65 @@
+"""Close pyplot's figures."""
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from stanch.treat.lead import Lead
+from stanch.treat.patch import Edits, Patch
+from stanch.treat.source import Source, inside, last_name, names_in
+
+_MAKES_FIGURE = ("figure", "subplots", "subplot_mosaic")
+_LEAVES = (cst.Return, cst.Yield, cst.Continue, cst.Break)
+
+
+def _made(lead: Lead) -> tuple[Source, cst.Call] | None:
+    """On a blamed line, or else in the same function or loop as one."""
+    blamed = list(lead.nodes(cst.Call))
+    nearby = [
+        (source, other)
+        for source, call in blamed
+        for other in inside([*source.loops_around(call), source.scope_of(call)][0], cst.Call)
+    ]
+    for source, call in blamed + nearby:
+        repeats = source.loops_around(call) or source.scope_of(call) is not source.module
+        if last_name(call.func) in _MAKES_FIGURE and repeats:
+            return source, call
+    return None
+
+
+def _last_use(source: Source, call: cst.Call, pyplot: str) -> tuple[cst.CSTNode, str] | None:
+    """With the figure's name, if the code shows that it is saved and then done with."""
+    made, region = source.statement_of(call), [*source.loops_around(call), source.scope_of(call)][0]
+    targets = [name for t in inside(made, cst.AssignTarget) for name in inside(t, cst.Name)]
+    if any(inside(target, cst.Attribute) for target in inside(made, cst.AssignTarget)):
+        return None
+    names = {pyplot, *(name.value for name in targets)}
+    block = source.block_of(made)
+    uses = [part for part in block[block.index(made) :] if names_in(part) & names]
+    later = [
+        name
+        for name in inside(region, cst.Name)
+        if name.value in names and source.line_of(name) > source.line_of(made)
+    ]
+    is_within = all(any(above in uses for above in source.ancestors(name)) for name in later)
+    is_saved = any(last_name(c) == "savefig" for use in uses for c in inside(use, cst.Call))
+    if not is_within or not is_saved or any(inside(uses[-1], kind) for kind in _LEAVES):
+        return None
+    return uses[-1], targets[0].value if targets else ""
+
+
+def close_figure(lead: Lead) -> Iterator[Patch]:
+    if "Gcf.figs" not in (lead.finding.holder or "") or not (made := _made(lead)):
+        return
+    source, call = made
+    edits = Edits(source)
+    # A figure is full of cycles, and large for the few objects that the collector counts.
+    pyplot, collect = edits.module("matplotlib.pyplot"), f"{edits.module('gc')}.collect()"
+    effect: str | None = "Every other figure is closed when this one is made."
+    if found := _last_use(source, call, pyplot):
+        edits.after(found[0], f"{pyplot}.close({found[1]})\n{collect}")
+        shows = any(last_name(c) == "show" for s in lead.files for c in s.all(cst.Call))
+        effect = "A closed figure no longer appears in show()." if shows else None
+    else:
+        edits.before(call, f'{pyplot}.close("all")\n{collect}')
+    yield Patch("close_figure", "Close each figure, and collect it.", effect, [edits])
