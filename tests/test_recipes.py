@@ -12,9 +12,11 @@ PATCHES = {
     "by_step": ("del by_step[next(iter(by_step))]", False),
     "backlog": ("queue.Queue(maxsize=", False),
     "render": ("@functools.lru_cache(typed=True, maxsize=", False),
-    "crops": ("part.copy() if isinstance(part, np.ndarray) else part", True),
-    "average": ("self.average = self.average.detach()", True),
+    "crops": ("(copied(np.random.rand(5000)[:4]), copied(step))", True),
+    "average": ("detached(0.9 * self.average + value)", True),
     "objective": (".sum().detach()", False),
+    "hidden": ("hidden = detached(hidden)", True),
+    "seen": ("seen.pop()", False),
     "handlers": ("log.removeHandler(earlier)", False),
 }
 COMPILED = """

@@ -37,7 +37,10 @@ class Meter:
 def main():
     frames, by_step, backlog, meter = [], {}, queue.Queue(), Meter()
     crops = collections.deque(maxlen=10**6)
+    seen, hidden = set(), torch.zeros(128, 64)
     for step in range(10**9):
+        seen.add(os.urandom(20_000))
+        _, hidden = step, layer(hidden).tanh()
         frames.append(os.urandom(20_000))
         by_step[step] = os.urandom(20_000)
         backlog.put(os.urandom(20_000))

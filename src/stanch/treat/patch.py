@@ -11,7 +11,7 @@ from libcst.helpers import parse_template_expression
 
 from stanch.treat.source import Source, inside, names_in
 
-_ATOMS = (cst.Name, cst.Attribute, cst.Subscript, cst.Call)
+_ATOMS = (cst.Name, cst.Attribute, cst.Subscript, cst.Call, cst.BaseList, cst.BaseDict)
 _USUAL_ALIASES = {"numpy": "np", "tensorflow": "tf", "matplotlib.pyplot": "plt"}
 _END_OF_PREAMBLE = (cst.FunctionDef, cst.ClassDef, cst.For, cst.While)
 
@@ -50,7 +50,8 @@ class Edits:
         def filled(old: cst.BaseExpression) -> cst.CSTNode:
             if "{it}" not in template:
                 return cst.parse_expression(template)
-            if "({it})" not in template and not isinstance(old, _ATOMS) and not old.lpar:
+            is_argument = "({it})" in template and not isinstance(old, cst.Tuple)
+            if not (is_argument or isinstance(old, _ATOMS) or old.lpar):
                 old = old.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
             return parse_template_expression(template, it=old)
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from itertools import takewhile
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,7 +13,6 @@ from stanch.probe.origin import is_user_file
 Node = TypeVar("Node", bound=cst.CSTNode)
 Loop = cst.For | cst.While
 _DOWNLOADED = ("/.cache/", "/runtime_resources/")  # model hubs' code, and Ray's copies
-_REPEATING = (cst.Lambda, cst.BaseComp, cst.IfExp)
 _SCOPES = (cst.FunctionDef, cst.Lambda, cst.ClassDef, cst.Module)
 
 
@@ -98,13 +96,6 @@ class Source:
         while not isinstance(self.parent(node), cst.IndentedBlock | cst.Module):
             node = self.parent(node)
         return node
-
-    def runs_with_statement(self, node: cst.CSTNode) -> bool:
-        """Whether it runs just once when its statement does, so that it can move before that."""
-        line = self.statement_of(node)
-        between = takewhile(lambda above: above is not line, self.ancestors(node))
-        is_simple = isinstance(line, cst.SimpleStatementLine) and len(line.body) == 1
-        return is_simple and not any(isinstance(above, _REPEATING) for above in between)
 
     def outside_comprehensions(self, node: cst.BaseExpression) -> cst.BaseExpression:
         around = [above for above in self.ancestors(node) if isinstance(above, cst.BaseComp)]

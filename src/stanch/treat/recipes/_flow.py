@@ -1,51 +1,94 @@
 """Where a holder's value goes, judged by names alone, and so generously."""
 
 import re
+from collections.abc import Iterator
 
 import libcst as cst
 
-from stanch.treat.lead import Lead
+from stanch.treat.lead import Lead, Store
 from stanch.treat.source import Source, inside, last_name, names_in
 
-_DIFFERENTIATING = re.compile("backward|grad|optim|scaler|minimize|step|update|train|learn")
+_DIFFERENTIATING = re.compile("backward|grad|optim|scaler|minimize")
+# A trainer such as Lightning's differentiates what these return.
+_GIVE_A_LOSS = {"training_step", "forward", "compute_loss"}
+_LIBRARIES = {"torch", "np", "numpy", "F", "math"}  # their functions keep no argument
 _READS_NO_ITEM = {"append", "appendleft", "clear"}
 
-
-def _passed_on(source: Source, names: set[str]) -> set[str]:
-    """The names that one step of the code gives any of these to."""
-    found: set[str] = set()
-    functions = source.all(cst.FunctionDef)
-    for statement in source.all(cst.BaseSmallStatement):
-        read = statement.value if isinstance(statement, cst.Assign) else statement
-        if names_in(read) & names:
-            found |= source.assigned_in(statement)
-            scope = source.scope_of(statement)
-            hands_out = isinstance(statement, cst.Return) or inside(statement, cst.Yield)
-            if hands_out and isinstance(scope, cst.FunctionDef):
-                found.add(scope.name.value)
-    for loop in source.all(cst.For):
-        found |= names_in(loop.target) if names_in(loop.iter) & names else set()
-    for named in source.all(cst.NamedExpr):
-        found |= names_in(named.target) if names_in(named.value) & names else set()
-    for call in source.all(cst.Call):
-        if any(names_in(argument) & names for argument in call.args):
-            called = [f for f in functions if f.name.value == last_name(call)]
-            found |= {p.name.value for f in called for p in inside(f.params, cst.Param)}
-            if isinstance(call.func, cst.Attribute):
-                found.add(last_name(call.func.value))
-    return found - {"", "self"}
+# A local goes with its function. Globals and attributes are not told apart.
+Variable = tuple[cst.CSTNode | None, str]
 
 
-def may_be_differentiated(lead: Lead) -> bool:
-    names, sources = {lead.holder_name}, lead.files_that_mention(lead.holder_name)
-    sources = list(dict.fromkeys(sources + lead.files))
-    while more := {name for source in sources for name in _passed_on(source, names)} - names:
-        names |= more
-    calls = [call for source in sources for call in source.all(cst.Call)]
-    if any(_DIFFERENTIATING.search(last_name(call)) and names_in(call) & names for call in calls):
-        return True
-    # A trainer such as Lightning's differentiates what these return.
-    return bool(names & {"training_step", "forward", "compute_loss", "loss"})
+class _Flows:
+    """Which variables get a value from which, in one file."""
+
+    def __init__(self, source: Source, functions: list[cst.FunctionDef]) -> None:
+        self._source = source
+        self._locals = {
+            function: source.assigned_in(function.body) | names_in(function.params)
+            for function in source.all(cst.FunctionDef)
+        }
+        self.edges = [*self._by_statements(), *self._by_calls(functions)]
+
+    def variables(self, *nodes: cst.CSTNode) -> set[Variable]:
+        names = [name for node in nodes for name in inside(node, cst.Name)]
+        return {self._variable(name) for name in names if name.value != "self"}
+
+    def _variable(self, name: cst.Name) -> Variable:
+        above = self._source.parent(name)
+        is_attribute = isinstance(above, cst.Attribute) and above.attr is name
+        for scope in () if is_attribute else self._source.ancestors(name):
+            if isinstance(scope, cst.FunctionDef) and name.value in self._locals[scope]:
+                is_shared = any(name.value in names_in(g) for g in inside(scope, cst.Global))
+                return None if is_shared else scope, name.value
+        return None, name.value
+
+    def _by_statements(self) -> Iterator[tuple[set[Variable], set[Variable]]]:
+        for node in self._source.all(cst.CSTNode):
+            match node:
+                case cst.Assign():
+                    yield self.variables(node.value), self.variables(*node.targets)
+                case cst.AugAssign() | cst.AnnAssign() | cst.NamedExpr() if node.value:
+                    yield self.variables(node.value), self.variables(node.target)
+                case cst.For() | cst.CompFor():
+                    yield self.variables(node.iter), self.variables(node.target)
+                case cst.Return() | cst.Yield() if node.value:
+                    scope = self._source.scope_of(node)
+                    if isinstance(scope, cst.FunctionDef):
+                        yield self.variables(node.value), {(None, scope.name.value)}
+
+    def _by_calls(
+        self, functions: list[cst.FunctionDef]
+    ) -> Iterator[tuple[set[Variable], set[Variable]]]:
+        for call in self._source.all(cst.Call):
+            given = self.variables(*call.args)
+            for function in (f for f in functions if f.name.value == last_name(call)):
+                yield given, {(function, name) for name in names_in(function.params)}
+            if (
+                isinstance(call.func, cst.Attribute)
+                and last_name(call.func.value) not in _LIBRARIES
+            ):
+                yield given, self.variables(call.func.value)
+
+    def differentiated(self) -> set[Variable]:
+        found: set[Variable] = {(None, name) for name in _GIVE_A_LOSS}
+        for call in self._source.all(cst.Call):
+            if _DIFFERENTIATING.search(last_name(call)):
+                receiver = [call.func.value] if isinstance(call.func, cst.Attribute) else []
+                found |= self.variables(*receiver, *call.args)
+        return found
+
+
+def may_be_differentiated(lead: Lead, store: Store) -> bool:
+    sources = dict.fromkeys([store.source, *lead.files_that_mention(lead.holder_name), *lead.files])
+    functions = [function for source in sources for function in source.all(cst.FunctionDef)]
+    flows = [_Flows(source, functions) for source in sources]
+    names = {last_name(store.target), lead.holder_name}
+    reached = {variable for variable in flows[0].variables(store.target) if variable[1] in names}
+    reached |= {(scope, lead.holder_name) for scope in (None, *functions)}
+    edges = [edge for flow in flows for edge in flow.edges]
+    while more := {v for origins, targets in edges if origins & reached for v in targets} - reached:
+        reached |= more
+    return any(flow.differentiated() & reached for flow in flows)
 
 
 def has_items_read(lead: Lead) -> bool:

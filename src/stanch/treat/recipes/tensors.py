@@ -10,6 +10,7 @@ from stanch.treat.recipes._flow import has_items_read, may_be_differentiated
 from stanch.treat.source import inside, last_name, names_in
 
 _CLASSES = {"Tensor": "torch", "ndarray": "numpy"}
+_HELPERS = {"detach": "detached", "item": "as_number", "copy": "copied", "clone": "copied"}
 
 
 class _Conversion:
@@ -30,11 +31,13 @@ class _Conversion:
         else:
             self._parts(lead.item_type)
 
-    def _test(self, name: str) -> str:
-        return f"isinstance({name}, {self.edits.module(_CLASSES[self._kind])}.{self._kind})"
-
-    def _guarded(self, name: str) -> str:
-        return f"{name}.{self._method}() if {self._test(name)} else {name}"
+    def _guarded(self, code: str) -> str:
+        """Through a helper that lets other values pass."""
+        kind = f"{self.edits.module(_CLASSES[self._kind])}.{self._kind}"
+        name = self.edits.unused(_HELPERS[self._method])
+        body = f"return value.{self._method}() if isinstance(value, {kind}) else value"
+        self.edits.opening.append(f"\n\ndef {name}(value):\n    {body}")
+        return f"{name}({code})"
 
     def _may_vary(self) -> bool:
         """Whether another caller or branch might store something else than the trial sees."""
@@ -49,49 +52,46 @@ class _Conversion:
         if is_in_tuple:  # as an LSTM's state is
             parts = f"tuple({self._guarded('part')} for part in {name})"
             self.edits.after(store.node, f"if type({name}) is tuple:\n    {name} = {parts}")
-        elif is_unpacked or self._may_vary():
-            code = f"if {self._test(name)}:\n    {name} = {name}.{self._method}()"
-            self.edits.after(store.node, code)
+        elif is_unpacked:
+            self.edits.after(store.node, f"{name} = {self._guarded(name)}")
         else:
             self._whole()
 
     def _whole(self) -> None:
-        source, value = self._store.source, self._store.value
-        if not self._may_vary():
-            self.edits.rewrite(value, f"{{it}}.{self._method}()")
-        elif isinstance(value, cst.Name):
-            self.edits.rewrite(value, self._guarded(value.value))
-        elif source.runs_with_statement(value):
-            name = self.edits.unused("kept")
-            self.edits.before(value, f"{name} = {source.code(value)}")
-            self.edits.rewrite(value, self._guarded(name))
-        else:
-            self.edits.rewrite(value, f"[{self._guarded('part')} for part in [{{it}}]][0]")
+        template = self._guarded("{it}") if self._may_vary() else f"{{it}}.{self._method}()"
+        self.edits.rewrite(self._store.value, template)
 
     def _parts(self, holder: str) -> None:
-        value, each = self._store.value, self._guarded("part")
+        value = self._store.value
         if holder in ("dict", "list") and not isinstance(value, cst.BaseDict | cst.BaseList):
             self.effect = f"A copy of the {holder} is stored, which misses later changes to it."
-        if holder == "dict":
+        if (parts := _spelt_out(value, holder)) is not None:
+            for part in parts:
+                self.edits.rewrite(part, self._guarded("{it}"))
+        elif holder == "dict":
+            each = self._guarded("part")
             self.edits.rewrite(value, f"{{key: {each} for key, part in {{it}}.items()}}")
         elif holder in ("tuple", "list"):
-            self.edits.rewrite(value, f"{holder}({each} for part in {{it}})")
-        elif isinstance(value, cst.Call) and last_name(value) == holder:
-            for part in (argument.value for argument in value.args if not argument.star):
-                if not inside(part, cst.Call):  # or it would be called twice
-                    code = self._store.source.code(part)
-                    self.edits.rewrite(
-                        part, self._guarded(code if code.isidentifier() else f"({code})")
-                    )
-                else:
-                    self.edits.rewrite(part, f"[{each} for part in [{{it}}]][0]")
+            self.edits.rewrite(value, f"{holder}({self._guarded('part')} for part in {{it}})")
+
+
+def _spelt_out(value: cst.BaseExpression, holder: str) -> list[cst.BaseExpression] | None:
+    """The parts of a display or of a record that is made on the spot."""
+    if isinstance(value, cst.Call) and last_name(value) == holder not in ("tuple", "list"):
+        is_plain, parts = not any(a.star for a in value.args), [a.value for a in value.args]
+    elif isinstance(value, cst.Tuple | cst.List | cst.Dict):
+        is_plain = all(isinstance(e, cst.Element | cst.DictElement) for e in value.elements)
+        parts = [element.value for element in value.elements]
+    else:
+        return None
+    return [part for part in parts if names_in(part)] if is_plain else None
 
 
 def detach(lead: Lead) -> Iterator[Patch]:
     if lead.finding.cause != "autograd_retention" or not lead.store:
         return
     made = _Conversion(lead, lead.store, "Tensor", "detach")
-    if may_be_differentiated(lead):
+    if may_be_differentiated(lead, lead.store):
         made.effect = f"Gradients may flow through `{lead.holder_name}`, and would stop there."
     if made.edits:
         yield Patch("detach", "Detach the tensor before it is kept.", made.effect, [made.edits])
@@ -101,8 +101,8 @@ def take_item(lead: Lead) -> Iterator[Patch]:
     is_apt = lead.finding.cause in ("fragmentation", "container_growth")
     if not (is_apt and lead.store and lead.holder and lead.item_type == "Tensor"):
         return
-    if lead.holder.last.size > 4096 * lead.holder.last.length:
-        return  # too large to be single numbers
+    if lead.store.replaces or lead.holder.last.size > 4096 * lead.holder.last.length:
+        return  # these are no single numbers
     edits = _Conversion(lead, lead.store, "Tensor", "item").edits
     effect = f"Code that reads `{lead.holder_name}` gets numbers in place of tensors."
     summary = "Keep the number, not the tensor."
