@@ -25,6 +25,7 @@ from stanch.treat.source import Source
 _WARM_UP = 1 / 3  # of the time at work
 _SHORTEST_WINDOW = 15
 _FEWEST_ITERATIONS = 5
+_BUFFER_LAG_SECONDS = 0.5  # a buffer's pages are not counted at the same moment as the process's
 
 
 class Slope(NamedTuple):
@@ -106,7 +107,7 @@ class Gauges:
         for finding, growth in self._case.traces:
             if self._is_bystander(finding.verdict, finding.holder):
                 values -= np.interp(timeline.times, growth.series.times, growth.values)
-                noise += growth.noise
+                noise += growth.noise + finding.bytes_per_second * _BUFFER_LAG_SECONDS
         return _slope(timeline.times, values, self._start, noise)
 
     def sampled(self) -> Slope:

@@ -1,5 +1,7 @@
 """What counts as proof."""
 
+import math
+
 from stanch.treat.gauge import Baseline, Gauges
 from stanch.treat.lead import Lead
 from stanch.treat.model import Change, Figures, Trial
@@ -20,6 +22,10 @@ def _left(before: Figures, after: Figures) -> float:
     return after.bytes_per_iteration / before.bytes_per_iteration
 
 
+def _fall(before: Figures, after: Figures) -> str:
+    return f"{math.floor(100 * (1 - _left(before, after)))}%"
+
+
 def _objection(before: Figures, after: Figures, still_leaks: bool) -> str | None:
     speed, left = _speed(before, after), _left(before, after)
     if speed < _LEAST_SPEED:
@@ -32,7 +38,9 @@ def _objection(before: Figures, after: Figures, still_leaks: bool) -> str | None
     if left >= 1:
         return "Growth per iteration did not fall."
     rest = " The job still leaks." * still_leaks
-    return f"Growth per iteration fell by {1 - left:.0%}, short of {1 - _MOST_LEFT:.0%}.{rest}"
+    return (
+        f"Growth per iteration fell by {_fall(before, after)}, short of {1 - _MOST_LEFT:.0%}.{rest}"
+    )
 
 
 def _mishap(baseline: Baseline, gauges: Gauges) -> str | None:
@@ -65,7 +73,7 @@ def judge(
         if objection := _objection(before, after, gauges.diagnosis.verdict == "leak"):
             trial.reason = objection
         else:
-            fall = f"{'at least ' * after.is_upper_bound}{1 - _left(before, after):.0%}"
+            fall = f"{'at least ' * after.is_upper_bound}{_fall(before, after)}"
             trial.status = "proved"
             trial.reason = (
                 f"Growth per iteration fell by {fall}, at {_speed(before, after):.0%} of the speed."
