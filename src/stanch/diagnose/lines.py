@@ -25,6 +25,10 @@ class Lines:
         known = self._recording.sites
         return [(known[site], gain) for site, gain in gains.most_common() if site in known]
 
+    def innermost(self, gains: Counter[int], most: int | None = None) -> set[Place]:
+        """Of the sites that gained most."""
+        return {site.stack[0] for site, _ in self.sites(gains)[:most] if site.stack}
+
     def stack(self, site: int | None, role: Role) -> list[Line]:
         found = self._recording.sites.get(site or 0)
         return self.at(found.stack[:2] if found else [], role)

@@ -43,3 +43,16 @@ def ceiling_fields(
         "why": f"It is filling up to a ceiling: {_source(ceiling, holder.node.setting)}.",
         "advice": "If it does not fit, lower its capacity or store smaller items.",
     }
+
+
+def being_written(held: int, capacity: int, rate: float) -> dict[str, Any]:
+    """For memory of a fixed size, which counts once its pages are written."""
+    return {
+        "verdict": "bounded",
+        "cause": "buffer_filling",
+        "bytes_per_second": rate,
+        "holder_detail": f"{held / capacity:.0%} written",
+        "held_bytes": held,
+        "bound_bytes": capacity,
+        "seconds_until_full": (capacity - held) / rate,
+    }

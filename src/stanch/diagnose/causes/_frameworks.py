@@ -51,7 +51,7 @@ def framework_growth(case: Case, patient: Patient, framework: str) -> list[Growt
     """Its own growth, and what its helper libraries allocate on the same lines."""
 
     def lines(growth: Growth) -> set[Place]:
-        return {site.stack[0] for site, _ in case.lines.sites(growth.gains())[:3] if site.stack}
+        return case.lines.innermost(growth.gains(), most=3)
 
     own = [growth for growth in patient.unclaimed if comes_from(case, growth, framework)]
     shared: set[Place] = set().union(*(lines(growth) for growth in own if growth.trend))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from stanch.diagnose.case import SHARES_TEST, Case
+from stanch.diagnose.causes._ceilings import being_written
 from stanch.diagnose.trend import find_trend
 
 ORDER = 68
@@ -20,14 +21,8 @@ def explain(case: Case) -> None:
     case.report(
         max(case.patients, key=lambda patient: patient.series.last.shared_resident),
         None,
-        verdict="bounded",
-        cause="buffer_filling",
-        bytes_per_second=trend.rate,
+        **being_written(store.held, store.capacity, trend.rate),
         holder="Ray's object store",
-        holder_detail=f"{store.held / store.capacity:.0%} written",
-        held_bytes=store.held,
-        bound_bytes=store.capacity,
-        seconds_until_full=(store.capacity - store.held) / trend.rate,
         why="It has a fixed size, and takes memory as it is written. Whether its objects "
         "are ever released cannot be seen; if not, Ray will spill them to disk.",
         advice="If it does not fit, lower object_store_memory.",

@@ -5,27 +5,23 @@ from collections import Counter
 from stanch.diagnose.case import Case, Patient
 from stanch.diagnose.growth import Growth, merged
 from stanch.diagnose.trend import FLOOR
-from stanch.recording.events import Node, Place
+from stanch.recording.events import Node
 
 ORDER = 52
 _SELF_CONTAINED = ("str", "bytes", "int", "float", "tuple")
 _OWN_ONLY_PYTHONS_MEMORY = ("dict", "list", "set")
 
 
-def _lines(case: Case, sizes: Counter[int]) -> set[Place]:
-    return {site.stack[0] for site, _ in case.lines.sites(sizes) if site.stack}
-
-
 def _owner_of(case: Case, patient: Patient, buffers: Growth) -> Node | None:
     """Only a sampled orphan leads to its buffer. The others' buffers look unowned."""
     gains = buffers.gains()
-    lines = _lines(case, gains)
+    lines = case.lines.innermost(gains)
     library = next((site.library for site, _ in case.lines.sites(gains)), "")
     is_pythons = not library or library.startswith(("python", "libpython"))
     cannot_own = _SELF_CONTAINED + (() if is_pythons else _OWN_ONLY_PYTHONS_MEMORY)
     for node in patient.series.snapshots[-1].nodes:
         may_own = node.orphan and node.instances > 1 and node.type not in cannot_own
-        if may_own and _lines(case, Counter(node.sites)) & lines:
+        if may_own and case.lines.innermost(Counter(node.sites)) & lines:
             return node
     return None
 

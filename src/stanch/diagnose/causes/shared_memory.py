@@ -3,7 +3,7 @@
 from typing import Any
 
 from stanch.diagnose.case import SHARES_TEST, Case, Patient
-from stanch.diagnose.causes._ceilings import ceiling_fields
+from stanch.diagnose.causes._ceilings import being_written, ceiling_fields
 from stanch.diagnose.lines import distinct
 from stanch.diagnose.trend import Trend, find_trend, slope_between
 from stanch.recording.events import Reading, SharedMemory
@@ -15,15 +15,9 @@ def _filling(case: Case, patient: Patient, shared: SharedMemory, rate: float) ->
     case.report(
         patient,
         None,
-        verdict="bounded",
-        cause="buffer_filling",
-        bytes_per_second=rate,
+        **being_written(shared.held, shared.capacity, rate),
         lines=case.lines.stack(shared.site, "allocates"),
         holder="shared memory",
-        holder_detail=f"{shared.held / shared.capacity:.0%} written",
-        held_bytes=shared.held,
-        bound_bytes=shared.capacity,
-        seconds_until_full=(shared.capacity - shared.held) / rate,
         why="The segments have a fixed size, and take memory as they are written.",
         advice="If they do not fit, make them smaller.",
     )
