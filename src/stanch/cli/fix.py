@@ -25,7 +25,7 @@ def fix(
     ] = None,
     duration: Annotated[
         str, typer.Option("--for", metavar="TIME", help="The most that each run may take.")
-    ] = "3m",
+    ] = "5m",
     apply: Annotated[
         bool, typer.Option("--apply", help="Write a proved patch, if it keeps the results.")
     ] = False,

@@ -154,11 +154,15 @@ class Baseline:
         """`share_left` is the share of the leak that must be told from none."""
         pace, held = gauges.pace(self.counter), gauges.held()
         needed = share_left * self.figures.bytes_per_iteration * pace
+        floor = gauges.diagnosis.floor_bytes_per_second
+        if pace < self.figures.iterations_per_second / 2 and not gauges.found:
+            # In so few iterations, a leak may not outgrow the process's free space.
+            return _figures(max(floor, held.rate), pace, is_upper_bound=True)
         slopes = [held, gauges.sampled()] if self._samples_see_it else [held]
         sharp = [slope.rate for slope in slopes if slope.doubt < needed]
         if gauges.diagnosis.verdict == "undecided" and not gauges.found:
             sharp.append(held.rate)
         if sharp or gauges.found:
             return _figures(max(gauges.found, 0, *sharp), pace)
-        at_most = min(gauges.diagnosis.floor_bytes_per_second, *(sum(slope) for slope in slopes))
+        at_most = min(floor, *(sum(slope) for slope in slopes))
         return _figures(at_most, pace, is_upper_bound=True)
