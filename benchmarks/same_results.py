@@ -1,6 +1,7 @@
 """Runs CPython's and NumPy's own tests plain and under stanch, and lists what differs.
 
-The Python needs its `test` package, and for NumPy's tests pytest and hypothesis.
+The Python needs its `test` package (Debian's is libpython3.11-testsuite), and for
+NumPy's tests pytest and hypothesis.
 """
 
 import argparse
@@ -34,7 +35,7 @@ def outcomes(suite: str, python: str, is_watched: bool) -> dict[str, str]:
                 suite,
             ]
         stanch = [sys.executable, "-m", "stanch", "run", "--"] if is_watched else []
-        subprocess.run(
+        done = subprocess.run(
             [*OWN_NETWORK, *stanch, python, *command],
             cwd=folder,
             env=os.environ | {"XDG_STATE_HOME": folder},
@@ -42,6 +43,8 @@ def outcomes(suite: str, python: str, is_watched: bool) -> dict[str, str]:
             capture_output=True,
             start_new_session=True,
         )
+        if not results.exists():
+            sys.exit(f"{suite} gave no results:\n{done.stderr.decode(errors='replace')}")
         found = {}
         for case in ElementTree.parse(results).iter("testcase"):
             marks = [part.tag for part in case if part.tag in ("failure", "error", "skipped")]

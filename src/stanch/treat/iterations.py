@@ -38,6 +38,8 @@ def _candidates(lead: Lead) -> list[tuple[Source, cst.CSTNode]]:
         calls = [(source, call) for source in lead.files for call in source.all(cst.Call)]
         taking = [(s, call) for s, call in calls if last_name(call) in ("get", "get_nowait")]
         found += [(s, call) for s, call in taking if lead.holder_name in names_in(call)]
+    if lead.finding.cause == "graph_growth":  # the lines that build it are meant to run once
+        found += [(s, call) for s, call in lead.nodes(cst.Call) if last_name(call) == "run"]
     for line in lead.lines:
         statements = list(lead.nodes(cst.BaseSmallStatement, [line]))
         found += statements[:1] or list(lead.nodes(cst.Call, [line]))[:1]
