@@ -11,10 +11,12 @@ import pytest
 CYCLES = """
     import gc, os, time
     gc.disable()
-    while True:
+    end = time.monotonic() + 50
+    while time.monotonic() < end:
         node = {"data": os.urandom(2_000), "edges": [[] for _ in range(50)]}
         node["self"] = node
         time.sleep(0.005)
+    time.sleep(7)  # as a job that saves its model does
 """
 WORKERS = """
     import multiprocessing

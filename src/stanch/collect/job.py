@@ -189,9 +189,11 @@ class Job:
         return pids
 
     def _signal_tree(self, number: int) -> None:
-        for pid in self._tree():
+        for pid in (pids := self._tree()):
             self._signal(pid, number)
-            self._signal(pid, signal.SIGCONT)  # a stopped process would not act on it
+        for pid, identity in proc.identities(LOCAL, pids).items():
+            if identity.state == "T":  # it would not act on the signal
+                self._signal(pid, signal.SIGCONT)
 
     @staticmethod
     def _signal(pid: int, number: int) -> None:

@@ -112,7 +112,12 @@ def run_job(
         finally:
             pipe.close()
             child.join()
-        return Run(progress, read_parts(options.out), _last_line(log))
+        run = Run(progress, read_parts(options.out), _last_line(log))
+    counts = progress.counts
+    # Once a job is done, the time that it takes to exit is no stall.
+    while run.has_ended_by_itself and counts[1:] and counts[-1][1] == counts[-2][1]:
+        progress.seconds = counts.pop()[0]
+    return run
 
 
 def _follow(

@@ -1,5 +1,6 @@
 """One of the user's files as a syntax tree, and ways to find things in it."""
 
+import functools
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,15 +29,23 @@ def last_name(node: cst.CSTNode) -> str:
     return node.value if isinstance(node, cst.Name) else ""
 
 
-def inside(node: cst.CSTNode, kind: type[Node]) -> list[Node]:
-    """In the order of the text, the node itself included."""
+@functools.cache  # libcst rebuilds a node to list its children
+def _children(node: cst.CSTNode) -> list[cst.CSTNode]:
+    return list(node.children)
+
+
+@functools.cache
+def _subtree(node: cst.CSTNode) -> list[cst.CSTNode]:
     found, waiting = [], [node]
     while waiting:
-        node = waiting.pop()
-        if isinstance(node, kind):
-            found.append(node)
-        waiting += reversed(node.children)
+        found.append(waiting.pop())
+        waiting += reversed(_children(found[-1]))
     return found
+
+
+def inside(node: cst.CSTNode, kind: type[Node]) -> list[Node]:
+    """In the order of the text, the node itself included."""
+    return [part for part in _subtree(node) if isinstance(part, kind)]
 
 
 def names_in(node: cst.CSTNode) -> set[str]:

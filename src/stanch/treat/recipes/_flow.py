@@ -24,7 +24,8 @@ class _Flows:
     def __init__(self, source: Source, functions: list[cst.FunctionDef]) -> None:
         self._source = source
         self._locals = {
-            function: source.assigned_in(function.body) | names_in(function.params)
+            function: (source.assigned_in(function.body) | names_in(function.params))
+            - {name for shared in inside(function, cst.Global) for name in names_in(shared)}
             for function in source.all(cst.FunctionDef)
         }
         self.edges = [*self._by_statements(), *self._by_calls(functions)]
@@ -38,8 +39,7 @@ class _Flows:
         is_attribute = isinstance(above, cst.Attribute) and above.attr is name
         for scope in () if is_attribute else self._source.ancestors(name):
             if isinstance(scope, cst.FunctionDef) and name.value in self._locals[scope]:
-                is_shared = any(name.value in names_in(g) for g in inside(scope, cst.Global))
-                return None if is_shared else scope, name.value
+                return scope, name.value
         return None, name.value
 
     def _by_statements(self) -> Iterator[tuple[set[Variable], set[Variable]]]:
