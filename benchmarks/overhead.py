@@ -30,7 +30,7 @@ PYTHON_OPTIONS = {
     "tracemalloc": ["-X", "tracemalloc"],
 }
 CLOSE_TO_PLAIN = ("control", "stanch")  # and so in need of more rounds
-PATIENCE_SECONDS = 180
+PATIENCE_SECONDS = 90
 
 
 def loop_seconds(arm: str, python: str, workload: Path, core: int) -> float | None:

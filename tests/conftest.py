@@ -23,6 +23,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 PATIENCE_SECONDS = 300
+# A shell starts background commands with it ignored, and the jobs would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Workspace:
