@@ -54,12 +54,11 @@ def fix(
     from stanch.recording.reader import read_parts
     from stanch.report import json, terminal
     from stanch.treat.apply import write_files
-    from stanch.treat.narrator import StderrNarrator
     from stanch.treat.page import page
     from stanch.treat.search import Search
 
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    search = Search(command, longest, StderrNarrator(longest))
+    search = Search(command, longest)
     result = search.fix(read_parts(recording) if recording else None)
     try:
         if apply and search.cure and (may_change or result.trials[-1].keeps_results):

@@ -22,6 +22,7 @@ from stanch.treat.model import Figures
 from stanch.treat.run import Run
 from stanch.treat.source import Source
 
+LEAST_SPEED = 0.5  # of the unpatched job's
 _WARM_UP = 1 / 3  # of the time at work
 _SHORTEST_WINDOW = 15
 _FEWEST_ITERATIONS = 5
@@ -155,7 +156,7 @@ class Baseline:
         pace, held = gauges.pace(self.counter), gauges.held()
         needed = share_left * self.figures.bytes_per_iteration * pace
         floor = gauges.diagnosis.floor_bytes_per_second
-        if pace < self.figures.iterations_per_second / 2 and not gauges.found:
+        if pace < LEAST_SPEED * self.figures.iterations_per_second and not gauges.found:
             # In so few iterations, a leak may not outgrow the process's free space.
             return _figures(max(floor, held.rate), pace, is_upper_bound=True)
         slopes = [held, gauges.sampled()] if self._samples_see_it else [held]

@@ -2,14 +2,13 @@
 
 import math
 
-from stanch.treat.gauge import Baseline, Gauges
+from stanch.treat.gauge import LEAST_SPEED, Baseline, Gauges
 from stanch.treat.lead import Lead
 from stanch.treat.model import Change, Figures, Trial
 from stanch.treat.patch import Patch, diff_of
 from stanch.treat.source import Source
 
 _MOST_LEFT = 0.1  # of the growth per iteration
-_LEAST_SPEED = 0.5
 _LEAST_OF_THE_RUN = 0.9
 _SHORTEST_STALL = 5
 
@@ -28,7 +27,7 @@ def _fall(before: Figures, after: Figures) -> str:
 
 def _objection(before: Figures, after: Figures, still_leaks: bool) -> str | None:
     speed, left = _speed(before, after), _left(before, after)
-    if speed < _LEAST_SPEED:
+    if speed < LEAST_SPEED:
         only = "only " * (left > _MOST_LEFT)
         return f"It {only}slows the loop, to {speed:.0%} of its speed."
     if left <= _MOST_LEFT:
@@ -85,4 +84,4 @@ def is_part_of_a_cure(trial: Trial, lead: Lead, baseline: Baseline, gauges: Gaug
     """Whether it ended one of several leaks."""
     if trial.after is None or len(gauges.leads) == 1:
         return False
-    return not gauges.shows(lead.finding) and _speed(baseline.figures, trial.after) >= _LEAST_SPEED
+    return not gauges.shows(lead.finding) and _speed(baseline.figures, trial.after) >= LEAST_SPEED

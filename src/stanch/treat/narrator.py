@@ -14,9 +14,7 @@ _SECONDS_BETWEEN_LOG_LINES = 20
 _STATES = {"leak": "it leaks", "undecided": "watching", "steady": "level", "bounded": "level"}
 
 
-class StderrNarrator:
-    say = staticmethod(say)
-
+class Narrator:
     def __init__(self, longest: float) -> None:
         self._longest = longest
 

@@ -1,19 +1,19 @@
 """Diagnoses the job, then tries patches until one is proved."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
 
 from stanch.diagnose.diagnosis import examine
 from stanch.diagnose.machines import combine
 from stanch.diagnose.model import Finding
 from stanch.recording.recording import Recording
+from stanch.report.stderr import say
 from stanch.treat.gauge import Baseline, Gauges
 from stanch.treat.iterations import Anchor, anchors_for
 from stanch.treat.judge import is_part_of_a_cure, judge
 from stanch.treat.lead import Lead, leads_in
 from stanch.treat.model import Advice, Fix
+from stanch.treat.narrator import Narrator
 from stanch.treat.patch import Patch, diff_of, edited
 from stanch.treat.recipes import patches_for, why_none
 from stanch.treat.run import Progress, Run, run_job
@@ -25,12 +25,6 @@ _SECONDS_FOR_A_SECOND_LEAK = 8
 _LONGER = "Give it longer, with --for and in the job itself."
 
 
-class Narrator(Protocol):
-    def say(self, text: str) -> None: ...
-
-    def running(self, title: str) -> AbstractContextManager[Callable[[Progress], None]]: ...
-
-
 class UndecidedError(Exception):
     """The unpatched job gives nothing to compare with."""
 
@@ -39,9 +33,9 @@ class UndecidedError(Exception):
 class Search:
     words: list[str]
     longest: float  # seconds, for each run
-    narrator: Narrator
 
     def __post_init__(self) -> None:
+        self._narrator = Narrator(self.longest)
         self.cure: dict[Source, bytes] = {}  # the files of the proved trial
         self._leads: list[Lead] = []
         self._anchors: list[Anchor] = []
@@ -49,7 +43,7 @@ class Search:
     def _run(
         self, title: str, stand_ins: dict[Source, bytes], is_enough: Callable[[Progress], bool]
     ) -> Run:
-        with self.narrator.running(title) as show:
+        with self._narrator.running(title) as show:
 
             def is_over(progress: Progress) -> bool:
                 show(progress)
@@ -66,7 +60,7 @@ class Search:
 
     def fix(self, recordings: list[Recording] | None) -> Fix:
         times = "once to diagnose it, " * (recordings is None) + "once unpatched"
-        self.narrator.say(
+        say(
             f"the job will run {times} and once for each patch, for up to "
             f"{format_duration(self.longest)} each. What it writes, such as checkpoints, it will "
             "write each time. Ctrl-C stops."
@@ -102,7 +96,7 @@ class Search:
         offers = _without_repeats(offers)
         if not (total := sum(len(own) for _, own in offers)):
             return
-        self.narrator.say(f"{total} {'patch' if total == 1 else 'patches'} to try.")
+        say(f"{total} {'patch' if total == 1 else 'patches'} to try.")
         self._anchors = anchors_for(self._leads)
         baseline, seconds = self._baseline()
         fix.iteration, fix.before = self._anchors[baseline.counter].line, baseline.figures

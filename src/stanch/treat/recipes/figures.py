@@ -12,13 +12,17 @@ _MAKES_FIGURE = ("figure", "subplots", "subplot_mosaic")
 _LEAVES = (cst.Return, cst.Yield, cst.Continue, cst.Break)
 
 
+def _loop_or_scope(source: Source, call: cst.Call) -> cst.CSTNode:
+    return [*source.loops_around(call), source.scope_of(call)][0]
+
+
 def _made(lead: Lead) -> tuple[Source, cst.Call] | None:
     """On a blamed line, or else in the same function or loop as one."""
     blamed = list(lead.nodes(cst.Call))
     nearby = [
         (source, other)
         for source, call in blamed
-        for other in inside([*source.loops_around(call), source.scope_of(call)][0], cst.Call)
+        for other in inside(_loop_or_scope(source, call), cst.Call)
     ]
     for source, call in blamed + nearby:
         repeats = source.loops_around(call) or source.scope_of(call) is not source.module
@@ -29,7 +33,7 @@ def _made(lead: Lead) -> tuple[Source, cst.Call] | None:
 
 def _last_use(source: Source, call: cst.Call, pyplot: str) -> tuple[cst.CSTNode, str] | None:
     """With the figure's name, if the code shows that it is saved and then done with."""
-    made, region = source.statement_of(call), [*source.loops_around(call), source.scope_of(call)][0]
+    made, region = source.statement_of(call), _loop_or_scope(source, call)
     targets = [name for t in inside(made, cst.AssignTarget) for name in inside(t, cst.Name)]
     if any(inside(target, cst.Attribute) for target in inside(made, cst.AssignTarget)):
         return None
