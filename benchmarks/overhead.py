@@ -1,63 +1,114 @@
 """Measures what stanch costs a job, beside three profilers and a plain-against-plain control.
 
 On a shared machine, two runs in a row can differ by 30%. So each run has a plain partner,
-and the two run at once, pinned to one core: the scheduler interleaves them every few
+and the two start together, pinned to one core: the scheduler interleaves them every few
 milliseconds, and they meet the same machine. Each workload reports the CPU time of its own
-loop. A figure is the median over rounds of the ratio within a pair, with the range.
+loop. A figure is the median over rounds of the ratio within a pair, with its standard error.
 
 The doctor and its snapshots run beside the job. What they cost the job, in page faults and
 pauses, is in its figure.
 """
 
 import argparse
+import contextlib
 import json
+import math
 import os
 import queue
 import random
+import re
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 WORKLOADS = Path(__file__).absolute().parent / "workloads"
-PYTHON_OPTIONS = {
-    "control": [],
-    "stanch": [],
-    "memray": ["-m", "memray", "run", "--quiet", "--aggregate", "--output", "capture"],
-    "scalene": ["-m", "scalene", "run"],
-    "tracemalloc": ["-X", "tracemalloc"],
+GATE = ["sh", "-c", 'echo ready; read -r go; exec "$@"', "gate"]
+
+
+class Arm(NamedTuple):
+    python_options: str = ""
+    share_of_rounds: float = 1
+    share_of_steps: float = 1
+
+
+ARMS = {
+    "control": Arm(share_of_rounds=0.4),
+    "stanch": Arm(),
+    "memray": Arm("-m memray run --quiet --aggregate --output capture", 0.2),
+    "scalene": Arm("-m scalene run", 0.1, 0.05),
+    "tracemalloc": Arm("-X tracemalloc", 0.1, 0.2),
 }
-CLOSE_TO_PLAIN = ("control", "stanch")  # and so in need of more rounds
-PATIENCE_SECONDS = 90
 
 
-def loop_seconds(arm: str, python: str, workload: Path, core: int) -> float | None:
-    """None if it did not finish."""
-    command = ["taskset", "--cpu-list", str(core), python, *PYTHON_OPTIONS[arm], str(workload)]
-    command = [sys.executable, "-m", "stanch", "run", "--"] * (arm == "stanch") + command
-    with tempfile.TemporaryDirectory() as folder:
-        done = subprocess.run(
-            ["timeout", "--signal=KILL", str(PATIENCE_SECONDS), *command],
-            cwd=folder,
-            env=os.environ | {"OMP_NUM_THREADS": "1", "XDG_STATE_HOME": folder},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-        )
-    lines = [line for line in done.stdout.splitlines() if b'"cpu_s"' in line]
-    if not lines and arm in CLOSE_TO_PLAIN:
-        sys.exit(f"{' '.join(command)} failed:\n{done.stderr.decode()}")
-    return json.loads(lines[0])["cpu_s"] if lines else None
+def command(name: str, python: str, workload: Path, steps: int, core: int) -> list[str]:
+    watcher = [sys.executable, "-m", "stanch", "run", "--"] * (name == "stanch")
+    job = [python, *ARMS[name].python_options.split(), str(workload)]
+    job += ["---"] * (name == "scalene") + [str(steps)]
+    return [*watcher, "taskset", "--cpu-list", str(core), *GATE, *job]
 
 
-def ratio(arm: str, python: str, workload: Path, cores: queue.Queue[int]) -> float | None:
-    core, arms = cores.get(), random.sample([(0, "control"), (1, arm)], 2)
-    with ThreadPoolExecutor(2) as pool:
-        runs = {key: pool.submit(loop_seconds, name, python, workload, core) for key, name in arms}
-    cores.put(core)
-    plain, other = runs[0].result(), runs[1].result()
-    return other and other / plain
+def start(words: list[str], folder: str) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(
+        words,
+        cwd=folder,
+        env=os.environ | {"OMP_NUM_THREADS": "1", "XDG_STATE_HOME": folder},
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+def loop_seconds(run: "subprocess.Popen[bytes]") -> float:
+    assert run.stdout
+    for line in run.stdout:
+        if b'"cpu_s"' in line:
+            return float(json.loads(line)["cpu_s"])
+    sys.exit(f"No result from {run.args!r}")
+
+
+def end(run: "subprocess.Popen[bytes]") -> None:
+    """Scalene can take minutes to write a report that nobody reads."""
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        run.wait(1.5)
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(run.pid, signal.SIGKILL)
+    run.communicate()
+
+
+def ratio(name: str, python: str, workload: Path, cores: queue.Queue[int]) -> float:
+    [usual_steps] = re.findall(r"^STEPS = (\w+)", workload.read_text(), re.MULTILINE)
+    steps = int(int(usual_steps) * ARMS[name].share_of_steps)
+    with contextlib.ExitStack() as stack:
+        core = cores.get()
+        stack.callback(cores.put, core)
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        runs = [
+            start(command(arm, python, workload, steps, core), folder) for arm in ("control", name)
+        ]
+        for run in runs:
+            stack.callback(end, run)
+            assert run.stdout
+            run.stdout.readline()
+        for run in random.sample(runs, 2):
+            assert run.stdin
+            run.stdin.write(b"\n")
+        plain, other = map(loop_seconds, runs)
+    return other / plain
+
+
+def summary(ratios: list[float]) -> str:
+    medians = [statistics.median(random.choices(ratios, k=len(ratios))) for _ in range(1000)]
+    return (
+        f"{statistics.median(ratios):.3f} ± {statistics.stdev(medians):.3f}"
+        f"  ({len(ratios)} rounds, {min(ratios):.3f} to {max(ratios):.3f})"
+    )
 
 
 def measure(workload: Path, args: argparse.Namespace) -> None:
@@ -66,26 +117,23 @@ def measure(workload: Path, args: argparse.Namespace) -> None:
         cores.put(core)
     with ThreadPoolExecutor(cores.qsize()) as pool:
         rounds = {
-            arm: [
-                pool.submit(ratio, arm, args.python, workload, cores)
-                for _ in range(args.rounds if arm in CLOSE_TO_PLAIN else 2)
+            name: [
+                pool.submit(ratio, name, args.python, workload, cores)
+                for _ in range(math.ceil(args.rounds * ARMS[name].share_of_rounds))
             ]
-            for arm in args.arms
+            for name in args.arms
         }
     print(workload.stem)
-    for arm, runs in rounds.items():
-        text = "did not finish"
-        if ratios := list(filter(None, (run.result() for run in runs))):
-            text = f"{statistics.median(ratios):.3f} ({min(ratios):.3f} to {max(ratios):.3f})"
-        print(f"  {arm:12} {text}", flush=True)
+    for name, runs in rounds.items():
+        print(f"  {name:12} {summary([run.result() for run in runs])}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="workloads to run (default: all)")
     parser.add_argument("--python", required=True, type=os.path.abspath, help="the jobs' Python")
-    parser.add_argument("--arms", nargs="+", choices=PYTHON_OPTIONS, default=PYTHON_OPTIONS)
-    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS)
+    parser.add_argument("--rounds", type=int, default=20, help="of stanch; the rest get fewer")
     parser.add_argument("--cores", type=int, default=2, help="pairs to run side by side")
     args = parser.parse_args()
     for workload in sorted(WORKLOADS.glob("*.py")):

@@ -73,7 +73,7 @@ struct board {
     uint64_t pause_ns;
     /* The doctor writes the rest. */
     uint64_t ask; /* seconds that a snapshot may take; 0 when none is wanted */
-    int64_t object_countdown;
+    uint64_t object_countdown;
     char request_path[64];
     char reply_path[64];
     uint64_t cure; /* 0 when none is wanted */

@@ -73,20 +73,30 @@ static inline bool passes(size_t size)
     return true;
 }
 
+static uint64_t weigh(size_t size)
+{
+    if (size < SURE_CANDIDATE) {
+        countdown = next_countdown();
+        if (!counting) { /* a thread's first countdown starts here */
+            counting = true;
+            if (passes(size))
+                return 0;
+            countdown = next_countdown();
+        }
+    }
+    return draw_weight(size, KIND_MALLOC);
+}
+
+static COLD void *keep(void *block, size_t size, uint64_t weight, void *caller)
+{
+    remember(block, size, weight, KIND_MALLOC, calling_library(caller, __builtin_frame_address(0)));
+    return block;
+}
+
 static COLD void *consider(void *block, size_t size, void *caller)
 {
-    countdown = next_countdown();
-    if (!counting) { /* a thread's first countdown starts here */
-        counting = true;
-        if (passes(size))
-            return block;
-        countdown = next_countdown();
-    }
-    uint64_t weight = block ? draw_weight(size, KIND_MALLOC) : 0;
-    if (weight)
-        remember(block, size, weight, KIND_MALLOC,
-                 calling_library(caller, __builtin_frame_address(0)));
-    return block;
+    uint64_t weight = weigh(size);
+    return weight ? keep(block, size, weight, caller) : block;
 }
 
 #define CALLER __builtin_return_address(0)
@@ -94,7 +104,8 @@ static COLD void *consider(void *block, size_t size, void *caller)
 /* Kept out of line so that the usual path is a compare and a jump, with no frame. */
 static COLD void *slow_malloc(size_t size, void *caller)
 {
-    return consider(next.malloc(size), size, caller);
+    uint64_t weight = weigh(size);
+    return weight ? keep(next.malloc(size), size, weight, caller) : next.malloc(size);
 }
 
 static COLD void slow_free(void *block)
@@ -110,10 +121,10 @@ EXPORT void *malloc(size_t size)
 
 EXPORT void free(void *block)
 {
-    if (may_be_sampled(block))
-        slow_free(block);
-    else
+    if (LIKELY(!may_be_sampled(block)))
         next.free(block);
+    else
+        slow_free(block);
 }
 
 EXPORT void *calloc(size_t count, size_t size)

@@ -8,25 +8,22 @@
 #include <time.h>
 
 enum {
-    MEAN_GAP = 16384,
-    GAPS = 512,
     ALWAYS_SAMPLED = 8 << 20,
     WINDOW_MS = 500,
     SAMPLES_A_WINDOW = 30,
+    BYTES_SKIPPED = 1 << 18,
 };
 
 struct size_class {
     uint64_t window_start_ms;
-    uint32_t candidates, taken, one_in;
+    uint32_t candidates, taken, one_in, mean_skips;
+    int skips;
 };
 
 /* Threads race on these; a lost count only blurs the budget. */
 static struct size_class classes[2][64];
 static THREAD_LOCAL uint64_t random_state;
 uint64_t lightest_weight = MEAN_GAP;
-
-/* Quantiles of the gap between candidates: a logarithm for each would cost too much. */
-static uint32_t gaps[GAPS];
 
 static uint32_t random_bits(void)
 {
@@ -39,18 +36,17 @@ static uint32_t random_bits(void)
 double random_share(void) { return (random_bits() + 1.) * 0x1p-32; }
 
 /* libm stays out of the job's processes, so log and exp are short series. */
-static double natural_log(double value)
+static float log_2(float value)
 {
-    union { double real; uint64_t bits; } parts = {value};
-    int exponent = (int)(parts.bits >> 52) - 1023;
-    parts.bits = (parts.bits & ((1ull << 52) - 1)) | 1023ull << 52;
-    double z = (parts.real - 1) / (parts.real + 1), zz = z * z;
-    return exponent * 0.6931471805599453 + 2 * z * (1 + zz * (1. / 3 + zz * (.2 + zz / 7)));
+    union { float real; uint32_t bits; } parts = {value};
+    int exponent = (int)(parts.bits >> 23) - 127;
+    float rest = (parts.bits & ((1 << 23) - 1)) * 0x1p-23f;
+    return exponent + rest + rest * (1 - rest) * (.4227f - .1562f * rest);
 }
 
 static double odds_of_candidate(size_t size)
 {
-    if (size > 16 * MEAN_GAP)
+    if (size >= SURE_CANDIDATE)
         return 1;
     double x = (double)size / MEAN_GAP / 256, miss = 1 - x * (1 - x / 2 * (1 - x / 3));
     for (int squarings = 0; squarings < 8; squarings++)
@@ -58,20 +54,12 @@ static double odds_of_candidate(size_t size)
     return 1 - miss;
 }
 
-void start_odds(void)
-{
-    for (int index = 0; index < GAPS; index++)
-        gaps[index] = 1 - natural_log((index + .5) / GAPS) * MEAN_GAP;
-}
-
-/* The jitter keeps a loop of even-sized blocks from meeting the same few gaps. */
 int64_t next_countdown(void)
 {
-    uint32_t bits = random_bits(), gap = gaps[bits / (UINT32_MAX / GAPS + 1)];
-    return LIKELY(gap) ? gap - 15 + (bits >> 16 & 31) : MEAN_GAP;
+    return 1 + (24 - log_2((random_bits() >> 8) + 1)) * (.693147f * MEAN_GAP);
 }
 
-static uint32_t budgeted_one_in(struct size_class *class)
+static uint32_t budgeted_one_in(struct size_class *class, uint32_t candidates)
 {
     struct timespec clock;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &clock);
@@ -84,29 +72,55 @@ static uint32_t budgeted_one_in(struct size_class *class)
         class->one_in *= 2;
         class->taken = 2 * SAMPLES_A_WINDOW;
     }
-    class->candidates++;
+    class->candidates += candidates;
     uint32_t one_in = class->one_in;
     return one_in ? one_in : 1;
+}
+
+/* Where most candidates would be passed over anyway, runs of them are skipped unseen.
+ * A run goes on after the churn has ended, so it must be short in bytes. */
+static void plan_skips(struct size_class *class, uint32_t one_in, uint32_t size)
+{
+    uint32_t most = BYTES_SKIPPED / (size + MEAN_GAP), mean = one_in / 4 < most ? one_in / 4 : most;
+    class->mean_skips = mean;
+    class->skips = (uint64_t)random_bits() * (2 * mean + 1) >> 32;
+}
+
+/* Returns how many candidates this one stands for, or 0 if it is passed over. */
+static double draw_one_in(struct size_class *class, size_t size)
+{
+    uint32_t run = 1 + class->mean_skips, budgeted = budgeted_one_in(class, run);
+    plan_skips(class, budgeted, size);
+    double one_in = budgeted > run ? budgeted : run;
+    if (one_in * (size + MEAN_GAP) < lightest_weight)
+        one_in = (double)lightest_weight / (size + MEAN_GAP);
+    if (random_share() * one_in > run)
+        return 0;
+    class->taken++;
+    return one_in;
+}
+
+static COLD uint64_t draw(struct size_class *class, size_t size, enum kind kind)
+{
+    if (!recording || muted)
+        return 0;
+    double one_in = size < ALWAYS_SAMPLED ? draw_one_in(class, size) : 1;
+    if (!one_in || kind == KIND_MMAP)
+        return size * one_in;
+    /* Both allocators round up to 16 bytes, and malloc adds a word. */
+    size_t footprint = (size + (kind == KIND_MALLOC ? 8 : 0) + 15) & ~15ul;
+    return footprint * one_in / odds_of_candidate(size);
 }
 
 /* Returns 0 for a candidate that is passed over. */
 uint64_t draw_weight(size_t size, enum kind kind)
 {
-    if (!recording || muted || !size)
+    if (!size)
         return 0;
-    double one_in = 1;
-    if (size < ALWAYS_SAMPLED) {
-        struct size_class *class = &classes[kind == KIND_OBJECT][__builtin_clzl(size)];
-        one_in = budgeted_one_in(class);
-        if (one_in * (size + MEAN_GAP) < lightest_weight)
-            one_in = (double)lightest_weight / (size + MEAN_GAP);
-        if (one_in > 1 && random_share() * one_in > 1)
-            return 0;
-        class->taken++;
-    }
-    if (kind == KIND_MMAP)
-        return size * one_in;
-    /* Both allocators round up to 16 bytes, and malloc adds a word. */
-    size_t footprint = (size + (kind == KIND_MALLOC ? 8 : 0) + 15) & ~15ul;
-    return footprint * one_in / odds_of_candidate(size);
+    struct size_class *class = &classes[kind == KIND_OBJECT][__builtin_clzl(size)];
+    int skips = class->skips;
+    if (skips <= 0)
+        return draw(class, size, kind);
+    class->skips = skips - 1;
+    return 0;
 }

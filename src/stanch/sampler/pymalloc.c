@@ -24,30 +24,39 @@ struct arena_allocator {
 static struct python_allocator pymalloc;
 static struct arena_allocator arenas;
 
+/* Large blocks count down too, which spares every object a comparison. */
 static inline bool passes(size_t size)
 {
-    return LIKELY(size > LARGEST_SMALL || (board.object_countdown -= size) > 0);
+    return LIKELY(!__builtin_sub_overflow(board.object_countdown, size, &board.object_countdown));
 }
 
-static COLD void *consider(void *context, void *old, size_t size, bool zeroed)
+static uint64_t weigh(size_t size)
 {
     board.object_countdown = next_countdown();
-    /* With an ask waiting, the doctor has cut the countdown short: not a fair draw. */
-    uint64_t weight = board.ask ? 0 : draw_weight(size, KIND_OBJECT);
-    size_t asked = weight ? DIVERTED : size;
+    /* malloc samples the large. With an ask waiting, the doctor has cut the countdown short. */
+    return size > LARGEST_SMALL || board.ask ? 0 : draw_weight(size, KIND_OBJECT);
+}
+
+static COLD void *divert(void *context, void *old, size_t size, uint64_t weight, bool zeroed)
+{
     muted++;
-    void *block = old      ? pymalloc.realloc(context, old, asked)
-                  : zeroed ? pymalloc.calloc(context, 1, asked)
-                           : pymalloc.malloc(context, asked);
+    void *block = old      ? pymalloc.realloc(context, old, DIVERTED)
+                  : zeroed ? pymalloc.calloc(context, 1, DIVERTED)
+                           : pymalloc.malloc(context, DIVERTED);
     muted--;
-    if (weight)
-        remember(block, size, weight, KIND_OBJECT, NULL);
+    remember(block, size, weight, KIND_OBJECT, NULL);
     return block;
+}
+
+static COLD void *slow_malloc(void *context, size_t size)
+{
+    uint64_t weight = weigh(size);
+    return weight ? divert(context, NULL, size, weight, false) : pymalloc.malloc(context, size);
 }
 
 static void *memory_malloc(void *context, size_t size)
 {
-    return passes(size) ? pymalloc.malloc(context, size) : consider(context, NULL, size, false);
+    return passes(size) ? pymalloc.malloc(context, size) : slow_malloc(context, size);
 }
 
 /* Where an object is about to be made, the heap is whole enough to be copied. */
@@ -60,26 +69,36 @@ static COLD void *before_new_object(void *context, size_t size)
         board.object_countdown = next_countdown();
         return pymalloc.malloc(context, size);
     }
-    return size > LARGEST_SMALL ? pymalloc.malloc(context, size) : consider(context, NULL, size, false);
+    return slow_malloc(context, size);
 }
 
 static void *object_malloc(void *context, size_t size)
 {
-    if (LIKELY(size <= LARGEST_SMALL) ? passes(size) : !board.ask)
-        return pymalloc.malloc(context, size);
-    return before_new_object(context, size);
+    return passes(size) ? pymalloc.malloc(context, size) : before_new_object(context, size);
+}
+
+static COLD void *slow_calloc(void *context, size_t count, size_t size)
+{
+    uint64_t weight = weigh(count * size);
+    return weight ? divert(context, NULL, count * size, weight, true)
+                  : pymalloc.calloc(context, count, size);
 }
 
 static void *any_calloc(void *context, size_t count, size_t size)
 {
-    if (passes(count * size))
-        return pymalloc.calloc(context, count, size);
-    return consider(context, NULL, count * size, true);
+    return passes(count * size) ? pymalloc.calloc(context, count, size)
+                                : slow_calloc(context, count, size);
+}
+
+static COLD void *slow_realloc(void *context, void *old, size_t size)
+{
+    uint64_t weight = weigh(size);
+    return weight ? divert(context, old, size, weight, false) : pymalloc.realloc(context, old, size);
 }
 
 static void *any_realloc(void *context, void *old, size_t size)
 {
-    return passes(size) ? pymalloc.realloc(context, old, size) : consider(context, old, size, false);
+    return passes(size) ? pymalloc.realloc(context, old, size) : slow_realloc(context, old, size);
 }
 
 /* An arena is counted as the objects cut from it. */

@@ -44,7 +44,8 @@ bool hooks_are_in_use(void);
 void find_next_mmap(void);
 
 /* odds.c */
-void start_odds(void);
+/* Over 99% of blocks this large are candidates, so they need not use up a countdown. */
+enum { MEAN_GAP = 16384, SURE_CANDIDATE = 5 * MEAN_GAP };
 double random_share(void);
 int64_t next_countdown(void);
 uint64_t draw_weight(size_t size, enum kind kind);
@@ -57,7 +58,7 @@ extern uint64_t buckets_in_use[(1 << BUCKET_BITS) / 64];
 static inline bool may_be_sampled(const void *address)
 {
     uint64_t word = buckets_in_use[((uint64_t)address >> 10) % COUNT(buckets_in_use)];
-    return !LIKELY((word >> ((uint64_t)address >> 4) % 64 & 1) == 0);
+    return word >> ((uint64_t)address >> 4) % 64 & 1;
 }
 extern uint64_t weight_dropped;
 void start_samples(void);
@@ -67,7 +68,7 @@ const struct sample *find_sample(const void *address);
 void note_event(enum kind kind, uint64_t key);
 static inline void forget(const void *address)
 {
-    if (may_be_sampled(address))
+    if (__builtin_expect(may_be_sampled(address), 0))
         forget_sample(address);
 }
 

@@ -77,7 +77,6 @@ static void after_fork_in_child(void)
 __attribute__((constructor)) static void start(void)
 {
     int error = errno;
-    start_odds();
     find_next_allocator();
     find_next_mmap();
     const char *(*python_version)(void) = dlsym(RTLD_DEFAULT, "Py_GetVersion");
