@@ -73,6 +73,21 @@ def test_every_spelling_of_a_limit_is_a_ceiling(workspace, any_python):
     assert report["alarms"][0]["text"].startswith("TOO LARGE")
 
 
+def test_a_limit_that_keeps_rising_is_no_ceiling(workspace):
+    job = """
+        import itertools, time
+        kept = []
+        for step in itertools.count():
+            if len(kept) < step // 2:
+                kept.append(b"x" * 40_000)
+            time.sleep(0.01)
+    """
+    workspace.start(sys.executable, workspace.write("job.py", job))
+    [finding] = findings_when(workspace, "undecided", 1)
+    assert (finding.verdict, finding.holder) == ("undecided", "global kept")
+    assert "job.py:4 limits it, but that limit keeps rising" in finding.why
+
+
 LEAK = """
     import select, sys
     kept = []

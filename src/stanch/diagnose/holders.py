@@ -194,7 +194,7 @@ class Holder:
         first, node = self.states[0], self.node
         if node.ceiling and first.node.ceiling and not self.is_many:
             return node.ceiling
-        guards = [g for g in node.guards if g.limit > 0 and g.level > 0]
+        guards = [g for g in node.guards if g.limit > 0 and g.level > 0 and not self._recedes(g)]
         guards = [g for g in guards if self._tracks_contents(g) and self._is_meant(g)]
         if guards:
             return max(guards, key=lambda guard: guard.level / guard.limit)
@@ -203,6 +203,19 @@ class Holder:
         if not self.is_container and first.untouched > 0 and is_fixed:
             return Ceiling(self.last.size, reserved[-1], "preallocated")
         return None
+
+    @property
+    def receding_guard(self) -> Ceiling | None:
+        return None if self.ceiling else next(filter(self._recedes, self.node.guards), None)
+
+    def _recedes(self, guard: Ceiling) -> bool:
+        """Whether its limit rose at every snapshot, as in `len(x) < step // 2`."""
+        by_state = (
+            [g.limit for g in state.node.guards if (g.rule, g.place) == ("code", guard.place)]
+            for state in self.states
+        )
+        limits = [max(limits) for limits in by_state if limits]
+        return len(limits) > 1 and all(b > a for a, b in pairwise(limits))
 
     @property
     def is_many(self) -> bool:
