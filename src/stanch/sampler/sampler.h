@@ -89,6 +89,13 @@ void read_stack(struct sample *sample);
 
 /* pymalloc.c */
 bool hook_pymalloc(void);
+void end_rest(void);
+
+/* rest.c */
+void stay_alert(void);
+bool is_alert(void);
+void note_freed_object(uint64_t born_ms);
+bool may_rest(bool by_lasting_hook);
 
 /* heal.c */
 void start_healing(void);

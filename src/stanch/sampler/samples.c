@@ -26,7 +26,7 @@ void start_samples(void)
     board.events = events;
 }
 
-/* For the copy, where no other thread can change the table. */
+/* Needs the lock, except in the copy, which has one thread. */
 const struct sample *find_sample(const void *address)
 {
     uint16_t slot = address ? *bucket_of(address) : 0;
@@ -123,8 +123,12 @@ COLD void forget_sample(const void *address)
     if (alone && first == &samples[__atomic_load_n(bucket_of(address), __ATOMIC_ACQUIRE)])
         return;
     if (address && lock()) {
+        const struct sample *sample = find_sample(address);
+        uint64_t object_born_ms = sample && sample->kind == KIND_OBJECT ? sample->born_ms : 0;
         drop(address);
         unlock();
+        if (object_born_ms) /* Python's allocator is freeing it, so the GIL is held */
+            note_freed_object(object_born_ms);
     }
 }
 

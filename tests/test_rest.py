@@ -1,0 +1,61 @@
+"""The sampler rests while small objects only churn, and misses nothing that lasts."""
+
+import os
+
+import pytest
+
+from stanch.collect.board import Board
+from stanch.collect.command import SAMPLER
+from stanch.collect.host import LOCAL
+
+BYTES_HEADER = 33
+
+
+def at_rest(workspace, python, then):
+    command = [python, workspace.job("resting.py"), then]
+    job = workspace.spawn(command, env=os.environ | {"LD_PRELOAD": str(SAMPLER)})
+    assert job.stdout.readline() == "resting\n", job.stderr.read()
+    return job, Board.find(LOCAL, job.pid)
+
+
+def final_samples(job, board):
+    assert job.stdout.readline() == "done\n", job.stderr.read()
+    samples = board.samples(board.header())
+    board.close()
+    assert (job.communicate("\n")[1], job.returncode) == ("", 0)
+    return samples
+
+
+def weight_of(samples, length):
+    sizes = samples["size"] - BYTES_HEADER
+    return int(samples["weight"][(sizes == length) | (sizes == length + 1)].sum())
+
+
+def test_a_growing_heap_ends_the_rest(workspace, any_python):
+    samples = final_samples(*at_rest(workspace, any_python, "grow"))
+    assert 0.5 < weight_of(samples, 50) / (400_000 * 96) < 2
+
+
+def test_replacing_old_objects_ends_the_rest(workspace, framework_python):
+    samples = final_samples(*at_rest(workspace, framework_python, "replace"))
+    assert 0.5 < weight_of(samples, 200) / (100_000 * 240) < 2
+
+
+def test_an_order_from_the_doctor_ends_the_rest(workspace, any_python):
+    job, board = at_rest(workspace, any_python, "wait_for_the_doctor")
+    board.order("trim")
+    assert job.stdout.readline() == "done\n"
+    assert board.header().cures_done == 1
+    board.close()
+
+
+def test_tracemalloc_may_come_and_go_during_a_rest(workspace, any_python):
+    final_samples(*at_rest(workspace, any_python, "trace"))
+
+
+def test_a_leak_of_large_blocks_is_diagnosed_during_a_rest(workspace, framework_python):
+    job = workspace.start(framework_python, workspace.job("resting.py"), "leak_large_blocks")
+    assert job.stdout.readline() == "resting\n"
+    [finding] = workspace.report_when(lambda report: report["verdict"] == "leak")["findings"]
+    assert "kept" in finding["holder"]
+    assert finding["bytes_per_second"] == pytest.approx(2_000_000, rel=0.3)
