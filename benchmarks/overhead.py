@@ -37,11 +37,11 @@ class Arm(NamedTuple):
 
 
 ARMS = {
-    "control": Arm(share_of_rounds=0.4),
+    "control": Arm(share_of_rounds=0.25),
     "stanch": Arm(),
     "memray": Arm("-m memray run --quiet --aggregate --output capture", 0.2),
-    "scalene": Arm("-m scalene run", 0.1, 0.05),
-    "tracemalloc": Arm("-X tracemalloc", 0.1, 0.2),
+    "scalene": Arm("-m scalene run", 0.05, 0.05),
+    "tracemalloc": Arm("-X tracemalloc", 0.05, 0.2),
 }
 
 
@@ -104,6 +104,8 @@ def ratio(name: str, python: str, workload: Path, cores: queue.Queue[int]) -> fl
 
 
 def summary(ratios: list[float]) -> str:
+    if len(ratios) == 1:
+        return f"{ratios[0]:.1f}  (1 round)"
     medians = [statistics.median(random.choices(ratios, k=len(ratios))) for _ in range(1000)]
     return (
         f"{statistics.median(ratios):.3f} ± {statistics.stdev(medians):.3f}"
@@ -133,7 +135,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="workloads to run (default: all)")
     parser.add_argument("--python", required=True, type=os.path.abspath, help="the jobs' Python")
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS)
-    parser.add_argument("--rounds", type=int, default=20, help="of stanch; the rest get fewer")
+    parser.add_argument("--rounds", type=int, default=16, help="of stanch; the rest get fewer")
     parser.add_argument("--cores", type=int, default=2, help="pairs to run side by side")
     args = parser.parse_args()
     for workload in sorted(WORKLOADS.glob("*.py")):
