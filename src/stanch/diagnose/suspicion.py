@@ -9,7 +9,6 @@ from stanch.units import KB
 _SITE = Test(seconds=6, slices=3, rise=100 * KB, rate=FLOOR / 2, share_of_age=0.02)
 _SIZE = Test(seconds=6, slices=3, rise=400 * KB, share_of_age=0.02)
 _COUNT = Test(seconds=6, slices=3, rise=3, rate=0, share_of_age=0.02)
-_QUIET_AFTER_IMPORTS = 1
 _PATIENCE_WITH_IMPORTS = 120
 
 
@@ -19,14 +18,17 @@ def _rate(times: Series, values: Series, test: Test) -> float:
 
 
 def _suspicion(series: ProcessSeries) -> float:
-    times = series.times
-    is_importing = times[-1] - series.imports_ended < _QUIET_AFTER_IMPORTS
-    if not series.last.sites or (is_importing and times[-1] < _PATIENCE_WITH_IMPORTS):
+    # Imports take more than is charged to them, and a snapshot costs the job page faults.
+    is_young = series.times[-1] < _PATIENCE_WITH_IMPORTS
+    counted = series.times >= (series.imports_ended if is_young else 0)
+    times = series.times[counted]
+    if not series.last.sites or times[-1] - times[0] < _SIZE.seconds:
         return 0
-    counts = series.of(lambda usage: usage.threads + usage.descriptors)
-    size = series.own + series.of(lambda usage: usage.shared_resident)
+    counts = series.of(lambda usage: usage.threads + usage.descriptors)[counted]
+    size = (series.own + series.of(lambda usage: usage.shared_resident))[counted]
     rate = _rate(times, size, _SIZE) or _rate(times, counts, _COUNT)
-    for site, values in series.sites.items():
+    for site, all_values in series.sites.items():
+        values = all_values[counted]
         if not rate and values[-1] - values.min() > 2 * series.noise(site):
             trend = find_trend(times, values, _SITE)
             if trend is None:
