@@ -22,12 +22,16 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 WORKLOADS = Path(__file__).absolute().parent / "workloads"
 GATE = ["sh", "-c", 'echo ready; read -r go; exec "$@"', "gate"]
+LONGEST_RUN_SECONDS = 900
+# NumPy's speed follows where its arrays happen to lie, which differs from run to run.
+TIMES_THE_ROUNDS = {"bench_numpy": 3}
 
 
 class Arm(NamedTuple):
@@ -52,54 +56,63 @@ def command(name: str, python: str, workload: Path, steps: int, core: int) -> li
     return [*watcher, "taskset", "--cpu-list", str(core), *GATE, *job]
 
 
-def start(words: list[str], folder: str) -> "subprocess.Popen[bytes]":
-    return subprocess.Popen(
-        words,
-        cwd=folder,
-        env=os.environ | {"OMP_NUM_THREADS": "1", "XDG_STATE_HOME": folder},
-        bufsize=0,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
+def start(words: list[str], log: Path) -> "subprocess.Popen[bytes]":
+    with log.open("ab") as errors:
+        return subprocess.Popen(
+            words,
+            cwd=log.parent,
+            env=os.environ | {"OMP_NUM_THREADS": "1", "XDG_STATE_HOME": str(log.parent)},
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            start_new_session=True,
+        )
 
 
-def loop_seconds(run: "subprocess.Popen[bytes]") -> float:
+def loop_seconds(run: "subprocess.Popen[bytes]", log: Path) -> float:
     assert run.stdout
     for line in run.stdout:
         if b'"cpu_s"' in line:
             return float(json.loads(line)["cpu_s"])
-    sys.exit(f"No result from {run.args!r}")
+    sys.exit(f"No result from {run.args!r}\n{log.read_text(errors='replace')}")
+
+
+def kill(run: "subprocess.Popen[bytes]") -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(run.pid, signal.SIGKILL)
 
 
 def end(run: "subprocess.Popen[bytes]") -> None:
     """Scalene can take minutes to write a report that nobody reads."""
     with contextlib.suppress(subprocess.TimeoutExpired):
         run.wait(1.5)
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(run.pid, signal.SIGKILL)
+    kill(run)
     run.communicate()
 
 
-def ratio(name: str, python: str, workload: Path, cores: queue.Queue[int]) -> float:
+def ratio(name: str, workload: Path, args: argparse.Namespace, cores: queue.Queue[int]) -> float:
     [usual_steps] = re.findall(r"^STEPS = (\w+)", workload.read_text(), re.MULTILINE)
-    steps = int(int(usual_steps) * ARMS[name].share_of_steps)
+    steps = int(int(usual_steps) * ARMS[name].share_of_steps * args.length)
     with contextlib.ExitStack() as stack:
         core = cores.get()
         stack.callback(cores.put, core)
-        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        log = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "errors"
         runs = [
-            start(command(arm, python, workload, steps, core), folder) for arm in ("control", name)
+            start(command(arm, args.python, workload, steps, core), log)
+            for arm in ("control", name)
         ]
         for run in runs:
             stack.callback(end, run)
+            watchdog = threading.Timer(LONGEST_RUN_SECONDS * max(1, args.length), kill, [run])
+            watchdog.start()
+            stack.callback(watchdog.cancel)
             assert run.stdout
             run.stdout.readline()
         for run in random.sample(runs, 2):
             assert run.stdin
             run.stdin.write(b"\n")
-        plain, other = map(loop_seconds, runs)
+        plain, other = (loop_seconds(run, log) for run in runs)
     return other / plain
 
 
@@ -117,11 +130,12 @@ def measure(workload: Path, args: argparse.Namespace) -> None:
     cores: queue.Queue[int] = queue.Queue()
     for core in sorted(os.sched_getaffinity(0))[: args.cores]:
         cores.put(core)
+    count = args.rounds * TIMES_THE_ROUNDS.get(workload.stem, 1)
     with ThreadPoolExecutor(cores.qsize()) as pool:
         rounds = {
             name: [
-                pool.submit(ratio, name, args.python, workload, cores)
-                for _ in range(math.ceil(args.rounds * ARMS[name].share_of_rounds))
+                pool.submit(ratio, name, workload, args, cores)
+                for _ in range(math.ceil(count * ARMS[name].share_of_rounds))
             ]
             for name in args.arms
         }
@@ -136,6 +150,7 @@ def main() -> None:
     parser.add_argument("--python", required=True, type=os.path.abspath, help="the jobs' Python")
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS)
     parser.add_argument("--rounds", type=int, default=16, help="of stanch; the rest get fewer")
+    parser.add_argument("--length", type=float, default=1, help="times the usual steps")
     parser.add_argument("--cores", type=int, default=2, help="pairs to run side by side")
     args = parser.parse_args()
     for workload in sorted(WORKLOADS.glob("*.py")):
