@@ -3,18 +3,28 @@
 import numpy as np
 
 from stanch.diagnose.timeline import ProcessSeries, Timeline
-from stanch.diagnose.trend import FLOOR, Series, Test, find_trend
-from stanch.units import KB
+from stanch.diagnose.trend import FLOOR, Series, Test, Trend, find_trend
+from stanch.units import KB, MB
 
 _SITE = Test(seconds=6, slices=3, rise=100 * KB, rate=FLOOR / 2, share_of_age=0.02)
 _SIZE = Test(seconds=6, slices=3, rise=400 * KB, share_of_age=0.02)
 _COUNT = Test(seconds=6, slices=3, rise=3, rate=0, share_of_age=0.02)
 _PATIENCE_WITH_IMPORTS = 120
+# Caches fill for a while after a loop begins, so slight growth must go on for longer.
+_SLIGHT, _PATIENCE_WITH_SLIGHT = 1.5 * MB, 20
 
 
 def _rate(times: Series, values: Series, test: Test) -> float:
     trend = find_trend(times, values, test)
     return trend.rate if trend else 0
+
+
+def _is_telling(trend: Trend, times: Series, size: Series) -> bool:
+    seconds = trend.end - trend.start
+    rise, moved = trend.rate * seconds, np.ptp(size[times >= trend.start])
+    if moved <= rise / 3:  # only samples grow
+        return seconds >= Test.seconds and trend.rate >= FLOOR
+    return seconds >= _PATIENCE_WITH_SLIGHT or bool(min(rise, moved) >= _SLIGHT)
 
 
 def _suspicion(series: ProcessSeries) -> float:
@@ -26,19 +36,16 @@ def _suspicion(series: ProcessSeries) -> float:
         return 0
     counts = series.of(lambda usage: usage.threads + usage.descriptors)[counted]
     size = (series.own + series.of(lambda usage: usage.shared_resident))[counted]
-    rate = _rate(times, size, _SIZE) or _rate(times, counts, _COUNT)
+    candidates = [(size, _SIZE)]
     for site, all_values in series.sites.items():
         values = all_values[counted]
-        if not rate and values[-1] - values.min() > 2 * series.noise(site):
-            trend = find_trend(times, values, _SITE)
-            if trend is None:
-                continue
-            # While the process's size does not move, samples must grow for longer.
-            seconds = trend.end - trend.start
-            size_moves = np.ptp(size[times >= trend.start]) > trend.rate * seconds / 3
-            if size_moves or (seconds >= Test.seconds and trend.rate >= FLOOR):
-                rate = trend.rate
-    return rate
+        if values[-1] - values.min() > 2 * series.noise(site):
+            candidates.append((values, _SITE))
+    for values, test in candidates:
+        trend = find_trend(times, values, test)
+        if trend and _is_telling(trend, times, size):
+            return trend.rate
+    return _rate(times, counts, _COUNT)
 
 
 def suspects(timeline: Timeline) -> list[int]:
