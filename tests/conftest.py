@@ -15,6 +15,9 @@ import pytest
 from hypothesis import settings
 from interpreters import ROOT, SUPPORTED, find_python
 
+from stanch.collect.board import Board
+from stanch.collect.command import SAMPLER
+from stanch.collect.host import LOCAL
 from stanch.diagnose.machines import diagnose_job
 from stanch.errors import StanchError
 from stanch.recording.reader import read_parts
@@ -25,6 +28,31 @@ settings.load_profile("seeded")
 PATIENCE_SECONDS = 300
 # A shell starts background commands with it ignored, and the jobs would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+class SampledJob:
+    """A job with the sampler and no doctor. It prints a word at each stage, and waits."""
+
+    def __init__(self, process, first_word):
+        self.process = process
+        self.expect(first_word)
+        self.board = Board.find(LOCAL, process.pid)
+
+    def expect(self, word):
+        assert self.process.stdout.readline() == f"{word}\n", self.process.stderr.read()
+
+    def go_on(self):
+        print(file=self.process.stdin, flush=True)
+
+    def samples(self):
+        return self.board.samples(self.board.header())
+
+    def finish(self):
+        """Returns the last samples."""
+        samples = self.samples()
+        self.board.close()
+        assert (self.process.communicate("\n")[1], self.process.returncode) == ("", 0)
+        return samples
 
 
 class Workspace:
@@ -70,6 +98,10 @@ class Workspace:
 
     def start(self, *words, within=(), **options):
         return self.spawn([*within, self.command, "run", "--out", "rec", *words], **options)
+
+    def sampled(self, *command, until, **env):
+        env = self.env | {"LD_PRELOAD": str(SAMPLER)} | env
+        return SampledJob(self.spawn(command, env=env), until)
 
     def report(self):
         done = self.stanch("report", "rec", "--json")

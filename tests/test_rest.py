@@ -1,29 +1,17 @@
 """The sampler rests while small objects only churn, and misses nothing that lasts."""
 
-import os
-
 import pytest
-
-from stanch.collect.board import Board
-from stanch.collect.command import SAMPLER
-from stanch.collect.host import LOCAL
 
 BYTES_HEADER = 33
 
 
 def at_rest(workspace, python, then):
-    command = [python, workspace.job("resting.py"), then]
-    job = workspace.spawn(command, env=os.environ | {"LD_PRELOAD": str(SAMPLER)})
-    assert job.stdout.readline() == "resting\n", job.stderr.read()
-    return job, Board.find(LOCAL, job.pid)
+    return workspace.sampled(python, workspace.job("resting.py"), then, until="resting")
 
 
-def final_samples(job, board):
-    assert job.stdout.readline() == "done\n", job.stderr.read()
-    samples = board.samples(board.header())
-    board.close()
-    assert (job.communicate("\n")[1], job.returncode) == ("", 0)
-    return samples
+def final_samples(job):
+    job.expect("done")
+    return job.finish()
 
 
 def weight_of(samples, length):
@@ -32,25 +20,25 @@ def weight_of(samples, length):
 
 
 def test_a_growing_heap_ends_the_rest(workspace, any_python):
-    samples = final_samples(*at_rest(workspace, any_python, "grow"))
+    samples = final_samples(at_rest(workspace, any_python, "grow"))
     assert 0.5 < weight_of(samples, 50) / (400_000 * 96) < 2
 
 
 def test_replacing_old_objects_ends_the_rest(workspace, framework_python):
-    samples = final_samples(*at_rest(workspace, framework_python, "replace"))
+    samples = final_samples(at_rest(workspace, framework_python, "replace"))
     assert 0.5 < weight_of(samples, 200) / (100_000 * 240) < 2
 
 
 def test_an_order_from_the_doctor_ends_the_rest(workspace, any_python):
-    job, board = at_rest(workspace, any_python, "wait_for_the_doctor")
-    board.order("trim")
-    assert job.stdout.readline() == "done\n"
-    assert board.header().cures_done == 1
-    board.close()
+    job = at_rest(workspace, any_python, "wait_for_the_doctor")
+    job.board.order("trim")
+    job.expect("done")
+    assert job.board.header().cures_done == 1
+    job.finish()
 
 
 def test_tracemalloc_may_come_and_go_during_a_rest(workspace, any_python):
-    final_samples(*at_rest(workspace, any_python, "trace"))
+    final_samples(at_rest(workspace, any_python, "trace"))
 
 
 def test_a_leak_of_large_blocks_is_diagnosed_during_a_rest(workspace, framework_python):

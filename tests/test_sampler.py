@@ -2,15 +2,11 @@
 
 import os
 import signal
-import subprocess
 import sys
 from collections import Counter
 
 import pytest
 
-from stanch.collect.board import MAX_SAMPLES, Board
-from stanch.collect.command import SAMPLER
-from stanch.collect.host import LOCAL
 from stanch.units import MB
 
 ODD_SIZE = 12_345_678
@@ -97,57 +93,3 @@ def test_the_sampler_stays_ahead_of_an_allocator_that_a_script_preloads(workspac
     )
     recording = workspace.recording_when(lambda recording: any(bytes_by_line(recording, name)))
     assert recording.processes[max(recording.processes)].blind is None
-
-
-def samples_after(job):
-    """The table of a bare Python that has run `job`, in which `libc` is ready for use."""
-    preamble = """if True:
-        import ctypes, time
-        libc = ctypes.CDLL(None)
-        libc.malloc.restype = ctypes.c_void_p
-        libc.free.argtypes = [ctypes.c_void_p]
-        libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_long] * 4]"""
-    command = [sys.executable, "-c", f"{preamble}{job}\ninput('ready\\n')"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(command, env={"LD_PRELOAD": str(SAMPLER)}, **pipes) as process:
-        process.stdout.readline()
-        board = Board.find(LOCAL, process.pid)
-        samples = board.samples(board.header())
-        board.close()
-        process.communicate(b"\n")
-    return samples
-
-
-def test_a_full_table_is_thinned_without_bias():
-    blocks, size = 70_000, 8 * MB  # each is sampled; none is touched
-    samples = samples_after(f"""
-        for _ in range({blocks}):
-            libc.mmap(None, {size}, 3, 0x4022, -1, 0)""")
-    assert len(samples) < MAX_SAMPLES < blocks
-    assert int(samples["weight"].sum()) == pytest.approx(blocks * size, rel=0.03)
-
-
-def test_blocks_kept_amid_churn_are_weighed_without_bias():
-    sizes, blocks = (5000, 12_000, 30_000, 60_000, 100_000), 8000
-    samples = samples_after(f"""
-        for _ in range({blocks}):
-            for size in {sizes}:
-                libc.free(libc.malloc(size))
-                libc.malloc(size)
-            time.sleep(0.001)""")
-    shares = [samples["weight"][samples["size"] == size].sum() / (size * blocks) for size in sizes]
-    assert shares == pytest.approx([1] * len(sizes), rel=0.4)
-    assert sum(shares) / len(sizes) == pytest.approx(1, rel=0.16)
-
-
-def test_large_blocks_are_seen_at_once_when_their_churn_ends():
-    samples = samples_after(f"""
-        for _ in range(50_000):
-            libc.free(libc.malloc({MB}))
-        for _ in range(2):
-            time.sleep(0.6)
-            libc.free(libc.malloc({MB}))
-        for _ in range(5):
-            libc.malloc({MB + 1})""")
-    weights = samples["weight"][samples["size"] == MB + 1].tolist()
-    assert weights == pytest.approx([MB] * 5, rel=0.01)

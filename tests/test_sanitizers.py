@@ -4,9 +4,8 @@ import sys
 
 import pytest
 
-from stanch.collect.board import Board, Status
+from stanch.collect.board import Status
 from stanch.collect.command import SAMPLER
-from stanch.collect.host import LOCAL
 
 # AddressSanitizer calls malloc and mmap before it can check anything.
 RUN_WHILE_IT_STARTS = ("malloc", "mmap", "odds", "start")
@@ -64,11 +63,6 @@ def test_threads_churn_cleanly(workspace, tool, sanitizer):
     workspace.plain(gcc, "-shared", "-Wl,-z,now", checked, *objects, "-o", library, check=True)
     settings = "verify_asan_link_order=0:detect_leaks=0:detect_stack_use_after_return=0"
     env = {"LD_PRELOAD": str(library), "ASAN_OPTIONS": settings, "PATH": "/usr/bin:/bin"}
-    job = workspace.spawn([sys.executable, workspace.write("job.py", JOB)], env=env)
-    assert job.stdout.readline() == "ready\n", job.stderr.read()
-    board = Board.find(LOCAL, job.pid)
-    header = board.header()
-    sizes = board.samples(header)["size"]
-    board.close()
-    assert header.status == Status.SAMPLING and 12_345_679 in sizes
-    assert (job.communicate("\n")[1], job.returncode) == ("", 0)
+    job = workspace.sampled(sys.executable, workspace.write("job.py", JOB), until="ready", **env)
+    assert job.board.header().status == Status.SAMPLING
+    assert 12_345_679 in job.finish()["size"]

@@ -12,9 +12,9 @@ from stanch.collect import proc
 from stanch.collect.host import Host
 from stanch.recording.events import Cure
 
-MAGIC = b"stanch-board-02\0"
+MAGIC = b"stanch-board-03\0"
 MAX_SAMPLES, MAX_EVENTS = 49152, 256
-KIND_THREAD, KIND_PROCESS, KIND_SEGMENT = 4, 5, 6
+KIND_OBJECT, KIND_THREAD, KIND_PROCESS, KIND_SEGMENT = 2, 4, 5, 6
 STACK_IMPORT, STACK_HINT = 1, 2
 SAMPLE = np.dtype(
     [
@@ -27,11 +27,11 @@ SAMPLE = np.dtype(
     ]
 )
 Samples = NDArray[Any]
-_HEADER = struct.Struct("<16s14QqQQ")
+_HEADER = struct.Struct("<16s13QqQQ")
 _FRAME = struct.Struct("<4I")
 _ASK = _HEADER.size - 8
 _COPY_PID = _ASK - 16
-_COUNTDOWN, _PATHS, _CURE = _ASK + 8, _ASK + 16, _ASK + 144
+_COUNTDOWN, _PATHS, _CURE, _FLEETING = _ASK + 8, _ASK + 16, _ASK + 144, _ASK + 152
 _CURES: dict[Cure, int] = {"collect": 1, "trim": 2}
 
 
@@ -55,13 +55,17 @@ class Header(NamedTuple):
     events: int
     events_seen: int
     forked_ms: int
-    sampling_ns: int
     cures_done: int
     cure_freed: int
     cure_ns: int
     copy_pid: int
     pause_ns: int
     ask: int
+
+
+def size_classes(samples: Samples) -> NDArray[np.int64]:
+    powers = np.log2(np.clip(samples["size"], 1, 2**31))
+    return np.array(powers + 32 * (samples["kind"] == KIND_OBJECT), np.int64)
 
 
 class Board:
@@ -138,6 +142,10 @@ class Board:
 
     def order(self, cure: Cure) -> None:
         self._write_word(_CURE, _CURES[cure])
+
+    def mark_fleeting(self, classes: int) -> None:
+        """Have these size classes, one a bit, sampled coarsely."""
+        self._write_word(_FLEETING, classes)
 
     def _write_word(self, offset: int, value: int) -> None:
         self._host.pwrite(self._memory, struct.pack("<Q", value), self._address + offset)

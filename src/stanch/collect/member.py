@@ -109,7 +109,9 @@ class Member:
         if self._common.is_from_outside:
             usage.heap = self._heap_size()
         if self._board:
-            self._read_sampler(self._board, header or self._board.header(), usage, has_copy)
+            header = header or self._board.header()
+            if sampled := self._sampled_now(self._board, header):
+                sampled.read_into(usage, header, now, has_copy)
         return usage
 
     def _heap_size(self) -> int:
@@ -119,15 +121,14 @@ class Member:
             return 0
         return sum(heap.end - heap.start for heap in heaps)
 
-    def _read_sampler(self, board: Board, header: Header, usage: Usage, has_copy: bool) -> None:
+    def _sampled_now(self, board: Board, header: Header) -> SampledProcess | None:
         self._update(blind=_BLIND.get(Status(header.status)))
         if header.status != Status.SAMPLING:
             self.sampled = None
-            return
-        if self.sampled is None:
+        elif self.sampled is None:
             registry = self._common.registry
             self.sampled = SampledProcess(self._host, self.process.pid, board, registry)
-        self.sampled.read_into(usage, header, has_copy)
+        return self.sampled
 
     def measure_share(self, usage: Usage, alone: bool) -> None:
         """Reading smaps holds the job's memory lock, so a lone process is spared it."""

@@ -1,5 +1,6 @@
 """Turns one process's samples into live bytes by site."""
 
+import contextlib
 from collections import Counter, deque
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from stanch.collect import board as layout
 from stanch.collect import proc
-from stanch.collect.board import Board, Header
+from stanch.collect.board import Board, Header, Samples
+from stanch.collect.fleeting import FleetingClasses
 from stanch.collect.host import Host
 from stanch.collect.residency import LARGE, Residency
 from stanch.collect.sites import SiteRegistry
@@ -30,6 +32,8 @@ class SampledProcess:
         self._site_of: dict[int, int] = {}
         self._frames: dict[int, tuple[Place, bool]] = {}
         self._events_seen = 0
+        self._fleeting = FleetingClasses()
+        self._marked_fleeting = 0
         self._starts: dict[int, deque[int]] = {
             kind: deque(maxlen=_EVENTS_COMPARED)
             for kind in (layout.KIND_THREAD, layout.KIND_PROCESS)
@@ -65,16 +69,21 @@ class SampledProcess:
             )
         return self._site_of[stack]
 
-    def read_into(self, usage: Usage, header: Header, has_copy: bool) -> None:
-        self._read_samples(usage, header, has_copy)
+    def read_into(self, usage: Usage, header: Header, now: float, has_copy: bool) -> None:
+        samples = self.board.samples(header)
+        self._add_up(samples, usage, header, has_copy)
         self.readings += 1
+        fleeting = self._fleeting.update(now, usage.anonymous + usage.shared_resident, samples)
+        if fleeting != self._marked_fleeting:
+            self._marked_fleeting = fleeting
+            with contextlib.suppress(OSError):  # reading may be allowed where writing is not
+                self.board.mark_fleeting(fleeting)
         if header.events_seen > self._events_seen:
             self._read_events(header)
         usage.thread_site = _commonest(self._starts[layout.KIND_THREAD])
         usage.process_site = _commonest(self._starts[layout.KIND_PROCESS])
 
-    def _read_samples(self, usage: Usage, header: Header, has_copy: bool) -> None:
-        samples = self.board.samples(header)
+    def _add_up(self, samples: Samples, usage: Usage, header: Header, has_copy: bool) -> None:
         weights, sizes = samples["weight"].astype(float), samples["size"].astype(float)
         large = np.flatnonzero(sizes >= LARGE)
         if len(large):

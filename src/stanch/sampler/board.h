@@ -4,7 +4,7 @@
 #pragma once
 #include <stdint.h>
 
-#define BOARD_MAGIC "stanch-board-02"
+#define BOARD_MAGIC "stanch-board-03"
 
 enum {
     STACK_DEPTH = 8,
@@ -67,7 +67,6 @@ struct board {
     struct sample *events; /* a ring of MAX_EVENTS */
     uint64_t events_seen;
     uint64_t forked_ms; /* samples born before this were inherited */
-    uint64_t sampling_ns;
     uint64_t cures_done, cure_freed, cure_ns; /* the last two are of the latest */
     int64_t copy_pid; /* of the last snapshot, or -errno */
     uint64_t pause_ns;
@@ -77,4 +76,6 @@ struct board {
     char request_path[64];
     char reply_path[64];
     uint64_t cure; /* 0 when none is wanted */
+    /* Size classes in which nothing lasts: bit log2(size), and 32 more for KIND_OBJECT. */
+    uint64_t fleeting_classes;
 };

@@ -2,26 +2,27 @@
  *
  * Stage one is Poisson by bytes and costs a subtraction. Stage two keeps a share of
  * those candidates, so that each size class stays within a budget of samples a second:
- * fine where the job allocates little, coarse where it churns. The odds depend only on
- * the past, so weights are unbiased. */
+ * fine where the job allocates little, coarse where it churns, and coarser still where the
+ * doctor finds that nothing lasts. The odds depend only on the past, so weights are unbiased. */
 #include "sampler.h"
-#include <time.h>
 
 enum {
     ALWAYS_SAMPLED = 8 << 20,
     WINDOW_MS = 500,
     SAMPLES_A_WINDOW = 30,
     BYTES_SKIPPED = 1 << 18,
+    FLEETING_COARSENESS = 8,
 };
 
 struct size_class {
     uint64_t window_start_ms;
     uint32_t candidates, taken, one_in, mean_skips;
     int skips;
+    bool is_fleeting;
 };
 
 /* Threads race on these; a lost count only blurs the budget. */
-static struct size_class classes[2][64];
+static struct size_class classes[64];
 static THREAD_LOCAL uint64_t random_state;
 uint64_t lightest_weight = MEAN_GAP;
 
@@ -59,15 +60,24 @@ int64_t next_countdown(void)
     return 1 + (24 - log_2((random_bits() >> 8) + 1)) * (.693147f * MEAN_GAP);
 }
 
+static uint32_t coarseness(const struct size_class *class)
+{
+    return class->is_fleeting ? FLEETING_COARSENESS : 1;
+}
+
+static void start_window(struct size_class *class, uint64_t now, uint64_t elapsed)
+{
+    uint64_t expected = (uint64_t)class->candidates * WINDOW_MS / elapsed;
+    bool is_fleeting = board.fleeting_classes >> (class - classes) & 1;
+    *class = (struct size_class){.window_start_ms = now, .is_fleeting = is_fleeting};
+    class->one_in = 1 + expected * coarseness(class) / SAMPLES_A_WINDOW;
+}
+
 static uint32_t budgeted_one_in(struct size_class *class, uint32_t candidates)
 {
-    struct timespec clock;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &clock);
-    uint64_t now = clock.tv_sec * 1000 + clock.tv_nsec / 1000000;
-    uint64_t elapsed = now - class->window_start_ms;
+    uint64_t now = coarse_now_ms(), elapsed = now - class->window_start_ms;
     if (elapsed >= WINDOW_MS) {
-        uint32_t one_in = 1 + (uint64_t)class->candidates * WINDOW_MS / elapsed / SAMPLES_A_WINDOW;
-        *class = (struct size_class){.window_start_ms = now, .one_in = one_in};
+        start_window(class, now, elapsed);
     } else if (class->taken > 4 * SAMPLES_A_WINDOW) {
         class->one_in *= 2;
         class->taken = 2 * SAMPLES_A_WINDOW;
@@ -81,7 +91,8 @@ static uint32_t budgeted_one_in(struct size_class *class, uint32_t candidates)
  * A run goes on after the churn has ended, so it must be short in bytes. */
 static void plan_skips(struct size_class *class, uint32_t one_in, uint32_t size)
 {
-    uint32_t most = BYTES_SKIPPED / (size + MEAN_GAP), mean = one_in / 4 < most ? one_in / 4 : most;
+    uint32_t most = BYTES_SKIPPED * coarseness(class) / (size + MEAN_GAP);
+    uint32_t mean = one_in / 4 < most ? one_in / 4 : most;
     class->mean_skips = mean;
     class->skips = (uint64_t)random_bits() * (2 * mean + 1) >> 32;
 }
@@ -117,7 +128,8 @@ uint64_t draw_weight(size_t size, enum kind kind)
 {
     if (!size)
         return 0;
-    struct size_class *class = &classes[kind == KIND_OBJECT][__builtin_clzl(size)];
+    uint32_t power = 31 - __builtin_clz(size < ALWAYS_SAMPLED ? size : ALWAYS_SAMPLED);
+    struct size_class *class = &classes[power + 32 * (kind == KIND_OBJECT)];
     int skips = class->skips;
     if (skips <= 0)
         return draw(class, size, kind);

@@ -18,18 +18,18 @@ static uint64_t first_alert_ms, alert_until_ms;
 /* The later in a job's life its heap changes, the less that looks like start-up. */
 void stay_alert(void)
 {
-    uint64_t now = now_ns() / 1000000;
+    uint64_t now = coarse_now_ms();
     first_alert_ms = first_alert_ms ? first_alert_ms : now;
     uint64_t length = (now - first_alert_ms) * ALERT_IN_AGES;
     alert_until_ms = now + (length < LONGEST_ALERT_MS ? length : LONGEST_ALERT_MS);
     end_rest();
 }
 
-bool is_alert(void) { return now_ns() / 1000000 <= alert_until_ms; }
+bool is_alert(void) { return coarse_now_ms() <= alert_until_ms; }
 
 void note_freed_object(uint64_t born_ms)
 {
-    if (now_ns() / 1000000 > born_ms + WINDOW_MS)
+    if (coarse_now_ms() > born_ms + WINDOW_MS)
         stay_alert();
 }
 
@@ -42,7 +42,7 @@ bool may_rest(bool by_lasting_hook)
     can_hear |= by_lasting_hook;
     if (LIKELY(++candidates % CANDIDATES_A_CLOCK_READING))
         return false;
-    uint64_t now = now_ns() / 1000000, elapsed = now - window_start_ms;
+    uint64_t now = coarse_now_ms(), elapsed = now - window_start_ms;
     if (elapsed < WINDOW_MS)
         return false;
     bool may = can_hear && !is_alert() && candidates * MEAN_GAP / elapsed > CHURN / 1000;

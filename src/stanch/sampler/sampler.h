@@ -23,6 +23,8 @@ extern bool recording;
 /* While set, what this thread allocates is not sampled. */
 extern THREAD_LOCAL int muted;
 uint64_t now_ns(void);
+uint64_t now_ms(void);
+uint64_t coarse_now_ms(void); /* cheaper, and a few milliseconds behind */
 bool lock(void);
 void unlock(void);
 
@@ -52,13 +54,14 @@ uint64_t draw_weight(size_t size, enum kind kind);
 extern uint64_t lightest_weight;
 
 /* samples.c */
-enum { BUCKET_BITS = 19 };
-/* A bit a bucket. Every free reads it, so it is small, and neighbouring blocks share a word. */
-extern uint64_t buckets_in_use[(1 << BUCKET_BITS) / 64];
+/* Every free tests its block's mark, one bit for 16 bytes. Only blocks 256 MB apart share one. */
+enum { MARK_COUNT = 1 << 24 };
+extern uint64_t marks[MARK_COUNT / 64];
+static inline uint64_t mark_of(uint64_t address) { return (address >> 4) % MARK_COUNT; }
 static inline bool may_be_sampled(const void *address)
 {
-    uint64_t word = buckets_in_use[((uint64_t)address >> 10) % COUNT(buckets_in_use)];
-    return word >> ((uint64_t)address >> 4) % 64 & 1;
+    uint64_t mark = mark_of((uint64_t)address);
+    return marks[mark / 64] >> mark % 64 & 1;
 }
 extern uint64_t weight_dropped;
 void start_samples(void);

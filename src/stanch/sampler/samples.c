@@ -2,21 +2,27 @@
 #include "sampler.h"
 #include <errno.h>
 
-uint64_t buckets_in_use[(1 << BUCKET_BITS) / 64];
+enum { BUCKET_BITS = 16 };
+
+uint64_t marks[MARK_COUNT / 64];
 static uint16_t buckets[1 << BUCKET_BITS];
 static struct sample samples[MAX_SAMPLES], events[MAX_EVENTS];
 static uint16_t first_free;
 uint64_t weight_dropped;
 
+/* Samples that share a mark share a bucket. */
 static uint16_t *bucket_of(const void *address)
 {
-    return &buckets[((uint64_t)address >> 4) % COUNT(buckets)];
+    return &buckets[mix(mark_of((uint64_t)address)) >> (64 - BUCKET_BITS)];
 }
 
-static void mark_use_of(const uint16_t *bucket)
+static void update_mark(const void *address)
 {
-    uint64_t *word = &buckets_in_use[(bucket - buckets) / 64], bit = 1ull << (bucket - buckets) % 64;
-    __atomic_store_n(word, *bucket ? *word | bit : *word & ~bit, __ATOMIC_RELEASE);
+    uint64_t mark = mark_of((uint64_t)address), *word = &marks[mark / 64], bit = 1ull << mark % 64;
+    uint16_t slot = *bucket_of(address);
+    while (slot && mark_of(samples[slot].address) != mark)
+        slot = samples[slot].next;
+    __atomic_store_n(word, slot ? *word | bit : *word & ~bit, __ATOMIC_RELEASE);
 }
 
 void start_samples(void)
@@ -35,21 +41,22 @@ const struct sample *find_sample(const void *address)
     return slot ? &samples[slot] : NULL;
 }
 
-static bool drop(const void *address)
+/* The result lasts as long as the lock is held. */
+static const struct sample *drop(const void *address)
 {
     for (uint16_t *link = bucket_of(address); *link; link = &samples[*link].next) {
         uint16_t slot = *link;
         if (samples[slot].address == (uint64_t)address) {
             *link = samples[slot].next;
-            mark_use_of(bucket_of(address));
+            update_mark(address);
             samples[slot].address = 0;
             weight_dropped += samples[slot].weight;
             samples[slot].next = first_free;
             first_free = slot;
-            return true;
+            return &samples[slot];
         }
     }
-    return false;
+    return NULL;
 }
 
 /* Makes room without bias: a light sample either goes or takes on the weight of others. */
@@ -78,9 +85,9 @@ static uint16_t claim_slot(void)
     return slot;
 }
 
-static struct sample describe(enum kind kind, const char *library, uint64_t now)
+static struct sample describe(enum kind kind, const char *library)
 {
-    struct sample sample = {.kind = kind, .born_ms = now / 1000000};
+    struct sample sample = {.kind = kind, .born_ms = now_ms()};
     read_stack(&sample);
     if (library && !(sample.flags & STACK_IMPORT))
         sample.library = intern_text(library);
@@ -96,9 +103,8 @@ void remember(void *address, size_t size, uint64_t weight, enum kind kind, const
     if (!address || !lock())
         return;
     int error = errno;
-    uint64_t start = now_ns();
     drop(address); /* in case its last free was missed */
-    struct sample sample = describe(kind, library, start);
+    struct sample sample = describe(kind, library);
     uint16_t slot = claim_slot(), *bucket = bucket_of(address);
     sample.size = size;
     sample.weight = weight;
@@ -107,29 +113,20 @@ void remember(void *address, size_t size, uint64_t weight, enum kind kind, const
     /* The doctor reads without the lock, so the address comes last. */
     __atomic_store_n(&samples[slot].address, (uint64_t)address, __ATOMIC_RELEASE);
     *bucket = slot;
-    mark_use_of(bucket);
-    board.sampling_ns += now_ns() - start;
+    update_mark(address);
     errno = error;
     unlock();
 }
 
 COLD void forget_sample(const void *address)
 {
-    const struct sample *first = &samples[*bucket_of(address)];
-    /* Usually a stranger in a bucket of one, which needs no lock to tell. The head is
-     * read again because a slot that was dropped meanwhile links to free slots. */
-    bool alone = __atomic_load_n(&first->address, __ATOMIC_ACQUIRE) != (uint64_t)address &&
-                 __atomic_load_n(&first->next, __ATOMIC_ACQUIRE) == 0;
-    if (alone && first == &samples[__atomic_load_n(bucket_of(address), __ATOMIC_ACQUIRE)])
+    if (!address || !lock())
         return;
-    if (address && lock()) {
-        const struct sample *sample = find_sample(address);
-        uint64_t object_born_ms = sample && sample->kind == KIND_OBJECT ? sample->born_ms : 0;
-        drop(address);
-        unlock();
-        if (object_born_ms) /* Python's allocator is freeing it, so the GIL is held */
-            note_freed_object(object_born_ms);
-    }
+    const struct sample *gone = drop(address);
+    uint64_t object_born_ms = gone && gone->kind == KIND_OBJECT ? gone->born_ms : 0;
+    unlock();
+    if (object_born_ms) /* Python's allocator is freeing it, so the GIL is held */
+        note_freed_object(object_born_ms);
 }
 
 void note_event(enum kind kind, uint64_t key)
@@ -137,7 +134,7 @@ void note_event(enum kind kind, uint64_t key)
     if (!recording || !lock())
         return;
     int error = errno;
-    struct sample event = describe(kind, NULL, now_ns());
+    struct sample event = describe(kind, NULL);
     event.address = key;
     events[board.events_seen % MAX_EVENTS] = event;
     __atomic_store_n(&board.events_seen, board.events_seen + 1, __ATOMIC_RELEASE);

@@ -23,6 +23,15 @@ uint64_t now_ns(void)
     return now.tv_sec * 1000000000ull + now.tv_nsec;
 }
 
+uint64_t now_ms(void) { return now_ns() / 1000000; }
+
+uint64_t coarse_now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
 /* Fails on re-entry from a signal handler. If the holder is gone for good, as after a
  * raw clone, sampling ends rather than the job. */
 bool lock(void)
@@ -69,8 +78,8 @@ static void after_fork(void)
 
 static void after_fork_in_child(void)
 {
-    board.forked_ms = now_ns() / 1000000;
-    board.ask = board.cure = board.copy_pid = board.events_seen = board.sampling_ns = 0;
+    board.forked_ms = now_ms();
+    board.ask = board.cure = board.copy_pid = board.events_seen = board.fleeting_classes = 0;
     after_fork();
 }
 
