@@ -35,7 +35,7 @@ void start_samples(void)
 /* Needs the lock, except in the copy, which has one thread. */
 const struct sample *find_sample(const void *address)
 {
-    uint16_t slot = address ? *bucket_of(address) : 0;
+    uint16_t slot = may_be_sampled(address) ? *bucket_of(address) : 0;
     while (slot && samples[slot].address != (uint64_t)address)
         slot = samples[slot].next;
     return slot ? &samples[slot] : NULL;
