@@ -38,7 +38,8 @@ JOB = """
     threads = [threading.Thread(target=churn, args=(seed,)) for seed in range(6)]
     for thread in threads:
         thread.start()
-    subprocess.run(["true"], check=True)
+    # preexec_fn rules out vfork, whose exec would leave AddressSanitizer's marks on this stack.
+    subprocess.run(["true"], check=True, preexec_fn=int)
     assert os.system("true") == 0
     for thread in threads:
         thread.join()
