@@ -42,7 +42,7 @@ def test_a_full_table_is_thinned_without_bias(samples_after):
 
 
 def test_blocks_kept_amid_churn_are_weighed_without_bias(samples_after):
-    sizes, blocks = (5000, 12_000, 30_000, 60_000, 100_000), 8000
+    sizes, blocks = (4095, 4096, 12_000, 30_000, 60_000, 100_000), 8000
     samples = samples_after(f"""
         for _ in range({blocks}):
             for size in {sizes}:

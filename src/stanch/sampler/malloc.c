@@ -67,6 +67,8 @@ bool hooks_are_in_use(void)
 
 static inline bool passes(size_t size)
 {
+    if (!LIKELY(size < SURE_CANDIDATE))
+        return is_skipped(size, KIND_MALLOC);
     if (!LIKELY(size < (uint64_t)countdown))
         return false;
     countdown -= size;
@@ -83,6 +85,8 @@ static uint64_t weigh(size_t size)
                 return 0;
             countdown = next_countdown();
         }
+        if (!size || is_skipped(size, KIND_MALLOC))
+            return 0;
     }
     return draw_weight(size, KIND_MALLOC);
 }

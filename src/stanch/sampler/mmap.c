@@ -32,7 +32,7 @@ static void consider(void *start, size_t size, void *caller)
     /* The allocator's own arenas are counted as the blocks cut from them. */
     if (library && library == library_at(next.malloc))
         return;
-    uint64_t weight = draw_weight(size, KIND_MMAP);
+    uint64_t weight = is_skipped(size, KIND_MMAP) ? 0 : draw_weight(size, KIND_MMAP);
     if (weight)
         remember(start, size, weight, KIND_MMAP, library);
 }

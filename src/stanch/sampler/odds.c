@@ -1,13 +1,12 @@
 /* Which allocations become samples, and how many bytes each then stands for.
  *
- * Stage one is Poisson by bytes and costs a subtraction. Stage two keeps a share of
- * those candidates, so that each size class stays within a budget of samples a second:
+ * Stage one picks small blocks Poisson by bytes, and all large ones. Stage two keeps a share
+ * of those candidates, so that each size class stays within a budget of samples a second:
  * fine where the job allocates little, coarse where it churns, and coarser still where the
  * doctor finds that nothing lasts. The odds depend only on the past, so weights are unbiased. */
 #include "sampler.h"
 
 enum {
-    ALWAYS_SAMPLED = 8 << 20,
     WINDOW_MS = 500,
     SAMPLES_A_WINDOW = 30,
     BYTES_SKIPPED = 1 << 18,
@@ -17,12 +16,12 @@ enum {
 struct size_class {
     uint64_t window_start_ms;
     uint32_t candidates, taken, one_in, mean_skips;
-    int skips;
     bool is_fleeting;
 };
 
 /* Threads race on these; a lost count only blurs the budget. */
-static struct size_class classes[64];
+static struct size_class classes[COUNT(skips)];
+int skips[COUNT(skips)];
 static THREAD_LOCAL uint64_t random_state;
 uint64_t lightest_weight = MEAN_GAP;
 
@@ -45,14 +44,12 @@ static float log_2(float value)
     return exponent + rest + rest * (1 - rest) * (.4227f - .1562f * rest);
 }
 
-static double odds_of_candidate(size_t size)
+static double odds_of_candidate(size_t size, enum kind kind)
 {
-    if (size >= SURE_CANDIDATE)
+    if (size >= SURE_CANDIDATE || kind == KIND_MMAP)
         return 1;
-    double x = (double)size / MEAN_GAP / 256, miss = 1 - x * (1 - x / 2 * (1 - x / 3));
-    for (int squarings = 0; squarings < 8; squarings++)
-        miss *= miss;
-    return 1 - miss;
+    double x = (double)size / MEAN_GAP;
+    return x * (1 - x / 2 * (1 - x / 3 * (1 - x / 4)));
 }
 
 int64_t next_countdown(void)
@@ -89,50 +86,37 @@ static uint32_t budgeted_one_in(struct size_class *class, uint32_t candidates)
 
 /* Where most candidates would be passed over anyway, runs of them are skipped unseen.
  * A run goes on after the churn has ended, so it must be short in bytes. */
-static void plan_skips(struct size_class *class, uint32_t one_in, uint32_t size)
+static void plan_skips(struct size_class *class, uint32_t one_in, uint32_t bytes_each)
 {
-    uint32_t most = BYTES_SKIPPED * coarseness(class) / (size + MEAN_GAP);
+    uint32_t most = BYTES_SKIPPED * coarseness(class) / bytes_each;
     uint32_t mean = one_in / 4 < most ? one_in / 4 : most;
     class->mean_skips = mean;
-    class->skips = (uint64_t)random_bits() * (2 * mean + 1) >> 32;
+    skips[class - classes] = (uint64_t)random_bits() * (2 * mean + 1) >> 32;
 }
 
 /* Returns how many candidates this one stands for, or 0 if it is passed over. */
-static double draw_one_in(struct size_class *class, size_t size)
+static double draw_one_in(struct size_class *class, double bytes_each)
 {
     uint32_t run = 1 + class->mean_skips, budgeted = budgeted_one_in(class, run);
-    plan_skips(class, budgeted, size);
+    plan_skips(class, budgeted, bytes_each);
     double one_in = budgeted > run ? budgeted : run;
-    if (one_in * (size + MEAN_GAP) < lightest_weight)
-        one_in = (double)lightest_weight / (size + MEAN_GAP);
+    if (one_in * bytes_each < lightest_weight)
+        one_in = lightest_weight / bytes_each;
     if (random_share() * one_in > run)
         return 0;
     class->taken++;
     return one_in;
 }
 
-static COLD uint64_t draw(struct size_class *class, size_t size, enum kind kind)
+/* For a candidate that is not skipped. Returns 0 if it is passed over all the same. */
+uint64_t draw_weight(size_t size, enum kind kind)
 {
     if (!recording || muted)
         return 0;
-    double one_in = size < ALWAYS_SAMPLED ? draw_one_in(class, size) : 1;
-    if (!one_in || kind == KIND_MMAP)
-        return size * one_in;
+    double odds = odds_of_candidate(size, kind);
+    struct size_class *class = &classes[class_of(size, kind)];
+    double one_in = size < ALWAYS_SAMPLED ? draw_one_in(class, size / odds) : 1;
     /* Both allocators round up to 16 bytes, and malloc adds a word. */
     size_t footprint = (size + (kind == KIND_MALLOC ? 8 : 0) + 15) & ~15ul;
-    return footprint * one_in / odds_of_candidate(size);
-}
-
-/* Returns 0 for a candidate that is passed over. */
-uint64_t draw_weight(size_t size, enum kind kind)
-{
-    if (!size)
-        return 0;
-    uint32_t power = 31 - __builtin_clz(size < ALWAYS_SAMPLED ? size : ALWAYS_SAMPLED);
-    struct size_class *class = &classes[power + 32 * (kind == KIND_OBJECT)];
-    int skips = class->skips;
-    if (skips <= 0)
-        return draw(class, size, kind);
-    class->skips = skips - 1;
-    return 0;
+    return (kind == KIND_MMAP ? size : footprint) * one_in / odds;
 }

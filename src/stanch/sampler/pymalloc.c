@@ -68,7 +68,9 @@ static uint64_t weigh(size_t size, bool by_lasting_hook)
     if (may_rest(by_lasting_hook) && recording && !is_called)
         set_resting(true);
     /* malloc samples the large. With an ask waiting, the doctor has cut the countdown short. */
-    return size > LARGEST_SMALL || board.ask ? 0 : draw_weight(size, KIND_OBJECT);
+    if (!size || size > LARGEST_SMALL || board.ask)
+        return 0;
+    return is_skipped(size, KIND_OBJECT) ? 0 : draw_weight(size, KIND_OBJECT);
 }
 
 static COLD void *divert(void *context, void *old, size_t size, uint64_t weight, bool zeroed)

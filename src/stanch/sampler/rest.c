@@ -7,7 +7,7 @@
 
 enum {
     WINDOW_MS = 250, /* also the age at which a sample is old */
-    CHURN = 64 << 20, /* bytes a second; below it, a rest would save little */
+    CHURN = 32 << 20, /* bytes a second; below it, a rest would save little */
     CANDIDATES_A_CLOCK_READING = 64,
     ALERT_IN_AGES = 3,
     LONGEST_ALERT_MS = 300000,

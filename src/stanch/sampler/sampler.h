@@ -46,12 +46,28 @@ bool hooks_are_in_use(void);
 void find_next_mmap(void);
 
 /* odds.c */
-/* Over 99% of blocks this large are candidates, so they need not use up a countdown. */
-enum { MEAN_GAP = 16384, SURE_CANDIDATE = 5 * MEAN_GAP };
+/* Every block of SURE_CANDIDATE bytes is a candidate. A countdown would stop at these often
+ * and at random, and the CPU would mispredict each stop. */
+enum { MEAN_GAP = 16384, SURE_CANDIDATE = 4096, ALWAYS_SAMPLED = 8 << 20 };
 double random_share(void);
 int64_t next_countdown(void);
 uint64_t draw_weight(size_t size, enum kind kind);
 extern uint64_t lightest_weight;
+/* Candidates still to be passed over unseen, by size class. Threads race on these. */
+extern int skips[64];
+static inline int class_of(size_t size, enum kind kind)
+{
+    int power = 31 - __builtin_clz(size < ALWAYS_SAMPLED ? size : ALWAYS_SAMPLED);
+    return power + 32 * (kind == KIND_OBJECT);
+}
+static inline bool is_skipped(size_t size, enum kind kind)
+{
+    int *left = &skips[class_of(size, kind)], count = *left;
+    if (!LIKELY(count > 0))
+        return false;
+    *left = count - 1;
+    return true;
+}
 
 /* samples.c */
 /* Every free tests its block's mark, one bit for 16 bytes. Only blocks 256 MB apart share one. */
