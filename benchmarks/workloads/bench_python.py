@@ -10,13 +10,18 @@ import time
 STEPS = 6_000_000
 
 
-def run(steps):
-    visits = {}
-    cpu, wall = time.process_time(), time.perf_counter()
-    for step in range(steps):
+def visit(visits, steps):
+    for step in steps:
         state = (step % 101, step % 37 * 0.5)
         record = {"state": state, "name": f"step {step}", "moves": [step, step + 1]}
         visits[state] = record
+
+
+def run(steps, warm_up=()):
+    visits = {}
+    visit(visits, warm_up)
+    cpu, wall = time.process_time(), time.perf_counter()
+    visit(visits, range(steps))
     return {
         "steps": steps,
         "cpu_s": round(time.process_time() - cpu, 4),
