@@ -74,7 +74,7 @@ static const struct sample *sample_holding(object item)
     bool has_header = FIELD(unsigned long, type_of(item), TP_FLAGS) & HAS_GC;
     for (size_t index = 0; index < (has_header ? COUNT(headers) : 1); index++) {
         const struct sample *sample = find_sample((char *)item - headers[index]);
-        if (sample && (sample->kind == KIND_OBJECT || sample->size > 512))
+        if (sample && (sample->kind == KIND_OBJECT || sample->size > LARGEST_SMALL))
             return sample;
     }
     return NULL;

@@ -1,20 +1,9 @@
-/* Hooks on Python's small-object allocator. All of it runs with the GIL held.
- *
- * A sampled block is asked for at 513 bytes, which pymalloc hands to malloc. It then
- * comes back through free, so pymalloc's own free needs no hook. */
+/* Hooks on Python's small-object allocator. All of it runs with the GIL held. */
 #include "sampler.h"
 #include <dlfcn.h>
 
-enum { LARGEST_SMALL = 512, DIVERTED = LARGEST_SMALL + 1, DOMAIN_MEM = 1, DOMAIN_OBJECT = 2 };
+enum { DOMAIN_MEM = 1, DOMAIN_OBJECT = 2 };
 enum { RESTING_COUNTDOWN = 1 << 18 };
-
-struct python_allocator {
-    void *context;
-    void *(*malloc)(void *, size_t);
-    void *(*calloc)(void *, size_t, size_t);
-    void *(*realloc)(void *, void *, size_t);
-    void (*free)(void *, void *);
-};
 
 struct arena_allocator {
     void *context;
@@ -22,7 +11,7 @@ struct arena_allocator {
     void (*free)(void *, void *, size_t);
 };
 
-static struct python_allocator pymalloc;
+struct python_allocator pymalloc;
 static struct arena_allocator arenas;
 static void (*get)(int, struct python_allocator *), (*set)(int, struct python_allocator *);
 static bool resting;
@@ -73,21 +62,11 @@ static uint64_t weigh(size_t size, bool by_lasting_hook)
     return is_skipped(size, KIND_OBJECT) ? 0 : draw_weight(size, KIND_OBJECT);
 }
 
-static COLD void *divert(void *context, void *old, size_t size, uint64_t weight, bool zeroed)
-{
-    muted++;
-    void *block = old      ? pymalloc.realloc(context, old, DIVERTED)
-                  : zeroed ? pymalloc.calloc(context, 1, DIVERTED)
-                           : pymalloc.malloc(context, DIVERTED);
-    muted--;
-    remember(block, size, weight, KIND_OBJECT, NULL);
-    return block;
-}
-
 static COLD void *slow_malloc(void *context, size_t size, bool by_lasting_hook)
 {
     uint64_t weight = weigh(size, by_lasting_hook);
-    return weight ? divert(context, NULL, size, weight, false) : pymalloc.malloc(context, size);
+    void *block = pymalloc.malloc(context, size);
+    return weight ? divert(block, size, weight) : block;
 }
 
 static void *memory_malloc(void *context, size_t size)
@@ -116,8 +95,8 @@ static void *object_malloc(void *context, size_t size)
 static COLD void *slow_calloc(void *context, size_t count, size_t size)
 {
     uint64_t weight = weigh(count * size, true);
-    return weight ? divert(context, NULL, count * size, weight, true)
-                  : pymalloc.calloc(context, count, size);
+    void *block = pymalloc.calloc(context, count, size);
+    return weight ? divert(block, count * size, weight) : block;
 }
 
 static void *any_calloc(void *context, size_t count, size_t size)
@@ -126,15 +105,26 @@ static void *any_calloc(void *context, size_t count, size_t size)
                                 : slow_calloc(context, count, size);
 }
 
+static inline void *resize(void *context, void *old, size_t size)
+{
+    return LIKELY(!may_be_sampled(old)) ? pymalloc.realloc(context, old, size)
+                                        : resize_sampled(old, size);
+}
+
 static COLD void *slow_realloc(void *context, void *old, size_t size)
 {
     uint64_t weight = weigh(size, true);
-    return weight ? divert(context, old, size, weight, false) : pymalloc.realloc(context, old, size);
+    if (!weight)
+        return resize(context, old, size);
+    muted++; /* a large block that shrinks stays with malloc, which must not sample it too */
+    void *block = resize(context, old, size);
+    muted--;
+    return divert(block, size, weight);
 }
 
 static void *any_realloc(void *context, void *old, size_t size)
 {
-    return passes(size) ? pymalloc.realloc(context, old, size) : slow_realloc(context, old, size);
+    return passes(size) ? resize(context, old, size) : slow_realloc(context, old, size);
 }
 
 /* An arena is counted as the objects cut from it. */
@@ -153,7 +143,7 @@ bool hook_pymalloc(void)
     set = dlsym(RTLD_DEFAULT, "PyMem_SetAllocator");
     void (*get_arenas)(struct arena_allocator *) = dlsym(RTLD_DEFAULT, "PyObject_GetArenaAllocator");
     void (*set_arenas)(struct arena_allocator *) = dlsym(RTLD_DEFAULT, "PyObject_SetArenaAllocator");
-    if (!get || !set || !get_arenas || !set_arenas)
+    if (!get || !set || !get_arenas || !set_arenas || !start_diverting())
         return false;
 
     struct python_allocator memory;

@@ -84,6 +84,8 @@ void start_samples(void);
 void remember(void *address, size_t size, uint64_t weight, enum kind kind, const char *library);
 void forget_sample(const void *address);
 const struct sample *find_sample(const void *address);
+bool give_seat(const void *address, void *seat);
+void *take_seat(const void *address);
 void note_event(enum kind kind, uint64_t key);
 static inline void forget(const void *address)
 {
@@ -107,8 +109,23 @@ bool start_stack_reader(int minor_version);
 void read_stack(struct sample *sample);
 
 /* pymalloc.c */
+enum { LARGEST_SMALL = 512 }; /* pymalloc hands anything larger to malloc */
+struct python_allocator {
+    void *context;
+    void *(*malloc)(void *, size_t);
+    void *(*calloc)(void *, size_t, size_t);
+    void *(*realloc)(void *, void *, size_t);
+    void (*free)(void *, void *);
+};
+extern struct python_allocator pymalloc;
 bool hook_pymalloc(void);
 void end_rest(void);
+
+/* divert.c */
+bool start_diverting(void);
+void *divert(void *block, size_t size, uint64_t weight);
+void *resize_sampled(void *old, size_t size);
+void free_seat(void *seat);
 
 /* rest.c */
 void stay_alert(void);

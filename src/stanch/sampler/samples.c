@@ -7,6 +7,7 @@ enum { BUCKET_BITS = 16 };
 uint64_t marks[MARK_COUNT / 64];
 static uint16_t buckets[1 << BUCKET_BITS];
 static struct sample samples[MAX_SAMPLES], events[MAX_EVENTS];
+static void *seats[MAX_SAMPLES]; /* by slot; see divert.c */
 static uint16_t first_free;
 uint64_t weight_dropped;
 
@@ -65,7 +66,7 @@ static void thin(void)
     lightest_weight *= 2;
     for (int slot = 1; slot < MAX_SAMPLES; slot++) {
         struct sample *sample = &samples[slot];
-        if (sample->weight >= lightest_weight)
+        if (sample->weight >= lightest_weight || seats[slot])
             continue;
         if (random_share() * lightest_weight > sample->weight)
             drop((void *)sample->address);
@@ -110,6 +111,7 @@ void remember(void *address, size_t size, uint64_t weight, enum kind kind, const
     sample.weight = weight;
     sample.next = *bucket;
     samples[slot] = sample;
+    seats[slot] = NULL;
     /* The doctor reads without the lock, so the address comes last. */
     __atomic_store_n(&samples[slot].address, (uint64_t)address, __ATOMIC_RELEASE);
     *bucket = slot;
@@ -124,9 +126,35 @@ COLD void forget_sample(const void *address)
         return;
     const struct sample *gone = drop(address);
     uint64_t object_born_ms = gone && gone->kind == KIND_OBJECT ? gone->born_ms : 0;
+    void *seat = object_born_ms ? seats[gone - samples] : NULL;
     unlock();
+    if (seat)
+        free_seat(seat);
     if (object_born_ms) /* Python's allocator is freeing it, so the GIL is held */
         note_freed_object(object_born_ms);
+}
+
+bool give_seat(const void *address, void *seat)
+{
+    if (!lock())
+        return false;
+    const struct sample *sample = find_sample(address);
+    if (sample)
+        seats[sample - samples] = seat;
+    unlock();
+    return sample;
+}
+
+void *take_seat(const void *address)
+{
+    if (!lock())
+        return NULL;
+    const struct sample *sample = find_sample(address);
+    void *seat = sample ? seats[sample - samples] : NULL;
+    if (seat)
+        seats[sample - samples] = NULL;
+    unlock();
+    return seat;
 }
 
 void note_event(enum kind kind, uint64_t key)

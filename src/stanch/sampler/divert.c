@@ -1,0 +1,60 @@
+/* Moves a sampled small block into malloc's heap. It then comes back through free, so
+ * pymalloc's own free needs no hook.
+ *
+ * The block that pymalloc would have given is held empty meanwhile: its seat. So every other
+ * object lies where it would in a plain run. One gap would shift them all for good, and
+ * slow a loop that walks them in address order. */
+#include "sampler.h"
+#include <dlfcn.h>
+#include <string.h>
+
+/* Thinning may run without the GIL, so it cannot free seats, and spares their samples. */
+enum { MAX_SEATS = MAX_SAMPLES / 4 };
+
+static int (*has_gil)(void);
+static int seats_held; /* atomic, since each subinterpreter may have a GIL of its own */
+
+bool start_diverting(void) { return (has_gil = dlsym(RTLD_DEFAULT, "PyGILState_Check")); }
+
+static void count_seats(int change) { __atomic_add_fetch(&seats_held, change, __ATOMIC_RELAXED); }
+
+void *divert(void *block, size_t size, uint64_t weight)
+{
+    muted++;
+    void *moved = block ? pymalloc.malloc(pymalloc.context, LARGEST_SMALL + 1) : NULL;
+    muted--;
+    if (!moved)
+        return block;
+    memcpy(moved, block, size);
+    remember(moved, size, weight, KIND_OBJECT, NULL);
+    if (seats_held < MAX_SEATS && give_seat(moved, block))
+        count_seats(1);
+    else
+        pymalloc.free(pymalloc.context, block);
+    return moved;
+}
+
+/* If a sample's free was missed, any thread may free the next block at its address. */
+void free_seat(void *seat)
+{
+    if (!has_gil())
+        return;
+    pymalloc.free(pymalloc.context, seat);
+    count_seats(-1);
+}
+
+/* A block that changes size goes back to its seat. Only realloc is trusted to know how much
+ * the block holds, since its sample may be that of an earlier block. */
+COLD void *resize_sampled(void *old, size_t size)
+{
+    void *seat = take_seat(old), *block = pymalloc.realloc(pymalloc.context, old, size);
+    if (!seat)
+        return block;
+    count_seats(-1);
+    bool fits = block && size <= LARGEST_SMALL;
+    void *seated = fits ? pymalloc.realloc(pymalloc.context, seat, size) : NULL;
+    if (seated)
+        memcpy(seated, block, size);
+    pymalloc.free(pymalloc.context, seated ? block : seat);
+    return seated ? seated : block;
+}
