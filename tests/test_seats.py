@@ -76,3 +76,23 @@ def test_thinning_strands_no_seat(workspace):
         del kept
         assert sys.getallocatedblocks() - before < 60, sys.getallocatedblocks() - before"""
     assert len(samples_after(workspace, sys.executable, source)) < MAX_SAMPLES
+
+
+def test_seats_run_out_and_sampling_goes_on(workspace):
+    # Thinning spares seated samples, so a table full of them would hang it.
+    most = MAX_SAMPLES // 4
+    source = f"""
+        import time
+        kept, before = [], sys.getallocatedblocks()
+
+        def seats_after_growing():
+            for _ in range(20):
+                for size in (40, 70, 130, 260):
+                    kept.extend(bytes(size - 33) for _ in range(20_000 // size))
+                time.sleep(0.01)
+            return sys.getallocatedblocks() - before - len(kept)
+
+        assert any(seats_after_growing() > {most - 200} for _ in range(600))
+        seats = max(seats_after_growing() for _ in range(30))
+        assert seats < {most + 100}, seats"""
+    assert len(samples_after(workspace, sys.executable, source)) > most + 500
