@@ -3,7 +3,7 @@
 import sys
 
 STEPS = """
-    import collections, os
+    import collections, os, time
     import pytest
 
     def test_healthy(assert_no_leak):
@@ -21,7 +21,12 @@ STEPS = """
 
     def test_finite(assert_no_leak):
         replay, batches = collections.deque(maxlen=10**6), iter(range(50_000))
-        assert_no_leak(lambda: replay.append(os.urandom(3000 + next(batches) % 2)))
+
+        def step():
+            time.sleep(0.0001)  # so that no machine runs out of batches in the first look
+            replay.append(os.urandom(3000 + next(batches) % 2))
+
+        assert_no_leak(step)
 """
 
 
@@ -33,7 +38,8 @@ def run_pytest(workspace, *words):
 def test_only_the_step_that_leaks_fails_and_it_gets_the_diagnosis(workspace):
     workspace.write("test_steps.py", STEPS)
     output = run_pytest(workspace, "-n", "2")
-    assert "1 failed, 3 passed" in output and "FAILED test_steps.py::test_leak[3000]" in output
+    assert "1 failed, 3 passed" in output, output
+    assert "FAILED test_steps.py::test_leak[3000]" in output
     assert f"test_steps.py:{workspace.line_of('test_steps.py', 'history.append')}" in output
     assert "test_leak() local history (list of" in output
     assert not (workspace.folder / "state").exists()
