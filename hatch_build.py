@@ -1,15 +1,19 @@
 """Compiles the sampler while a wheel is built. Run it directly to rebuild in place."""
 
+import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
+import cffi
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 SAMPLER = Path(__file__).parent / "src" / "stanch" / "sampler"
 LIBRARY = SAMPLER / "libstanch.so"
 OVERLAY = SAMPLER / "liboverlay.so"
+LAYOUT = SAMPLER / "tables.json"
 # Ray ships a whole folder to the nodes, so that folder has a copy.
 FOR_RAY = SAMPLER.parent / "cluster" / "sitecustomize" / "libstanch.preload"
 
@@ -32,7 +36,35 @@ def compile_library(library: Path, folder: Path) -> None:
     fresh.replace(library)
 
 
+def _as_dtype(ffi: cffi.FFI, kind: Any) -> Any:
+    """A C type, as NumPy's `dtype` takes it."""
+    if kind.kind == "struct":
+        return {
+            "names": [name for name, _ in kind.fields],
+            "formats": [_as_dtype(ffi, field.type) for _, field in kind.fields],
+            "offsets": [field.offset for _, field in kind.fields],
+            "itemsize": ffi.sizeof(kind),
+        }
+    if kind.kind == "array":
+        return f"({kind.length},){_as_dtype(ffi, kind.item)}"
+    return f"<{'i' if kind.cname.startswith('int') else 'u'}{ffi.sizeof(kind)}"
+
+
+def describe_tables() -> None:
+    """For collect/layout.py, so that no offset or constant is copied by hand."""
+    header, ffi = (SAMPLER / "tables.h").read_text(), cffi.FFI()
+    ffi.cdef(re.sub(r"(?m)^#.*", "", header))
+    constants = ffi.dlopen(None)
+    description = {
+        "magic": re.findall(r'#define TABLES_MAGIC "(.*)"', header)[0],
+        "constants": {name: getattr(constants, name) for name in dir(constants)},
+        "structs": {n: _as_dtype(ffi, ffi.typeof(f"struct {n}")) for n in ffi.list_types()[1]},
+    }
+    LAYOUT.write_text(json.dumps(description))
+
+
 def compile_sampler() -> None:
+    describe_tables()
     compile_library(OVERLAY, SAMPLER / "overlay")
     compile_library(LIBRARY, SAMPLER)
     FOR_RAY.write_bytes(LIBRARY.read_bytes())
@@ -43,7 +75,7 @@ class SamplerHook(BuildHookInterface):  # type: ignore[type-arg]
         compile_sampler()
         build_data["pure_python"] = False
         build_data["tag"] = "py3-none-manylinux_2_17_x86_64"
-        built = (LIBRARY, OVERLAY, FOR_RAY)
+        built = (LIBRARY, OVERLAY, FOR_RAY, LAYOUT)
         build_data["artifacts"] += [path.relative_to(self.root).as_posix() for path in built]
 
 

@@ -15,12 +15,12 @@ import pytest
 from hypothesis import settings
 from interpreters import ROOT, SUPPORTED, find_python
 
-from stanch.collect.board import Board
-from stanch.collect.command import SAMPLER
 from stanch.collect.host import LOCAL
+from stanch.collect.sampler_tables import SamplerTables
 from stanch.diagnose.machines import diagnose_job
 from stanch.errors import StanchError
 from stanch.recording.reader import read_parts
+from stanch.supervise.command import SAMPLER
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -36,7 +36,7 @@ class SampledJob:
     def __init__(self, process, first_word):
         self.process = process
         self.expect(first_word)
-        self.board = Board.find(LOCAL, process.pid)
+        self.tables = SamplerTables.find(LOCAL, process.pid)
 
     def expect(self, word):
         assert self.process.stdout.readline() == f"{word}\n", self.process.stderr.read()
@@ -45,12 +45,12 @@ class SampledJob:
         print(file=self.process.stdin, flush=True)
 
     def samples(self):
-        return self.board.samples(self.board.header())
+        return self.tables.samples(self.tables.header())
 
     def finish(self):
         """Returns the last samples."""
         samples = self.samples()
-        self.board.close()
+        self.tables.close()
         assert (self.process.communicate("\n")[1], self.process.returncode) == ("", 0)
         return samples
 

@@ -13,7 +13,7 @@ import psutil
 import pytest
 from interpreters import find_python
 
-from stanch.diagnose.holders import Census
+from stanch.diagnose.holders import SnapshotTree
 
 JOB = """
     import resource, select, sys
@@ -34,8 +34,8 @@ def job(workspace):
 
 
 def has_proof(recording):
-    censuses = [Census(s) for snapshots in recording.snapshots.values() for s in snapshots]
-    return any(c.path(key) == "global kept" and c.freed[key] for c in censuses for key in c.freed)
+    trees = [SnapshotTree(s) for snapshots in recording.snapshots.values() for s in snapshots]
+    return any(c.path(key) == "global kept" and c.freed[key] for c in trees for key in c.freed)
 
 
 def in_session(leader):

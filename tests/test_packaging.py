@@ -8,11 +8,12 @@ import zipfile
 import pytest
 from interpreters import ROOT
 
-from stanch.collect.command import SAMPLER
+from stanch.supervise.command import SAMPLER
 
 LIBRARIES = [
     "sampler/libstanch.so",
     "sampler/liboverlay.so",
+    "sampler/tables.json",
     "cluster/sitecustomize/libstanch.preload",
 ]
 PROBE_MAY_IMPORT = {
@@ -23,7 +24,7 @@ PROBE_MAY_IMPORT = {
 
 def test_the_probe_imports_only_a_little_of_the_standard_library():
     imported = set()
-    for path in (ROOT / "src" / "stanch" / "probe").glob("*.py"):
+    for path in (ROOT / "src" / "stanch" / "probe").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 7))):
             if isinstance(node, ast.Import):
                 imported |= {alias.name for alias in node.names}
@@ -37,6 +38,7 @@ LAYERS = [
     {"treat"},
     {"doctor", "export", "__init__"},
     {"report", "cluster"},
+    {"supervise"},
     {"diagnose", "collect"},
     {"recording", "probe"},
     {"units"},

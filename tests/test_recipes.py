@@ -1,7 +1,7 @@
 """The patches that real leaks get."""
 
 from stanch.diagnose.diagnosis import examine
-from stanch.treat.lead import leads_in
+from stanch.treat.leak_context import leaks_in
 from stanch.treat.patch import diff_of, edited
 from stanch.treat.recipes import patches_for
 from stanch.treat.source import Sources
@@ -36,18 +36,18 @@ COMPILED = """
 
 
 def leads_when(workspace, names):
-    def leads(recording):
-        return {lead.holder_name: lead for lead in leads_in(examine(recording), sources)}
+    def leaks(recording):
+        return {leak.holder_name: leak for leak in leaks_in(examine(recording), sources)}
 
     sources = Sources()
-    return leads(workspace.recording_when(lambda recording: leads(recording).keys() >= set(names)))
+    return leaks(workspace.recording_when(lambda recording: leaks(recording).keys() >= set(names)))
 
 
 def test_each_kind_of_leak_gets_its_patch_and_the_job_runs_with_all(workspace, framework_python):
     workspace.start(framework_python, workspace.job("patchable.py"))
-    leads, all_edits = leads_when(workspace, PATCHES), []
+    leaks, all_edits = leads_when(workspace, PATCHES), []
     for name, (text, keeps_results) in PATCHES.items():
-        [patch] = patches_for(leads[name])
+        [patch] = patches_for(leaks[name])
         assert text in diff_of(edited(patch.edits)), name
         assert (patch.effect is None) == keeps_results, name
         all_edits += patch.edits

@@ -69,7 +69,7 @@ def test_a_real_recording_with_any_stretch_overwritten_is_diagnosed_or_refused(
 
 @pytest.mark.parametrize("parents", [[2, 1], [1], [None, *range(1, 100)]])
 def test_a_holder_tree_with_a_cycle_or_too_deep_counts_as_damage(tmp_path_factory, parents):
-    nodes = [events.Node(key, parent, "", "list") for key, parent in enumerate(parents, 1)]
+    nodes = [events.HolderNode(key, parent, "", "list") for key, parent in enumerate(parents, 1)]
     snapshot = events.Snapshot(1, 5.0, 0.0, nodes, {}, events.Garbage(), True)
     recording = read_bytes(tmp_path_factory, WHOLE + frames.encode(snapshot))
     assert recording.readings == READINGS and not recording.snapshots

@@ -31,9 +31,9 @@ def test_replacing_old_objects_ends_the_rest(workspace, framework_python):
 
 def test_an_order_from_the_doctor_ends_the_rest(workspace, any_python):
     job = at_rest(workspace, any_python, "wait_for_the_doctor")
-    job.board.order("trim")
+    job.tables.order("trim")
     job.expect("done")
-    assert job.board.header().cures_done == 1
+    assert job.tables.header().cures_done == 1
     job.finish()
 
 

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from stanch.collect.board import Status
-from stanch.collect.command import SAMPLER
+from stanch.collect.sampler_tables import Status
+from stanch.supervise.command import SAMPLER
 
 # AddressSanitizer calls malloc and mmap before it can check anything.
 RUN_WHILE_IT_STARTS = ("malloc", "mmap", "odds", "start")
@@ -65,5 +65,5 @@ def test_threads_churn_cleanly(workspace, tool, sanitizer):
     settings = "verify_asan_link_order=0:detect_leaks=0:detect_stack_use_after_return=0"
     env = {"LD_PRELOAD": str(library), "ASAN_OPTIONS": settings, "PATH": "/usr/bin:/bin"}
     job = workspace.sampled(sys.executable, workspace.write("job.py", JOB), until="ready", **env)
-    assert job.board.header().status == Status.SAMPLING
+    assert job.tables.header().status == Status.SAMPLING
     assert 12_345_679 in job.finish()["size"]

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from stanch.collect.board import MAX_SAMPLES, size_classes
+from stanch.collect.sampler_tables import MAX_SAMPLES, size_classes
 from stanch.units import MB
 
 PREAMBLE = """if True:
@@ -21,10 +21,10 @@ PREAMBLE = """if True:
 def samples_after(workspace):
     """The table of a bare Python that has run `source`, in which `libc` is ready for use."""
 
-    def run(source, fleeting=()):
+    def run(source, short_lived=()):
         source = f"{PREAMBLE}{source}\ninput('done\\n')"
         job = workspace.sampled(sys.executable, "-c", source, until="ready")
-        job.board.mark_fleeting(sum(1 << bit for bit in fleeting))
+        job.tables.mark_short_lived(sum(1 << bit for bit in short_lived))
         job.go_on()
         job.expect("done")
         return job.finish()
@@ -67,20 +67,22 @@ def test_large_blocks_are_seen_at_once_when_their_churn_ends(samples_after):
     assert weights == pytest.approx([MB] * 5, rel=0.01)
 
 
-def test_fleeting_classes_get_fewer_samples_and_no_bias(samples_after):
-    fleeting, others, blocks = (3000, 5000, 12_000, 30_000), (40_000, 100_000), 12_000
-    bits = [size.bit_length() - 1 for size in fleeting]
+def test_short_lived_classes_get_fewer_samples_and_no_bias(samples_after):
+    short_lived, others, blocks = (3000, 5000, 12_000, 30_000), (40_000, 100_000), 12_000
+    bits = [size.bit_length() - 1 for size in short_lived]
     source = f"""
         for _ in range({blocks}):
-            for size in {fleeting + others}:
+            for size in {short_lived + others}:
                 libc.free(libc.malloc(size))
                 libc.malloc(size)
             time.sleep(0.002)"""
     samples = samples_after(source, bits)
-    kept = {size: samples[samples["size"] == size] for size in fleeting + others}
-    assert [size_classes(kept[size])[0] for size in fleeting] == bits
-    assert 2 * max(len(kept[size]) for size in fleeting) < min(len(kept[size]) for size in others)
-    shares = [kept[size]["weight"].sum() / (size * blocks) for size in fleeting]
+    kept = {size: samples[samples["size"] == size] for size in short_lived + others}
+    assert [size_classes(kept[size])[0] for size in short_lived] == bits
+    assert 2 * max(len(kept[size]) for size in short_lived) < min(
+        len(kept[size]) for size in others
+    )
+    shares = [kept[size]["weight"].sum() / (size * blocks) for size in short_lived]
     assert sum(shares) / len(shares) == pytest.approx(1, rel=0.25)
 
 

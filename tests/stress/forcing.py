@@ -23,12 +23,12 @@ def count(outcome):
 
 
 def ask_in_turn(self, reading):
-    sampled = [m for m in self._tree.members.values() if m.sampled]
-    members = [m for m in sampled if m.process.id in reading.processes]
-    if members and self._snapshots.pending is None:
-        member = min(members, key=lambda member: turns[member.process.id])
-        turns[member.process.id] += 1
-        self._snapshots.ask(member, reading.processes[member.process.id], reading.time)
+    sampled = [m for m in self._tree.processes.values() if m.sampled]
+    processes = [m for m in sampled if m.process.id in reading.processes]
+    if processes and self._snapshots.pending is None:
+        watched = min(processes, key=lambda watched: turns[watched.process.id])
+        turns[watched.process.id] += 1
+        self._snapshots.ask(watched, reading.processes[watched.process.id], reading.time)
 
 
 def taken(self, process, cloned, pause, now):
@@ -39,14 +39,14 @@ def taken(self, process, cloned, pause, now):
     del kept[:-2]
 
 
-def failed(self, member, now, reason):
+def failed(self, watched, now, reason):
     count(reason or "busy")
 
 
-assert all(hasattr(snapshots.Snapshots, name) for name in ("_schedule", "_fail"))
+assert all(hasattr(snapshots.Snapshots, name) for name in ("_plan_next", "_fail"))
 assert hasattr(watch.Watch, "_ask_for_snapshot")
 watch._READING_SECONDS = watch._CHECK_SECONDS = 0.03
-watch._EARLY_SHARE, watch._LATER_SHARE, watch._THINKING_SECONDS = 1, 1, 30
+watch._EARLY_SHARE, watch._LATER_SHARE, watch._DIAGNOSIS_SECONDS = 1, 1, 30
 watch.Watch._ask_for_snapshot = ask_in_turn
-snapshots.Snapshots._schedule, snapshots.Snapshots._fail = taken, failed
+snapshots.Snapshots._plan_next, snapshots.Snapshots._fail = taken, failed
 main()

@@ -10,8 +10,8 @@ import typer
 
 from stanch.cli.files import AsJson
 from stanch.cli.run import Command
-from stanch.collect.command import resolve
 from stanch.errors import CANNOT_TELL, LEAK_FOUND, StanchError
+from stanch.supervise.command import resolve
 from stanch.units import parse_duration
 
 _SHORTEST_RUN = 45

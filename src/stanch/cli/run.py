@@ -8,12 +8,12 @@ from typing import Annotated
 
 import typer
 
-from stanch.collect.job import die_like
 from stanch.doctor.attempts import RestartPlan
 from stanch.doctor.session import Options, Outcome, Session
 from stanch.errors import LEAK_FOUND, StanchError
 from stanch.recording.folder import mark_latest
 from stanch.report.stderr import say
+from stanch.supervise.supervisor import die_like
 from stanch.units import parse_duration, parse_signal, parse_size
 
 Command = Annotated[

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from stanch.collect.job import Job
+from stanch.supervise.supervisor import Supervisor
 
 _HERE = Path(__file__).parent
 _PATIENCE_SECONDS = 90
@@ -23,7 +23,7 @@ class UnreachableError(Exception):
 
 
 class Link:
-    def __init__(self, job: Job, python: str, environment: dict[str, str]) -> None:
+    def __init__(self, supervisor: Supervisor, python: str, environment: dict[str, str]) -> None:
         environment = {k: v for k, v in environment.items() if k not in (*_JOBS_OWN, "LD_PRELOAD")}
 
         def start() -> int:
@@ -38,7 +38,7 @@ class Link:
             )
             return self._process.pid
 
-        job.start_helper(start)
+        supervisor.start_helper(start)
         self._lock = threading.Lock()
         self._numbers = itertools.count()
         self._waiting: dict[int, Future[Any]] = {}

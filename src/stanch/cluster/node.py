@@ -8,7 +8,7 @@ from stanch.collect import proc
 
 
 class RayNode:
-    """A Machine. Its raylet serves other jobs too."""
+    """A WatchTarget. Its raylet serves other jobs too."""
 
     def __init__(self, link: Link, node: str, jobs: set[str]) -> None:
         """`jobs` holds Ray's ids of the job's drivers, and may gain more."""

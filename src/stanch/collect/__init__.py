@@ -1,1 +1,1 @@
-"""Starts the job and looks at it: /proc, cgroups, the sampler and the probe."""
+"""Looks at the job through /proc, cgroups, the sampler and the probe."""

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stanch.collect.board import Samples
 from stanch.collect.host import Host
+from stanch.collect.sampler_tables import Samples
 
 LARGE = 1 << 20
 _PAGE = 4096

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from stanch.collect import board as layout
-from stanch.collect import proc
-from stanch.collect.board import Board, Header, Samples
-from stanch.collect.fleeting import FleetingClasses
+from stanch.collect import proc, sampler_tables
 from stanch.collect.host import Host
 from stanch.collect.residency import LARGE, Residency
+from stanch.collect.sampler_tables import Header, SamplerTables, Samples
+from stanch.collect.short_lived import ShortLivedClasses
 from stanch.collect.sites import SiteRegistry
 from stanch.recording.events import Place, SiteBytes, Usage
 
@@ -22,8 +21,8 @@ SCATTERED = 0  # the site of everything too small to record by itself
 
 
 class SampledProcess:
-    def __init__(self, host: Host, pid: int, board: Board, registry: SiteRegistry) -> None:
-        self.board = board
+    def __init__(self, host: Host, pid: int, tables: SamplerTables, registry: SiteRegistry) -> None:
+        self.tables = tables
         self.residency = Residency(host, pid)
         self.new_segments: list[tuple[int, int]] = []  # hash of the name, site
         self.readings = 0
@@ -32,11 +31,11 @@ class SampledProcess:
         self._site_of: dict[int, int] = {}
         self._frames: dict[int, tuple[Place, bool]] = {}
         self._events_seen = 0
-        self._fleeting = FleetingClasses()
-        self._marked_fleeting = 0
+        self._short_lived = ShortLivedClasses()
+        self._marked_short_lived = 0
         self._starts: dict[int, deque[int]] = {
             kind: deque(maxlen=_EVENTS_COMPARED)
-            for kind in (layout.KIND_THREAD, layout.KIND_PROCESS)
+            for kind in (sampler_tables.KIND_THREAD, sampler_tables.KIND_PROCESS)
         }
 
     def place(self, file: bytes, line: int, function: str) -> Place:
@@ -50,7 +49,7 @@ class SampledProcess:
 
     def _frame(self, header: Header, index: int) -> tuple[Place, bool]:
         if index not in self._frames:
-            file, line, function, is_user = self.board.frame(header, index)
+            file, line, function, is_user = self.tables.frame(header, index)
             self._frames[index] = (
                 self.place(file, line, proc.printable(function)),
                 is_user,
@@ -64,24 +63,26 @@ class SampledProcess:
             self._site_of[stack] = self._registry.site(
                 [place for place, _ in frames],
                 any(is_user for _, is_user in frames),
-                proc.printable(self.board.text(header, int(sample["library"]))),
-                bool(sample["flags"] & layout.STACK_HINT),
+                proc.printable(self.tables.text(header, int(sample["library"]))),
+                bool(sample["flags"] & sampler_tables.STACK_HINT),
             )
         return self._site_of[stack]
 
     def read_into(self, usage: Usage, header: Header, now: float, has_copy: bool) -> None:
-        samples = self.board.samples(header)
+        samples = self.tables.samples(header)
         self._add_up(samples, usage, header, has_copy)
         self.readings += 1
-        fleeting = self._fleeting.update(now, usage.anonymous + usage.shared_resident, samples)
-        if fleeting != self._marked_fleeting:
-            self._marked_fleeting = fleeting
+        short_lived = self._short_lived.update(
+            now, usage.anonymous + usage.shared_resident, samples
+        )
+        if short_lived != self._marked_short_lived:
+            self._marked_short_lived = short_lived
             with contextlib.suppress(OSError):  # reading may be allowed where writing is not
-                self.board.mark_fleeting(fleeting)
+                self.tables.mark_short_lived(short_lived)
         if header.events_seen > self._events_seen:
             self._read_events(header)
-        usage.thread_site = _commonest(self._starts[layout.KIND_THREAD])
-        usage.process_site = _commonest(self._starts[layout.KIND_PROCESS])
+        usage.thread_site = _commonest(self._starts[sampler_tables.KIND_THREAD])
+        usage.process_site = _commonest(self._starts[sampler_tables.KIND_PROCESS])
 
     def _add_up(self, samples: Samples, usage: Usage, header: Header, has_copy: bool) -> None:
         weights, sizes = samples["weight"].astype(float), samples["size"].astype(float)
@@ -91,7 +92,7 @@ class SampledProcess:
             weights[large] *= resident / sizes[large]
             sizes[large] = resident
 
-        imported = samples["flags"] & layout.STACK_IMPORT != 0
+        imported = samples["flags"] & sampler_tables.STACK_IMPORT != 0
         usage.imports = int(weights[imported].sum())
         rows = np.flatnonzero(~imported)
         stacks, first, inverse = np.unique(
@@ -112,11 +113,11 @@ class SampledProcess:
         usage.sites[SCATTERED] = int(live.sum()), int(variance.sum() ** 0.5)
 
     def _read_events(self, header: Header) -> None:
-        for event in self.board.events(header, self._events_seen):
-            if event["flags"] & layout.STACK_IMPORT:
+        for event in self.tables.events(header, self._events_seen):
+            if event["flags"] & sampler_tables.STACK_IMPORT:
                 continue
             site = self._site(header, event)
-            if event["kind"] == layout.KIND_SEGMENT:
+            if event["kind"] == sampler_tables.KIND_SEGMENT:
                 self.new_segments.append((int(event["address"]), site))
             elif int(event["kind"]) in self._starts:
                 self._starts[int(event["kind"])].append(site)

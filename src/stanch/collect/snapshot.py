@@ -10,11 +10,11 @@ from typing import Any
 
 import msgspec
 
-from stanch.collect import proc
-from stanch.collect.machine import Machine
-from stanch.collect.member import Member
+from stanch.collect import layout, proc
 from stanch.collect.sampled import SampledProcess
-from stanch.recording.events import Garbage, Node, Place, Proof, Snapshot
+from stanch.collect.target import WatchTarget
+from stanch.collect.watched import WatchedProcess
+from stanch.recording.events import Garbage, HolderNode, Place, Proof, Snapshot
 
 _PROBE = Path(__file__).parent.parent / "probe"
 _PATIENCE_SECONDS = 5
@@ -55,21 +55,21 @@ def _sizes_in(snapshot: Snapshot | None) -> dict[int, tuple[int, int]]:
 class PendingSnapshot:
     def __init__(
         self,
-        machine: Machine,
-        member: Member,
+        target: WatchTarget,
+        watched: WatchedProcess,
         previous: Snapshot | None,
         now: float,
         size: int,
         packages: list[str],
     ) -> None:
-        assert member.sampled is not None
-        self.member = member
+        assert watched.sampled is not None
+        self.watched = watched
         self.asked = now
         self.size = size
         self.copy_pid: int | None = None
-        self._machine = machine
-        self._host = host = machine.host
-        self._sampled: SampledProcess = member.sampled
+        self._target = target
+        self._host = host = target.host
+        self._sampled: SampledProcess = watched.sampled
         self._cloned, self._pause = now, 0.0
         self._ticks, self._last_progress = 0, now
         self._readings_at_clone: int | None = None
@@ -77,6 +77,7 @@ class PendingSnapshot:
             "previous": _sizes_in(previous),
             "name_garbage": bool(previous and sum(previous.garbage.sites.values()) > _SOME_GARBAGE),
             "packages": packages,
+            "layout": layout.for_probe(),
             "resident": self._sampled.residency.by_address(),
         }
         sources = _probe_sources()
@@ -85,31 +86,31 @@ class PendingSnapshot:
         self._reply, self._reply_path = host.memory_file(None)
         seconds = _SECONDS_ALLOWED + _SECONDS_ALLOWED_A_GB * size // 2**30
         with contextlib.suppress(OSError):  # `poll` finds out that it has ended
-            self._sampled.board.ask(request_path, self._reply_path, seconds)
+            self._sampled.tables.ask(request_path, self._reply_path, seconds)
 
     def find_copy(self) -> int | None:
         """Return the copy's pid once it exists, or -errno."""
-        if self.copy_pid is None and self.member.sampled:
+        if self.copy_pid is None and self.watched.sampled:
             with contextlib.suppress(OSError):
-                header = self._sampled.board.header()
+                header = self._sampled.tables.header()
                 self.copy_pid = header.copy_pid or None
         return self.copy_pid
 
     def pause(self) -> float:
         """How long the job stood still to be copied."""
-        if not self._pause and self.copy_pid and self.member.sampled:
+        if not self._pause and self.copy_pid and self.watched.sampled:
             with contextlib.suppress(OSError):
-                self._pause = self._sampled.board.header().pause_ns / 1e9
+                self._pause = self._sampled.tables.header().pause_ns / 1e9
         return self._pause
 
     def poll(self, now: float) -> Snapshot | None:
         """Return None while the work goes on."""
         copy = self.find_copy()
         if copy is None:
-            if now > self.asked + _PATIENCE_SECONDS or not self.member.sampled:
+            if now > self.asked + _PATIENCE_SECONDS or not self.watched.sampled:
                 raise SnapshotError("it made no Python object while it was asked")
             with contextlib.suppress(OSError):
-                self._sampled.board.hurry()
+                self._sampled.tables.hurry()
             self._cloned = now
             return None
         if copy == -errno.ECHILD:
@@ -118,10 +119,10 @@ class PendingSnapshot:
             raise SnapshotError(f"it could not be copied: {os.strerror(-copy)}")
         if self._readings_at_clone is None:
             self._readings_at_clone = self._sampled.readings
-        if copy not in self._machine.exits and self._is_at_work(copy, now):
+        if copy not in self._target.exits and self._is_at_work(copy, now):
             return None
         # The reply names stacks, which the doctor learns at its next reading.
-        is_known = self._sampled.readings > self._readings_at_clone or not self.member.sampled
+        is_known = self._sampled.readings > self._readings_at_clone or not self.watched.sampled
         return self.result() if is_known else None
 
     def _is_at_work(self, copy: int, now: float) -> bool:
@@ -143,11 +144,11 @@ class PendingSnapshot:
                 reply["proofs"] += message.pop("proofs", [])
                 reply.update(message)
         if "nodes" not in reply:
-            code = self._machine.exits.get(self.copy_pid or 0, _BUSY)
+            code = self._target.exits.get(self.copy_pid or 0, _BUSY)
             if "failure" in reply:
                 raise SnapshotError(f"the probe failed with {reply['failure']}")
             raise SnapshotError("" if code == _BUSY else _FAILURES.get(code, "the copy died"))
-        reply.update(process=self.member.process.id, time=self._cloned, pause=self.pause())
+        reply.update(process=self.watched.process.id, time=self._cloned, pause=self.pause())
         return self._translated(msgspec.convert(reply, Snapshot, str_keys=True))
 
     def _translated(self, snapshot: Snapshot) -> Snapshot:
@@ -158,14 +159,18 @@ class PendingSnapshot:
             return sampled.place(os.fsencode(place.file), place.line, place.function)
 
         snapshot.unowned = sampled.by_site(snapshot.unowned)
-        snapshot.phantom = sampled.by_site(snapshot.phantom)
-        parts: list[Garbage | Proof | Node] = [snapshot.garbage, *snapshot.proofs, *snapshot.nodes]
+        snapshot.sampling_artifacts = sampled.by_site(snapshot.sampling_artifacts)
+        parts: list[Garbage | Proof | HolderNode] = [
+            snapshot.garbage,
+            *snapshot.proofs,
+            *snapshot.nodes,
+        ]
         for part in parts:
             part.sites = sampled.by_site(part.sites)
         for proof in snapshot.proofs:
             proof.orphans = {key: sampled.by_site(s) for key, s in proof.orphans.items()}
         for node in snapshot.nodes:
-            node.oldest = node.oldest and node.oldest - self._machine.started
+            node.oldest = node.oldest and node.oldest - self._target.started
             node.keeps = [placed(place) for place in node.keeps]
             node.episode_end = node.episode_end and placed(node.episode_end)
             node.unread_guard = node.unread_guard and placed(node.unread_guard)
@@ -178,12 +183,12 @@ class PendingSnapshot:
         return snapshot
 
     def close(self) -> None:
-        if self.member.sampled:
+        if self.watched.sampled:
             with contextlib.suppress(OSError):
-                self._sampled.board.withdraw()
+                self._sampled.tables.withdraw()
         copy = self.find_copy() or 0
         if copy > 0:
             self._host.end_copy(copy, self._reply)
-        self._machine.exits.pop(copy, None)
+        self._target.exits.pop(copy, None)
         self._host.close(self._request)
         self._host.close(self._reply)

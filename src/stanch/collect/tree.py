@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from stanch.collect import proc, raylet
 from stanch.collect.limits import Limits
-from stanch.collect.machine import Machine
-from stanch.collect.member import Common, Member, ReplacedError
 from stanch.collect.names import Namer
 from stanch.collect.segments import Segments
 from stanch.collect.sites import SiteRegistry
+from stanch.collect.target import WatchTarget
+from stanch.collect.watched import Common, ReplacedError, WatchedProcess
 from stanch.recording.events import Event, Process, Reading, SharedMemory, Usage
 
 # The share of time spent reading smaps. The first diagnosis needs readings close together.
@@ -18,93 +18,95 @@ _EARLY_SHARE, _LATER_SHARE, _EARLY_SECONDS = 0.03, 0.003, 120
 
 
 class ProcessTree:
-    def __init__(self, machine: Machine, limits: Limits, record: Callable[[Event], None]) -> None:
-        self.members: dict[int, Member] = {}  # by pid
+    def __init__(
+        self, target: WatchTarget, limits: Limits, record: Callable[[Event], None]
+    ) -> None:
+        self.processes: dict[int, WatchedProcess] = {}  # by pid
         self.cost_of_shares = 0.0  # in the last reading; they are paced apart
         self.outside_raylet: int | None = None
-        self._machine = machine
-        self._host = host = machine.host
+        self._target = target
+        self._host = host = target.host
         self._limits = limits
         self._record = record
         self._common = Common(
-            host, limits, SiteRegistry(host, record), Namer(), machine.is_from_outside
+            host, limits, SiteRegistry(host, record), Namer(), target.is_from_outside
         )
         self._segments = Segments(host)
         self._store = raylet.StoreReader(host)
         self._shared = SharedMemory()
-        self._strangers = set(machine.strangers)
+        self._strangers = set(target.strangers)
         self._recorded: dict[int, Process] = {}
         self._ids = itertools.count(1)
         self._next_exact = 0.0
 
     def discover(self, now: float, copies: Callable[[], set[int]]) -> None:
         """`copies` is asked after the scan, by when any new snapshot is known."""
-        running, ancestor = proc.running_pids(self._host), self._machine.ancestor
+        running, ancestor = proc.running_pids(self._host), self._target.ancestor
         self._strangers &= running
-        fresh = proc.identities(self._host, running - self._strangers - self.members.keys())
-        not_members = copies() | ({os.getpid()} if self._machine.is_from_outside else set())
+        fresh = proc.identities(self._host, running - self._strangers - self.processes.keys())
+        excluded = copies() | ({os.getpid()} if self._target.is_from_outside else set())
         while born := [
             pid
             for pid, identity in fresh.items()
-            if identity.parent in self.members
-            or (identity.parent == ancestor and self._machine.owns(pid))
+            if identity.parent in self.processes
+            or (identity.parent == ancestor and self._target.owns(pid))
         ]:
             for pid in born:
                 identity = fresh.pop(pid)
-                if pid not in not_members and not identity.is_clone and identity.state != "Z":
+                if pid not in excluded and not identity.is_clone and identity.state != "Z":
                     self._admit(pid, identity, now)
         # A child of a process that has just ended is looked at again next time.
         outside = {0, *self._strangers} - {ancestor}
         self._strangers |= {pid for pid in fresh if fresh[pid].parent in outside}
 
-    def _is_python(self, member: Member) -> bool:
+    def _is_python(self, watched: WatchedProcess) -> bool:
         try:
-            path = f"/proc/{member.process.pid}/exe"
-            return bool(member.sampled) or b"python" in self._host.link(path)
+            path = f"/proc/{watched.process.pid}/exe"
+            return bool(watched.sampled) or b"python" in self._host.link(path)
         except OSError:
             return False
 
     def _admit(self, pid: int, identity: proc.Identity, now: float) -> None:
-        parent = self.members.get(identity.parent)
+        parent = self.processes.get(identity.parent)
         # Behind a shell script, the first Python is the main process.
         under_main = parent is not None and parent.process.main and not self._is_python(parent)
         process = Process(
             id=next(self._ids),
             pid=pid,
             name="",
-            main=pid == self._machine.main_pid or under_main,
+            main=pid == self._target.main_pid or under_main,
             started=now,
             parent=parent.process.id if parent else None,
             forked=identity.has_not_execed,
         )
-        self.members[pid] = Member(process, self._common)
+        self.processes[pid] = WatchedProcess(process, self._common)
 
     def _read_members(self, now: float, copied: int | None) -> dict[int, Usage]:
         usages = {}
-        for pid, member in list(self.members.items()):
+        for pid, watched in list(self.processes.items()):
             try:
-                usages[pid] = member.read(now, has_copy=pid == copied)
+                usages[pid] = watched.read(now, has_copy=pid == copied)
             except (OSError, ReplacedError):
-                self.members.pop(pid).close()  # after an exec, it is discovered anew
+                self.processes.pop(pid).close()  # after an exec, it is discovered anew
                 self._recorded.pop(pid, None)
                 continue
-            if self._recorded.get(pid) != member.process:
-                self._recorded[pid] = member.process
-                self._record(member.process)
-            while member.sampled and member.sampled.new_segments:
-                name_hash, site = member.sampled.new_segments.pop(0)
-                self._segments.note(name_hash, member.process.id, site)
+            if self._recorded.get(pid) != watched.process:
+                self._recorded[pid] = watched.process
+                self._record(watched.process)
+            while watched.sampled and watched.sampled.new_segments:
+                name_hash, site = watched.sampled.new_segments.pop(0)
+                self._segments.note(name_hash, watched.process.id, site)
         return usages
 
     def _named(self, *names: str) -> list[int]:
-        found = [pid for pid, member in self.members.items() if member.process.name in names]
-        return [*found, self._machine.raylet] if self._machine.raylet else found
+        found = [pid for pid, watched in self.processes.items() if watched.process.name in names]
+        return [*found, self._target.raylet] if self._target.raylet else found
 
     def _measure_shares(self, usages: dict[int, Usage], now: float) -> None:
         for pid, usage in usages.items():
-            self.members[pid].measure_share(usage, alone=len(usages) == 1)
+            self.processes[pid].measure_share(usage, alone=len(usages) == 1)
         mappers = [pid for pid, usage in usages.items() if usage.shared_resident]
-        share = sum(self.members[pid].shared_share for pid in usages)
+        share = sum(self.processes[pid].shared_share for pid in usages)
         store = self._store.measure(self._named(*raylet.STORE_OWNERS))
         self._shared = self._segments.measure(mappers, share, store)
         outside = [self.outside_raylet] if self.outside_raylet else []
@@ -121,10 +123,10 @@ class ProcessTree:
             budget = _EARLY_SHARE if now < _EARLY_SECONDS else _LATER_SHARE
             self.cost_of_shares = self._host.cost() - cost
             self._next_exact = now + self.cost_of_shares / budget
-        by_id = {self.members[pid].process.id: usage for pid, usage in usages.items()}
+        by_id = {self.processes[pid].process.id: usage for pid, usage in usages.items()}
         held = self._shared.held + sum(usage.share for usage in usages.values())
         return Reading(now, by_id, self._shared, self._limits.for_forecast(held), exact)
 
     def close(self) -> None:
-        for member in self.members.values():
-            member.close()
+        for watched in self.processes.values():
+            watched.close()

@@ -11,13 +11,13 @@ from stanch.diagnose.lines import Lines, distinct
 from stanch.diagnose.model import Finding, Line, ProcessName
 from stanch.diagnose.steps import pace_of
 from stanch.diagnose.timeline import ProcessSeries, Timeline
-from stanch.diagnose.trend import FLOOR, Test, Trend, find_trend, slope_between
+from stanch.diagnose.trend import FLOOR, Trend, TrendCriteria, find_trend, slope_between
 from stanch.units import MB, format_duration, format_size
 
 # Allocators keep and return memory in lumps, so a process's size needs a wider margin.
-SIZE_TEST = Test(rise=4 * MB)
+SIZE_CRITERIA = TrendCriteria(rise=4 * MB)
 # Shares are measured less often, and not at all during a snapshot.
-SHARES_TEST = Test(rise=4 * MB, slices=4)
+SHARES_CRITERIA = TrendCriteria(rise=4 * MB, slices=4)
 BENEFIT_OF_THE_DOUBT_SECONDS = 900
 _LARGEST_BLOCK = 512
 _CLEAR_RISE, _CLEAR_SECONDS = 8 * MB, 75
@@ -33,7 +33,7 @@ class Patient:
         self.name = ProcessName(process.pid, process.name, process.main, host, process.rank)
         self.comparison = Comparison(series.snapshots) if len(series.snapshots) > 1 else None
         self.unclaimed = split_growth(timeline.recording, series, self.comparison)
-        self.size_trend = find_trend(series.times, series.own, SIZE_TEST)
+        self.size_trend = find_trend(series.times, series.own, SIZE_CRITERIA)
         self.findings: list[Finding] = []
         self.settling_rate = 0.0  # of growth that is dying away
 

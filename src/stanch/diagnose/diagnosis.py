@@ -19,12 +19,12 @@ from stanch.diagnose.model import (
     Verdict,
 )
 from stanch.diagnose.timeline import Timeline
-from stanch.diagnose.trend import FLOOR, Test, find_trend, slope_between
+from stanch.diagnose.trend import FLOOR, TrendCriteria, find_trend, slope_between
 from stanch.recording.events import NOT_STARTED_BY_STANCH
 from stanch.recording.recording import Recording
 from stanch.units import MB, format_duration, format_rate
 
-_RECENT_GROWTH = Test(seconds=15, slices=5, rise=8 * MB, share_of_age=0.01)
+_RECENT_GROWTH = TrendCriteria(seconds=15, slices=5, rise=8 * MB, share_of_age=0.01)
 _RAY_DAEMONS = ("gcs_server", "raylet")  # nobody expects lines of Python for these
 _MOST_FLOORS_SUMMED = 16
 _SMALLEST_BLIND_PROCESS = 50 * MB
@@ -37,7 +37,7 @@ class Examination(NamedTuple):
 
 def _doubt(case: Case) -> str | None:
     """Why the job cannot be called healthy yet, though nothing was found."""
-    times, needed = case.timeline.times, Test().seconds
+    times, needed = case.timeline.times, TrendCriteria().seconds
     began = max((restart.time for restart in case.timeline.recording.restarts), default=0)
     watched = max(0, float(times[-1]) - began) if len(times) else 0
     if watched < needed:

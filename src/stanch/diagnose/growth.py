@@ -14,12 +14,12 @@ import numpy as np
 
 from stanch.diagnose.holders import Comparison, Holder
 from stanch.diagnose.timeline import ProcessSeries
-from stanch.diagnose.trend import FLOOR, Series, Test, Trend, find_trend, slope_between
+from stanch.diagnose.trend import FLOOR, Series, Trend, TrendCriteria, find_trend, slope_between
 from stanch.recording.recording import Recording
 
 Kind = Literal["held", "garbage", "unowned", "unexamined"]
 # A ceiling is its own evidence, so a buffer needs less watching than a leak.
-_FILLING = Test(seconds=12, slices=4, share_of_age=0.02)
+_FILLING = TrendCriteria(seconds=12, slices=4, share_of_age=0.02)
 _COARSE = 0.08  # a standard error above this share of the whole
 
 
@@ -44,12 +44,12 @@ class Growth:
     @cached_property
     def trend(self) -> Trend | None:
         holder = self.holder
-        test = _FILLING if holder and holder.ceiling else Test()
+        criteria = _FILLING if holder and holder.ceiling else TrendCriteria()
         # Samples of a full buffer wander; a container's length does not.
         margin = 1.5 if holder and holder.is_container else 4
-        test = replace(test, rise=max(test.rise, margin * self.noise))
+        criteria = replace(criteria, rise=max(criteria.rise, margin * self.noise))
         grain = self.noise**2 / max(1, self.values[-1])
-        trend = find_trend(self.series.times, self.values, test, grain)
+        trend = find_trend(self.series.times, self.values, criteria, grain)
         return self._weighed_trend(trend) or trend or self._coarse_trend()
 
     def _coarse_trend(self) -> Trend | None:
@@ -130,11 +130,12 @@ def split_growth(
 
     first, last = comparison.first, comparison.last
     garbage = Counter(last.snapshot.garbage.sites) - Counter(first.snapshot.garbage.sites)
-    phantom = Counter(last.snapshot.phantom) - Counter(first.snapshot.phantom)
+    artifacts = Counter(last.snapshot.sampling_artifacts)
+    artifacts -= Counter(first.snapshot.sampling_artifacts)
     # Releases start with the second snapshot, so the first overstates what is unowned.
-    unowned = last.unowned - comparison.censuses[-2].unowned | last.unowned - first.unowned
+    unowned = last.unowned - comparison.trees[-2].unowned | last.unowned - first.unowned
     holders = [h for h in comparison.holders if h.accumulates or (h.ceiling and h.growth)]
-    total = sum((holder.growth for holder in holders), garbage + unowned + phantom)
+    total = sum((holder.growth for holder in holders), garbage + unowned + artifacts)
 
     def shares(gains: Counter[int]) -> dict[int, float]:
         return {site: gain / total[site] for site, gain in gains.items() if site in series.sites}

@@ -20,7 +20,7 @@ _LEAST_DOUBT = 0.15  # a rate from samples is no surer than this
 SHARED = "shared memory"
 
 
-class Member(NamedTuple):
+class ProcessHistory(NamedTuple):
     process: Process
     depth: int
     held: Series
@@ -45,7 +45,7 @@ class MachineHistory:
     summed_rss: Series
     by_program: dict[str, Series] = field(default_factory=dict)
     by_holder: dict[str, Series] = field(default_factory=dict)
-    members: list[Member] = field(default_factory=list)  # those alive, parents first
+    processes: list[ProcessHistory] = field(default_factory=list)  # those alive, parents first
     findings: list[Finding] = field(default_factory=list)  # before they are merged
 
     def growth_after(self, seconds: Series) -> Series:
@@ -120,7 +120,7 @@ def _add_part(history: MachineHistory, part: Examination, offset: float) -> None
     for series, depth in _in_tree_order(timeline.processes):
         held = series.of(lambda usage: usage.share)
         rate = slope_between(series.times, held, (series.times[0] + series.times[-1]) / 2)
-        history.members.append(Member(series.process, depth, held, rate))
+        history.processes.append(ProcessHistory(series.process, depth, held, rate))
     for finding, growth in part.case.traces:
         # Its shape comes from samples, which show what was there before it only roughly.
         add(history.by_holder, label_of(finding), placed(growth.series.times, growth.values))

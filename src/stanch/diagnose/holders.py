@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from stanch.recording.events import MOST_GRAPH_NODES, Ceiling, Node, Snapshot
+from stanch.recording.events import MOST_GRAPH_NODES, Ceiling, HolderNode, Snapshot
 
 _SNAPSHOTS_COMPARED = 3
 _LENGTH_EXPLAINS = 0.3
@@ -20,14 +20,14 @@ _GUARD_TOLERANCE = 0.15
 _LONGEST_ROLLOUT_SECONDS = 1800
 
 
-class Census:
+class SnapshotTree:
     """One snapshot's tree, with totals."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.time = snapshot.time
         self.nodes = {node.key: node for node in snapshot.nodes}
-        self.children: dict[int | None, list[Node]] = {}
+        self.children: dict[int | None, list[HolderNode]] = {}
         self.unowned = Counter(snapshot.unowned)
         self.own = {node.key: Counter(node.sites) for node in snapshot.nodes}
         self.freed = {proof.key: proof.freed for proof in snapshot.proofs}
@@ -40,13 +40,13 @@ class Census:
         for node in snapshot.nodes:
             self.children.setdefault(node.parent, []).append(node)
 
-    def below(self, key: int) -> list[Node]:
+    def below(self, key: int) -> list[HolderNode]:
         nodes = [self.nodes[key]]
         for node in nodes:
             nodes += self.children.get(node.key, [])
         return nodes
 
-    def lineage(self, key: int) -> list[Node]:
+    def lineage(self, key: int) -> list[HolderNode]:
         """From the root down."""
         nodes = [self.nodes[key]]
         while nodes[0].parent in self.nodes and len(nodes) <= len(self.nodes):
@@ -68,7 +68,7 @@ class State:
     """A holder in one snapshot."""
 
     time: float
-    node: Node
+    node: HolderNode
     sites: Counter[int]
     untouched: int
     oldest: float | None
@@ -91,14 +91,14 @@ class State:
         return self.node.length / max(1, self.node.instances)
 
 
-def _state(census: Census, key: int, whole: bool) -> State:
-    nodes = census.below(key) if whole else [census.nodes[key]]
+def _state(tree: SnapshotTree, key: int, whole: bool) -> State:
+    nodes = tree.below(key) if whole else [tree.nodes[key]]
     sites: Counter[int] = Counter()
     for node in nodes:
-        sites.update(census.own[node.key])
+        sites.update(tree.own[node.key])
     births = [node.oldest for node in nodes if node.oldest is not None]
     untouched = sum(node.untouched for node in nodes)
-    return State(census.time, nodes[0], sites, untouched, min(births, default=None))
+    return State(tree.time, nodes[0], sites, untouched, min(births, default=None))
 
 
 def _rises(values: list[float]) -> bool:
@@ -107,7 +107,7 @@ def _rises(values: list[float]) -> bool:
 
 @dataclass
 class Holder:
-    census: Census
+    tree: SnapshotTree
     states: list[State]  # oldest first
     is_container: bool  # a container that is getting longer
     growth: Counter[int] = field(default_factory=Counter)  # by site
@@ -117,16 +117,16 @@ class Holder:
         return self.states[-1]
 
     @property
-    def node(self) -> Node:
+    def node(self) -> HolderNode:
         return self.last.node
 
     @property
     def path(self) -> str:
-        return self.census.path(self.node.key)
+        return self.tree.path(self.node.key)
 
     @property
     def is_orphan(self) -> bool:
-        return self.census.lineage(self.node.key)[0].orphan
+        return self.tree.lineage(self.node.key)[0].orphan
 
     @property
     def seconds(self) -> float:
@@ -134,20 +134,18 @@ class Holder:
 
     @property
     def freed(self) -> int | None:
-        return self.census.freed.get(self.node.key)
+        return self.tree.freed.get(self.node.key)
 
     @cached_property
     def heaviest_path(self) -> str:
         """The path on down to where most of its bytes lie."""
-        census, key = self.census, self.node.key
-        least = census.walked_bytes(key) / 2
+        tree, key = self.tree, self.node.key
+        least = tree.walked_bytes(key) / 2
         while heavy := [
-            child
-            for child in census.children.get(key, [])
-            if census.walked_bytes(child.key) > least
+            child for child in tree.children.get(key, []) if tree.walked_bytes(child.key) > least
         ]:
             key = heavy[0].key
-        return census.path(key)
+        return tree.path(key)
 
     @cached_property
     def accumulates(self) -> bool:
@@ -158,7 +156,7 @@ class Holder:
         if self.node.graph_nodes and not self.is_container:
             if self.node.graph_nodes >= MOST_GRAPH_NODES:  # too large to count
                 return all(
-                    n.graph_nodes < MOST_GRAPH_NODES for n in self.census.below(self.node.key)[1:]
+                    n.graph_nodes < MOST_GRAPH_NODES for n in self.tree.below(self.node.key)[1:]
                 )
             amounts = [state.node.graph_nodes for state in self.states]
         if not _rises(amounts):
@@ -270,8 +268,8 @@ def _lengthens(states: list[State]) -> bool:
 
 class Comparison:
     def __init__(self, snapshots: list[Snapshot]) -> None:
-        self.censuses = [Census(snapshot) for snapshot in snapshots[-_SNAPSHOTS_COMPARED:]]
-        self.first, self.last = self.censuses[0], self.censuses[-1]
+        self.trees = [SnapshotTree(snapshot) for snapshot in snapshots[-_SNAPSHOTS_COMPARED:]]
+        self.first, self.last = self.trees[0], self.trees[-1]
         self.holders: list[Holder] = []
         waiting = list(self.last.children.get(None, []))
         while waiting:
@@ -285,7 +283,7 @@ class Comparison:
             self.holders.append(Holder(self.last, states, is_container, states[-1].sites - earlier))
 
     def _states(self, key: int, whole: bool) -> list[State]:
-        states = [_state(census, key, whole) for census in self.censuses if key in census.nodes]
+        states = [_state(tree, key, whole) for tree in self.trees if key in tree.nodes]
         nodes = [state.node for state in states]
         if len({node.length for node in nodes}) == 1 and all(node.filled for node in nodes):
             for state in states:  # a list of fixed length, whose slots are being filled

@@ -18,13 +18,13 @@ from stanch.diagnose.model import (
     Machine,
     Verdict,
 )
-from stanch.diagnose.trend import Test
+from stanch.diagnose.trend import TrendCriteria
 from stanch.recording.events import Limit
 from stanch.recording.recording import Recording
 from stanch.units import format_duration
 
 _SAME_MOMENT_SECONDS = 30
-_BRIEF_SECONDS = Test.seconds + 5
+_BRIEF_SECONDS = TrendCriteria.seconds + 5
 
 
 class _Part(NamedTuple):

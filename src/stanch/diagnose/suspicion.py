@@ -3,19 +3,19 @@
 import numpy as np
 
 from stanch.diagnose.timeline import ProcessSeries, Timeline
-from stanch.diagnose.trend import FLOOR, Series, Test, Trend, find_trend
+from stanch.diagnose.trend import FLOOR, Series, Trend, TrendCriteria, find_trend
 from stanch.units import KB, MB
 
-_SITE = Test(seconds=6, slices=3, rise=100 * KB, rate=FLOOR / 2, share_of_age=0.02)
-_SIZE = Test(seconds=6, slices=3, rise=400 * KB, share_of_age=0.02)
-_COUNT = Test(seconds=6, slices=3, rise=3, rate=0, share_of_age=0.02)
+_SITE = TrendCriteria(seconds=6, slices=3, rise=100 * KB, rate=FLOOR / 2, share_of_age=0.02)
+_SIZE = TrendCriteria(seconds=6, slices=3, rise=400 * KB, share_of_age=0.02)
+_COUNT = TrendCriteria(seconds=6, slices=3, rise=3, rate=0, share_of_age=0.02)
 _PATIENCE_WITH_IMPORTS = 120
 # Caches fill for a while after a loop begins, so slight growth must go on for longer.
 _SLIGHT, _PATIENCE_WITH_SLIGHT = 1.5 * MB, 20
 
 
-def _rate(times: Series, values: Series, test: Test) -> float:
-    trend = find_trend(times, values, test)
+def _rate(times: Series, values: Series, criteria: TrendCriteria) -> float:
+    trend = find_trend(times, values, criteria)
     return trend.rate if trend else 0
 
 
@@ -23,7 +23,7 @@ def _is_telling(trend: Trend, times: Series, size: Series) -> bool:
     seconds = trend.end - trend.start
     rise, moved = trend.rate * seconds, np.ptp(size[times >= trend.start])
     if moved <= rise / 3:  # only samples grow
-        return seconds >= Test.seconds and trend.rate >= FLOOR
+        return seconds >= TrendCriteria.seconds and trend.rate >= FLOOR
     return seconds >= _PATIENCE_WITH_SLIGHT or bool(min(rise, moved) >= _SLIGHT)
 
 
@@ -41,8 +41,8 @@ def _suspicion(series: ProcessSeries) -> float:
         values = all_values[counted]
         if values[-1] - values.min() > 2 * series.noise(site):
             candidates.append((values, _SITE))
-    for values, test in candidates:
-        trend = find_trend(times, values, test)
+    for values, criteria in candidates:
+        trend = find_trend(times, values, criteria)
         if trend and _is_telling(trend, times, size):
             return trend.rate
     return _rate(times, counts, _COUNT)

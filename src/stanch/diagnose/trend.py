@@ -25,7 +25,7 @@ _JITTER_MARGIN = 3
 
 
 @dataclass(frozen=True)
-class Test:
+class TrendCriteria:
     """How much evidence to ask for."""
 
     seconds: float = 30
@@ -47,7 +47,7 @@ class Trend:
     @property
     def lately(self) -> float:
         """The start of its later part, which is furthest from warm-up."""
-        return max(self.start, self.end - max(Test.seconds, (self.end - self.start) / 2))
+        return max(self.start, self.end - max(TrendCriteria.seconds, (self.end - self.start) / 2))
 
     @property
     def is_dying_away(self) -> bool:
@@ -55,8 +55,8 @@ class Trend:
         return self.decay_seconds < max(100, self.end / 2)
 
 
-def _windows(age: float, test: Test) -> Iterator[float]:
-    shortest = max(test.seconds, min(test.share_of_age * age, _LONGEST_WAIT))
+def _windows(age: float, criteria: TrendCriteria) -> Iterator[float]:
+    shortest = max(criteria.seconds, min(criteria.share_of_age * age, _LONGEST_WAIT))
     window = 0.92 * age
     while window > 1.1 * shortest:
         yield window
@@ -102,12 +102,12 @@ def _decay(low_times: Series, lows: Series, grain: float) -> tuple[float, float]
 
 
 def _trend_in(
-    times: Series, values: Series, window: float, test: Test, grain: float
+    times: Series, values: Series, window: float, criteria: TrendCriteria, grain: float
 ) -> Trend | None:
     end = float(times[-1])
-    edges = np.linspace(end - window, end, test.slices + 1)
+    edges = np.linspace(end - window, end, criteria.slices + 1)
     low_times, lows = _lowest_points(times, values, edges)
-    if len(lows) < test.slices:
+    if len(lows) < criteria.slices:
         return None
     rises = np.diff(lows)
     usual_rise = float(statistics.median(rises))
@@ -117,9 +117,9 @@ def _trend_in(
         return None  # the last slice began higher, but has stood still since
     rate, inside = _median_slope(low_times, lows), times >= end - window
     jitter = _jitter(times[inside], values[inside], rate)
-    if min(rises.sum(), usual_rise * len(rises)) < max(test.rise, _JITTER_MARGIN * jitter):
+    if min(rises.sum(), usual_rise * len(rises)) < max(criteria.rise, _JITTER_MARGIN * jitter):
         return None
-    step = window / test.slices
+    step = window / criteria.slices
     earlier = np.arange(end - window, times[0], -step)[::-1]
     if np.any(_lowest_points(times, values, earlier)[1] >= lows[-2]):
         return None  # it stood about this high before, and came down
@@ -132,41 +132,44 @@ def _trend_in(
     recent_rate = float((lows[-1] - lows[-3]) / (low_times[-1] - low_times[-3]))
     if rate > 2 * recent_rate:  # most of the window was warm-up
         rate = recent_rate
-    if rate < test.rate and rate * window < _RISE_THAT_ALWAYS_COUNTS and decay == 1:
+    if rate < criteria.rate and rate * window < _RISE_THAT_ALWAYS_COUNTS and decay == 1:
         return None
     return Trend(rate, end - window, end, decay, decay_seconds)
 
 
-def _rising_windows(times: Series, values: Series, test: Test) -> list[float]:
+def _rising_windows(times: Series, values: Series, criteria: TrendCriteria) -> list[float]:
     """Most series rise in no window, and this finds that out for all windows at once."""
-    windows = np.fromiter(_windows(float(times[-1] - times[0]), test), float)
+    windows = np.fromiter(_windows(float(times[-1] - times[0]), criteria), float)
     if not len(windows):
         return []
-    edges = times[-1] - np.outer(windows, np.linspace(1, 0, test.slices + 1))
+    edges = times[-1] - np.outer(windows, np.linspace(1, 0, criteria.slices + 1))
     bounds = np.searchsorted(times, edges, side="right")
     lows = np.minimum.reduceat(np.append(values, np.inf), bounds.ravel()).reshape(bounds.shape)
     return list(windows[np.all(lows[:, 1:-1] > lows[:, :-2], axis=1)].tolist())
 
 
 def find_trend(
-    times: Series, values: Series, test: Test | None = None, grain: float = 0
+    times: Series, values: Series, criteria: TrendCriteria | None = None, grain: float = 0
 ) -> Trend | None:
     """Growth that lasts up to the last reading, over the longest window that shows it.
 
     `grain` is the number of bytes that one sample of the series stands for.
     """
-    test = test or Test()
-    if len(times) < test.slices or values[-test.slices :].max() - values.min() < test.rise:
+    criteria = criteria or TrendCriteria()
+    if (
+        len(times) < criteria.slices
+        or values[-criteria.slices :].max() - values.min() < criteria.rise
+    ):
         return None
-    windows = _rising_windows(times, values, test)
-    trends = [t for w in windows if (t := _trend_in(times, values, w, test, grain))]
+    windows = _rising_windows(times, values, criteria)
+    trends = [t for w in windows if (t := _trend_in(times, values, w, criteria, grain))]
     if not trends:
         return None
     # Warm-up before a straight line also looks like decay, but not in a later window.
     straight = [trend for trend in trends if trend.decay > 0.9]
     recent = trends[-1]
     if trends[0].decay < 1 and (recent.decay <= 0.9 or _has_slowed(recent, trends[0])):
-        return trends[0] if trends[0].rate >= test.rate else None
+        return trends[0] if trends[0].rate >= criteria.rate else None
     return straight[0] if straight else trends[0]
 
 

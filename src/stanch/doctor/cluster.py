@@ -13,11 +13,11 @@ from stanch.cluster.link import Link, UnreachableError
 from stanch.cluster.node import RayNode
 from stanch.collect import proc
 from stanch.collect.host import LOCAL
-from stanch.collect.job import Job
 from stanch.doctor.heal import Healer
 from stanch.doctor.parts import Parts
 from stanch.doctor.watch import Watch
 from stanch.recording.events import End
+from stanch.supervise.supervisor import Supervisor
 
 _LOOKING_SECONDS = 2
 _IDLE_SECONDS = 30  # before a node is left; also the wait after a failure
@@ -46,8 +46,10 @@ class _Cluster:
 
 
 class ClusterWatch:
-    def __init__(self, job: Job, parts: Parts, limit: int | None, local: Watch, heal: bool) -> None:
-        self._job = job
+    def __init__(
+        self, supervisor: Supervisor, parts: Parts, limit: int | None, local: Watch, heal: bool
+    ) -> None:
+        self._supervisor = supervisor
         self._parts = parts
         self._limit = limit
         self._local = local
@@ -99,7 +101,7 @@ class ClusterWatch:
             self._clusters[driver.address].jobs.add(driver.job)
         elif driver.address not in self._given_up:
             try:
-                link = Link(self._job, driver.python, proc.environment(LOCAL, driver.pid))
+                link = Link(self._supervisor, driver.python, proc.environment(LOCAL, driver.pid))
                 self._clusters[driver.address] = _Cluster(link, {driver.job})
                 link.connect(driver.address)
             except (OSError, UnreachableError) as error:

@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from stanch.collect.board import Board
-from stanch.collect.member import Member
+from stanch.collect.sampler_tables import SamplerTables
+from stanch.collect.watched import WatchedProcess
 from stanch.diagnose.diagnosis import Examination
 from stanch.recording.events import Cure, Healing, Note, Reading
 from stanch.recording.writer import Writer
@@ -55,30 +55,37 @@ class Healer:
                     self._courses.setdefault((patient.process.id, cure), course)
                     self._say(f"healing {patient.process.name} by {_WORDS[cure]} now and then.")
 
-    def act(self, reading: Reading, members: dict[int, Member]) -> None:
-        self._courses = {key: c for key, c in self._courses.items() if key[0] in members}
-        self._orders = {key: order for key, order in self._orders.items() if key in members}
+    def act(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
+        self._courses = {key: c for key, c in self._courses.items() if key[0] in processes}
+        self._orders = {key: order for key, order in self._orders.items() if key in processes}
         for (process, cure), course in self._courses.items():
-            if sampled := members[process].sampled:
+            if sampled := processes[process].sampled:
                 with contextlib.suppress(OSError):  # the next reading finds that it has ended
-                    self._tend(members[process], sampled.board, cure, course, reading.time)
+                    self._tend(processes[process], sampled.tables, cure, course, reading.time)
 
-    def _tend(self, member: Member, board: Board, cure: Cure, course: _Course, now: float) -> None:
-        process = member.process.id
+    def _tend(
+        self,
+        watched: WatchedProcess,
+        tables: SamplerTables,
+        cure: Cure,
+        course: _Course,
+        now: float,
+    ) -> None:
+        process = watched.process.id
         order = self._orders.get(process)
         if order is None and now >= course.due:
-            self._orders[process] = _Order(cure, now, board.header().cures_done)
-            board.order(cure)
+            self._orders[process] = _Order(cure, now, tables.header().cures_done)
+            tables.order(cure)
         if order is None or order.cure != cure:
             return
-        header = board.header()
+        header = tables.header()
         if header.cures_done > order.done_before:
             del self._orders[process]
             self._count(course, header.cure_freed, header.cure_ns / 1e9, now)
             self._writer.add(Healing(process, cure, course.times, int(course.saved), course.paused))
         elif now > order.given + _PATIENCE_SECONDS and not order.is_overdue:
             order.is_overdue = True
-            text = f"Healing {member.process.name} had to wait: its main thread ran no Python."
+            text = f"Healing {watched.process.name} had to wait: its main thread ran no Python."
             self._writer.add(Note(now, text))
             self._say(text)
 

@@ -9,17 +9,17 @@ from collections.abc import Callable
 
 from stanch.collect import proc
 from stanch.collect.host import LOCAL
-from stanch.collect.job import Job
 from stanch.diagnose.model import Finding
 from stanch.report.json import as_json
+from stanch.supervise.supervisor import Supervisor
 
 _MOST_AT_ONCE = 8
 
 
 class AlarmCommand:
-    def __init__(self, command: str, job: Job, warn: Callable[[str], None]) -> None:
+    def __init__(self, command: str, supervisor: Supervisor, warn: Callable[[str], None]) -> None:
         self._command = command
-        self._job = job
+        self._supervisor = supervisor
         self._warn = warn
         self._slots = threading.Semaphore(_MOST_AT_ONCE)
 
@@ -28,7 +28,7 @@ class AlarmCommand:
             self._warn(f"--on-alarm was skipped: {_MOST_AT_ONCE} earlier runs have not ended")
             return
         try:
-            pid = self._job.start_helper(lambda: self._start(finding))
+            pid = self._supervisor.start_helper(lambda: self._start(finding))
         except OSError as error:
             self._slots.release()
             self._warn(f"--on-alarm could not be started: {error.strerror}")
@@ -50,7 +50,7 @@ class AlarmCommand:
             )
 
     def _await(self, pid: int) -> None:
-        while (code := self._job.exits.get(pid)) is None:
+        while (code := self._supervisor.exits.get(pid)) is None:
             time.sleep(0.5)
         self._slots.release()
         if code:

@@ -9,20 +9,20 @@ from collections.abc import Callable
 
 from stanch.collect import proc
 from stanch.collect.host import LOCAL
-from stanch.collect.job import Job
-from stanch.collect.member import Member
+from stanch.collect.watched import WatchedProcess
 from stanch.diagnose.diagnosis import Examination
-from stanch.diagnose.trend import Test, find_trend
+from stanch.diagnose.trend import TrendCriteria, find_trend
 from stanch.doctor.attempts import RestartPlan, numbered
 from stanch.doctor.savers import savers_below
 from stanch.errors import StanchError
 from stanch.recording.events import Note, Reading, Restart
 from stanch.recording.writer import Writer
+from stanch.supervise.supervisor import Supervisor
 from stanch.units import MB, format_duration, format_size
 
 # Shares of the limit. Saving takes memory too.
 _LEAST_MARGIN, _MOST_MARGIN = 0.05, 0.25
-_UNDIAGNOSED_GROWTH = Test(seconds=8, slices=4, rise=8 * MB, share_of_age=0.01)
+_UNDIAGNOSED_GROWTH = TrendCriteria(seconds=8, slices=4, rise=8 * MB, share_of_age=0.01)
 _SHORTEST_ATTEMPT_SECONDS, _SHORTEST_SHARE_OF_FIRST = 15, 0.1
 _MOST_SHORT_IN_A_ROW = 2
 
@@ -32,13 +32,13 @@ class Restarter:
 
     def __init__(
         self,
-        job: Job,
+        supervisor: Supervisor,
         environment: dict[bytes, bytes],
         plan: RestartPlan,
         writer: Writer,
         say: Callable[[str], None],
     ) -> None:
-        self._job = job
+        self._supervisor = supervisor
         self._environment = environment
         self._plan = plan
         self._writer = writer
@@ -62,15 +62,15 @@ class Restarter:
             is_growing = find_trend(timeline.times, timeline.held, _UNDIAGNOSED_GROWTH)
             self._margin_by_rate = 0 if is_growing else None
 
-    def act(self, reading: Reading, members: dict[int, Member]) -> None:
+    def act(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
         with self._lock:
             if self._is_over or reading.time <= self._began:
                 return
             if self._saving is None and self._is_near_limit(reading):
-                self._ask(reading, members)
+                self._ask(reading, processes)
             elif self._saving and not any(proc.is_running(LOCAL, pid) for pid in self._saving):
                 self._saving = []
-                self._job.end_after(0)  # their launchers
+                self._supervisor.end_after(0)  # their launchers
 
     def _is_near_limit(self, reading: Reading) -> bool:
         if self._margin_by_rate is None:
@@ -85,10 +85,10 @@ class Restarter:
         latest = lives[-_MOST_SHORT_IN_A_ROW:]
         return len(latest) == _MOST_SHORT_IN_A_ROW and max(latest) < shortest
 
-    def _ask(self, reading: Reading, members: dict[int, Member]) -> None:
+    def _ask(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
         plan, life = self._plan, reading.time - self._began
-        savers = savers_below(self._job.pid, members, plan.signal)
-        if self._job.was_cancelled:
+        savers = savers_below(self._supervisor.pid, processes, plan.signal)
+        if self._supervisor.was_cancelled:
             self._give_up("the job was told to end.")
         elif not savers.pids:  # it may be starting, and set its handler yet
             if not self._has_warned:
@@ -106,7 +106,7 @@ class Restarter:
                 f"{format_size(reading.limit.room)} left of {format_size(reading.limit.size)}. "
                 f"Sending {plan.signal.name}; the job has {format_duration(plan.wait)} to save."
             )
-            self._job.end_after(plan.wait)
+            self._supervisor.end_after(plan.wait)
             for pids, number in ((savers.shells, signal.SIGSTOP), (savers.pids, plan.signal)):
                 for pid in pids:
                     with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -117,28 +117,28 @@ class Restarter:
         self._note(f"No more restarts: {reason}")
 
     def _note(self, text: str) -> None:
-        self._writer.add(Note(time.monotonic() - self._job.started, text))
+        self._writer.add(Note(time.monotonic() - self._supervisor.started, text))
         self._say(text)
 
     def start_again(self) -> bool:
         """Call when the job has ended. Return whether another attempt has begun."""
         with self._lock:
-            if self._saving is None or self._job.timed_out:
+            if self._saving is None or self._supervisor.timed_out:
                 self._is_over = True
                 return False
             self._saving = []
-        self._job.end_stragglers()
+        self._supervisor.end_stragglers()
         with self._lock:
-            if self._job.was_cancelled:
+            if self._supervisor.was_cancelled:
                 self._give_up("the job was told to end.")
                 return False
             attempt = len(self._lives) + 1
             self._say(f"starting attempt {attempt}.")
             try:
-                self._job.start(numbered(self._environment, attempt))
+                self._supervisor.start(numbered(self._environment, attempt))
             except StanchError as error:
                 self._give_up(f"{error}.")
                 return False
             self._writer.add(Restart(self._began + self._lives[-1]))
-            self._began, self._saving = time.monotonic() - self._job.started, None
+            self._began, self._saving = time.monotonic() - self._supervisor.started, None
         return True

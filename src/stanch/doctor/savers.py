@@ -5,7 +5,7 @@ import os
 from typing import NamedTuple
 
 from stanch.collect.host import LOCAL
-from stanch.collect.member import Member
+from stanch.collect.watched import WatchedProcess
 
 _SHELLS = (b"sh", b"bash", b"dash", b"zsh", b"ksh")
 
@@ -20,9 +20,9 @@ def _handles(pid: int, number: int) -> bool:
     return bool(int(status.split(b"SigCgt:")[1].split()[0], 16) >> number - 1 & 1)
 
 
-def _search(member: Member, members: dict[int, Member], number: int) -> Savers:
-    process, found = member.process, Savers([], [])
-    if member.process.name.startswith("multiprocessing"):
+def _search(watched: WatchedProcess, processes: dict[int, WatchedProcess], number: int) -> Savers:
+    process, found = watched.process, Savers([], [])
+    if watched.process.name.startswith("multiprocessing"):
         return found  # a worker's handler is its library's, and saves nothing
     with contextlib.suppress(OSError):
         is_shell = os.path.basename(LOCAL.link(f"/proc/{process.pid}/exe")) in _SHELLS
@@ -30,16 +30,16 @@ def _search(member: Member, members: dict[int, Member], number: int) -> Savers:
             return found
         if not is_shell and _handles(process.pid, number):
             return Savers([process.pid], [])
-        for child in members.values():
+        for child in processes.values():
             if child.process.parent == process.id:
-                below = _search(child, members, number)
+                below = _search(child, processes, number)
                 found.pids.extend(below.pids)
                 found.shells.extend(below.shells)
         found.shells.extend([process.pid] if is_shell and found.pids else [])
     return found
 
 
-def savers_below(pid: int, members: dict[int, Member], number: int) -> Savers:
+def savers_below(pid: int, processes: dict[int, WatchedProcess], number: int) -> Savers:
     """The topmost that handle it. A launcher that does not would die and pass nothing on."""
-    top = next((member for member in members.values() if member.process.pid == pid), None)
-    return _search(top, members, number) if top else Savers([], [])
+    top = next((watched for watched in processes.values() if watched.process.pid == pid), None)
+    return _search(top, processes, number) if top else Savers([], [])

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stanch.cluster.offer import blind_spot_of, variables_for_job
-from stanch.collect import command, proc
-from stanch.collect.job import Job
+from stanch.collect import proc
 from stanch.collect.names import name_of_command
 from stanch.doctor.attempts import RestartPlan, numbered
 from stanch.errors import StanchError
 from stanch.recording import folder
+from stanch.supervise import command
+from stanch.supervise.supervisor import Supervisor
 
 if TYPE_CHECKING:
     from stanch.diagnose.model import Diagnosis
@@ -52,7 +53,7 @@ class Session:
         self.path = folder.claim(options.out)
         try:
             first = numbered(environment, 1) if options.restart else environment
-            self._job = Job(arguments, first, restartable=bool(options.restart))
+            self._supervisor = Supervisor(arguments, first, restartable=bool(options.restart))
         except StanchError:
             self.path.unlink()
             if options.out is None:
@@ -89,28 +90,36 @@ class Session:
     def _observe(self) -> None:
         # Imported once the job is under way, so that it does not wait for NumPy.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
-        from stanch.collect.machine import LocalMachine
         from stanch.doctor.cluster import ClusterWatch
         from stanch.doctor.heal import Healer
         from stanch.doctor.on_alarm import AlarmCommand
         from stanch.doctor.parts import Parts
         from stanch.doctor.restart import Restarter
         from stanch.doctor.watch import Treatment, Watch
+        from stanch.supervise.target import SupervisedTarget
 
-        job, options, warn = self._job, self._options, self._warn
-        on_alarm = AlarmCommand(options.on_alarm, job, warn) if options.on_alarm else None
+        supervisor, options, warn = self._supervisor, self._options, self._warn
+        on_alarm = AlarmCommand(options.on_alarm, supervisor, warn) if options.on_alarm else None
         self._parts = parts = Parts(self.path, name_of_command(self._words), warn, on_alarm)
         if blind_spot := blind_spot_of(self._words):
             parts.lose_sight(blind_spot)
         treatments: list[Treatment] = [Healer(parts.local, parts.tell_once)] if options.heal else []
         if options.restart:
-            self._restarter = Restarter(job, self._environment, options.restart, parts.local, warn)
+            self._restarter = Restarter(
+                supervisor, self._environment, options.restart, parts.local, warn
+            )
             treatments.append(self._restarter)
         self._watch = watch = Watch(
-            LocalMachine(job), parts.local, options.limit, parts.raise_alarm, treatments=treatments
+            SupervisedTarget(supervisor),
+            parts.local,
+            options.limit,
+            parts.raise_alarm,
+            treatments=treatments,
         )
         if self._may_use_cluster:
-            self._cluster = cluster = ClusterWatch(job, parts, options.limit, watch, options.heal)
+            self._cluster = cluster = ClusterWatch(
+                supervisor, parts, options.limit, watch, options.heal
+            )
             self._in_thread(lambda: cluster.run(self._ended))
         self._watch.run(self._ended)
 
@@ -120,22 +129,22 @@ class Session:
             self._cluster.stop()
 
     def limit_time(self, seconds: float) -> None:
-        self._job.limit_time(seconds)
+        self._supervisor.limit_time(seconds)
 
     def wait(self, leave_nothing: bool = False) -> Outcome:
         observer = self._in_thread(self._observe)
-        code = self._job.wait(on_time_out=self._stop_watching)
+        code = self._supervisor.wait(on_time_out=self._stop_watching)
         while self._restarter and self._restarter.start_again():
-            code = self._job.wait(on_time_out=self._stop_watching)
-        self._job.witness.close()
-        elapsed = time.monotonic() - self._job.started
+            code = self._supervisor.wait(on_time_out=self._stop_watching)
+        self._supervisor.witness.close()
+        elapsed = time.monotonic() - self._supervisor.started
         self._stop_watching()
         observer.join(_SECONDS_TO_WIND_UP)
         if self._cluster:
             self._cluster.close()
-        if self._job.timed_out or leave_nothing:
-            self._job.end_stragglers()
-        return Outcome(code, self._job.timed_out, self._conclude(code, elapsed))
+        if self._supervisor.timed_out or leave_nothing:
+            self._supervisor.end_stragglers()
+        return Outcome(code, self._supervisor.timed_out, self._conclude(code, elapsed))
 
     def _conclude(self, code: int, elapsed: float) -> "Diagnosis | None":
         if self._parts is None:
@@ -144,7 +153,7 @@ class Session:
             from stanch.diagnose.machines import diagnose_job
             from stanch.recording.events import End
 
-            self.is_saved = self._parts.local.finish(End(elapsed, code, self._job.timed_out))
+            self.is_saved = self._parts.local.finish(End(elapsed, code, self._supervisor.timed_out))
             return diagnose_job([writer.recording for writer in self._parts.writers])
         except Exception as error:
             self._warn(f"the diagnosis failed with an internal error: {error!r}")

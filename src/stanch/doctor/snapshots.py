@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from stanch.collect import proc
 from stanch.collect.host import Host
 from stanch.collect.limits import Limits
-from stanch.collect.machine import Machine
-from stanch.collect.member import Member
 from stanch.collect.snapshot import PendingSnapshot, SnapshotError
+from stanch.collect.target import WatchTarget
+from stanch.collect.watched import WatchedProcess
 from stanch.diagnose import catalogue
 from stanch.recording.events import Note, Pauses, Usage
 from stanch.recording.writer import Writer
@@ -28,7 +28,7 @@ _ROOM_KEPT_FREE = 50 * MB
 
 
 @dataclass
-class _Ration:
+class _Schedule:
     taken: int = 0
     failures: int = 0
     earliest: float = 0  # even when the diagnosis is waiting
@@ -44,45 +44,47 @@ def _copies_pinned_pages(host: Host) -> bool:
 
 
 class Snapshots:
-    def __init__(self, machine: Machine, limits: Limits, writer: Writer) -> None:
+    def __init__(self, target: WatchTarget, limits: Limits, writer: Writer) -> None:
         self.pending: PendingSnapshot | None = None
-        self._machine = machine
+        self._target = target
         self._limits = limits
         self._writer = writer
-        self._rations: dict[int, _Ration] = {}
+        self._schedules: dict[int, _Schedule] = {}
         self._last_copy = 0
         self._turn: int | None = None
-        self._usual_filters = proc.seccomp_filters(proc.figures(machine.host, "/proc/self/status"))
+        self._usual_filters = proc.seccomp_filters(proc.figures(target.host, "/proc/self/status"))
 
     def copies(self) -> set[int]:
         return {self._last_copy, (self.pending and self.pending.find_copy()) or 0}
 
     def is_due(self, process: int, now: float, needed: bool) -> bool:
-        ration = self._rations.get(process, _Ration())
-        affordable = _GAP_IN_PAUSES * (ration.paused + ration.pause)
-        due = max(affordable, ration.earliest if needed else ration.due)
+        schedule = self._schedules.get(process, _Schedule())
+        affordable = _GAP_IN_PAUSES * (schedule.paused + schedule.pause)
+        due = max(affordable, schedule.earliest if needed else schedule.due)
         return self.pending is None and now >= due
 
     def taken(self, process: int) -> int:
-        return self._rations.get(process, _Ration()).taken
+        return self._schedules.get(process, _Schedule()).taken
 
-    def ask(self, member: Member, usage: Usage, now: float) -> None:
-        if not self._limits.has_room_for_copy(usage.anonymous + member.pinned, member.reserved):
-            self._fail(member, now, "there was too little free memory for it")
-        elif member.pinned and not _copies_pinned_pages(self._machine.host):
+    def ask(self, watched: WatchedProcess, usage: Usage, now: float) -> None:
+        if not self._limits.has_room_for_copy(
+            usage.anonymous + watched.pinned_bytes, watched.reserved
+        ):
+            self._fail(watched, now, "there was too little free memory for it")
+        elif watched.pinned_bytes and not _copies_pinned_pages(self._target.host):
             self._fail(
-                member,
+                watched,
                 now,
                 "it has pinned pages, which this kernel may not copy safely",
             )
-        elif member.seccomp_filters > self._usual_filters:
-            self._fail(member, now, "it has a seccomp filter of its own, which might kill it")
-        elif member.sampled and self._has_turn():
-            earlier = self._writer.recording.snapshots.get(member.process.id, [])
+        elif watched.seccomp_filters > self._usual_filters:
+            self._fail(watched, now, "it has a seccomp filter of its own, which might kill it")
+        elif watched.sampled and self._has_turn():
+            earlier = self._writer.recording.snapshots.get(watched.process.id, [])
             previous = earlier[-1] if earlier else None
             packages = sorted({"numpy", *(entry.package for entry in catalogue.entries())})
             self.pending = PendingSnapshot(
-                self._machine, member, previous, now, usage.anonymous, packages
+                self._target, watched, previous, now, usage.anonymous, packages
             )
 
     def _has_turn(self) -> bool:
@@ -90,7 +92,7 @@ class Snapshots:
         limit = self._limits.real()
         if limit.room < limit.size / 2:
             try:
-                self._turn = self._machine.host.take_turn()
+                self._turn = self._target.host.take_turn()
             except OSError as error:
                 return not isinstance(error, BlockingIOError)
         return True
@@ -98,7 +100,7 @@ class Snapshots:
     def poll(self, now: float) -> None:
         if self.pending is None:
             return
-        member = self.pending.member
+        watched = self.pending.watched
         try:
             if self._limits.real().room < _ROOM_KEPT_FREE:
                 raise SnapshotError("memory ran short while it was being taken")
@@ -106,42 +108,42 @@ class Snapshots:
             if snapshot is None:
                 return
             self._writer.add(snapshot)
-            self._schedule(member.process.id, snapshot.time, snapshot.pause, now)
+            self._plan_next(watched.process.id, snapshot.time, snapshot.pause, now)
         except SnapshotError as error:
-            self._fail(member, now, str(error))
+            self._fail(watched, now, str(error))
         self._drop_pending()
 
-    def _schedule(self, process: int, cloned: float, pause: float, now: float) -> None:
-        ration = self._rations.setdefault(process, _Ration())
+    def _plan_next(self, process: int, cloned: float, pause: float, now: float) -> None:
+        schedule = self._schedules.setdefault(process, _Schedule())
         # However slow the walk, the job's age at most doubles, so that a holder stays fresh.
         walk = now - cloned
         cost = max(_GAP_IN_PAUSES * pause, min(_GAP_IN_WALKS * walk, cloned))
         urgent = max(_GAP_IN_PAUSES * pause, _URGENT_GAP_IN_WALKS * walk)
-        ration.taken += 1
-        ration.due = ration.earliest = cloned + _SHORTEST_GAP
-        if (later := ration.taken - _QUICK_SNAPSHOTS) >= 0:
+        schedule.taken += 1
+        schedule.due = schedule.earliest = cloned + _SHORTEST_GAP
+        if (later := schedule.taken - _QUICK_SNAPSHOTS) >= 0:
             gap = min(_LONGEST_GAP, _LATER_GAP * 2 ** min(10, later))
             # The first few may have come too soon to see the job at work.
-            ration.due = cloned + (max(gap, cost) if later else gap)
+            schedule.due = cloned + (max(gap, cost) if later else gap)
             if later > 0:
-                is_urgent = ration.taken < _URGENT_SNAPSHOTS
-                ration.earliest += urgent if is_urgent else max(cost, gap / 4)
-        ration.failures = 0
+                is_urgent = schedule.taken < _URGENT_SNAPSHOTS
+                schedule.earliest += urgent if is_urgent else max(cost, gap / 4)
+        schedule.failures = 0
 
-    def _fail(self, member: Member, now: float, reason: str) -> None:
-        ration = self._rations.setdefault(member.process.id, _Ration())
-        wait = _RETRY_SECONDS * 2 ** min(10, ration.failures)
-        ration.due = ration.earliest = now + min(_LONGEST_GAP, wait)
-        ration.failures += 1
-        if ration.failures == 3 and member.sampled:
-            text = f"No snapshot of {member.process.name}: {reason or 'it was always busy'}."
+    def _fail(self, watched: WatchedProcess, now: float, reason: str) -> None:
+        schedule = self._schedules.setdefault(watched.process.id, _Schedule())
+        wait = _RETRY_SECONDS * 2 ** min(10, schedule.failures)
+        schedule.due = schedule.earliest = now + min(_LONGEST_GAP, wait)
+        schedule.failures += 1
+        if schedule.failures == 3 and watched.sampled:
+            text = f"No snapshot of {watched.process.name}: {reason or 'it was always busy'}."
             self._writer.add(Note(now, text))
 
     def _count_pause(self, pending: PendingSnapshot) -> None:
         if pause := pending.pause():
-            ration = self._rations.setdefault(pending.member.process.id, _Ration())
-            ration.pause = min(pause, _SLOWEST_PAUSE_A_GB * pending.size / GB)
-            ration.paused += ration.pause
+            schedule = self._schedules.setdefault(pending.watched.process.id, _Schedule())
+            schedule.pause = min(pause, _SLOWEST_PAUSE_A_GB * pending.size / GB)
+            schedule.paused += schedule.pause
             past = self._writer.recording.pauses
             self._writer.add(Pauses(past.count + 1, past.seconds + pause, max(past.longest, pause)))
 
@@ -153,7 +155,7 @@ class Snapshots:
             self.pending = None
         if self._turn is not None:
             turn, self._turn = self._turn, None
-            self._machine.host.close(turn)
+            self._target.host.close(turn)
 
     def close(self) -> None:
         self._drop_pending()

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from stanch.collect import proc
-from stanch.collect.attached import AttachedMachine
+from stanch.collect.outside import OutsideTarget
 from stanch.diagnose.diagnosis import diagnose
 from stanch.diagnose.model import Diagnosis
 from stanch.doctor.parts import Parts
@@ -26,21 +26,21 @@ def watch_from_outside(
     pid: int, out: Path | None, limit: int | None, seconds: float | None, say: Callable[[str], None]
 ) -> tuple[Diagnosis, Path | None]:
     """Also return the recording's folder, if it is whole."""
-    machine, ended = AttachedMachine(pid), threading.Event()
+    target, ended = OutsideTarget(pid), threading.Event()
     path = folder.claim(out)
     folder.mark_latest(path.parent)
-    parts = Parts(path, machine.program, say, on_alarm=None)
+    parts = Parts(path, target.program, say, on_alarm=None)
     parts.local.add(Note(0, _WHAT_RUN_ADDS))
-    watch = Watch(machine, parts.local, limit, parts.raise_alarm)
+    watch = Watch(target, parts.local, limit, parts.raise_alarm)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: ended.set())
-    say(f"watching {machine.program}. Give it a minute, then press Ctrl-C for the diagnosis.")
+    say(f"watching {target.program}. Give it a minute, then press Ctrl-C for the diagnosis.")
     with ThreadPoolExecutor(1) as pool:
         watching = pool.submit(watch.run, ended)
         while not wait([watching], _CHECK_SECONDS).done:
-            if not proc.is_running(machine.host, pid) or (seconds and machine.now() >= seconds):
+            if not proc.is_running(target.host, pid) or (seconds and target.now() >= seconds):
                 ended.set()
         watching.result()
-    has_ended = not proc.is_running(machine.host, pid)
-    is_saved = parts.local.finish(End(machine.now(), None) if has_ended else None)
+    has_ended = not proc.is_running(target.host, pid)
+    is_saved = parts.local.finish(End(target.now(), None) if has_ended else None)
     return diagnose(parts.local.recording), path.parent if is_saved else None

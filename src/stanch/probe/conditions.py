@@ -7,8 +7,8 @@ import numbers
 import re
 from typing import Any, Iterator
 
+from .accesses import Access, Conditions, last_name
 from .scopes import UNKNOWN, CodeIndex, Scope
-from .touches import Conditions, Touch, last_name
 
 _EPISODE_END = re.compile(r"(^|_)(dones?|terminated|truncated|terminal|game_over)($|_)")
 Reading = Any  # (level, limit); either may be UNKNOWN
@@ -80,17 +80,17 @@ def ends_episode(test: ast.expr) -> bool:
 
 
 def ways_to(
-    code: CodeIndex, scope: Scope, touch: Touch, depth: int = 0
-) -> list[tuple[Scope, Touch]]:
+    code: CodeIndex, scope: Scope, access: Access, depth: int = 0
+) -> list[tuple[Scope, Access]]:
     """The statement and the calls that lead to it, or nothing if it never runs."""
-    if _is_switched_off(scope, touch.conditions) or not code.is_ever_called(scope):
+    if _is_switched_off(scope, access.conditions) or not code.is_ever_called(scope):
         return []
     calls = code.calls_to(scope.name) if depth < 2 else []
     calls = [(s, call) for s, call in calls if s.name not in (scope.name, "__init__")]
     callers = [way for s, call in calls for way in ways_to(code, s, call, depth + 1)]
     if calls and not callers and not code.is_running(scope):
         return []
-    return [(scope, touch), *callers]
+    return [(scope, access), *callers]
 
 
 def progress_of(scope: Scope, loop: ast.stmt) -> Iterator[Reading]:

@@ -5,19 +5,19 @@ from __future__ import annotations
 import re
 from typing import Any, List, Tuple
 
+from .accesses import GROWS, SETS_ITEM, SHRINKS, WRAPS, Access, last_name, mentions
 from .conditions import Reading, ends_episode, number, progress_of, readings, ways_to
 from .labels import ANY_ITEM
 from .learners import time_limits
 from .scopes import UNKNOWN, CodeIndex, Scope
 from .timeout import attempt
-from .touches import GROWS, SETS_ITEM, SHRINKS, WRAPS, Touch, last_name, mentions
-from .tree import Node
+from .tree import TreeNode
 from .walk import ROOT, HeapWalk
 
 _LAST_NAME = re.compile(r"(\w+)\W*$")
 _OWNERS_READ = 4
 _OVERSHOOT = 1.1
-Touches = List[Tuple[Scope, Touch]]
+Accesses = List[Tuple[Scope, Access]]
 
 
 def _place(scope: Scope, line: int) -> dict[str, Any]:
@@ -25,20 +25,20 @@ def _place(scope: Scope, line: int) -> dict[str, Any]:
 
 
 class Guards:
-    def __init__(self, code: CodeIndex, walk: HeapWalk, node: Node) -> None:
+    def __init__(self, code: CodeIndex, walk: HeapWalk, node: TreeNode) -> None:
         self._code, self._walk, self._node = code, walk, node
         self._facts = node.facts
         self._path: list[Any] = []  # the object, then those that lead to it
         self._work_loops: set[int] = set()
         is_chain = node.facts.get("chain", False)
-        index = node.members[0 if is_chain else -1]
+        index = node.objects[0 if is_chain else -1]
         while index != ROOT and len(self._path) <= _OWNERS_READ * (1 + is_chain):
             self._path.append(walk.item(index))
             index = walk.parent(index)
 
-    def _touching(self, step: int, name: str = "") -> Touches:
+    def _accesses_to(self, step: int, name: str = "") -> Accesses:
         container = self._path[step + 1] if self._path[step + 1 :] else self
-        return self._code.touching(self._path[step], container, name)
+        return self._code.accesses_to(self._path[step], container, name)
 
     def read(self) -> None:
         named = next((node.label for node in self._node.lineage() if node.label != ANY_ITEM), "")
@@ -46,88 +46,88 @@ class Guards:
         name = match.group(1) if match else ""
         for owner in self._path:
             self._code.add_owner(owner, name)
-        own = self._touching(0, name if named == self._node.label else "")
-        owners = [self._touching(step) for step in range(1, len(self._path))]
+        own = self._accesses_to(0, name if named == self._node.label else "")
+        owners = [self._accesses_to(step) for step in range(1, len(self._path))]
         self._facts["keeps"] = self._keeping_lines(own, owners)
         if "ceiling" in self._facts:
             return
 
-        growers = [(scope, touch) for scope, touch in own if self._grows(touch)]
+        growers = [(scope, access) for scope, access in own if self._grows(access)]
         ways = [way for grower in growers for way in ways_to(self._code, *grower)]
         self._work_loops = {id(vars(loop).get("test")) for _, way in ways for loop in way.loops}
         # Replacing an owner empties the container too.
         resets = [(s, t) for group in (own, *owners) for s, t in group if t.action == SHRINKS]
-        for scope, touch in own:
-            self._read_trim(scope, touch)
-            if self._grows(touch):
-                self._read_admission(scope, touch)
-                self._read_cursor(scope, touch)
+        for scope, access in own:
+            self._read_trim(scope, access)
+            if self._grows(access):
+                self._read_admission(scope, access)
+                self._read_cursor(scope, access)
             else:
-                self._read_removal(scope, touch, is_own=True)
-        for scope, touch in resets:
-            if (scope, touch) not in own:
-                self._read_removal(scope, touch, is_own=False)
+                self._read_removal(scope, access, is_own=True)
+        for scope, access in resets:
+            if (scope, access) not in own:
+                self._read_removal(scope, access, is_own=False)
         self._read_rollout(growers, resets)
         if "episode_end" in self._facts:
             self._facts.setdefault("guards", []).extend(time_limits(self._walk))
 
-    def _grows(self, touch: Touch) -> bool:
+    def _grows(self, access: Access) -> bool:
         is_mapping = issubclass(type(self._path[0]), dict)
-        return touch.action == GROWS or (touch.action == SETS_ITEM and is_mapping)
+        return access.action == GROWS or (access.action == SETS_ITEM and is_mapping)
 
-    def _keeping_lines(self, own: Touches, owners: list[Touches]) -> list[dict[str, Any]]:
+    def _keeping_lines(self, own: Accesses, owners: list[Accesses]) -> list[dict[str, Any]]:
         """If a library does the storing, the user's line is the call to its wrapper."""
         found = [(s, t) for s, t in own if s.is_user and self._grows(t)]
         for group in owners:
             found = found or [(s, t) for s, t in group if s.is_user and t.action == GROWS]
         if not found:  # an array that is written to, or `self.head = link`
             found = [(s, t) for s, t in own if s.is_user and (t.loops or not s.has_frame)]
-        live = [(scope, touch) for scope, touch in found if ways_to(self._code, scope, touch)]
-        places = {(scope.path, touch.line): _place(scope, touch.line) for scope, touch in live}
+        live = [(scope, access) for scope, access in found if ways_to(self._code, scope, access)]
+        places = {(scope.path, access.line): _place(scope, access.line) for scope, access in live}
         return [places[key] for key in sorted(places)[:6]]
 
-    def _read_trim(self, scope: Scope, touch: Touch) -> None:
+    def _read_trim(self, scope: Scope, access: Access) -> None:
         """`del x[:-N]`, or `x[step % N] = item` for a dict."""
-        applies = self._grows(touch) or touch.action != SETS_ITEM
-        if touch.limit is not None and applies and ways_to(self._code, scope, touch):
+        applies = self._grows(access) or access.action != SETS_ITEM
+        if access.limit is not None and applies and ways_to(self._code, scope, access):
             length = len(self._path[0]) if hasattr(self._path[0], "__len__") else UNKNOWN
-            self._offer(scope, touch.line, (length, number(scope, touch.limit)))
+            self._offer(scope, access.line, (length, number(scope, access.limit)))
 
-    def _read_cursor(self, scope: Scope, touch: Touch) -> None:
+    def _read_cursor(self, scope: Scope, access: Access) -> None:
         """`x[at] = item`, with `at = (at + 1) % N` or `if at == N: at = 0`."""
-        cursor = last_name(touch.key) if touch.key else ""
-        for move in scope.touches if cursor else ():
+        cursor = last_name(access.key) if access.key else ""
+        for move in scope.accesses if cursor else ():
             if last_name(move.subject) == cursor and move.action == WRAPS:
                 self._read_trim(scope, move)
             elif last_name(move.subject) == cursor and move.action == SHRINKS:
                 self._read_removal(scope, move, is_own=False)
 
-    def _read_admission(self, scope: Scope, touch: Touch) -> None:
+    def _read_admission(self, scope: Scope, access: Access) -> None:
         """`if len(x) < N: x.append(item)`"""
-        for way_scope, way in ways_to(self._code, scope, touch):
+        for way_scope, way in ways_to(self._code, scope, access):
             for test, outcome in way.conditions:
                 if ends_episode(test) and any(vars(loop).get("test") is test for loop in way.loops):
                     self._facts["episode_end"] = _place(way_scope, test.lineno)
-                if mentions(way_scope.meaning_of(test), touch.subject):
+                if mentions(way_scope.meaning_of(test), access.subject):
                     for reading in readings(way_scope, test, not outcome):
                         if UNKNOWN not in reading:
                             self._offer(way_scope, test.lineno, reading)
 
-    def _read_removal(self, scope: Scope, touch: Touch, is_own: bool) -> None:
+    def _read_removal(self, scope: Scope, access: Access, is_own: bool) -> None:
         """`while self.used > self.budget: x.pop(0)`"""
-        last_test = touch.conditions[-1][0] if touch.conditions else None
-        for way_scope, way in ways_to(self._code, scope, touch):
+        last_test = access.conditions[-1][0] if access.conditions else None
+        for way_scope, way in ways_to(self._code, scope, access):
             for test, outcome in way.conditions:
-                if ends_episode(test) and touch.action == SHRINKS:
+                if ends_episode(test) and access.action == SHRINKS:
                     self._facts["episode_end"] = _place(way_scope, test.lineno)
                 is_loop = any(vars(loop).get("test") is test for loop in way.loops)
                 if id(test) in self._work_loops or (is_loop and test is not last_test):
                     continue  # it says how long the job runs, not how much it keeps
                 for reading in readings(way_scope, test, outcome):
-                    if UNKNOWN not in reading or (is_own and way is touch):
+                    if UNKNOWN not in reading or (is_own and way is access):
                         self._offer(way_scope, test.lineno, reading)
 
-    def _read_rollout(self, growers: Touches, resets: Touches) -> None:
+    def _read_rollout(self, growers: Accesses, resets: Accesses) -> None:
         """A container that a counted loop fills, and that an outer loop starts afresh."""
         repeated = [
             {id(loop) for _, way in ways_to(self._code, *reset) for loop in way.loops}
@@ -149,6 +149,6 @@ class Guards:
             self._facts.setdefault("guards", []).append(found)
 
 
-def read_guards(code: CodeIndex, walk: HeapWalk, suspects: list[Node]) -> None:
+def read_guards(code: CodeIndex, walk: HeapWalk, suspects: list[TreeNode]) -> None:
     for node in suspects:
         attempt(Guards(code, walk, node).read, seconds=3)

@@ -12,14 +12,14 @@ from typing import Any, Iterator
 from .origin import ancestry, class_namespace, descends_from, is_user_file, name_of, namespace_of
 from .scopes import CodeIndex
 from .timeout import attempt
-from .tree import Node
+from .tree import TreeNode
 from .walk import ROOT, HeapWalk
 
 _OWNERS_READ = 12
 
 
-def _owners(walk: HeapWalk, node: Node) -> Iterator[Any]:
-    index = node.members[-1]
+def _owners(walk: HeapWalk, node: TreeNode) -> Iterator[Any]:
+    index = node.objects[-1]
     for _ in range(_OWNERS_READ):
         index = walk.parent(index)
         if index == ROOT:
@@ -45,11 +45,11 @@ def _capacity(buffer: Any) -> tuple[int, int, str] | None:
     return None
 
 
-def _is_reserved(node: Node) -> bool:
+def _is_reserved(node: TreeNode) -> bool:
     return any(sample.untouched for sample in node.samples)
 
 
-def _read_buffer(walk: HeapWalk, node: Node) -> None:
+def _read_buffer(walk: HeapWalk, node: TreeNode) -> None:
     capacity = next(filter(None, map(_capacity, _owners(walk, node))), None)
     if capacity and 0 < capacity[0] <= 1.1 * capacity[1] and "ceiling" not in node.facts:
         level, limit, rule = capacity
@@ -59,7 +59,7 @@ def _read_buffer(walk: HeapWalk, node: Node) -> None:
             node.facts["guards"] = [{"level": int(level), "limit": int(limit), "rule": rule}]
 
 
-def _episode_behind(walk: HeapWalk, node: Node) -> tuple[int, Any] | None:
+def _episode_behind(walk: HeapWalk, node: TreeNode) -> tuple[int, Any] | None:
     """The length of the unfinished episode that this holder serves, and its time limit."""
     path = "".join(step.label for step in reversed(node.lineage()))
     if "._ongoing_episodes_for_metrics" in path:
@@ -102,7 +102,7 @@ def _step_of_environment(code: CodeIndex, walk: HeapWalk) -> list[dict[str, Any]
     return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else []
 
 
-def _read_episode(code: CodeIndex, walk: HeapWalk, node: Node) -> None:
+def _read_episode(code: CodeIndex, walk: HeapWalk, node: TreeNode) -> None:
     episode = _episode_behind(walk, node)
     if episode is None:
         return
@@ -130,7 +130,9 @@ def time_limits(walk: HeapWalk) -> list[dict[str, Any]]:
     ]
 
 
-def read_learners(code: CodeIndex, walk: HeapWalk, nodes: list[Node], suspects: list[Node]) -> None:
+def read_learners(
+    code: CodeIndex, walk: HeapWalk, nodes: list[TreeNode], suspects: list[TreeNode]
+) -> None:
     for node in [*suspects, *filter(_is_reserved, nodes)]:
         attempt(partial(_read_buffer, walk, node), seconds=1)
     for node in suspects:

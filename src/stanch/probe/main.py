@@ -43,7 +43,7 @@ def examine(given: dict[str, Any], request: dict[str, Any]) -> None:
 
 def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     blocks = sys.getallocatedblocks()
-    samples = Samples(given, request["resident"])
+    samples = Samples(given, request["layout"], request["resident"])
     send({"versions": frameworks.versions_of(request["packages"])})
     stranded = garbage.take_stranded(given["tracked"], len(given["frames"]))
     send({"phantom": garbage.clear_attribute_cache(samples)})
@@ -55,7 +55,7 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     send({"garbage": collected, "collector_on": given["collector_was_on"]})
 
     # The walk holds every object, so it must be gone before anything is released.
-    targets = _take_census(given, samples, stranded, request["previous"])
+    targets = _find_holders(given, samples, stranded, request["previous"])
     send({"to_release": [target.key for target in targets]})
     for proof in release.prove_each(targets, samples):
         send({"proofs": [proof]})
@@ -63,7 +63,7 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     _measure_heap(given)
 
 
-def _take_census(
+def _find_holders(
     given: dict[str, Any],
     samples: Samples,
     stranded: list[object],

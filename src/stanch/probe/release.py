@@ -14,7 +14,7 @@ from .labels import frame_of
 from .origin import namespace_of
 from .samples import Sample, Samples
 from .timeout import attempt
-from .tree import Node
+from .tree import TreeNode
 from .walk import ROOT, HeapWalk
 
 _MOST_RELEASED = 24
@@ -26,10 +26,10 @@ _CLEARABLE: tuple[Any, ...] = (list, deque, set, dict)
 class Target(NamedTuple):
     key: int
     expected: int
-    members: list[tuple[Any, Any]]  # each with the object that refers to it
+    objects: list[tuple[Any, Any]]  # each with the object that refers to it
 
 
-def choose(suspects: list[Node], walk: HeapWalk) -> list[Target]:
+def choose(suspects: list[TreeNode], walk: HeapWalk) -> list[Target]:
     def with_owner(index: int) -> tuple[Any, Any]:
         parent = walk.parent(index)
         return walk.item(index), None if parent == ROOT else walk.item(parent)
@@ -38,7 +38,7 @@ def choose(suspects: list[Node], walk: HeapWalk) -> list[Target]:
     grown = [node for node in suspects if not node.is_orphan][:_MOST_RELEASED]
     # Capped containers go first, so that what they share is freed by the uncapped one.
     grown.sort(key=lambda node: "ceiling" not in node.facts)
-    return [Target(n.key, n.total, [with_owner(i) for i in n.members]) for n in grown]
+    return [Target(n.key, n.total, [with_owner(i) for i in n.objects]) for n in grown]
 
 
 def _empty(item: Any) -> bool:
@@ -80,9 +80,9 @@ def _unlink(item: Any, owner: Any) -> None:
             setattr(owner, name, None)
 
 
-def _let_go(members: list[tuple[Any, Any]]) -> bool:
-    while members:
-        item, owner = members.pop()
+def _let_go(objects: list[tuple[Any, Any]]) -> bool:
+    while objects:
+        item, owner = objects.pop()
         if not _empty(item):
             _unlink(item, owner)
     return True
@@ -110,7 +110,7 @@ def prove_each(targets: list[Target], samples: Samples) -> Iterator[dict[str, An
     owed, extra_collections = 0, _MOST_EXTRA_COLLECTIONS
     for target in targets:
         samples.take_freed()
-        if not attempt(lambda: _let_go(target.members), seconds=5):  # noqa: B023
+        if not attempt(lambda: _let_go(target.objects), seconds=5):  # noqa: B023
             continue
         freed = samples.take_freed()
         missing = target.expected - _bytes_of(freed)

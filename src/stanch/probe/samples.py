@@ -1,40 +1,49 @@
-"""The sampler's table as the copy sees it. The layout is that of sampler/board.h."""
+"""The sampler's table as the copy sees it. The doctor sends the layout of sampler/tables.h."""
 
 from __future__ import annotations
 
 from typing import Any, Iterable
 
-_WORDS_A_SAMPLE = 8
-_ADDRESS, _SIZE, _WEIGHT, _STACK, _BORN, _PACKED = range(6)
-_KIND_OBJECT, _STACK_IMPORT = 2, 1
-
 
 class Sample:
-    def __init__(self, word: int, fields: list[int], resident: dict[int, int]) -> None:
+    def __init__(self, word: int, fields: dict[str, int], is_small: bool, touched: float) -> None:
+        """`word` is where its address lies in `Samples.words`. A free clears that word."""
         self.word = word
-        self.address = fields[_ADDRESS]
-        self.size = fields[_SIZE]
-        self.stack = fields[_STACK]
-        self.born = fields[_BORN] / 1000
-        self.is_small = fields[_PACKED] >> 48 & 0xFF == _KIND_OBJECT
-        touched = resident.get(self.address, fields[_SIZE]) / fields[_SIZE]
-        self.weight = int(fields[_WEIGHT] * min(1.0, touched))
-        self.untouched = fields[_WEIGHT] - self.weight
+        self.address = fields["address"]
+        self.size = fields["size"]
+        self.stack = fields["stack"]
+        self.born = fields["born_ms"] / 1000
+        self.is_small = is_small
+        self.weight = int(fields["weight"] * min(1.0, touched))
+        self.untouched = fields["weight"] - self.weight
         self.claimed = False
         self.orphan_node: int | None = None  # a weak claim, which a release overrules
 
 
 class Samples:
-    def __init__(self, given: dict[str, Any], resident: dict[int, int]) -> None:
+    def __init__(
+        self, given: dict[str, Any], layout: dict[str, Any], resident: dict[int, int]
+    ) -> None:
+        """`resident` has, by address, how many bytes of each large block were ever written."""
         # words[address // 8 - 1] is the word at that address.
         self.words: Any = given["memory"].cast("Q")
         self.live: list[Sample] = []
+        constants, stride = layout["constants"], layout["sample_size"] // 8
+        bits = [
+            (name, offset // 8, offset % 8 * 8, 256**size - 1)
+            for name, (offset, size) in layout["sample_fields"].items()
+        ]
         first = given["samples_address"] // 8 - 1
-        for slot in range(given["samples_used"]):
-            word = first + slot * _WORDS_A_SAMPLE
-            fields = self.words[word : word + _WORDS_A_SAMPLE].tolist()
-            if fields[_ADDRESS] and not fields[_PACKED] >> 56 & _STACK_IMPORT:
-                self.live.append(Sample(word, fields, resident))
+        address_at = layout["sample_fields"]["address"][0] // 8
+        for start in range(first, first + given["samples_used"] * stride, stride):
+            if not self.words[start + address_at]:
+                continue
+            words = self.words[start : start + stride].tolist()
+            fields = {name: words[at] >> shift & mask for name, at, shift, mask in bits}
+            if not fields["flags"] & constants["STACK_IMPORT"]:
+                touched = resident.get(fields["address"], fields["size"]) / fields["size"]
+                is_small = fields["kind"] == constants["KIND_OBJECT"]
+                self.live.append(Sample(start + address_at, fields, is_small, touched))
 
     def take_freed(self) -> list[Sample]:
         """Return the samples that were freed since the last call."""

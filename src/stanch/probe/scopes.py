@@ -8,9 +8,9 @@ import types
 from typing import Any, Iterator
 
 from . import roots
+from .accesses import CALLS, FUNCTIONS, WRAPS, Access, accesses_in, index_of, last_name
 from .labels import bound_names, frame_of
 from .origin import ancestry, class_namespace, is_user_file
-from .touches import CALLS, FUNCTIONS, WRAPS, Touch, index_of, last_name, touches_in
 from .walk import HeapWalk
 
 UNKNOWN: Any = object()
@@ -78,7 +78,7 @@ class Scope:
         self.code, self._names, self._globals = code, names, outer
         definition = file.definition_of(code)
         self.body: list[ast.stmt] = definition.body if definition else []
-        self.touches = list(touches_in(self.body))
+        self.accesses = list(accesses_in(self.body))
 
     def _assigned(self, name: str) -> ast.expr | None:
         values = [
@@ -171,9 +171,9 @@ class CodeIndex:
         self.user_scopes: list[Scope] = []
         self._files: dict[str, SourceFile] = {}
         self._added: set[tuple[int, types.CodeType]] = set()
-        self._touches: dict[Any, list[tuple[Scope, Touch]]] = {}
+        self._accesses: dict[Any, list[tuple[Scope, Access]]] = {}
         self._with_frame: set[types.CodeType] = set()
-        self._calls: dict[str, list[tuple[Scope, Touch]]] = {}
+        self._calls: dict[str, list[tuple[Scope, Access]]] = {}
         for frame in walk.frames[:200]:
             if is_user_file(frame.f_code.co_filename):
                 self.add_owner(frame)
@@ -203,15 +203,15 @@ class CodeIndex:
                 self.user_scopes.append(scope)
             if scope.has_frame:
                 self._with_frame.add(code)
-            for touch in scope.touches:
-                self._file_touch(scope, touch)
+            for access in scope.accesses:
+                self._file_access(scope, access)
 
-    def _file_touch(self, scope: Scope, touch: Touch) -> None:
-        subject = touch.subject
-        if touch.action == WRAPS:
+    def _file_access(self, scope: Scope, access: Access) -> None:
+        subject = access.subject
+        if access.action == WRAPS:
             return  # of a cursor, which is looked up in its own scope
-        if touch.action == CALLS:
-            self._calls.setdefault(last_name(subject), []).append((scope, touch))
+        if access.action == CALLS:
+            self._calls.setdefault(last_name(subject), []).append((scope, access))
             return
         if isinstance(subject, ast.Call) and last_name(subject.func) == "super":
             subject = ast.copy_location(ast.Name("self", ast.Load()), subject)
@@ -225,21 +225,21 @@ class CodeIndex:
         else:
             value = scope.evaluate(subject)
             key = last_name(subject) if value is UNKNOWN else id(value)
-        self._touches.setdefault(key, []).append((scope, touch))
+        self._accesses.setdefault(key, []).append((scope, access))
 
-    def touching(self, item: Any, container: Any, name: str) -> list[tuple[Scope, Touch]]:
+    def accesses_to(self, item: Any, container: Any, name: str) -> list[tuple[Scope, Access]]:
         """Statements whose subject cannot be evaluated are matched by name."""
-        found = self._touches.get(id(item), []) + self._touches.get(("in", id(container)), [])
-        named = self._touches.get(name, []) if name else []
+        found = self._accesses.get(id(item), []) + self._accesses.get(("in", id(container)), [])
+        named = self._accesses.get(name, []) if name else []
         found += [(s, t) for s, t in named if s.has_frame or not self.is_running(s)]
         return self._best_informed(found)
 
-    def calls_to(self, name: str) -> list[tuple[Scope, Touch]]:
+    def calls_to(self, name: str) -> list[tuple[Scope, Access]]:
         return self._best_informed(self._calls.get(name, []))
 
-    def _best_informed(self, entries: list[tuple[Scope, Touch]]) -> list[tuple[Scope, Touch]]:
+    def _best_informed(self, entries: list[tuple[Scope, Access]]) -> list[tuple[Scope, Access]]:
         """A frame knows its function's variables, so it overrules the bare function."""
-        informed = {(scope.code, touch.line) for scope, touch in entries if scope.has_frame}
+        informed = {(scope.code, access.line) for scope, access in entries if scope.has_frame}
         return [(s, t) for s, t in entries if s.has_frame or (s.code, t.line) not in informed]
 
     def is_running(self, scope: Scope) -> bool:

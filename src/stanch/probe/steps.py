@@ -8,9 +8,9 @@ import re
 from types import GeneratorType
 from typing import Any
 
+from .accesses import last_name
 from .origin import descends_from, is_user_file, name_of, namespace_of
 from .scopes import CodeIndex, Scope
-from .touches import last_name
 from .walk import HeapWalk
 
 # Only numbers under such names leave the job: they count work, and are not its data.

@@ -28,27 +28,27 @@ _SHORTEST_WEIGHED = 500
 _LIGHTEST_NODE = 48 * 1024
 
 
-def _key(parent: Node | None, label: str, type_name: str) -> int:
+def _key(parent: TreeNode | None, label: str, type_name: str) -> int:
     return hash((parent.key if parent else 0, label, type_name))
 
 
-class Node:
-    def __init__(self, parent: Node | None, label: str, type_name: str) -> None:
+class TreeNode:
+    def __init__(self, parent: TreeNode | None, label: str, type_name: str) -> None:
         self.parent = parent
         self.label = label
         self.type_name = type_name
         self.key: int = _key(parent, label, type_name)
         self.depth: int = parent.depth + 1 if parent else 0
-        self.members: list[int] = []
+        self.objects: list[int] = []
         self.samples: list[Sample] = []
         self.total = 0  # with descendants, as are the next three
         self.graph_nodes = 0
-        self.pinned = 0
+        self.hidden_by_views = 0
         self.files = 0
         self.wanted = False
         self.facts: dict[str, Any] = {}
 
-    def lineage(self) -> list[Node]:
+    def lineage(self) -> list[TreeNode]:
         """This node and its ancestors, nearest first."""
         nodes = [self]
         while nodes[-1].parent is not None:
@@ -65,12 +65,12 @@ class Node:
             "parent": self.parent.key if self.parent else None,
             "label": self.label,
             "type": self.type_name,
-            "instances": len(self.members),
+            "instances": len(self.objects),
             "sites": Samples.by_stack(self.samples),
             "oldest": min((sample.born for sample in self.samples), default=None),
             "untouched": sum(sample.untouched for sample in self.samples),
             "graph_nodes": self.graph_nodes,
-            "pinned": self.pinned,
+            "pinned": self.hidden_by_views,
             "files": self.files,
             **self.facts,
         }
@@ -82,10 +82,10 @@ class HolderTree:
         self._walk = walk
         self._previous = previous
         self._labeller = Labeller(walk)
-        self._by_key: dict[int, Node] = {}
+        self._by_key: dict[int, TreeNode] = {}
         # For each object: its node, and the object whose names its children go by.
-        self._placed: dict[int, tuple[Node, int]] = {}
-        self.nodes: list[Node] = []
+        self._placed: dict[int, tuple[TreeNode, int]] = {}
+        self.nodes: list[TreeNode] = []
 
         for index, sample in walk.owned:
             self._add_sample(index, sample)
@@ -102,12 +102,12 @@ class HolderTree:
         for index in longest[:_MOST_UNSAMPLED]:
             self.want(index)
 
-    def want(self, index: int) -> Node:
+    def want(self, index: int) -> TreeNode:
         for node in self.node_of(index).lineage():
             node.wanted = True
         return self.node_of(index)
 
-    def node_of(self, index: int) -> Node:
+    def node_of(self, index: int) -> TreeNode:
         path, step = [], index
         while step != ROOT and step not in self._placed:
             path.append(step)
@@ -116,7 +116,7 @@ class HolderTree:
             self._placed[step] = self._place(step)
         return self._placed[index][0]
 
-    def _place(self, index: int) -> tuple[Node, int]:
+    def _place(self, index: int) -> tuple[TreeNode, int]:
         walk = self._walk
         item, parent_index = walk.item(index), walk.parent(index)
         if parent_index == ROOT:
@@ -130,14 +130,14 @@ class HolderTree:
             if label is None or parent.depth >= _DEEPEST:
                 return parent, owner
             node = self._child(parent, label, item)
-        node.members.append(index)
+        node.objects.append(index)
         return node, index
 
-    def _child(self, parent: Node | None, label: str, item: object) -> Node:
+    def _child(self, parent: TreeNode | None, label: str, item: object) -> TreeNode:
         key = _key(parent, label, name_of(type(item)))
         if key in self._by_key:
             return self._by_key[key]
-        node = Node(parent, label, name_of(type(item)))
+        node = TreeNode(parent, label, name_of(type(item)))
         if parent is not None:
             step = (label, node.type_name)
             alike = [n for n in parent.lineage() if (n.label, n.type_name) == step]
@@ -157,7 +157,7 @@ class HolderTree:
         node.samples.append(sample)
         for holder in node.lineage():
             holder.total += sample.weight + sample.untouched
-            holder.pinned += int(sample.weight * unseen)
+            holder.hidden_by_views += int(sample.weight * unseen)
 
     def _length(self, index: int) -> int:
         item = self._walk.item(index)
@@ -188,15 +188,15 @@ class HolderTree:
             for sample in node.samples if node.is_orphan else ():
                 sample.orphan_node = node.key
 
-    def _measure(self, node: Node) -> None:
-        items = [self._walk.item(index) for index in node.members]
+    def _measure(self, node: TreeNode) -> None:
+        items = [self._walk.item(index) for index in node.objects]
         kind = self._walk.kind_of(items[0])
         if node.facts.get("chain"):
             node.facts["length"] = len(items)
         elif kind.measure is not None:
-            node.facts["length"] = sum(map(self._length, node.members))
+            node.facts["length"] = sum(map(self._length, node.objects))
             is_plain = issubclass(kind.type, (list, dict, set, deque))
-            if is_plain and self._length(node.members[-1]) >= _SHORTEST_WEIGHED:
+            if is_plain and self._length(node.objects[-1]) >= _SHORTEST_WEIGHED:
                 node.facts["item_bytes"] = attempt(lambda: bytes_an_item(items[-1]), 1) or 0
             node.facts["queue"] = containers.is_queue(kind.type)
         if kind.type is list or kind.is_array:
@@ -216,7 +216,7 @@ class HolderTree:
                 }
 
     @staticmethod
-    def _count_slots(node: Node, lists: list[list[Any]]) -> None:
+    def _count_slots(node: TreeNode, lists: list[list[Any]]) -> None:
         if any(lists):
             node.facts["length"] = sum(map(len, lists))
         if len(lists[0]) >= _FEWEST_SLOTS:
@@ -224,7 +224,7 @@ class HolderTree:
             if None not in filled:
                 node.facts["filled"] = sum(filter(None, filled))
 
-    def _has_grown(self, node: Node) -> bool:
+    def _has_grown(self, node: TreeNode) -> bool:
         length, total = self._previous.get(node.key, (None, 0))
         if "length" in node.facts and length is not None:
             now = node.facts["length"] + node.facts.get("filled", 0) + node.graph_nodes
@@ -233,19 +233,19 @@ class HolderTree:
             return True  # too large to count, so it may have
         return node.graph_nodes > (length or 0) or node.total > total + _LIGHTEST_NODE
 
-    def suspects(self) -> list[Node]:
+    def suspects(self) -> list[TreeNode]:
         """The outermost nodes that have grown since the last snapshot, by their gain."""
         if not self._previous:
             return []
         parents = {node.parent.key for node in self.nodes if node.parent}
-        found: dict[int, Node] = {}
+        found: dict[int, TreeNode] = {}
         for node in self.nodes:
             can_hold = "length" in node.facts or node.key not in parents or node.samples
             inside = any(n.key in found and "length" in n.facts for n in node.lineage())
             if can_hold and not inside and self._has_grown(node):
                 found[node.key] = node
 
-        def gain(node: Node) -> int:
+        def gain(node: TreeNode) -> int:
             return node.total - self._previous.get(node.key, (0, 0))[1] + 1024 * node.graph_nodes
 
         return sorted(found.values(), key=gain, reverse=True)[:_MOST_SUSPECTS]

@@ -1,16 +1,16 @@
 """The events of a recording. Times are seconds since the job started; sizes are bytes.
 
 Released recordings must keep opening: add fields with defaults, and never change the
-meaning of one without raising FORMAT_VERSION.
+meaning of one without raising FORMAT_VERSION. A field that is renamed keeps its stored `name`.
 """
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 Cure = Literal["collect", "trim"]
 SiteBytes = dict[int, int]
-MOST_GRAPH_NODES = 300_000  # from here up, Node.graph_nodes is a lower bound
+MOST_GRAPH_NODES = 300_000  # from here up, HolderNode.graph_nodes is a lower bound
 NOT_STARTED_BY_STANCH = "stanch did not start it"  # a value of Process.blind
 
 
@@ -130,7 +130,7 @@ class Episode(Record):
     environment: list[Place] = []  # the user's lines that could end it
 
 
-class Node(Record):
+class HolderNode(Record):
     """The objects at one step of a holder path."""
 
     key: int  # the same in every snapshot of a process
@@ -142,7 +142,8 @@ class Node(Record):
     oldest: float | None = None
     untouched: int = 0
     graph_nodes: int = 0  # with descendants, as are the next two
-    pinned: int = 0  # bytes of buffers that their views do not show
+    # Bytes of buffers that its views keep alive, but do not show.
+    hidden_by_views: int = field(default=0, name="pinned")
     files: int = 0
     length: int | None = None
     filled: int | None = None  # slots that hold more than a placeholder
@@ -192,11 +193,12 @@ class Snapshot(Record, tag=True):
     process: int
     time: float
     pause: float
-    nodes: list[Node]
+    nodes: list[HolderNode]
     unowned: SiteBytes
     garbage: Garbage
     collector_on: bool
-    phantom: SiteBytes = {}  # samples that outlived what they stand for
+    # Samples that outlived the objects that they stand for.
+    sampling_artifacts: SiteBytes = field(default_factory=dict, name="phantom")
     counters: list[Counter] = []
     proofs: list[Proof] = []
     to_release: list[int] | None = None  # the keys that the probe set out to release

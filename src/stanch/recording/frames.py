@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from stanch.recording.events import Event, Node, Snapshot
+from stanch.recording.events import Event, HolderNode, Snapshot
 
 FORMAT_VERSION = 1
 MAGIC = b"\x89stanch\n"
@@ -33,7 +33,7 @@ def encode(event: Event) -> bytes:
     return _FRAME.pack(len(body), zlib.crc32(body)) + body
 
 
-def _is_tree(nodes: list[Node]) -> bool:
+def _is_tree(nodes: list[HolderNode]) -> bool:
     """A cycle would send the diagnosis round for ever."""
     depths: dict[int | None, int] = {None: 0}
     for node in nodes:

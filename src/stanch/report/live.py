@@ -13,7 +13,7 @@ from textual.binding import BindingType
 from textual.containers import VerticalScroll
 from textual.widgets import DataTable, Footer, Sparkline, Static
 
-from stanch.diagnose.history import History, MachineHistory, Member
+from stanch.diagnose.history import History, MachineHistory, ProcessHistory
 from stanch.diagnose.trend import FLOOR, Series
 from stanch.errors import StanchError
 from stanch.report import sentences, terminal
@@ -33,16 +33,16 @@ def _sparkline(values: Series) -> str:
     return "".join(_BARS[round(height * (len(_BARS) - 1))] for height in heights)
 
 
-def _row(member: Member, history: MachineHistory, indent: int) -> list[Text]:
-    process, rate = member.process, member.bytes_per_second
+def _row(row: ProcessHistory, history: MachineHistory, indent: int) -> list[Text]:
+    process, rate = row.process, row.bytes_per_second
     verdicts = {f.verdict for f in history.findings if f.process.pid == process.pid}
     rank = "" if process.rank is None else f" (rank {process.rank})"
     cells = [
-        "  " * (member.depth + indent) + process.name + rank,
+        "  " * (row.depth + indent) + process.name + rank,
         str(process.pid),
-        format_size(member.held[-1]),
+        format_size(row.held[-1]),
         format_rate(rate) if rate >= FLOOR else "",
-        _sparkline(member.held),
+        _sparkline(row.held),
         ", ".join(sorted(verdicts)),
     ]
     return [Text(plain(cell), "red" if "leak" in verdicts else "") for cell in cells]
@@ -119,6 +119,6 @@ class Top(App[None]):
             if is_spread:
                 name = Text(plain(machine.machine.name), "bold")
                 table.add_row(name, "", format_size(machine.held[-1]), "", _sparkline(machine.held))
-            table.add_rows(_row(member, machine, is_spread) for member in machine.members)
+            table.add_rows(_row(row, machine, is_spread) for row in machine.processes)
         table.move_cursor(row=row)
         self.set_timer(pause, self._refresh)

@@ -100,8 +100,8 @@ _Noreturn void run_probe(void)
     give(names, "collector_was_on", collector_was_on);
     give(names, "frames", frames);
     give(names, "tracked", tracked);
-    give(names, "samples_address", number((long)board.samples));
-    give(names, "samples_used", number(board.samples_used));
+    give(names, "samples_address", number((long)tables.samples));
+    give(names, "samples_used", number(tables.samples_used));
     /* The whole address space from its second word, since a view may not start at NULL. */
     give(names, "memory", PYTHON(object, PyMemoryView_FromMemory, char *, long, int)(
                               (char *)8, 1l << 47, BUFFER_READ));

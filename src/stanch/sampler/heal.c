@@ -16,9 +16,9 @@ static void (*clear_error)(void), (*release)(void *);
 
 static void report(uint64_t freed, uint64_t start)
 {
-    board.cure_freed = freed;
-    board.cure_ns = now_ns() - start;
-    __atomic_store_n(&board.cures_done, board.cures_done + 1, __ATOMIC_RELEASE);
+    tables.cure_freed = freed;
+    tables.cure_ns = now_ns() - start;
+    __atomic_store_n(&tables.cures_done, tables.cures_done + 1, __ATOMIC_RELEASE);
 }
 
 static int64_t resident_bytes(void)
@@ -71,7 +71,7 @@ void start_healing(void)
 void carry_out_cure(void)
 {
     int error = errno;
-    uint64_t cure = __atomic_exchange_n(&board.cure, 0, __ATOMIC_ACQUIRE);
+    uint64_t cure = __atomic_exchange_n(&tables.cure, 0, __ATOMIC_ACQUIRE);
     if (cure == CURE_TRIM)
         trim();
     else if (cure == CURE_COLLECT && call_later && import && call_method && clear_error && release)

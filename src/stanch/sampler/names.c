@@ -12,9 +12,9 @@ static uint16_t frame_slots[FRAME_SLOTS];
 
 void start_names(void)
 {
-    board.text = text;
-    board.frames = frames;
-    board.text_used = board.frames_used = 1;
+    tables.text = text;
+    tables.frames = frames;
+    tables.text_used = tables.frames_used = 1;
 }
 
 /* FNV-1a */
@@ -33,11 +33,11 @@ uint32_t intern_text(const char *string)
         uint32_t *slot = &text_slots[(hash + probe) % TEXT_SLOTS];
         if (!*slot) {
             size_t size = strlen(string) + 1;
-            if (board.text_used + size > MAX_TEXT)
+            if (tables.text_used + size > MAX_TEXT)
                 return 0;
-            *slot = board.text_used;
+            *slot = tables.text_used;
             memcpy(text + *slot, string, size);
-            __atomic_store_n(&board.text_used, *slot + size, __ATOMIC_RELEASE);
+            __atomic_store_n(&tables.text_used, *slot + size, __ATOMIC_RELEASE);
         }
         if (!strcmp(text + *slot, string))
             return *slot;
@@ -51,11 +51,11 @@ uint16_t intern_frame(struct frame frame)
     for (int probe = 0; probe < MAX_PROBES; probe++) {
         uint16_t *slot = &frame_slots[(hash + probe) % FRAME_SLOTS];
         if (!*slot) {
-            if (board.frames_used == MAX_FRAMES)
+            if (tables.frames_used == MAX_FRAMES)
                 return 0;
-            *slot = board.frames_used;
+            *slot = tables.frames_used;
             frames[*slot] = frame;
-            __atomic_store_n(&board.frames_used, *slot + 1, __ATOMIC_RELEASE);
+            __atomic_store_n(&tables.frames_used, *slot + 1, __ATOMIC_RELEASE);
         }
         if (!memcmp(&frames[*slot], &frame, sizeof frame))
             return *slot;

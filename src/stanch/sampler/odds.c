@@ -10,13 +10,13 @@ enum {
     WINDOW_MS = 500,
     SAMPLES_A_WINDOW = 30,
     BYTES_SKIPPED = 1 << 18,
-    FLEETING_COARSENESS = 8,
+    SHORT_LIVED_COARSENESS = 8,
 };
 
 struct size_class {
     uint64_t window_start_ms;
     uint32_t candidates, taken, one_in, mean_skips;
-    bool is_fleeting;
+    bool is_short_lived;
 };
 
 /* Threads race on these; a lost count only blurs the budget. */
@@ -59,14 +59,14 @@ int64_t next_countdown(void)
 
 static uint32_t coarseness(const struct size_class *class)
 {
-    return class->is_fleeting ? FLEETING_COARSENESS : 1;
+    return class->is_short_lived ? SHORT_LIVED_COARSENESS : 1;
 }
 
 static void start_window(struct size_class *class, uint64_t now, uint64_t elapsed)
 {
     uint64_t expected = (uint64_t)class->candidates * WINDOW_MS / elapsed;
-    bool is_fleeting = board.fleeting_classes >> (class - classes) & 1;
-    *class = (struct size_class){.window_start_ms = now, .is_fleeting = is_fleeting};
+    bool is_short_lived = tables.short_lived_classes >> (class - classes) & 1;
+    *class = (struct size_class){.window_start_ms = now, .is_short_lived = is_short_lived};
     class->one_in = 1 + expected * coarseness(class) / SAMPLES_A_WINDOW;
 }
 

@@ -29,7 +29,7 @@ static void set_resting(bool wanted)
     hooks.malloc = wanted ? pymalloc.malloc : object_malloc;
     set(DOMAIN_OBJECT, &hooks);
     resting = wanted;
-    board.object_countdown = wanted ? RESTING_COUNTDOWN : next_countdown();
+    tables.object_countdown = wanted ? RESTING_COUNTDOWN : next_countdown();
 }
 
 void end_rest(void)
@@ -41,23 +41,23 @@ void end_rest(void)
 /* Large blocks count down too, which spares every object a comparison. */
 static inline bool passes(size_t size)
 {
-    return LIKELY(!__builtin_sub_overflow(board.object_countdown, size, &board.object_countdown));
+    return LIKELY(!__builtin_sub_overflow(tables.object_countdown, size, &tables.object_countdown));
 }
 
 static uint64_t weigh(size_t size, bool by_lasting_hook)
 {
-    bool is_called = board.ask || board.cure;
+    bool is_called = tables.ask || tables.cure;
     if (resting) {
-        board.object_countdown = RESTING_COUNTDOWN;
+        tables.object_countdown = RESTING_COUNTDOWN;
         if (is_called || is_alert())
             stay_alert();
         return 0;
     }
-    board.object_countdown = next_countdown();
+    tables.object_countdown = next_countdown();
     if (may_rest(by_lasting_hook) && recording && !is_called)
         set_resting(true);
     /* malloc samples the large. With an ask waiting, the doctor has cut the countdown short. */
-    if (!size || size > LARGEST_SMALL || board.ask)
+    if (!size || size > LARGEST_SMALL || tables.ask)
         return 0;
     return is_skipped(size, KIND_OBJECT) ? 0 : draw_weight(size, KIND_OBJECT);
 }
@@ -66,7 +66,7 @@ static COLD void *slow_malloc(void *context, size_t size, bool by_lasting_hook)
 {
     uint64_t weight = weigh(size, by_lasting_hook);
     void *block = pymalloc.malloc(context, size);
-    return weight ? divert(block, size, weight) : block;
+    return weight ? move_to_malloc(block, size, weight) : block;
 }
 
 static void *memory_malloc(void *context, size_t size)
@@ -77,11 +77,11 @@ static void *memory_malloc(void *context, size_t size)
 /* Where an object is about to be made, the heap is whole enough to be copied. */
 static COLD void *before_new_object(void *context, size_t size)
 {
-    if (board.cure && recording && !muted)
+    if (tables.cure && recording && !muted)
         carry_out_cure();
-    if (board.ask && recording && !muted) {
+    if (tables.ask && recording && !muted) {
         take_snapshot();
-        board.object_countdown = next_countdown();
+        tables.object_countdown = next_countdown();
         return pymalloc.malloc(context, size);
     }
     return slow_malloc(context, size, false);
@@ -96,7 +96,7 @@ static COLD void *slow_calloc(void *context, size_t count, size_t size)
 {
     uint64_t weight = weigh(count * size, true);
     void *block = pymalloc.calloc(context, count, size);
-    return weight ? divert(block, count * size, weight) : block;
+    return weight ? move_to_malloc(block, count * size, weight) : block;
 }
 
 static void *any_calloc(void *context, size_t count, size_t size)
@@ -119,7 +119,7 @@ static COLD void *slow_realloc(void *context, void *old, size_t size)
     muted++; /* a large block that shrinks stays with malloc, which must not sample it too */
     void *block = resize(context, old, size);
     muted--;
-    return divert(block, size, weight);
+    return move_to_malloc(block, size, weight);
 }
 
 static void *any_realloc(void *context, void *old, size_t size)
@@ -143,7 +143,7 @@ bool hook_pymalloc(void)
     set = dlsym(RTLD_DEFAULT, "PyMem_SetAllocator");
     void (*get_arenas)(struct arena_allocator *) = dlsym(RTLD_DEFAULT, "PyObject_GetArenaAllocator");
     void (*set_arenas)(struct arena_allocator *) = dlsym(RTLD_DEFAULT, "PyObject_SetArenaAllocator");
-    if (!get || !set || !get_arenas || !set_arenas || !start_diverting())
+    if (!get || !set || !get_arenas || !set_arenas || !start_forcing_malloc())
         return false;
 
     struct python_allocator memory;

@@ -92,7 +92,7 @@ static bool readable(void *pointer)
         return pointer;
     if (!mincore((void *)((uint64_t)pointer & ~4095ull), 1, &resident))
         return true;
-    board.status = STATUS_UNKNOWN_PYTHON;
+    tables.status = STATUS_UNKNOWN_PYTHON;
     recording = false;
     return false;
 }

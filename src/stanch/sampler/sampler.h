@@ -2,7 +2,7 @@
  * Any of this may run inside malloc, on any thread, so none of it may allocate. */
 #pragma once
 #define _GNU_SOURCE
-#include "board.h"
+#include "tables.h"
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -18,7 +18,7 @@
 static inline uint64_t mix(uint64_t value) { return value * 0x9E3779B97F4A7C15ull; }
 
 /* start.c */
-extern struct board board;
+extern struct tables tables;
 extern bool recording;
 /* While set, what this thread allocates is not sampled. */
 extern THREAD_LOCAL int muted;
@@ -84,8 +84,8 @@ void start_samples(void);
 void remember(void *address, size_t size, uint64_t weight, enum kind kind, const char *library);
 void forget_sample(const void *address);
 const struct sample *find_sample(const void *address);
-bool give_seat(const void *address, void *seat);
-void *take_seat(const void *address);
+bool give_placeholder(const void *address, void *placeholder);
+void *take_placeholder(const void *address);
 void note_event(enum kind kind, uint64_t key);
 static inline void forget(const void *address)
 {
@@ -121,11 +121,11 @@ extern struct python_allocator pymalloc;
 bool hook_pymalloc(void);
 void end_rest(void);
 
-/* divert.c */
-bool start_diverting(void);
-void *divert(void *block, size_t size, uint64_t weight);
+/* force_malloc.c */
+bool start_forcing_malloc(void);
+void *move_to_malloc(void *block, size_t size, uint64_t weight);
 void *resize_sampled(void *old, size_t size);
-void free_seat(void *seat);
+void free_placeholder(void *placeholder);
 
 /* rest.c */
 void stay_alert(void);

@@ -7,7 +7,7 @@ enum { BUCKET_BITS = 16 };
 uint64_t marks[MARK_COUNT / 64];
 static uint16_t buckets[1 << BUCKET_BITS];
 static struct sample samples[MAX_SAMPLES], events[MAX_EVENTS];
-static void *seats[MAX_SAMPLES]; /* by slot; see divert.c */
+static void *placeholders[MAX_SAMPLES]; /* by slot; see force_malloc.c */
 static uint16_t first_free;
 uint64_t weight_dropped;
 
@@ -28,9 +28,9 @@ static void update_mark(const void *address)
 
 void start_samples(void)
 {
-    board.samples = samples;
-    board.samples_used = 1; /* slot 0 stands for "none" */
-    board.events = events;
+    tables.samples = samples;
+    tables.samples_used = 1; /* slot 0 stands for "none" */
+    tables.events = events;
 }
 
 /* Needs the lock, except in the copy, which has one thread. */
@@ -66,7 +66,7 @@ static void thin(void)
     lightest_weight *= 2;
     for (int slot = 1; slot < MAX_SAMPLES; slot++) {
         struct sample *sample = &samples[slot];
-        if (sample->weight >= lightest_weight || seats[slot])
+        if (sample->weight >= lightest_weight || placeholders[slot])
             continue;
         if (random_share() * lightest_weight > sample->weight)
             drop((void *)sample->address);
@@ -77,8 +77,8 @@ static void thin(void)
 
 static uint16_t claim_slot(void)
 {
-    if (!first_free && board.samples_used < MAX_SAMPLES)
-        return board.samples_used++;
+    if (!first_free && tables.samples_used < MAX_SAMPLES)
+        return tables.samples_used++;
     while (!first_free)
         thin();
     uint16_t slot = first_free;
@@ -111,7 +111,7 @@ void remember(void *address, size_t size, uint64_t weight, enum kind kind, const
     sample.weight = weight;
     sample.next = *bucket;
     samples[slot] = sample;
-    seats[slot] = NULL;
+    placeholders[slot] = NULL;
     /* The doctor reads without the lock, so the address comes last. */
     __atomic_store_n(&samples[slot].address, (uint64_t)address, __ATOMIC_RELEASE);
     *bucket = slot;
@@ -126,35 +126,35 @@ COLD void forget_sample(const void *address)
         return;
     const struct sample *gone = drop(address);
     uint64_t object_born_ms = gone && gone->kind == KIND_OBJECT ? gone->born_ms : 0;
-    void *seat = object_born_ms ? seats[gone - samples] : NULL;
+    void *placeholder = object_born_ms ? placeholders[gone - samples] : NULL;
     unlock();
-    if (seat)
-        free_seat(seat);
+    if (placeholder)
+        free_placeholder(placeholder);
     if (object_born_ms) /* Python's allocator is freeing it, so the GIL is held */
         note_freed_object(object_born_ms);
 }
 
-bool give_seat(const void *address, void *seat)
+bool give_placeholder(const void *address, void *placeholder)
 {
     if (!lock())
         return false;
     const struct sample *sample = find_sample(address);
     if (sample)
-        seats[sample - samples] = seat;
+        placeholders[sample - samples] = placeholder;
     unlock();
     return sample;
 }
 
-void *take_seat(const void *address)
+void *take_placeholder(const void *address)
 {
     if (!lock())
         return NULL;
     const struct sample *sample = find_sample(address);
-    void *seat = sample ? seats[sample - samples] : NULL;
-    if (seat)
-        seats[sample - samples] = NULL;
+    void *placeholder = sample ? placeholders[sample - samples] : NULL;
+    if (placeholder)
+        placeholders[sample - samples] = NULL;
     unlock();
-    return seat;
+    return placeholder;
 }
 
 void note_event(enum kind kind, uint64_t key)
@@ -164,8 +164,8 @@ void note_event(enum kind kind, uint64_t key)
     int error = errno;
     struct sample event = describe(kind, NULL);
     event.address = key;
-    events[board.events_seen % MAX_EVENTS] = event;
-    __atomic_store_n(&board.events_seen, board.events_seen + 1, __ATOMIC_RELEASE);
+    events[tables.events_seen % MAX_EVENTS] = event;
+    __atomic_store_n(&tables.events_seen, tables.events_seen + 1, __ATOMIC_RELEASE);
     errno = error;
     unlock();
 }

@@ -63,10 +63,10 @@ static void replace_descriptors(void)
     }
     for (int fd = 0; fd < REQUEST_FD; fd++)
         require(open("/dev/null", O_RDWR) == fd);
-    require(open(board.request_path, O_RDONLY | O_NOCTTY | O_NONBLOCK) == REQUEST_FD);
+    require(open(tables.request_path, O_RDONLY | O_NOCTTY | O_NONBLOCK) == REQUEST_FD);
     /* Only a memfd has seals. If the doctor is gone and its pid reused, this is not one. */
     require(fcntl(REQUEST_FD, F_GET_SEALS) > F_SEAL_SEAL);
-    require(open(board.reply_path, O_WRONLY | O_APPEND) == REPLY_FD);
+    require(open(tables.reply_path, O_WRONLY | O_APPEND) == REPLY_FD);
 }
 
 static void volunteer_for_oom_killer(void)

@@ -22,7 +22,7 @@ static int go_between(void *seconds)
 {
     long pid = syscall(SYS_clone, 0, 0, 0, 0, 0);
     if (pid) {
-        board.copy_pid = pid < 0 ? -errno : pid;
+        tables.copy_pid = pid < 0 ? -errno : pid;
         return 0;
     }
     recording = false;
@@ -49,7 +49,7 @@ static void clone_job(uintptr_t seconds)
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &usual, sizeof all);
     int pid = clone(go_between, stack, CLONE_VM | CLONE_VFORK, (void *)seconds);
     if (pid < 0)
-        board.copy_pid = -errno;
+        tables.copy_pid = -errno;
     else
         syscall(SYS_wait4, pid, NULL, __WCLONE, NULL);
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &usual, NULL, sizeof usual);
@@ -62,11 +62,11 @@ void take_snapshot(void)
     int error = errno;
     uint64_t start = now_ns();
     if (adopts_orphans())
-        board.copy_pid = -ECHILD;
+        tables.copy_pid = -ECHILD;
     else
-        clone_job(board.ask);
-    board.pause_ns = now_ns() - start;
-    __atomic_store_n(&board.ask, 0, __ATOMIC_RELEASE);
+        clone_job(tables.ask);
+    tables.pause_ns = now_ns() - start;
+    __atomic_store_n(&tables.ask, 0, __ATOMIC_RELEASE);
     errno = error;
     unlock();
 }

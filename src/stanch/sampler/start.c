@@ -8,8 +8,8 @@
 #include <time.h>
 
 /* Exported so that the compiler keeps writes that only other processes read. */
-EXPORT struct board *const stanch_board = &board;
-struct board board = {.magic = BOARD_MAGIC};
+EXPORT struct tables *const stanch_tables = &tables;
+struct tables tables = {.magic = TABLES_MAGIC};
 bool recording;
 THREAD_LOCAL int muted;
 
@@ -37,12 +37,12 @@ uint64_t coarse_now_ms(void)
 bool lock(void)
 {
     enum { YIELDS = 100, NAPS = 20000 };
-    if (holding || board.status != STATUS_SAMPLING)
+    if (holding || tables.status != STATUS_SAMPLING)
         return false;
     holding = true;
     for (int tries = 0; __atomic_exchange_n(&locked, 1, __ATOMIC_ACQUIRE); tries++) {
-        if (tries > YIELDS + NAPS || board.status != STATUS_SAMPLING) {
-            board.status = STATUS_GAVE_UP;
+        if (tries > YIELDS + NAPS || tables.status != STATUS_SAMPLING) {
+            tables.status = STATUS_GAVE_UP;
             recording = holding = false;
             return false;
         }
@@ -78,8 +78,8 @@ static void after_fork(void)
 
 static void after_fork_in_child(void)
 {
-    board.forked_ms = now_ms();
-    board.ask = board.cure = board.copy_pid = board.events_seen = board.fleeting_classes = 0;
+    tables.forked_ms = now_ms();
+    tables.ask = tables.cure = tables.copy_pid = tables.events_seen = tables.short_lived_classes = 0;
     after_fork();
 }
 
@@ -94,8 +94,8 @@ __attribute__((constructor)) static void start(void)
     if (python_version) {
         char *rest;
         long major = strtol(python_version(), &rest, 10);
-        board.status = hooks_are_in_use() ? STATUS_UNKNOWN_PYTHON : STATUS_BYPASSED;
-        if (board.status != STATUS_BYPASSED && major == 3 &&
+        tables.status = hooks_are_in_use() ? STATUS_UNKNOWN_PYTHON : STATUS_BYPASSED;
+        if (tables.status != STATUS_BYPASSED && major == 3 &&
             start_stack_reader(atoi(rest + 1)) && hook_pymalloc()) {
             start_names();
             start_samples();
@@ -103,7 +103,7 @@ __attribute__((constructor)) static void start(void)
             start_healing();
             pthread_atfork(before_fork, after_fork, after_fork_in_child);
             offer_ray_hook();
-            board.status = STATUS_SAMPLING;
+            tables.status = STATUS_SAMPLING;
             recording = true;
         }
     }

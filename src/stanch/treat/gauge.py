@@ -17,7 +17,7 @@ import numpy as np
 from stanch.diagnose.diagnosis import examine
 from stanch.diagnose.model import Finding
 from stanch.diagnose.trend import Series, envelope_since
-from stanch.treat.lead import Lead
+from stanch.treat.leak_context import LeakContext
 from stanch.treat.model import Figures
 from stanch.treat.run import Run
 from stanch.treat.source import Source
@@ -55,7 +55,7 @@ def _moved(source: Source, content: bytes, line: int) -> range:
 class Gauges:
     run: Run
     stand_ins: dict[Source, bytes]
-    leads: list[Lead]
+    leaks: list[LeakContext]
 
     def __post_init__(self) -> None:
         self.diagnosis, self._case = examine(self.run.recording)
@@ -88,7 +88,7 @@ class Gauges:
 
     def _is_bystander(self, verdict: str, holder: str | None) -> bool:
         """A buffer beside the leak. A holder that leaked must stop, not just get a ceiling."""
-        return verdict == "bounded" and all(holder != lead.finding.holder for lead in self.leads)
+        return verdict == "bounded" and all(holder != leak.finding.holder for leak in self.leaks)
 
     @property
     def found(self) -> float:
@@ -97,9 +97,9 @@ class Gauges:
             f.bytes_per_second for f in findings if not self._is_bystander(f.verdict, f.holder)
         )
 
-    def shows(self, leak: Finding) -> bool:
+    def shows(self, finding: Finding) -> bool:
         return any(
-            (f.cause, f.holder) == (leak.cause, leak.holder) for f in self.diagnosis.findings
+            (f.cause, f.holder) == (finding.cause, finding.holder) for f in self.diagnosis.findings
         )
 
     def held(self) -> Slope:
@@ -113,9 +113,9 @@ class Gauges:
 
     def sampled(self) -> Slope:
         blamed = set()
-        for lead in self.leads:
-            for line in lead.finding.lines:
-                source = lead.sources.find(line.file)
+        for leak in self.leaks:
+            for line in leak.finding.lines:
+                source = leak.sources.find(line.file)
                 if source and line.role != "causes":
                     moved = _moved(source, self.stand_ins.get(source, source.content), line.line)
                     blamed |= {(line.file, number) for number in moved}

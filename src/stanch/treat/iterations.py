@@ -5,7 +5,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from stanch.diagnose.model import Line
-from stanch.treat.lead import Lead
+from stanch.treat.leak_context import LeakContext
 from stanch.treat.overlay import counting
 from stanch.treat.patch import Edits
 from stanch.treat.source import Source, last_name, names_in
@@ -32,24 +32,24 @@ def _runs_as_python(source: Source, node: cst.CSTNode) -> bool:
     return bool(functions or source.loops_around(node)) and not wrappers & _SKIPS_ITS_BODY
 
 
-def _candidates(lead: Lead) -> list[tuple[Source, cst.CSTNode]]:
+def _candidates(leak: LeakContext) -> list[tuple[Source, cst.CSTNode]]:
     found: list[tuple[Source, cst.CSTNode]] = []
-    if lead.finding.cause == "queue_backlog":  # its producer is meant to slow down
-        calls = [(source, call) for source in lead.files for call in source.all(cst.Call)]
+    if leak.finding.cause == "queue_backlog":  # its producer is meant to slow down
+        calls = [(source, call) for source in leak.files for call in source.all(cst.Call)]
         taking = [(s, call) for s, call in calls if last_name(call) in ("get", "get_nowait")]
-        found += [(s, call) for s, call in taking if lead.holder_name in names_in(call)]
-    if lead.finding.cause == "graph_growth":  # the lines that build it are meant to run once
-        found += [(s, call) for s, call in lead.nodes(cst.Call) if last_name(call) == "run"]
-    for line in lead.lines:
-        statements = list(lead.nodes(cst.BaseSmallStatement, [line]))
-        found += statements[:1] or list(lead.nodes(cst.Call, [line]))[:1]
+        found += [(s, call) for s, call in taking if leak.holder_name in names_in(call)]
+    if leak.finding.cause == "graph_growth":  # the lines that build it are meant to run once
+        found += [(s, call) for s, call in leak.nodes(cst.Call) if last_name(call) == "run"]
+    for line in leak.lines:
+        statements = list(leak.nodes(cst.BaseSmallStatement, [line]))
+        found += statements[:1] or list(leak.nodes(cst.Call, [line]))[:1]
     return [(source, source.statement_of(node)) for source, node in found]
 
 
-def anchors_for(leads: list[Lead]) -> list[Anchor]:
+def anchors_for(leaks: list[LeakContext]) -> list[Anchor]:
     """Best first. The nth adds to counter n."""
     anchors: list[Anchor] = []
-    for source, node in dict.fromkeys(pair for lead in leads for pair in _candidates(lead)):
+    for source, node in dict.fromkeys(pair for leak in leaks for pair in _candidates(leak)):
         if _runs_as_python(source, node) and len(anchors) < _MOST_COUNTERS:
             number, scope = source.line_of(node), source.scope_of(node)
             function = scope.name.value if isinstance(scope, cst.FunctionDef) else "<module>"

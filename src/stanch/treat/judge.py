@@ -3,7 +3,7 @@
 import math
 
 from stanch.treat.gauge import LEAST_SPEED, Baseline, Gauges
-from stanch.treat.lead import Lead
+from stanch.treat.leak_context import LeakContext
 from stanch.treat.model import Change, Figures, Trial
 from stanch.treat.patch import Patch, diff_of
 from stanch.treat.source import Source
@@ -80,8 +80,8 @@ def judge(
     return trial
 
 
-def is_part_of_a_cure(trial: Trial, lead: Lead, baseline: Baseline, gauges: Gauges) -> bool:
+def is_part_of_a_cure(trial: Trial, leak: LeakContext, baseline: Baseline, gauges: Gauges) -> bool:
     """Whether it ended one of several leaks."""
-    if trial.after is None or len(gauges.leads) == 1:
+    if trial.after is None or len(gauges.leaks) == 1:
         return False
-    return not gauges.shows(lead.finding) and _speed(baseline.figures, trial.after) >= LEAST_SPEED
+    return not gauges.shows(leak.finding) and _speed(baseline.figures, trial.after) >= LEAST_SPEED

@@ -4,8 +4,8 @@ import os
 import struct
 from pathlib import Path
 
-from stanch.collect.command import SAMPLER, preloadable
 from stanch.errors import StanchError
+from stanch.supervise.command import SAMPLER, preloadable
 from stanch.treat.source import Source
 
 _LIBRARY = SAMPLER.with_name("liboverlay.so")

@@ -11,7 +11,7 @@ from stanch.report.stderr import say
 from stanch.treat.gauge import Baseline, Gauges
 from stanch.treat.iterations import Anchor, anchors_for
 from stanch.treat.judge import is_part_of_a_cure, judge
-from stanch.treat.lead import Lead, leads_in
+from stanch.treat.leak_context import LeakContext, leaks_in
 from stanch.treat.model import Advice, Fix
 from stanch.treat.narrator import Narrator
 from stanch.treat.patch import Patch, diff_of, edited
@@ -37,7 +37,7 @@ class Search:
     def __post_init__(self) -> None:
         self._narrator = Narrator(self.longest)
         self.cure: dict[Source, bytes] = {}  # the files of the proved trial
-        self._leads: list[Lead] = []
+        self._leaks: list[LeakContext] = []
         self._anchors: list[Anchor] = []
 
     def _run(
@@ -56,7 +56,7 @@ class Search:
     ) -> Gauges:
         edits = [edits for patch in patches for edits in patch.edits]
         stand_ins = edited([anchor.edits for anchor in self._anchors] + edits)
-        return Gauges(self._run(title, stand_ins, is_enough), stand_ins, self._leads)
+        return Gauges(self._run(title, stand_ins, is_enough), stand_ins, self._leaks)
 
     def fix(self, recordings: list[Recording] | None) -> Fix:
         times = "once to diagnose it, " * (recordings is None) + "once unpatched"
@@ -77,12 +77,12 @@ class Search:
             return Fix("no_leak", diagnosis)
         fix, sources = Fix("not_proved", diagnosis), Sources()
         for recording, examination in zip(recordings, examinations, strict=True):
-            leads = leads_in(examination, sources)
+            leaks = leaks_in(examination, sources)
             if recording.start.ray_node:
                 why = "It is on a Ray node that the job did not start, which trials do not reach."
-                fix.advice += [Advice(lead.finding, why) for lead in leads]
-            elif leads and not self._leads:
-                self._leads = leads
+                fix.advice += [Advice(leak.finding, why) for leak in leaks]
+            elif leaks and not self._leaks:
+                self._leaks = leaks
         try:
             self._try_patches(fix)
         except UndecidedError as error:
@@ -91,13 +91,13 @@ class Search:
 
     def _try_patches(self, fix: Fix) -> None:
         self._check_files()
-        offers = [(lead, patches_for(lead)) for lead in self._leads]
-        fix.advice += [Advice(lead.finding, why_none(lead)) for lead, own in offers if not own]
+        offers = [(leak, patches_for(leak)) for leak in self._leaks]
+        fix.advice += [Advice(leak.finding, why_none(leak)) for leak, own in offers if not own]
         offers = _without_repeats(offers)
         if not (total := sum(len(own) for _, own in offers)):
             return
         say(f"{total} {'patch' if total == 1 else 'patches'} to try.")
-        self._anchors = anchors_for(self._leads)
+        self._anchors = anchors_for(self._leaks)
         baseline, seconds = self._baseline()
         fix.iteration, fix.before = self._anchors[baseline.counter].line, baseline.figures
 
@@ -105,7 +105,7 @@ class Search:
             return progress.seconds_at_work >= seconds and progress.verdict != "undecided"
 
         kept: list[Patch] = []  # with several leaks, the patches that each cured one
-        for lead, own in offers:
+        for leak, own in offers:
             for patch in own:
                 title = f"patch {len(fix.trials) + 1} of {total}, {patch.name}"
                 gauges = self._measure(title, [*kept, patch], is_enough)
@@ -115,21 +115,21 @@ class Search:
                     fix.outcome, self.cure = "proved", files
                     fix.advice = [a for a in fix.advice if self._outlasts(a.finding, gauges)]
                     return
-                if is_part_of_a_cure(trial, lead, baseline, gauges):
+                if is_part_of_a_cure(trial, leak, baseline, gauges):
                     trial.status = "partial"
                     kept.append(patch)
                     break
             else:
-                fix.advice += [Advice(lead.finding, "No patch passed its trial.")] if own else []
+                fix.advice += [Advice(leak.finding, "No patch passed its trial.")] if own else []
 
-    def _outlasts(self, leak: Finding, trial: Gauges) -> bool:
+    def _outlasts(self, finding: Finding, trial: Gauges) -> bool:
         """It was out of the trial's reach, or is small beside the leak that was cured."""
-        return all(lead.finding is not leak for lead in self._leads) or trial.shows(leak)
+        return all(leak.finding is not finding for leak in self._leaks) or trial.shows(finding)
 
     def _check_files(self) -> None:
-        for lead in self._leads:
-            for line in lead.lines:
-                source = lead.sources.find(line.file)
+        for leak in self._leaks:
+            for line in leak.lines:
+                source = leak.sources.find(line.file)
                 if (
                     source
                     and line.text.isascii()
@@ -158,12 +158,14 @@ class Search:
         return Baseline(gauges, counter), gauges.run.progress.seconds_at_work
 
 
-def _without_repeats(offers: list[tuple[Lead, list[Patch]]]) -> list[tuple[Lead, list[Patch]]]:
+def _without_repeats(
+    offers: list[tuple[LeakContext, list[Patch]]],
+) -> list[tuple[LeakContext, list[Patch]]]:
     """One mistake can show as several leaks."""
     firsts: dict[str, Patch] = {}
     for patch in (patch for _, own in offers for patch in own):
         firsts.setdefault(diff_of(edited(patch.edits)), patch)
-    return [(lead, [p for p in own if p in firsts.values()]) for lead, own in offers]
+    return [(leak, [p for p in own if p in firsts.values()]) for leak, own in offers]
 
 
 def _has_shown_its_leaks(progress: Progress) -> bool:

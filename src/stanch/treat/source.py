@@ -11,7 +11,7 @@ from libcst.metadata import MetadataWrapper, ParentNodeProvider, PositionProvide
 
 from stanch.probe.origin import is_user_file
 
-Node = TypeVar("Node", bound=cst.CSTNode)
+Syntax = TypeVar("Syntax", bound=cst.CSTNode)
 Loop = cst.For | cst.While
 _DOWNLOADED = ("/.cache/", "/runtime_resources/")  # model hubs' code, and Ray's copies
 _SCOPES = (cst.FunctionDef, cst.Lambda, cst.ClassDef, cst.Module)
@@ -43,7 +43,7 @@ def _subtree(node: cst.CSTNode) -> list[cst.CSTNode]:
     return found
 
 
-def inside(node: cst.CSTNode, kind: type[Node]) -> list[Node]:
+def inside(node: cst.CSTNode, kind: type[Syntax]) -> list[Syntax]:
     """In the order of the text, the node itself included."""
     return [part for part in _subtree(node) if isinstance(part, kind)]
 
@@ -86,10 +86,10 @@ class Source:
     def covers(self, node: cst.CSTNode, line: int) -> bool:
         return self.line_of(node) <= line <= self._positions[node].end.line
 
-    def all(self, kind: type[Node]) -> list[Node]:
+    def all(self, kind: type[Syntax]) -> list[Syntax]:
         return inside(self.module, kind)
 
-    def at(self, line: int, kind: type[Node]) -> list[Node]:
+    def at(self, line: int, kind: type[Syntax]) -> list[Syntax]:
         """Outermost first."""
         return [node for node in self.all(kind) if self.covers(node, line)]
 

@@ -1,9 +1,9 @@
 """Shared by the causes that count things: threads, processes and descriptors."""
 
 from stanch.diagnose.model import Exhaustion
-from stanch.diagnose.trend import Test, Trend
+from stanch.diagnose.trend import Trend, TrendCriteria
 
-COUNT_TEST = Test(rise=8, rate=0)
+COUNT_CRITERIA = TrendCriteria(rise=8, rate=0)
 
 
 def exhaustion(resource: str, count: int, limit: int | None, trend: Trend) -> Exhaustion | None:

@@ -19,10 +19,10 @@ _SMALLEST_GAIN = 4
 
 def rising_counters(patient: Patient, kind: str) -> list[tuple[Counter, int]]:
     """The counters that rose between each pair of snapshots, and by how much in all."""
-    censuses = patient.comparison.censuses if patient.comparison else []
-    counts = [{c.id: c.count for c in census.snapshot.counters} for census in censuses]
+    trees = patient.comparison.trees if patient.comparison else []
+    counts = [{c.id: c.count for c in tree.snapshot.counters} for tree in trees]
     found = []
-    for counter in censuses[-1].snapshot.counters if censuses else []:
+    for counter in trees[-1].snapshot.counters if trees else []:
         history = [count[counter.id] for count in counts if counter.id in count]
         if len(history) == 1 and kind == "traces":  # too few to be listed, the time before
             history.insert(0, 0)
@@ -37,7 +37,7 @@ def comes_from(case: Case, growth: Growth, framework: str) -> bool:
     """Whether the framework, or the interpreter on its behalf, holds this growth."""
     marks = _LIBRARY_MARKS[framework]
     if growth.holder and not growth.holder.is_orphan:
-        root = growth.holder.census.lineage(growth.holder.node.key)[0].label
+        root = growth.holder.tree.lineage(growth.holder.node.key)[0].label
         return not growth.holder.node.keeps and (
             any(mark in root for mark in marks) or not growth.holder.ceiling
         )

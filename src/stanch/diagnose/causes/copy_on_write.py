@@ -3,27 +3,27 @@
 from collections import Counter
 from typing import Any
 
-from stanch.diagnose.case import SHARES_TEST, Case, Patient
-from stanch.diagnose.holders import Census
+from stanch.diagnose.case import SHARES_CRITERIA, Case, Patient
+from stanch.diagnose.holders import SnapshotTree
 from stanch.diagnose.lines import distinct
 from stanch.diagnose.trend import find_trend
-from stanch.recording.events import Node
+from stanch.recording.events import HolderNode
 
 ORDER = 71
 _FEWEST_ITEMS = 1000
 
 
-def _largest_collection(worker: Patient) -> tuple[Census, Node] | None:
+def _largest_collection(worker: Patient) -> tuple[SnapshotTree, HolderNode] | None:
     if not worker.series.snapshots:
         return None
-    census = Census(worker.series.snapshots[-1])
-    long = [node for node in census.nodes.values() if (node.length or 0) >= _FEWEST_ITEMS]
-    node = max(long, key=lambda node: census.walked_bytes(node.key), default=None)
-    return (census, node) if node and census.walked_bytes(node.key) else None
+    tree = SnapshotTree(worker.series.snapshots[-1])
+    long = [node for node in tree.nodes.values() if (node.length or 0) >= _FEWEST_ITEMS]
+    node = max(long, key=lambda node: tree.walked_bytes(node.key), default=None)
+    return (tree, node) if node and tree.walked_bytes(node.key) else None
 
 
 def explain(case: Case) -> None:
-    trend = find_trend(*case.timeline.lost_sharing(), SHARES_TEST)
+    trend = find_trend(*case.timeline.lost_sharing(), SHARES_CRITERIA)
     workers = [patient for patient in case.patients if patient.process.forked]
     if trend is None or not workers or trend.decay < 0.4:
         return
@@ -35,10 +35,10 @@ def explain(case: Case) -> None:
         return
     fields: dict[str, Any] = {}
     if found := _largest_collection(worker):
-        census, node = found
-        sizes: Counter[int] = sum((census.own[n.key] for n in census.below(node.key)), Counter())
+        tree, node = found
+        sizes: Counter[int] = sum((tree.own[n.key] for n in tree.below(node.key)), Counter())
         fields = {
-            "holder": census.path(node.key),
+            "holder": tree.path(node.key),
             "holder_detail": f"{node.type} of {node.length:,}",
             "lines": distinct(case.lines.allocating(sizes)),
         }

@@ -1,7 +1,7 @@
 """Files or sockets are opened and never closed."""
 
 from stanch.diagnose.case import Case
-from stanch.diagnose.causes._counts import COUNT_TEST, exhaustion
+from stanch.diagnose.causes._counts import COUNT_CRITERIA, exhaustion
 from stanch.diagnose.growth import Growth
 from stanch.diagnose.trend import find_trend
 
@@ -28,7 +28,7 @@ def _come_with_other_growth(case: Case) -> bool:
 def explain(case: Case) -> None:
     for patient in case.patients:
         series = patient.series
-        trend = find_trend(series.times, series.of(lambda usage: usage.descriptors), COUNT_TEST)
+        trend = find_trend(series.times, series.of(lambda usage: usage.descriptors), COUNT_CRITERIA)
         if trend is None or trend.is_dying_away or _come_with_other_growth(case):
             continue
         if series.last.sites and not patient.comparison:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from stanch.diagnose.case import SHARES_TEST, Case
+from stanch.diagnose.case import SHARES_CRITERIA, Case
 from stanch.diagnose.causes._ceilings import being_written
 from stanch.diagnose.trend import find_trend
 
@@ -15,7 +15,7 @@ def explain(case: Case) -> None:
     if store is None or store.held >= store.capacity:
         return
     times, held = timeline.exact(lambda r: r.shared.store.held if r.shared.store else 0)
-    trend = find_trend(times, held, replace(SHARES_TEST, seconds=12))
+    trend = find_trend(times, held, replace(SHARES_CRITERIA, seconds=12))
     if trend is None:
         return
     case.report(

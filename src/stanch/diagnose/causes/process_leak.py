@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from stanch.diagnose.case import Case
-from stanch.diagnose.causes._counts import COUNT_TEST, exhaustion
+from stanch.diagnose.causes._counts import COUNT_CRITERIA, exhaustion
 from stanch.diagnose.trend import find_trend
 
 ORDER = 70
@@ -14,7 +14,7 @@ ORDER = 70
 def explain(case: Case) -> None:
     timeline = case.timeline
     counts = np.array([len(reading.processes) for reading in timeline.readings], float)
-    trend = find_trend(timeline.times, counts, COUNT_TEST)
+    trend = find_trend(timeline.times, counts, COUNT_CRITERIA)
     if trend is None or trend.is_dying_away:
         return
     recent = [p.process for p in case.patients if p.process.started >= trend.start]

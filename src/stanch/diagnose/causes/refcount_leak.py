@@ -5,14 +5,14 @@ from collections import Counter
 from stanch.diagnose.case import Case, Patient
 from stanch.diagnose.growth import Growth, merged
 from stanch.diagnose.trend import FLOOR
-from stanch.recording.events import Node
+from stanch.recording.events import HolderNode
 
 ORDER = 52
 _SELF_CONTAINED = ("str", "bytes", "int", "float", "tuple")
 _OWN_ONLY_PYTHONS_MEMORY = ("dict", "list", "set")
 
 
-def _owner_of(case: Case, patient: Patient, buffers: Growth) -> Node | None:
+def _owner_of(case: Case, patient: Patient, buffers: Growth) -> HolderNode | None:
     """Only a sampled orphan leads to its buffer. The others' buffers look unowned."""
     gains = buffers.gains()
     lines = case.lines.innermost(gains)
@@ -63,7 +63,7 @@ def _explain(case: Case, patient: Patient) -> None:
     if not patient.is_sure_without_holder(growth.trend):
         patient.unclaimed.append(Growth(growth.series, "unexamined", growth.shares))
         return
-    roots = [g.holder.census.lineage(g.holder.node.key)[0] for g in orphans if g.holder]
+    roots = [g.holder.tree.lineage(g.holder.node.key)[0] for g in orphans if g.holder]
     orphan = [*owners.values(), *roots][0].type
     case.report(
         patient,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from stanch.diagnose.case import SHARES_TEST, Case, Patient
+from stanch.diagnose.case import SHARES_CRITERIA, Case, Patient
 from stanch.diagnose.causes._ceilings import being_written, ceiling_fields
 from stanch.diagnose.lines import distinct
 from stanch.diagnose.trend import Trend, find_trend, slope_between
@@ -63,7 +63,7 @@ def _outside_object_store(reading: Reading) -> int:
 
 def explain(case: Case) -> None:
     timeline = case.timeline
-    trend = find_trend(*timeline.exact(_outside_object_store), SHARES_TEST)
+    trend = find_trend(*timeline.exact(_outside_object_store), SHARES_CRITERIA)
     if trend is None or trend.is_dying_away:
         return
     if case.unexplained_rate(trend.start) < trend.rate / 2:

@@ -1,7 +1,7 @@
 """Threads are started and never end."""
 
 from stanch.diagnose.case import Case, Patient
-from stanch.diagnose.causes._counts import COUNT_TEST, exhaustion
+from stanch.diagnose.causes._counts import COUNT_CRITERIA, exhaustion
 from stanch.diagnose.growth import merged
 from stanch.diagnose.lines import distinct
 from stanch.diagnose.trend import find_trend
@@ -22,7 +22,7 @@ def _pool_rate(patient: Patient) -> float:
 def explain(case: Case) -> None:
     for patient in case.patients:
         series = patient.series
-        trend = find_trend(series.times, series.of(lambda usage: usage.threads), COUNT_TEST)
+        trend = find_trend(series.times, series.of(lambda usage: usage.threads), COUNT_CRITERIA)
         if trend is None or trend.is_dying_away or (series.last.sites and not patient.comparison):
             continue
         if _pool_rate(patient) > trend.rate / 2:

@@ -1,6 +1,6 @@
 """Whatever keeps growing that no other cause has claimed. It is never called a leak."""
 
-from stanch.diagnose.case import SIZE_TEST, Case, Patient
+from stanch.diagnose.case import SIZE_CRITERIA, Case, Patient
 from stanch.diagnose.growth import Growth
 from stanch.diagnose.trend import FLOOR, Trend, slope_between
 from stanch.recording.events import NOT_STARTED_BY_STANCH
@@ -26,7 +26,7 @@ def _unexamined(case: Case, patient: Patient) -> None:
         if trend is None or not patient.size_confirms(trend):
             continue
         # One step of the allocator would confirm a small rise, so that needs a slope.
-        is_small = trend.rate * (trend.end - trend.start) < SIZE_TEST.rise
+        is_small = trend.rate * (trend.end - trend.start) < SIZE_CRITERIA.rise
         if is_small and not patient.series.trend:
             continue
         if is_small and growth.kind == "unowned" and trend.rate < _UNEXPLAINED_FLOOR:

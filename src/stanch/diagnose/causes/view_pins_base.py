@@ -10,7 +10,7 @@ _MOSTLY = 0.75
 def _unseen_share(holder: Holder) -> float:
     if holder.is_orphan:
         return 0
-    return holder.node.pinned / max(1, holder.census.walked_bytes(holder.node.key))
+    return holder.node.hidden_by_views / max(1, holder.tree.walked_bytes(holder.node.key))
 
 
 def explain(case: Case) -> None:

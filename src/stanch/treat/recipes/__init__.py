@@ -8,7 +8,7 @@ import warnings
 
 import libcst as cst
 
-from stanch.treat.lead import Lead
+from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Patch, edited
 from stanch.treat.recipes import (
     caps,
@@ -59,16 +59,16 @@ def _is_python(patch: Patch) -> bool:
     return True
 
 
-def patches_for(lead: Lead) -> list[Patch]:
+def patches_for(leak: LeakContext) -> list[Patch]:
     """Best first."""
-    patches = [patch for recipe in _RECIPES for patch in recipe(lead) if _is_python(patch)]
+    patches = [patch for recipe in _RECIPES for patch in recipe(leak) if _is_python(patch)]
     return sorted(patches, key=lambda patch: patch.effect is not None)[:_MOST_PATCHES]
 
 
-def why_none(lead: Lead) -> str:
-    lines = lead.finding.lines
+def why_none(leak: LeakContext) -> str:
+    lines = leak.finding.lines
     if not lines:
         return "No line of Python is to blame."
-    if not lead.lines:
-        return f"{lines[0].file} is not patched, since {lead.sources.obstacle(lines[0].file)}."
-    return _WHY_NONE.get(lead.finding.cause, "The code has no shape that stanch can safely edit.")
+    if not leak.lines:
+        return f"{lines[0].file} is not patched, since {leak.sources.obstacle(lines[0].file)}."
+    return _WHY_NONE.get(leak.finding.cause, "The code has no shape that stanch can safely edit.")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from stanch.treat.lead import Lead, Store
+from stanch.treat.leak_context import LeakContext, Store
 from stanch.treat.source import Source, inside, last_name, names_in
 
 _DIFFERENTIATING = re.compile("backward|grad|optim|scaler|minimize")
@@ -78,23 +78,23 @@ class _Flows:
         return found
 
 
-def may_be_differentiated(lead: Lead, store: Store) -> bool:
-    sources = dict.fromkeys([store.source, *lead.files_that_mention(lead.holder_name), *lead.files])
+def may_be_differentiated(leak: LeakContext, store: Store) -> bool:
+    sources = dict.fromkeys([store.source, *leak.files_that_mention(leak.holder_name), *leak.files])
     functions = [function for source in sources for function in source.all(cst.FunctionDef)]
     flows = [_Flows(source, functions) for source in sources]
-    names = {last_name(store.target), lead.holder_name}
+    names = {last_name(store.target), leak.holder_name}
     reached = {variable for variable in flows[0].variables(store.target) if variable[1] in names}
-    reached |= {(scope, lead.holder_name) for scope in (None, *functions)}
+    reached |= {(scope, leak.holder_name) for scope in (None, *functions)}
     edges = [edge for flow in flows for edge in flow.edges]
     while more := {v for origins, targets in edges if origins & reached for v in targets} - reached:
         reached |= more
     return any(flow.differentiated() & reached for flow in flows)
 
 
-def has_items_read(lead: Lead) -> bool:
-    for source in lead.files_that_mention(lead.holder_name):
+def has_items_read(leak: LeakContext) -> bool:
+    for source in leak.files_that_mention(leak.holder_name):
         for name in source.all(cst.Name):
-            if name.value == lead.holder_name and _reads_items(source, name):
+            if name.value == leak.holder_name and _reads_items(source, name):
                 return True
     return False
 

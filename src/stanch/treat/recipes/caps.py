@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from stanch.treat.lead import Lead
+from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import inside, last_name, names_in
 
@@ -27,36 +27,36 @@ def _trim(kind: str, name: str, most: int, grows_at_front: bool) -> str | None:
     return f"while len({name}) > {most}:\n    {drops[kind]}" if kind in drops else None
 
 
-def _type_of_holder(lead: Lead, cause: str) -> str:
-    holder = lead.holder
+def _type_of_holder(leak: LeakContext, cause: str) -> str:
+    holder = leak.holder
     return (
-        holder.node.type if holder and holder.is_container and lead.finding.cause == cause else ""
+        holder.node.type if holder and holder.is_container and leak.finding.cause == cause else ""
     )
 
 
-def cap_container(lead: Lead) -> Iterator[Patch]:
-    kind, store = _type_of_holder(lead, "container_growth"), lead.store
+def cap_container(leak: LeakContext) -> Iterator[Patch]:
+    kind, store = _type_of_holder(leak, "container_growth"), leak.store
     if not kind or not store or store.replaces or inside(store.target, cst.Call):
         return
     target = store.target
-    while kind in _DICTS and isinstance(target, cst.Subscript) and lead.item_type == "list":
+    while kind in _DICTS and isinstance(target, cst.Subscript) and leak.item_type == "list":
         target = target.value  # it appends to a list in the dict
-    most, name = lead.items_in(_SECONDS_TO_FILL), store.source.code(target)
+    most, name = leak.items_in(_SECONDS_TO_FILL), store.source.code(target)
     if code := _trim(kind, name, most, last_name(store.node) in ("appendleft", "insert")):
         yield Patch(
             "cap_container",
-            f"Keep only {most:,} items in `{lead.holder_name}`.",
+            f"Keep only {most:,} items in `{leak.holder_name}`.",
             f"{'Some' if kind == 'set' else 'The oldest'} items are dropped. {_OWN_NUMBER}",
             [Edits(store.source).before(store.node, code)],
         )
 
 
-def cap_cache(lead: Lead) -> Iterator[Patch]:
-    if _type_of_holder(lead, "container_growth") != "_lru_cache_wrapper":
+def cap_cache(leak: LeakContext) -> Iterator[Patch]:
+    if _type_of_holder(leak, "container_growth") != "_lru_cache_wrapper":
         return
-    most = lead.items_in(_SECONDS_TO_FILL)
-    for source in lead.files:
-        functions = [f for f in source.all(cst.FunctionDef) if f.name.value == lead.holder_name]
+    most = leak.items_in(_SECONDS_TO_FILL)
+    for source in leak.files:
+        functions = [f for f in source.all(cst.FunctionDef) if f.name.value == leak.holder_name]
         for wrapper in (d.decorator for function in functions for d in function.decorators):
             edits = Edits(source)
             if last_name(wrapper) == "cache":
@@ -74,18 +74,18 @@ def cap_cache(lead: Lead) -> Iterator[Patch]:
             return
 
 
-def cap_queue(lead: Lead) -> Iterator[Patch]:
-    if not _type_of_holder(lead, "queue_backlog") or lead.holder is None:
+def cap_queue(leak: LeakContext) -> Iterator[Patch]:
+    if not _type_of_holder(leak, "queue_backlog") or leak.holder is None:
         return
-    most = lead.items_in(_SECONDS_TO_FILL)
+    most = leak.items_in(_SECONDS_TO_FILL)
     made = [
         (source, call)
-        for source in lead.files
+        for source in leak.files
         for call in source.all(cst.Call)
-        if last_name(call.func) == lead.holder.node.type != "SimpleQueue"
+        if last_name(call.func) == leak.holder.node.type != "SimpleQueue"
         and not any(argument.star for argument in call.args)
     ]
-    named = [(s, c) for s, c in made if lead.holder_name in s.assigned_in(s.statement_of(c))]
+    named = [(s, c) for s, c in made if leak.holder_name in s.assigned_in(s.statement_of(c))]
     for source, call in named[:1] or (made if len(made) == 1 else []):
         edits = Edits(source)
         if call.args and names_in(call.args[0].value):  # a setting, which may yet give a size

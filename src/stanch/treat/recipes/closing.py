@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from stanch.treat.lead import Lead
+from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import Source, inside, last_name, names_in
 
@@ -31,7 +31,7 @@ def _binding(source: Source, node: cst.CSTNode) -> Binding | None:
     return Binding(source, assignment, target) if is_named else None
 
 
-def _in_caller(lead: Lead, binding: Binding) -> Binding | None:
+def _in_caller(leak: LeakContext, binding: Binding) -> Binding | None:
     """Follows a resource that its function returns."""
     function = binding.source.scope_of(binding.assignment)
     returned = [r.value for r in inside(function, cst.Return) if r.value]
@@ -39,7 +39,7 @@ def _in_caller(lead: Lead, binding: Binding) -> Binding | None:
         map(binding.target.deep_equals, returned)
     ):
         return binding
-    for source, call in lead.nodes(cst.Call):
+    for source, call in leak.nodes(cst.Call):
         if last_name(call) == function.name.value and (found := _binding(source, call)):
             return found
     return None
@@ -73,10 +73,10 @@ def _releasing(binding: Binding, method: str) -> Edits | None:
     return edits.before(assignment, f"if {name} is not None:\n    {code}")
 
 
-def remove_handlers(lead: Lead) -> Iterator[Patch]:
-    for source, call in lead.nodes(cst.Call) if lead.holder_name == "handlers" else ():
+def remove_handlers(leak: LeakContext) -> Iterator[Patch]:
+    for source, call in leak.nodes(cst.Call) if leak.holder_name == "handlers" else ():
         if isinstance(call.func, cst.Attribute) and last_name(call) == "addHandler":
-            edits, logger, kind = Edits(source), source.code(call.func.value), lead.item_type
+            edits, logger, kind = Edits(source), source.code(call.func.value), leak.item_type
             old = edits.unused("earlier")
             code = (
                 f"for {old} in {logger}.handlers[:]:\n"
@@ -89,22 +89,22 @@ def remove_handlers(lead: Lead) -> Iterator[Patch]:
             return
 
 
-def _closing_method(lead: Lead, name: str) -> str | None:
+def _closing_method(leak: LeakContext, name: str) -> str | None:
     if name in ("Pool", "ThreadPool"):
         return "close"
     if name.endswith("PoolExecutor"):
         return "shutdown"
-    kinds = [kind for s in lead.files for kind in s.all(cst.ClassDef) if kind.name.value == name]
+    kinds = [kind for s in leak.files for kind in s.all(cst.ClassDef) if kind.name.value == name]
     methods = {method.name.value for kind in kinds for method in inside(kind, cst.FunctionDef)}
     return next((method for method in _CLOSING_METHODS if method in methods), None)
 
 
-def _opened(lead: Lead) -> Iterator[tuple[str, Binding | None, str]]:
+def _opened(leak: LeakContext) -> Iterator[tuple[str, Binding | None, str]]:
     """What is opened, its name in the code, and the method that releases it."""
-    cause, holder = lead.finding.cause, lead.holder_name
-    for source, call in lead.nodes(cst.Call):
+    cause, holder = leak.finding.cause, leak.holder_name
+    for source, call in leak.nodes(cst.Call):
         name, binding = last_name(call.func), _binding(source, call)
-        method = _closing_method(lead, name)
+        method = _closing_method(leak, name)
         if name.startswith("register_") and name.endswith("hook") and "hooks" in holder:
             yield "hook", binding, "remove"
         elif name == "SharedMemory" and cause == "shared_memory_leak":
@@ -116,9 +116,9 @@ def _opened(lead: Lead) -> Iterator[tuple[str, Binding | None, str]]:
             yield name, binding, method
 
 
-def release(lead: Lead) -> Iterator[Patch]:
-    for what, made, method in _opened(lead):
-        binding = made and _in_caller(lead, made)
+def release(leak: LeakContext) -> Iterator[Patch]:
+    for what, made, method in _opened(leak):
+        binding = made and _in_caller(leak, made)
         if edits := binding and _releasing(binding, method):
             effect = f"Code or a process that uses the {what} after that will find it gone."
             yield Patch("release", f"Release each {what} when its turn is over.", effect, [edits])

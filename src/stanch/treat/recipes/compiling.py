@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from stanch.recording.events import Counter
-from stanch.treat.lead import Lead
+from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import Source, last_name, names_in
 
@@ -14,12 +14,12 @@ _SINGLE_BATCH = {"predict": ("predict_on_batch", 1), "fit": ("train_on_batch", 2
 _ONE_BATCH_IGNORES = {"verbose", "batch_size", "shuffle"}
 
 
-def _retraced(lead: Lead) -> tuple[Counter, Source, cst.FunctionDef] | None:
-    if lead.finding.cause != "retracing" or lead.snapshot is None:
+def _retraced(leak: LeakContext) -> tuple[Counter, Source, cst.FunctionDef] | None:
+    if leak.finding.cause != "retracing" or leak.snapshot is None:
         return None
-    for counter in sorted(lead.snapshot.counters, key=lambda counter: -counter.count):
-        if counter.framework == "tf.function" and counter.name == lead.holder_name:
-            source = lead.sources.find(counter.place.file) if counter.place else None
+    for counter in sorted(leak.snapshot.counters, key=lambda counter: -counter.count):
+        if counter.framework == "tf.function" and counter.name == leak.holder_name:
+            source = leak.sources.find(counter.place.file) if counter.place else None
             for function in source.all(cst.FunctionDef) if source else ():
                 if source and function.name.value == counter.name:
                     return counter, source, function
@@ -35,11 +35,11 @@ def _arguments_named(call: cst.Call, function: cst.FunctionDef, names: list[str]
     return [] if any(a.star for a in call.args) else [given[n] for n in names if n in given]
 
 
-def pass_tensor(lead: Lead) -> Iterator[Patch]:
-    if not (found := _retraced(lead)) or found[0].by_shape:
+def pass_tensor(leak: LeakContext) -> Iterator[Patch]:
+    if not (found := _retraced(leak)) or found[0].by_shape:
         return
     counter, _, function = found
-    calls = [(s, call) for s, call in lead.nodes(cst.Call) if last_name(call.func) == counter.name]
+    calls = [(s, call) for s, call in leak.nodes(cst.Call) if last_name(call.func) == counter.name]
     for source, call in [(s, c) for s, c in calls if not isinstance(c.func, cst.Call)][:1]:
         edits = Edits(source)
         for argument in _arguments_named(call, function, counter.arguments):
@@ -50,11 +50,11 @@ def pass_tensor(lead: Lead) -> Iterator[Patch]:
             yield Patch("tensor_argument", summary, None, [edits])
 
 
-def relax_shapes(lead: Lead) -> Iterator[Patch]:
-    if not (found := _retraced(lead)) or not found[0].by_shape:
+def relax_shapes(leak: LeakContext) -> Iterator[Patch]:
+    if not (found := _retraced(leak)) or not found[0].by_shape:
         return
     counter, source, function = found
-    is_new = lead.version("tensorflow") >= (2, 9)
+    is_new = leak.version("tensorflow") >= (2, 9)
     option, edits = "reduce_retracing" if is_new else "experimental_relax_shapes", Edits(source)
     wrappers = [decorator.decorator for decorator in function.decorators]
     wrappers += [
@@ -90,12 +90,12 @@ def _on_batch(call: cst.Call) -> cst.Call:
     return call.with_changes(func=call.func.with_changes(attr=cst.Name(method)), args=inputs)
 
 
-def use_single_batches(lead: Lead) -> Iterator[Patch]:
+def use_single_batches(leak: LeakContext) -> Iterator[Patch]:
     """These calls often show as several leaks, so the lines of all are changed together."""
-    is_apt = any(last_name(call) in _SINGLE_BATCH for _, call in lead.nodes(cst.Call))
-    lines = [line for finding in lead.patient.findings for line in finding.lines]
+    is_apt = any(last_name(call) in _SINGLE_BATCH for _, call in leak.nodes(cst.Call))
+    lines = [line for finding in leak.patient.findings for line in finding.lines]
     all_edits, effects = [], {}
-    for source, call in dict.fromkeys(lead.nodes(cst.Call, lines)) if is_apt else ():
+    for source, call in dict.fromkeys(leak.nodes(cst.Call, lines)) if is_apt else ():
         name = last_name(call) if isinstance(call.func, cst.Attribute) else ""
         if name in _SINGLE_BATCH and _inputs(call, _SINGLE_BATCH[name][1]):
             all_edits.append(edits := Edits(source).change(call, _on_batch))
@@ -103,18 +103,18 @@ def use_single_batches(lead: Lead) -> Iterator[Patch]:
                 effects[name] = "Each `fit` becomes one update on all its rows, with no History."
             elif "batch_size" in names_in(call):
                 effects[name] = "`predict` takes all its rows at once, which needs more memory."
-            if name == "predict" and lead.version("tensorflow") < (2, 2):  # it gave a tensor then
+            if name == "predict" and leak.version("tensorflow") < (2, 2):  # it gave a tensor then
                 edits.rewrite(call, f"{edits.module('numpy')}.array({{it}})")
-    if all_edits and lead.version("tensorflow"):
+    if all_edits and leak.version("tensorflow"):
         effect = " ".join(effects.values()) or None
         yield Patch("single_batch", "Use Keras's calls for a single batch.", effect, all_edits)
 
 
-def compile_step(lead: Lead) -> Iterator[Patch]:
-    is_apt = lead.finding.cause in ("refcount_leak", "native_leak")
-    if not is_apt or not lead.version("tensorflow"):
+def compile_step(leak: LeakContext) -> Iterator[Patch]:
+    is_apt = leak.finding.cause in ("refcount_leak", "native_leak")
+    if not is_apt or not leak.version("tensorflow"):
         return
-    for source, call in lead.nodes(cst.Call):
+    for source, call in leak.nodes(cst.Call):
         loops = source.loops_around(call)
         is_whole = isinstance(source.parent(call), cst.Expr | cst.Assign)
         if not loops or not is_whole or not isinstance(call.func, cst.Name | cst.Attribute):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from stanch.treat.lead import Lead
+from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import Source, inside, last_name
 
@@ -13,8 +13,8 @@ _STEPS_IN_A_LIBRARY = 200  # it keeps a hundred finished episodes, too
 _FLAG_IN_RESULT_OF = {5: 3, 4: 2}  # `truncated` in Gymnasium's, and `done` in Gym's
 
 
-def _wrap_environment(lead: Lead, steps: int) -> Iterator[Edits]:
-    for source in lead.files:
+def _wrap_environment(leak: LeakContext, steps: int) -> Iterator[Edits]:
+    for source in leak.files:
         for call in source.all(cst.Call):
             library, _, function = source.code(call.func).partition(".")
             if library in ("gym", "gymnasium") and function == "make":
@@ -39,8 +39,8 @@ def _flags(source: Source, step: cst.FunctionDef) -> Iterator[cst.BaseExpression
             yield from of_all or [flag]
 
 
-def _count_in_environment(lead: Lead, steps: int) -> Iterator[Edits]:
-    for source in lead.files:
+def _count_in_environment(leak: LeakContext, steps: int) -> Iterator[Edits]:
+    for source in leak.files:
         for kind in source.all(cst.ClassDef):
             methods = {
                 method.name.value: method
@@ -61,12 +61,12 @@ def _count_in_environment(lead: Lead, steps: int) -> Iterator[Edits]:
                 yield edits
 
 
-def truncate(lead: Lead) -> Iterator[Patch]:
-    if lead.finding.cause != "unbounded_episode" or lead.holder is None:
+def truncate(leak: LeakContext) -> Iterator[Patch]:
+    if leak.finding.cause != "unbounded_episode" or leak.holder is None:
         return
-    is_own_list = lead.holder.is_container and not lead.holder.node.episode
-    steps = lead.items_in(_SECONDS_AN_EPISODE) if is_own_list else _STEPS_IN_A_LIBRARY
-    for all_edits in (_count_in_environment(lead, steps), _wrap_environment(lead, steps)):
+    is_own_list = leak.holder.is_container and not leak.holder.node.episode
+    steps = leak.items_in(_SECONDS_AN_EPISODE) if is_own_list else _STEPS_IN_A_LIBRARY
+    for all_edits in (_count_in_environment(leak, steps), _wrap_environment(leak, steps)):
         for edits in list(all_edits)[:2]:
             effect = "The agent trains on shorter episodes. Choose your own number."
             yield Patch("truncate", f"End each episode after {steps:,} steps.", effect, [edits])

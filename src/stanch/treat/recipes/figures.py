@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from stanch.treat.lead import Lead
+from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import Source, inside, last_name, names_in
 
@@ -16,9 +16,9 @@ def _loop_or_scope(source: Source, call: cst.Call) -> cst.CSTNode:
     return [*source.loops_around(call), source.scope_of(call)][0]
 
 
-def _made(lead: Lead) -> tuple[Source, cst.Call] | None:
+def _made(leak: LeakContext) -> tuple[Source, cst.Call] | None:
     """On a blamed line, or else in the same function or loop as one."""
-    blamed = list(lead.nodes(cst.Call))
+    blamed = list(leak.nodes(cst.Call))
     nearby = [
         (source, other)
         for source, call in blamed
@@ -52,8 +52,8 @@ def _last_use(source: Source, call: cst.Call, pyplot: str) -> tuple[cst.CSTNode,
     return uses[-1], targets[0].value if targets else ""
 
 
-def close_figure(lead: Lead) -> Iterator[Patch]:
-    if "Gcf.figs" not in (lead.finding.holder or "") or not (made := _made(lead)):
+def close_figure(leak: LeakContext) -> Iterator[Patch]:
+    if "Gcf.figs" not in (leak.finding.holder or "") or not (made := _made(leak)):
         return
     source, call = made
     edits = Edits(source)
@@ -62,7 +62,7 @@ def close_figure(lead: Lead) -> Iterator[Patch]:
     effect: str | None = "Every other figure is closed when this one is made."
     if found := _last_use(source, call, pyplot):
         edits.after(found[0], f"{pyplot}.close({found[1]})\n{collect}")
-        shows = any(last_name(c) == "show" for s in lead.files for c in s.all(cst.Call))
+        shows = any(last_name(c) == "show" for s in leak.files for c in s.all(cst.Call))
         effect = "A closed figure no longer appears in show()." if shows else None
     else:
         edits.before(call, f'{pyplot}.close("all")\n{collect}')

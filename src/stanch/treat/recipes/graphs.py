@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from stanch.treat.lead import Lead
+from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import Source, inside, last_name, names_in
 
 
-def _runs(lead: Lead) -> Iterator[tuple[Source, cst.Call]]:
-    for source, call in lead.nodes(cst.Call) if lead.finding.cause == "graph_growth" else ():
+def _runs(leak: LeakContext) -> Iterator[tuple[Source, cst.Call]]:
+    for source, call in leak.nodes(cst.Call) if leak.finding.cause == "graph_growth" else ():
         if isinstance(call.func, cst.Attribute) and last_name(call) == "run" and call.args:
             yield source, call
 
 
-def load_value(lead: Lead) -> Iterator[Patch]:
-    for source, run in _runs(lead):
+def load_value(leak: LeakContext) -> Iterator[Patch]:
+    for source, run in _runs(leak):
         match run:
             case cst.Call(
                 func=cst.Attribute(value=session),
@@ -35,8 +35,8 @@ def load_value(lead: Lead) -> Iterator[Patch]:
                 return
 
 
-def build_once(lead: Lead) -> Iterator[Patch]:
-    for source, run in _runs(lead):
+def build_once(leak: LeakContext) -> Iterator[Patch]:
+    for source, run in _runs(leak):
         loops = source.loops_around(run)
         for call in inside(run.args[0], cst.Call)[:1] if loops else ():
             built = source.outside_comprehensions(call)

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from stanch.treat.lead import Lead
+from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import inside
 
 _M_MMAP_THRESHOLD = -3
 
 
-def _enable(lead: Lead) -> Iterator[Patch]:
+def _enable(leak: LeakContext) -> Iterator[Patch]:
     all_edits = [
         Edits(source).rewrite(call, "gc.enable()")
-        for source in lead.files
+        for source in leak.files
         for call in source.all(cst.Call)
         if source.code(call) == "gc.disable()"
     ]
@@ -22,13 +22,13 @@ def _enable(lead: Lead) -> Iterator[Patch]:
         yield Patch("enable_collector", "Leave the cycle collector on.", None, all_edits)
 
 
-def run_collector(lead: Lead) -> Iterator[Patch]:
-    cause = lead.finding.cause
+def run_collector(leak: LeakContext) -> Iterator[Patch]:
+    cause = leak.finding.cause
     if cause == "cyclic_garbage":
-        yield from _enable(lead)
-    if lead.loop is None or cause not in ("cyclic_garbage", "refcount_leak"):
+        yield from _enable(leak)
+    if leak.loop is None or cause not in ("cyclic_garbage", "refcount_leak"):
         return
-    source, loop = lead.loop
+    source, loop = leak.loop
     edits, first = Edits(source), inside(loop.body, cst.BaseStatement)[0]
     collect = f"{edits.module('gc')}.collect()"
     if cause == "refcount_leak":  # the usual advice, so it gets a fair trial
@@ -42,9 +42,9 @@ def run_collector(lead: Lead) -> Iterator[Patch]:
     yield Patch("collect", "Collect cycles once a second.", None, [edits])
 
 
-def set_allocator(lead: Lead) -> Iterator[Patch]:
-    if lead.finding.cause == "fragmentation" and lead.files:
-        edits = Edits(lead.files[0])
+def set_allocator(leak: LeakContext) -> Iterator[Patch]:
+    if leak.finding.cause == "fragmentation" and leak.files:
+        edits = Edits(leak.files[0])
         call = f"{edits.module('ctypes')}.CDLL(None).mallopt({_M_MMAP_THRESHOLD}, 65536)"
         edits.opening.append(f"{call}  # glibc's M_MMAP_THRESHOLD")
         summary = "Have malloc map large blocks apart from its heap."

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from stanch.treat.lead import Lead, Store
+from stanch.treat.leak_context import LeakContext, Store
 from stanch.treat.patch import Edits, Patch
 from stanch.treat.recipes._flow import has_items_read, may_be_differentiated
 from stanch.treat.source import inside, last_name, names_in
@@ -16,20 +16,20 @@ _HELPERS = {"detach": "detached", "item": "as_number", "copy": "copied", "clone"
 class _Conversion:
     """Calls a method on what is stored, or on those of its parts that are of one class."""
 
-    def __init__(self, lead: Lead, store: Store, kind: str, method: str) -> None:
+    def __init__(self, leak: LeakContext, store: Store, kind: str, method: str) -> None:
         self.edits = Edits(store.source)
         self.effect: str | None = None
         self._store, self._kind, self._method = store, kind, method
-        is_itself = lead.holder is not None and lead.holder.node.type == kind
+        is_itself = leak.holder is not None and leak.holder.node.type == kind
         if store.replaces or (is_itself and isinstance(store.node, cst.AugAssign)):
-            self._in_variable(is_in_tuple=(lead.finding.holder or "").endswith("]"))
+            self._in_variable(is_in_tuple=(leak.finding.holder or "").endswith("]"))
         elif store.is_many:
-            if lead.item_type == kind:
+            if leak.item_type == kind:
                 self.edits.rewrite(store.value, f"[{self._guarded('part')} for part in {{it}}]")
-        elif is_itself or lead.item_type in (kind, ""):
+        elif is_itself or leak.item_type in (kind, ""):
             self._whole()
         else:
-            self._parts(lead.item_type)
+            self._parts(leak.item_type)
 
     def _guarded(self, code: str) -> str:
         """Through a helper that lets other values pass."""
@@ -87,34 +87,34 @@ def _spelt_out(value: cst.BaseExpression, holder: str) -> list[cst.BaseExpressio
     return [part for part in parts if names_in(part)] if is_plain else None
 
 
-def detach(lead: Lead) -> Iterator[Patch]:
-    if lead.finding.cause != "autograd_retention" or not lead.store:
+def detach(leak: LeakContext) -> Iterator[Patch]:
+    if leak.finding.cause != "autograd_retention" or not leak.store:
         return
-    made = _Conversion(lead, lead.store, "Tensor", "detach")
-    if may_be_differentiated(lead, lead.store):
-        made.effect = f"Gradients may flow through `{lead.holder_name}`, and would stop there."
+    made = _Conversion(leak, leak.store, "Tensor", "detach")
+    if may_be_differentiated(leak, leak.store):
+        made.effect = f"Gradients may flow through `{leak.holder_name}`, and would stop there."
     if made.edits:
         yield Patch("detach", "Detach the tensor before it is kept.", made.effect, [made.edits])
 
 
-def take_item(lead: Lead) -> Iterator[Patch]:
-    is_apt = lead.finding.cause in ("fragmentation", "container_growth")
-    if not (is_apt and lead.store and lead.holder and lead.item_type == "Tensor"):
+def take_item(leak: LeakContext) -> Iterator[Patch]:
+    is_apt = leak.finding.cause in ("fragmentation", "container_growth")
+    if not (is_apt and leak.store and leak.holder and leak.item_type == "Tensor"):
         return
-    if lead.store.replaces or lead.holder.last.size > 4096 * lead.holder.last.length:
+    if leak.store.replaces or leak.holder.last.size > 4096 * leak.holder.last.length:
         return  # these are no single numbers
-    edits = _Conversion(lead, lead.store, "Tensor", "item").edits
-    effect = f"Code that reads `{lead.holder_name}` gets numbers in place of tensors."
+    edits = _Conversion(leak, leak.store, "Tensor", "item").edits
+    effect = f"Code that reads `{leak.holder_name}` gets numbers in place of tensors."
     summary = "Keep the number, not the tensor."
     if edits:
-        yield Patch("item", summary, effect if has_items_read(lead) else None, [edits])
+        yield Patch("item", summary, effect if has_items_read(leak) else None, [edits])
 
 
-def copy_view(lead: Lead) -> Iterator[Patch]:
-    if lead.finding.cause != "view_pins_base" or not lead.store or not lead.holder:
+def copy_view(leak: LeakContext) -> Iterator[Patch]:
+    if leak.finding.cause != "view_pins_base" or not leak.store or not leak.holder:
         return
-    kinds = {node.type for node in lead.holder.census.below(lead.holder.node.key)}
+    kinds = {node.type for node in leak.holder.tree.below(leak.holder.node.key)}
     kind, method = ("Tensor", "clone") if "Tensor" in kinds else ("ndarray", "copy")
-    if (made := _Conversion(lead, lead.store, kind, method)).edits:
+    if (made := _Conversion(leak, leak.store, kind, method)).edits:
         summary = "Keep a copy of the slice. This assumes that nothing writes to its base later."
         yield Patch("copy", summary, made.effect, [made.edits])

@@ -1,4 +1,4 @@
-"""Reads the sampler's tables out of a process. The layouts are those of sampler/board.h."""
+"""Reads the sampler's tables out of a process, and writes the doctor's requests into them."""
 
 import contextlib
 import struct
@@ -10,48 +10,34 @@ from numpy.typing import NDArray
 
 from stanch.collect import proc
 from stanch.collect.host import Host
+from stanch.collect.layout import CONSTANTS, FRAME, HEADER, MAGIC, SAMPLE, place_of
 from stanch.recording.events import Cure
 
-MAGIC = b"stanch-board-03\0"
-MAX_SAMPLES, MAX_EVENTS = 49152, 256
-KIND_OBJECT, KIND_THREAD, KIND_PROCESS, KIND_SEGMENT = 2, 4, 5, 6
-STACK_IMPORT, STACK_HINT = 1, 2
-SAMPLE = np.dtype(
-    [
-        *((name, "<u8") for name in ("address", "size", "weight", "stack", "born_ms")),
-        ("library", "<u4"),
-        ("next", "<u2"),
-        ("kind", "u1"),
-        ("flags", "u1"),
-        ("frames", "<u2", 8),
-    ]
-)
+MAX_SAMPLES, MAX_EVENTS = CONSTANTS["MAX_SAMPLES"], CONSTANTS["MAX_EVENTS"]
+KIND_OBJECT, KIND_SEGMENT = CONSTANTS["KIND_OBJECT"], CONSTANTS["KIND_SEGMENT"]
+KIND_THREAD, KIND_PROCESS = CONSTANTS["KIND_THREAD"], CONSTANTS["KIND_PROCESS"]
+STACK_IMPORT, STACK_HINT = CONSTANTS["STACK_IMPORT"], CONSTANTS["STACK_HINT"]
+_CURES: dict[Cure, int] = {"collect": CONSTANTS["CURE_COLLECT"], "trim": CONSTANTS["CURE_TRIM"]}
+
 Samples = NDArray[Any]
-_HEADER = struct.Struct("<16s13QqQQ")
-_FRAME = struct.Struct("<4I")
-_ASK = _HEADER.size - 8
-_COPY_PID = _ASK - 16
-_COUNTDOWN, _PATHS, _CURE, _FLEETING = _ASK + 8, _ASK + 16, _ASK + 144, _ASK + 152
-_CURES: dict[Cure, int] = {"collect": 1, "trim": 2}
 
 
 class Status(IntEnum):
-    NOT_PYTHON = 0
-    UNKNOWN_PYTHON = 1
-    SAMPLING = 2
-    GAVE_UP = 3
-    BYPASSED = 4
+    NOT_PYTHON = CONSTANTS["STATUS_NOT_PYTHON"]
+    UNKNOWN_PYTHON = CONSTANTS["STATUS_UNKNOWN_PYTHON"]
+    SAMPLING = CONSTANTS["STATUS_SAMPLING"]
+    GAVE_UP = CONSTANTS["STATUS_GAVE_UP"]
+    BYPASSED = CONSTANTS["STATUS_BYPASSED"]
 
 
 class Header(NamedTuple):
-    magic: bytes
+    """The fields of `struct tables` that the doctor reads. They are looked up by name."""
+
     status: int
     samples: int
     samples_used: int
     frames: int
-    frames_used: int
     text: int
-    text_used: int
     events: int
     events_seen: int
     forked_ms: int
@@ -60,7 +46,9 @@ class Header(NamedTuple):
     cure_ns: int
     copy_pid: int
     pause_ns: int
-    ask: int
+
+
+_HEADER_READ = HEADER[list(Header._fields)]
 
 
 def size_classes(samples: Samples) -> NDArray[np.int64]:
@@ -68,7 +56,7 @@ def size_classes(samples: Samples) -> NDArray[np.int64]:
     return np.array(powers + 32 * (samples["kind"] == KIND_OBJECT), np.int64)
 
 
-class Board:
+class SamplerTables:
     """Bound to one program image: after an exec or exit, every method raises OSError."""
 
     def __init__(self, host: Host, memory: int, address: int) -> None:
@@ -78,7 +66,7 @@ class Board:
         self._texts: dict[int, bytes] = {0: b""}
 
     @classmethod
-    def find(cls, host: Host, pid: int) -> "Board | None":
+    def find(cls, host: Host, pid: int) -> "SamplerTables | None":
         # Opened first, so that an exec in between cannot give it another image's address.
         memory = host.open(f"/proc/{pid}/mem")
         with contextlib.ExitStack() as unless_found:
@@ -101,7 +89,8 @@ class Board:
         return data
 
     def header(self) -> Header:
-        return Header(*_HEADER.unpack(self._read(self._address, _HEADER.size)))
+        data = self._read(self._address, HEADER.itemsize)
+        return Header(*np.frombuffer(data, _HEADER_READ).item())
 
     def samples(self, header: Header) -> Samples:
         # Rounded up, so that a far host can mostly foresee the read.
@@ -122,30 +111,36 @@ class Board:
 
     def frame(self, header: Header, index: int) -> tuple[bytes, int, bytes, bool]:
         """Return the file, the line, the function, and whether it is the user's."""
-        data = self._read(header.frames + index * _FRAME.size, _FRAME.size)
-        file, function, line, is_user = _FRAME.unpack(data)
+        data = self._read(header.frames + index * FRAME.itemsize, FRAME.itemsize)
+        frame = np.frombuffer(data, FRAME)[["file", "function", "line", "is_user"]]
+        file, function, line, is_user = frame.item()
         return self.text(header, file), line, self.text(header, function), bool(is_user)
 
     def ask(self, request_path: str, reply_path: str, seconds: int) -> None:
-        paths = struct.pack("64s64s", request_path.encode(), reply_path.encode())
-        self._host.pwrite(self._memory, paths, self._address + _PATHS)
-        self._write_word(_COPY_PID, 0)
-        self._write_word(_ASK, seconds)
+        """Ask for a snapshot, which may take that long."""
+        self._write("request_path", request_path.encode())
+        self._write("reply_path", reply_path.encode())
+        self._write_word("copy_pid", 0)
+        self._write_word("ask", seconds)
         self.hurry()
 
     def hurry(self) -> None:
         """Make the job's next new object notice the ask."""
-        self._write_word(_COUNTDOWN, 0)
+        self._write_word("object_countdown", 0)
 
     def withdraw(self) -> None:
-        self._write_word(_ASK, 0)
+        self._write_word("ask", 0)
 
     def order(self, cure: Cure) -> None:
-        self._write_word(_CURE, _CURES[cure])
+        self._write_word("cure", _CURES[cure])
 
-    def mark_fleeting(self, classes: int) -> None:
+    def mark_short_lived(self, classes: int) -> None:
         """Have these size classes, one a bit, sampled coarsely."""
-        self._write_word(_FLEETING, classes)
+        self._write_word("short_lived_classes", classes)
 
-    def _write_word(self, offset: int, value: int) -> None:
-        self._host.pwrite(self._memory, struct.pack("<Q", value), self._address + offset)
+    def _write_word(self, field: str, value: int) -> None:
+        self._write(field, struct.pack("<Q", value))
+
+    def _write(self, field: str, data: bytes) -> None:
+        offset, size = place_of(HEADER, field)
+        self._host.pwrite(self._memory, data[:size].ljust(size, b"\0"), self._address + offset)

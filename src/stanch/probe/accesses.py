@@ -20,7 +20,7 @@ _EXITS = (ast.Return, ast.Continue, ast.Break, ast.Raise)
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
-class Touch(NamedTuple):
+class Access(NamedTuple):
     action: int
     subject: ast.expr  # the container, or for a call the function
     line: int
@@ -79,7 +79,7 @@ def _length_left(span: ast.AST) -> ast.expr | None:
     return span.lower if span.upper is None and not _negated(span.lower) else None
 
 
-def _in_expression(node: ast.AST, line: int, when: Conditions) -> Iterator[Touch]:
+def _in_expression(node: ast.AST, line: int, when: Conditions) -> Iterator[Access]:
     if isinstance(node, ast.IfExp):
         yield from _in_expression(node.body, line, (*when, (node.test, True)))
         yield from _in_expression(node.orelse, line, (*when, (node.test, False)))
@@ -88,13 +88,13 @@ def _in_expression(node: ast.AST, line: int, when: Conditions) -> Iterator[Touch
         name = last_name(node.func)
         if name in _GROWING_FUNCTIONS + _SHRINKING_FUNCTIONS and node.args:
             action = GROWS if name in _GROWING_FUNCTIONS else SHRINKS
-            yield Touch(action, node.args[0], line, when)
+            yield Access(action, node.args[0], line, when)
         elif isinstance(node.func, ast.Attribute):
             if _GROWING.match(name) and (node.args or node.keywords):
-                yield Touch(GROWS, node.func.value, line, when)
+                yield Access(GROWS, node.func.value, line, when)
             elif _SHRINKING.match(name):
-                yield Touch(SHRINKS, node.func.value, line, when)
-        yield Touch(CALLS, node.func, line, when)
+                yield Access(SHRINKS, node.func.value, line, when)
+        yield Access(CALLS, node.func, line, when)
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, (ast.stmt, ast.ExceptHandler)):
             yield from _in_expression(child, line, when)
@@ -102,7 +102,7 @@ def _in_expression(node: ast.AST, line: int, when: Conditions) -> Iterator[Touch
 
 def _in_assignment(
     target: ast.expr, value: ast.expr, line: int, when: Conditions
-) -> Iterator[Touch]:
+) -> Iterator[Access]:
     if isinstance(target, (ast.Tuple, ast.List)):
         paired = isinstance(value, ast.Tuple) and len(value.elts) == len(target.elts)
         for place, part in enumerate(target.elts):
@@ -114,53 +114,53 @@ def _in_assignment(
         if isinstance(key, ast.Slice):
             target = target.value
         else:
-            yield Touch(SETS_ITEM, target.value, line, when, _modulus(key), key)
+            yield Access(SETS_ITEM, target.value, line, when, _modulus(key), key)
     if _modulus(value):
-        yield Touch(WRAPS, target, line, when, _modulus(value))
+        yield Access(WRAPS, target, line, when, _modulus(value))
     kept = _length_kept(value)
     if not mentions(value, target):
-        yield Touch(SHRINKS, target, line, when)
+        yield Access(SHRINKS, target, line, when)
     elif kept is not None:
-        yield Touch(TRIMS, target, line, when, kept)
+        yield Access(TRIMS, target, line, when, kept)
     elif isinstance(value, (ast.Subscript, ast.ListComp, ast.DictComp)):
-        yield Touch(SHRINKS, target, line, when)
+        yield Access(SHRINKS, target, line, when)
     else:
-        yield Touch(GROWS, target, line, when)
+        yield Access(GROWS, target, line, when)
 
 
-def _in_statement(statement: ast.stmt, when: Conditions) -> Iterator[Touch]:
+def _in_statement(statement: ast.stmt, when: Conditions) -> Iterator[Access]:
     line = statement.lineno
     yield from _in_expression(statement, line, when)
     if isinstance(statement, ast.Assign):
         for target in statement.targets:
             yield from _in_assignment(target, statement.value, line, when)
     elif isinstance(statement, ast.AugAssign):
-        yield Touch(GROWS, statement.target, line, when)
+        yield Access(GROWS, statement.target, line, when)
     elif isinstance(statement, ast.Delete):
         for target in statement.targets:
             if isinstance(target, ast.Subscript):
                 left = _length_left(index_of(target))
-                yield Touch(TRIMS if left else SHRINKS, target.value, line, when, left)
+                yield Access(TRIMS if left else SHRINKS, target.value, line, when, left)
 
 
-def _in_block(statement: ast.stmt, when: Conditions) -> Iterator[Touch]:
+def _in_block(statement: ast.stmt, when: Conditions) -> Iterator[Access]:
     if isinstance(statement, (ast.If, ast.While)):
-        yield from touches_in(statement.body, (*when, (statement.test, True)))
-        yield from touches_in(statement.orelse, (*when, (statement.test, False)))
+        yield from accesses_in(statement.body, (*when, (statement.test, True)))
+        yield from accesses_in(statement.orelse, (*when, (statement.test, False)))
         return
     for field in ("body", "orelse", "finalbody"):
-        yield from touches_in(getattr(statement, field, []), when)
+        yield from accesses_in(getattr(statement, field, []), when)
     for clause in getattr(statement, "handlers", getattr(statement, "cases", [])):
-        yield from touches_in(clause.body, when)
+        yield from accesses_in(clause.body, when)
 
 
-def touches_in(body: list[ast.stmt], when: Conditions = ()) -> Iterator[Touch]:
+def accesses_in(body: list[ast.stmt], when: Conditions = ()) -> Iterator[Access]:
     for statement in body:
         if isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
             continue
         yield from _in_statement(statement, when)
         loop = (statement,) if isinstance(statement, (ast.For, ast.While)) else ()
-        for touch in _in_block(statement, when):
-            yield touch._replace(loops=loop + touch.loops)
+        for access in _in_block(statement, when):
+            yield access._replace(loops=loop + access.loops)
         if isinstance(statement, ast.If) and isinstance(statement.body[-1], _EXITS):
             when = (*when, (statement.test, False))

@@ -6,14 +6,14 @@ does not show as growth, so a class is also excluded once any sample of it lasts
 
 import numpy as np
 
-from stanch.collect.board import STACK_IMPORT, Samples, size_classes
+from stanch.collect.sampler_tables import STACK_IMPORT, Samples, size_classes
 from stanch.units import KB
 
 _GROWTH = 512 * KB
 _FIRST_WAIT, _WAIT_FACTOR, _LONGEST_WAIT = 1.5, 4, 300
 
 
-class FleetingClasses:
+class ShortLivedClasses:
     def __init__(self) -> None:
         self._smallest_size = 0
         self._grew = 0.0

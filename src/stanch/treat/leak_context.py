@@ -14,7 +14,7 @@ from stanch.diagnose.growth import Growth
 from stanch.diagnose.holders import Holder
 from stanch.diagnose.model import Finding, Line
 from stanch.recording.events import Snapshot
-from stanch.treat.source import Loop, Node, Source, Sources, last_name
+from stanch.treat.source import Loop, Source, Sources, Syntax, last_name
 
 _STORING = {  # by method, which of its arguments is stored
     **dict.fromkeys(("append", "appendleft", "add", "put", "put_nowait", "extend", "update"), 0),
@@ -36,7 +36,7 @@ class Store:
 
 
 @dataclass
-class Lead:
+class LeakContext:
     finding: Finding
     growth: Growth | None
     patient: Patient
@@ -56,7 +56,7 @@ class Lead:
     @property
     def item_type(self) -> str:
         holder = self.holder
-        items = holder.census.children.get(holder.node.key, []) if holder else []
+        items = holder.tree.children.get(holder.node.key, []) if holder else []
         return items[0].type if items else ""
 
     @property
@@ -90,8 +90,8 @@ class Lead:
         return [line for line in lines.values() if self.sources.find(line.file)]
 
     def nodes(
-        self, kind: type[Node], lines: list[Line] | None = None
-    ) -> Iterator[tuple[Source, Node]]:
+        self, kind: type[Syntax], lines: list[Line] | None = None
+    ) -> Iterator[tuple[Source, Syntax]]:
         for line in self.lines if lines is None else lines:
             if source := self.sources.find(line.file):
                 yield from ((source, node) for node in source.at(line.line, kind))
@@ -161,13 +161,13 @@ def _stores(source: Source, node: cst.CSTNode) -> Iterator[Store]:
                         yield Store(source, node, part, node.value, replaces=True)
 
 
-def leads_in(examination: Examination, sources: Sources) -> list[Lead]:
+def leaks_in(examination: Examination, sources: Sources) -> list[LeakContext]:
     """One for each leak, which several workers may share."""
-    case, leads = examination.case, []
+    case, leaks = examination.case, []
     growths = {id(finding): growth for finding, growth in case.traces}
-    for leak in examination.diagnosis.findings:
-        for patient in case.patients if leak.verdict == "leak" else ():
+    for finding in examination.diagnosis.findings:
+        for patient in case.patients if finding.verdict == "leak" else ():
             for own in patient.findings:
-                if own.process == leak.process and own.lines is leak.lines:
-                    leads.append(Lead(leak, growths.get(id(own)), patient, case, sources))
-    return leads
+                if own.process == finding.process and own.lines is finding.lines:
+                    leaks.append(LeakContext(finding, growths.get(id(own)), patient, case, sources))
+    return leaks

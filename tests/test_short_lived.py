@@ -5,8 +5,8 @@ import sys
 import numpy as np
 import pytest
 
-from stanch.collect.board import KIND_OBJECT, SAMPLE, STACK_IMPORT
-from stanch.collect.fleeting import FleetingClasses
+from stanch.collect.sampler_tables import KIND_OBJECT, SAMPLE, STACK_IMPORT
+from stanch.collect.short_lived import ShortLivedClasses
 from stanch.units import MB
 
 ALL = 2**64 - 1
@@ -14,7 +14,7 @@ ALL = 2**64 - 1
 
 def answers(seconds, size_at, lives=()):
     """For two readings a second. A life is its birth, its death, and the sample's fields."""
-    classes, found = FleetingClasses(), {}
+    classes, found = ShortLivedClasses(), {}
     for now in np.arange(1, seconds + 0.5, 0.5).tolist():
         live = [(born, fields) for born, dies, fields in lives if born <= now < dies]
         samples = np.zeros(len(live), SAMPLE)

@@ -1,10 +1,10 @@
-/* What the doctor and the probe read. It is ordinary private memory of the job.
- * collect/board.py and probe/samples.py mirror these layouts: change them together,
- * and change BOARD_MAGIC with them. */
+/* The sampler's tables, which the doctor and the probe read. They are ordinary private memory
+ * of the job. The build describes this file in tables.json, and Python takes every offset and
+ * constant from there. Change TABLES_MAGIC with any layout, since one job may meet two releases. */
 #pragma once
 #include <stdint.h>
 
-#define BOARD_MAGIC "stanch-board-03"
+#define TABLES_MAGIC "stanch-tables-3"
 
 enum {
     STACK_DEPTH = 8,
@@ -55,7 +55,8 @@ struct frame {
     uint32_t file, function, line, is_user;
 };
 
-struct board {
+/* The doctor finds this by its magic. It points to the tables, and carries the doctor's requests. */
+struct tables {
     char magic[16];
     uint64_t status;
     struct sample *samples;
@@ -77,5 +78,5 @@ struct board {
     char reply_path[64];
     uint64_t cure; /* 0 when none is wanted */
     /* Size classes in which nothing lasts: bit log2(size), and 32 more for KIND_OBJECT. */
-    uint64_t fleeting_classes;
+    uint64_t short_lived_classes;
 };

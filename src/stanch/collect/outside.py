@@ -8,8 +8,8 @@ from stanch.collect.names import name_of_command
 from stanch.errors import StanchError
 
 
-class AttachedMachine:
-    """A Machine."""
+class OutsideTarget:
+    """A WatchTarget."""
 
     def __init__(self, pid: int) -> None:
         self.host = LOCAL

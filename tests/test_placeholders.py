@@ -2,7 +2,7 @@
 
 import sys
 
-from stanch.collect.board import MAX_SAMPLES
+from stanch.collect.sampler_tables import MAX_SAMPLES
 from stanch.units import MB
 
 PREAMBLE = """if True:
@@ -65,7 +65,7 @@ def test_resizing_keeps_the_contents_and_loses_no_block(workspace, any_python):
     samples_after(workspace, any_python, source)
 
 
-def test_thinning_strands_no_seat(workspace):
+def test_thinning_strands_no_placeholder(workspace):
     source = f"""
         libc = ctypes.CDLL(None)
         libc.mmap.argtypes = [c_void_p, c_size_t, *[ctypes.c_long] * 4]
@@ -78,21 +78,21 @@ def test_thinning_strands_no_seat(workspace):
     assert len(samples_after(workspace, sys.executable, source)) < MAX_SAMPLES
 
 
-def test_seats_run_out_and_sampling_goes_on(workspace):
-    # Thinning spares seated samples, so a table full of them would hang it.
+def test_placeholders_run_out_and_sampling_goes_on(workspace):
+    # Thinning spares samples with a placeholder, so a table full of them would hang it.
     most = MAX_SAMPLES // 4
     source = f"""
         import time
         kept, before = [], sys.getallocatedblocks()
 
-        def seats_after_growing():
+        def placeholders_after_growing():
             for _ in range(20):
                 for size in (40, 70, 130, 260):
                     kept.extend(bytes(size - 33) for _ in range(20_000 // size))
                 time.sleep(0.01)
             return sys.getallocatedblocks() - before - len(kept)
 
-        assert any(seats_after_growing() > {most - 200} for _ in range(600))
-        seats = max(seats_after_growing() for _ in range(30))
-        assert seats < {most + 100}, seats"""
+        assert any(placeholders_after_growing() > {most - 200} for _ in range(600))
+        placeholders = max(placeholders_after_growing() for _ in range(30))
+        assert placeholders < {most + 100}, placeholders"""
     assert len(samples_after(workspace, sys.executable, source)) > most + 500

@@ -13,8 +13,8 @@ from collections.abc import Callable
 
 from stanch.collect import proc
 from stanch.collect.host import LOCAL
-from stanch.collect.witness import Witness
 from stanch.errors import CANNOT_EXECUTE, StanchError
+from stanch.supervise.witness import Witness
 
 _PR_SET_CHILD_SUBREAPER = 36
 _SI_KERNEL = 0x80
@@ -31,7 +31,7 @@ _PASSED_ON = {
 }
 
 
-class Job:
+class Supervisor:
     def __init__(
         self, arguments: list[str], environment: dict[bytes, bytes], restartable: bool = False
     ) -> None:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import msgspec
 
 from stanch.collect import proc, raylet
-from stanch.collect.board import Board, Header, Status
 from stanch.collect.host import Host
 from stanch.collect.limits import Limits
 from stanch.collect.names import Namer, rank_in
 from stanch.collect.sampled import SampledProcess
+from stanch.collect.sampler_tables import Header, SamplerTables, Status
 from stanch.collect.sites import SiteRegistry
 from stanch.recording.events import NOT_STARTED_BY_STANCH, Process, Usage
 
@@ -39,23 +39,23 @@ class Common(NamedTuple):
     is_from_outside: bool
 
 
-class Member:
+class WatchedProcess:
     def __init__(self, process: Process, common: Common) -> None:
         self.process = process
         self.sampled: SampledProcess | None = None
-        self.pinned = self.reserved = self.seccomp_filters = 0
+        self.pinned_bytes = self.reserved = self.seccomp_filters = 0
         self.shared_share = 0
         self._common = common
         self._host = common.host
-        self._board: Board | None = None
+        self._tables: SamplerTables | None = None
         self._next_check = 0.0
         # Its share of anonymous memory, less the whole. None until it is measured.
         self._discount: int | None = None
 
     def close(self) -> None:
-        if self._board:
-            self._board.close()
-        self._board = self.sampled = None
+        if self._tables:
+            self._tables.close()
+        self._tables = self.sampled = None
 
     def _update(self, **changes: object) -> None:
         self.process = msgspec.structs.replace(self.process, **changes)
@@ -78,10 +78,10 @@ class Member:
         )
         if self._common.is_from_outside:
             self._update(blind=NOT_STARTED_BY_STANCH)
-        elif self._board is None:
+        elif self._tables is None:
             try:
-                self._board = Board.find(host, pid)
-                self._update(blind=None if self._board else _NO_SAMPLER)
+                self._tables = SamplerTables.find(host, pid)
+                self._update(blind=None if self._tables else _NO_SAMPLER)
             except PermissionError:
                 self._update(blind=_NO_ACCESS)
 
@@ -95,22 +95,22 @@ class Member:
         usage = Usage(anonymous, anonymous, status.get("RssShmem", 0), status["Threads"])
         usage.descriptors = self._host.descriptor_count(pid)
         usage.resident = status["VmRSS"]
-        self.pinned, self.reserved = status.get("VmPin", 0), status["VmData"]
+        self.pinned_bytes, self.reserved = status.get("VmPin", 0), status["VmData"]
         self.seccomp_filters = proc.seccomp_filters(status)
         if self._discount is None and self.process.forked:
             self._discount = -anonymous  # a fresh fork shares everything
         usage.share = max(0, anonymous + (self._discount or 0))
         try:
-            header = self._board.header() if self._board else None
+            header = self._tables.header() if self._tables else None
         except OSError:
             raise ReplacedError from None
         if now >= self._next_check:
             self._check(now)
         if self._common.is_from_outside:
             usage.heap = self._heap_size()
-        if self._board:
-            header = header or self._board.header()
-            if sampled := self._sampled_now(self._board, header):
+        if self._tables:
+            header = header or self._tables.header()
+            if sampled := self._sampled_now(self._tables, header):
                 sampled.read_into(usage, header, now, has_copy)
         return usage
 
@@ -121,13 +121,13 @@ class Member:
             return 0
         return sum(heap.end - heap.start for heap in heaps)
 
-    def _sampled_now(self, board: Board, header: Header) -> SampledProcess | None:
+    def _sampled_now(self, tables: SamplerTables, header: Header) -> SampledProcess | None:
         self._update(blind=_BLIND.get(Status(header.status)))
         if header.status != Status.SAMPLING:
             self.sampled = None
         elif self.sampled is None:
             registry = self._common.registry
-            self.sampled = SampledProcess(self._host, self.process.pid, board, registry)
+            self.sampled = SampledProcess(self._host, self.process.pid, tables, registry)
         return self.sampled
 
     def measure_share(self, usage: Usage, alone: bool) -> None:

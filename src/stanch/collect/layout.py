@@ -1,0 +1,27 @@
+"""The constants and structs of sampler/tables.h, from the description that the build makes."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+_DESCRIPTION = json.loads((Path(__file__).parent.parent / "sampler" / "tables.json").read_bytes())
+
+MAGIC: bytes = _DESCRIPTION["magic"].encode() + b"\0"
+CONSTANTS: dict[str, int] = _DESCRIPTION["constants"]
+HEADER, SAMPLE, FRAME = (
+    np.dtype(_DESCRIPTION["structs"][name]) for name in ("tables", "sample", "frame")
+)
+
+
+def place_of(struct: np.dtype[np.void], field: str) -> tuple[int, int]:
+    """A field's offset and size, in bytes."""
+    assert struct.fields is not None
+    kind, offset, *_ = struct.fields[field]
+    return offset, kind.itemsize
+
+
+def for_probe() -> dict[str, object]:
+    """The probe has no NumPy and cannot read this package, so it is sent plain numbers."""
+    fields = {name: place_of(SAMPLE, name) for name in SAMPLE.names or ()}
+    return {"sample_size": SAMPLE.itemsize, "sample_fields": fields, "constants": CONSTANTS}

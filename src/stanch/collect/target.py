@@ -1,0 +1,26 @@
+"""Which processes to watch, and on which machine."""
+
+from typing import Protocol
+
+from stanch.collect.host import Host
+
+
+class WatchTarget(Protocol):
+    """The processes of a job on one machine: started by stanch, found running, or on a Ray node."""
+
+    host: Host
+    started: float  # on that machine's monotonic clock
+    ancestor: int  # the job's processes descend from this pid
+    raylet: int | None  # one that was started outside the job
+    strangers: set[int]  # pids that are known not to be the job's
+    exits: dict[int, int]  # exit codes, as far as they are known
+    is_from_outside: bool  # if so, no process's memory is opened
+
+    @property
+    def main_pid(self) -> int | None: ...
+
+    def now(self) -> float:
+        """Seconds since `started`."""
+
+    def owns(self, pid: int) -> bool:
+        """Whether this child of the ancestor is the job's."""

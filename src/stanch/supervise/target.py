@@ -1,0 +1,31 @@
+"""The job that `stanch run` started, as something to watch."""
+
+import os
+import time
+
+from stanch.collect.host import LOCAL
+from stanch.supervise.supervisor import Supervisor
+
+
+class SupervisedTarget:
+    """A WatchTarget."""
+
+    def __init__(self, supervisor: Supervisor) -> None:
+        self.host = LOCAL
+        self.started = supervisor.started
+        self.ancestor = os.getpid()
+        self.raylet: int | None = None
+        self.strangers = supervisor.earlier_pids
+        self.exits = supervisor.exits
+        self.is_from_outside = False
+        self._supervisor = supervisor
+
+    @property
+    def main_pid(self) -> int:
+        return self._supervisor.pid
+
+    def now(self) -> float:
+        return time.monotonic() - self.started
+
+    def owns(self, pid: int) -> bool:
+        return not self._supervisor.is_helper(pid)
