@@ -37,7 +37,10 @@ class SnapshotError(Exception):
 
 @functools.cache
 def _probe_sources() -> dict[str, str]:
-    return {path.stem: path.read_text() for path in _PROBE.glob("*.py")}
+    return {
+        ".".join(path.relative_to(_PROBE).with_suffix("").parts): path.read_text()
+        for path in _PROBE.rglob("*.py")
+    }
 
 
 def _sizes_in(snapshot: Snapshot | None) -> dict[int, tuple[int, int]]:

@@ -21,6 +21,8 @@ FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 class Access(NamedTuple):
+    """One thing that a statement does to a container, or one call that it makes."""
+
     action: int
     subject: ast.expr  # the container, or for a call the function
     line: int

@@ -12,22 +12,25 @@ PACKAGE = "_stanch_probe"
 
 
 def boot(sources: dict[str, str], request: dict[str, Any], given: Any) -> None:
+    """`sources` are by their paths in this folder, with dots for slashes and no suffix."""
     sys.settrace(None)
     sys.setprofile(None)
     machinery: Any = sys.modules["_frozen_importlib"]
     external: Any = sys.modules["_frozen_importlib_external"]
+    texts = {f"{PACKAGE}.{name}": text for name, text in sources.items()}
 
     class Importer:
         def find_spec(self, name: str, *_: object) -> Any:
             if name.partition(".")[0] == PACKAGE:
-                return machinery.ModuleSpec(name, self, is_package=name == PACKAGE)
+                return machinery.ModuleSpec(name, self, is_package=f"{name}.__init__" in texts)
 
         def create_module(self, spec: object) -> None:
             return None
 
         def exec_module(self, module: Any) -> None:
-            name = module.__name__.partition(".")[2] or "__init__"
-            exec(compile(sources[name], f"<stanch {name}>", "exec"), vars(module))
+            name = module.__name__
+            text = texts[name if name in texts else f"{name}.__init__"]
+            exec(compile(text, f"<{name}>", "exec"), vars(module))
 
     # The job's import hooks, and its files that shadow the standard library, stay out.
     hooks, path = sys.meta_path, sys.path

@@ -9,6 +9,7 @@ from .accesses import GROWS, SETS_ITEM, SHRINKS, WRAPS, Access, last_name, menti
 from .conditions import Reading, ends_episode, number, progress_of, readings, ways_to
 from .labels import ANY_ITEM
 from .learners import time_limits
+from .records import Ceiling, Place
 from .scopes import UNKNOWN, CodeIndex, Scope
 from .timeout import attempt
 from .tree import TreeNode
@@ -20,19 +21,17 @@ _OVERSHOOT = 1.1
 Accesses = List[Tuple[Scope, Access]]
 
 
-def _place(scope: Scope, line: int) -> dict[str, Any]:
-    return {"file": scope.path, "line": line, "function": scope.name}
+def _place(scope: Scope, line: int) -> Place:
+    return Place(scope.path, line, scope.name)
 
 
 class Guards:
     def __init__(self, code: CodeIndex, walk: HeapWalk, node: TreeNode) -> None:
         self._code, self._walk, self._node = code, walk, node
-        self._facts = node.facts
         self._path: list[Any] = []  # the object, then those that lead to it
         self._work_loops: set[int] = set()
-        is_chain = node.facts.get("chain", False)
-        index = node.objects[0 if is_chain else -1]
-        while index != ROOT and len(self._path) <= _OWNERS_READ * (1 + is_chain):
+        index = node.objects[0 if node.is_chain else -1]
+        while index != ROOT and len(self._path) <= _OWNERS_READ * (1 + node.is_chain):
             self._path.append(walk.item(index))
             index = walk.parent(index)
 
@@ -48,8 +47,8 @@ class Guards:
             self._code.add_owner(owner, name)
         own = self._accesses_to(0, name if named == self._node.label else "")
         owners = [self._accesses_to(step) for step in range(1, len(self._path))]
-        self._facts["keeps"] = self._keeping_lines(own, owners)
-        if "ceiling" in self._facts:
+        self._node.keeps = self._keeping_lines(own, owners)
+        if self._node.ceiling:
             return
 
         growers = [(scope, access) for scope, access in own if self._grows(access)]
@@ -68,14 +67,14 @@ class Guards:
             if (scope, access) not in own:
                 self._read_removal(scope, access, is_own=False)
         self._read_rollout(growers, resets)
-        if "episode_end" in self._facts:
-            self._facts.setdefault("guards", []).extend(time_limits(self._walk))
+        if self._node.episode_end:
+            self._node.guards += time_limits(self._walk)
 
     def _grows(self, access: Access) -> bool:
         is_mapping = issubclass(type(self._path[0]), dict)
         return access.action == GROWS or (access.action == SETS_ITEM and is_mapping)
 
-    def _keeping_lines(self, own: Accesses, owners: list[Accesses]) -> list[dict[str, Any]]:
+    def _keeping_lines(self, own: Accesses, owners: list[Accesses]) -> list[Place]:
         """If a library does the storing, the user's line is the call to its wrapper."""
         found = [(s, t) for s, t in own if s.is_user and self._grows(t)]
         for group in owners:
@@ -107,7 +106,7 @@ class Guards:
         for way_scope, way in ways_to(self._code, scope, access):
             for test, outcome in way.conditions:
                 if ends_episode(test) and any(vars(loop).get("test") is test for loop in way.loops):
-                    self._facts["episode_end"] = _place(way_scope, test.lineno)
+                    self._node.episode_end = _place(way_scope, test.lineno)
                 if mentions(way_scope.meaning_of(test), access.subject):
                     for reading in readings(way_scope, test, not outcome):
                         if UNKNOWN not in reading:
@@ -119,7 +118,7 @@ class Guards:
         for way_scope, way in ways_to(self._code, scope, access):
             for test, outcome in way.conditions:
                 if ends_episode(test) and access.action == SHRINKS:
-                    self._facts["episode_end"] = _place(way_scope, test.lineno)
+                    self._node.episode_end = _place(way_scope, test.lineno)
                 is_loop = any(vars(loop).get("test") is test for loop in way.loops)
                 if id(test) in self._work_loops or (is_loop and test is not last_test):
                     continue  # it says how long the job runs, not how much it keeps
@@ -143,10 +142,9 @@ class Guards:
     def _offer(self, scope: Scope, line: int, reading: Reading, rule: str = "code") -> None:
         level, limit = reading
         if UNKNOWN in reading:
-            self._facts["unread_guard"] = _place(scope, line)
+            self._node.unread_guard = _place(scope, line)
         elif 0 < level <= limit * _OVERSHOOT + 1 and 0 < limit < float("inf"):
-            found = {"level": level, "limit": limit, "rule": rule, "place": _place(scope, line)}
-            self._facts.setdefault("guards", []).append(found)
+            self._node.guards.append(Ceiling(level, limit, rule, _place(scope, line)))
 
 
 def read_guards(code: CodeIndex, walk: HeapWalk, suspects: list[TreeNode]) -> None:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import types
 
-from . import arrays, containers
+from . import containers
+from .inspectors import inspector_for
+from .inspectors.interface import VISIT_ALL
 from .origin import descends_from, is_user_class
 
 # The bits of a plan; see sampler/copy_walk.c.
-_VISIT_ALL, _VISIT_FIRST, _VISIT_LONG, _VISIT_VIEWS = (1 << bit for bit in range(16, 20))
+_VISIT_FIRST, _VISIT_LONG = 1 << 17, 1 << 18
 _MOST_WORDS_SCANNED = 14
 _NO_BUFFERS: tuple[type, ...] = (tuple, type, types.FunctionType, types.MethodType, types.CodeType)
 _NO_BUFFERS += (types.BuiltinFunctionType, types.FrameType)
@@ -19,18 +21,10 @@ class Kind:
         self.type = kind
         self.measure = containers.measure_for(kind)
         self.may_have_capacity = containers.may_have_capacity(kind)
-        self.is_array = arrays.is_array(kind)
-        self.is_tensor = arrays.is_tensor(kind)
+        self.inspector = inspector_for(kind)
         self.is_user = is_user_class(kind)
         self.is_file = descends_from(kind, "_io", "FileIO") or descends_from(
             kind, "_socket", "socket"
-        )
-        self.is_counter = (
-            descends_from(kind, "tensorflow", "Function", "Graph")
-            or descends_from(kind, "jaxlib", "PjitFunction")
-            or descends_from(kind, "gymnasium", "TimeLimit")
-            or descends_from(kind, "stable_baselines3", "BaseAlgorithm")
-            or descends_from(kind, "concurrent", "ThreadPoolExecutor")
         )
 
     def _buffer_words(self) -> range:
@@ -44,13 +38,14 @@ class Kind:
         return range(2, min(size // 8, _MOST_WORDS_SCANNED))
 
     def plan(self) -> int:
+        """For the loop in C: which words may point to a buffer, and when to call back."""
         plan = sum(1 << word for word in self._buffer_words())
-        if self.is_tensor or self.is_file or self.is_counter or self.may_have_capacity:
-            plan |= _VISIT_ALL
+        if self.is_file or self.inspector.is_counted or self.may_have_capacity:
+            plan |= VISIT_ALL
         if self.type is types.FrameType:
-            plan |= _VISIT_ALL
+            plan |= VISIT_ALL
         if self.is_user:
             plan |= _VISIT_FIRST
         if self.measure is not None and not self.may_have_capacity:
             plan |= _VISIT_LONG
-        return plan | _VISIT_VIEWS if self.is_array else plan
+        return plan | self.inspector.visits

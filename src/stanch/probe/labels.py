@@ -95,7 +95,7 @@ class Labeller:
             return name
         if child is namespace_of(owner):
             return None
-        if is_container or self._walk.kind_of(owner).is_array:
+        if is_container or self._walk.kind_of(owner).inspector.has_items:
             return ANY_ITEM
         plumbing = type(child) is dict or type(child) is tuple
         keeps_names = issubclass(type(owner), (type, types.FunctionType))

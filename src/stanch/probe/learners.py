@@ -1,7 +1,4 @@
-"""Reads what RL libraries know of a holder: a buffer's capacity, or an episode's length.
-
-These read private state. On a version that lacks it they raise, and add nothing.
-"""
+"""Adds what RL libraries know of a holder: a buffer's capacity, or an episode's length."""
 
 from __future__ import annotations
 
@@ -9,7 +6,9 @@ import ast
 from functools import partial
 from typing import Any, Iterator
 
-from .origin import ancestry, class_namespace, descends_from, is_user_file, name_of, namespace_of
+from .inspectors import inspector_for
+from .origin import ancestry, class_namespace, is_user_file, name_of, namespace_of
+from .records import Ceiling, Episode, Place
 from .scopes import CodeIndex
 from .timeout import attempt
 from .tree import TreeNode
@@ -27,50 +26,25 @@ def _owners(walk: HeapWalk, node: TreeNode) -> Iterator[Any]:
         yield walk.item(index)
 
 
-def _capacity(buffer: Any) -> tuple[int, int, str] | None:
-    """How full it is, its limit, and the setting's name."""
-    kind, names = type(buffer), namespace_of(buffer)
-    if descends_from(kind, "stable_baselines3", "ReplayBuffer"):
-        size = names["buffer_size"]
-        envs = names["n_envs"]  # its own buffer_size is the user's divided by these
-        return (size if names["full"] else names["pos"]) * envs, size * envs, "buffer_size"
-    if descends_from(kind, "ray", "EpisodeReplayBuffer"):
-        # It never evicts its only episode, so an endless one outgrows the capacity.
-        is_enforced = len(names["episodes"]) > 1
-        return (names["_num_timesteps"], names["capacity"], "capacity") if is_enforced else None
-    if descends_from(kind, "ray", "ReplayBuffer"):
-        if "_maxsize" in names:  # before Ray 1.7
-            return len(names["_storage"]), names["_maxsize"], "buffer_size"
-        return min(names["_num_timesteps_added"], names["capacity"]), names["capacity"], "capacity"
-    return None
-
-
 def _is_reserved(node: TreeNode) -> bool:
     return any(sample.untouched for sample in node.samples)
 
 
 def _read_buffer(walk: HeapWalk, node: TreeNode) -> None:
-    capacity = next(filter(None, map(_capacity, _owners(walk, node))), None)
-    if capacity and 0 < capacity[0] <= 1.1 * capacity[1] and "ceiling" not in node.facts:
-        level, limit, rule = capacity
+    capacities = (inspector_for(type(owner)).capacity(owner) for owner in _owners(walk, node))
+    capacity = next(filter(None, capacities), None)
+    if capacity and 0 < capacity.level <= 1.1 * capacity.limit and node.ceiling is None:
         if _is_reserved(node):  # its pages tell its full size more exactly than a count does
-            node.facts["setting"] = f"{rule} of {limit:,}"
+            node.setting = f"{capacity.rule} of {capacity.limit:,}"
         else:
-            node.facts["guards"] = [{"level": int(level), "limit": int(limit), "rule": rule}]
+            node.guards = [Ceiling(int(capacity.level), int(capacity.limit), capacity.rule)]
 
 
 def _episode_behind(walk: HeapWalk, node: TreeNode) -> tuple[int, Any] | None:
     """The length of the unfinished episode that this holder serves, and its time limit."""
     path = "".join(step.label for step in reversed(node.lineage()))
-    if "._ongoing_episodes_for_metrics" in path:
-        runner = next(o for o in _owners(walk, node) if descends_from(type(o), "ray", "EnvRunner"))
-        ongoing = namespace_of(runner)["_ongoing_episodes_for_metrics"].values()
-        return max(sum(map(len, chunks)) for chunks in ongoing), None
-    for owner in _owners(walk, node):  # RLlib's old sampler
-        if descends_from(type(owner), "ray", "MultiAgentEpisode"):
-            runs = [f for f in walk.frames if f.f_code.co_name == "_env_runner"]
-            return owner.length, runs[0].f_locals["horizon"] if runs else None
-    return None
+    episodes = (inspector_for(type(o)).episode(o, path, walk.frames) for o in _owners(walk, node))
+    return next(filter(None, episodes), None)
 
 
 def _never_ends(result: ast.Return) -> bool:
@@ -80,7 +54,7 @@ def _never_ends(result: ast.Return) -> bool:
     return bool(values) and all(vars(value).get("value") is False for value in values)
 
 
-def _step_of_environment(code: CodeIndex, walk: HeapWalk) -> list[dict[str, Any]]:
+def _step_of_environment(code: CodeIndex, walk: HeapWalk) -> list[Place]:
     """The lines of the user's environment that could end an episode."""
     candidates = []
     for instances in walk.noted.values():
@@ -96,7 +70,7 @@ def _step_of_environment(code: CodeIndex, walk: HeapWalk) -> list[dict[str, Any]
         last = last or max(returns, key=lambda n: n.lineno, default=None)
         lines = [*([last.lineno] if last else []), step.co_firstlineno]
         function = f"{name_of(kind)}.step"
-        places = [{"file": step.co_filename, "line": n, "function": function} for n in lines]
+        places = [Place(step.co_filename, n, function) for n in lines]
         is_wrapper = "env" in namespace_of(walk.item(instances[0]))
         candidates.append(((is_endless, not is_wrapper), places))
     return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else []
@@ -107,27 +81,17 @@ def _read_episode(code: CodeIndex, walk: HeapWalk, node: TreeNode) -> None:
     if episode is None:
         return
     steps, horizon = episode
-    node.facts["episode"] = {"steps": steps, "environment": _step_of_environment(code, walk)}
-    guards = [{"level": steps, "limit": horizon, "rule": "horizon"}]
+    node.episode = Episode(steps, _step_of_environment(code, walk))
     # A younger one is another environment's, such as that for evaluation.
-    own_limits = [limit for limit in time_limits(walk) if limit["level"] >= steps]
-    node.facts["guards"] = guards if type(horizon) is int else own_limits
-    node.facts.pop("unread_guard", None)
+    own_limits = [limit for limit in time_limits(walk) if limit.level >= steps]
+    node.guards = [Ceiling(steps, horizon, "horizon")] if type(horizon) is int else own_limits
+    node.unread_guard = None
 
 
-def time_limits(walk: HeapWalk) -> list[dict[str, Any]]:
-    """Gymnasium's TimeLimit wrapper ends an episode, however long it has run."""
-    wrappers = [walk.item(instances[0]) for instances in walk.noted.values()]
-    states = [namespace_of(w) for w in wrappers if name_of(type(w)) == "TimeLimit"]
-    return [
-        {
-            "level": s["_elapsed_steps"],
-            "limit": s["_max_episode_steps"],
-            "rule": "max_episode_steps",
-        }
-        for s in states
-        if s.get("_elapsed_steps")
-    ]
+def time_limits(walk: HeapWalk) -> list[Ceiling]:
+    """Those of the episodes that are under way."""
+    firsts = [walk.item(instances[0]) for instances in walk.noted.values()]
+    return list(filter(None, (inspector_for(type(item)).time_limit(item) for item in firsts)))
 
 
 def read_learners(

@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any
 
-from . import frameworks, garbage, release
+from . import counters, garbage, release
 from .guards import read_guards
 from .learners import read_learners
 from .samples import Samples
@@ -44,7 +44,7 @@ def examine(given: dict[str, Any], request: dict[str, Any]) -> None:
 def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     blocks = sys.getallocatedblocks()
     samples = Samples(given, request["layout"], request["resident"])
-    send({"versions": frameworks.versions_of(request["packages"])})
+    send({"versions": counters.versions_of(request["packages"])})
     stranded = garbage.take_stranded(given["tracked"], len(given["frames"]))
     send({"phantom": garbage.clear_attribute_cache(samples)})
     blocks -= sys.getallocatedblocks()  # leaves out what the probe has made
@@ -72,19 +72,20 @@ def _find_holders(
     walk = HeapWalk(samples, given)
     walk.run(given["frames"], stranded)
     tree = HolderTree(walk, previous)
-    counters = frameworks.read_counters(walk, tree)
+    counts = counters.read_counts(walk)
+    placed = counters.place_in_tree(counts, walk, tree)
     tree.prune()
     suspects = tree.suspects()
     code = attempt(lambda: CodeIndex(walk), seconds=10)
     if code is not None:
         read_guards(code, walk, suspects)
         read_learners(code, walk, tree.nodes, suspects)
-        send({"steps": attempt(lambda: read_steps(code, walk), seconds=2) or {}})
+        send({"steps": attempt(lambda: read_steps(code, counts), seconds=2) or {}})
     send(
         {
             "nodes": [node.as_json() for node in tree.nodes],
             "unowned": samples.by_stack(samples.unclaimed()),
-            "counters": counters,
+            "counters": placed,
         }
     )
     return release.choose(suspects, walk)

@@ -9,7 +9,8 @@ import gc
 from collections import deque
 from typing import Any, Iterator, NamedTuple
 
-from . import arrays, containers
+from . import containers
+from .inspectors import inspector_for
 from .labels import frame_of
 from .origin import namespace_of
 from .samples import Sample, Samples
@@ -37,7 +38,7 @@ def choose(suspects: list[TreeNode], walk: HeapWalk) -> list[Target]:
     # An orphan has no reference to let go of, and a real holder's release may free it.
     grown = [node for node in suspects if not node.is_orphan][:_MOST_RELEASED]
     # Capped containers go first, so that what they share is freed by the uncapped one.
-    grown.sort(key=lambda node: "ceiling" not in node.facts)
+    grown.sort(key=lambda node: node.ceiling is None)
     return [Target(n.key, n.total, [with_owner(i) for i in n.objects]) for n in grown]
 
 
@@ -51,15 +52,11 @@ def _empty(item: Any) -> bool:
             item.get_nowait()
         for store in stores:
             store.clear()
-    elif arrays.is_tensor(kind) and item.grad_fn is not None and item._base is None:
-        item.detach_()
-    elif arrays.is_array(kind) and arrays.objects_in(item):
-        item.fill(None)
     elif issubclass(kind, _CLEARABLE):
         native = next(b for b in kind.__mro__ if type(vars(b).get("clear")) is _NATIVE)
         vars(native)["clear"](item)
     else:
-        return False
+        return inspector_for(kind).release(item)
     return True
 
 

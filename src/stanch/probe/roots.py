@@ -6,7 +6,8 @@ import sys
 from types import FrameType, FunctionType
 from typing import Any, Dict, Iterator, List, Tuple
 
-from .origin import is_user_class, is_user_file, is_user_module, name_of, namespace_of
+from .inspectors import INSPECTORS
+from .origin import is_user_class, is_user_file, is_user_module, namespace_of
 
 # Namespaces, each with the words that go before its names.
 Roots = List[Tuple[str, Dict[Any, Any]]]
@@ -52,16 +53,8 @@ def _frame_roots(frame: FrameType) -> Roots:
     return [(f"{frame.f_code.co_name}() local ", locals_of(frame))]
 
 
-def _ray_actors() -> dict[str, Any]:
-    homes = [sys.modules.get(name) for name in ("ray._private.worker", "ray.worker")]
-    workers = [namespace_of(home).get("global_worker") for home in homes]
-    tables = [namespace_of(worker).get("actors") for worker in workers]
-    actors = [actor for table in tables if type(table) is dict for actor in table.values()]
-    return {name_of(type(actor)): actor for actor in actors}
-
-
 def user_roots(frames: list[FrameType]) -> Iterator[Roots]:
-    yield [("actor ", _ray_actors())]
+    yield [("", inspector.roots()) for inspector in INSPECTORS]
     found: Roots = []
     for names in user_namespaces(frames):
         module = str(names.get("__name__"))

@@ -9,9 +9,9 @@ from types import GeneratorType
 from typing import Any
 
 from .accesses import last_name
-from .origin import descends_from, is_user_file, name_of, namespace_of
+from .counters import Counts
+from .origin import is_user_file, name_of, namespace_of
 from .scopes import CodeIndex, Scope
-from .walk import HeapWalk
 
 # Only numbers under such names leave the job: they count work, and are not its data.
 _COUNTS_WORK = re.compile(
@@ -44,12 +44,11 @@ def _attribute(owner: Any, name: str, scope: Scope) -> Any:
     return sum(count for count in counts if type(count) is int)
 
 
-def read_steps(code: CodeIndex, walk: HeapWalk) -> dict[str, int]:
+def read_steps(code: CodeIndex, of_libraries: Counts) -> dict[str, int]:
     values: dict[str, Any] = {}
-    for instances in walk.noted.values():
-        model = walk.item(instances[0])
-        if descends_from(type(model), "stable_baselines3", "BaseAlgorithm"):
-            values[f"{name_of(type(model))}.num_timesteps"] = namespace_of(model)["num_timesteps"]
+    for _, count in of_libraries:
+        if count.kind == "steps":
+            values.setdefault(count.name, count.value)
     generators = [item for item in gc.get_objects() if type(item) is GeneratorType]
     for generator in [g for g in generators if is_user_file(g.gi_code.co_filename)][:20]:
         if generator.gi_frame is not None:  # one that feeds the loop may count for it

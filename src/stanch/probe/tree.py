@@ -10,10 +10,12 @@ from __future__ import annotations
 from collections import deque
 from typing import Any
 
-from . import arrays, containers
+from . import containers
+from .inspectors.interface import MOST_GRAPH_NODES
 from .item_size import bytes_an_item
 from .labels import Labeller
 from .origin import name_of
+from .records import Ceiling, Episode, Place, as_json
 from .samples import Sample, Samples
 from .timeout import attempt
 from .walk import ROOT, HeapWalk
@@ -33,20 +35,33 @@ def _key(parent: TreeNode | None, label: str, type_name: str) -> int:
 
 
 class TreeNode:
+    """Becomes a HolderNode of recording/events.py, which describes the fields."""
+
     def __init__(self, parent: TreeNode | None, label: str, type_name: str) -> None:
         self.parent = parent
         self.label = label
         self.type_name = type_name
         self.key: int = _key(parent, label, type_name)
         self.depth: int = parent.depth + 1 if parent else 0
-        self.objects: list[int] = []
+        self.objects: list[int] = []  # by their index in the walk
         self.samples: list[Sample] = []
         self.total = 0  # with descendants, as are the next three
         self.graph_nodes = 0
         self.hidden_by_views = 0
         self.files = 0
-        self.wanted = False
-        self.facts: dict[str, Any] = {}
+        self.wanted = False  # if so, it is kept however light it is
+        self.is_orphan: bool = parent.is_orphan if parent else False
+        self.is_chain = self.is_queue = False
+        self.length: int | None = None
+        self.filled: int | None = None
+        self.item_bytes = 0
+        self.ceiling: Ceiling | None = None
+        self.setting: str | None = None
+        self.guards: list[Ceiling] = []
+        self.unread_guard: Place | None = None
+        self.episode_end: Place | None = None
+        self.episode: Episode | None = None
+        self.keeps: list[Place] = []
 
     def lineage(self) -> list[TreeNode]:
         """This node and its ancestors, nearest first."""
@@ -54,10 +69,6 @@ class TreeNode:
         while nodes[-1].parent is not None:
             nodes.append(nodes[-1].parent)
         return nodes
-
-    @property
-    def is_orphan(self) -> bool:
-        return bool(self.lineage()[-1].facts["orphan"])
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -72,7 +83,19 @@ class TreeNode:
             "graph_nodes": self.graph_nodes,
             "pinned": self.hidden_by_views,
             "files": self.files,
-            **self.facts,
+            "length": self.length,
+            "filled": self.filled,
+            "item_bytes": self.item_bytes,
+            "chain": self.is_chain,
+            "queue": self.is_queue,
+            "orphan": self.is_orphan and self.parent is None,
+            "ceiling": as_json(self.ceiling),
+            "setting": self.setting,
+            "guards": as_json(self.guards),
+            "unread_guard": as_json(self.unread_guard),
+            "episode_end": as_json(self.episode_end),
+            "episode": as_json(self.episode),
+            "keeps": as_json(self.keeps),
         }
 
 
@@ -90,10 +113,8 @@ class HolderTree:
         for index, sample in walk.owned:
             self._add_sample(index, sample)
         for index, count in walk.graph_nodes.items():
-            if count:
-                self.want(index)
-                for node in self.node_of(index).lineage():
-                    node.graph_nodes += count
+            for node in self.want(index).lineage():
+                node.graph_nodes += count
         for index in walk.files:
             for node in self.node_of(index).lineage():
                 node.files += 1
@@ -123,7 +144,7 @@ class HolderTree:
             is_orphan = id(item) in walk.orphans
             name = f"a {name_of(type(item))} that only native code refers to"
             node = self._child(None, name if is_orphan else walk.root_names.of(item), item)
-            node.facts["orphan"] = is_orphan
+            node.is_orphan = is_orphan
         else:
             parent, owner = self._placed[parent_index]
             label = self._labeller.label(walk.item(owner), item)
@@ -142,7 +163,7 @@ class HolderTree:
             step = (label, node.type_name)
             alike = [n for n in parent.lineage() if (n.label, n.type_name) == step]
             if len(alike) >= _REPEATS_OF_A_CHAIN:
-                alike[0].facts["chain"] = True
+                alike[0].is_chain = True
                 self._by_key[node.key] = alike[0]
                 return alike[0]
         self._by_key[node.key] = node
@@ -191,45 +212,38 @@ class HolderTree:
     def _measure(self, node: TreeNode) -> None:
         items = [self._walk.item(index) for index in node.objects]
         kind = self._walk.kind_of(items[0])
-        if node.facts.get("chain"):
-            node.facts["length"] = len(items)
+        if node.is_chain:
+            node.length = len(items)
         elif kind.measure is not None:
-            node.facts["length"] = sum(map(self._length, node.objects))
+            node.length = sum(map(self._length, node.objects))
             is_plain = issubclass(kind.type, (list, dict, set, deque))
             if is_plain and self._length(node.objects[-1]) >= _SHORTEST_WEIGHED:
-                node.facts["item_bytes"] = attempt(lambda: bytes_an_item(items[-1]), 1) or 0
-            node.facts["queue"] = containers.is_queue(kind.type)
-        if kind.type is list or kind.is_array:
-            self._count_slots(
-                node, [arrays.objects_in(a) for a in items] if kind.is_array else items
-            )
+                node.item_bytes = attempt(lambda: bytes_an_item(items[-1]), 1) or 0
+            node.is_queue = containers.is_queue(kind.type)
+        if kind.type is list:
+            self._count_slots(node, items)
+        elif kind.inspector.has_items:
+            self._count_slots(node, [kind.inspector.items(item) for item in items])
         if kind.may_have_capacity:
             read = [containers.capacity_of(item) for item in items]
             caps = [capacity for capacity in read if capacity]
             if len(caps) == len(items):
-                limit = sum(size for size, _ in caps)
-                level = node.facts["length"]
-                node.facts["ceiling"] = {
-                    "level": level,
-                    "limit": limit,
-                    "rule": caps[0][1],
-                }
+                node.ceiling = Ceiling(node.length or 0, sum(size for size, _ in caps), caps[0][1])
 
     @staticmethod
     def _count_slots(node: TreeNode, lists: list[list[Any]]) -> None:
         if any(lists):
-            node.facts["length"] = sum(map(len, lists))
+            node.length = sum(map(len, lists))
         if len(lists[0]) >= _FEWEST_SLOTS:
             filled = [containers.filled_slots(slots) for slots in lists]
             if None not in filled:
-                node.facts["filled"] = sum(filter(None, filled))
+                node.filled = sum(filter(None, filled))
 
     def _has_grown(self, node: TreeNode) -> bool:
         length, total = self._previous.get(node.key, (None, 0))
-        if "length" in node.facts and length is not None:
-            now = node.facts["length"] + node.facts.get("filled", 0) + node.graph_nodes
-            return bool(now > length)
-        if node.graph_nodes >= arrays.MOST_GRAPH_NODES:
+        if node.length is not None and length is not None:
+            return node.length + (node.filled or 0) + node.graph_nodes > length
+        if node.graph_nodes >= MOST_GRAPH_NODES:
             return True  # too large to count, so it may have
         return node.graph_nodes > (length or 0) or node.total > total + _LIGHTEST_NODE
 
@@ -240,8 +254,8 @@ class HolderTree:
         parents = {node.parent.key for node in self.nodes if node.parent}
         found: dict[int, TreeNode] = {}
         for node in self.nodes:
-            can_hold = "length" in node.facts or node.key not in parents or node.samples
-            inside = any(n.key in found and "length" in n.facts for n in node.lineage())
+            can_hold = node.length is not None or node.key not in parents or node.samples
+            inside = any(n.key in found and n.length is not None for n in node.lineage())
             if can_hold and not inside and self._has_grown(node):
                 found[node.key] = node
 

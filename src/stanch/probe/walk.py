@@ -12,7 +12,8 @@ import types
 from itertools import chain
 from typing import Any, Iterable
 
-from . import arrays, containers, roots
+from . import containers, roots
+from .inspectors.interface import Buffer, Contents
 from .kinds import Kind
 from .origin import name_of, namespace_of
 from .samples import Sample, Samples
@@ -110,12 +111,11 @@ class HeapWalk:
     def _visit(self, index: int, item: Any) -> bool:
         """Return whether to go on to what the item refers to."""
         kind = self.kind_of(item)
-        if kind.is_user or kind.is_counter:
+        if kind.is_user or kind.inspector.is_counted:
             self.noted.setdefault(id(kind.type), []).append(index)
         if kind.is_file:
             self.files.append(index)
-        # Sparse and meta tensors have no storage, and any object may be half built.
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(Exception):  # any object may be half built
             if kind.measure and self._in_user_data and kind.measure(item) >= _SHORTEST_NOTED:
                 self.long_containers.append(index)
             if kind.may_have_capacity and containers.capacity_of(item):
@@ -123,27 +123,28 @@ class HeapWalk:
                 return False
             if kind.type is types.FrameType:
                 self._given["walk_adopt"](index, list(roots.locals_of(item).values()))
-            elif kind.is_array:
-                self._visit_array(index, item)
-            elif kind.is_tensor:
-                self._visit_tensor(index, item)
+            elif kind.inspector.visits:
+                self._take_in(index, kind.inspector.contents(item, self._graph_seen))
         return True
 
-    def _visit_array(self, index: int, array: Any) -> None:
-        base = arrays.base_of(array)
-        if base is not None and (id(base) in self.views or self._given["walk_is_new"](base)):
-            shown = self.views.setdefault(id(base), [arrays.buffer_bytes(base), 0])
-            shown[1] += arrays.buffer_bytes(array)
-        self._given["walk_adopt"](index, arrays.objects_in(array) if base is None else [base])
+    def _take_in(self, index: int, contents: Contents) -> None:
+        if contents.graph_nodes:
+            self.graph_nodes[index] = contents.graph_nodes
+        if contents.buffer is not None:
+            self._note_buffer(index, contents.buffer)
+        if contents.referents:
+            self._given["walk_adopt"](index, list(contents.referents))
 
-    def _visit_tensor(self, index: int, tensor: Any) -> None:
-        if tensor.grad_fn is not None:
-            self.graph_nodes[index] = arrays.count_graph_nodes(tensor, self._graph_seen)
-        address, size, shown = arrays.tensor_storage(tensor)
-        if address in self._blocks:
-            self._claim(index, address)
-            # PyTorch keeps the base of a view alive, but the job cannot see it.
-            self.views.setdefault(address, [size, 0])[1] += 0 if self.orphans else shown
+    def _note_buffer(self, index: int, buffer: Buffer) -> None:
+        if buffer.owner is not None:
+            # An owner that was reached in another way is in use as a whole.
+            if id(buffer.owner) in self.views or self._given["walk_is_new"](buffer.owner):
+                self.views.setdefault(id(buffer.owner), [buffer.size, 0])[1] += buffer.shown
+        elif buffer.address in self._blocks:
+            self._claim(index, buffer.address)
+            # Native code may keep the base of a view alive, but the job cannot see it.
+            shown = 0 if self.orphans else buffer.shown
+            self.views.setdefault(buffer.address, [buffer.size, 0])[1] += shown
 
     def _walk_unreached(self) -> None:
         """Loops under way, classes, and objects that only native code refers to."""

@@ -1,0 +1,30 @@
+"""One file for each library that the probe knows. To add one, write it and list it here."""
+
+from __future__ import annotations
+
+from . import executors, gymnasium, jax, numpy, ray, stable_baselines3, tensorflow, torch
+from .interface import Inspector
+
+INSPECTORS: tuple[Inspector, ...] = (
+    numpy.Arrays(),
+    torch.Tensors(),
+    tensorflow.Functions(),
+    tensorflow.Graphs(),
+    jax.Functions(),
+    executors.ThreadPools(),
+    gymnasium.TimeLimits(),
+    stable_baselines3.Algorithms(),
+    stable_baselines3.ReplayBuffers(),
+    ray.Actors(),
+    ray.ReplayBuffers(),
+    ray.Episodes(),
+)
+_NONE = Inspector()
+_by_type: dict[int, Inspector] = {}
+
+
+def inspector_for(kind: type) -> Inspector:
+    """For a type that none knows, one that finds nothing."""
+    if id(kind) not in _by_type:  # `descends_from` keeps the type, so its id is not used again
+        _by_type[id(kind)] = next((each for each in INSPECTORS if each.knows(kind)), _NONE)
+    return _by_type[id(kind)]

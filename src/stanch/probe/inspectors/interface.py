@@ -1,0 +1,88 @@
+"""What the probe may ask about an object of a library."""
+
+from __future__ import annotations
+
+from types import FrameType
+from typing import Any, NamedTuple, Sequence
+
+from ..records import Ceiling, Place
+
+# For which instances the walk calls `contents`. These are bits of sampler/copy_walk.c, which
+# reads an ndarray's base and dtype itself, since a call for each array would be slow.
+VISIT_NONE, VISIT_ALL, VISIT_VIEWS_AND_OBJECT_ARRAYS = 0, 1 << 16, 1 << 19
+MOST_GRAPH_NODES = 300_000  # that are counted for one object, as in recording/events.py
+
+
+class Buffer(NamedTuple):
+    """The memory that an object shows all or part of."""
+
+    size: int
+    shown: int
+    owner: Any = None  # the Python object that it belongs to; or else
+    address: int = 0  # where malloc put it
+
+
+class Contents(NamedTuple):
+    """What an object keeps alive that Python's collector cannot see."""
+
+    referents: Sequence[Any] = ()
+    buffer: Buffer | None = None
+    graph_nodes: int = 0
+
+
+class Count(NamedTuple):
+    """A figure that a library keeps itself, and that may rise from snapshot to snapshot."""
+
+    kind: str  # "traces", "operations", "pool" or "steps"
+    framework: str
+    name: str
+    value: int
+    arguments: Sequence[str] = ()  # those that differ between traces
+    by_shape: bool = False
+    place: Place | None = None
+
+
+class Inspector:
+    """Knows one family of types. It overrides `knows`, and whatever else applies.
+
+    It must not import its library. It may read private state: where a method raises, on a
+    version that it does not know, that answer is left out and the general diagnosis stands.
+    """
+
+    visits = VISIT_NONE
+    is_counted = False  # if so, the walk notes every instance, for `count` and `time_limit`
+    has_items = False  # if so, what it refers to shows as `[*]` in a holder's path
+
+    def knows(self, kind: type) -> bool:
+        return False
+
+    def roots(self) -> dict[str, Any]:
+        """The user's objects that only the library refers to, by the names to report."""
+        return {}
+
+    def contents(self, item: Any, graph_seen: dict[int, Any]) -> Contents:
+        """`graph_seen` has the graph nodes that were counted for earlier objects, by id."""
+        return Contents()
+
+    def items(self, item: Any) -> list[Any]:
+        """The Python objects in its slots."""
+        return []
+
+    def count(self, item: Any) -> Count | None:
+        return None
+
+    def capacity(self, item: Any) -> Ceiling | None:
+        """A limit that it enforces on the containers inside it."""
+        return None
+
+    def time_limit(self, item: Any) -> Ceiling | None:
+        """A limit that it enforces on the steps of an episode."""
+        return None
+
+    def episode(self, item: Any, path: str, frames: list[FrameType]) -> tuple[int, Any] | None:
+        """The steps and the horizon of an unfinished episode that it keeps at this holder path."""
+        return None
+
+    def release(self, item: Any) -> bool:
+        """Make it let go of what it keeps. If this returns False, its owner lets go of it."""
+        return False

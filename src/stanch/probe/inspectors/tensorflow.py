@@ -1,0 +1,57 @@
+"""TensorFlow: a tf.function keeps every trace, and a graph every operation."""
+
+from __future__ import annotations
+
+import sys
+from functools import partial
+from typing import Any
+
+from ..origin import descends_from
+from .interface import Count, Inspector
+from .tracing import FEWEST_TRACES, TRACES_COMPARED, Calls, traces_of
+
+_FEWEST_OPERATIONS = 50
+
+
+def _seen(value: Any) -> str:
+    leaves = sys.modules["tensorflow"].nest.flatten(value)
+    shapes = [str(leaf.shape) for leaf in leaves if hasattr(leaf, "shape")]
+    plain = (int, float, str, bool, type(None))
+    rest = [v if isinstance(v, plain) else id(v) for v in leaves if not hasattr(v, "shape")]
+    return f"value {rest} {shapes}" if rest else f"shape {shapes}"
+
+
+def _calls(function: Any, python_function: Any) -> Calls:
+    code, calls = python_function.__code__, []
+    names = [n for n in code.co_varnames[: code.co_argcount] if n not in ("self", "cls")]
+    for trace in list(function._list_all_concrete_functions())[-TRACES_COMPARED:]:
+        positional, keywords = trace.structured_input_signature
+        arguments = {**dict(zip(names, positional)), **keywords}
+        calls.append({name: _seen(value) for name, value in arguments.items()})
+    return calls
+
+
+class Functions(Inspector):
+    is_counted = True
+
+    def knows(self, kind: type) -> bool:
+        return descends_from(kind, "tensorflow", "Function")
+
+    def count(self, item: Any) -> Count | None:
+        traces = item.experimental_get_tracing_count()
+        if traces < FEWEST_TRACES:
+            return None
+        return traces_of("tf.function", item.python_function, traces, partial(_calls, item))
+
+
+class Graphs(Inspector):
+    is_counted = True
+
+    def knows(self, kind: type) -> bool:
+        is_trace = descends_from(kind, "tensorflow", "FuncGraph")
+        return descends_from(kind, "tensorflow", "Graph") and not is_trace
+
+    def count(self, item: Any) -> Count | None:
+        if item.building_function or item.version < _FEWEST_OPERATIONS:
+            return None
+        return Count("operations", "tf.Graph", "graph", item.version)
