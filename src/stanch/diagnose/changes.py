@@ -6,8 +6,9 @@ from typing import Literal
 from msgspec import Struct
 
 from stanch.diagnose.model import Diagnosis, Finding, Verdict
+from stanch.diagnose.pools import findings_in
+from stanch.diagnose.thresholds import reporting
 
-_WORSE = 1.5  # rates are estimates, so less than this is no change
 Kind = Literal["came", "worse", "unknown", "stayed", "went"]
 _ORDER: tuple[Kind, ...] = ("came", "worse", "unknown", "stayed", "went")
 
@@ -46,7 +47,8 @@ def _pairs(
     pairs: list[tuple[Finding | None, Finding | None]] = []
     for identity in _IDENTITIES:
         for old in before:
-            new = next((f for f in after if identity(f) and identity(f) == identity(old)), None)
+            same_pool = findings_in(old.pool, after)
+            new = next((f for f in same_pool if identity(f) and identity(f) == identity(old)), None)
             if new is not None:
                 pairs.append((old, new))
                 before = [finding for finding in before if finding is not old]
@@ -66,7 +68,7 @@ def _kind(
 ) -> Kind | None:
     was, now = (finding.verdict if finding else "steady" for finding in (old, new))
     if old and new and was == now == "leak":
-        return "worse" if _ratio(old, new) > _WORSE else "stayed"
+        return "worse" if _ratio(old, new) > reporting.WORSE else "stayed"
     if now == "leak":
         was_unclear = was == "undecided" or (old is None and before.verdict == "undecided")
         return "unknown" if was_unclear else "came"

@@ -1,9 +1,9 @@
-"""When the job will meet its limit, if its findings go on as they are."""
+"""When the job will meet the limit of each pool, if its findings go on as they are."""
 
 import math
 
-from stanch.diagnose.model import Finding, Forecast, Verdict
-from stanch.recording.events import Limit
+from stanch.diagnose.model import GRAVEST_FIRST, Finding, Forecast, Verdict
+from stanch.diagnose.pools import Pool, findings_in
 
 
 def seconds_to_fill(room: float, endless: float, buffers: list[tuple[float, float]]) -> float:
@@ -19,11 +19,13 @@ def seconds_to_fill(room: float, endless: float, buffers: list[tuple[float, floa
     return elapsed + room / endless if endless > 0 else math.inf
 
 
-def forecast(
-    host: str, limit: Limit | None, held: int, verdict: Verdict, findings: list[Finding]
-) -> Forecast:
+def forecast(host: str, pool: Pool, verdict: Verdict, findings: list[Finding]) -> Forecast:
+    """The verdict and the findings are the job's, over all pools."""
+    limit, held, findings = pool.limit, pool.held, findings_in(pool.name, findings)
     if limit is None:
-        return Forecast(host, None, None, 0, None, None, None)
+        return Forecast(host, None, None, 0, None, None, None, pool.name)
+    if verdict == "leak":  # which may be in another pool
+        verdict = min((f.verdict for f in findings), key=GRAVEST_FIRST.index, default="steady")
     buffers = [
         (finding.bytes_per_second, finding.seconds_until_full or 0)
         for finding in findings
@@ -35,4 +37,13 @@ def forecast(
     if verdict == "undecided" and seconds and math.isinf(seconds_to_fill(limit.room, 0, buffers)):
         fits = None
     left = None if math.isinf(seconds) else round(seconds)
-    return Forecast(host, limit.size, limit.source, held, limit.room, fits, left)
+    return Forecast(host, limit.size, limit.source, held, limit.room, fits, left, pool.name)
+
+
+def time_left(forecast: Forecast) -> float:
+    return math.inf if forecast.seconds_left is None else forecast.seconds_left
+
+
+def tightest(forecasts: list[Forecast]) -> Forecast:
+    """The one that runs out first. Of those that never do, one that is not known to fit."""
+    return min(forecasts, key=lambda forecast: (time_left(forecast), forecast.fits is True))

@@ -13,18 +13,23 @@ from typing import Literal
 import numpy as np
 
 from stanch.diagnose.holders import Comparison, Holder
+from stanch.diagnose.thresholds import ceilings, sampling
+from stanch.diagnose.thresholds.trends import FLOOR, TrendCriteria
 from stanch.diagnose.timeline import ProcessSeries
-from stanch.diagnose.trend import FLOOR, Series, Trend, TrendCriteria, find_trend, slope_between
+from stanch.diagnose.trend import Series, Trend, find_trend, slope_between
 from stanch.recording.recording import Recording
 
 Kind = Literal["held", "garbage", "unowned", "unexamined"]
-# A ceiling is its own evidence, so a buffer needs less watching than a leak.
-_FILLING = TrendCriteria(seconds=12, slices=4, share_of_age=0.02)
-_COARSE = 0.08  # a standard error above this share of the whole
 
 
 @dataclass(eq=False)
 class Growth:
+    """One part of a process's sampled memory over time, which may or may not be growing.
+
+    It is `held` by a holder, `garbage` in cycles, `unowned` by any Python object, or
+    `unexamined` by snapshots.
+    """
+
     series: ProcessSeries
     kind: Kind
     shares: dict[int, float]  # of each site
@@ -44,9 +49,9 @@ class Growth:
     @cached_property
     def trend(self) -> Trend | None:
         holder = self.holder
-        criteria = _FILLING if holder and holder.ceiling else TrendCriteria()
-        # Samples of a full buffer wander; a container's length does not.
-        margin = 1.5 if holder and holder.is_container else 4
+        criteria = ceilings.FILLING if holder and holder.ceiling else TrendCriteria()
+        is_container = holder and holder.is_container
+        margin = sampling.CONTAINER_RISE_IN_ERRORS if is_container else sampling.RISE_IN_ERRORS
         criteria = replace(criteria, rise=max(criteria.rise, margin * self.noise))
         grain = self.noise**2 / max(1, self.values[-1])
         trend = find_trend(self.series.times, self.values, criteria, grain)
@@ -55,16 +60,20 @@ class Growth:
     def _coarse_trend(self) -> Trend | None:
         """A few heavy samples rise in fits. The process's size can vouch for the slope."""
         times, values = self.series.times, self.values
-        is_coarse = _COARSE * values[-1] < self.noise < values[-1] / 3
+        is_coarse = sampling.COARSE * values[-1] < self.noise < sampling.TOO_COARSE * values[-1]
         size = self.series.trend if is_coarse else None
         if size is None:
             return None
         first, middle, last = np.interp(np.linspace(size.start, size.end, 3), times, values)
         seconds, rise = size.end - size.start, float(last - first)
-        if min(middle - first, last - middle) < rise / 4 or rise < 3 * self.noise:
+        if min(middle - first, last - middle) < sampling.COARSE_RISE_IN_EACH_HALF * rise:
+            return None
+        if rise < sampling.COARSE_RISE_IN_ERRORS * self.noise:
             return None
         deepest_fall = (np.maximum.accumulate(values) - values)[times >= size.start].max()
-        if rise < size.rate * seconds / 2 or deepest_fall > rise / 4:
+        if deepest_fall > sampling.COARSE_DEEPEST_FALL * rise:
+            return None
+        if rise < sampling.COARSE_SHARE_OF_SIZE * size.rate * seconds:
             return None
         return Trend(min(size.rate, rise / seconds), size.start, size.end)
 
@@ -74,11 +83,12 @@ class Growth:
         The container's length is then the better measure, if the process grows with it.
         """
         rate = self.holder.weighed_rate if self.holder else 0
-        error = 2 * self.noise / (sampled.end - sampled.start) if sampled else 0
+        margin = sampling.WEIGHED_MARGIN_IN_ERRORS * self.noise
+        error = margin / (sampled.end - sampled.start) if sampled else 0
         if rate < FLOOR or (sampled and sampled.rate > rate + error):
             return None  # it holds more than the probe could weigh
         size = sampled or self.series.trend
-        if size is None or size.rate < rate / 2 or size.is_dying_away:
+        if size is None or size.rate < sampling.WEIGHED_SHARE_SEEN * rate or size.is_dying_away:
             return None
         return Trend(rate, size.start, size.end)
 

@@ -5,12 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from stanch.diagnose.model import Finding
-from stanch.diagnose.timeline import LONGEST_SHUTDOWN
+from stanch.diagnose.thresholds.phases import ATTEMPTS_LOOKED_AT, LONGEST_SHUTDOWN
 from stanch.recording.events import End, Process
 from stanch.recording.recording import Recording
 from stanch.units import format_duration
-
-_ATTEMPTS_LOOKED_AT = 3
 
 
 class Moment(NamedTuple):
@@ -46,7 +44,7 @@ def last_moments(recording: Recording) -> Iterator[Moment]:
     # What showed the leak may lie in the readings that are left out as the shutdown.
     if recording.end and alarm.time > recording.readings[-1].time - LONGEST_SHUTDOWN:
         yield Moment(recording.until(alarm.time))
-    for number, restart in list(enumerate(recording.restarts, 1))[::-1][:_ATTEMPTS_LOOKED_AT]:
+    for number, restart in list(enumerate(recording.restarts, 1))[::-1][:ATTEMPTS_LOOKED_AT]:
         yield Moment(recording.until(restart.time), f"This is attempt {number}, at its end.")
     if ended := _largest_to_have_ended(recording):
         process, time = ended

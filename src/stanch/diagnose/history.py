@@ -9,7 +9,9 @@ import numpy as np
 
 from stanch.diagnose.diagnosis import Examination, examine
 from stanch.diagnose.machines import combine
-from stanch.diagnose.model import Diagnosis, Finding, Line, Machine
+from stanch.diagnose.model import HOST_POOL, Diagnosis, Finding, Line, Machine
+from stanch.diagnose.pools import findings_in
+from stanch.diagnose.thresholds.phases import SAME_MOMENT_SECONDS
 from stanch.diagnose.timeline import ProcessSeries
 from stanch.diagnose.trend import Series, slope_between
 from stanch.recording.events import Process
@@ -50,7 +52,7 @@ class MachineHistory:
 
     def growth_after(self, seconds: Series) -> Series:
         total = np.zeros(len(seconds))
-        for finding in self.findings:
+        for finding in findings_in(HOST_POOL, self.findings):
             until = finding.seconds_until_full if finding.verdict == "bounded" else np.inf
             total += finding.bytes_per_second * np.minimum(seconds, until or 0)
         return total
@@ -98,7 +100,7 @@ def _add_part(history: MachineHistory, part: Examination, offset: float) -> None
 
     def placed(times: Series, values: Series | list[int]) -> Series:
         # The parts of a machine are not read at the same moments.
-        is_current = times[-1] + offset > history.times[-1] - 30
+        is_current = times[-1] + offset > history.times[-1] - SAME_MOMENT_SECONDS
         after = values[-1] if is_current else 0
         return np.interp(history.times, times + offset, values, left=0, right=after)
 
@@ -121,10 +123,10 @@ def _add_part(history: MachineHistory, part: Examination, offset: float) -> None
         held = series.of(lambda usage: usage.share)
         rate = slope_between(series.times, held, (series.times[0] + series.times[-1]) / 2)
         history.processes.append(ProcessHistory(series.process, depth, held, rate))
-    for finding, growth in part.case.traces:
+    for finding, growth in part.case.sampled_findings:
         # Its shape comes from samples, which show what was there before it only roughly.
         add(history.by_holder, label_of(finding), placed(growth.series.times, growth.values))
-    history.findings += part.case.findings()
+    history.findings += part.case.findings
 
 
 def _grown_in(part: Examination) -> list[Grown]:

@@ -11,13 +11,8 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
+from stanch.diagnose.thresholds import ceilings, containers, reporting, sampling
 from stanch.recording.events import MOST_GRAPH_NODES, Ceiling, HolderNode, Snapshot
-
-_SNAPSHOTS_COMPARED = 3
-_LENGTH_EXPLAINS = 0.3
-_EVEN_PACE = 0.8
-_GUARD_TOLERANCE = 0.15
-_LONGEST_ROLLOUT_SECONDS = 1800
 
 
 class SnapshotTree:
@@ -107,6 +102,8 @@ def _rises(values: list[float]) -> bool:
 
 @dataclass
 class Holder:
+    """One node of the last snapshot's tree, followed through the snapshots before."""
+
     tree: SnapshotTree
     states: list[State]  # oldest first
     is_container: bool  # a container that is getting longer
@@ -140,7 +137,7 @@ class Holder:
     def heaviest_path(self) -> str:
         """The path on down to where most of its bytes lie."""
         tree, key = self.tree, self.node.key
-        least = tree.walked_bytes(key) / 2
+        least = reporting.MOST_OF_ITS_BYTES * tree.walked_bytes(key)
         while heavy := [
             child for child in tree.children.get(key, []) if tree.walked_bytes(child.key) > least
         ]:
@@ -163,17 +160,19 @@ class Holder:
             return False
         if (
             amounts[-1] == amounts[-2]
-            and self.last.time - self.states[-2].time > 0.6 * self.seconds
+            and self.last.time - self.states[-2].time > containers.STANDSTILL_SHARE * self.seconds
         ):
             return False  # it has stood still for most of the time
         oldest = self.last.oldest
         if oldest is not None and oldest <= self.states[0].time:
             return True
-        if len(set(amounts)) < _SNAPSHOTS_COMPARED:
+        if len(set(amounts)) < containers.SNAPSHOTS_COMPARED:
             return False
         # A backlog turns over, and a regrown array is always new.
-        has_items = self.is_container and self.last.size > 2 * sum(self.node.sites.values())
-        is_aging = oldest is None or self.last.time - oldest >= self.seconds / 2
+        table = sum(self.node.sites.values())
+        has_items = self.is_container and self.last.size > containers.ITEMS_IN_TABLES * table
+        least_age = containers.OLDEST_IN_SPANS * self.seconds
+        is_aging = oldest is None or self.last.time - oldest >= least_age
         return self.node.queue or is_aging or not has_items or self.weighed_rate > 0
 
     @cached_property
@@ -183,7 +182,7 @@ class Holder:
             ((later.node.length or 0) - (earlier.node.length or 0)) / (later.time - earlier.time)
             for earlier, later in pairwise(self.states)
         ]
-        is_even = len(paces) > 1 and min(paces) > _EVEN_PACE * max(paces)
+        is_even = len(paces) > 1 and min(paces) > sampling.EVEN_PACE * max(paces)
         return paces[-1] * self.node.item_bytes if is_even and self.is_container else 0
 
     @cached_property
@@ -197,7 +196,9 @@ class Holder:
         if guards:
             return max(guards, key=lambda guard: guard.level / guard.limit)
         reserved = [state.size + state.untouched for state in self.states]
-        is_fixed = max(reserved) <= 1.05 * min(reserved) and len(reserved) > 1
+        is_fixed = (
+            max(reserved) <= ceilings.FIXED_SIZE_TOLERANCE * min(reserved) and len(reserved) > 1
+        )
         if not self.is_container and first.untouched > 0 and is_fixed:
             return Ceiling(self.last.size, reserved[-1], "preallocated")
         return None
@@ -219,7 +220,8 @@ class Holder:
     def is_many(self) -> bool:
         """Whether ever more roots, such as threads, go by this name."""
         counts = [float(state.node.instances) for state in self.states]
-        return self.node.parent is None and _rises(counts) and counts[-1] >= counts[0] + 2
+        are_more = _rises(counts) and counts[-1] - counts[0] >= containers.FEWEST_NEW_ROOTS
+        return self.node.parent is None and are_more
 
     def _is_meant(self, guard: Ceiling) -> bool:
         """Every loop ends some day. Only one as short as a rollout counts as a ceiling."""
@@ -229,7 +231,7 @@ class Holder:
         if amounts[-1] <= amounts[0] or self.node.graph_nodes:
             return False
         seconds_so_far = self.seconds * amounts[-1] / (amounts[-1] - amounts[0])
-        return seconds_so_far * guard.limit / guard.level <= _LONGEST_ROLLOUT_SECONDS
+        return seconds_so_far * guard.limit / guard.level <= ceilings.LONGEST_ROLLOUT_SECONDS
 
     @property
     def _amounts(self) -> list[float]:
@@ -249,7 +251,7 @@ class Holder:
         ]
         if not readings:  # guards are read from the second snapshot on
             return len(self.states) == 2
-        return all(abs(level - amount) < _GUARD_TOLERANCE for level, amount in readings)
+        return all(abs(level - amount) < ceilings.GUARD_TOLERANCE for level, amount in readings)
 
 
 def _lengthens(states: list[State]) -> bool:
@@ -257,18 +259,22 @@ def _lengthens(states: list[State]) -> bool:
     lengths = [state.length for state in states]
     if not _rises(lengths) or (last.node.length is None and last.node.parent is not None):
         return False
-    if lengths[-1] - lengths[0] < 2:
+    if lengths[-1] - lengths[0] < containers.FEWEST_NEW_ITEMS:
         return False
     walked = [state.size + state.untouched for state in states]
     byte_gain = 1 - walked[0] / walked[-1] if walked[-1] else 0
-    # Before its first release, a container's native memory was not yet known as its own.
-    is_comparable = first.size >= 0.2 * last.size * first.length / last.length
-    return 1 - first.length / last.length >= _LENGTH_EXPLAINS * byte_gain or not is_comparable
+    if first.size < containers.COMPARABLE_WEIGHT * last.size * first.length / last.length:
+        return True
+    return 1 - first.length / last.length >= containers.LENGTH_EXPLAINS * byte_gain
 
 
 class Comparison:
+    """A process's last snapshots side by side, and the holders that they show."""
+
     def __init__(self, snapshots: list[Snapshot]) -> None:
-        self.trees = [SnapshotTree(snapshot) for snapshot in snapshots[-_SNAPSHOTS_COMPARED:]]
+        self.trees = [
+            SnapshotTree(snapshot) for snapshot in snapshots[-containers.SNAPSHOTS_COMPARED :]
+        ]
         self.first, self.last = self.trees[0], self.trees[-1]
         self.holders: list[Holder] = []
         waiting = list(self.last.children.get(None, []))

@@ -1,14 +1,13 @@
 """Chooses the source lines of a finding, most useful first."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 
 from stanch.diagnose.model import Line, Role
+from stanch.diagnose.thresholds import reporting
 from stanch.recording.events import Place, Site
 from stanch.recording.recording import Recording
-
-_MOST_LINES = 4
-_SMALLEST_SHARE = 0.1
 
 
 class Lines:
@@ -41,8 +40,9 @@ class Lines:
         by_line: Counter[Place] = Counter()
         for site, gain in sites:
             by_line[site.stack[0]] += gain
-        least = _SMALLEST_SHARE * by_line.total()
-        heavy = [place for place, gain in by_line.most_common(3) if gain >= least]
+        least = reporting.SMALLEST_LINE_SHARE * by_line.total()
+        largest = by_line.most_common(reporting.MOST_ALLOCATING_LINES)
+        heavy = [place for place, gain in largest if gain >= least]
         heavy = heavy or [place for place, _ in by_line.most_common(1)]
         callers = next((site.stack[1:2] for site, _ in sites if site.stack[0] == heavy[0]), [])
         callers = [place for place in callers if place.function != "<module>"]
@@ -50,11 +50,12 @@ class Lines:
 
     def keeping(self, places: list[Place], gains: Counter[int]) -> list[Line]:
         """Of the lines that store into a holder, the one nearest to the allocations."""
-        frames = [place for site, _ in self.sites(gains)[:3] for place in site.stack]
+        largest = self.sites(gains)[: reporting.SITES_NEAR_KEEPING_LINE]
+        frames = [place for site, _ in largest for place in site.stack]
 
         def distance(place: Place) -> float:
             same = [f for f in frames if (f.file, f.function) == (place.file, place.function)]
-            return min((abs(frame.line - place.line) for frame in same), default=1e9)
+            return min((abs(frame.line - place.line) for frame in same), default=math.inf)
 
         return self.at(sorted(places, key=distance)[:1], "keeps")
 
@@ -64,4 +65,4 @@ def distinct(*groups: list[Line]) -> list[Line]:
     for group in groups:
         for line in group:
             lines.setdefault((line.file, line.line), line)
-    return list(lines.values())[:_MOST_LINES]
+    return list(lines.values())[: reporting.MOST_LINES]

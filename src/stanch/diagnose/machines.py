@@ -1,30 +1,27 @@
 """Puts the parts of a recording together. Each machine is held against its own limit."""
 
-import math
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from stanch.diagnose.diagnosis import diagnose
-from stanch.diagnose.forecast import forecast
+from stanch.diagnose.forecast import forecast, tightest, time_left
 from stanch.diagnose.interventions import summed_cures, summed_pauses
 from stanch.diagnose.merge import merge_workers
 from stanch.diagnose.model import (
     GRAVEST_FIRST,
-    Alarm,
+    HOST_POOL,
     Diagnosis,
     Finding,
     Forecast,
     Machine,
     Verdict,
 )
-from stanch.diagnose.trend import TrendCriteria
+from stanch.diagnose.pools import Pool, rate_in
+from stanch.diagnose.thresholds.phases import BRIEF_SECONDS, SAME_MOMENT_SECONDS
 from stanch.recording.events import Limit
 from stanch.recording.recording import Recording
 from stanch.units import format_duration
-
-_SAME_MOMENT_SECONDS = 30
-_BRIEF_SECONDS = TrendCriteria.seconds + 5
 
 
 class _Part(NamedTuple):
@@ -44,7 +41,7 @@ class _Part(NamedTuple):
 def _parts_of(recordings: list[Recording], diagnoses: list[Diagnosis]) -> list[_Part]:
     """Beside nodes that were seen for long, a brief one does not make the job undecided."""
     brief = {
-        index: diagnosis.job.seconds < _BRIEF_SECONDS and not diagnosis.findings
+        index: diagnosis.job.seconds < BRIEF_SECONDS and not diagnosis.findings
         for index, diagnosis in enumerate(diagnoses)
         if recordings[index].start.ray_node
     }
@@ -58,36 +55,34 @@ def _gravest(verdicts: list[Verdict]) -> Verdict:
     return min(verdicts, key=GRAVEST_FIRST.index, default="undecided")
 
 
-def _shared_limit(parts: list[_Part], held: int) -> Limit | None:
+def _shared_pool(name: str, parts: list[_Part]) -> Pool:
+    """Each part holds some of it, and has read its limit."""
+    own = [forecast for part in parts for forecast in part.machine.pools if forecast.pool == name]
+    held = sum(forecast.held_bytes for forecast in own)
     limits = [
         Limit(f.limit_bytes, f.room_bytes, f.limit_source)
-        for f in (part.diagnosis.forecast for part in parts)
+        for f in own
         if f.limit_bytes is not None and f.room_bytes is not None and f.limit_source
     ]
     limit = min(limits, key=lambda limit: limit.room, default=None)
     if limit and limit.source == "--limit":
         limit.room = max(0, limit.size - held)
-    return limit
+    return Pool(name, held, limit)
 
 
-def _time_left(forecast: Forecast) -> float:
-    return math.inf if forecast.seconds_left is None else forecast.seconds_left
-
-
-def _forecast_of(name: str, parts: list[_Part]) -> Forecast:
+def _forecast_of(host: str, pool: str, parts: list[_Part]) -> Forecast:
     """Runs in cgroups of their own do not share a limit. The tightest speaks for the machine."""
     groups: dict[int, list[_Part]] = {}
     for part in parts:
         readings = part.recording.readings
-        groups.setdefault(readings[-1].limit.group if readings else 0, []).append(part)
+        cgroup = readings[-1].limit.group if readings and pool == HOST_POOL else 0
+        groups.setdefault(cgroup, []).append(part)
     forecasts = []
     for group in groups.values():
-        held = sum(part.diagnosis.forecast.held_bytes for part in group)
         verdict = _gravest([part.diagnosis.verdict for part in group if part.has_a_say])
         findings = [finding for part in group for finding in part.diagnosis.findings]
-        forecasts.append(forecast(name, _shared_limit(group, held), held, verdict, findings))
-    unwatched = forecast(name, None, 0, "undecided", [])
-    return min(forecasts, key=lambda f: (_time_left(f), f.fits is True), default=unwatched)
+        forecasts.append(forecast(host, _shared_pool(pool, group), verdict, findings))
+    return tightest(forecasts or [forecast(host, Pool(pool, 0, None), "undecided", [])])
 
 
 def _machine_of(parts: list[_Part], runs_ended: float) -> tuple[Machine, list[Finding]]:
@@ -96,27 +91,30 @@ def _machine_of(parts: list[_Part], runs_ended: float) -> tuple[Machine, list[Fi
     # A node's times are on the clock of the run that watched it, so the two can be compared.
     was_left = latest.recording.start.ray_node and not latest.machine.lost
     now = max(latest.ended, runs_ended) if was_left else latest.ended
-    current = [part for part in parts if part.ended > now - _SAME_MOMENT_SECONDS]
+    current = [part for part in parts if part.ended > now - SAME_MOMENT_SECONDS]
     findings = [finding for part in current for finding in part.diagnosis.findings]
     earlier = [part for part in parts if not any(part is other for other in current)]
     past = [f for part in earlier for f in part.diagnosis.findings if f.verdict == "leak"]
     verdict = _gravest([part.diagnosis.verdict for part in current if part.has_a_say])
+    names = dict.fromkeys([HOST_POOL, *(f.pool for part in current for f in part.machine.pools)])
+    pools = [_forecast_of(latest.machine.name, name, current) for name in names]
     machine = Machine(
         name=latest.machine.name,
         verdict="leak" if past else verdict if current else "steady",
         lost=latest.machine.lost or any(part.machine.lost for part in current),
         ranks=sorted({rank for part in parts for rank in part.machine.ranks}),
-        bytes_per_second=sum(finding.bytes_per_second for finding in findings),
+        bytes_per_second=rate_in(HOST_POOL, findings),
         summed_rss_bytes=sum(part.machine.summed_rss_bytes for part in current),
         object_store=next(filter(None, (part.machine.object_store for part in current)), None),
-        forecast=_forecast_of(latest.machine.name, current),
+        forecast=tightest(pools),
+        pools=pools,
     )
     return machine, findings + past
 
 
 def _urgency(machine: Machine) -> tuple[bool, float, int, str]:
     is_gone = machine.lost or machine.forecast.limit_bytes is None
-    return is_gone, _time_left(machine.forecast), GRAVEST_FIRST.index(machine.verdict), machine.name
+    return is_gone, time_left(machine.forecast), GRAVEST_FIRST.index(machine.verdict), machine.name
 
 
 def _notes(parts: list[_Part], verdict: Verdict) -> list[str]:
@@ -134,7 +132,7 @@ def _notes(parts: list[_Part], verdict: Verdict) -> list[str]:
 
 
 def _unexplained_share(parts: list[_Part]) -> float:
-    rates = [sum(f.bytes_per_second for f in part.diagnosis.findings) for part in parts]
+    rates = [rate_in(HOST_POOL, part.diagnosis.findings) for part in parts]
     shares = [part.diagnosis.unexplained_share for part in parts]
     weighted = sum(rate * share for rate, share in zip(rates, shares, strict=True))
     return round(weighted / sum(rates), 3) if sum(rates) else 0
@@ -143,7 +141,7 @@ def _unexplained_share(parts: list[_Part]) -> float:
 def _weight_as_the_job(part: _Part, latest_end: float) -> tuple[bool, bool]:
     """The job goes on while any run does. After that, one that failed says most."""
     job = part.diagnosis.job
-    goes_on = job.state == "unfinished" and part.ended > latest_end - _SAME_MOMENT_SECONDS
+    goes_on = job.state == "unfinished" and part.ended > latest_end - SAME_MOMENT_SECONDS
     return goes_on, bool(job.signal or job.exit_code)
 
 
@@ -167,7 +165,7 @@ def combine(recordings: list[Recording], diagnoses: list[Diagnosis]) -> Diagnosi
     run = max(runs, key=lambda part: _weight_as_the_job(part, ended))
     began = min(part.recording.start.unix_time for part in parts)
     alarms = [
-        Alarm(round(alarm.seconds + part.recording.start.unix_time - began, 1), alarm.text)
+        replace(alarm, seconds=round(alarm.seconds + part.recording.start.unix_time - began, 1))
         for part in parts
         for alarm in part.diagnosis.alarms
     ]

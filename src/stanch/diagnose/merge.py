@@ -25,7 +25,8 @@ def merge_workers(findings: list[Finding]) -> list[Finding]:
     for finding in sorted(findings, key=lambda finding: -finding.bytes_per_second):
         # Each machine may keep the code in a folder of its own.
         line = [(os.path.basename(line.file), line.line) for line in finding.lines[:1]]
-        key = (finding.verdict, finding.cause, finding.holder, finding.process.main, *line)
+        what = (finding.verdict, finding.cause, finding.pool, finding.holder)
+        key = (*what, finding.process.main, *line)
         if key in merged:
             _absorb(merged[key], finding)
         else:

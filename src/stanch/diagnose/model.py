@@ -4,8 +4,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+from stanch.recording.events import AlarmKind
+
 Verdict = Literal["leak", "bounded", "steady", "undecided"]
 Role = Literal["keeps", "allocates", "causes"]
+HOST_POOL = "host"
 GRAVEST_FIRST: tuple[Verdict, ...] = ("leak", "undecided", "bounded", "steady")
 
 
@@ -68,6 +71,7 @@ class Finding(Struct, kw_only=True):
     evidence: list[str] = []
     advice: str
     known: list[Known] = []
+    pool: str = HOST_POOL
 
 
 class Forecast(Struct):
@@ -78,6 +82,7 @@ class Forecast(Struct):
     room_bytes: int | None
     fits: bool | None
     seconds_left: float | None
+    pool: str = HOST_POOL
 
 
 class ObjectStore(Struct):
@@ -93,7 +98,8 @@ class Machine(Struct):
     bytes_per_second: float
     summed_rss_bytes: int
     object_store: ObjectStore | None
-    forecast: Forecast
+    forecast: Forecast  # of the pool that runs out first
+    pools: list[Forecast] = []
 
 
 class Job(Struct):
@@ -126,6 +132,7 @@ class Healed(Struct):
 class Alarm(Struct):
     seconds: float
     text: str
+    kind: AlarmKind | None = None
 
 
 class Diagnosis(Struct):

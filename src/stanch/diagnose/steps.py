@@ -4,11 +4,11 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
+from stanch.diagnose.thresholds import reporting
+from stanch.diagnose.thresholds.containers import SNAPSHOTS_COMPARED
 from stanch.recording.events import Snapshot
 
 _BEST_NAMES_FIRST = ("step", "iter|update|batch|frame", "episode|epoch|round")
-_EVEN_ENOUGH = 0.25
-_FEWEST_STEPS = 10
 
 
 class Pace(NamedTuple):
@@ -24,12 +24,13 @@ def _rank(name: str) -> int:
 
 def pace_of(snapshots: list[Snapshot]) -> Pace | None:
     """A counter that starts afresh, as in an inner loop, rises unevenly and is passed over."""
-    snapshots = [snapshot for snapshot in snapshots[-3:] if snapshot.steps]
+    snapshots = [snapshot for snapshot in snapshots[-SNAPSHOTS_COMPARED:] if snapshot.steps]
     paces = []
     for name in snapshots[-1].steps if len(snapshots) > 1 else ():
         points = [(s.time, s.steps[name]) for s in snapshots if name in s.steps]
         rates = [(b[1] - a[1]) / (b[0] - a[0]) for a, b in pairwise(points)]
         gain = points[-1][1] - points[0][1]
-        if len(rates) > 1 and gain >= _FEWEST_STEPS and min(rates) > _EVEN_ENOUGH * max(rates):
+        is_even = len(rates) > 1 and min(rates) > reporting.EVEN_STEPS * max(rates)
+        if is_even and gain >= reporting.FEWEST_STEPS:
             paces.append(Pace(name, gain / (points[-1][0] - points[0][0])))
     return min(paces, key=lambda p: (_rank(p.counter), -p.steps_per_second), default=None)

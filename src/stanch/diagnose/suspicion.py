@@ -2,16 +2,10 @@
 
 import numpy as np
 
+from stanch.diagnose.thresholds import snapshots
+from stanch.diagnose.thresholds.trends import FLOOR, TrendCriteria
 from stanch.diagnose.timeline import ProcessSeries, Timeline
-from stanch.diagnose.trend import FLOOR, Series, Trend, TrendCriteria, find_trend
-from stanch.units import KB, MB
-
-_SITE = TrendCriteria(seconds=6, slices=3, rise=100 * KB, rate=FLOOR / 2, share_of_age=0.02)
-_SIZE = TrendCriteria(seconds=6, slices=3, rise=400 * KB, share_of_age=0.02)
-_COUNT = TrendCriteria(seconds=6, slices=3, rise=3, rate=0, share_of_age=0.02)
-_PATIENCE_WITH_IMPORTS = 120
-# Caches fill for a while after a loop begins, so slight growth must go on for longer.
-_SLIGHT, _PATIENCE_WITH_SLIGHT = 1.5 * MB, 20
+from stanch.diagnose.trend import Series, Trend, find_trend
 
 
 def _rate(times: Series, values: Series, criteria: TrendCriteria) -> float:
@@ -22,30 +16,30 @@ def _rate(times: Series, values: Series, criteria: TrendCriteria) -> float:
 def _is_telling(trend: Trend, times: Series, size: Series) -> bool:
     seconds = trend.end - trend.start
     rise, moved = trend.rate * seconds, np.ptp(size[times >= trend.start])
-    if moved <= rise / 3:  # only samples grow
+    if moved <= snapshots.SIZE_FOLLOWS * rise:  # only samples grow
         return seconds >= TrendCriteria.seconds and trend.rate >= FLOOR
-    return seconds >= _PATIENCE_WITH_SLIGHT or bool(min(rise, moved) >= _SLIGHT)
+    return seconds >= snapshots.PATIENCE_WITH_SLIGHT or bool(min(rise, moved) >= snapshots.SLIGHT)
 
 
 def _suspicion(series: ProcessSeries) -> float:
     # Imports take more than is charged to them, and a snapshot costs the job page faults.
-    is_young = series.times[-1] < _PATIENCE_WITH_IMPORTS
+    is_young = series.times[-1] < snapshots.PATIENCE_WITH_IMPORTS
     counted = series.times >= (series.imports_ended if is_young else 0)
     times = series.times[counted]
-    if not series.last.sites or times[-1] - times[0] < _SIZE.seconds:
+    if not series.last.sites or times[-1] - times[0] < snapshots.OF_SIZE.seconds:
         return 0
     counts = series.of(lambda usage: usage.threads + usage.descriptors)[counted]
     size = (series.own + series.of(lambda usage: usage.shared_resident))[counted]
-    candidates = [(size, _SIZE)]
+    candidates = [(size, snapshots.OF_SIZE)]
     for site, all_values in series.sites.items():
         values = all_values[counted]
-        if values[-1] - values.min() > 2 * series.noise(site):
-            candidates.append((values, _SITE))
+        if values[-1] - values.min() > snapshots.RISE_IN_ERRORS * series.noise(site):
+            candidates.append((values, snapshots.OF_SITE))
     for values, criteria in candidates:
         trend = find_trend(times, values, criteria)
         if trend and _is_telling(trend, times, size):
             return trend.rate
-    return _rate(times, counts, _COUNT)
+    return _rate(times, counts, snapshots.OF_COUNTS)
 
 
 def suspects(timeline: Timeline) -> list[int]:
@@ -53,5 +47,5 @@ def suspects(timeline: Timeline) -> list[int]:
     rates = {series.process.id: _suspicion(series) for series in timeline.processes}
     forks = [s.process.id for s in timeline.processes if s.process.forked and s.last.sites]
     if forks:
-        rates[forks[0]] += _rate(*timeline.lost_sharing(), _SIZE)
+        rates[forks[0]] += _rate(*timeline.lost_sharing(), snapshots.OF_SIZE)
     return sorted((key for key in rates if rates[key]), key=lambda key: -rates[key])

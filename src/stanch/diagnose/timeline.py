@@ -8,15 +8,12 @@ from operator import itemgetter
 
 import numpy as np
 
-from stanch.diagnose.trend import FLOOR, Series, Trend, find_trend
+from stanch.diagnose.model import HOST_POOL
+from stanch.diagnose.pools import Pool
+from stanch.diagnose.thresholds import phases
+from stanch.diagnose.trend import Series, Trend, find_trend
 from stanch.recording.events import Process, Reading, Snapshot, Usage
 from stanch.recording.recording import Recording
-from stanch.units import KB, MB
-
-LONGEST_SHUTDOWN = 15
-_ALWAYS_SHUTDOWN = 1
-_SHORTEST_STANDSTILL = 12
-_SMALLEST_BURST = 256 * KB
 
 
 def _sampled(reading: Reading) -> int:
@@ -26,15 +23,16 @@ def _sampled(reading: Reading) -> int:
 def _before_shutdown(readings: list[Reading]) -> list[Reading]:
     """Drop the last readings for as long as memory or processes are on their way out."""
     end = readings[-1].time
-    tail = [r for r in readings if r.time >= end - LONGEST_SHUTDOWN]
-    held, sampled = max(r.held for r in tail), max(map(_sampled, tail))
+    tail = [r for r in readings if r.time >= end - phases.LONGEST_SHUTDOWN]
+    held = phases.WHOLE_SHARE * max(r.held for r in tail)
+    sampled = phases.WHOLE_SHARE * max(map(_sampled, tail))
     count = sorted(len(r.processes) for r in tail)[len(tail) // 2]
     for reading in reversed(tail):
-        is_whole = reading.held >= 0.95 * held and _sampled(reading) >= 0.95 * sampled
-        is_early = reading.time <= end - _ALWAYS_SHUTDOWN
+        is_whole = reading.held >= held and _sampled(reading) >= sampled
+        is_early = reading.time <= end - phases.ALWAYS_SHUTDOWN
         if is_whole and is_early and len(reading.processes) >= count:
             return [r for r in readings if r.time <= reading.time]
-    return [r for r in readings if r.time <= end - _ALWAYS_SHUTDOWN] or readings
+    return [r for r in readings if r.time <= end - phases.ALWAYS_SHUTDOWN] or readings
 
 
 class ProcessSeries:
@@ -42,7 +40,7 @@ class ProcessSeries:
         own = [reading for reading in readings if process.id in reading.processes]
         self.process = process
         # A snapshot of a job that is shutting down shows its holders already gone.
-        until = own[-1].time - _ALWAYS_SHUTDOWN if recording.end else math.inf
+        until = own[-1].time - phases.ALWAYS_SHUTDOWN if recording.end else math.inf
         taken = recording.snapshots.get(process.id, [])
         self.snapshots: list[Snapshot] = [snapshot for snapshot in taken if snapshot.time <= until]
         self.times: Series = np.array([reading.time for reading in own])
@@ -64,7 +62,8 @@ class ProcessSeries:
     @cached_property
     def sites(self) -> dict[int, Series]:
         """Only sites that are live at the end can be growing, and only if they still move."""
-        live = list({site for usage in self._usages[-3:] for site in usage.sites})
+        latest = self._usages[-phases.READINGS_OF_A_LIVE_SITE :]
+        live = list({site for usage in latest for site in usage.sites})
         # This is most of a long report's time, so the loop over sites stays out of Python.
         rows = (map(usage.sites.get, live, repeat((0, 0))) for usage in self._usages)
         sizes = np.fromiter(map(itemgetter(0), chain.from_iterable(rows)), float)
@@ -73,10 +72,12 @@ class ProcessSeries:
 
     def _is_done(self, site: int, values: Series) -> bool:
         """The one-off bursts of a slow start-up would add up to a slope."""
-        seconds = max(_SHORTEST_STANDSTILL, (self.times[-1] - self.times[0]) / 3)
+        age = self.times[-1] - self.times[0]
+        seconds = max(phases.SHORTEST_STANDSTILL, phases.STANDSTILL_IN_AGES * age)
         recent = values[max(0, int(np.searchsorted(self.times, self.times[-1] - seconds)) - 1) :]
-        stands_out = values[-1] >= max(_SMALLEST_BURST, 3 * self.noise(site))
-        return bool(stands_out and np.ptp(recent) <= min(0.02 * values[-1], FLOOR * seconds / 4))
+        least = max(phases.SMALLEST_BURST, phases.SMALLEST_BURST_IN_ERRORS * self.noise(site))
+        still = min(phases.STILL_SHARE * values[-1], phases.STILL_RATE * seconds)
+        return bool(values[-1] >= least and np.ptp(recent) <= still)
 
     def noise(self, site: int) -> float:
         return self.last.sites.get(site, (0, 0))[1]
@@ -85,8 +86,8 @@ class ProcessSeries:
     def imports_ended(self) -> float:
         """When the last burst of imports ended."""
         imports = self.of(lambda usage: usage.imports)
-        earlier = np.interp(self.times - 2, self.times, imports)
-        rising = np.flatnonzero(imports - earlier > 1 * MB)
+        earlier = np.interp(self.times - phases.IMPORT_BURST_SECONDS, self.times, imports)
+        rising = np.flatnonzero(imports - earlier > phases.IMPORT_BURST)
         return float(self.times[rising[-1] if len(rising) else 0])
 
 
@@ -106,6 +107,12 @@ class Timeline:
     @cached_property
     def held(self) -> Series:
         return np.array([reading.held for reading in self.readings], float)
+
+    @property
+    def pools(self) -> list[Pool]:
+        """As they stood at the last reading, host memory first."""
+        last = self.readings[-1] if self.readings else None
+        return [Pool(HOST_POOL, last.held, last.limit) if last else Pool(HOST_POOL, 0, None)]
 
     def exact(self, figure: Callable[[Reading], float]) -> tuple[Series, Series]:
         """A series over the readings whose shares were measured."""

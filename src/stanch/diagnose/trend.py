@@ -13,30 +13,16 @@ from itertools import combinations, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from stanch.units import MB
+from stanch.diagnose.thresholds import trends
+from stanch.diagnose.thresholds.trends import TrendCriteria
 
 Series = NDArray[np.float64]
-
-FLOOR = 1 * MB / 60  # bytes a second
-_RISE_THAT_ALWAYS_COUNTS = 32 * MB
-_LONGEST_WAIT = 600
-_EVENNESS = 0.15
-_JITTER_MARGIN = 3
-
-
-@dataclass(frozen=True)
-class TrendCriteria:
-    """How much evidence to ask for."""
-
-    seconds: float = 30
-    slices: int = 5
-    rise: float = 0.4 * MB
-    rate: float = FLOOR
-    share_of_age: float = 0.1  # a burst means less in a job that has run for long
 
 
 @dataclass(frozen=True)
 class Trend:
+    """Growth at this rate, seen from `start` to `end`."""
+
     rate: float
     start: float
     end: float
@@ -52,15 +38,17 @@ class Trend:
     @property
     def is_dying_away(self) -> bool:
         """A loop that slows as it leaks has a time constant beyond the job's age."""
-        return self.decay_seconds < max(100, self.end / 2)
+        return self.decay_seconds < max(
+            trends.LONGEST_DECAY_SECONDS, trends.LONGEST_DECAY_IN_AGES * self.end
+        )
 
 
 def _windows(age: float, criteria: TrendCriteria) -> Iterator[float]:
-    shortest = max(criteria.seconds, min(criteria.share_of_age * age, _LONGEST_WAIT))
-    window = 0.92 * age
-    while window > 1.1 * shortest:
+    shortest = max(criteria.seconds, min(criteria.share_of_age * age, trends.LONGEST_WAIT))
+    window = trends.LONGEST_WINDOW_IN_AGES * age
+    while window > trends.DISTINCT_WINDOW * shortest:
         yield window
-        window *= 0.8
+        window *= trends.NEXT_WINDOW
     if age >= shortest:
         yield shortest
 
@@ -93,8 +81,9 @@ def _decay(low_times: Series, lows: Series, grain: float) -> tuple[float, float]
     rates = rises / gaps
     # Sampling makes a rise of n grains uncertain by the root of n.
     errors = np.sqrt(rises * grain) / gaps
-    falls = np.all(np.diff(rates) < errors[1:] - 0.03 * rates[1:])
-    if not falls or rates[0] - rates[-1] < 3 * math.hypot(errors[0], errors[-1]):
+    falls = np.all(np.diff(rates) < errors[1:] - trends.LEAST_FALL_A_SLICE * rates[1:])
+    least_fall = trends.LEAST_FALL_IN_ERRORS * math.hypot(errors[0], errors[-1])
+    if not falls or rates[0] - rates[-1] < least_fall:
         return 1.0, math.inf
     decay = float(rates[-1] / rates[0])
     middles = low_times[1:] - gaps / 2
@@ -111,13 +100,15 @@ def _trend_in(
         return None
     rises = np.diff(lows)
     usual_rise = float(statistics.median(rises))
-    if rises.min() <= max(0, _EVENNESS * usual_rise):
+    if rises.min() <= max(0, trends.LEAST_EVEN_RISE * usual_rise):
         return None
-    if values[times > edges[-2]].max() - lows[-1] <= _EVENNESS * usual_rise:
+    if values[times > edges[-2]].max() - lows[-1] <= trends.LEAST_EVEN_RISE * usual_rise:
         return None  # the last slice began higher, but has stood still since
     rate, inside = _median_slope(low_times, lows), times >= end - window
     jitter = _jitter(times[inside], values[inside], rate)
-    if min(rises.sum(), usual_rise * len(rises)) < max(criteria.rise, _JITTER_MARGIN * jitter):
+    if min(rises.sum(), usual_rise * len(rises)) < max(
+        criteria.rise, trends.JITTER_MARGIN * jitter
+    ):
         return None
     step = window / criteria.slices
     earlier = np.arange(end - window, times[0], -step)[::-1]
@@ -127,12 +118,12 @@ def _trend_in(
     decay, decay_seconds = _decay(low_times, lows, grain)
     if decay < 1:
         rate = float(rises[-1] / (low_times[-1] - low_times[-2]))
-    elif rises.max() > 2.5 * usual_rise:  # a step on top of the slope
+    elif rises.max() > trends.STEP_IN_USUAL_RISES * usual_rise:
         rate = usual_rise / step
     recent_rate = float((lows[-1] - lows[-3]) / (low_times[-1] - low_times[-3]))
-    if rate > 2 * recent_rate:  # most of the window was warm-up
+    if rate > trends.WARM_UP_IN_RECENT_RATES * recent_rate:
         rate = recent_rate
-    if rate < criteria.rate and rate * window < _RISE_THAT_ALWAYS_COUNTS and decay == 1:
+    if rate < criteria.rate and rate * window < trends.RISE_THAT_ALWAYS_COUNTS and decay == 1:
         return None
     return Trend(rate, end - window, end, decay, decay_seconds)
 
@@ -162,25 +153,25 @@ def find_trend(
     ):
         return None
     windows = _rising_windows(times, values, criteria)
-    trends = [t for w in windows if (t := _trend_in(times, values, w, criteria, grain))]
-    if not trends:
+    found = [t for w in windows if (t := _trend_in(times, values, w, criteria, grain))]
+    if not found:
         return None
     # Warm-up before a straight line also looks like decay, but not in a later window.
-    straight = [trend for trend in trends if trend.decay > 0.9]
-    recent = trends[-1]
-    if trends[0].decay < 1 and (recent.decay <= 0.9 or _has_slowed(recent, trends[0])):
-        return trends[0] if trends[0].rate >= criteria.rate else None
-    return straight[0] if straight else trends[0]
+    straight = [trend for trend in found if trend.decay > trends.STRAIGHT]
+    recent = found[-1]
+    if found[0].decay < 1 and (recent.decay <= trends.STRAIGHT or _has_slowed(recent, found[0])):
+        return found[0] if found[0].rate >= criteria.rate else None
+    return straight[0] if straight else found[0]
 
 
 def _has_slowed(recent: Trend, whole: Trend) -> bool:
     """Whether a window that is too noisy to show decay still fits the decay of the whole."""
-    return whole.rate < 0.8 * recent.rate
+    return whole.rate < trends.SLOWED * recent.rate
 
 
 def _lows_since(times: Series, values: Series, start: float) -> tuple[Series, Series]:
     start = max(start, float(times[0]) - 1e-9)
-    return _lowest_points(times, values, np.linspace(start, times[-1], 6))
+    return _lowest_points(times, values, np.linspace(start, times[-1], trends.ENVELOPE_SLICES + 1))
 
 
 def slope_between(times: Series, values: Series, start: float) -> float:

@@ -157,8 +157,7 @@ class ClusterWatch:
         writer, is_lost = self._parts.add_node(name, key), False
         healers = [Healer(writer, self._parts.tell_once)] if self._heal else []
         try:
-            announce = self._parts.raise_alarm
-            Watch(node, writer, self._limit, announce, self._crowding, healers).run(visit.over)
+            Watch(node, writer, self._limit, self._parts, self._crowding, healers).run(visit.over)
         except UnreachableError:
             is_lost = visit.is_dead or not visit.over.is_set()
         finally:

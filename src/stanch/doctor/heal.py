@@ -47,13 +47,16 @@ class Healer:
         self._orders: dict[int, _Order] = {}
 
     def consider(self, examination: Examination) -> None:
-        for patient in examination.case.patients:
-            for finding in patient.findings:
+        for process in examination.case.processes:
+            for finding in process.findings:
                 cure = _CURES.get(finding.cause)
                 if cure and finding.verdict == "leak" and finding.proof:
                     course = _Course(finding.bytes_per_second)
-                    self._courses.setdefault((patient.process.id, cure), course)
-                    self._say(f"healing {patient.process.name} by {_WORDS[cure]} now and then.")
+                    self._courses.setdefault((process.info.id, cure), course)
+                    self._say(f"healing {process.info.name} by {_WORDS[cure]} now and then.")
+
+    def do_without_diagnosis(self) -> None:
+        """Cures that were proved go on, and no new one begins."""
 
     def act(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
         self._courses = {key: c for key, c in self._courses.items() if key[0] in processes}

@@ -4,6 +4,7 @@ import os
 import platform
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
@@ -16,6 +17,8 @@ from stanch.report.alarms import LiveAlarm
 
 
 class Parts:
+    """Also tells the user what happens in any part, and says each thing once."""
+
     def __init__(
         self,
         path: Path,
@@ -65,3 +68,13 @@ class Parts:
         if self._is_news(text):
             self._warn(text)
             self.local.add(Note(time.time() - self.local.recording.start.unix_time, text))
+
+    def report_failed_diagnosis(self, error: Exception) -> None:
+        """Only the first failure is told, since it is likely to come back every few seconds."""
+        if self._is_news("failed diagnosis"):
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            self.lose_sight(
+                f"The diagnosis failed with an internal error: {error!r} at "
+                f"{Path(place.filename).name}:{place.lineno}. This stops neither the job nor "
+                "the recording. Please send the recording with a bug report."
+            )

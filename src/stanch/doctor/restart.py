@@ -6,12 +6,16 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from itertools import pairwise
 
 from stanch.collect import proc
 from stanch.collect.host import LOCAL
 from stanch.collect.watched import WatchedProcess
 from stanch.diagnose.diagnosis import Examination
-from stanch.diagnose.trend import TrendCriteria, find_trend
+from stanch.diagnose.model import HOST_POOL
+from stanch.diagnose.pools import host_forecast, rate_in
+from stanch.diagnose.thresholds.trends import TrendCriteria
+from stanch.diagnose.trend import find_trend
 from stanch.doctor.attempts import RestartPlan, numbered
 from stanch.doctor.savers import savers_below
 from stanch.errors import StanchError
@@ -53,14 +57,24 @@ class Restarter:
 
     def consider(self, examination: Examination) -> None:
         diagnosis, timeline = examination.diagnosis, examination.case.timeline
-        if diagnosis.forecast.seconds_left is not None and diagnosis.findings:
-            rate = sum(finding.bytes_per_second for finding in diagnosis.findings)
+        if host_forecast(diagnosis.machines[0]).seconds_left is not None and diagnosis.findings:
+            rate = rate_in(HOST_POOL, diagnosis.findings)
             self._margin_by_rate = rate * self._plan.wait
         elif diagnosis.verdict != "undecided":
             self._margin_by_rate = None
         elif self._margin_by_rate is None:
             is_growing = find_trend(timeline.times, timeline.held, _UNDIAGNOSED_GROWTH)
             self._margin_by_rate = 0 if is_growing else None
+
+    def do_without_diagnosis(self) -> None:
+        """It goes by the readings alone, and uses none of the code that may have failed."""
+        held = [r.held for r in self._writer.recording.readings if r.time > self._began]
+        third = len(held) // 3
+        if self._margin_by_rate is None and third:
+            # Warm-up lifts the second third above the first, but not the last above the second.
+            lows = min(held[:third]), min(held[third:-third]), min(held[-third:])
+            if min(b - a for a, b in pairwise(lows)) >= _UNDIAGNOSED_GROWTH.rise / 2:
+                self._margin_by_rate = 0
 
     def act(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
         with self._lock:

@@ -113,7 +113,7 @@ class Session:
             SupervisedTarget(supervisor),
             parts.local,
             options.limit,
-            parts.raise_alarm,
+            parts,
             treatments=treatments,
         )
         if self._may_use_cluster:
@@ -156,5 +156,6 @@ class Session:
             self.is_saved = self._parts.local.finish(End(elapsed, code, self._supervisor.timed_out))
             return diagnose_job([writer.recording for writer in self._parts.writers])
         except Exception as error:
-            self._warn(f"the diagnosis failed with an internal error: {error!r}")
+            self._parts.report_failed_diagnosis(error)
+            self._warn("there is no diagnosis of this run.")
             return None

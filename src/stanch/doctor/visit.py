@@ -31,7 +31,7 @@ def watch_from_outside(
     folder.mark_latest(path.parent)
     parts = Parts(path, target.program, say, on_alarm=None)
     parts.local.add(Note(0, _WHAT_RUN_ADDS))
-    watch = Watch(target, parts.local, limit, parts.raise_alarm)
+    watch = Watch(target, parts.local, limit, parts)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: ended.set())
     say(f"watching {target.program}. Give it a minute, then press Ctrl-C for the diagnosis.")

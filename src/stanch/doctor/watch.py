@@ -15,15 +15,16 @@ from stanch.diagnose.diagnosis import Examination, examine
 from stanch.diagnose.model import Diagnosis
 from stanch.diagnose.suspicion import suspects
 from stanch.diagnose.timeline import Timeline
+from stanch.doctor.parts import Parts
 from stanch.doctor.snapshots import Snapshots
 from stanch.recording.events import Alarm, Reading
 from stanch.recording.writer import Writer
-from stanch.report.alarms import LiveAlarm, alarms_in
+from stanch.report.alarms import alarms_in
 
 _READING_SECONDS = 0.5
 _CHECK_SECONDS = 0.2
 _DIAGNOSIS_SECONDS = 2
-# Of a core, for reading and again for thinking. The first diagnosis is worth more.
+# Of a core, for reading and again for diagnosing. The first diagnosis is worth more.
 _EARLY_SHARE, _LATER_SHARE, _EARLY_SECONDS = 0.02, 0.005, 180
 _LONGEST_READING_GAP, _LONGEST_WAIT = 5, 30
 
@@ -38,17 +39,22 @@ class Treatment(Protocol):
     def consider(self, examination: Examination) -> None:
         """Called with each new diagnosis."""
 
+    def do_without_diagnosis(self) -> None:
+        """Called instead, when it has failed."""
+
     def act(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
         """Called after each reading. The members are by process id."""
 
 
 class Watch:
+    """Records one machine's processes, and diagnoses them as it goes."""
+
     def __init__(
         self,
         target: WatchTarget,
         writer: Writer,
         limit: int | None,
-        announce: Callable[[LiveAlarm], None],
+        parts: Parts,
         crowding: Callable[[], float] = lambda: 1,
         treatments: Sequence[Treatment] = (),
     ) -> None:
@@ -56,7 +62,7 @@ class Watch:
         limits = Limits(limit, Path(f"/proc/{in_cgroup}"), target.host, Path("/proc/self"))
         self._target = target
         self._writer = writer
-        self._announce = announce
+        self._parts = parts
         self._crowding = crowding
         self._treatments = treatments
         self._tree = ProcessTree(target, limits, writer.add)
@@ -112,23 +118,30 @@ class Watch:
         return reading
 
     def _diagnose(self, now: float) -> None:
-        cost, recording = time.thread_time(), self._writer.recording
-        self._suspects = suspects(Timeline(recording))
-        examination = examine(recording)
+        """If it fails, the recording and the treatments go on, and it is tried again."""
+        cost = time.thread_time()
+        try:
+            self._suspects = suspects(Timeline(self._writer.recording))
+            self._act_on(examine(self._writer.recording), now)
+        except Exception as error:
+            self._parts.report_failed_diagnosis(error)
+            self.latest, self._undecided = None, set()
+            for treatment in self._treatments:
+                treatment.do_without_diagnosis()
+        wait = min(_LONGEST_WAIT, _rest_for(time.thread_time() - cost, now))
+        self._next_diagnosis = now + max(_DIAGNOSIS_SECONDS, wait * self._crowding())
+
+    def _act_on(self, examination: Examination, now: float) -> None:
         self.latest = diagnosis = examination.diagnosis
         for treatment in self._treatments:
             treatment.consider(examination)
         self._undecided = {f.process.pid for f in diagnosis.findings if f.verdict == "undecided"}
-        with_host = bool(recording.start.ray_node)
+        with_host = bool(self._writer.recording.start.ray_node)
         for alarm in alarms_in(diagnosis, with_host, self._target.is_from_outside):
             if alarm.key not in self._raised:
                 self._raised.add(alarm.key)
-                self._writer.add(Alarm(now, alarm.text))
-                self._announce(alarm)
-        wait = _rest_for(time.thread_time() - cost, now)
-        self._next_diagnosis = now + max(
-            _DIAGNOSIS_SECONDS, min(_LONGEST_WAIT, wait) * self._crowding()
-        )
+                self._writer.add(Alarm(now, alarm.text, alarm.kind))
+                self._parts.raise_alarm(alarm)
 
     def _processes(self) -> dict[int, WatchedProcess]:
         return {watched.process.id: watched for watched in self._tree.processes.values()}

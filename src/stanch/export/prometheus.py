@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 
 from stanch.diagnose.history import History, label_of
 from stanch.diagnose.model import GRAVEST_FIRST
+from stanch.diagnose.pools import host_forecast
 from stanch.report.stderr import plain
 
 _MACHINE_GAUGES = {
@@ -38,7 +39,8 @@ class _Gauges(Collector):
         meaning = "The rate of a finding."
         growth = gauge("growth_bytes_per_second", meaning, "host", "verdict", "cause", "holder")
         for machine in history.machines:
-            labels, forecast = [program, plain(machine.machine.name)], machine.machine.forecast
+            labels = [program, plain(machine.machine.name)]
+            forecast = host_forecast(machine.machine)
             values = (forecast.held_bytes, machine.machine.summed_rss_bytes, forecast.limit_bytes)
             times = (forecast.seconds_left, history.began + machine.times[-1])
             for family, value in zip(gauges, (*values, *times), strict=True):

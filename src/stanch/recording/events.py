@@ -9,9 +9,16 @@ from typing import Literal
 from msgspec import Struct, field
 
 Cure = Literal["collect", "trim"]
+AlarmKind = Literal["leak", "too_large", "growing"]
 SiteBytes = dict[int, int]
 MOST_GRAPH_NODES = 300_000  # from here up, HolderNode.graph_nodes is a lower bound
 NOT_STARTED_BY_STANCH = "stanch did not start it"  # a value of Process.blind
+# Alarms that the first release recorded have no kind, but each begins with one of these words.
+_KINDS_IN_FIRST_RELEASE: dict[str, AlarmKind] = {
+    "LEAK": "leak",
+    "TOO": "too_large",
+    "GROWING": "growing",
+}
 
 
 class Record(Struct, omit_defaults=True):
@@ -217,8 +224,14 @@ class Note(Record, tag=True):
 
 
 class Alarm(Record, tag=True):
+    """A warning that was given while the job ran."""
+
     time: float
     text: str
+    kind: AlarmKind | None = None
+
+    def __post_init__(self) -> None:
+        self.kind = self.kind or _KINDS_IN_FIRST_RELEASE.get(self.text.partition(" ")[0])
 
 
 class Pauses(Record, tag=True):

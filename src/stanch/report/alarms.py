@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from stanch.diagnose.model import Diagnosis, Finding
+from stanch.recording.events import AlarmKind
 from stanch.report import sentences
 
 
 class LiveAlarm(NamedTuple):
     key: object  # so that it is raised only once
+    kind: AlarmKind
     text: str
     finding: Finding
 
@@ -22,10 +24,10 @@ def alarms_in(diagnosis: Diagnosis, with_host: bool, from_outside: bool) -> Iter
         summary = f"{sentences.rate_and_process(finding, with_host)}{where}{held}."
         if finding.verdict == "leak":
             text = sentences.joined(f"LEAK {summary}", time_left, sentences.other_limit(finding))
-            yield LiveAlarm((finding.cause, finding.holder or where), text, finding)
+            yield LiveAlarm((finding.cause, finding.holder or where), "leak", text, finding)
         elif finding.verdict == "bounded" and buffers_overflow:
             text = sentences.joined(f"TOO LARGE: a buffer fills at {summary}", time_left)
-            yield LiveAlarm("too large", text, finding)
+            yield LiveAlarm("too large", "too_large", text, finding)
         elif finding.verdict == "undecided" and from_outside:  # it will never know more
             text = sentences.joined(f"GROWING {summary}", sentences.if_it_goes_on(time_left))
-            yield LiveAlarm(finding.process.name, text, finding)
+            yield LiveAlarm(finding.process.name, "growing", text, finding)

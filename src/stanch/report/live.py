@@ -14,7 +14,8 @@ from textual.containers import VerticalScroll
 from textual.widgets import DataTable, Footer, Sparkline, Static
 
 from stanch.diagnose.history import History, MachineHistory, ProcessHistory
-from stanch.diagnose.trend import FLOOR, Series
+from stanch.diagnose.thresholds.trends import FLOOR
+from stanch.diagnose.trend import Series
 from stanch.errors import StanchError
 from stanch.report import sentences, terminal
 from stanch.report.stderr import plain

@@ -1,6 +1,7 @@
 """What the page says of each machine."""
 
 from stanch.diagnose.model import Machine
+from stanch.diagnose.pools import host_forecast
 from stanch.report import sentences
 from stanch.units import MB, format_duration, format_rate, format_size
 
@@ -17,7 +18,7 @@ def _store(machine: Machine) -> str:
 
 def counted_once(machine: Machine) -> str:
     """Why `top` shows more than the job holds."""
-    held, summed = machine.forecast.held_bytes, machine.summed_rss_bytes
+    held, summed = host_forecast(machine).held_bytes, machine.summed_rss_bytes
     store = f"Ray's object store holds {_store(machine)}." if machine.object_store else ""
     if summed <= held or not (store or summed > max(_WORTH_SAYING * held, held + 512 * MB)):
         return store

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from stanch.diagnose.model import Diagnosis, Finding, Job, Line, Pauses, Verdict
+from stanch.diagnose.pools import findings_in
 from stanch.report import machines, sentences
 from stanch.units import format_duration, format_rate, format_size
 
@@ -69,7 +70,8 @@ def _overall(diagnosis: Diagnosis) -> str:
     if is_spread:
         fit = "fit on every machine" if forecast.fits else "do not fit"
         return sentences.joined(f"Not a leak. When full, the buffers {fit}.", time_left)
-    to_come = sum((f.bound_bytes or 0) - f.held_bytes for f in diagnosis.findings)
+    buffers = findings_in(forecast.pool, diagnosis.findings)
+    to_come = sum((f.bound_bytes or 0) - f.held_bytes for f in buffers)
     needs = format_size(forecast.held_bytes + to_come)
     fit = f"which fits in {limit}." if forecast.fits else f"which does not fit. {time_left}"
     return f"Not a leak. With its buffers full the job needs {needs}, {fit}"
@@ -99,7 +101,7 @@ def _remarks(diagnosis: Diagnosis) -> Iterator[str]:
     if diagnosis.findings:
         yield f"Unexplained: {diagnosis.unexplained_share:.0%} of growth."
     for alarm in diagnosis.alarms if diagnosis.verdict != "leak" else ():
-        if alarm.text.startswith("LEAK"):
+        if alarm.kind == "leak":
             yield f"Earlier, at {format_duration(alarm.seconds)}: {alarm.text}"
     for healed in diagnosis.healed:
         times = "once" if healed.times == 1 else f"{healed.times:,} times"

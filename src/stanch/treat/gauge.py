@@ -105,7 +105,7 @@ class Gauges:
     def held(self) -> Slope:
         timeline, noise = self._case.timeline, 0.0
         values = timeline.held.copy()
-        for finding, growth in self._case.traces:
+        for finding, growth in self._case.sampled_findings:
             if self._is_bystander(finding.verdict, finding.holder):
                 values -= np.interp(timeline.times, growth.series.times, growth.values)
                 noise += growth.noise + finding.bytes_per_second * _BUFFER_LAG_SECONDS

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import libcst as cst
 
-from stanch.diagnose.case import Case, Patient
+from stanch.diagnose.case import Case, ProcessCase
 from stanch.diagnose.diagnosis import Examination
 from stanch.diagnose.growth import Growth
 from stanch.diagnose.holders import Holder
@@ -39,7 +39,7 @@ class Store:
 class LeakContext:
     finding: Finding
     growth: Growth | None
-    patient: Patient
+    process: ProcessCase
     case: Case
     sources: Sources
 
@@ -61,7 +61,7 @@ class LeakContext:
 
     @property
     def snapshot(self) -> Snapshot | None:
-        return next(reversed(self.patient.series.snapshots), None)
+        return next(reversed(self.process.series.snapshots), None)
 
     def version(self, package: str) -> tuple[int, ...]:
         """Empty if the job has not loaded it."""
@@ -163,11 +163,12 @@ def _stores(source: Source, node: cst.CSTNode) -> Iterator[Store]:
 
 def leaks_in(examination: Examination, sources: Sources) -> list[LeakContext]:
     """One for each leak, which several workers may share."""
-    case, leaks = examination.case, []
-    growths = {id(finding): growth for finding, growth in case.traces}
-    for finding in examination.diagnosis.findings:
-        for patient in case.patients if finding.verdict == "leak" else ():
-            for own in patient.findings:
-                if own.process == finding.process and own.lines is finding.lines:
-                    leaks.append(LeakContext(finding, growths.get(id(own)), patient, case, sources))
-    return leaks
+    case = examination.case
+    return [
+        LeakContext(finding, growth, process, case, sources)
+        for finding in examination.diagnosis.findings
+        if finding.verdict == "leak"
+        for process in case.processes
+        for own, growth in process.explained
+        if own.process == finding.process and own.lines is finding.lines
+    ]

@@ -1,10 +1,14 @@
 """Shared by the causes that can turn out to be a buffer filling."""
 
 from pathlib import Path
-from typing import Any
 
+from stanch.diagnose.case import ProcessCase
+from stanch.diagnose.claims import Explanation
+from stanch.diagnose.growth import Growth
 from stanch.diagnose.holders import Holder
-from stanch.recording.events import Ceiling
+from stanch.diagnose.model import Line
+from stanch.diagnose.thresholds import ceilings
+from stanch.recording.events import Ceiling, ObjectStore, SharedMemory
 from stanch.units import format_size
 
 
@@ -18,41 +22,64 @@ def _source(ceiling: Ceiling, setting: str | None) -> str:
     return "its fixed length" if ceiling.rule == "slots" else f"its {ceiling.rule}"
 
 
-def ceiling_fields(
-    holder: Holder, held: float, rate: float, age: float, noise: float = 0
-) -> dict[str, Any]:
-    """`held` is its size now, and `age` the seconds since the last snapshot.
+def _size_at_snapshot(holder: Holder, held: float, gained: float, noise: float) -> float:
+    walked, weighed = holder.last.size, holder.last.weighed
+    size = walked if held <= ceilings.UNSEEN_IN_WALKED * walked + gained else held - gained
+    return weighed if weighed and size - weighed < ceilings.AGREEMENT_IN_ERRORS * noise else size
+
+
+def filling_up(
+    process: ProcessCase, growth: Growth, held: float, rate: float, age: float, noise: float = 0
+) -> Explanation:
+    """For a holder with a ceiling. `held` is its size now, and `age` that of its last snapshot.
 
     `noise` is the standard error of its samples.
     """
-    ceiling = holder.ceiling
-    assert ceiling is not None
-    then = holder.last.size if held <= 2 * holder.last.size + rate * age else held - rate * age
-    if holder.last.weighed and then - holder.last.weighed < 3 * noise:
-        then = holder.last.weighed  # the samples agree with it, and it has no error to scale up
+    holder = growth.holder
+    assert holder is not None and holder.ceiling is not None
+    ceiling, then = holder.ceiling, _size_at_snapshot(holder, held, rate * age, noise)
     bound = max(held, then * ceiling.limit / max(1e-9, ceiling.level))
     share = held / max(1, bound)
     is_bytes = ceiling.rule == "preallocated"
     limit = format_size(ceiling.limit) if is_bytes else f"{ceiling.limit:,.0f}"
-    return {
-        "verdict": "bounded",
-        "cause": "buffer_filling",
-        "bound_bytes": int(bound),
-        "seconds_until_full": (bound - held) / rate if rate else None,
-        "holder_detail": f"{holder.node.type}, {share:.{share < 0.01:d}%} of {limit}",
-        "why": f"It is filling up to a ceiling: {_source(ceiling, holder.node.setting)}.",
-        "advice": "If it does not fit, lower its capacity or store smaller items.",
-    }
+    return Explanation(
+        process=process,
+        takes=[growth],
+        growth=growth,
+        verdict="bounded",
+        cause="buffer_filling",
+        bytes_per_second=rate,
+        held_bytes=int(held),
+        bound_bytes=int(bound),
+        seconds_until_full=(bound - held) / rate if rate else None,
+        holder_detail=f"{holder.node.type}, {share:.{share < 0.01:d}%} of {limit}",
+        why=f"It is filling up to a ceiling: {_source(ceiling, holder.node.setting)}.",
+        advice="If it does not fit, lower its capacity or store smaller items.",
+    )
 
 
-def being_written(held: int, capacity: int, rate: float) -> dict[str, Any]:
+def being_written(
+    process: ProcessCase,
+    memory: ObjectStore | SharedMemory,
+    rate: float,
+    *,
+    holder: str,
+    lines: list[Line],
+    why: str,
+    advice: str,
+) -> Explanation:
     """For memory of a fixed size, which counts once its pages are written."""
-    return {
-        "verdict": "bounded",
-        "cause": "buffer_filling",
-        "bytes_per_second": rate,
-        "holder_detail": f"{held / capacity:.0%} written",
-        "held_bytes": held,
-        "bound_bytes": capacity,
-        "seconds_until_full": (capacity - held) / rate,
-    }
+    return Explanation(
+        process=process,
+        verdict="bounded",
+        cause="buffer_filling",
+        bytes_per_second=rate,
+        lines=lines,
+        holder=holder,
+        holder_detail=f"{memory.held / memory.capacity:.0%} written",
+        held_bytes=memory.held,
+        bound_bytes=memory.capacity,
+        seconds_until_full=(memory.capacity - memory.held) / rate,
+        why=why,
+        advice=advice,
+    )

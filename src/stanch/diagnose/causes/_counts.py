@@ -1,9 +1,7 @@
 """Shared by the causes that count things: threads, processes and descriptors."""
 
 from stanch.diagnose.model import Exhaustion
-from stanch.diagnose.trend import Trend, TrendCriteria
-
-COUNT_CRITERIA = TrendCriteria(rise=8, rate=0)
+from stanch.diagnose.trend import Trend
 
 
 def exhaustion(resource: str, count: int, limit: int | None, trend: Trend) -> Exhaustion | None:

@@ -1,9 +1,13 @@
 """Shared by the causes that a framework's own counters reveal."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
-from stanch.diagnose.case import Case, Patient
+from stanch.diagnose.case import Case, ProcessCase
 from stanch.diagnose.growth import Growth
+from stanch.diagnose.thresholds import (
+    frameworks,
+)
 from stanch.diagnose.trend import slope_between
 from stanch.recording.events import Counter, Place
 
@@ -14,12 +18,11 @@ _LIBRARY_MARKS = {
     "torch": ("torch", "libc10"),
 }
 _RUNTIMES = ("python", "libpython", "libstdc++", "libc.so")
-_SMALLEST_GAIN = 4
 
 
-def rising_counters(patient: Patient, kind: str) -> list[tuple[Counter, int]]:
+def rising_counters(process: ProcessCase, kind: str) -> list[tuple[Counter, int]]:
     """The counters that rose between each pair of snapshots, and by how much in all."""
-    trees = patient.comparison.trees if patient.comparison else []
+    trees = process.comparison.trees if process.comparison else []
     counts = [{c.id: c.count for c in tree.snapshot.counters} for tree in trees]
     found = []
     for counter in trees[-1].snapshot.counters if trees else []:
@@ -28,7 +31,7 @@ def rising_counters(patient: Patient, kind: str) -> list[tuple[Counter, int]]:
             history.insert(0, 0)
         gain = history[-1] - history[0]
         steady = all(later > earlier for earlier, later in pairwise(history))
-        if counter.kind == kind and steady and gain >= _SMALLEST_GAIN:
+        if counter.kind == kind and steady and gain >= frameworks.SMALLEST_GAIN:
             found.append((counter, gain))
     return sorted(found, key=lambda pair: -pair[1])
 
@@ -47,21 +50,23 @@ def comes_from(case: Case, growth: Growth, framework: str) -> bool:
     return is_runtime or any(mark in library for mark in marks)
 
 
-def framework_growth(case: Case, patient: Patient, framework: str) -> list[Growth]:
+def framework_growth(case: Case, among: Sequence[Growth], framework: str) -> list[Growth]:
     """Its own growth, and what its helper libraries allocate on the same lines."""
 
     def lines(growth: Growth) -> set[Place]:
-        return case.lines.innermost(growth.gains(), most=3)
+        return case.lines.innermost(growth.gains(), most=frameworks.SITES_OF_A_FRAMEWORK)
 
-    own = [growth for growth in patient.unclaimed if comes_from(case, growth, framework)]
+    own = [growth for growth in among if comes_from(case, growth, framework)]
     shared: set[Place] = set().union(*(lines(growth) for growth in own if growth.trend))
-    return [g for g in patient.unclaimed if g in own or (not g.holder and lines(g) & shared)]
+    return [g for g in among if g in own or (not g.holder and lines(g) & shared)]
 
 
-def whole_rate(patient: Patient, growth: Growth) -> float:
+def whole_rate(process: ProcessCase, growth: Growth, parts: list[Growth]) -> float:
     """A compiler keeps code and arenas that samples miss, so the process's size counts."""
-    start = growth.trend.lately if growth.trend else patient.series.imports_ended
-    start = max(start, min(patient.series.imports_ended, patient.series.times[-1] - 20))
-    others = sum(other.rate for other in patient.unclaimed if other.trend)
-    rate = slope_between(patient.series.times, patient.series.own, start) - others
-    return rate if rate > growth.rate / 2 else growth.rate
+    series = process.series
+    start = growth.trend.lately if growth.trend else series.imports_ended
+    latest_start = series.times[-1] - frameworks.SHORTEST_RATE_SECONDS
+    start = max(start, min(series.imports_ended, latest_start))
+    others = sum(other.rate for other in process.unclaimed_except(parts) if other.trend)
+    rate = slope_between(series.times, series.own, start) - others
+    return rate if rate > frameworks.LEAST_SIZE_IN_SAMPLED * growth.rate else growth.rate

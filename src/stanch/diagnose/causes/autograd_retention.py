@@ -1,20 +1,23 @@
 """A kept tensor still carries its autograd graph."""
 
+from collections.abc import Iterator
+
 from stanch.diagnose.case import Case
 from stanch.diagnose.causes._frameworks import comes_from
+from stanch.diagnose.claims import Claim, Explanation
 from stanch.diagnose.growth import Growth, merged
 from stanch.diagnose.lines import distinct
+from stanch.diagnose.thresholds import (
+    frameworks,
+)
 from stanch.recording.events import MOST_GRAPH_NODES
-
-ORDER = 20
-_FEWEST_NEW_NODES = 20
 
 
 def _graph_grows(growth: Growth) -> bool:
     holder = growth.holder
     if holder is None or holder.ceiling:
         return False
-    grown = holder.states[0].node.graph_nodes + _FEWEST_NEW_NODES
+    grown = holder.states[0].node.graph_nodes + frameworks.FEWEST_NEW_GRAPH_NODES
     return holder.node.graph_nodes >= min(grown, MOST_GRAPH_NODES)
 
 
@@ -23,23 +26,23 @@ def _may_be_in_graph(case: Case, growth: Growth) -> bool:
     return is_unheld and comes_from(case, growth, "torch")
 
 
-def explain(case: Case) -> None:
-    for patient in case.patients:
-        for growth in [g for g in patient.unclaimed if _graph_grows(g)]:
+def explain(case: Case) -> Iterator[Claim]:
+    for process in case.processes:
+        for growth in filter(_graph_grows, process.unclaimed):
             holder = growth.holder
             assert holder is not None
             # The graph is native, so unless a release freed it, it has no owner yet.
-            native = [other for other in patient.unclaimed if _may_be_in_graph(case, other)]
+            native = [other for other in process.unclaimed if _may_be_in_graph(case, other)]
             parts = [growth, *([] if growth.trend else native)]
             whole = merged(parts, holder)
             if not whole.trend:
                 continue
-            patient.claim(parts.__contains__)
             gains, count = whole.gains(), holder.node.graph_nodes
             keeps = case.lines.keeping(holder.node.keeps, gains)
-            case.report(
-                patient,
-                whole,
+            yield Explanation(
+                process=process,
+                takes=parts,
+                growth=whole,
                 cause="autograd_retention",
                 lines=distinct(keeps, case.lines.allocating(gains)),
                 holder_detail=f"{holder.node.type} with a grad_fn graph of "

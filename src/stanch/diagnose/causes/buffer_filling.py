@@ -1,15 +1,18 @@
 """Growth toward a ceiling that was read from the job. It is not a leak."""
 
+from collections.abc import Iterator
+
 from stanch.diagnose.case import Case
-from stanch.diagnose.causes._ceilings import ceiling_fields
+from stanch.diagnose.causes._ceilings import filling_up
+from stanch.diagnose.claims import Claim
+from stanch.diagnose.thresholds import (
+    ceilings,
+)
 
-ORDER = 45
 
-
-def explain(case: Case) -> None:
-    for patient, growth, holder in case.claim_held(lambda holder: holder.ceiling):
-        age = max(0, float(patient.series.times[-1]) - holder.last.time)
-        held = min(float(growth.values[-1]), holder.last.size + 1.5 * growth.rate * age)
-        held = max(held, holder.last.size)
-        fields = ceiling_fields(holder, held, growth.rate, age, growth.noise)
-        case.report(patient, growth, held_bytes=int(held), **fields)
+def explain(case: Case) -> Iterator[Claim]:
+    for process, growth, holder in case.growing_holders(lambda holder: holder.ceiling):
+        age = max(0, float(process.series.times[-1]) - holder.last.time)
+        most = holder.last.size + ceilings.MOST_GAIN_IN_RATES * growth.rate * age
+        held = max(holder.last.size, min(float(growth.values[-1]), most))
+        yield filling_up(process, growth, held, growth.rate, age, growth.noise)

@@ -1,9 +1,10 @@
 """Something in Python keeps what it is given, and nothing limits it."""
 
-from stanch.diagnose.case import Case
-from stanch.diagnose.holders import Holder
+from collections.abc import Iterator
 
-ORDER = 55
+from stanch.diagnose.case import Case
+from stanch.diagnose.claims import Claim, Explanation
+from stanch.diagnose.holders import Holder
 
 
 def _wording(holder: Holder) -> tuple[str, str]:
@@ -36,7 +37,14 @@ def _wording(holder: Holder) -> tuple[str, str]:
     )
 
 
-def explain(case: Case) -> None:
-    for patient, growth, holder in case.claim_held(lambda holder: not holder.is_orphan):
+def explain(case: Case) -> Iterator[Claim]:
+    for process, growth, holder in case.growing_holders(lambda holder: not holder.is_orphan):
         why, advice = _wording(holder)
-        case.report(patient, growth, cause="container_growth", why=why, advice=advice)
+        yield Explanation(
+            process=process,
+            takes=[growth],
+            growth=growth,
+            cause="container_growth",
+            why=why,
+            advice=advice,
+        )

@@ -1,11 +1,15 @@
 """Files or sockets are opened and never closed."""
 
-from stanch.diagnose.case import Case
-from stanch.diagnose.causes._counts import COUNT_CRITERIA, exhaustion
-from stanch.diagnose.growth import Growth
-from stanch.diagnose.trend import find_trend
+from collections.abc import Iterator
 
-ORDER = 31
+from stanch.diagnose.case import Case
+from stanch.diagnose.causes._counts import exhaustion
+from stanch.diagnose.claims import Claim, Explanation
+from stanch.diagnose.growth import Growth
+from stanch.diagnose.thresholds import (
+    resources,
+)
+from stanch.diagnose.trend import find_trend
 
 
 def _new_files(growth: Growth) -> int:
@@ -22,28 +26,31 @@ def _come_with_other_growth(case: Case) -> bool:
         case.timeline.readings[-1],
     )
     more_processes = len(last.processes) - len(first.processes)
-    return max(more_processes, last.shared.segments - first.shared.segments) >= 4
+    more_segments = last.shared.segments - first.shared.segments
+    return max(more_processes, more_segments) >= resources.FEWEST_WITH_DESCRIPTORS
 
 
-def explain(case: Case) -> None:
-    for patient in case.patients:
-        series = patient.series
-        trend = find_trend(series.times, series.of(lambda usage: usage.descriptors), COUNT_CRITERIA)
+def explain(case: Case) -> Iterator[Claim]:
+    for process in case.processes:
+        series = process.series
+        trend = find_trend(
+            series.times, series.of(lambda usage: usage.descriptors), resources.OF_COUNTS
+        )
         if trend is None or trend.is_dying_away or _come_with_other_growth(case):
             continue
-        if series.last.sites and not patient.comparison:
+        if series.last.sites and not process.comparison:
             continue
-        growth = max(patient.unclaimed, key=_new_files, default=None)
+        growth = max(process.unclaimed, key=_new_files, default=None)
         growth = growth if growth and _new_files(growth) > 0 else None
         if growth and growth.holder and growth.holder.ceiling:
             continue
-        patient.claim(lambda other: other is growth)  # noqa: B023
         count, limit = series.last.descriptors, series.process.descriptor_limit
-        case.report(
-            patient,
-            growth,
+        yield Explanation(
+            process=process,
+            takes=[growth] if growth else [],
+            growth=growth,
             cause="fd_leak",
-            bytes_per_second=growth.rate if growth else patient.unexplained_rate,
+            bytes_per_second=growth.rate if growth else process.unexplained_rate,
             exhausts=exhaustion("descriptors", count, limit, trend),
             why=f"{trend.rate * 60:,.0f} more files or sockets a minute are opened than closed.",
             evidence=[f"The process has {count:,} open descriptors."],

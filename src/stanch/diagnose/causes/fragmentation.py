@@ -1,63 +1,70 @@
 """The heap grows with free space that lasting blocks keep it from giving back."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 
-from stanch.diagnose.case import Case, Patient
-from stanch.units import MB, format_rate, format_size
+from stanch.diagnose.case import Case, ProcessCase
+from stanch.diagnose.claims import Claim, Explanation, Surcharge
+from stanch.diagnose.model import HOST_POOL
+from stanch.diagnose.pools import findings_in
+from stanch.diagnose.thresholds import (
+    containers,
+    unheld,
+)
+from stanch.units import format_rate, format_size
 
-ORDER = 60
-# A heap gathers holes as a job warms up, so it takes much of them, or long.
-_CLEAR_RISE, _CLEAR_SECONDS = 32 * MB, 300
 
-
-def _free_space_rate(patient: Patient) -> float:
-    heaps = [(s.time, s.heap.free) for s in patient.series.snapshots[-3:] if s.heap]
+def _free_space_rate(process: ProcessCase) -> float:
+    snapshots = process.series.snapshots[-containers.SNAPSHOTS_COMPARED :]
+    heaps = [(s.time, s.heap.free) for s in snapshots if s.heap]
     rates = [
         (later[1] - earlier[1]) / (later[0] - earlier[0]) for earlier, later in pairwise(heaps)
     ]
-    # One jump in free space is a buffer being dropped, not a trend.
-    return min(sum(rates) / len(rates), 2 * min(rates)) if len(rates) > 1 else 0
+    if len(heaps) < containers.SNAPSHOTS_COMPARED:
+        return 0
+    return min(sum(rates) / len(rates), unheld.FREE_SPACE_IN_SLOWER_RATES * min(rates))
 
 
-def _charge_to_findings(patient: Patient, rate: float) -> None:
+def _charged_to_leaks(process: ProcessCase, rate: float) -> Iterator[Surcharge]:
     """Holes between a leak's blocks come and go with the leak."""
-    total = sum(finding.bytes_per_second for finding in patient.findings)
-    for finding in patient.findings:
+    findings = findings_in(HOST_POOL, process.findings)
+    total = sum(finding.bytes_per_second for finding in findings)
+    for finding in findings:
         share = rate * finding.bytes_per_second / max(1, total)
-        if finding.verdict == "leak" and share > 0.05 * finding.bytes_per_second:
-            finding.bytes_per_second += share
-            finding.evidence.append(
-                f"{format_rate(share)} of it is free heap that is trapped between its blocks."
-            )
+        least = unheld.HOLES_WORTH_CHARGING * finding.bytes_per_second
+        if finding.verdict == "leak" and share > least:
+            text = f"{format_rate(share)} of it is free heap that is trapped between its blocks."
+            yield Surcharge(process=process, finding=finding, bytes_per_second=share, evidence=text)
 
 
-def explain(case: Case) -> None:
-    for patient in case.patients:
-        trend, unexplained = patient.size_trend, patient.unexplained_rate
-        rate = min(unexplained, _free_space_rate(patient))
-        if trend is None or rate <= 0 or rate < unexplained / 2:
+def explain(case: Case) -> Iterator[Claim]:
+    for process in case.processes:
+        trend, unexplained = process.size_trend, process.unexplained_rate
+        rate = min(unexplained, _free_space_rate(process))
+        if trend is None or rate <= 0 or rate < unheld.FRAGMENTATION_SHARE * unexplained:
             continue
-        if rate < 3 * (trend.rate - unexplained):
-            _charge_to_findings(patient, rate)
+        if rate < unheld.HOLES_IN_FINDINGS * (trend.rate - unexplained):
+            yield from _charged_to_leaks(process, rate)
             continue
         seconds = trend.end - trend.start
-        if rate * seconds < _CLEAR_RISE and seconds < _CLEAR_SECONDS:
+        if rate * seconds < unheld.FRAGMENTATION_RISE and seconds < unheld.FRAGMENTATION_SECONDS:
             continue
-        pins = patient.lengthening()
-        if trend.is_dying_away or (pins and pins.holder and pins.holder.ceiling):
+        lasting = process.lengthening()
+        if trend.is_dying_away or (lasting and lasting.holder and lasting.holder.ceiling):
             continue
-        patient.claim(lambda growth: growth is pins)  # noqa: B023
-        heap = next(s.heap for s in reversed(patient.series.snapshots) if s.heap)
+        heap = next(s.heap for s in reversed(process.series.snapshots) if s.heap)
         proof = f"malloc_trim in a snapshot of the job gave back {format_size(heap.trimmed)}."
-        case.report(
-            patient,
-            pins,
+        yield Explanation(
+            process=process,
+            takes=[lasting] if lasting else [],
+            growth=lasting,
             cause="fragmentation",
             bytes_per_second=rate,
             held_bytes=heap.free,
             why="Small blocks that last are placed between large ones that are freed. "
             "malloc can neither reuse the holes nor give them back.",
-            proof=proof if heap.trimmed >= heap.free / 4 else None,
+            proof=proof if heap.trimmed >= unheld.TRIM_PROVES * heap.free else None,
+            release_is_proof=False,
             evidence=[f"malloc holds {format_size(heap.free)} of free space."],
             advice="Keep plain numbers (tensor.item()) or fill one preallocated array. Or "
             "run with MALLOC_MMAP_THRESHOLD_=65536, or with jemalloc.",

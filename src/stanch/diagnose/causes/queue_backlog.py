@@ -1,15 +1,17 @@
 """A producer outruns its consumer, through a queue with no limit."""
 
+from collections.abc import Iterator
+
 from stanch.diagnose.case import Case
+from stanch.diagnose.claims import Claim, Explanation
 
-ORDER = 50
 
-
-def explain(case: Case) -> None:
-    for patient, growth, _ in case.claim_held(lambda h: h.is_container and h.node.queue):
-        case.report(
-            patient,
-            growth,
+def explain(case: Case) -> Iterator[Claim]:
+    for process, growth, _ in case.growing_holders(lambda h: h.is_container and h.node.queue):
+        yield Explanation(
+            process=process,
+            takes=[growth],
+            growth=growth,
             cause="queue_backlog",
             why="Items are put in faster than they are taken out, and the queue has no limit.",
             advice="Give the queue a maxsize, so that the producer waits. For an executor, "

@@ -1,39 +1,42 @@
 """Python objects stay alive that no Python object refers to."""
 
 from collections import Counter
+from collections.abc import Iterator
 
-from stanch.diagnose.case import Case, Patient
+from stanch.diagnose.case import Case, ProcessCase
+from stanch.diagnose.claims import Claim, Explanation, Postponement
 from stanch.diagnose.growth import Growth, merged
-from stanch.diagnose.trend import FLOOR
+from stanch.diagnose.thresholds import (
+    trends,
+)
 from stanch.recording.events import HolderNode
 
-ORDER = 52
 _SELF_CONTAINED = ("str", "bytes", "int", "float", "tuple")
 _OWN_ONLY_PYTHONS_MEMORY = ("dict", "list", "set")
 
 
-def _owner_of(case: Case, patient: Patient, buffers: Growth) -> HolderNode | None:
+def _owner_of(case: Case, process: ProcessCase, buffers: Growth) -> HolderNode | None:
     """Only a sampled orphan leads to its buffer. The others' buffers look unowned."""
     gains = buffers.gains()
     lines = case.lines.innermost(gains)
     library = next((site.library for site, _ in case.lines.sites(gains)), "")
     is_pythons = not library or library.startswith(("python", "libpython"))
     cannot_own = _SELF_CONTAINED + (() if is_pythons else _OWN_ONLY_PYTHONS_MEMORY)
-    for node in patient.series.snapshots[-1].nodes:
+    for node in process.series.snapshots[-1].nodes:
         may_own = node.orphan and node.instances > 1 and node.type not in cannot_own
         if may_own and case.lines.innermost(Counter(node.sites)) & lines:
             return node
     return None
 
 
-def _suspect(case: Case, patient: Patient, growth: Growth) -> None:
+def _suspect(process: ProcessCase, growth: Growth) -> Iterator[Claim]:
     """A few samples show no trend yet, but Python's own count of objects keeps rising."""
-    if growth.rate < FLOOR or growth.gains().total() < growth.noise:
+    if growth.rate < trends.FLOOR or growth.gains().total() < growth.noise:
         return
-    if patient.blocks_confirm(growth.rate):
-        case.report(
-            patient,
-            growth,
+    if process.blocks_confirm(growth.rate):
+        yield Explanation(
+            process=process,
+            growth=growth,
             verdict="undecided",
             cause="unknown",
             why="Small objects that nothing in Python refers to seem to pile up. Free space "
@@ -42,11 +45,11 @@ def _suspect(case: Case, patient: Patient, growth: Growth) -> None:
         )
 
 
-def _explain(case: Case, patient: Patient) -> None:
-    orphans = [g for g in patient.unclaimed if g.holder and g.holder.is_orphan]
+def _explain(case: Case, process: ProcessCase) -> Iterator[Claim]:
+    orphans = [g for g in process.unclaimed if g.holder and g.holder.is_orphan]
     orphans.sort(key=lambda growth: -growth.rate)
-    unowned = [g for g in patient.unclaimed if g.kind == "unowned" and g.trend]
-    owners = {growth: node for growth in unowned if (node := _owner_of(case, patient, growth))}
+    unowned = [g for g in process.unclaimed if g.kind == "unowned" and g.trend]
+    owners = {growth: node for growth in unowned if (node := _owner_of(case, process, growth))}
     parts = [*owners, *orphans]
     if not parts:
         return
@@ -55,20 +58,21 @@ def _explain(case: Case, patient: Patient) -> None:
         growth = max((part for part in parts if part.trend), key=lambda part: part.rate)
         growth = merged([growth])  # with no holder, since none is real
     if not growth.trend:
-        _suspect(case, patient, growth)
+        yield from _suspect(process, growth)
         return
-    if not (patient.size_confirms(growth.trend) or patient.blocks_confirm(growth.rate)):
+    if not (process.size_confirms(growth.trend) or process.blocks_confirm(growth.rate)):
         return
-    patient.claim(parts.__contains__)
-    if not patient.is_sure_without_holder(growth.trend):
-        patient.unclaimed.append(Growth(growth.series, "unexamined", growth.shares))
+    if not process.is_sure_without_holder(growth.trend):
+        as_one = Growth(growth.series, "unexamined", growth.shares)
+        yield Postponement(process=process, takes=parts, as_one=as_one)
         return
     roots = [g.holder.tree.lineage(g.holder.node.key)[0] for g in orphans if g.holder]
     orphan = [*owners.values(), *roots][0].type
-    case.report(
-        patient,
-        growth,
-        orphan=orphan,
+    yield Explanation(
+        process=process,
+        takes=parts,
+        growth=growth,
+        orphan_type=orphan,
         cause="refcount_leak",
         why=f"{orphan} objects pile up that nothing in Python refers "
         "to. Native code has taken a reference to each and not given it back.",
@@ -77,7 +81,7 @@ def _explain(case: Case, patient: Patient) -> None:
     )
 
 
-def explain(case: Case) -> None:
-    for patient in case.patients:
-        if patient.is_fully_examined:
-            _explain(case, patient)
+def explain(case: Case) -> Iterator[Claim]:
+    for process in case.processes:
+        if process.is_fully_examined:
+            yield from _explain(case, process)

@@ -2,17 +2,19 @@
 
 import re
 from collections import Counter as Tally
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from stanch.diagnose.case import Case, Patient
+from stanch.diagnose.case import Case, ProcessCase
 from stanch.diagnose.causes._frameworks import framework_growth, rising_counters, whole_rate
+from stanch.diagnose.claims import Claim, Explanation
 from stanch.diagnose.growth import Growth, merged
 from stanch.diagnose.lines import distinct
+from stanch.diagnose.thresholds import (
+    frameworks,
+)
 from stanch.recording.events import Counter, Place
-
-ORDER = 10
-_FEWEST_TRACES = 10  # a handful of shapes is a healthy design
 
 
 def _call_line(case: Case, growth: Growth, counter: Counter) -> list[Place]:
@@ -50,28 +52,30 @@ def _is_users(case: Case, counter: Counter) -> bool:
     return counter.place is not None and counter.place.file in files
 
 
-def _explain(case: Case, patient: Patient) -> None:
-    rising = [p for p in rising_counters(patient, "traces") if p[0].count >= _FEWEST_TRACES]
-    if not rising or not patient.comparison:
+def _explain(case: Case, process: ProcessCase) -> Iterator[Claim]:
+    rising = [
+        p for p in rising_counters(process, "traces") if p[0].count >= frameworks.FEWEST_TRACES
+    ]
+    if not rising or not process.comparison:
         return
     # The library's own functions retrace whenever the user's function does.
     counter, gain = max(rising, key=lambda pair: _is_users(case, pair[0]))
-    growths = framework_growth(case, patient, counter.framework)
+    growths = framework_growth(case, process.unclaimed, counter.framework)
     growth = merged(growths) if growths else None
-    if growth is None or not (growth.trend or patient.size_trend):
+    if growth is None or not (growth.trend or process.size_trend):
         return
-    patient.claim(lambda other: other in growths)
     is_users = _is_users(case, counter)
     # The names of a library function's arguments mean nothing to the user.
     why, advice = _wording(counter if is_users else replace(counter, arguments=[]))
     definition = [counter.place] if counter.place and is_users else []
-    before, named, after = patient.comparison.last.path(counter.key).rpartition(counter.name)
+    before, named, after = process.comparison.last.path(counter.key).rpartition(counter.name)
     path = before + named if named else f"{after} -> {counter.name}"
-    case.report(
-        patient,
-        growth,
+    yield Explanation(
+        process=process,
+        takes=growths,
+        growth=growth,
         cause="retracing",
-        bytes_per_second=whole_rate(patient, growth),
+        bytes_per_second=whole_rate(process, growth, growths),
         lines=distinct(case.lines.at(_call_line(case, growth, counter) + definition, "causes")),
         holder=path,
         holder_detail=f"{counter.framework} with {counter.count:,} traces",
@@ -82,29 +86,6 @@ def _explain(case: Case, patient: Patient) -> None:
     )
 
 
-def _excuse_warm_up(case: Case, patient: Patient) -> None:
-    """The first few traces can take minutes, and their memory is no other cause's leak."""
-    if patient.comparison is None:
-        return
-    first, last = patient.comparison.first.snapshot, patient.comparison.last.snapshot
-    before = {counter.id: counter.count for counter in first.counters}
-    for counter in last.counters:
-        if counter.kind == "traces" and before.get(counter.id, 0) < counter.count:
-            growths = framework_growth(case, patient, counter.framework)
-            growth = merged(patient.claim(growths.__contains__)) if growths else None
-            if growth and growth.trend:
-                case.report(
-                    patient,
-                    growth,
-                    verdict="undecided",
-                    cause="unknown",
-                    why=f"{counter.framework} has traced `{counter.name}` {counter.count} times, "
-                    "some of them lately. It may be warming up.",
-                    advice="Let the job run longer.",
-                )
-
-
-def explain(case: Case) -> None:
-    for patient in case.patients:
-        _explain(case, patient)
-        _excuse_warm_up(case, patient)
+def explain(case: Case) -> Iterator[Claim]:
+    for process in case.processes:
+        yield from _explain(case, process)

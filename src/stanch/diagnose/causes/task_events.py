@@ -1,25 +1,29 @@
 """Ray's gcs_server keeps a record of each task, up to a number that it is given."""
 
+from collections.abc import Iterator
+
 from stanch.diagnose.case import Case
+from stanch.diagnose.claims import Claim, Excuse
+from stanch.diagnose.thresholds import (
+    frameworks,
+)
 from stanch.diagnose.trend import slope_between
-from stanch.units import KB, format_rate, format_size
-
-ORDER = 67
-_MOST_BYTES_A_TASK = 8 * KB  # docs/clusters.md has the measurement
+from stanch.units import format_rate, format_size
 
 
-def explain(case: Case) -> None:
-    for patient in case.patients:
-        series, most_tasks = patient.series, patient.process.task_events_limit
-        if most_tasks is None or most_tasks <= 0 or patient.size_trend is None:
+def explain(case: Case) -> Iterator[Claim]:
+    for process in case.processes:
+        series, most_tasks = process.series, process.info.task_events_limit
+        if most_tasks is None or most_tasks <= 0 or process.size_trend is None:
             continue
-        allowance = most_tasks * _MOST_BYTES_A_TASK
-        if series.own[-1] - series.own[len(series.own) // 20] > allowance:
+        allowance = most_tasks * frameworks.MOST_BYTES_A_TASK
+        at_start = series.own[int(len(series.own) * frameworks.GCS_START_UP_SHARE)]
+        if series.own[-1] - at_start > allowance:
             continue  # the records cannot be all of it
-        rate = slope_between(series.times, series.own, patient.size_trend.lately)
-        patient.settling_rate += max(rate, patient.size_trend.rate)
-        case.notes.append(
-            f"gcs_server grows by {format_rate(patient.size_trend.rate)}, which is usual: it "
+        rate = slope_between(series.times, series.own, process.size_trend.lately)
+        note = (
+            f"gcs_server grows by {format_rate(process.size_trend.rate)}, which is usual: it "
             f"keeps a record of each task, up to {most_tasks:,} (task_events_max_num_task_in_gcs). "
             f"Those should stay under {format_size(allowance)}."
         )
+        yield Excuse(process=process, note=note, settling_rate=max(rate, process.size_trend.rate))

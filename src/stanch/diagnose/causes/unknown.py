@@ -1,52 +1,53 @@
 """Whatever keeps growing that no other cause has claimed. It is never called a leak."""
 
-from stanch.diagnose.case import SIZE_CRITERIA, Case, Patient
+from collections.abc import Iterator
+
+from stanch.diagnose.case import Case, ProcessCase
+from stanch.diagnose.claims import Claim, Excuse, Explanation
 from stanch.diagnose.growth import Growth
-from stanch.diagnose.trend import FLOOR, Trend, slope_between
+from stanch.diagnose.thresholds import (
+    reporting,
+    trends,
+    unheld,
+)
+from stanch.diagnose.trend import Trend, slope_between
 from stanch.recording.events import NOT_STARTED_BY_STANCH
 from stanch.units import format_rate
 
-ORDER = 99
-_UNEXPLAINED_FLOOR = 4 * FLOOR
 
-
-def _note_creep(case: Case, patient: Patient, rate: float) -> None:
-    """Libraries' own buffers wander by this much, so it does not spoil a steady verdict."""
-    case.floor = _UNEXPLAINED_FLOOR
-    case.notes.append(f"{patient.process.name} grows by {format_rate(rate)}, with no cause found.")
+def _creep(process: ProcessCase, rate: float, takes: list[Growth]) -> Excuse:
+    note = f"{process.info.name} grows by {format_rate(rate)}, with no cause found."
+    return Excuse(process=process, takes=takes, note=note, floor=unheld.UNEXPLAINED_FLOOR)
 
 
 def _lacks_holder(growth: Growth) -> bool:
     return growth.holder.is_orphan if growth.holder else growth.kind != "garbage"
 
 
-def _unexamined(case: Case, patient: Patient) -> None:
-    for growth in patient.claim(lambda g: _lacks_holder(g) and g.trend):
-        trend = growth.trend
-        if trend is None or not patient.size_confirms(trend):
-            continue
-        # One step of the allocator would confirm a small rise, so that needs a slope.
-        is_small = trend.rate * (trend.end - trend.start) < SIZE_CRITERIA.rise
-        if is_small and not patient.series.trend:
-            continue
-        if is_small and growth.kind == "unowned" and trend.rate < _UNEXPLAINED_FLOOR:
-            _note_creep(case, patient, trend.rate)
-        else:
-            case.report(
-                patient,
-                growth,
-                verdict="undecided",
-                cause="unknown",
-                why="What this line allocates keeps growing. No holder has been found yet, and it "
-                "may be a buffer or a cache that is still filling.",
-                advice="Let the job run longer.",
-            )
+def _in_samples(process: ProcessCase, growth: Growth, trend: Trend) -> Claim:
+    # One step of the allocator would confirm a small rise, so that needs a slope.
+    is_small = trend.rate * (trend.end - trend.start) < trends.OF_SIZE.rise
+    if not process.size_confirms(trend) or (is_small and not process.series.trend):
+        return Excuse(process=process, takes=[growth])
+    if is_small and growth.kind == "unowned" and trend.rate < unheld.UNEXPLAINED_FLOOR:
+        return _creep(process, trend.rate, [growth])
+    return Explanation(
+        process=process,
+        takes=[growth],
+        growth=growth,
+        verdict="undecided",
+        cause="unknown",
+        bytes_per_second=trend.rate,
+        why="What this line allocates keeps growing. No holder has been found yet, and it "
+        "may be a buffer or a cache that is still filling.",
+        advice="Let the job run longer.",
+    )
 
 
-def _kind_of_memory(patient: Patient, trend: Trend) -> str:
-    series = patient.series
+def _kind_of_memory(process: ProcessCase, trend: Trend) -> str:
+    series = process.series
     in_heap = slope_between(series.times, series.of(lambda usage: usage.heap), trend.start)
-    if in_heap > trend.rate / 2:
+    if in_heap > reporting.MOSTLY_IN_HEAP * trend.rate:
         return "Most of it is in malloc's main heap: small and medium arrays, or native objects."
     return (
         "Most of it is private memory outside malloc's main heap: large arrays, small Python "
@@ -54,22 +55,24 @@ def _kind_of_memory(patient: Patient, trend: Trend) -> str:
     )
 
 
-def _untraced(case: Case, patient: Patient) -> None:
-    trend, rate = patient.size_trend, patient.unexplained_rate
-    if trend is None or trend.is_dying_away or rate < max(FLOOR, trend.rate / 2):
+def _in_size(case: Case, process: ProcessCase, own: float, in_job: float) -> Iterator[Claim]:
+    """`own` and `in_job` are the rates that this cause has already explained."""
+    trend, rate = process.size_trend, process.unexplained_rate - own
+    if trend is None or trend.is_dying_away:
         return
-    if case.unexplained_rate(trend.start) < rate / 2:
+    if rate < max(trends.FLOOR, unheld.UNEXPLAINED_SHARE * trend.rate):
         return
-    if rate < _UNEXPLAINED_FLOOR:
-        _note_creep(case, patient, rate)
+    if case.unexplained_rate(trend.start) - in_job < unheld.JOB_CONFIRMS * rate:
         return
-    blind = patient.process.blind
+    if rate < unheld.UNEXPLAINED_FLOOR:
+        yield _creep(process, rate, [])
+        return
+    blind = process.info.blind
     reason = f"It is seen from outside only: {blind}." if blind else "No sample explains it."
     if blind == NOT_STARTED_BY_STANCH:
-        reason = _kind_of_memory(patient, trend)
-    case.report(
-        patient,
-        None,
+        reason = _kind_of_memory(process, trend)
+    yield Explanation(
+        process=process,
         verdict="undecided",
         cause="unknown",
         bytes_per_second=rate,
@@ -78,7 +81,18 @@ def _untraced(case: Case, patient: Patient) -> None:
     )
 
 
-def explain(case: Case) -> None:
-    for patient in case.patients:
-        _unexamined(case, patient)
-        _untraced(case, patient)
+def _rate_of(claims: list[Claim]) -> float:
+    return sum(claim.bytes_per_second or 0 for claim in claims if isinstance(claim, Explanation))
+
+
+def explain(case: Case) -> Iterator[Claim]:
+    claims: list[Claim] = []
+    for process in case.processes:
+        own = [
+            _in_samples(process, g, g.trend)
+            for g in process.unclaimed
+            if _lacks_holder(g) and g.trend
+        ]
+        claims += own
+        claims += _in_size(case, process, _rate_of(own), _rate_of(claims))
+    yield from claims

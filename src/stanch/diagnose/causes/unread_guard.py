@@ -1,17 +1,20 @@
 """A test may be a ceiling, but could not be evaluated, or its limit keeps rising."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
-from stanch.diagnose.case import BENEFIT_OF_THE_DOUBT_SECONDS, Case
+from stanch.diagnose.case import Case
+from stanch.diagnose.claims import Claim, Explanation
+from stanch.diagnose.thresholds import (
+    ceilings,
+)
 
-ORDER = 47
 
-
-def explain(case: Case) -> None:
-    if case.timeline.times[-1] > BENEFIT_OF_THE_DOUBT_SECONDS:
+def explain(case: Case) -> Iterator[Claim]:
+    if case.timeline.times[-1] > ceilings.BENEFIT_OF_THE_DOUBT_SECONDS:
         return
-    claimed = case.claim_held(lambda h: h.node.unread_guard or h.receding_guard)
-    for patient, growth, holder in claimed:
+    held = case.growing_holders(lambda h: h.node.unread_guard or h.receding_guard)
+    for process, growth, holder in held:
         if holder.receding_guard:
             test, doubt = holder.receding_guard.place, "limits it, but that limit keeps rising"
             advice = "Check that this limit has a top, or let the job run longer."
@@ -20,9 +23,10 @@ def explain(case: Case) -> None:
             doubt = "removes items from it, but its limit could not be read"
             advice = "Check that this test can ever pass, or let the job run longer."
         assert test is not None
-        case.report(
-            patient,
-            growth,
+        yield Explanation(
+            process=process,
+            takes=[growth],
+            growth=growth,
             verdict="undecided",
             cause="unknown",
             why=f"The test at {Path(test.file).name}:{test.line} {doubt}.",

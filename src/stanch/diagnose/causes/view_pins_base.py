@@ -1,10 +1,13 @@
 """Small views are kept, and each keeps its whole array alive."""
 
-from stanch.diagnose.case import Case
-from stanch.diagnose.holders import Holder
+from collections.abc import Iterator
 
-ORDER = 40
-_MOSTLY = 0.75
+from stanch.diagnose.case import Case
+from stanch.diagnose.claims import Claim, Explanation
+from stanch.diagnose.holders import Holder
+from stanch.diagnose.thresholds import (
+    containers,
+)
 
 
 def _unseen_share(holder: Holder) -> float:
@@ -13,15 +16,18 @@ def _unseen_share(holder: Holder) -> float:
     return holder.node.hidden_by_views / max(1, holder.tree.walked_bytes(holder.node.key))
 
 
-def explain(case: Case) -> None:
-    claimed = case.claim_held(lambda h: h.is_container and _unseen_share(h) > _MOSTLY)
-    for patient, growth, holder in claimed:
+def explain(case: Case) -> Iterator[Claim]:
+    held = case.growing_holders(
+        lambda h: h.is_container and _unseen_share(h) > containers.HIDDEN_BY_VIEWS
+    )
+    for process, growth, holder in held:
         why = "It stores slices, and a slice keeps the whole array behind it alive."
         if holder.ceiling:
             why += " Its capacity was meant for the slices, so it is no ceiling on those."
-        case.report(
-            patient,
-            growth,
+        yield Explanation(
+            process=process,
+            takes=[growth],
+            growth=growth,
             cause="view_pins_base",
             why=why,
             evidence=[

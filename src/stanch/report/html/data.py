@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stanch.diagnose.history import Grown, MachineHistory
+from stanch.diagnose.pools import host_forecast
 from stanch.diagnose.trend import Series
 from stanch.report import sentences
 from stanch.report.stderr import plain
@@ -51,7 +52,7 @@ def _stack(layers: dict[str, Series], total: Series, rest: str) -> list[dict[str
 
 
 def _forecast(history: MachineHistory) -> dict[str, Any] | None:
-    forecast = history.machine.forecast
+    forecast = host_forecast(history.machine)
     if not history.findings or history.machine.lost or forecast.room_bytes is None:
         return None
     slow, fast = history.range_of_pace()
@@ -72,7 +73,7 @@ def _forecast(history: MachineHistory) -> dict[str, Any] | None:
 
 
 def chart_of(history: MachineHistory) -> dict[str, Any]:
-    forecast = history.machine.forecast
+    forecast = host_forecast(history.machine)
     # Other programs take their share of a machine, so the job meets the limit sooner.
     room = min(forecast.held_bytes + (forecast.room_bytes or 0), forecast.limit_bytes or 0)
     return {

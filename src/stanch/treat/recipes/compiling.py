@@ -93,7 +93,7 @@ def _on_batch(call: cst.Call) -> cst.Call:
 def use_single_batches(leak: LeakContext) -> Iterator[Patch]:
     """These calls often show as several leaks, so the lines of all are changed together."""
     is_apt = any(last_name(call) in _SINGLE_BATCH for _, call in leak.nodes(cst.Call))
-    lines = [line for finding in leak.patient.findings for line in finding.lines]
+    lines = [line for finding in leak.process.findings for line in finding.lines]
     all_edits, effects = [], {}
     for source, call in dict.fromkeys(leak.nodes(cst.Call, lines)) if is_apt else ():
         name = last_name(call) if isinstance(call.func, cst.Attribute) else ""

@@ -1,0 +1,91 @@
+"""What a cause may say of growth. A claim is only a value: `settle.py` gives it effect."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from stanch.diagnose.case import ProcessCase
+from stanch.diagnose.growth import Growth
+from stanch.diagnose.model import HOST_POOL, Exhaustion, Finding, Line, Verdict
+
+CauseName = Literal[
+    "autograd_retention",
+    "buffer_filling",
+    "container_growth",
+    "copy_on_write",
+    "cyclic_garbage",
+    "fd_leak",
+    "fragmentation",
+    "graph_growth",
+    "native_leak",
+    "process_leak",
+    "queue_backlog",
+    "refcount_leak",
+    "retracing",
+    "shared_memory_leak",
+    "thread_leak",
+    "unbounded_episode",
+    "unknown",
+    "view_pins_base",
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Claim:
+    process: ProcessCase
+    takes: Sequence[Growth] = ()  # of the process's unclaimed growth; no later cause sees it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation(_Claim):
+    """Becomes a finding. docs/json.md describes the fields that the two share."""
+
+    verdict: Verdict = "leak"
+    cause: CauseName
+    pool: str = HOST_POOL
+    why: str
+    advice: str
+    evidence: Sequence[str] = ()  # what the growth shows is added to it
+    process_count: int = 1
+    bound_bytes: int | None = None
+    seconds_until_full: float | None = None
+    exhausts: Exhaustion | None = None
+    orphan_type: str = ""  # of objects that nothing holds, as a clue for the catalogue
+
+    growth: Growth | None = None
+    # Each of these that is None is read from the growth.
+    bytes_per_second: float | None = None
+    held_bytes: int | None = None
+    lines: list[Line] | None = None
+    holder: str | None = None
+    holder_detail: str | None = None
+    proof: str | None = None
+    release_is_proof: bool = True  # False if releasing the holder says nothing of this cause
+
+
+@dataclass(frozen=True, kw_only=True)
+class Excuse(_Claim):
+    """The growth is harmless or not real, and makes no finding."""
+
+    note: str | None = None
+    settling_rate: float = 0  # how much of the process's growth this accounts for
+    floor: float | None = None  # if the job can now only be said to grow by less than this
+
+
+@dataclass(frozen=True, kw_only=True)
+class Postponement(_Claim):
+    """The growth is one thing, but too young to name. Later causes get it back as one."""
+
+    as_one: Growth
+
+
+@dataclass(frozen=True, kw_only=True)
+class Surcharge(_Claim):
+    """An earlier finding costs more than its samples show."""
+
+    finding: Finding
+    bytes_per_second: float
+    evidence: str
+
+
+Claim = Explanation | Excuse | Postponement | Surcharge

@@ -1,0 +1,93 @@
+"""Turns a cause's explanation into a finding, with what was measured of its growth."""
+
+from stanch.diagnose.case import Case
+from stanch.diagnose.catalogue import known_about
+from stanch.diagnose.claims import Explanation
+from stanch.diagnose.growth import Growth
+from stanch.diagnose.holders import Holder
+from stanch.diagnose.model import Finding
+from stanch.diagnose.thresholds import reporting
+from stanch.units import format_duration, format_size
+
+
+def _detail(holder: Holder) -> str:
+    node = holder.node
+    if not holder.is_container:
+        return node.type
+    noun = f"chain of {node.type}," if node.chain else f"{node.type} of"
+    return f"{noun} {holder.last.length:,.0f}"
+
+
+def _proof_by_release(holder: Holder) -> str | None:
+    freed = holder.freed
+    if not freed or freed < reporting.RELEASE_PROVES * holder.last.size:
+        return None
+    whole = format_size(max(freed, holder.last.size))
+    return f"Releasing it in a snapshot of the job freed {format_size(freed)} of its {whole}."
+
+
+def _evidence(growth: Growth) -> list[str]:
+    holder, trend, evidence = growth.holder, growth.trend, []
+    if trend:
+        evidence.append(f"It grew throughout the last {format_duration(trend.end - trend.start)}.")
+    if holder and holder.is_container:
+        before, after = holder.states[0].length, holder.last.length
+        span = format_duration(holder.seconds)
+        evidence.append(f"Its length went from {before:,.0f} to {after:,.0f} in {span}.")
+        if holder.heaviest_path.removesuffix("[*]") != holder.path and not holder.node.chain:
+            evidence.append(f"Most of its bytes are in {holder.heaviest_path}.")
+    return evidence
+
+
+def _libraries(case: Case, growth: Growth) -> list[str]:
+    sites = case.lines.sites(growth.gains())
+    least = reporting.SMALLEST_LIBRARY_SHARE * sum(gain for _, gain in sites)
+    return [site.library for site, gain in sites if gain >= least]
+
+
+def _add_measured(finding: Finding, case: Case, claim: Explanation, growth: Growth) -> None:
+    if claim.bytes_per_second is None:
+        finding.bytes_per_second = growth.rate
+    if claim.held_bytes is None:
+        finding.held_bytes = max(0, int(growth.values[-1]))
+    if claim.lines is None:
+        finding.lines = case.lines_of(growth)
+    finding.evidence += _evidence(growth)
+    if holder := growth.holder:
+        finding.holder = claim.holder or holder.path
+        finding.holder_detail = claim.holder_detail or _detail(holder)
+        if claim.release_is_proof:
+            finding.proof = claim.proof or _proof_by_release(holder)
+
+
+def finding_from(case: Case, claim: Explanation) -> Finding:
+    name, growth = claim.process.name, claim.growth
+    finding = Finding(
+        verdict=claim.verdict,
+        cause=claim.cause,
+        pool=claim.pool,
+        process=name,
+        process_count=claim.process_count,
+        hosts=[name.host],
+        ranks=[] if name.rank is None else [name.rank],
+        bytes_per_second=0 if claim.bytes_per_second is None else claim.bytes_per_second,
+        lines=list(claim.lines or ()),
+        holder=claim.holder,
+        holder_detail=claim.holder_detail,
+        held_bytes=claim.held_bytes or 0,
+        bound_bytes=claim.bound_bytes,
+        seconds_until_full=claim.seconds_until_full,
+        exhausts=claim.exhausts,
+        why=claim.why,
+        proof=claim.proof,
+        evidence=list(claim.evidence),
+        advice=claim.advice,
+    )
+    if growth:
+        _add_measured(finding, case, claim, growth)
+    if snapshots := claim.process.series.snapshots:
+        path = growth.holder.heaviest_path if growth and growth.holder else ""
+        libraries = _libraries(case, growth) if growth else []
+        versions = snapshots[-1].versions
+        finding.known = known_about(finding, versions, path, libraries, claim.orphan_type)
+    return finding

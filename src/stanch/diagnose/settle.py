@@ -1,0 +1,69 @@
+"""Asks each cause in turn, and gives its claims effect. Nothing else changes a case."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from msgspec import structs
+
+from stanch.diagnose.case import Case, Explained, ProcessCase
+from stanch.diagnose.causes.order import ORDER
+from stanch.diagnose.claims import Claim, Excuse, Explanation, Postponement, Surcharge
+from stanch.diagnose.findings import finding_from
+from stanch.diagnose.steps import pace_of
+
+
+def _surcharged(entry: Explained, claim: Surcharge) -> Explained:
+    if entry.finding is not claim.finding:
+        return entry
+    rate = entry.finding.bytes_per_second + claim.bytes_per_second
+    evidence = [*entry.finding.evidence, claim.evidence]
+    finding = structs.replace(entry.finding, bytes_per_second=rate, evidence=evidence)
+    return Explained(finding, entry.growth)
+
+
+def _granted(case: Case, process: ProcessCase, claim: Claim) -> ProcessCase:
+    unclaimed = tuple(process.unclaimed_except(claim.takes))
+    explained, settling_rate = process.explained, process.settling_rate
+    match claim:
+        case Explanation():
+            explained += (Explained(finding_from(case, claim), claim.growth),)
+        case Excuse():
+            settling_rate += claim.settling_rate
+        case Postponement():
+            unclaimed += (claim.as_one,)
+        case Surcharge():
+            explained = tuple(_surcharged(entry, claim) for entry in explained)
+    return replace(process, unclaimed=unclaimed, explained=explained, settling_rate=settling_rate)
+
+
+def settle(case: Case, claims: Iterable[Claim]) -> Case:
+    """A claim to growth that an earlier one has taken is void, so nothing counts twice."""
+    processes = {process.info.id: process for process in case.processes}
+    notes, floor = case.notes, case.floor
+    for claim in claims:
+        process = processes[claim.process.info.id]
+        if not set(claim.takes) <= set(process.unclaimed):
+            continue
+        processes[process.info.id] = _granted(case, process, claim)
+        if isinstance(claim, Excuse):
+            notes += (claim.note,) if claim.note else ()
+            floor = max(floor, claim.floor or 0)
+    return replace(case, processes=tuple(processes.values()), notes=notes, floor=floor)
+
+
+def _counted_by_step(process: ProcessCase) -> ProcessCase:
+    pace = pace_of(process.series.snapshots)
+    explained = []
+    for finding, growth in process.explained:
+        if pace and finding.process_count == 1:
+            by_step = finding.bytes_per_second / pace.steps_per_second
+            finding = structs.replace(finding, bytes_per_step=by_step, step_counter=pace.counter)
+        explained.append(Explained(finding, growth))
+    return replace(process, explained=tuple(explained))
+
+
+def settle_all_causes(case: Case) -> Case:
+    for cause in ORDER if case.processes else ():
+        case = settle(case, cause.explain(case))
+    # Last, since a later cause may have added to a rate.
+    return replace(case, processes=tuple(map(_counted_by_step, case.processes)))

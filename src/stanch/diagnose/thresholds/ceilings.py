@@ -1,0 +1,21 @@
+"""When a limit counts as a ceiling, and how large the buffer will be."""
+
+from stanch.diagnose.thresholds.trends import TrendCriteria
+
+# A ceiling is its own evidence, and a buffer that will not fit must not wait as long as a leak.
+FILLING = TrendCriteria(seconds=12, slices=4, share_of_age=0.02)
+# A test whose level strays further from the container's size only fires now and then.
+GUARD_TOLERANCE = 0.15
+# Every loop ends some day, so one that takes longer than this is no ceiling.
+LONGEST_ROLLOUT_SECONDS = 1800
+# An array whose reserved size varies by more is being regrown, not filled.
+FIXED_SIZE_TOLERANCE = 1.05
+# A limit that cannot be read keeps growth undecided for this long, but not for ever.
+BENEFIT_OF_THE_DOUBT_SECONDS = 900
+
+# Since its last snapshot a buffer gained at most this many times its rate. More is another's.
+MOST_GAIN_IN_RATES = 1.5
+# One that holds this many times what its snapshot saw has native memory that the walk missed.
+UNSEEN_IN_WALKED = 2
+# Samples within this many errors of the weighed size yield to it, or their error is scaled up.
+AGREEMENT_IN_ERRORS = 3

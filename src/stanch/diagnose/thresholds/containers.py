@@ -1,0 +1,21 @@
+"""Which node of a path is the holder, and whether it keeps what it gets."""
+
+# Two snapshots can both catch a rising tooth. More than three would make the diagnosis slow.
+SNAPSHOTS_COMPARED = 3
+# One more item is no trend.
+FEWEST_NEW_ITEMS = 2
+# A container's length must explain this share of the growth below it, or the holder is further in.
+LENGTH_EXPLAINS = 0.3
+# Items that at first weighed under this share of what they do now had native memory that no
+# release had found yet, so their bytes cannot be compared.
+COMPARABLE_WEIGHT = 0.2
+# A holder that has stood still for this share of the time had a one-off step.
+STANDSTILL_SHARE = 0.6
+# A container no larger than this many times its own table is a regrown array, which is always new.
+ITEMS_IN_TABLES = 2
+# Its oldest sample must be this share of the time old, or it turns over as a rollout does.
+OLDEST_IN_SPANS = 0.5
+# One more thread is no trend either.
+FEWEST_NEW_ROOTS = 2
+# Views that show more than a quarter of their bytes are an ordinary container, not the cause.
+HIDDEN_BY_VIEWS = 0.75

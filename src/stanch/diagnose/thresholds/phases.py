@@ -1,0 +1,45 @@
+"""Start-up, shutdown, and the parts of a job that start and end at different times."""
+
+from stanch.diagnose.thresholds.trends import FLOOR, TrendCriteria
+from stanch.units import KB, MB
+
+# Imports that take this much within IMPORT_BURST_SECONDS are under way. A lazy import takes less.
+IMPORT_BURST = 1 * MB
+# Long enough to bridge the pause while a native library loads.
+IMPORT_BURST_SECONDS = 2
+# A job is not called healthy on less than this much time after its imports.
+LEAST_SECONDS_AFTER_IMPORTS = 5
+# After this long, a job that keeps importing gets a verdict all the same.
+LONGEST_WAIT_FOR_IMPORTS = 3 * TrendCriteria.seconds
+# Only a process that started in this share of the run can hold that up, as workers come and go.
+EARLY_START_IN_AGES = 0.5
+
+# The one-off bursts of a slow start-up add up to a slope, so a site that has stood still for this
+# long is left out.
+SHORTEST_STANDSTILL = 12
+# And for this share of the process's life, since a leak may come only once an epoch.
+STANDSTILL_IN_AGES = 1 / 3
+# A smaller site may only be waiting for its next sample.
+SMALLEST_BURST = 256 * KB
+# The same, in standard errors.
+SMALLEST_BURST_IN_ERRORS = 3
+# A site that moves by more than this share of its size is still at work.
+STILL_SHARE = 0.02
+# So is one that moves faster than this, however large it is.
+STILL_RATE = FLOOR / 4
+# A site is live if any of this many last readings has it, since one may catch it empty.
+READINGS_OF_A_LIVE_SITE = 3
+
+# Memory that is freed at exit would hide a leak, so up to this many last seconds are dropped.
+LONGEST_SHUTDOWN = 15
+# This many always are: locals are freed before the size of the process shows it.
+ALWAYS_SHUTDOWN = 1
+# A reading with less than this share of the late peak is on its way down.
+WHOLE_SHARE = 0.95
+# Each attempt of --restart that is looked back at costs a whole diagnosis.
+ATTEMPTS_LOOKED_AT = 3
+
+# Parts of a recording that end further apart than this did not hold their memory together.
+SAME_MOMENT_SECONDS = 30
+# A Ray node that was seen for less could only say `undecided`, and would spoil the job's verdict.
+BRIEF_SECONDS = TrendCriteria.seconds + 5

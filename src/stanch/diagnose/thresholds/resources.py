@@ -1,0 +1,24 @@
+"""Threads, processes, descriptors and shared pages."""
+
+from dataclasses import replace
+
+from stanch.diagnose.thresholds import trends
+
+# A loader or a logger starts a few more threads or files than it ends for a while.
+OF_COUNTS = trends.TrendCriteria(rise=8, rate=0)
+# Pools that add this share of the new threads are on their way to max_workers, which is no leak.
+POOL_SHARE = 0.5
+# This many new processes or segments bring descriptors with them, and are the better answer.
+FEWEST_WITH_DESCRIPTORS = 4
+
+# Segments that gain this share of the growth in capacity are multiplying, not being filled.
+NEW_SEGMENTS_SHARE = 0.5
+# With this share of them mapped by no process, no container can be their holder.
+UNMAPPED_SHARE = 0.5
+# The store has a known capacity, so like any buffer it must not wait as long as a leak.
+OF_OBJECT_STORE = replace(trends.OF_SHARES, seconds=12)
+
+# Every new worker copies some pages. Copying that has slowed below this share is nearly done.
+COPYING_GOES_ON = 0.4
+# A shorter collection has too few reference counts to be why pages are copied.
+FEWEST_SHARED_ITEMS = 1000
