@@ -26,6 +26,9 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 PATIENCE_SECONDS = 300
+# For Ray, which probes outside addresses. With pids of its own, its daemons end with the test.
+OWN_NETWORK = ["unshare", "-rnpf", "--mount-proc", "--kill-child"]
+OWN_NETWORK += ["sh", "-c", 'ip link set lo up && "$@"', "sh"]
 # A shell starts background commands with it ignored, and the jobs would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -9,17 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-
-# With its own pids too, so that every daemon ends when the first process does.
-APART = ["unshare", "-rnpf", "--mount-proc", "--kill-child"]
-LOOPBACK = ["sh", "-c", 'ip link set lo up && "$@"', "sh"]
+from conftest import OWN_NETWORK
 
 
 class Cluster:
     def __init__(self, workspace, python, folder):
         # Ray's sockets need a short path.
         workspace.env |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_TMPDIR": folder, "HOME": folder}
-        command = [*APART, *LOOPBACK, python, workspace.job("ray_nodes.py")]
+        command = [*OWN_NETWORK, python, workspace.job("ray_nodes.py")]
         self.process = workspace.spawn(command, stderr=subprocess.DEVNULL)
         self.ids = {"head": self.ask("add", "head", 0.99), "early": self.ask("add", "early", 0.9)}
         [first] = psutil.Process(self.process.pid).children()

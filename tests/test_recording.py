@@ -2,6 +2,7 @@ import resource
 import sys
 
 import pytest
+import stored
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -52,19 +53,17 @@ def test_a_changed_byte_never_gives_a_wrong_event(tmp_path_factory, place, chang
 
 
 @given(st.data())
-def test_a_real_recording_with_any_stretch_overwritten_is_diagnosed_or_refused(
-    recordings, tmp_path_factory, data
-):
-    [file] = (recordings / "leaky").iterdir()
-    content = bytearray(file.read_bytes())
-    start = int(data.draw(st.floats(0, 1)) * len(content))
-    content[start : start + data.draw(st.integers(0, 5000))] = data.draw(st.binary(max_size=200))
-    try:
-        recording = read_bytes(tmp_path_factory, content)
-    except StanchError as error:
-        assert "host.stanch" in str(error)
-    else:
-        assert diagnose(recording).verdict in ("leak", "bounded", "steady", "undecided")
+def test_a_real_recording_with_any_stretch_overwritten_keeps_all_before_it(tmp_path_factory, data):
+    [whole] = stored.files_of("lidar_onpolicy").values()
+    content = bytearray(whole)
+    start = data.draw(st.integers(len(whole) // 100, len(whole) - 1))
+    stretch = data.draw(st.binary(max_size=200))
+    content[start : start + data.draw(st.integers(0, 5000))] = bytes([whole[start] ^ 1]) + stretch
+    damaged = read_bytes(tmp_path_factory, content)
+    before = read_bytes(tmp_path_factory, whole[:start])
+    assert all("damaged" in note.text for note in damaged.notes)
+    damaged.notes.clear()
+    assert damaged == before and diagnose(damaged) == diagnose(before)
 
 
 @pytest.mark.parametrize("parents", [[2, 1], [1], [None, *range(1, 100)]])

@@ -56,6 +56,8 @@ def _sizes_in(snapshot: Snapshot | None) -> dict[int, tuple[int, int]]:
 
 
 class PendingSnapshot:
+    """From the request to the reply. Call `poll` until it has a result, then `close`."""
+
     def __init__(
         self,
         target: WatchTarget,

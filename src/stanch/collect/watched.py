@@ -30,7 +30,7 @@ class ReplacedError(Exception):
 
 
 class Common(NamedTuple):
-    """What the members on one machine have in common."""
+    """What the watched processes on one machine share."""
 
     host: Host
     limits: Limits
@@ -40,6 +40,8 @@ class Common(NamedTuple):
 
 
 class WatchedProcess:
+    """Lives as long as one program image: an exec makes a new one."""
+
     def __init__(self, process: Process, common: Common) -> None:
         self.process = process
         self.sampled: SampledProcess | None = None

@@ -100,6 +100,8 @@ class ProcessCase:
 
 @dataclass(frozen=True, eq=False)
 class Case:
+    """One part of a recording, on its way to a diagnosis."""
+
     timeline: Timeline
     lines: Lines
     processes: tuple[ProcessCase, ...]  # those alive, eldest first

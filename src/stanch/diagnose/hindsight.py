@@ -12,6 +12,8 @@ from stanch.units import format_duration
 
 
 class Moment(NamedTuple):
+    """The recording as it stood at an earlier time."""
+
     recording: Recording
     note: str = ""
     pid: int | None = None  # if set, only this process's leak counts

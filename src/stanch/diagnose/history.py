@@ -23,6 +23,8 @@ SHARED = "shared memory"
 
 
 class ProcessHistory(NamedTuple):
+    """One row of the process tree."""
+
     process: Process
     depth: int
     held: Series

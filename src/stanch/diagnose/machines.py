@@ -25,6 +25,8 @@ from stanch.units import format_duration
 
 
 class _Part(NamedTuple):
+    """One file of the recording. It has no say in the verdict if it is too brief to have one."""
+
     recording: Recording
     diagnosis: Diagnosis
     has_a_say: bool

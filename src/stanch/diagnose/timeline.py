@@ -36,6 +36,8 @@ def _before_shutdown(readings: list[Reading]) -> list[Reading]:
 
 
 class ProcessSeries:
+    """One process's readings as arrays over `times`, and its snapshots."""
+
     def __init__(self, recording: Recording, process: Process, readings: list[Reading]):
         own = [reading for reading in readings if process.id in reading.processes]
         self.process = process
@@ -92,6 +94,8 @@ class ProcessSeries:
 
 
 class Timeline:
+    """The whole job's readings, and a series for each process that is alive at the last."""
+
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
         readings = [reading for reading in recording.readings if reading.processes]

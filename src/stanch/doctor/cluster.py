@@ -29,6 +29,8 @@ _NODES_AT_FULL_PACE = 4
 
 @dataclass
 class _Visit:
+    """One spell of watching a node, which lasts while the job has work there."""
+
     thread: threading.Thread
     over: threading.Event
     last_busy: float

@@ -31,6 +31,8 @@ class _Course:
 
 @dataclass
 class _Order:
+    """A cure that the sampler was asked for, and has not yet carried out."""
+
     cure: Cure
     given: float
     done_before: int

@@ -1,4 +1,4 @@
-"""Rations snapshots: one at a time, ever rarer, and never when memory is short."""
+"""Schedules snapshots: one at a time, ever rarer, and never when memory is short."""
 
 import re
 from dataclasses import dataclass
@@ -29,6 +29,8 @@ _ROOM_KEPT_FREE = 50 * MB
 
 @dataclass
 class _Schedule:
+    """When one process may have its next snapshot, and what its earlier ones cost it."""
+
     taken: int = 0
     failures: int = 0
     earliest: float = 0  # even when the diagnosis is waiting

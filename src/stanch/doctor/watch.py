@@ -43,7 +43,7 @@ class Treatment(Protocol):
         """Called instead, when it has failed."""
 
     def act(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
-        """Called after each reading. The members are by process id."""
+        """Called after each reading. The processes are by their id in the recording."""
 
 
 class Watch:

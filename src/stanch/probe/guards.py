@@ -26,6 +26,8 @@ def _place(scope: Scope, line: int) -> Place:
 
 
 class Guards:
+    """For one node. A guard is a test or a trim in the code that limits a container."""
+
     def __init__(self, code: CodeIndex, walk: HeapWalk, node: TreeNode) -> None:
         self._code, self._walk, self._node = code, walk, node
         self._path: list[Any] = []  # the object, then those that lead to it

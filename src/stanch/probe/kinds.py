@@ -17,6 +17,8 @@ _NO_BUFFERS += (types.BuiltinFunctionType, types.FrameType)
 
 
 class Kind:
+    """One type. `measure` gives the length of an instance, if it is a container."""
+
     def __init__(self, kind: type) -> None:
         self.type = kind
         self.measure = containers.measure_for(kind)

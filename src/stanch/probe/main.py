@@ -46,7 +46,7 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     samples = Samples(given, request["layout"], request["resident"])
     send({"versions": counters.versions_of(request["packages"])})
     stranded = garbage.take_stranded(given["tracked"], len(given["frames"]))
-    send({"phantom": garbage.clear_attribute_cache(samples)})
+    send({"phantom": garbage.clear_attribute_cache(samples)})  # Snapshot.sampling_artifacts
     blocks -= sys.getallocatedblocks()  # leaves out what the probe has made
     collected = garbage.collect(samples, request["name_garbage"])
     if collected is None:

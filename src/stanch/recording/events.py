@@ -112,6 +112,8 @@ class SharedMemory(Record):
 
 
 class Reading(Record, tag=True):
+    """All of the job's processes on one machine at one moment, as /proc and samples show them."""
+
     time: float
     processes: dict[int, Usage]
     shared: SharedMemory
@@ -124,6 +126,8 @@ class Reading(Record, tag=True):
 
 
 class Ceiling(Record):
+    """A limit on a holder, and how far toward it the holder has come, in the same unit."""
+
     level: float
     limit: float
     rule: str  # the setting's name, "code" for a test, or "loop"
@@ -146,8 +150,8 @@ class HolderNode(Record):
     type: str
     instances: int = 1
     sites: SiteBytes = {}  # without descendants, as are the next two
-    oldest: float | None = None
-    untouched: int = 0
+    oldest: float | None = None  # when its oldest sample was made
+    untouched: int = 0  # bytes that are allocated, but were never written
     graph_nodes: int = 0  # with descendants, as are the next two
     # Bytes of buffers that its views keep alive, but do not show.
     hidden_by_views: int = field(default=0, name="pinned")
@@ -155,19 +159,21 @@ class HolderNode(Record):
     length: int | None = None
     filled: int | None = None  # slots that hold more than a placeholder
     item_bytes: int = 0  # weighed directly; a lower bound
-    chain: bool = False
+    chain: bool = False  # its objects each refer to the one before
     queue: bool = False
-    orphan: bool = False
-    ceiling: Ceiling | None = None
+    orphan: bool = False  # a root that only native code refers to
+    ceiling: Ceiling | None = None  # that it enforces itself
     setting: str | None = None  # of a library, that gave a preallocated array its size
-    guards: list[Ceiling] = []
-    unread_guard: Place | None = None
-    episode_end: Place | None = None
+    guards: list[Ceiling] = []  # limits in the code, which may or may not be enforced
+    unread_guard: Place | None = None  # one whose test could not be evaluated
+    episode_end: Place | None = None  # a test of `done`, under which it is emptied
     episode: Episode | None = None
-    keeps: list[Place] = []
+    keeps: list[Place] = []  # the lines that store into it
 
 
 class Counter(Record):
+    """A figure that a library keeps itself. `id` tells its object, and `key` is its node's."""
+
     kind: str  # "traces", "operations" or "pool"
     framework: str
     name: str
@@ -180,6 +186,8 @@ class Counter(Record):
 
 
 class Proof(Record):
+    """What came back when the copy released the node with this key."""
+
     key: int
     freed: int
     sites: SiteBytes = {}  # what it freed that the walk had found no owner for
@@ -197,6 +205,8 @@ class Heap(Record):
 
 
 class Snapshot(Record, tag=True):
+    """What the probe found in a copy of one process."""
+
     process: int
     time: float
     pause: float

@@ -16,7 +16,7 @@ from stanch.units import GB, format_size
 _LARGEST_FILE = 2 * GB
 
 
-def _files_in(folder: Path) -> list[Path]:
+def files_in(folder: Path) -> list[Path]:
     if folder.is_file():
         return [folder]
     if not folder.is_dir():
@@ -44,7 +44,7 @@ def read_parts(folder: Path | None) -> list[Recording]:
     """One for each file. A file that cannot be read becomes a note, if another can be."""
     folder = folder or latest()
     try:
-        files = _files_in(folder)
+        files = files_in(folder)
     except OSError as error:
         raise StanchError(f"cannot read {folder}: {error.strerror}") from None
     parts, failures = [], []

@@ -32,6 +32,8 @@ _PASSED_ON = {
 
 
 class Supervisor:
+    """The parent of the job's main process. Making one starts the job."""
+
     def __init__(
         self, arguments: list[str], environment: dict[bytes, bytes], restartable: bool = False
     ) -> None:

@@ -5,9 +5,7 @@ from itertools import pairwise
 
 from stanch.diagnose.case import Case, ProcessCase
 from stanch.diagnose.growth import Growth
-from stanch.diagnose.thresholds import (
-    frameworks,
-)
+from stanch.diagnose.thresholds import frameworks
 from stanch.diagnose.trend import slope_between
 from stanch.recording.events import Counter, Place
 

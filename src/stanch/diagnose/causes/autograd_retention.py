@@ -7,9 +7,7 @@ from stanch.diagnose.causes._frameworks import comes_from
 from stanch.diagnose.claims import Claim, Explanation
 from stanch.diagnose.growth import Growth, merged
 from stanch.diagnose.lines import distinct
-from stanch.diagnose.thresholds import (
-    frameworks,
-)
+from stanch.diagnose.thresholds import frameworks
 from stanch.recording.events import MOST_GRAPH_NODES
 
 

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from stanch.diagnose.case import Case
 from stanch.diagnose.causes._ceilings import filling_up
 from stanch.diagnose.claims import Claim
-from stanch.diagnose.thresholds import (
-    ceilings,
-)
+from stanch.diagnose.thresholds import ceilings
 
 
 def explain(case: Case) -> Iterator[Claim]:

@@ -8,11 +8,7 @@ from stanch.diagnose.case import Case, ProcessCase
 from stanch.diagnose.claims import Claim, Explanation
 from stanch.diagnose.holders import SnapshotTree
 from stanch.diagnose.lines import distinct
-from stanch.diagnose.thresholds import (
-    resources,
-    trends,
-    unheld,
-)
+from stanch.diagnose.thresholds import resources, trends, unheld
 from stanch.diagnose.trend import find_trend
 from stanch.recording.events import HolderNode
 

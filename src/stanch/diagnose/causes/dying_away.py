@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 from stanch.diagnose.case import Case
 from stanch.diagnose.claims import Claim, Excuse, Explanation
-from stanch.diagnose.thresholds import (
-    trends,
-)
+from stanch.diagnose.thresholds import trends
 from stanch.units import format_rate
 
 

@@ -6,9 +6,7 @@ from stanch.diagnose.case import Case
 from stanch.diagnose.causes._counts import exhaustion
 from stanch.diagnose.claims import Claim, Explanation
 from stanch.diagnose.growth import Growth
-from stanch.diagnose.thresholds import (
-    resources,
-)
+from stanch.diagnose.thresholds import resources
 from stanch.diagnose.trend import find_trend
 
 

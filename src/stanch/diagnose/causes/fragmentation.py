@@ -7,10 +7,7 @@ from stanch.diagnose.case import Case, ProcessCase
 from stanch.diagnose.claims import Claim, Explanation, Surcharge
 from stanch.diagnose.model import HOST_POOL
 from stanch.diagnose.pools import findings_in
-from stanch.diagnose.thresholds import (
-    containers,
-    unheld,
-)
+from stanch.diagnose.thresholds import containers, unheld
 from stanch.units import format_rate, format_size
 
 

@@ -7,9 +7,7 @@ from stanch.diagnose.case import Case, ProcessCase
 from stanch.diagnose.claims import Claim, Excuse, Explanation
 from stanch.diagnose.findings import finding_from
 from stanch.diagnose.growth import Growth
-from stanch.diagnose.thresholds import (
-    ceilings,
-)
+from stanch.diagnose.thresholds import ceilings
 
 
 def _caller(library: str) -> str:

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from stanch.diagnose.case import Case
 from stanch.diagnose.causes._ceilings import being_written
 from stanch.diagnose.claims import Claim
-from stanch.diagnose.thresholds import (
-    resources,
-)
+from stanch.diagnose.thresholds import resources
 from stanch.diagnose.trend import find_trend
 
 

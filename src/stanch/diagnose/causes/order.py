@@ -1,6 +1,6 @@
 """The order in which causes are asked. Each sees only the growth that those before it left.
 
-A comment gives the reason for each constraint. Causes with none between them are independent.
+A comment gives the reason for each constraint. Where none stands, none is known.
 """
 
 from collections.abc import Iterable
@@ -54,7 +54,8 @@ _FROM_A_FRAMEWORKS_COUNT: tuple[Cause, ...] = (
 # threads or descriptors first, and its fix is to close them.
 _FROM_THE_KERNELS_COUNT: tuple[Cause, ...] = (thread_leak, fd_leak)
 
-# Before any cause that calls a holder a leak: a false alarm is worse than a slow answer.
+# Before all that follow, which would call the same growth a leak: a false alarm is worse than
+# a slow answer.
 _MAY_BE_NO_LEAK: tuple[Cause, ...] = (
     # The exception, before buffer_filling: a capacity that is meant for slices is no ceiling.
     view_pins_base,

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from stanch.diagnose.case import Case, ProcessCase
 from stanch.diagnose.claims import Claim, Explanation, Postponement
 from stanch.diagnose.growth import Growth, merged
-from stanch.diagnose.thresholds import (
-    trends,
-)
+from stanch.diagnose.thresholds import trends
 from stanch.recording.events import HolderNode
 
 _SELF_CONTAINED = ("str", "bytes", "int", "float", "tuple")

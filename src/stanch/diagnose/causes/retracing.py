@@ -11,9 +11,7 @@ from stanch.diagnose.causes._frameworks import framework_growth, rising_counters
 from stanch.diagnose.claims import Claim, Explanation
 from stanch.diagnose.growth import Growth, merged
 from stanch.diagnose.lines import distinct
-from stanch.diagnose.thresholds import (
-    frameworks,
-)
+from stanch.diagnose.thresholds import frameworks
 from stanch.recording.events import Counter, Place
 
 

@@ -7,11 +7,7 @@ from stanch.diagnose.case import Case
 from stanch.diagnose.causes._ceilings import being_written, filling_up
 from stanch.diagnose.claims import Claim, Explanation
 from stanch.diagnose.lines import distinct
-from stanch.diagnose.thresholds import (
-    resources,
-    trends,
-    unheld,
-)
+from stanch.diagnose.thresholds import resources, trends, unheld
 from stanch.diagnose.trend import Trend, find_trend, slope_between
 from stanch.recording.events import Reading, SharedMemory
 

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 from stanch.diagnose.case import Case
 from stanch.diagnose.claims import Claim, Excuse
-from stanch.diagnose.thresholds import (
-    frameworks,
-)
+from stanch.diagnose.thresholds import frameworks
 from stanch.diagnose.trend import slope_between
 from stanch.units import format_rate, format_size
 

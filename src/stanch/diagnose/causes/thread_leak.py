@@ -7,9 +7,7 @@ from stanch.diagnose.causes._counts import exhaustion
 from stanch.diagnose.claims import Claim, Excuse, Explanation
 from stanch.diagnose.growth import merged
 from stanch.diagnose.lines import distinct
-from stanch.diagnose.thresholds import (
-    resources,
-)
+from stanch.diagnose.thresholds import resources
 from stanch.diagnose.trend import find_trend
 
 

@@ -5,11 +5,7 @@ from collections.abc import Iterator
 from stanch.diagnose.case import Case, ProcessCase
 from stanch.diagnose.claims import Claim, Excuse, Explanation
 from stanch.diagnose.growth import Growth
-from stanch.diagnose.thresholds import (
-    reporting,
-    trends,
-    unheld,
-)
+from stanch.diagnose.thresholds import reporting, trends, unheld
 from stanch.diagnose.trend import Trend, slope_between
 from stanch.recording.events import NOT_STARTED_BY_STANCH
 from stanch.units import format_rate

@@ -5,9 +5,7 @@ from pathlib import Path
 
 from stanch.diagnose.case import Case
 from stanch.diagnose.claims import Claim, Explanation
-from stanch.diagnose.thresholds import (
-    ceilings,
-)
+from stanch.diagnose.thresholds import ceilings
 
 
 def explain(case: Case) -> Iterator[Claim]:

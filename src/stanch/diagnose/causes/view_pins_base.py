@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from stanch.diagnose.case import Case
 from stanch.diagnose.claims import Claim, Explanation
 from stanch.diagnose.holders import Holder
-from stanch.diagnose.thresholds import (
-    containers,
-)
+from stanch.diagnose.thresholds import containers
 
 
 def _unseen_share(holder: Holder) -> float:

@@ -1,0 +1,22 @@
+"""`stanch`, with a fault put into its diagnosis. The first argument says where."""
+
+import os
+import sys
+
+from stanch.__main__ import main
+from stanch.diagnose import timeline
+from stanch.diagnose.causes import container_growth
+
+
+def failing_until_mended(function):
+    def failing(*arguments):
+        return function(*arguments) if os.path.exists("mended") else 1 / 0
+
+    return failing
+
+
+if sys.argv.pop(1) == "in-one-cause":
+    container_growth.explain = failing_until_mended(container_growth.explain)
+else:
+    timeline.Timeline.__init__ = failing_until_mended(timeline.Timeline.__init__)
+main()

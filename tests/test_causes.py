@@ -1,0 +1,32 @@
+"""Causes that rest on a count of the kernel's or a library's, each found in a running job."""
+
+import pytest
+from conftest import OWN_NETWORK
+from interpreters import ROOT
+
+CASES = ROOT / "benchmarks" / "accuracy" / "cases"
+
+
+@pytest.mark.parametrize(
+    ("case", "cause"),
+    [
+        ("tf1_target_network", "graph_growth"),
+        ("periodic_validation", "thread_leak"),
+        ("hyperparameter_sweep", "process_leak"),
+        ("caption_loader", "copy_on_write"),
+    ],
+)
+def test_it_is_named_with_its_line(workspace, framework_python, case, cause):
+    workspace.start(framework_python, CASES / f"{case}.py", "--seconds", "300")
+    report = workspace.report_when(lambda report: report["verdict"] == "leak")
+    [leak] = [finding for finding in report["findings"] if finding["verdict"] == "leak"]
+    assert leak["cause"] == cause
+    source = (CASES / f"{case}.py").read_text().splitlines()
+    assert any("# CULPRIT" in source[line["line"] - 1] for line in leak["lines"][:2])
+
+
+def test_rays_records_of_tasks_are_a_note_and_no_finding(workspace, framework_python):
+    workspace.env["RAY_USAGE_STATS_ENABLED"] = "0"
+    workspace.start(framework_python, workspace.job("ray_tasks.py"), within=OWN_NETWORK)
+    report = workspace.report_when(lambda r: any("record of each task" in n for n in r["notes"]))
+    assert "gcs_server" not in [finding["process"]["name"] for finding in report["findings"]]
