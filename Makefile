@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SAMPLER := src/stanch/sampler/libstanch.so
 
-.PHONY: demo install test lint accuracy fixes overhead flakes stress wheel lock
+.PHONY: demo install test replay replay-accept lint accuracy fixes overhead flakes stress wheel lock
 
 demo: install
 	$(BIN)/stanch demo
@@ -27,6 +27,12 @@ $(SAMPLER): .venv/installed hatch_build.py $(wildcard src/stanch/sampler/*.[ch] 
 # The tests mostly wait on sleeping jobs, so more run at once than there are cores.
 test: install .venv-jobs/installed
 	$(BIN)/pytest --numprocesses 6 --dist worksteal
+
+replay: install
+	$(BIN)/pytest --numprocesses 2 --quiet tests/replay
+
+replay-accept: install
+	$(BIN)/python tests/replay/manage.py accept
 
 lint: install
 	$(BIN)/ruff check .

@@ -99,6 +99,13 @@ class Growth:
         times = self.series.times
         return max(0, slope_between(times, self.values, (times[0] + times[-1]) / 2))
 
+    @property
+    def age(self) -> float:
+        """How long ago it began to grow."""
+        times, lowest = self.series.times, self.values.min()
+        level = lowest + ceilings.SHARE_BEFORE_GROWTH * (self.values[-1] - lowest)
+        return float(times[-1] - times[self.values <= level][-1])
+
     def gains(self) -> Counter[int]:
         """Bytes gained at each site over the later half of the process's life."""
         times = self.series.times

@@ -16,10 +16,10 @@ def _caller(library: str) -> str:
     return library or "Native code"
 
 
-def _allowing_for_known_cache(case: Case, claim: Explanation) -> Explanation:
+def _allowing_for_known_cache(case: Case, growth: Growth, claim: Explanation) -> Explanation:
     """The capacity of a native cache cannot be read, so it gets some time to level off."""
     is_known = any(known.kind == "harmless" for known in finding_from(case, claim).known)
-    if not is_known or case.timeline.times[-1] >= ceilings.BENEFIT_OF_THE_DOUBT_SECONDS:
+    if not is_known or growth.age >= ceilings.BENEFIT_OF_THE_DOUBT_SECONDS:
         return claim
     return replace(
         claim,
@@ -53,6 +53,6 @@ def explain(case: Case) -> Iterator[Claim]:
             if trend is None or not process.is_sure_without_holder(trend):
                 continue
             if process.size_confirms(trend):
-                yield _allowing_for_known_cache(case, _leak(case, process, growth))
+                yield _allowing_for_known_cache(case, growth, _leak(case, process, growth))
             else:
                 yield Excuse(process=process, takes=[growth])

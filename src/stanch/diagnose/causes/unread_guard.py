@@ -9,10 +9,10 @@ from stanch.diagnose.thresholds import ceilings
 
 
 def explain(case: Case) -> Iterator[Claim]:
-    if case.timeline.times[-1] > ceilings.BENEFIT_OF_THE_DOUBT_SECONDS:
-        return
     held = case.growing_holders(lambda h: h.node.unread_guard or h.receding_guard)
     for process, growth, holder in held:
+        if growth.age > ceilings.BENEFIT_OF_THE_DOUBT_SECONDS:
+            continue
         if holder.receding_guard:
             test, doubt = holder.receding_guard.place, "limits it, but that limit keeps rising"
             advice = "Check that this limit has a top, or let the job run longer."

@@ -10,8 +10,10 @@ GUARD_TOLERANCE = 0.15
 LONGEST_ROLLOUT_SECONDS = 1800
 # An array whose reserved size varies by more is being regrown, not filled.
 FIXED_SIZE_TOLERANCE = 1.05
-# A limit that cannot be read keeps growth undecided for this long, but not for ever.
+# A limit that cannot be read keeps a holder undecided until it has grown for this long.
 BENEFIT_OF_THE_DOUBT_SECONDS = 900
+# That time counts from when it last had under this share of its rise, which noise alone may give.
+SHARE_BEFORE_GROWTH = 0.05
 
 # Since its last snapshot a buffer gained at most this many times its rate. More is another's.
 MOST_GAIN_IN_RATES = 1.5
