@@ -14,15 +14,16 @@ from collections.abc import Callable
 from stanch.collect import proc
 from stanch.collect.host import LOCAL
 from stanch.errors import CANNOT_EXECUTE, StanchError
+from stanch.supervise.job_control import JobControl
 from stanch.supervise.witness import Witness
 
 _PR_SET_CHILD_SUBREAPER = 36
 _SI_KERNEL = 0x80
 _WAIT_FOR_CLONES_TOO = 0x40000000
 _GRACE_SECONDS = 10
-_SECONDS_TO_STOP = 2
 _EXITS_REMEMBERED = 1000
 _ENDS_JOBS = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
+_FROM_TERMINAL = {signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH}
 _PASSED_ON = {
     *(*_ENDS_JOBS, signal.SIGABRT),
     *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGURG, signal.SIGPWR),
@@ -64,6 +65,7 @@ class Supervisor:
         with contextlib.suppress(OSError, ValueError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (self._usual_files[1],) * 2)
         self.witness = Witness()
+        self._job_control = JobControl(self.start_helper)
 
     def start(self, environment: dict[bytes, bytes]) -> None:
         self._endings = []
@@ -113,20 +115,27 @@ class Supervisor:
                 self.end_after(0)
             if self._endings and time.monotonic() >= self._endings[0][0]:
                 self._signal_tree(self._endings.pop(0)[1])
+            if not self._endings:  # or else stanch stopped it itself, or must go on to end it
+                self._job_control.follow(self.pid)
             due = min([self._deadline, *(moment for moment, _ in self._endings)])
             patience = min(60, max(0, due - time.monotonic()))
             received = signal.sigtimedwait({*_PASSED_ON, signal.SIGCHLD}, patience)
             if received and received.si_signo in _PASSED_ON:
                 self._pass_on(received)
+        self._job_control.take_terminal_back(self.pid)
         self._process.returncode = code
         return code
 
     def _pass_on(self, received: signal.struct_siginfo) -> None:
-        if self._missed(received):
-            self._signal(self.pid, received.si_signo)
+        number, reached_group = received.si_signo, self._reached_group(received)
+        # From the job, it was meant for the job's parent or for its own group.
+        if received.si_pid != self.pid and not self._job_control.is_waker(received.si_pid):
+            if reached_group and self._job_control.has_split_off(self.pid):
+                self._signal(-self.pid, number)
+            elif not reached_group or os.getpgid(self.pid) != os.getpgrp():
+                self._signal(self.pid, number)
         self._note_cancellation(received)
-        if received.si_signo == signal.SIGTSTP:
-            self._stop_with_job()
+        self._job_control.note(number)
 
     def _note_cancellation(self, received: signal.struct_siginfo) -> None:
         is_ending = received.si_signo in _ENDS_JOBS
@@ -159,26 +168,9 @@ class Supervisor:
             self.exits.pop(pid, None)
         return code
 
-    def _stop_with_job(self) -> None:
-        """After Ctrl-Z the shell waits for stanch to stop, but the job may decline to."""
-        deadline = time.monotonic() + _SECONDS_TO_STOP
-        while time.monotonic() < deadline and signal.SIGCONT not in signal.sigpending():
-            if os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                if any(i.state == "T" for i in proc.identities(LOCAL, [self.pid]).values()):
-                    os.kill(os.getpid(), signal.SIGSTOP)
-                return
-            time.sleep(0.02)
-
-    def _missed(self, received: signal.struct_siginfo) -> bool:
-        to_group = self.witness.heard(received.si_signo)
-        from_terminal = received.si_code == _SI_KERNEL and received.si_signo in (
-            signal.SIGINT,
-            signal.SIGQUIT,
-            signal.SIGWINCH,
-        )
-        if received.si_pid == self.pid:
-            return False  # meant for its parent, or for its own group
-        return not (to_group or from_terminal) or os.getpgid(self.pid) != os.getpgrp()
+    def _reached_group(self, received: signal.struct_siginfo) -> bool:
+        from_terminal = received.si_code == _SI_KERNEL and received.si_signo in _FROM_TERMINAL
+        return self.witness.heard(received.si_signo) or from_terminal
 
     def _tree(self) -> list[int]:
         import psutil  # kept off the path to the job's start
