@@ -90,6 +90,16 @@ def test_node_exporter_reads_the_textfile(workspace, recordings, tool):
     assert [s.labels["verdict"] for s in samples["stanch_verdict"] if s.value] == ["leak"]
 
 
+def test_two_runs_of_one_program_share_no_series(workspace):
+    series = []
+    for name in ("first", "second"):
+        workspace.stanch("run", "--out", name, "sleep", "1", check=True)
+        workspace.stanch("export", name, "--prometheus", "job.prom", check=True)
+        families = text_string_to_metric_families((workspace.folder / "job.prom").read_text())
+        series.append({(s.name, *s.labels.values()) for f in families for s in f.samples})
+    assert all(series) and not series[0] & series[1]
+
+
 def test_prometheus_scrapes_the_port_which_is_on_loopback(workspace, recordings, tool):
     program, own_port = tool("prometheus"), free_port()
     export = workspace.spawn([workspace.command, "export", recordings / "leaky", "--serve", "0"])

@@ -1,3 +1,4 @@
+import math
 import resource
 import sys
 
@@ -5,6 +6,7 @@ import pytest
 import stored
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from stanch.diagnose.diagnosis import diagnose
 from stanch.errors import StanchError
@@ -73,6 +75,14 @@ def test_a_holder_tree_with_a_cycle_or_too_deep_counts_as_damage(tmp_path_factor
     recording = read_bytes(tmp_path_factory, WHOLE + frames.encode(snapshot))
     assert recording.readings == READINGS and not recording.snapshots
     assert "damaged" in recording.notes[0].text
+
+
+@pytest.mark.parametrize("time", [math.nan, math.inf, 1e300, -1e300])
+def test_an_impossible_time_counts_as_damage(tmp_path_factory, time):
+    for event in (replace(READINGS[0], time=time), events.End(time, 0), events.Pauses(1, time)):
+        recording = read_bytes(tmp_path_factory, WHOLE + frames.encode(event))
+        assert recording.readings == READINGS
+        assert any("damaged" in note for note in diagnose(recording).notes)
 
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):

@@ -27,6 +27,14 @@ def test_markdown_has_versions_no_home_and_no_markup_of_the_users(workspace, rec
     assert f"<td>python</td>\n<td>{sys.version.split()[0]}</td>" in page
 
 
+def test_json_escapes_what_a_terminal_would_act_on(workspace):
+    name = "模型\u009b2J\u202e\x7f\U000e0001.py"
+    workspace.run(sys.executable, workspace.write(name, "").name)
+    printed = workspace.stanch("report", "rec", "--json").stdout
+    assert printed.replace("\n", "").isprintable() and "模型" in printed
+    assert json.loads(printed)["job"]["program"] == name
+
+
 def test_the_api_gives_what_the_json_does(workspace, recordings):
     diagnosis = stanch.read_report(str(recordings / "leaky"))
     assert isinstance(diagnosis, stanch.Diagnosis)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from datetime import datetime, timezone
 
 from prometheus_client import CollectorRegistry, generate_latest, start_http_server
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -27,19 +28,20 @@ class _Gauges(Collector):
 
     def collect(self) -> Iterator[Metric]:
         history = self.history
-        program = plain(history.diagnosis.job.program)
+        began = datetime.fromtimestamp(history.began, timezone.utc)
+        run = [plain(history.diagnosis.job.program), began.isoformat()]
 
         def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
-            return GaugeMetricFamily(f"stanch_{name}", meaning, labels=["program", *labels])
+            return GaugeMetricFamily(f"stanch_{name}", meaning, labels=["program", "run", *labels])
 
         verdicts = gauge("verdict", "1 for the current verdict, else 0.", "verdict")
         for verdict in GRAVEST_FIRST:
-            verdicts.add_metric([program, verdict], verdict == history.diagnosis.verdict)
+            verdicts.add_metric([*run, verdict], verdict == history.diagnosis.verdict)
         gauges = [gauge(name, meaning, "host") for name, meaning in _MACHINE_GAUGES.items()]
         meaning = "The rate of a finding."
         growth = gauge("growth_bytes_per_second", meaning, "host", "verdict", "cause", "holder")
         for machine in history.machines:
-            labels = [program, plain(machine.machine.name)]
+            labels = [*run, plain(machine.machine.name)]
             forecast = host_forecast(machine.machine)
             values = (forecast.held_bytes, machine.machine.summed_rss_bytes, forecast.limit_bytes)
             times = (forecast.seconds_left, history.began + machine.times[-1])

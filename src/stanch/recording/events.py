@@ -4,12 +4,13 @@ Released recordings must keep opening: add fields with defaults, and never chang
 meaning of one without raising FORMAT_VERSION. A field that is renamed keeps its stored `name`.
 """
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 Cure = Literal["collect", "trim"]
 AlarmKind = Literal["leak", "too_large", "growing"]
+Seconds = Annotated[float, Meta(ge=-1e10, le=1e10)]  # any other, or NaN, is damage
 SiteBytes = dict[int, int]
 MOST_GRAPH_NODES = 300_000  # from here up, HolderNode.graph_nodes is a lower bound
 NOT_STARTED_BY_STANCH = "stanch did not start it"  # a value of Process.blind
@@ -34,7 +35,7 @@ class Place(Struct, frozen=True):
 class Start(Record, tag=True):
     host: str
     program: str
-    unix_time: float
+    unix_time: Seconds
     stanch_version: str
     ray_node: str | None = None  # set if this part was watched from another machine's run
     system: dict[str, str] = {}  # versions of Linux and glibc
@@ -47,7 +48,7 @@ class Process(Record, tag=True):
     pid: int
     name: str
     main: bool
-    started: float
+    started: Seconds
     parent: int | None = None
     forked: bool = False
     descriptor_limit: int | None = None
@@ -114,7 +115,7 @@ class SharedMemory(Record):
 class Reading(Record, tag=True):
     """All of the job's processes on one machine at one moment, as /proc and samples show them."""
 
-    time: float
+    time: Seconds
     processes: dict[int, Usage]
     shared: SharedMemory
     limit: Limit
@@ -150,7 +151,7 @@ class HolderNode(Record):
     type: str
     instances: int = 1
     sites: SiteBytes = {}  # without descendants, as are the next two
-    oldest: float | None = None  # when its oldest sample was made
+    oldest: Seconds | None = None  # when its oldest sample was made
     untouched: int = 0  # bytes that are allocated, but were never written
     graph_nodes: int = 0  # with descendants, as are the next two
     # Bytes of buffers that its views keep alive, but do not show.
@@ -208,8 +209,8 @@ class Snapshot(Record, tag=True):
     """What the probe found in a copy of one process."""
 
     process: int
-    time: float
-    pause: float
+    time: Seconds
+    pause: Seconds
     nodes: list[HolderNode]
     unowned: SiteBytes
     garbage: Garbage
@@ -229,14 +230,14 @@ class Snapshot(Record, tag=True):
 class Note(Record, tag=True):
     """A loss of sight."""
 
-    time: float
+    time: Seconds
     text: str
 
 
 class Alarm(Record, tag=True):
     """A warning that was given while the job ran."""
 
-    time: float
+    time: Seconds
     text: str
     kind: AlarmKind | None = None
 
@@ -248,8 +249,8 @@ class Pauses(Record, tag=True):
     """For how long snapshots have stopped the job so far. A later event replaces an earlier."""
 
     count: int = 0
-    seconds: float = 0
-    longest: float = 0
+    seconds: Seconds = 0
+    longest: Seconds = 0
 
 
 class Healing(Record, tag=True):
@@ -259,17 +260,17 @@ class Healing(Record, tag=True):
     cure: Cure
     times: int
     saved: int
-    paused: float
+    paused: Seconds
 
 
 class Restart(Record, tag=True):
     """The moment when an attempt was told to save and end, once the next has begun."""
 
-    time: float
+    time: Seconds
 
 
 class End(Record, tag=True):
-    time: float
+    time: Seconds
     exit_code: int | None  # negative for a signal; None if stanch did not start the job
     timed_out: bool = False
     lost: bool = False  # a Ray node that died, or could no longer be reached
