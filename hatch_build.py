@@ -12,13 +12,14 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 SAMPLER = Path(__file__).parent / "src" / "stanch" / "sampler"
 LIBRARY = SAMPLER / "libstanch.so"
+RESUMING = SAMPLER / "libstanch-resuming.so"
 OVERLAY = SAMPLER / "liboverlay.so"
 LAYOUT = SAMPLER / "tables.json"
 # Ray ships a whole folder to the nodes, so that folder has a copy.
 FOR_RAY = SAMPLER.parent / "cluster" / "sitecustomize" / "libstanch.preload"
 
 
-def compile_library(library: Path, folder: Path) -> None:
+def compile_library(library: Path, *folders: Path) -> None:
     """Zig's C compiler can link against glibc 2.17, which old containers have."""
     compiler = [sys.executable, "-m", "ziglang", "cc"]
     target = ["-target", "x86_64-linux-gnu.2.17", "-mcpu=baseline"]
@@ -28,7 +29,7 @@ def compile_library(library: Path, folder: Path) -> None:
     options += ["-mbranches-within-32B-boundaries", "-falign-functions=32"]
     # Lazy binding would enter the dynamic linker from inside malloc.
     linking = ["-shared", "-Wl,-z,now", "-ldl", "-lpthread"]
-    sources = sorted(str(source) for source in folder.glob("*.c"))
+    sources = sorted(str(source) for folder in folders for source in folder.glob("*.c"))
     # A running job may have the old file mapped, so it is replaced, not rewritten.
     fresh = library.with_suffix(".new")
     command = [*compiler, *target, *options, *sources, *linking, "-o", str(fresh)]
@@ -66,6 +67,7 @@ def describe_tables() -> None:
 def compile_sampler() -> None:
     describe_tables()
     compile_library(OVERLAY, SAMPLER / "overlay")
+    compile_library(RESUMING, SAMPLER, SAMPLER / "resuming")
     compile_library(LIBRARY, SAMPLER)
     FOR_RAY.write_bytes(LIBRARY.read_bytes())
 
@@ -75,7 +77,7 @@ class SamplerHook(BuildHookInterface):  # type: ignore[type-arg]
         compile_sampler()
         build_data["pure_python"] = False
         build_data["tag"] = "py3-none-manylinux_2_17_x86_64"
-        built = (LIBRARY, OVERLAY, FOR_RAY, LAYOUT)
+        built = (LIBRARY, RESUMING, OVERLAY, FOR_RAY, LAYOUT)
         build_data["artifacts"] += [path.relative_to(self.root).as_posix() for path in built]
 
 

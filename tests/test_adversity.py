@@ -161,3 +161,38 @@ def test_no_snapshot_is_taken_when_memory_is_nearly_gone(workspace, job):
     run = workspace.start(sys.executable, job, within=["unshare", "-rm", "sh", "-c", script, "sh"])
     assert workspace.recording_when(lambda recording: recording.notes).pauses.count == 0
     assert "too little free memory" in assert_ends_unharmed(run)
+
+
+@pytest.mark.parametrize(
+    "way", [["--limit", "700M"], {"SLURM_MEM_PER_NODE": "700"}], ids=["--limit", "Slurm"]
+)
+def test_no_copy_takes_summed_rss_over_a_limit(workspace, job, way):
+    options, variables = (way, {}) if isinstance(way, list) else ([], way)
+    script = workspace.write(
+        "large.py", f"weights = b'x' * (400 << 20)\nexec(open({job!r}).read())"
+    )
+    run = workspace.start(*options, sys.executable, script, env=workspace.env | variables)
+    assert workspace.recording_when(lambda recording: recording.notes).pauses.count == 0
+    assert "summed RSS could cross the limit of 700 MB" in " ".join(
+        assert_ends_unharmed(run).split()
+    )
+
+
+def test_a_job_50_000_frames_deep_gets_its_snapshots(workspace, job):
+    deep = f"""
+        import sys
+        sys.setrecursionlimit(60_000)
+        def descend(depth):
+            return descend(depth - 1) if depth else exec(open({job!r}).read(), globals())
+        descend(50_000)
+    """
+    python = find_python("3.12") or pytest.skip("no Python 3.12 was found")
+    run = workspace.start(python, workspace.write("deep.py", deep))
+    assert not workspace.recording_when(lambda r: r.notes or has_proof(r)).notes
+    assert_ends_unharmed(run)
+
+
+def test_a_limit_on_file_size_is_named(workspace, job):
+    run = workspace.start(sys.executable, job, within=["prlimit", "--fsize=60000"])
+    workspace.recording_when(lambda recording: recording.notes)
+    assert "(ulimit -f)" in " ".join(assert_ends_unharmed(run).split())

@@ -3,10 +3,13 @@
 from unittest.mock import ANY
 
 import psutil
+import pytest
 
+from stanch.collect.host import LOCAL
 from stanch.collect.limits import Limits
-from stanch.recording.events import Limit
-from stanch.units import MB
+from stanch.collect.watchdog import Watchdog
+from stanch.recording.events import Limit, Reading, SharedMemory, Usage
+from stanch.units import GB, MB
 
 
 def lay_out(root, files):
@@ -72,3 +75,29 @@ def test_a_copy_needs_room_within_the_limit(tmp_path):
     limits = lay_out(tmp_path, files)
     assert limits.has_room_for_copy(100 * MB, reserved=0)
     assert not limits.has_room_for_copy(300 * MB, reserved=0)
+
+
+@pytest.mark.parametrize(
+    ("given", "cgroup_limit", "variables", "summed_rss", "seconds", "is_allowed"),
+    [
+        (None, None, {}, GB, 1, True),
+        (2 * GB, None, {}, GB, 1, False),
+        (8 * GB, None, {}, GB, 1, True),
+        (8 * GB, None, {"SLURM_MEM_PER_NODE": "2048"}, GB, 1, False),
+        (None, None, {"SLURM_MEM_PER_CPU": "512", "SLURM_CPUS_ON_NODE": "4"}, GB, 1, False),
+        (None, None, {"SLURM_MEM_PER_NODE": "0"}, GB, 1, True),  # the whole node
+        (None, 2 * GB, {"SLURM_MEM_PER_NODE": "2048"}, GB, 1, True),
+        (None, 64 * GB, {"SLURM_MEM_PER_NODE": "2048"}, GB, 1, False),
+        (2 * GB, None, {}, GB, 600, False),
+        (2 * GB, None, {}, 3 * GB, 60, False),
+        (2 * GB, None, {}, 3 * GB, 600, True),  # it would be dead by now
+    ],
+)
+def test_a_copy_of_a_gigabyte_needs_room_by_summed_rss(
+    given, cgroup_limit, variables, summed_rss, seconds, is_allowed
+):
+    watchdog = Watchdog(LOCAL, given, cgroup_limit, variables)
+    usage = Usage(GB, GB, resident=summed_rss)
+    for time in range(seconds + 1):
+        watchdog.follow(Reading(time, {1: usage}, SharedMemory(), Limit(0, 0, "machine")))
+    assert watchdog.allows_copy_of(usage) == is_allowed

@@ -12,6 +12,7 @@ from stanch.supervise.command import SAMPLER
 
 LIBRARIES = [
     "sampler/libstanch.so",
+    "sampler/libstanch-resuming.so",
     "sampler/liboverlay.so",
     "sampler/tables.json",
     "cluster/sitecustomize/libstanch.preload",

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 import sys
 
 from stanch.recording.reader import read_parts
@@ -36,7 +37,7 @@ def test_a_trainer_that_leaks_three_times_its_limit_does_every_step(workspace):
     assert attempts >= 4 and output.split()[1::2] == [str(n + 1) for n in range(attempts)]
     [recording] = read_parts(workspace.folder / "rec")
     assert max(reading.held for reading in recording.readings) < 100 * MB
-    assert f"over {attempts} attempts" in page and "global kept" in page
+    assert f"over {attempts} attempts" in page and "read no file" not in page
 
 
 def test_it_gives_up_when_restarts_come_too_fast_and_lets_the_job_run(workspace):
@@ -65,10 +66,40 @@ def test_a_job_that_is_cancelled_while_it_saves_stays_ended(workspace):
 def test_a_job_that_could_not_save_is_left_to_run(workspace):
     script = workspace.write("job.py", GOES_ON.replace("SIGUSR1", "SIGUSR2"))
     run = workspace.start(*OPTIONS, sys.executable, script)
-    [note] = workspace.recording_when(lambda recording: recording.notes).notes
-    assert "nothing in the job handles SIGUSR1" in note.text and run.poll() is None
+    assert any("nothing in the job handles SIGUSR1" in line for line in run.stderr)
+    assert run.poll() is None
 
 
 def test_a_job_that_fails_by_itself_is_not_restarted(workspace):
     done = workspace.run(*OPTIONS, "sh", "-c", "echo $STANCH_ATTEMPT; exit 3")
     assert (done.returncode, done.stdout) == (3, "1\n")
+
+
+STARTS_OVER = """
+    import os, signal, socket, sys, time
+    told = []
+    signal.signal(signal.SIGUSR1, lambda *_: told.append(True))
+    store = [socket.create_connection(("127.0.0.1", int(port))) for port in sys.argv[1:]]
+    with open("log", "a+") as log:
+        print("attempt", os.environ["STANCH_ATTEMPT"], file=log)
+    kept = []
+    while not told:
+        kept.append(os.urandom(80_000))
+        time.sleep(0.02)
+    with open("never loaded", "w") as file:
+        print(len(kept), file=file)
+"""
+
+
+def test_a_job_that_starts_over_each_time_is_left_to_run(workspace):
+    run = workspace.start(*OPTIONS, sys.executable, workspace.write("job.py", STARTS_OVER))
+    assert any("No more restarts: it makes no progress" in line for line in run.stderr)
+    assert (workspace.folder / "log").read_text().count("attempt") == 3 and run.poll() is None
+
+
+def test_a_job_that_may_save_over_a_connection_is_warned_and_restarted(workspace):
+    with socket.create_server(("127.0.0.1", 0)) as store:
+        script = workspace.write("job.py", STARTS_OVER)
+        run = workspace.start(*OPTIONS, sys.executable, script, str(store.getsockname()[1]))
+        assert any("Unless the job saves over the network" in line for line in run.stderr)
+        assert any("starting attempt 4" in line for line in run.stderr)

@@ -10,7 +10,8 @@ import pytest
 STRESS = Path(__file__).parent / "stress"
 # Each job's part of a hundred snapshots. One of PyTorch takes twenty times as long as the rest.
 SHARES = {
-    "malloc_threads": 24,
+    "malloc_threads": 18,
+    "locks_and_ports": 6,
     "openblas": 6,
     "openmp": 1,
     "grpc_calls": 4,
@@ -22,9 +23,9 @@ SHARES = {
     "data_loader": 1,
 }
 TOTAL = int(os.environ.get("STRESS_SNAPSHOTS", "0"))
-# The last comes of a copy made while Python starts, ends, or imports what the probe needs.
 EXCUSES = {"taken", "busy", "cut short", "it made no Python object while it was asked"}
-EXCUSES |= {"the probe could not start"}
+# Of a copy made while Python starts, ends, or imports what the probe needs.
+NOT_STARTED = "the probe could not start"
 
 
 def forced(workspace, count, *job):
@@ -34,7 +35,7 @@ def forced(workspace, count, *job):
     assert run.returncode == 0 and "internal error" not in errors, errors
     tally = json.loads((workspace.folder / "tally.json").read_text())
     print(tally)
-    assert set(tally) <= EXCUSES
+    assert all(outcome in EXCUSES or outcome.startswith(NOT_STARTED) for outcome in tally)
     return output, tally["taken"]
 
 

@@ -1,11 +1,14 @@
 """Jobs that a careless snapshot would hang or harm. Each checks itself until `stop` exists."""
 
 import ctypes
+import fcntl
 import gc
 import importlib
+import itertools
 import mmap
 import os
 import signal
+import socket
 import sys
 import tempfile
 import threading
@@ -165,6 +168,24 @@ def finalizers():
             paths += [path, folders[-1].name]
         assert all(map(os.path.exists, paths)) and shared[0] == 0
         assert os.path.getsize("log") == 0
+
+
+def locks_and_ports():
+    with socket.create_server(("127.0.0.1", 0)) as first:
+        address = first.getsockname()
+    with open("data", "wb") as file:
+        file.write(bytes(4096))
+    for access in itertools.cycle([mmap.ACCESS_READ, mmap.ACCESS_COPY, mmap.ACCESS_WRITE]):
+        reader, writer = os.pipe2(os.O_NONBLOCK)
+        with open("data", "r+b") as file, socket.create_server(address):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with mmap.mmap(file.fileno(), 0, access=access):
+                assert [str(n) for n in range(2000)]  # so a snapshot mostly begins here
+        os.close(writer)
+        assert os.read(reader, 1) == b""
+        os.close(reader)
+        if not goes_on():
+            break
 
 
 def awkward_classes():

@@ -27,7 +27,7 @@ Limit = Annotated[
     str | None,
     typer.Option(
         metavar="SIZE",
-        help="The limit for forecasts, like 8G. It never kills. "
+        help="The limit for forecasts and snapshots, like 8G. It never kills. "
         "Default: the cgroup's, the machine's or Ray's.",
     ),
 ]

@@ -7,6 +7,7 @@ afar. So it uses only the standard library, and every failure is an OSError.
 from __future__ import annotations
 
 import contextlib
+import errno
 import fcntl
 import linecache
 import os
@@ -76,7 +77,9 @@ class Host:
         """Return its descriptor, and a path by which the job can open it."""
         descriptor = os.memfd_create("stanch", os.MFD_ALLOW_SEALING | os.MFD_CLOEXEC)
         if sealed_content is not None:
-            os.write(descriptor, sealed_content)
+            if os.write(descriptor, sealed_content) < len(sealed_content):
+                os.close(descriptor)
+                raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
             fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE)
         return descriptor, f"/proc/{os.getpid()}/fd/{descriptor}"
 

@@ -101,6 +101,10 @@ class Limits:
         limits += filter(None, (self._cgroup_limit(*cgroup) for cgroup in self._cgroups))
         return min(limits, key=lambda limit: limit.room)
 
+    def lowest_of_cgroups(self) -> int | None:
+        limits = filter(None, (self._cgroup_limit(*cgroup) for cgroup in self._cgroups))
+        return min((limit.size for limit in limits), default=None)
+
     def follow_raylets(self, pids: list[int], now: float) -> None:
         known, self._raylets = self._raylets, {}
         for pid in pids:

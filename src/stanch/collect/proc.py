@@ -92,7 +92,7 @@ def command_line(host: Host, pid: int) -> list[str]:
     return printable(host.read(f"/proc/{pid}/cmdline")).rstrip("\0 ").split("\0")
 
 
-def environment(host: Host, pid: int) -> dict[str, str]:
+def environment(host: Host, pid: int | str) -> dict[str, str]:
     """As the process was started. Empty if it may not be read."""
     entries = printable(host.read_each((f"/proc/{pid}/environ",))[0]).split("\0")
     return dict(entry.split("=", 1) for entry in entries if "=" in entry)

@@ -43,20 +43,21 @@ class Residency:
     def __init__(self, host: Host, pid: int) -> None:
         self._host = host
         self._pid = pid
-        self._blocks: dict[tuple[int, int], _Block] = {}
+        self._blocks: dict[tuple[int, int, int], _Block] = {}  # by address, size and birth
         self._next_round = 0.0
 
     def by_address(self) -> dict[int, int]:
-        return {address: block.resident for (address, _), block in self._blocks.items()}
+        return {address: block.resident for (address, _, _), block in self._blocks.items()}
 
     def measure(self, large: Samples, forked_ms: int, has_copy: bool) -> list[int]:
         """New blocks are measured at once; unfilled ones again as time allows."""
         started = time.monotonic()
         again, cost = started >= self._next_round, self._host.cost()
         known, self._blocks = self._blocks, {}
+        keys = large[["address", "size", "born_ms"]].tolist()
         try:
-            for address, size, born in large[["address", "size", "born_ms"]].tolist():
-                block = known.get((address, born))
+            for address, size, born in keys:
+                block = known.get((address, size, born))
                 if block is None or (again and block.resident < size - 2 * _PAGE):
                     block = block or _Block()
                     present, shared = _count_pages(self._host, self._pid, address, size)
@@ -64,9 +65,9 @@ class Residency:
                     if not has_copy and born >= forked_ms:
                         block.zero_pages = min(shared, present - block.resident // _PAGE)
                     block.resident = min(size, (present - block.zero_pages) * _PAGE)
-                self._blocks[address, born] = block
+                self._blocks[address, size, born] = block
         except (FileNotFoundError, PermissionError):
             return [int(size) for size in large["size"]]
         if again:
             self._next_round = started + (self._host.cost() - cost) / _SHARE_OF_TIME
-        return [self._blocks[key].resident for key in large[["address", "born_ms"]].tolist()]
+        return [self._blocks[key].resident for key in keys]

@@ -26,9 +26,10 @@ _BUSY = 70  # the exit codes of sampler/sampler.h
 _FAILURES = {
     71: "the copy could not be sandboxed",
     72: "the copy crashed",
-    73: "the probe could not start",
+    73: "the probe could not start: the copy lacks memory, or a function of Python's",
     -signal.SIGKILL: "the copy ran out of time or memory",
 }
+_FILES_LIMITED = "the limit on a file's size (ulimit -f) is too low for the probe"
 
 
 class SnapshotError(Exception):
@@ -87,7 +88,12 @@ class PendingSnapshot:
         }
         sources = _probe_sources()
         script = f"{sources['boot']}\nboot({sources!a}, {request!a}, globals())\n"
-        self._request, request_path = host.memory_file(script.encode())
+        try:
+            self._request, request_path = host.memory_file(script.encode())
+        except OSError as error:
+            if error.errno != errno.EFBIG:
+                raise
+            raise SnapshotError(_FILES_LIMITED) from None
         self._reply, self._reply_path = host.memory_file(None)
         seconds = _SECONDS_ALLOWED + _SECONDS_ALLOWED_A_GB * size // 2**30
         with contextlib.suppress(OSError):  # `poll` finds out that it has ended
@@ -150,6 +156,10 @@ class PendingSnapshot:
                 reply.update(message)
         if "nodes" not in reply:
             code = self._target.exits.get(self.copy_pid or 0, _BUSY)
+            if len(data) == self.watched.largest_file:
+                raise SnapshotError(_FILES_LIMITED)
+            if "not_started" in reply:
+                raise SnapshotError(f"the probe could not start: {reply['not_started']}")
             if "failure" in reply:
                 raise SnapshotError(f"the probe failed with {reply['failure']}")
             raise SnapshotError("" if code == _BUSY else _FAILURES.get(code, "the copy died"))

@@ -47,6 +47,7 @@ class WatchedProcess:
         self.sampled: SampledProcess | None = None
         self.pinned_bytes = self.reserved = self.seccomp_filters = 0
         self.shared_share = 0
+        self.largest_file: int | None = None
         self._common = common
         self._host = common.host
         self._tables: SamplerTables | None = None
@@ -68,6 +69,7 @@ class WatchedProcess:
         self._next_check = now + (0 if settling else _RECHECK_SECONDS)
         name = self._common.namer.name(proc.command_line(host, pid), self.process.name)
         limits = proc.soft_limits(host, pid)
+        self.largest_file = limits.get("Max file size")
         if not self.process.name:
             self._update(rank=rank_in(proc.environment(host, pid)))
         if name == "gcs_server":

@@ -17,6 +17,7 @@ from stanch.diagnose.pools import host_forecast, rate_in
 from stanch.diagnose.thresholds.trends import TrendCriteria
 from stanch.diagnose.trend import find_trend
 from stanch.doctor.attempts import RestartPlan, numbered
+from stanch.doctor.progress import Progress
 from stanch.doctor.savers import savers_below
 from stanch.errors import StanchError
 from stanch.recording.events import Note, Reading, Restart
@@ -29,6 +30,11 @@ _LEAST_MARGIN, _MOST_MARGIN = 0.05, 0.25
 _UNDIAGNOSED_GROWTH = TrendCriteria(seconds=8, slices=4, rise=8 * MB, share_of_age=0.01)
 _SHORTEST_ATTEMPT_SECONDS, _SHORTEST_SHARE_OF_FIRST = 15, 0.1
 _MOST_SHORT_IN_A_ROW = 2
+_MOST_FRESH_STARTS_IN_A_ROW = 2
+_READ_NOTHING = (
+    f"The last {_MOST_FRESH_STARTS_IN_A_ROW} attempts read no file that the one before had "
+    "written, so they loaded no checkpoint."
+)
 
 
 class Restarter:
@@ -52,6 +58,8 @@ class Restarter:
         self._lives: list[float] = []
         self._began = 0.0
         self._saving: list[int] | None = None  # the pids that were signalled
+        self._progress = Progress(time.time() - (time.monotonic() - supervisor.started))
+        self._fresh_starts = 0  # in a row, before this attempt
         self._has_warned = False
         self._is_over = False
 
@@ -68,18 +76,21 @@ class Restarter:
 
     def do_without_diagnosis(self) -> None:
         """It goes by the readings alone, and uses none of the code that may have failed."""
-        held = [r.held for r in self._writer.recording.readings if r.time > self._began]
-        third = len(held) // 3
-        if self._margin_by_rate is None and third:
+        readings = [r for r in self._writer.recording.readings if r.time > self._began]
+        held, third = [reading.held for reading in readings], len(readings) // 3
+        is_long = third and readings[-1].time - self._began >= _UNDIAGNOSED_GROWTH.seconds
+        if is_long and not self._margin_by_rate:
             # Warm-up lifts the second third above the first, but not the last above the second.
             lows = min(held[:third]), min(held[third:-third]), min(held[-third:])
-            if min(b - a for a, b in pairwise(lows)) >= _UNDIAGNOSED_GROWTH.rise / 2:
-                self._margin_by_rate = 0
+            is_growing = min(b - a for a, b in pairwise(lows)) >= _UNDIAGNOSED_GROWTH.rise / 2
+            self._margin_by_rate = 0 if is_growing else None
 
     def act(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
         with self._lock:
             if self._is_over or reading.time <= self._began:
                 return
+            pids = [watched.process.pid for watched in processes.values()]
+            self._progress.look_at(pids, reading.time, is_saving=bool(self._saving))
             if self._saving is None and self._is_near_limit(reading):
                 self._ask(reading, processes)
             elif self._saving and not any(proc.is_running(LOCAL, pid) for pid in self._saving):
@@ -102,6 +113,8 @@ class Restarter:
     def _ask(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
         plan, life = self._plan, reading.time - self._began
         savers = savers_below(self._supervisor.pid, processes, plan.signal)
+        fresh_starts = self._fresh_starts + 1 if self._progress.has_read_nothing else 0
+        is_stuck = fresh_starts == _MOST_FRESH_STARTS_IN_A_ROW
         if self._supervisor.was_cancelled:
             self._give_up("the job was told to end.")
         elif not savers.pids:  # it may be starting, and set its handler yet
@@ -113,7 +126,12 @@ class Restarter:
                 f"{_MOST_SHORT_IN_A_ROW} attempts in a row came near the limit too fast, the last "
                 f"in {format_duration(life)}. What it saves may nearly fill the limit."
             )
+        elif is_stuck and not self._progress.may_save_elsewhere:
+            self._give_up(f"it makes no progress. {_READ_NOTHING}")
         else:
+            if is_stuck:
+                self._note(f"{_READ_NOTHING} Unless the job saves over the network, it is stuck.")
+            self._fresh_starts = fresh_starts
             self._lives.append(life)
             self._saving = savers.pids
             self._say(
@@ -149,7 +167,9 @@ class Restarter:
             attempt = len(self._lives) + 1
             self._say(f"starting attempt {attempt}.")
             try:
-                self._supervisor.start(numbered(self._environment, attempt))
+                self._supervisor.start(
+                    self._progress.watching(numbered(self._environment, attempt))
+                )
             except StanchError as error:
                 self._give_up(f"{error}.")
                 return False

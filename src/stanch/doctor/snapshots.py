@@ -8,6 +8,7 @@ from stanch.collect.host import Host
 from stanch.collect.limits import Limits
 from stanch.collect.snapshot import PendingSnapshot, SnapshotError
 from stanch.collect.target import WatchTarget
+from stanch.collect.watchdog import Watchdog
 from stanch.collect.watched import WatchedProcess
 from stanch.diagnose import catalogue
 from stanch.recording.events import Note, Pauses, Usage
@@ -46,10 +47,13 @@ def _copies_pinned_pages(host: Host) -> bool:
 
 
 class Snapshots:
-    def __init__(self, target: WatchTarget, limits: Limits, writer: Writer) -> None:
+    def __init__(
+        self, target: WatchTarget, limits: Limits, watchdog: Watchdog, writer: Writer
+    ) -> None:
         self.pending: PendingSnapshot | None = None
         self._target = target
         self._limits = limits
+        self._watchdog = watchdog
         self._writer = writer
         self._schedules: dict[int, _Schedule] = {}
         self._last_copy = 0
@@ -73,6 +77,8 @@ class Snapshots:
             usage.anonymous + watched.pinned_bytes, watched.reserved
         ):
             self._fail(watched, now, "there was too little free memory for it")
+        elif not self._watchdog.allows_copy_of(usage):
+            self._fail(watched, now, self._watchdog.objection)
         elif watched.pinned_bytes and not _copies_pinned_pages(self._target.host):
             self._fail(
                 watched,
@@ -85,9 +91,13 @@ class Snapshots:
             earlier = self._writer.recording.snapshots.get(watched.process.id, [])
             previous = earlier[-1] if earlier else None
             packages = sorted({"numpy", *(entry.package for entry in catalogue.entries())})
-            self.pending = PendingSnapshot(
-                self._target, watched, previous, now, usage.anonymous, packages
-            )
+            try:
+                self.pending = PendingSnapshot(
+                    self._target, watched, previous, now, usage.anonymous, packages
+                )
+            except SnapshotError as error:
+                self._fail(watched, now, str(error))
+                self._drop_pending()
 
     def _has_turn(self) -> bool:
         """Past half full, the copies of several runs might not fit together."""
@@ -106,6 +116,8 @@ class Snapshots:
         try:
             if self._limits.real().room < _ROOM_KEPT_FREE:
                 raise SnapshotError("memory ran short while it was being taken")
+            if not self._watchdog.tolerates(self.pending.find_copy()):
+                raise SnapshotError(self._watchdog.objection)
             snapshot = self.pending.poll(now)
             if snapshot is None:
                 return

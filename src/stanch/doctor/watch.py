@@ -7,9 +7,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from stanch.collect import proc
 from stanch.collect.limits import Limits
 from stanch.collect.target import WatchTarget
 from stanch.collect.tree import ProcessTree
+from stanch.collect.watchdog import Watchdog
 from stanch.collect.watched import WatchedProcess
 from stanch.diagnose.diagnosis import Examination, examine
 from stanch.diagnose.model import Diagnosis
@@ -66,7 +68,9 @@ class Watch:
         self._crowding = crowding
         self._treatments = treatments
         self._tree = ProcessTree(target, limits, writer.add)
-        self._snapshots = Snapshots(target, limits, writer)
+        environment = proc.environment(target.host, "self")
+        self._watchdog = Watchdog(target.host, limit, limits.lowest_of_cgroups(), environment)
+        self._snapshots = Snapshots(target, limits, self._watchdog, writer)
         self._suspects: list[int] = []
         self._undecided: set[int] = set()  # pids
         self._raised: set[object] = set()
@@ -115,6 +119,7 @@ class Watch:
         pending = self._snapshots.pending
         reading = self._tree.read(now, pending.watched.process.pid if pending else None)
         self._writer.add(reading)
+        self._watchdog.follow(reading)
         return reading
 
     def _diagnose(self, now: float) -> None:

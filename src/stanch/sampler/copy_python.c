@@ -5,11 +5,25 @@
  * state, so their frames and objects are taken first, through C functions alone. */
 #include "python_api.h"
 #include <malloc.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-enum { BUFFER_READ = 0x100, FILE_INPUT = 257 };
+enum { BUFFER_READ = 0x100, FILE_INPUT = 257, TP_NAME = 24 };
+enum { FRAMES_FOR_PROBE = 5000, CALLS_A_FRAME = 4 }; /* before 3.12, calls through C count too */
+
+/* Only its type is sent, since the message may quote the user's data. */
+_Noreturn void fail_with_exception(void)
+{
+    object (*occurred)(void) = dlsym(RTLD_DEFAULT, "PyErr_Occurred");
+    object type = occurred ? occurred() : NULL;
+    char line[256];
+    int size = type ? snprintf(line, sizeof line, "{\"not_started\": \"%.200s\"}\n", FIELD(char *, type, TP_NAME)) : 0;
+    syscall(SYS_write, REPLY_FD, line, size);
+    leave_copy(COPY_FAILED);
+}
 
 static object call(object owner, const char *name, object argument)
 {
@@ -90,7 +104,7 @@ _Noreturn void run_probe(void)
 
     object gc = builtin_module("gc"), collector_was_on = call(gc, "isenabled", NULL);
     call(gc, "disable", NULL);
-    call(module("sys"), "setrecursionlimit", number(5000));
+    call(module("sys"), "setrecursionlimit", number(CALLS_A_FRAME * stack_depth() + FRAMES_FOR_PROBE));
     object frames = call(module("sys"), "_current_frames", NULL);
     object tracked = call(gc, "get_objects", NULL);
     PYTHON(void, PyOS_AfterFork_Child, void)();

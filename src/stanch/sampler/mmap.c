@@ -48,21 +48,31 @@ EXPORT void *mmap(void *hint, size_t size, int protection, int flags, int fd, of
 
 EXPORT void *mmap64(void *, size_t, int, int, int, off64_t) __attribute__((alias("mmap")));
 
+static bool is_page_start(void *address) { return (uintptr_t)address % 4096 == 0; }
+
 EXPORT int munmap(void *start, size_t size)
 {
-    forget(start);
+    if (size && is_page_start(start))
+        forget_range(start, size);
     return next_munmap ? next_munmap(start, size) : syscall(SYS_munmap, start, size);
 }
 
+/* Nothing here says whether a mapping is anonymous, so only one that was sampled stays so. */
 EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
 {
     va_list rest;
     va_start(rest, flags);
     void *target = flags & ~MREMAP_MAYMOVE ? va_arg(rest, void *) : NULL;
     va_end(rest);
-    forget(old);
-    return next_mremap ? next_mremap(old, old_size, size, flags, target)
-                       : (void *)syscall(SYS_mremap, old, old_size, size, flags, target);
+    double weight_a_byte = old_size && is_page_start(old) ? forget_range(old, old_size) : 0;
+    void *start = next_mremap ? next_mremap(old, old_size, size, flags, target)
+                              : (void *)syscall(SYS_mremap, old, old_size, size, flags, target);
+    if (weight_a_byte && recording) {
+        size = start == MAP_FAILED ? old_size : size;
+        const char *library = library_at(__builtin_return_address(0));
+        remember(start == MAP_FAILED ? old : start, size, weight_a_byte * size, KIND_MMAP, library);
+    }
+    return start;
 }
 
 /* Before glibc 2.34 shm_open is in librt, which may be loaded out of our sight. */

@@ -115,7 +115,9 @@ uint64_t draw_weight(size_t size, enum kind kind)
         return 0;
     double odds = odds_of_candidate(size, kind);
     struct size_class *class = &classes[class_of(size, kind)];
-    double one_in = size < ALWAYS_SAMPLED ? draw_one_in(class, size / odds) : 1;
+    /* A small mapping may be the start of a large one, so it is not passed over for being light. */
+    double bytes_each = kind == KIND_MMAP && size < MEAN_GAP ? MEAN_GAP : size / odds;
+    double one_in = size < ALWAYS_SAMPLED ? draw_one_in(class, bytes_each) : 1;
     /* Both allocators round up to 16 bytes, and malloc adds a word. */
     size_t footprint = (size + (kind == KIND_MALLOC ? 8 : 0) + 15) & ~15ul;
     return (kind == KIND_MMAP ? size : footprint) * one_in / odds;

@@ -187,6 +187,14 @@ static void *innermost_frame(void)
     return readable(frame) ? FIELD(void *, frame, layout.cframe_frame) : NULL;
 }
 
+long stack_depth(void)
+{
+    long depth = 0;
+    for (void *frame = innermost_frame(); frame; frame = FIELD(void *, frame, layout.frame_back))
+        depth++;
+    return depth;
+}
+
 /* Keeps the user's frames, or the innermost few where there are none. Needs the lock. */
 void read_stack(struct sample *sample)
 {

@@ -12,10 +12,13 @@ struct python_function {
     const char *doc;
 };
 
+/* copy_python.c */
+_Noreturn void fail_with_exception(void);
+
 static inline void *need(void *result)
 {
     if (!result)
-        leave_copy(COPY_FAILED);
+        fail_with_exception();
     return result;
 }
 

@@ -25,8 +25,12 @@ extern THREAD_LOCAL int muted;
 uint64_t now_ns(void);
 uint64_t now_ms(void);
 uint64_t coarse_now_ms(void); /* cheaper, and a few milliseconds behind */
+
+/* lock.c */
+void adopt_lock(void);
 bool lock(void);
 void unlock(void);
+void forget_later(const void *address);
 
 /* malloc.c */
 struct allocator {
@@ -82,7 +86,9 @@ static inline bool may_be_sampled(const void *address)
 extern uint64_t weight_dropped;
 void start_samples(void);
 void remember(void *address, size_t size, uint64_t weight, enum kind kind, const char *library);
+const struct sample *drop_sample(const void *address);
 void forget_sample(const void *address);
+double forget_range(const void *start, size_t size);
 const struct sample *find_sample(const void *address);
 bool give_placeholder(const void *address, void *placeholder);
 void *take_placeholder(const void *address);
@@ -107,6 +113,7 @@ const char *calling_library(void *caller, void **stack);
 /* pystack.c */
 bool start_stack_reader(int minor_version);
 void read_stack(struct sample *sample);
+long stack_depth(void);
 
 /* pymalloc.c */
 enum { LARGEST_SMALL = 512 }; /* pymalloc hands anything larger to malloc */
@@ -146,10 +153,12 @@ void offer_ray_hook(void);
 
 /* snapshot.c, sandbox.c, and the copy_ files */
 enum copy_exit { COPY_DONE, COPY_BUSY = 70, COPY_NO_SANDBOX, COPY_CRASHED, COPY_FAILED };
+enum { WAITING_FD, HOLDING_FD }; /* the ends of a pipe, which the job waits on */
 enum { REQUEST_FD = 3, REPLY_FD = 4 };
 void take_snapshot(void);
 _Noreturn void leave_copy(enum copy_exit code);
 void enter_sandbox(unsigned seconds);
+bool replace_mapped_files(void);
 bool use_copy_heap(void);
 _Noreturn void run_probe(void);
 

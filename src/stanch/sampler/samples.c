@@ -8,7 +8,8 @@ uint64_t marks[MARK_COUNT / 64];
 static uint16_t buckets[1 << BUCKET_BITS];
 static struct sample samples[MAX_SAMPLES], events[MAX_EVENTS];
 static void *placeholders[MAX_SAMPLES]; /* by slot; see force_malloc.c */
-static uint16_t first_free;
+static uint64_t mapping_slots[MAX_SAMPLES / 64]; /* a bit for each sample of KIND_MMAP */
+static uint16_t first_free, live_samples;
 uint64_t weight_dropped;
 
 /* Samples that share a mark share a bucket. */
@@ -42,8 +43,8 @@ const struct sample *find_sample(const void *address)
     return slot ? &samples[slot] : NULL;
 }
 
-/* The result lasts as long as the lock is held. */
-static const struct sample *drop(const void *address)
+/* Needs the lock, and the result lasts as long as that is held. */
+const struct sample *drop_sample(const void *address)
 {
     for (uint16_t *link = bucket_of(address); *link; link = &samples[*link].next) {
         uint16_t slot = *link;
@@ -51,6 +52,8 @@ static const struct sample *drop(const void *address)
             *link = samples[slot].next;
             update_mark(address);
             samples[slot].address = 0;
+            mapping_slots[slot / 64] &= ~(1ull << slot % 64);
+            live_samples--;
             weight_dropped += samples[slot].weight;
             samples[slot].next = first_free;
             first_free = slot;
@@ -69,7 +72,7 @@ static void thin(void)
         if (sample->weight >= lightest_weight || placeholders[slot])
             continue;
         if (random_share() * lightest_weight > sample->weight)
-            drop((void *)sample->address);
+            drop_sample((void *)sample->address);
         else
             sample->weight = lightest_weight;
     }
@@ -99,39 +102,90 @@ static struct sample describe(enum kind kind, const char *library)
     return sample;
 }
 
+static void insert(struct sample sample, uint64_t address)
+{
+    uint16_t slot = claim_slot(), *bucket = bucket_of((void *)address);
+    sample.address = 0;
+    sample.next = *bucket;
+    samples[slot] = sample;
+    placeholders[slot] = NULL;
+    mapping_slots[slot / 64] |= (uint64_t)(sample.kind == KIND_MMAP) << slot % 64;
+    live_samples++;
+    /* The doctor reads without the lock, so the address comes last. */
+    __atomic_store_n(&samples[slot].address, address, __ATOMIC_RELEASE);
+    *bucket = slot;
+    update_mark((void *)address);
+}
+
 void remember(void *address, size_t size, uint64_t weight, enum kind kind, const char *library)
 {
     if (!address || !lock())
         return;
     int error = errno;
-    drop(address); /* in case its last free was missed */
+    drop_sample(address); /* in case its last free was missed */
     struct sample sample = describe(kind, library);
-    uint16_t slot = claim_slot(), *bucket = bucket_of(address);
     sample.size = size;
     sample.weight = weight;
-    sample.next = *bucket;
-    samples[slot] = sample;
-    placeholders[slot] = NULL;
-    /* The doctor reads without the lock, so the address comes last. */
-    __atomic_store_n(&samples[slot].address, (uint64_t)address, __ATOMIC_RELEASE);
-    *bucket = slot;
-    update_mark(address);
+    insert(sample, (uint64_t)address);
     errno = error;
     unlock();
 }
 
 COLD void forget_sample(const void *address)
 {
-    if (!address || !lock())
+    if (!address)
         return;
-    const struct sample *gone = drop(address);
+    if (!lock()) {
+        forget_later(address);
+        return;
+    }
+    const struct sample *gone = drop_sample(address);
     uint64_t object_born_ms = gone && gone->kind == KIND_OBJECT ? gone->born_ms : 0;
     void *placeholder = object_born_ms ? placeholders[gone - samples] : NULL;
+    if (live_samples < MAX_SAMPLES / 4) /* what had filled the table is gone */
+        lightest_weight = MEAN_GAP;
     unlock();
     if (placeholder)
         free_placeholder(placeholder);
     if (object_born_ms) /* Python's allocator is freeing it, so the GIL is held */
         note_freed_object(object_born_ms);
+}
+
+static void keep_part(struct sample whole, uint64_t start, uint64_t end)
+{
+    if (start >= end)
+        return;
+    whole.weight = (double)whole.weight / whole.size * (end - start);
+    whole.size = end - start;
+    drop_sample((void *)start);
+    insert(whole, start);
+}
+
+/* Cuts a range out of the sampled mappings. Returns how many bytes each of its bytes stood for. */
+double forget_range(const void *address, size_t size)
+{
+    uint64_t start = (uint64_t)address, end = start + ((size + 4095) & ~4095ull);
+    double weight_a_byte = 0;
+    if (!lock()) {
+        if (may_be_sampled(address))
+            forget_later(address);
+        return 0;
+    }
+    for (size_t word = 0; word <= (tables.samples_used - 1) / 64; word++) {
+        for (uint64_t bits = mapping_slots[word]; bits; bits &= bits - 1) {
+            const struct sample *found = &samples[64 * word + __builtin_ctzl(bits)];
+            if (found->address < end && found->address + found->size > start && found->address &&
+                found->kind == KIND_MMAP) { /* keeping a part may have thinned the table */
+                struct sample whole = *found;
+                weight_a_byte = (double)whole.weight / whole.size;
+                drop_sample((void *)whole.address);
+                keep_part(whole, whole.address, start);
+                keep_part(whole, end, whole.address + whole.size);
+            }
+        }
+    }
+    unlock();
+    return weight_a_byte;
 }
 
 bool give_placeholder(const void *address, void *placeholder)

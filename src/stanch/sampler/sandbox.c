@@ -7,16 +7,13 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { SYSCALL_CLOSE_RANGE = 436, SYSCALL_GETRANDOM = 318, SYSCALL_STATX = 332 };
+enum { SYSCALL_GETRANDOM = 318, SYSCALL_STATX = 332 };
 
 static void require(bool condition)
 {
@@ -53,14 +50,8 @@ static void set_signals(unsigned seconds)
     require(!syscall(SYS_timer_settime, timer, 0, &(struct itimerspec){.it_value = {seconds, 0}}, NULL));
 }
 
-static void replace_descriptors(void)
+static void open_descriptors(void)
 {
-    if (syscall(SYSCALL_CLOSE_RANGE, 0, ~0u, 0)) {
-        struct rlimit limit;
-        require(!getrlimit(RLIMIT_NOFILE, &limit));
-        for (rlim_t fd = 0; fd < limit.rlim_cur && fd < 1 << 20; fd++)
-            syscall(SYS_close, fd);
-    }
     for (int fd = 0; fd < REQUEST_FD; fd++)
         require(open("/dev/null", O_RDWR) == fd);
     require(open(tables.request_path, O_RDONLY | O_NOCTTY | O_NONBLOCK) == REQUEST_FD);
@@ -75,21 +66,6 @@ static void volunteer_for_oom_killer(void)
     if (fd >= 0 && write(fd, "1000", 4))
         close(fd);
     prctl(PR_SET_NAME, "stanch-snapshot");
-}
-
-static void replace_shared_mappings(void)
-{
-    FILE *maps = fopen("/proc/self/maps", "r");
-    require(maps);
-    char *line = NULL, *rest;
-    for (size_t size = 0; getline(&line, &size, maps) > 0;) {
-        uint64_t start = strtoul(line, &rest, 16), end = strtoul(rest + 1, &rest, 16);
-        if (rest[2] == 'w' && rest[4] == 's')
-            require(syscall(SYS_mmap, start, end - start, PROT_READ | PROT_WRITE,
-                            MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != -1);
-    }
-    require(!ferror(maps));
-    fclose(maps);
 }
 
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
@@ -126,8 +102,10 @@ static void restrict_system_calls(void)
 void enter_sandbox(unsigned seconds)
 {
     set_signals(seconds);
-    replace_descriptors();
+    require(replace_mapped_files());
+    syscall(SYS_close, WAITING_FD);
+    syscall(SYS_close, HOLDING_FD); /* the job goes on */
+    open_descriptors();
     volunteer_for_oom_killer();
-    replace_shared_mappings();
     restrict_system_calls();
 }

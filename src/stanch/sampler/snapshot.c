@@ -2,15 +2,21 @@
  *
  * The trap: fork would run the job's fork handlers and send it a SIGCHLD. Instead a
  * go-between that shares the job's memory, and has no exit signal, makes the copy and
- * ends. The copy passes to the doctor, so the job never has a child that it can see. */
+ * ends. The copy passes to the doctor, so the job never has a child that it can see.
+ * The job goes on only once the copy holds none of its files, locks or sockets. */
 #include "sampler.h"
 #include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+enum { SYSCALL_CLOSE_RANGE = 436, LONGEST_WAIT_MS = 1000 };
 
 _Noreturn void leave_copy(enum copy_exit code)
 {
@@ -18,11 +24,49 @@ _Noreturn void leave_copy(enum copy_exit code)
         syscall(SYS_exit_group, code);
 }
 
+static void close_listed_descriptors(void)
+{
+    struct entry { uint64_t inode, offset; uint16_t size; char type, name[]; } *entry;
+    uint64_t buffer[128];
+    syscall(SYS_close, 0); /* makes room */
+    int folder = syscall(SYS_openat, AT_FDCWD, "/proc/self/fd", O_RDONLY);
+    for (long got; (got = syscall(SYS_getdents64, folder, buffer, sizeof buffer)) > 0;)
+        for (long at = 0; at < got; at += entry->size) {
+            entry = (struct entry *)((char *)buffer + at);
+            if (atoi(entry->name) != folder)
+                syscall(SYS_close, atoi(entry->name));
+        }
+    syscall(SYS_close, folder);
+}
+
+/* The go-between has a table of its own, so the job keeps its descriptors. */
+static bool leave_only_a_pipe(void)
+{
+    int ends[2];
+    if (syscall(SYSCALL_CLOSE_RANGE, 0, ~0u, 0)) { /* before Linux 5.9 */
+        if (access("/proc/self/fd", R_OK))
+            return false;
+        close_listed_descriptors();
+    }
+    return !pipe(ends);
+}
+
+/* Returns the copy's pid, or -errno. */
+static long await_letting_go(long copy)
+{
+    syscall(SYS_close, HOLDING_FD);
+    if (syscall(SYS_poll, &(struct pollfd){.fd = WAITING_FD, .events = POLLIN}, 1, LONGEST_WAIT_MS) > 0)
+        return copy;
+    syscall(SYS_kill, copy, SIGKILL);
+    syscall(SYS_wait4, copy, NULL, __WCLONE, NULL);
+    return -ETIMEDOUT;
+}
+
 static int go_between(void *seconds)
 {
-    long pid = syscall(SYS_clone, 0, 0, 0, 0, 0);
+    long pid = leave_only_a_pipe() ? syscall(SYS_clone, 0, 0, 0, 0, 0) : -1;
     if (pid) {
-        tables.copy_pid = pid < 0 ? -errno : pid;
+        tables.copy_pid = pid < 0 ? -errno : await_letting_go(pid);
         return 0;
     }
     recording = false;

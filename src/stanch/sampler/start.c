@@ -1,9 +1,8 @@
-/* Start-up, and the one lock. */
+/* Start-up, forks and clocks. */
 #include "sampler.h"
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -13,8 +12,7 @@ struct tables tables = {.magic = TABLES_MAGIC};
 bool recording;
 THREAD_LOCAL int muted;
 
-static int locked;
-static THREAD_LOCAL bool holding, held_for_fork;
+static THREAD_LOCAL bool held_for_fork;
 
 uint64_t now_ns(void)
 {
@@ -30,38 +28,6 @@ uint64_t coarse_now_ms(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
-/* Fails on re-entry from a signal handler. If the holder is gone for good, as after a
- * raw clone, sampling ends rather than the job. */
-bool lock(void)
-{
-    enum { YIELDS = 100, NAPS = 20000 };
-    if (holding || tables.status != STATUS_SAMPLING)
-        return false;
-    holding = true;
-    for (int tries = 0; __atomic_exchange_n(&locked, 1, __ATOMIC_ACQUIRE); tries++) {
-        if (tries > YIELDS + NAPS || tables.status != STATUS_SAMPLING) {
-            tables.status = STATUS_GAVE_UP;
-            recording = holding = false;
-            return false;
-        }
-        int error = errno, cancel;
-        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
-        if (tries < YIELDS)
-            sched_yield();
-        else
-            nanosleep(&(struct timespec){0, 200000}, NULL);
-        pthread_setcancelstate(cancel, NULL);
-        errno = error;
-    }
-    return true;
-}
-
-void unlock(void)
-{
-    __atomic_store_n(&locked, 0, __ATOMIC_RELEASE);
-    holding = false;
 }
 
 static void before_fork(void)
@@ -80,6 +46,8 @@ static void after_fork_in_child(void)
 {
     tables.forked_ms = now_ms();
     tables.ask = tables.cure = tables.copy_pid = tables.events_seen = tables.short_lived_classes = 0;
+    if (held_for_fork)
+        adopt_lock();
     after_fork();
 }
 
@@ -97,6 +65,7 @@ __attribute__((constructor)) static void start(void)
         tables.status = hooks_are_in_use() ? STATUS_UNKNOWN_PYTHON : STATUS_BYPASSED;
         if (tables.status != STATUS_BYPASSED && major == 3 &&
             start_stack_reader(atoi(rest + 1)) && hook_pymalloc()) {
+            adopt_lock();
             start_names();
             start_samples();
             start_libraries();

@@ -1,0 +1,87 @@
+/* Parts the copy from the job's mapped files. A mapping keeps its file open, and with it the
+ * file's locks and, once it is deleted, its space. A shared one would also let the copy write.
+ *
+ * The job waits for this, so it takes no lock that another of the job's threads may have held. */
+#include "sampler.h"
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+struct mapping {
+    uint64_t start, end, inode;
+    const char *permissions, *path;
+};
+
+static char *read_maps(size_t *lines)
+{
+    int file = open("/proc/self/maps", O_RDONLY);
+    char *text = NULL;
+    size_t used = 0;
+    for (ssize_t got = 1; got; used += got) {
+        enum { CHUNK = 1 << 16 };
+        if (!(text = realloc(text, used + CHUNK + 1)) || (got = read(file, text + used, CHUNK)) < 0)
+            return NULL;
+    }
+    syscall(SYS_close, file);
+    text[used] = 0;
+    for (char *end = text; (end = strchr(end, '\n')); ++*lines)
+        *end++ = 0;
+    return text;
+}
+
+/* start-end permissions offset device inode path */
+static struct mapping parse(char *line)
+{
+    struct mapping found = {.start = strtoul(line, &line, 16)};
+    found.end = strtoul(line + 1, &line, 16);
+    found.permissions = ++line;
+    for (int skipped = 0; skipped < 3; skipped++)
+        line = strchr(line, ' ') + 1;
+    found.inode = strtoul(line, &line, 10);
+    found.path = line + strspn(line, " ");
+    return found;
+}
+
+static bool is_code(const struct mapping *one, const struct mapping *all, size_t count)
+{
+    enum { MOST_PARTS = 8 }; /* of a library, which lie side by side */
+    size_t own = one - all;
+    for (size_t at = own < MOST_PARTS ? 0 : own - MOST_PARTS; at < count && at <= own + MOST_PARTS; at++)
+        if (all[at].inode == one->inode && all[at].permissions[2] == 'x')
+            return true;
+    /* A library that is all data still has symbols. */
+    const char *suffix = strstr(strrchr(one->path, '/') ?: "", ".so");
+    return suffix && (!suffix[3] || suffix[3] == '.');
+}
+
+static bool is_needed(const struct mapping *one, const struct mapping *all, size_t count)
+{
+    bool is_shared = one->permissions[3] == 's';
+    if (is_shared && one->permissions[1] == 'w')
+        return false;
+    bool is_heap = !one->inode || !strncmp(one->path, "/anon_hugepage", 14) || !strncmp(one->path, "/dev/zero", 9);
+    bool is_of_libc = strstr(one->path, "/lib/locale/") || strstr(one->path, "/gconv/");
+    return (is_heap && !is_shared) || is_of_libc || is_code(one, all, count);
+}
+
+bool replace_mapped_files(void)
+{
+    size_t count = 0;
+    char *line = read_maps(&count);
+    struct mapping *all = line ? malloc(count * sizeof *all) : NULL;
+    if (!all)
+        return false;
+    for (size_t at = 0; at < count; at++, line += strlen(line) + 1)
+        all[at] = parse(line);
+    for (struct mapping *one = all; one < all + count; one++) {
+        int protection = PROT_READ | (one->permissions[1] == 'w' ? PROT_WRITE : 0);
+        if (!is_needed(one, all, count) &&
+            syscall(SYS_mmap, one->start, one->end - one->start, protection,
+                    MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == -1)
+            return false;
+    }
+    return true;
+}

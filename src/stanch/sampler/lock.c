@@ -1,0 +1,88 @@
+/* The one lock. Its holder may stall, as in a slow fork, or be gone for good, as after a raw
+ * clone. Neither may hold up the job: the others go on unsampled, and leave word of their frees. */
+#include "sampler.h"
+#include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { YIELDS = 100, NAPS = 2000, NAP_NS = 200000, MISSED_BITS = 17, MAX_PROBES = 64 };
+
+static int locked;
+static bool is_stalled, has_missed;
+static pid_t process; /* whose threads can hold it */
+static THREAD_LOCAL bool holding;
+static const void *missed_frees[1 << MISSED_BITS]; /* a hash set, since an address may churn */
+
+void adopt_lock(void) { process = getpid(); }
+
+static void give_up(void)
+{
+    tables.status = STATUS_GAVE_UP;
+    recording = false;
+}
+
+/* It is called before the block is freed, so before any new sample can have that address. */
+void forget_later(const void *address)
+{
+    if (tables.status != STATUS_SAMPLING)
+        return;
+    for (int probe = 0; probe < MAX_PROBES; probe++) {
+        size_t slot = ((mix((uint64_t)address) >> (64 - MISSED_BITS)) + probe) % COUNT(missed_frees);
+        const void *found = __sync_val_compare_and_swap(&missed_frees[slot], NULL, address);
+        if (!found || found == address) {
+            __atomic_store_n(&has_missed, true, __ATOMIC_SEQ_CST);
+            return;
+        }
+    }
+    give_up();
+}
+
+/* Their placeholders stay, since this thread may lack the GIL. */
+static COLD void drop_missed(void)
+{
+    __atomic_store_n(&has_missed, false, __ATOMIC_SEQ_CST);
+    for (size_t slot = 0; slot < COUNT(missed_frees); slot++)
+        if (__atomic_load_n(&missed_frees[slot], __ATOMIC_SEQ_CST))
+            drop_sample(__atomic_exchange_n(&missed_frees[slot], NULL, __ATOMIC_SEQ_CST));
+}
+
+static void wait_a_little(int tries)
+{
+    int error = errno, cancel;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
+    if (tries < YIELDS)
+        sched_yield();
+    else
+        nanosleep(&(struct timespec){0, NAP_NS}, NULL);
+    pthread_setcancelstate(cancel, NULL);
+    errno = error;
+}
+
+/* Also fails on re-entry from a signal handler. */
+bool lock(void)
+{
+    if (holding || tables.status != STATUS_SAMPLING)
+        return false;
+    holding = true;
+    for (int tries = 0; __atomic_exchange_n(&locked, 1, __ATOMIC_ACQUIRE); tries++) {
+        if (tries > YIELDS + NAPS || __atomic_load_n(&is_stalled, __ATOMIC_RELAXED)) {
+            __atomic_store_n(&is_stalled, true, __ATOMIC_RELAXED);
+            if (getpid() != process)
+                give_up();
+            return holding = false;
+        }
+        wait_a_little(tries);
+    }
+    __atomic_store_n(&is_stalled, false, __ATOMIC_RELAXED);
+    if (__atomic_load_n(&has_missed, __ATOMIC_SEQ_CST))
+        drop_missed();
+    return true;
+}
+
+void unlock(void)
+{
+    __atomic_store_n(&locked, 0, __ATOMIC_RELEASE);
+    holding = false;
+}
