@@ -3,7 +3,6 @@
 import json
 import signal
 import sys
-import time
 
 import psutil
 import pytest
@@ -106,11 +105,10 @@ def test_a_job_that_fails_is_undecided_with_its_last_words(workspace):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_the_job_does_not_outlive_the_command(workspace, number):
-    run = workspace.spawn([workspace.command, "fix", "sh", "-c", "sleep 999 & touch up; wait"])
-    while not (workspace.folder / "up").exists():
-        assert run.poll() is None
-        time.sleep(0.1)
+    run = workspace.spawn([workspace.command, "fix", "sh", "-c", "sleep 999 & wait"])
+    assert any("diagnosing: " in line and " 0 s" not in line for line in run.stderr)
     started = psutil.Process(run.pid).children(recursive=True)
+    assert "sleep" in [process.name() for process in started]
     run.send_signal(number)
     assert "Traceback" not in run.communicate()[1] and run.returncode
     alive = psutil.wait_procs(started, timeout=60)[1]

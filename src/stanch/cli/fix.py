@@ -11,10 +11,23 @@ import typer
 from stanch.cli.files import AsJson
 from stanch.cli.run import Command
 from stanch.errors import CANNOT_TELL, LEAK_FOUND, StanchError
+from stanch.report.stderr import say
 from stanch.supervise.command import resolve
 from stanch.units import parse_duration
 
 _SHORTEST_RUN = 45
+
+
+def _ask_to_run_in_place(obstacle: str) -> None:
+    problem = (
+        f"trials cannot be kept apart here ({obstacle}), so each would overwrite the job's "
+        "checkpoints and logs"
+    )
+    if not os.isatty(0):
+        raise StanchError(f"{problem}; add --in-place to allow that")
+    say(f"{problem}.")
+    if not typer.confirm("Run them all the same?", err=True):
+        raise StanchError("nothing was run")
 
 
 def fix(
@@ -37,6 +50,12 @@ def fix(
             help="With --apply, write it even if it changes behaviour.",
         ),
     ] = False,
+    with_network: Annotated[
+        bool, typer.Option("--with-network", help="Let the runs reach servers and other machines.")
+    ] = False,
+    in_place: Annotated[
+        bool, typer.Option("--in-place", help="Let them write to your files too, as the job does.")
+    ] = False,
     as_json: AsJson = False,
 ) -> int:
     """Try patches for a leak, each in a short run, and show one that is proved.
@@ -54,12 +73,18 @@ def fix(
     from stanch.recording.reader import read_parts
     from stanch.report import json, terminal
     from stanch.treat.apply import write_files
+    from stanch.treat.isolation import Isolation
     from stanch.treat.page import page
     from stanch.treat.search import Search
 
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    search = Search(command, longest)
-    result = search.fix(read_parts(recording) if recording else None)
+    recordings = read_parts(recording) if recording else None
+    isolation = Isolation(files=not in_place, network=not (in_place or with_network))
+    if obstacle := isolation.obstacle():
+        _ask_to_run_in_place(obstacle)
+        isolation = Isolation(files=False, network=False)
+    search = Search(command, longest, isolation, will_write=apply)
+    result = search.fix(recordings)
     try:
         if apply and search.cure and (may_change or result.trials[-1].keeps_results):
             write_files(search.cure)

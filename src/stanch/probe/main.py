@@ -10,6 +10,7 @@ from typing import Any
 from . import counters, garbage, release
 from .guards import read_guards
 from .learners import read_learners
+from .roots import user_files
 from .samples import Samples
 from .scopes import CodeIndex
 from .steps import read_steps
@@ -45,6 +46,7 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     blocks = sys.getallocatedblocks()
     samples = Samples(given, request["layout"], request["resident"])
     send({"versions": counters.versions_of(request["packages"])})
+    send({"user_files": attempt(user_files, seconds=1) or []})
     stranded = garbage.take_stranded(given["tracked"], len(given["frames"]))
     send({"phantom": garbage.clear_attribute_cache(samples)})  # Snapshot.sampling_artifacts
     blocks -= sys.getallocatedblocks()  # leaves out what the probe has made

@@ -36,6 +36,11 @@ def modules() -> list[tuple[str, Any]]:
     return [(name, m) for name, m in list(sys.modules.items()) if type(name) is str]
 
 
+def user_files() -> list[str]:
+    paths = [namespace_of(module).get("__file__") for _, module in modules()]
+    return sorted({str(p) for p in paths if is_user_file(p) and str(p).startswith("/")})
+
+
 def user_namespaces(frames: list[FrameType]) -> list[dict[str, Any]]:
     """A spawned worker's functions keep globals that are in no module."""
     found = [f.f_globals for f in frames if is_user_file(f.f_code.co_filename)]

@@ -225,6 +225,7 @@ class Snapshot(Record, tag=True):
     blocks: int = 0  # live in Python's small-object allocator, after a collection
     steps: dict[str, int] = {}  # the job's own counters, by name
     versions: dict[str, str] = {}  # of the catalogue's packages that are loaded
+    user_files: list[str] = []  # of the job's own modules that are loaded
 
 
 class Note(Record, tag=True):

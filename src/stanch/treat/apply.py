@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from stanch.errors import StanchError
@@ -26,14 +27,21 @@ def _draft_beside(target: Path, content: bytes) -> Path:
     return Path(name)
 
 
+def check_writable(sources: Iterable[Source]) -> None:
+    for source in sources:
+        target = Path(source.path).resolve()
+        for path, name in ((target, source.path), (target.parent, f"the folder of {source.path}")):
+            if path.exists() and not os.access(path, os.W_OK):
+                raise StanchError(f"{name} is read-only; nothing was written")
+
+
 def write_files(files: dict[Source, bytes]) -> None:
     """All are drafted and checked before any is replaced."""
+    check_writable(files)
     drafts: dict[Path, Path] = {}
     try:
         for source, content in files.items():
             target = Path(source.path).resolve()  # a link stays a link
-            if not os.access(target, os.W_OK) and target.exists():
-                raise StanchError(f"{source.path} is read-only; nothing was written")
             drafts[target] = _draft_beside(target, content)
         for source in files:
             if Path(source.path).read_bytes() != source.content:

@@ -35,7 +35,8 @@ def _runs_as_python(source: Source, node: cst.CSTNode) -> bool:
 def _candidates(leak: LeakContext) -> list[tuple[Source, cst.CSTNode]]:
     found: list[tuple[Source, cst.CSTNode]] = []
     if leak.finding.cause == "queue_backlog":  # its producer is meant to slow down
-        calls = [(source, call) for source in leak.files for call in source.all(cst.Call)]
+        sources = leak.files(leak.holder_name)
+        calls = [(source, call) for source in sources for call in source.all(cst.Call)]
         taking = [(s, call) for s, call in calls if last_name(call) in ("get", "get_nowait")]
         found += [(s, call) for s, call in taking if leak.holder_name in names_in(call)]
     if leak.finding.cause == "graph_growth":  # the lines that build it are meant to run once

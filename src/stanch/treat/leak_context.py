@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import libcst as cst
@@ -14,13 +14,14 @@ from stanch.diagnose.growth import Growth
 from stanch.diagnose.holders import Holder
 from stanch.diagnose.model import Finding, Line
 from stanch.recording.events import Snapshot
+from stanch.treat.evidence.project import Project, Use
 from stanch.treat.source import Loop, Source, Sources, Syntax, last_name
 
 _STORING = {  # by method, which of its arguments is stored
     **dict.fromkeys(("append", "appendleft", "add", "put", "put_nowait", "extend", "update"), 0),
     **dict.fromkeys(("insert", "setdefault"), 1),
 }
-_MOST_NEIGHBOURS = 200
+_project_of = lru_cache(maxsize=1)(Project)  # several leaks share one
 
 
 @dataclass
@@ -97,20 +98,33 @@ class LeakContext:
                 yield from ((source, node) for node in source.at(line.line, kind))
 
     @cached_property
-    def files(self) -> list[Source]:
-        """The user's files that the job was seen in, those of this leak first."""
+    def _seen_files(self) -> list[str]:
         sites = self.case.timeline.recording.sites.values()
         seen = sorted({place.file for site in sites if site.in_user_code for place in site.stack})
-        paths = dict.fromkeys([line.file for line in self.lines] + seen)
-        return list(filter(None, map(self.sources.find, paths)))
+        return list(dict.fromkeys([line.file for line in self.lines] + seen))
 
-    def files_that_mention(self, name: str) -> list[Source]:
-        """Also looks beside the job's files, for code that has not run yet."""
-        folders = {Path(source.path).parent for source in self.files}
-        paths = sorted(path for folder in folders for path in folder.glob("*.py"))
-        beside = [str(path) for path in paths[:_MOST_NEIGHBOURS] if _mentions(path, name)]
-        found = dict.fromkeys([*self.files, *filter(None, map(self.sources.find, beside))])
-        return [source for source in found if name.encode() in source.content]
+    def files(self, mentioning: str = "") -> Iterator[Source]:
+        """The user's files that the job was seen in, those of this leak first.
+
+        Parsing is slow, so a file without that word is left out.
+        """
+        paths = (path for path in self._seen_files if _mentions(Path(path), mentioning))
+        return filter(None, map(self.sources.find, paths))
+
+    @cached_property
+    def project(self) -> Project:
+        loaded = self.snapshot.user_files if self.snapshot else []
+        return _project_of(frozenset([*self._seen_files, *loaded]))
+
+    @property
+    def unread_code(self) -> str:
+        """In place of a line, where `use_of` gives nothing."""
+        return f"{next(iter(self.project.unread), 'code')}, which could not be read"
+
+    def use_of(self, source: Source, node: cst.BaseExpression) -> Use | None:
+        """None if some of the job's code could not be read, so that nothing is certain."""
+        found = self.project.find(source.path, source.line_of(node), source.code(node))
+        return None if self.project.unread else found
 
     @cached_property
     def store(self) -> Store | None:

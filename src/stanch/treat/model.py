@@ -33,6 +33,7 @@ class Trial(Struct):
 class Advice(Struct):
     finding: Finding
     why_no_patch: str
+    was_tried: bool = False  # the finding's own advice, as a patch that was rejected
 
 
 class Fix(Struct):

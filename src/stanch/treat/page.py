@@ -14,6 +14,7 @@ from stanch.treat.model import Figures, Fix, Trial
 from stanch.units import format_rate, format_size
 
 _STATUS_COLOURS = {"proved": "green", "partial": "yellow", "rejected": "red"}
+_KEEP_FEWER = "Use each item as it comes, or write it to disk, and then let go of it."
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -40,7 +41,7 @@ def _trial(trial: Trial, before: Figures) -> Iterator[RenderableType]:
         table.add_row(*_row("after", trial.after))
         yield Padding(table, (1, 0, 0, 2), expand=False)
     effects = " ".join(patch.effect for patch in trial.patches if patch.effect)
-    results = f"It changes behaviour: {effects}" if effects else "It keeps the results."
+    results = f"It may change results: {effects}" if effects else "It keeps the results."
     yield Padding(Text(f"{plain(trial.reason)}\n{plain(results)}"), (1, 0, 1, 2), expand=False)
 
 
@@ -68,6 +69,7 @@ def page(fix: Fix) -> Iterator[RenderableType]:
     for advice in fix.advice:
         finding = advice.finding
         yield Text.assemble(("BY HAND", "bold yellow"), "  ", plain(label_of(finding)))
-        steps = [advice.why_no_patch, finding.advice, *(k.remedy for k in finding.known[:1])]
+        untried = _KEEP_FEWER if advice.was_tried else finding.advice
+        steps = [advice.why_no_patch, untried, *(k.remedy for k in finding.known[:1])]
         yield Padding(Text("\n".join(map(plain, steps))), (1, 0, 1, 2), expand=False)
     yield Text(plain(_closing(fix)), "bold")

@@ -21,6 +21,7 @@ from stanch.doctor.session import Options, Session
 from stanch.errors import StanchError
 from stanch.recording.reader import read_parts
 from stanch.recording.recording import Recording
+from stanch.treat.isolation import Isolation
 from stanch.treat.overlay import Overlay
 from stanch.treat.source import Source
 
@@ -71,7 +72,7 @@ def _report_verdicts(session: Session, pipe: Connection) -> None:
     session.limit_time(0)
 
 
-def _watch(words: list[str], options: Options, log: Path, pipes: tuple[Connection, ...]) -> None:
+def _watch(start: Callable[[], Session], log: Path, pipes: tuple[Connection, ...]) -> None:
     parents, pipe = pipes
     parents.close()
     os.setsid()
@@ -80,7 +81,7 @@ def _watch(words: list[str], options: Options, log: Path, pipes: tuple[Connectio
     for source, target in ((os.open(os.devnull, os.O_RDONLY), 0), (output, 1), (output, 2)):
         os.dup2(source, target)
     try:
-        session = Session(words, options, warn=lambda _: None)
+        session = start()
     except StanchError as error:
         pipe.send((str(error), error.exit_code))
         return
@@ -95,16 +96,26 @@ def _last_line(log: Path) -> str:
 
 
 def run_job(
-    words: list[str], stand_ins: dict[Source, bytes], is_enough: Callable[[Progress], bool]
+    words: list[str],
+    isolation: Isolation,
+    stand_ins: dict[Source, bytes],
+    is_enough: Callable[[Progress], bool],
 ) -> Run:
     with tempfile.TemporaryDirectory(prefix="stanch-fix-") as name:
         folder, progress = Path(name), Progress()
-        overlay, log = Overlay(folder, stand_ins), folder / "output"
+        overlay, log = Overlay(folder), folder / "output"
         log.touch()
-        options = Options(folder / "recording", variables=overlay.variables() if stand_ins else {})
+        variables = isolation.variables(folder) | (overlay.variables() if stand_ins else {})
+        options = Options(folder / "recording", variables=variables)
+
+        def start() -> Session:
+            isolation.enter(folder)
+            overlay.fill(stand_ins)
+            return Session(words, options, warn=lambda _: None)
+
         pipe, childs = multiprocessing.Pipe()
         context = multiprocessing.get_context("fork")
-        child = context.Process(target=_watch, args=(words, options, log, (pipe, childs)))
+        child = context.Process(target=_watch, args=(start, log, (pipe, childs)))
         child.start()
         childs.close()
         try:

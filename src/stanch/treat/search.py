@@ -8,7 +8,9 @@ from stanch.diagnose.machines import combine
 from stanch.diagnose.model import Finding
 from stanch.recording.recording import Recording
 from stanch.report.stderr import say
+from stanch.treat.apply import check_writable
 from stanch.treat.gauge import Baseline, Gauges
+from stanch.treat.isolation import Isolation
 from stanch.treat.iterations import Anchor, anchors_for
 from stanch.treat.judge import is_part_of_a_cure, judge
 from stanch.treat.leak_context import LeakContext, leaks_in
@@ -33,6 +35,8 @@ class UndecidedError(Exception):
 class Search:
     words: list[str]
     longest: float  # seconds, for each run
+    isolation: Isolation
+    will_write: bool
 
     def __post_init__(self) -> None:
         self._narrator = Narrator(self.longest)
@@ -49,7 +53,10 @@ class Search:
                 show(progress)
                 return progress.seconds >= self.longest or is_enough(progress)
 
-            return run_job(self.words, stand_ins, is_over)
+            return run_job(self.words, self.isolation, stand_ins, is_over)
+
+    def _failure_of(self, unpatched: Run) -> str | None:
+        return unpatched.failure and f"{unpatched.failure} {self.isolation.hint}".strip()
 
     def _measure(
         self, title: str, patches: list[Patch], is_enough: Callable[[Progress], bool]
@@ -62,13 +69,12 @@ class Search:
         times = "once to diagnose it, " * (recordings is None) + "once unpatched"
         say(
             f"the job will run {times} and once for each patch, for up to "
-            f"{format_duration(self.longest)} each. What it writes, such as checkpoints, it will "
-            "write each time. Ctrl-C stops."
+            f"{format_duration(self.longest)} each. {self.isolation.promise} Ctrl-C stops."
         )
         failure = None
         if recordings is None:
             run = self._run("diagnosing", {}, _has_shown_its_leaks)
-            recordings, failure = run.parts, run.failure
+            recordings, failure = run.parts, self._failure_of(run)
         examinations = [examine(recording) for recording in recordings]
         diagnosis = combine(recordings, [each.diagnosis for each in examinations])
         if diagnosis.verdict == "undecided" or (failure and diagnosis.verdict != "leak"):
@@ -91,11 +97,14 @@ class Search:
 
     def _try_patches(self, fix: Fix) -> None:
         self._check_files()
+        say("reading the job's code.")
         offers = [(leak, patches_for(leak)) for leak in self._leaks]
         fix.advice += [Advice(leak.finding, why_none(leak)) for leak, own in offers if not own]
         offers = _without_repeats(offers)
         if not (total := sum(len(own) for _, own in offers)):
             return
+        if self.will_write:
+            check_writable(e.source for _, own in offers for patch in own for e in patch.edits)
         say(f"{total} {'patch' if total == 1 else 'patches'} to try.")
         self._anchors = anchors_for(self._leaks)
         baseline, seconds = self._baseline()
@@ -120,7 +129,9 @@ class Search:
                     kept.append(patch)
                     break
             else:
-                fix.advice += [Advice(leak.finding, "No patch passed its trial.")] if own else []
+                was_tried = any(f".{patch.name}()" in leak.finding.advice for patch in own)
+                advice = Advice(leak.finding, "No patch passed its trial.", was_tried)
+                fix.advice += [advice] if own else []
 
     def _outlasts(self, finding: Finding, trial: Gauges) -> bool:
         """It was out of the trial's reach, or is small beside the leak that was cured."""
@@ -149,7 +160,7 @@ class Search:
 
         gauges = self._measure("unpatched", [], is_enough)
         if gauges.run.failure and gauges.diagnosis.verdict != "leak":
-            raise UndecidedError(gauges.run.failure)
+            raise UndecidedError(self._failure_of(gauges.run))
         if gauges.diagnosis.verdict != "leak" or not gauges.is_long_enough:
             raise UndecidedError(f"The leak could not be measured in the unpatched run. {_LONGER}")
         counter = next((n for n in range(len(self._anchors)) if gauges.pace(n)), None)

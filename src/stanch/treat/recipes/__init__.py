@@ -71,4 +71,7 @@ def why_none(leak: LeakContext) -> str:
         return "No line of Python is to blame."
     if not leak.lines:
         return f"{lines[0].file} is not patched, since {leak.sources.obstacle(lines[0].file)}."
+    is_container = leak.finding.cause == "container_growth"
+    if is_container and leak.store and (place := caps.where_read_whole(leak, leak.store.target)):
+        return f"{place} may read all of `{leak.holder_name}`, so no item can be dropped."
     return _WHY_NONE.get(leak.finding.cause, "The code has no shape that stanch can safely edit.")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from stanch.treat.evidence.reading import reads_of
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import inside, last_name, names_in
@@ -34,6 +35,13 @@ def _type_of_holder(leak: LeakContext, cause: str) -> str:
     )
 
 
+def where_read_whole(leak: LeakContext, container: cst.BaseExpression) -> str | None:
+    """Dropping items would silently change a mean, a plot or a saved log there."""
+    holder = leak.use_of(leak.store.source, container) if leak.store else None
+    reads = reads_of(leak.project, holder) if holder else []
+    return next((read.place for read in reads if read.is_whole), None)
+
+
 def cap_container(leak: LeakContext) -> Iterator[Patch]:
     kind, store = _type_of_holder(leak, "container_growth"), leak.store
     if not kind or not store or store.replaces or inside(store.target, cst.Call):
@@ -41,6 +49,8 @@ def cap_container(leak: LeakContext) -> Iterator[Patch]:
     target = store.target
     while kind in _DICTS and isinstance(target, cst.Subscript) and leak.item_type == "list":
         target = target.value  # it appends to a list in the dict
+    if where_read_whole(leak, target):
+        return
     most, name = leak.items_in(_SECONDS_TO_FILL), store.source.code(target)
     if code := _trim(kind, name, most, last_name(store.node) in ("appendleft", "insert")):
         yield Patch(
@@ -55,7 +65,7 @@ def cap_cache(leak: LeakContext) -> Iterator[Patch]:
     if _type_of_holder(leak, "container_growth") != "_lru_cache_wrapper":
         return
     most = leak.items_in(_SECONDS_TO_FILL)
-    for source in leak.files:
+    for source in leak.files(leak.holder_name):
         functions = [f for f in source.all(cst.FunctionDef) if f.name.value == leak.holder_name]
         for wrapper in (d.decorator for function in functions for d in function.decorators):
             edits = Edits(source)
@@ -80,7 +90,7 @@ def cap_queue(leak: LeakContext) -> Iterator[Patch]:
     most = leak.items_in(_SECONDS_TO_FILL)
     made = [
         (source, call)
-        for source in leak.files
+        for source in leak.files(leak.holder.node.type)
         for call in source.all(cst.Call)
         if last_name(call.func) == leak.holder.node.type != "SimpleQueue"
         and not any(argument.star for argument in call.args)

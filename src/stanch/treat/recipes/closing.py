@@ -94,7 +94,9 @@ def _closing_method(leak: LeakContext, name: str) -> str | None:
         return "close"
     if name.endswith("PoolExecutor"):
         return "shutdown"
-    kinds = [kind for s in leak.files for kind in s.all(cst.ClassDef) if kind.name.value == name]
+    kinds = [
+        kind for s in leak.files(name) for kind in s.all(cst.ClassDef) if kind.name.value == name
+    ]
     methods = {method.name.value for kind in kinds for method in inside(kind, cst.FunctionDef)}
     return next((method for method in _CLOSING_METHODS if method in methods), None)
 

@@ -14,7 +14,7 @@ _FLAG_IN_RESULT_OF = {5: 3, 4: 2}  # `truncated` in Gymnasium's, and `done` in G
 
 
 def _wrap_environment(leak: LeakContext, steps: int) -> Iterator[Edits]:
-    for source in leak.files:
+    for source in leak.files("make"):
         for call in source.all(cst.Call):
             library, _, function = source.code(call.func).partition(".")
             if library in ("gym", "gymnasium") and function == "make":
@@ -40,7 +40,7 @@ def _flags(source: Source, step: cst.FunctionDef) -> Iterator[cst.BaseExpression
 
 
 def _count_in_environment(leak: LeakContext, steps: int) -> Iterator[Edits]:
-    for source in leak.files:
+    for source in leak.files("def step"):
         for kind in source.all(cst.ClassDef):
             methods = {
                 method.name.value: method

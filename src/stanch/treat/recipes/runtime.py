@@ -1,5 +1,6 @@
 """Change how Python's collector and malloc behave, and nothing that the job computes."""
 
+import ast
 from collections.abc import Iterator
 
 import libcst as cst
@@ -11,15 +12,27 @@ from stanch.treat.source import inside
 _M_MMAP_THRESHOLD = -3
 
 
+def _finalizer_doubt(leak: LeakContext) -> str | None:
+    """Collecting is unseen, but for code that runs or a reference that dies when it happens."""
+    for code in leak.project.files:
+        finalizers = [f for f in code.all(ast.FunctionDef, "__del__") if f.name == "__del__"]
+        weak = [c for c in code.all(ast.Call, "weakref") if "weakref." in code.dotted(c.func)]
+        for node in (*finalizers, *weak):
+            return f"{code.place(node)} depends on when objects are freed."
+    return None
+
+
 def _enable(leak: LeakContext) -> Iterator[Patch]:
     all_edits = [
         Edits(source).rewrite(call, "gc.enable()")
-        for source in leak.files
+        for source in leak.files("gc.disable")
         for call in source.all(cst.Call)
         if source.code(call) == "gc.disable()"
     ]
     if all_edits:
-        yield Patch("enable_collector", "Leave the cycle collector on.", None, all_edits)
+        yield Patch(
+            "enable_collector", "Leave the cycle collector on.", _finalizer_doubt(leak), all_edits
+        )
 
 
 def run_collector(leak: LeakContext) -> Iterator[Patch]:
@@ -33,18 +46,21 @@ def run_collector(leak: LeakContext) -> Iterator[Patch]:
     collect = f"{edits.module('gc')}.collect()"
     if cause == "refcount_leak":  # the usual advice, so it gets a fair trial
         yield Patch(
-            "collect", "Collect cycles on every step.", None, [edits.before(first, collect)]
+            "collect",
+            "Collect cycles on every step.",
+            _finalizer_doubt(leak),
+            [edits.before(first, collect)],
         )
         return
     last, now = edits.unused("last_collection"), f"{edits.module('time')}.monotonic()"
     edits.before(loop, f"{last} = {now}")
     edits.before(first, f"if {now} > {last} + 1:\n    {collect}\n    {last} = {now}")
-    yield Patch("collect", "Collect cycles once a second.", None, [edits])
+    yield Patch("collect", "Collect cycles once a second.", _finalizer_doubt(leak), [edits])
 
 
 def set_allocator(leak: LeakContext) -> Iterator[Patch]:
-    if leak.finding.cause == "fragmentation" and leak.files:
-        edits = Edits(leak.files[0])
+    if leak.finding.cause == "fragmentation" and (source := next(leak.files(), None)):
+        edits = Edits(source)
         call = f"{edits.module('ctypes')}.CDLL(None).mallopt({_M_MMAP_THRESHOLD}, 65536)"
         edits.opening.append(f"{call}  # glibc's M_MMAP_THRESHOLD")
         summary = "Have malloc map large blocks apart from its heap."

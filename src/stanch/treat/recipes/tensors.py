@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from stanch.treat.evidence.gradients import where_gradient_may_flow
+from stanch.treat.evidence.reading import reads_of
+from stanch.treat.evidence.views import where_base_may_change
 from stanch.treat.leak_context import LeakContext, Store
 from stanch.treat.patch import Edits, Patch
-from stanch.treat.recipes._flow import has_items_read, may_be_differentiated
 from stanch.treat.source import inside, last_name, names_in
 
 _CLASSES = {"Tensor": "torch", "ndarray": "numpy"}
@@ -87,34 +89,53 @@ def _spelt_out(value: cst.BaseExpression, holder: str) -> list[cst.BaseExpressio
     return [part for part in parts if names_in(part)] if is_plain else None
 
 
+def _gradient_doubt(leak: LeakContext, store: Store) -> str | None:
+    value = leak.use_of(store.source, store.value)
+    place = where_gradient_may_flow(leak.project, value) if value else leak.unread_code
+    return place and f"`{leak.holder_name}` reaches {place}, where a gradient may be taken of it."
+
+
+def _first_read(leak: LeakContext, store: Store) -> str | None:
+    holder = leak.use_of(store.source, store.target)
+    if holder is None:
+        return leak.unread_code
+    return next((read.place for read in reads_of(leak.project, holder)), None)
+
+
 def detach(leak: LeakContext) -> Iterator[Patch]:
     if leak.finding.cause != "autograd_retention" or not leak.store:
         return
     made = _Conversion(leak, leak.store, "Tensor", "detach")
-    if may_be_differentiated(leak, leak.store):
-        made.effect = f"Gradients may flow through `{leak.holder_name}`, and would stop there."
     if made.edits:
-        yield Patch("detach", "Detach the tensor before it is kept.", made.effect, [made.edits])
+        effect = _gradient_doubt(leak, leak.store) or made.effect
+        yield Patch("detach", "Detach the tensor before it is kept.", effect, [made.edits])
 
 
 def take_item(leak: LeakContext) -> Iterator[Patch]:
-    is_apt = leak.finding.cause in ("fragmentation", "container_growth")
-    if not (is_apt and leak.store and leak.holder and leak.item_type == "Tensor"):
+    holder, store, cause = leak.holder, leak.store, leak.finding.cause
+    if not (store and holder and leak.item_type == "Tensor") or store.replaces:
         return
-    if leak.store.replaces or leak.holder.last.size > 4096 * leak.holder.last.length:
-        return  # these are no single numbers
-    edits = _Conversion(leak, leak.store, "Tensor", "item").edits
-    effect = f"Code that reads `{leak.holder_name}` gets numbers in place of tensors."
-    summary = "Keep the number, not the tensor."
-    if edits:
-        yield Patch("item", summary, effect if has_items_read(leak) else None, [edits])
+    # A graph's weight hides the size of its tensor. If that is no number, the trial fails.
+    are_small = holder.last.size <= 4096 * holder.last.length
+    is_apt = cause in ("fragmentation", "container_growth") and are_small
+    edits = _Conversion(leak, store, "Tensor", "item").edits
+    if edits and (is_apt or cause == "autograd_retention"):
+        place = _first_read(leak, store)
+        effect = place and f"{place} gets numbers from `{leak.holder_name}` in place of tensors."
+        if effect and cause == "autograd_retention":
+            effect = _gradient_doubt(leak, store) or effect
+        yield Patch("item", "Keep the number, not the tensor.", effect, [edits])
 
 
 def copy_view(leak: LeakContext) -> Iterator[Patch]:
-    if leak.finding.cause != "view_pins_base" or not leak.store or not leak.holder:
+    store = leak.store
+    if leak.finding.cause != "view_pins_base" or not store or not leak.holder:
         return
     kinds = {node.type for node in leak.holder.tree.below(leak.holder.node.key)}
     kind, method = ("Tensor", "clone") if "Tensor" in kinds else ("ndarray", "copy")
-    if (made := _Conversion(leak, leak.store, kind, method)).edits:
-        summary = "Keep a copy of the slice. This assumes that nothing writes to its base later."
-        yield Patch("copy", summary, made.effect, [made.edits])
+    if (made := _Conversion(leak, store, kind, method)).edits:
+        value = leak.use_of(store.source, store.value)
+        place = where_base_may_change(value) if value else leak.unread_code
+        if place and _first_read(leak, store):
+            made.effect = f"The base may be written later, which a copy would miss: see {place}."
+        yield Patch("copy", "Keep a copy of the slice.", made.effect, [made.edits])

@@ -1,0 +1,249 @@
+"""All of the job's own code: where each variable is used, and what else may be the same object."""
+
+import ast
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from stanch.probe.origin import is_user_file
+from stanch.treat.evidence.code import Code, Function, Variable, called_name, parameters
+
+_MAKERS = {"list", "dict", "set", "tuple", "float", "int"}
+_LIBRARIES_OF_MAKERS = ("collections.", "queue.", "torch.", "numpy.")
+_BY_NAME = (b"getattr", b"attrgetter", b"vars(", b"__dict__")
+
+
+class Use(NamedTuple):
+    code: Code
+    node: ast.AST
+
+
+class LostError(Exception):
+    """The value goes where it cannot be followed. The message is where."""
+
+    def __init__(self, use: Use) -> None:
+        super().__init__(use.code.place(use.node))
+
+
+def _imported_files(code: Code, roots: set[Path]) -> Iterator[Path]:
+    """Some imports run only later, inside a function."""
+    names = [alias.name for node in code.all(ast.Import) for alias in node.names]
+    names += [name.removesuffix(".*") for name in code.imports.values()]
+    for name in names:
+        parts, dots = name.lstrip(".").split("."), len(name) - len(name.lstrip("."))
+        for root in Path(code.path).parents[dots - 1 : dots] if dots else roots:
+            for count in range(1, len(parts) + 1):
+                module = root.joinpath(*parts[:count])
+                yield from filter(os.path.isfile, (Path(f"{module}.py"), module / "__init__.py"))
+
+
+def _root_of(path: Path) -> Path:
+    return next((up for up in path.parents if not os.path.isfile(up / "__init__.py")), path.parent)
+
+
+class Project:
+    def __init__(self, paths: Iterable[str]) -> None:
+        """Of the files that the job has loaded. Those that they can import are added."""
+        self._by_path: dict[str, Code] = {}
+        self.unread: list[str] = []
+        waiting = [Path(path) for path in paths]
+        roots, seen = {_root_of(path) for path in waiting}, set()
+        while waiting:
+            path = os.path.realpath(waiting.pop())
+            if path not in seen and is_user_file(path):
+                seen.add(path)
+                try:
+                    self._by_path[path] = code = Code(path)
+                    waiting += _imported_files(code, roots)
+                except (OSError, SyntaxError, ValueError, RecursionError):
+                    self.unread += [path] if os.path.isfile(path) else []
+        self.files = list(self._by_path.values())
+
+    def find(self, path: str, line: int, text: str) -> Use | None:
+        code = self._by_path.get(os.path.realpath(path))
+        node = code.find(line, text) if code else None
+        return Use(code, node) if code and node else None
+
+    def definitions(self, name: str) -> list[Use]:
+        kinds = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+        return [
+            Use(code, node)
+            for code in self.files
+            for node in code.all(ast.stmt, name)
+            if isinstance(node, kinds) and node.name == name
+        ]
+
+    def variable_of(self, use: Use) -> Variable:
+        match use.node:
+            case ast.Name(id=name):
+                return use.code.variable(name, use.node)
+            case ast.Attribute(attr=name):
+                return Variable(None, name)
+        raise LostError(use)
+
+    def mentions(self, variable: Variable) -> Iterator[Use]:
+        """Wherever it is read or set, also under the names that it is imported by."""
+        name = variable.name
+        for code in self.files:
+            self._check_reflection(code, variable)
+            is_shared = not isinstance(variable.scope, Function)
+            for word in code.all(ast.Name, name) if is_shared or self._owns(code, variable) else ():
+                imported = code.imports.get(word.id, code.imports.get("*", "") and f".{word.id}")
+                is_imported = is_shared and imported.endswith(f".{name}")
+                if is_imported or (word.id == name and code.variable(name, word) == variable):
+                    yield Use(code, word)
+            for node in code.all(ast.Attribute, name) if is_shared else ():
+                if node.attr == name and (variable.scope is None or code.dotted(node.value)):
+                    yield Use(code, node)
+
+    @staticmethod
+    def _owns(code: Code, variable: Variable) -> bool:
+        return variable.scope is code.tree or variable.scope in code.all(ast.AST, variable.name)
+
+    def _check_reflection(self, code: Code, variable: Variable) -> None:
+        """Whether the code may get at it without naming it."""
+        for node in code.all(ast.AST, variable.name):
+            if variable.scope is None:
+                is_named = isinstance(node, ast.Constant) and node.value == variable.name
+                is_whole = isinstance(node, ast.Call | ast.Attribute) and _is_all_of_self(node)
+                is_lost = is_whole or (is_named and any(word in code.text for word in _BY_NAME))
+            else:
+                is_lost = (
+                    isinstance(node, ast.Call)
+                    and isinstance(node.func, ast.Name)
+                    and node.func.id in ("locals", "globals", "eval", "exec")
+                    and variable.scope in code.ancestors(node)
+                )
+            if is_lost:
+                raise LostError(Use(code, node))
+
+    def uses(self, variable: Variable) -> Iterator[Use]:
+        for use in self.mentions(variable):
+            if isinstance(getattr(use.node, "ctx", None), ast.Load):
+                yield use
+
+    def _callees(self, call: ast.Call) -> Iterator[tuple[Code, Function]]:
+        for code, node in self.definitions(called_name(call)):
+            inner = node.body if isinstance(node, ast.ClassDef) else [node]
+            for each in inner:
+                if isinstance(each, Function) and (
+                    each is node or getattr(each, "name", "") == "__init__"
+                ):
+                    yield code, each
+
+    def receivers(self, call: ast.Call, argument: ast.AST) -> list[Variable]:
+        """The parameters of the job's own functions that may get this argument."""
+        found = []
+        for code, function in self._callees(call):
+            names = parameters(function)
+            if isinstance(argument, ast.keyword):
+                chosen = [name for name in names if name == argument.arg]
+            elif any(isinstance(given, ast.Starred) for given in call.args):
+                chosen = []
+            else:  # a method may be called through its class, or be static
+                at = call.args.index(argument)  # type: ignore[arg-type]
+                chosen = names[at : at + 1 + isinstance(code.parent(function), ast.ClassDef)]
+            rest = [each.arg for each in (function.args.vararg, function.args.kwarg) if each]
+            found += [Variable(function, n) for n in (chosen or names) + rest if n != "self"]
+        return found
+
+    def _arguments_for(self, variable: Variable, at: Use) -> Iterator[Use]:
+        function = variable.scope
+        if not isinstance(function, ast.FunctionDef):
+            raise LostError(at)
+        owner = at.code.parent(function)
+        is_init = isinstance(owner, ast.ClassDef) and function.name == "__init__"
+        name = getattr(owner, "name", "") if is_init else function.name
+        calls = [Use(code, call) for code in self.files for call in code.all(ast.Call, name)]
+        given = [
+            Use(code, argument.value if isinstance(argument, ast.keyword) else argument)
+            for code, call in calls
+            if isinstance(call, ast.Call) and called_name(call) == name
+            for argument in (*call.args, *call.keywords)
+            if variable in self.receivers(call, argument)
+        ]
+        if not given:
+            raise LostError(at)
+        yield from given
+
+    def origins(self, variable: Variable, at: Use) -> Iterator[Use]:
+        if isinstance(variable.scope, Function) and variable.name in parameters(variable.scope):
+            yield from self._arguments_for(variable, at)
+        for code, node in self.mentions(variable):
+            if isinstance(getattr(node, "ctx", None), ast.Store):
+                yield from (Use(code, origin) for origin in _assigned(code, node))
+
+    def owners(self, container: Use) -> set[Variable]:
+        """The variables by which it was known before it came to this place."""
+        found: set[Variable] = set()
+        waiting = [container]
+        while waiting:
+            code, node = use = waiting.pop()
+            match node:
+                case ast.Name() | ast.Attribute() if not self.is_of_library(use):
+                    if (variable := self._defined(use)) not in found:
+                        found.add(variable)
+                        waiting += self.origins(variable, use)
+                case ast.Subscript(value=inner) | ast.Starred(value=inner):
+                    waiting.append(Use(code, inner))
+                case ast.IfExp(body=one, orelse=other):
+                    waiting += [Use(code, one), Use(code, other)]
+                case ast.BoolOp(values=parts):
+                    waiting += [Use(code, part) for part in parts]
+                case ast.Call(func=ast.Attribute(value=inner, attr="get" | "setdefault" | "to")):
+                    waiting.append(Use(code, inner))
+                case ast.Call(func=func):
+                    is_new = called_name(node) in _MAKERS | {"field"}
+                    if not is_new and not code.dotted(func).startswith(_LIBRARIES_OF_MAKERS):
+                        raise LostError(use)
+                case ast.Name() | ast.Attribute():
+                    raise LostError(use)
+        return found
+
+    def _defined(self, use: Use) -> Variable:
+        """An imported name is another file's variable."""
+        module, _, name = use.code.dotted(use.node).rpartition(".")
+        stem = module.rpartition(".")[2]
+        for code in self.files if module else ():
+            is_module = stem in (Path(code.path).stem, Path(code.path).parent.name)
+            if is_module and any(word.id == name for word in code.all(ast.Name, name)):
+                return Variable(code.tree, name)
+        return self.variable_of(use)
+
+    def is_of_library(self, use: Use) -> bool:
+        dotted = use.code.dotted(use.node)
+        own = {part for code in self.files for part in Path(code.path).with_suffix("").parts}
+        return bool(dotted) and dotted[0] != "." and dotted.partition(".")[0] not in own
+
+
+def _is_all_of_self(node: ast.Call | ast.Attribute) -> bool:
+    match node:
+        case ast.Call(func=ast.Name(id="vars"), args=[ast.Name(id="self")]):
+            return True
+        case ast.Attribute(value=ast.Name(id="self"), attr="__dict__"):
+            return True
+    return False
+
+
+def _assigned(code: Code, target: ast.AST) -> list[ast.AST]:
+    """What it is set to, and what else is set to the same."""
+    statement = code.parent(target)
+    if isinstance(statement, ast.Tuple | ast.List):
+        index, wholes = statement.elts.index(target), _assigned(code, statement)  # type: ignore[arg-type]
+        return [
+            whole.elts[index]
+            if isinstance(whole, ast.Tuple) and len(whole.elts) == len(statement.elts)
+            else whole
+            for whole in wholes
+        ]
+    match statement:
+        case ast.Assign(targets=targets, value=value):
+            return [value, *(other for other in targets if other is not target)]
+        case ast.AnnAssign(value=given) | ast.NamedExpr(value=given):
+            return [given] if given else []
+        case ast.For(iter=items) | ast.comprehension(iter=items):
+            return [items]
+        case ast.AugAssign():
+            return []
+    raise LostError(Use(code, target))

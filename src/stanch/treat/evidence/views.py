@@ -1,0 +1,63 @@
+"""Whether a view's base may be written after the view is kept, which a copy would miss."""
+
+import ast
+
+from stanch.treat.evidence.code import called_name, parameters
+from stanch.treat.evidence.project import Use
+
+_VIEWS = {"reshape", "view", "ravel", "squeeze", "transpose", "permute", "detach", "numpy"}
+
+
+def _names_in(node: ast.AST) -> set[str]:
+    return {name.id for name in ast.walk(node) if isinstance(name, ast.Name)}
+
+
+def _root(node: ast.AST) -> ast.AST:
+    """`a` for `a[0].T.reshape(2)`, but the call for `f(a)[0]`."""
+    while isinstance(node, ast.Subscript | ast.Attribute) or (
+        isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
+    ):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node
+
+
+def _may_write(node: ast.AST, names: set[str]) -> bool:
+    match node:
+        case ast.AugAssign(target=target):
+            return bool(_names_in(_root(target)) & names)
+        case ast.Subscript(ctx=ast.Store()):
+            return bool(_names_in(_root(node)) & names)
+        case ast.Call() if called_name(node) not in ("print", "len", "float", "int"):
+            name = called_name(node)
+            is_in_place = name.endswith("_") or name in ("fill", "sort", "put", "resize")
+            given = [*node.args, *(keyword.value for keyword in node.keywords)]
+            given += [node.func] if is_in_place else []
+            roots = [root for root in map(_root, given) if isinstance(root, ast.Name)]
+            return any(root.id in names for root in roots)
+    return False
+
+
+def where_base_may_change(value: Use) -> str | None:
+    """Each base is new, or it would not leak. So only the rest of this call or pass matters."""
+    code, node = value
+    scope = code.scope_of(node)
+    statement = next(above for above in code.ancestors(node) if isinstance(above, ast.stmt))
+    body = list(ast.walk(scope))
+    slices: list[ast.AST] = [part for part in ast.walk(node) if isinstance(part, ast.Subscript)]
+    names = {name for part in slices or [node] for name in _names_in(_root(part))} - set(
+        code.imports
+    )
+    for _ in body:  # until no further name shares the base
+        before = len(names)
+        for each in body:
+            if isinstance(each, ast.Assign) and isinstance(root := _root(each.value), ast.Name):
+                group = {root.id, *(n for target in each.targets for n in _names_in(_root(target)))}
+                is_view = not isinstance(each.value, ast.Call) or called_name(each.value) in _VIEWS
+                names |= group if is_view and group & names else set()
+        if len(names) == before:
+            break
+    is_given = isinstance(scope, ast.FunctionDef) and names & set(parameters(scope))
+    if is_given:
+        return code.place(scope)
+    later = [n for n in body if getattr(n, "lineno", 0) > (statement.end_lineno or 0)]
+    return next((code.place(each) for each in later if _may_write(each, names)), None)

@@ -1,0 +1,278 @@
+"""What `stanch fix` may call harmless. Each trap would change the job's results if it were patched.
+
+The tensor or the container is on the line that ends in `# here`. A second file follows `# NAME.py`.
+"""
+
+import ast
+import re
+import textwrap
+
+import pytest
+
+from stanch.treat.evidence.gradients import where_gradient_may_flow
+from stanch.treat.evidence.project import Project, Use
+from stanch.treat.evidence.pyplot import where_closed_figure_is_missed
+from stanch.treat.evidence.reading import reads_of
+from stanch.treat.evidence.views import where_base_may_change
+
+IMPORTS = "import torch, numpy as np, matplotlib.pyplot as plt\n"
+GRADIENT_TRAPS = {
+    "a function of a package": """
+        from utils.meta import finish
+        total = 0
+        total += loss  # here
+        finish(model, [total])
+        # utils/meta.py
+        def finish(model, terms):
+            (model.weight.sum() + torch.stack(terms).mean()).backward()
+    """,
+    "an import that runs only at the end": """
+        class Trainer:
+            def __init__(self): self.terms = []
+            def step(self, loss):
+                self.terms.append(loss)  # here
+            def end(self):
+                import later
+                later.learn(self)
+        # later.py
+        def learn(trainer): sum(trainer.terms).backward()
+    """,
+    "a function under another name": """
+        from helpers import learn as report
+        kept = []
+        kept.append(loss)  # here
+        report(kept)
+        # helpers.py
+        def learn(losses): sum(losses).backward()
+    """,
+    "a global that another file imports": """
+        import helpers
+        kept = []
+        kept.append(loss)  # here
+        # helpers.py
+        from train import kept as terms
+        def learn(): sum(terms).backward()
+    """,
+    "a list that is another file's": """
+        from helpers import terms
+        terms.append(loss)  # here
+        # helpers.py
+        terms = []
+        def learn(): sum(terms).backward()
+    """,
+    "the caller's list": """
+        def step(history):
+            history.append(loss)  # here
+        def main():
+            terms = []
+            step(terms)
+            sum(terms).backward()
+    """,
+    "an alias that was made before": """
+        def main():
+            terms = []
+            history = terms
+            history.append(loss)  # here
+            sum(terms).backward()
+    """,
+    "a library that differentiates": """
+        def main(accelerator):
+            total = 0
+            total += loss  # here
+            accelerator.finish(total)
+    """,
+    "autograd's function": """
+        def main():
+            kept = []
+            kept.append(loss)  # here
+            print(torch.autograd.grad(kept, weights))
+    """,
+    "a framework as the caller": """
+        import lightning
+        class Model(lightning.LightningModule):
+            def step(self, loss):
+                self.total = self.total + loss  # here
+                return {"loss": self.total}
+    """,
+    "a closure for an optimizer": """
+        def main(solver):
+            kept = []
+            kept.append(loss)  # here
+            solver.run(lambda: sum(kept))
+    """,
+    "an attribute by its name": """
+        class Meter:
+            def add(self, loss):
+                self.penalty = self.penalty + loss  # here
+        for name in ["penalty"]: getattr(meter, name).backward()
+    """,
+    "all attributes at once": """
+        class Meter:
+            def add(self, loss):
+                self.penalty = self.penalty + loss  # here
+            def learn(self): sum(vars(self).values()).backward()
+    """,
+    "a record": """
+        import dataclasses
+        @dataclasses.dataclass
+        class Batch:
+            terms: list
+            def learn(self): sum(self.terms).backward()
+        def main():
+            kept = []
+            kept.append(loss)  # here
+            Batch(kept).learn()
+    """,
+    "a generator": """
+        def losses():
+            total = 0
+            total = total + loss  # here
+            yield total
+        for each in losses(): each.backward()
+    """,
+    "a recurrent state": """
+        def main():
+            cell, state = torch.nn.GRUCell(4, 4), torch.zeros(4)
+            state = cell(x, state)  # here
+            cell(y, state).sum().backward()
+    """,
+    "an attribute of a library's object": """
+        def hook(outputs):
+            outputs.loss = outputs.loss + penalty  # here
+    """,
+    "a queue to another thread": """
+        import queue
+        work = queue.Queue()
+        def act():
+            work.put(loss)  # here
+        def learn(): work.get().backward()
+    """,
+}
+NO_GRADIENT = {
+    "a mean that is printed": """
+        def main():
+            losses = []
+            losses.append(loss)  # here
+            loss.backward()
+            print(f"{torch.stack(losses[-100:]).mean():.3f}", sum(losses) / len(losses))
+    """,
+    "a meter in another file": """
+        from meters import Meter
+        def main(writer):
+            meter, total = Meter(), 0
+            total += loss  # here
+            meter.note(total)
+            writer.add_scalar("loss", meter.mean(), 1)
+            loss.backward()
+        # meters.py
+        class Meter:
+            def note(self, value): self.last = value
+            def mean(self): return self.last / 2
+    """,
+    "a history that is returned and plotted": """
+        def train():
+            history = {"loss": []}
+            history["loss"].append(loss)  # here
+            return history
+        plt.plot([each.item() for each in train()["loss"]])
+    """,
+    "a local of the same name elsewhere": """
+        def evaluate():
+            total = 0
+            total += loss  # here
+            return float(total)
+        def learn():
+            total = loss + penalty
+            total.backward()
+    """,
+    "a state that is only acted on": """
+        def main():
+            cell, state = torch.nn.GRUCell(4, 4), torch.zeros(4)
+            state = cell(x, state)  # here
+            env.step(state.argmax().item())
+    """,
+}
+
+
+def project_of(workspace, text):
+    main, *others = re.split(r"(?m)^# (\S+\.py)\n", textwrap.dedent(text))
+    for name, source in zip(others[::2], others[1::2], strict=True):
+        workspace.write(name, IMPORTS + source)
+    return Project([str(workspace.write("train.py", IMPORTS + main))])
+
+
+def marked(project):
+    """The container, and what is stored."""
+    code = project.files[0]
+    [line] = [n for n, text in enumerate(code.text.splitlines(), 1) if text.endswith(b"# here")]
+    match next(node for node in code.all(ast.stmt) if node.lineno == line):
+        case ast.Expr(value=call):
+            return Use(code, call.func.value), Use(code, call.args[0])
+        case statement:
+            return None, Use(code, statement.value)
+
+
+@pytest.mark.parametrize("name", [*GRADIENT_TRAPS, *NO_GRADIENT])
+def test_detaching_is_harmless_only_where_no_gradient_can_flow(workspace, name):
+    project = project_of(workspace, (GRADIENT_TRAPS | NO_GRADIENT)[name])
+    place = where_gradient_may_flow(project, marked(project)[1])
+    assert bool(place) == (name in GRADIENT_TRAPS), place
+
+
+def test_the_doubt_names_the_line_that_differentiates(workspace):
+    project = project_of(workspace, GRADIENT_TRAPS["a function of a package"])
+    assert where_gradient_may_flow(project, marked(project)[1]) == "meta.py:3"
+
+
+@pytest.mark.parametrize(
+    ("ending", "is_trap"),
+    [
+        ("", False),
+        ("plt.figure(); plt.plot([1]); plt.savefig('final.png')", False),
+        ("plt.savefig('latest.png')", True),
+        ("plt.gca().set_title('last')", True),
+        ("plt.figure(); plt.show()", True),
+        ("plt.figure(1); plt.savefig('first.png')", True),
+        ("if wanted: plt.figure()\nplt.savefig('latest.png')", True),
+        ("import other\n# other.py\nfrom matplotlib.pyplot import savefig\nsavefig('x')", True),
+    ],
+)
+def test_closing_figures_is_harmless_only_if_none_is_used_later(workspace, ending, is_trap):
+    start = "plt.switch_backend('Agg')\ndef draw():\n    plt.figure()\n    plt.savefig('a.png')\n"
+    assert bool(where_closed_figure_is_missed(project_of(workspace, start + ending))) == is_trap
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_trap"),
+    [
+        ("frame = render()", "print(len(frame), frame.mean())", False),
+        ("frame = render(); frame /= 255", "", False),
+        ("frame = render()", "frame /= 255", True),
+        ("frame = render()", "frame[0] = 1", True),
+        ("frame = render()", "frame.clamp_(0)", True),
+        ("frame = render()", "normalise(frame)", True),
+        ("whole = render(); frame = whole[0]", "whole[:] = 0", True),
+        ("frame = given", "", True),
+    ],
+)
+def test_copying_a_view_is_harmless_only_if_its_base_stays(workspace, before, after, is_trap):
+    text = f"def step(given):\n    {before}\n    crops.append(frame[:4])  # here\n    {after}"
+    assert bool(where_base_may_change(marked(project_of(workspace, text))[1])) == is_trap
+
+
+@pytest.mark.parametrize(
+    ("ending", "reads"),
+    [
+        ("print(len(returns))", []),
+        ("print(np.mean(returns[-100:]), returns[-1])", [False, False]),
+        ("random.sample(returns, 32)", [False]),
+        ("np.mean(returns)", [True]),
+        ("np.save('log', returns[10:])", [True]),
+        ("best = [r for r in returns]", [True]),
+        ("def report(values): json.dump(values, file)\nreport(returns)", [True]),
+    ],
+)
+def test_a_list_is_known_to_be_read_whole_under_its_callers_name(workspace, ending, reads):
+    start = "def step(history):\n    history.append(1)  # here\nreturns = []\nstep(returns)\n"
+    project = project_of(workspace, start + ending)
+    assert [read.is_whole for read in reads_of(project, marked(project)[0])] == reads
