@@ -114,7 +114,7 @@ def test_another_allocator(workspace, job, name):
     assert_ends_unharmed(run)
 
 
-@pytest.mark.parametrize("way", ["debian", "3.14", "nested", "uv"])
+@pytest.mark.parametrize("way", ["debian", "nested", "uv"])
 def test_another_way_to_start_python(workspace, job, framework_python, way):
     uv = [
         os.path.dirname(framework_python) + "/uv",
@@ -126,7 +126,6 @@ def test_another_way_to_start_python(workspace, job, framework_python, way):
     command = {
         "uv": [*uv, "--python", sys.executable],
         "debian": [os.path.exists("/usr/bin/python3") and "/usr/bin/python3", "-I"],
-        "3.14": [find_python("3.14")],
         "nested": [workspace.command, "run", "--out", "inner", sys.executable],
     }[way]
     run = workspace.start(command[0] or pytest.skip("it is not installed"), *command[1:], job)

@@ -7,6 +7,7 @@ afar. So it uses only the standard library, and every failure is an OSError.
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import errno
 import fcntl
 import linecache
@@ -101,6 +102,13 @@ class Host:
 
     def pwrite(self, descriptor: int, data: bytes, offset: int) -> None:
         os.pwrite(descriptor, data, offset)
+
+    def write_by_pid(self, pid: int, data: bytes, address: int) -> None:
+        libc, span = ctypes.CDLL(None, use_errno=True), ctypes.c_uint64 * 2
+        source = ctypes.create_string_buffer(data)
+        own, theirs = span(ctypes.addressof(source), len(data)), span(address, len(data))
+        if libc.process_vm_writev(pid, own, 1, theirs, 1, 0) < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
     def close(self, descriptor: int) -> None:
         os.close(descriptor)

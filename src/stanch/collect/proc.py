@@ -82,8 +82,8 @@ def mappings(host: Host, pid: int, containing: str) -> list[Mapping]:
 
 
 def soft_limits(host: Host, pid: int) -> dict[str, int]:
-    """By the kernel's names, such as "Max open files". No limit has no entry."""
-    lines = printable(host.read(f"/proc/{pid}/limits")).splitlines()
+    """By the kernel's names, such as "Max open files". No limit, or gVisor, gives no entry."""
+    lines = printable(host.read_each((f"/proc/{pid}/limits",))[0]).splitlines()
     rows = ((line[:26].strip(), line[26:47].strip()) for line in lines)
     return {name: int(soft) for name, soft in rows if soft.isdigit() and int(soft)}
 

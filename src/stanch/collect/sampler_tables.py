@@ -1,6 +1,7 @@
 """Reads the sampler's tables out of a process, and writes the doctor's requests into them."""
 
 import contextlib
+import errno
 import struct
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -59,8 +60,9 @@ def size_classes(samples: Samples) -> NDArray[np.int64]:
 class SamplerTables:
     """Bound to one program image: after an exec or exit, every method raises OSError."""
 
-    def __init__(self, host: Host, memory: int, address: int) -> None:
+    def __init__(self, host: Host, pid: int, memory: int, address: int) -> None:
         self._host = host
+        self._pid = pid
         self._memory = memory
         self._address = address
         self._texts: dict[int, bytes] = {0: b""}
@@ -76,7 +78,7 @@ class SamplerTables:
                     data = host.pread(memory, mapping.end - mapping.start, mapping.start)
                     if MAGIC in data:
                         unless_found.pop_all()
-                        return cls(host, memory, mapping.start + data.index(MAGIC))
+                        return cls(host, pid, memory, mapping.start + data.index(MAGIC))
         return None
 
     def close(self) -> None:
@@ -90,6 +92,8 @@ class SamplerTables:
 
     def header(self) -> Header:
         data = self._read(self._address, HEADER.itemsize)
+        if not data.startswith(MAGIC):  # under gVisor, the descriptor follows an exec
+            raise ProcessLookupError
         return Header(*np.frombuffer(data, _HEADER_READ).item())
 
     def samples(self, header: Header) -> Samples:
@@ -143,4 +147,11 @@ class SamplerTables:
 
     def _write(self, field: str, data: bytes) -> None:
         offset, size = place_of(HEADER, field)
-        self._host.pwrite(self._memory, data[:size].ljust(size, b"\0"), self._address + offset)
+        data, address = data[:size].ljust(size, b"\0"), self._address + offset
+        try:
+            self._host.pwrite(self._memory, data, address)
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+            self.header()  # gVisor takes writes only by pid, which may run another program by now
+            self._host.write_by_pid(self._pid, data, address)

@@ -96,8 +96,12 @@ class PendingSnapshot:
             raise SnapshotError(_FILES_LIMITED) from None
         self._reply, self._reply_path = host.memory_file(None)
         seconds = _SECONDS_ALLOWED + _SECONDS_ALLOWED_A_GB * size // 2**30
-        with contextlib.suppress(OSError):  # `poll` finds out that it has ended
+        self._silence = "it made no Python object while it was asked"
+        try:
             self._sampled.tables.ask(request_path, self._reply_path, seconds)
+        except OSError as error:  # if it has ended, `poll` finds that out
+            if error.errno == errno.ENOSYS:
+                self._silence = "this kernel has no way to write a request into it"
 
     def find_copy(self) -> int | None:
         """Return the copy's pid once it exists, or -errno."""
@@ -119,7 +123,7 @@ class PendingSnapshot:
         copy = self.find_copy()
         if copy is None:
             if now > self.asked + _PATIENCE_SECONDS or not self.watched.sampled:
-                raise SnapshotError("it made no Python object while it was asked")
+                raise SnapshotError(self._silence)
             with contextlib.suppress(OSError):
                 self._sampled.tables.hurry()
             self._cloned = now

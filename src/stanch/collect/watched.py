@@ -17,7 +17,7 @@ _SETTLING_SECONDS = 3
 _RECHECK_SECONDS = 10
 _BLIND = {
     Status.NOT_PYTHON: "it is not a Python that the sampler can reach",
-    Status.UNKNOWN_PYTHON: "the sampler does not know this build of Python",
+    Status.UNKNOWN_PYTHON: "the sampler knows only the usual builds of CPython 3.7 to 3.15",
     Status.BYPASSED: "it has a malloc of its own that bypasses the sampler",
     Status.GAVE_UP: "its sampler stopped rather than hold up the job",
 }

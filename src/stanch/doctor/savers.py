@@ -16,8 +16,9 @@ class Savers(NamedTuple):
 
 
 def _handles(pid: int, number: int) -> bool:
-    status = LOCAL.read(f"/proc/{pid}/status")
-    return bool(int(status.split(b"SigCgt:")[1].split()[0], 16) >> number - 1 & 1)
+    """gVisor does not say, so there the user's word is taken for it."""
+    caught = LOCAL.read(f"/proc/{pid}/status").partition(b"SigCgt:")[2].split()
+    return not caught or bool(int(caught[0], 16) >> number - 1 & 1)
 
 
 def _search(watched: WatchedProcess, processes: dict[int, WatchedProcess], number: int) -> Savers:

@@ -4,50 +4,73 @@ The job has already had the second kind, and must not get it twice. Nothing in a
 says which it was, so a `cat` with its signals blocked sits in the group as a witness.
 """
 
+import contextlib
+import os
+import select
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 _DELIVERY_SECONDS = 0.02
+_ANSWER_SECONDS = 5
+# gVisor does not show another process's pending signals, so there the witness is asked.
+_TELLER = """
+import os, signal
+while number := os.read(0, 1):
+    os.write(1, b"y" if signal.sigtimedwait(set(number), 0) else b"n")
+"""
+
+
+def _start(*command: str) -> subprocess.Popen[bytes] | None:
+    try:  # it ends by itself when stanch does, as its input closes
+        pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
+        return subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=quiet, env={})
+    except OSError:
+        return None
+
+
+def _pending_in(pid: int | None) -> int | None:
+    try:
+        status = Path(f"/proc/{pid}/status").read_text()
+        return int(status.split("ShdPnd:")[1].split()[0], 16)
+    except (OSError, IndexError):
+        return None
 
 
 class Witness:
     def __init__(self) -> None:
         """The caller has blocked the signals of interest; the witness inherits that."""
         self._heard = 0
-        self._process = self._start()
-
-    @staticmethod
-    def _start() -> subprocess.Popen[bytes] | None:
-        try:  # it ends by itself when stanch does, as its input closes
-            quiet = subprocess.DEVNULL
-            return subprocess.Popen(
-                ["/bin/cat"], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env={}
-            )
-        except OSError:
-            return None
+        self._must_ask = _pending_in(os.getpid()) is None
+        command = [sys.executable, "-ISc", _TELLER] if self._must_ask else ["/bin/cat"]
+        self._process = _start(*command)
 
     @property
     def pid(self) -> int | None:
         return self._process.pid if self._process else None
 
-    def _pending(self) -> int:
-        try:
-            status = Path(f"/proc/{self.pid}/status").read_text()
-            return int(status.split("ShdPnd:")[1].split()[0], 16)
-        except (OSError, IndexError):
-            return 0
-
     def heard(self, number: int) -> bool:
         time.sleep(_DELIVERY_SECONDS)
-        if self._pending():  # a pending signal cannot be cleared, so start afresh
-            successor = self._start()
-            self._heard |= self._pending()
+        if self._must_ask:
+            return self._ask(number)
+        if _pending_in(self.pid):  # a pending signal cannot be cleared, so start afresh
+            successor = _start("/bin/cat")
+            self._heard |= _pending_in(self.pid) or 0
             self.close()
             self._process = successor
         bit = 1 << number - 1
         heard, self._heard = bool(self._heard & bit), self._heard & ~bit
         return heard
+
+    def _ask(self, number: int) -> bool:
+        process = self._process
+        with contextlib.suppress(OSError):
+            if process and process.stdin and process.stdout:
+                process.stdin.write(bytes([number]))
+                if select.select([process.stdout], [], [], _ANSWER_SECONDS)[0]:
+                    return process.stdout.read(64).endswith(b"y")
+        return False
 
     def close(self) -> None:
         if self._process:

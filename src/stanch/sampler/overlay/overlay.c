@@ -110,14 +110,27 @@ EXPORT FILE *fopen64(const char *, const char *) __attribute__((alias("fopen")))
 
 /* A stand-in counts its iterations by calling os.strerror with a number that is no error.
  * That keeps the GIL, survives pickling, and is harmless where this library is missing. */
+static bool has_counted(int number)
+{
+    bool is_counter = counts && number >= FIRST_COUNTER && number < FIRST_COUNTER + COUNTERS;
+    if (is_counter)
+        __atomic_add_fetch(&counts[number - FIRST_COUNTER], 1, __ATOMIC_RELAXED);
+    return is_counter;
+}
+
 EXPORT char *strerror(int number)
 {
     static char *(*next_strerror)(int);
-    if (counts && number >= FIRST_COUNTER && number < FIRST_COUNTER + COUNTERS) {
-        __atomic_add_fetch(&counts[number - FIRST_COUNTER], 1, __ATOMIC_RELAXED);
-        return "";
-    }
     if (!next_strerror)
         next_strerror = dlsym(RTLD_NEXT, "strerror");
-    return next_strerror(number);
+    return has_counted(number) ? "" : next_strerror(number);
+}
+
+/* Python calls this one from 3.15 on. */
+EXPORT char *strerror_r(int number, char *buffer, size_t size)
+{
+    static char *(*next_strerror_r)(int, char *, size_t);
+    if (!next_strerror_r)
+        next_strerror_r = dlsym(RTLD_NEXT, "strerror_r");
+    return has_counted(number) ? "" : next_strerror_r(number, buffer, size);
 }
