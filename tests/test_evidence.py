@@ -253,11 +253,14 @@ def test_closing_figures_is_harmless_only_if_none_is_used_later(workspace, endin
         ("frame = render()", "normalise(frame)", True),
         ("whole = render(); frame = whole[0]", "whole[:] = 0", True),
         ("frame = given", "", True),
+        ("frame = given", "pass\nstep(render())", False),
+        ("frame = given", "pass\nscreen = render()\nstep(screen)\nscreen *= 2", True),
     ],
 )
 def test_copying_a_view_is_harmless_only_if_its_base_stays(workspace, before, after, is_trap):
     text = f"def step(given):\n    {before}\n    crops.append(frame[:4])  # here\n    {after}"
-    assert bool(where_base_may_change(marked(project_of(workspace, text))[1])) == is_trap
+    project = project_of(workspace, text)
+    assert bool(where_base_may_change(project, marked(project)[1])) == is_trap
 
 
 @pytest.mark.parametrize(

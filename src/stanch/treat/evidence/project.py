@@ -148,7 +148,7 @@ class Project:
             found += [Variable(function, n) for n in (chosen or names) + rest if n != "self"]
         return found
 
-    def _arguments_for(self, variable: Variable, at: Use) -> Iterator[Use]:
+    def arguments_for(self, variable: Variable, at: Use) -> Iterator[Use]:
         function = variable.scope
         if not isinstance(function, ast.FunctionDef):
             raise LostError(at)
@@ -169,7 +169,7 @@ class Project:
 
     def origins(self, variable: Variable, at: Use) -> Iterator[Use]:
         if isinstance(variable.scope, Function) and variable.name in parameters(variable.scope):
-            yield from self._arguments_for(variable, at)
+            yield from self.arguments_for(variable, at)
         for code, node in self.mentions(variable):
             if isinstance(getattr(node, "ctx", None), ast.Store):
                 yield from (Use(code, origin) for origin in _assigned(code, node))

@@ -2,9 +2,10 @@
 
 import ast
 
-from stanch.treat.evidence.code import called_name, parameters
-from stanch.treat.evidence.project import Use
+from stanch.treat.evidence.code import Function, Variable, called_name, parameters
+from stanch.treat.evidence.project import LostError, Project, Use
 
+_MOST_CALLERS = 3
 _VIEWS = {"reshape", "view", "ravel", "squeeze", "transpose", "permute", "detach", "numpy"}
 
 
@@ -37,27 +38,37 @@ def _may_write(node: ast.AST, names: set[str]) -> bool:
     return False
 
 
-def where_base_may_change(value: Use) -> str | None:
+def _sharing(names: set[str], body: list[ast.AST]) -> set[str]:
+    """With the other local names of the same base."""
+    groups = [
+        {root.id, *(name for target in each.targets for name in _names_in(_root(target)))}
+        for each in body
+        if isinstance(each, ast.Assign) and isinstance(root := _root(each.value), ast.Name)
+        if not isinstance(each.value, ast.Call) or called_name(each.value) in _VIEWS
+    ]
+    while more := {name for group in groups if group & names for name in group} - names:
+        names = names | more
+    return names
+
+
+def where_base_may_change(project: Project, value: Use, calls: int = 0) -> str | None:
     """Each base is new, or it would not leak. So only the rest of this call or pass matters."""
     code, node = value
     scope = code.scope_of(node)
     statement = next(above for above in code.ancestors(node) if isinstance(above, ast.stmt))
     body = list(ast.walk(scope))
     slices: list[ast.AST] = [part for part in ast.walk(node) if isinstance(part, ast.Subscript)]
-    names = {name for part in slices or [node] for name in _names_in(_root(part))} - set(
-        code.imports
-    )
-    for _ in body:  # until no further name shares the base
-        before = len(names)
-        for each in body:
-            if isinstance(each, ast.Assign) and isinstance(root := _root(each.value), ast.Name):
-                group = {root.id, *(n for target in each.targets for n in _names_in(_root(target)))}
-                is_view = not isinstance(each.value, ast.Call) or called_name(each.value) in _VIEWS
-                names |= group if is_view and group & names else set()
-        if len(names) == before:
-            break
-    is_given = isinstance(scope, ast.FunctionDef) and names & set(parameters(scope))
-    if is_given:
-        return code.place(scope)
-    later = [n for n in body if getattr(n, "lineno", 0) > (statement.end_lineno or 0)]
-    return next((code.place(each) for each in later if _may_write(each, names)), None)
+    roots = {name for part in slices or [node] for name in _names_in(_root(part))}
+    is_temporary = calls and isinstance(node, ast.Call) and called_name(node) not in _VIEWS
+    names = set() if is_temporary else _sharing(roots - set(code.imports), body)
+    later = [each for each in body if getattr(each, "lineno", 0) > (statement.end_lineno or 0)]
+    places = [code.place(each) for each in later if _may_write(each, names)]
+    for name in names & set(parameters(scope)) if isinstance(scope, Function) else ():
+        try:
+            if calls == _MOST_CALLERS:
+                raise LostError(value)
+            for argument in project.arguments_for(Variable(scope, name), value):
+                places += filter(None, [where_base_may_change(project, argument, calls + 1)])
+        except LostError as lost:
+            places.append(str(lost))
+    return next(iter(places), None)

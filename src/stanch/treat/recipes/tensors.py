@@ -135,7 +135,7 @@ def copy_view(leak: LeakContext) -> Iterator[Patch]:
     kind, method = ("Tensor", "clone") if "Tensor" in kinds else ("ndarray", "copy")
     if (made := _Conversion(leak, store, kind, method)).edits:
         value = leak.use_of(store.source, store.value)
-        place = where_base_may_change(value) if value else leak.unread_code
+        place = where_base_may_change(leak.project, value) if value else leak.unread_code
         if place and _first_read(leak, store):
             made.effect = f"The base may be written later, which a copy would miss: see {place}."
         yield Patch("copy", "Keep a copy of the slice.", made.effect, [made.edits])
