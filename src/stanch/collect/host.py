@@ -15,11 +15,14 @@ import os
 import signal
 import time
 from collections.abc import Iterator
+from typing import ClassVar
 
 _REPLY_FD_IN_COPY = 4  # see sampler/sampler.h
 
 
 class Host:
+    _first_read: ClassVar[dict[bytes, int]] = {}  # when each source had last changed by then
+
     def read(self, path: str, most: int = -1) -> bytes:
         with open(path, "rb", buffering=0) as file:
             return file.read(most)
@@ -39,8 +42,20 @@ class Host:
             return os.pread(file.fileno(), size, offset)
 
     def source_line(self, path: bytes, line: int) -> bytes:
-        is_file = os.path.isfile(path)  # a pipe would block
-        return linecache.getline(os.fsdecode(path), line).encode() if is_file else b""
+        if path not in self._first_read:
+            if not os.path.isfile(path):  # a pipe would block
+                return b""
+            self._first_read[path] = os.stat(path).st_mtime_ns
+        return linecache.getline(os.fsdecode(path), line).encode()
+
+    def source_if_edited(self, path: bytes) -> bytes:
+        """The text that `source_line` first saw, if the file is no longer the same."""
+        if path not in self._first_read:
+            return b""
+        with contextlib.suppress(OSError):
+            if os.stat(path).st_mtime_ns == self._first_read[path]:
+                return b""
+        return "".join(linecache.getlines(os.fsdecode(path))).encode()
 
     def names(self, folder: str) -> list[bytes]:
         return os.listdir(os.fsencode(folder))

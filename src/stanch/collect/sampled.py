@@ -1,6 +1,7 @@
 """Turns one process's samples into live bytes by site."""
 
 import contextlib
+import os
 from collections import Counter, deque
 from typing import Any
 
@@ -26,7 +27,9 @@ class SampledProcess:
         self.residency = Residency(host, pid)
         self.new_segments: list[tuple[int, int]] = []  # hash of the name, site
         self.readings = 0
+        self._host = host
         self._registry = registry
+        self._files: set[bytes] = set()  # the user's
         self._folder = host.link(f"/proc/{pid}/cwd")
         self._site_of: dict[int, int] = {}
         self._frames: dict[int, tuple[Place, bool]] = {}
@@ -41,6 +44,12 @@ class SampledProcess:
     def place(self, file: bytes, line: int, function: str) -> Place:
         return self._registry.place(self._folder, file, line, function)
 
+    def edited_sources(self) -> dict[bytes, bytes]:
+        """As they were when the job was first seen in them, by the names that it knows."""
+        paths = {name: os.path.normpath(os.path.join(self._folder, name)) for name in self._files}
+        texts = {name: self._host.source_if_edited(path) for name, path in paths.items()}
+        return {name: text for name, text in texts.items() if text}
+
     def by_site(self, by_stack: SiteBytes) -> SiteBytes:
         totals: Counter[int] = Counter()
         for stack, size in by_stack.items():
@@ -50,6 +59,7 @@ class SampledProcess:
     def _frame(self, header: Header, index: int) -> tuple[Place, bool]:
         if index not in self._frames:
             file, line, function, is_user = self.tables.frame(header, index)
+            self._files.update([file] if is_user else [])
             self._frames[index] = (
                 self.place(file, line, proc.printable(function)),
                 is_user,

@@ -138,6 +138,11 @@ class SamplerTables:
     def order(self, cure: Cure) -> None:
         self._write_word("cure", _CURES[cure])
 
+    def name_job(self, package: str, console_script: str) -> None:
+        for field, name in (("job_package", package), ("console_script", console_script)):
+            self._write(field, name.encode()[: place_of(HEADER, field)[1] - 1])
+        self._write_word("knows_job", 1)
+
     def mark_short_lived(self, classes: int) -> None:
         """Have these size classes, one a bit, sampled coarsely."""
         self._write_word("short_lived_classes", classes)

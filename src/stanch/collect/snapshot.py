@@ -83,6 +83,8 @@ class PendingSnapshot:
             "previous": _sizes_in(previous),
             "name_garbage": bool(previous and sum(previous.garbage.sites.values()) > _SOME_GARBAGE),
             "packages": packages,
+            "installed": tuple(watched.installed),
+            "edited": self._sampled.edited_sources(),
             "layout": layout.for_probe(),
             "resident": self._sampled.residency.by_address(),
         }

@@ -79,7 +79,7 @@ class ProcessTree:
             parent=parent.process.id if parent else None,
             forked=identity.has_not_execed,
         )
-        self.processes[pid] = WatchedProcess(process, self._common)
+        self.processes[pid] = WatchedProcess(process, self._common, parent)
 
     def _read_members(self, now: float, copied: int | None) -> dict[int, Usage]:
         usages = {}

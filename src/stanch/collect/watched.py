@@ -1,11 +1,13 @@
 """One process of the job, seen from outside and, where it can be, through its sampler."""
 
+import contextlib
 from typing import NamedTuple
 
 import msgspec
 
 from stanch.collect import proc, raylet
 from stanch.collect.host import Host
+from stanch.collect.installed import Installed, installed_job
 from stanch.collect.limits import Limits
 from stanch.collect.names import Namer, rank_in
 from stanch.collect.sampled import SampledProcess
@@ -42,8 +44,10 @@ class Common(NamedTuple):
 class WatchedProcess:
     """Lives as long as one program image: an exec makes a new one."""
 
-    def __init__(self, process: Process, common: Common) -> None:
+    def __init__(self, process: Process, common: Common, parent: "WatchedProcess | None") -> None:
         self.process = process
+        self._parent = parent
+        self._installed: Installed | None = None
         self.sampled: SampledProcess | None = None
         self.pinned_bytes = self.reserved = self.seccomp_filters = 0
         self.shared_share = 0
@@ -132,7 +136,21 @@ class WatchedProcess:
         elif self.sampled is None:
             registry = self._common.registry
             self.sampled = SampledProcess(self._host, self.process.pid, tables, registry)
+            self._name_job(tables)
         return self.sampled
+
+    @property
+    def installed(self) -> Installed:
+        """Until it is seen to be a Python, its parent's."""
+        return self._installed or (self._parent.installed if self._parent else Installed())
+
+    def _name_job(self, tables: SamplerTables) -> None:
+        host, pid = self._host, self.process.pid
+        self._installed = installed_job(host, pid, proc.command_line(host, pid), self.installed)
+        self._parent = None
+        if any(self.installed):
+            with contextlib.suppress(OSError):  # reading may be allowed where writing is not
+                tables.name_job(*self.installed)
 
     def measure_share(self, usage: Usage, alone: bool) -> None:
         """Reading smaps holds the job's memory lock, so a lone process is spared it."""

@@ -40,11 +40,11 @@ class Examination(NamedTuple):
 def _unexplained_share(case: Case, findings: list[Finding]) -> float:
     timeline = case.timeline
     trend = find_trend(timeline.times, timeline.held, RECENT_GROWTH) if findings else None
-    if trend is None:
-        return 0
-    warm = min(case.processes[0].series.imports_ended, trend.end - RECENT_GROWTH.seconds)
-    rate = slope_between(timeline.times, timeline.held, max(trend.lately, warm))
     explained = rate_in(HOST_POOL, (f for f in findings if f.verdict != "undecided"))
+    rate = rate_in(HOST_POOL, findings)  # what is undecided is unexplained, however the job grows
+    if trend is not None:
+        warm = min(case.processes[0].series.imports_ended, trend.end - RECENT_GROWTH.seconds)
+        rate = max(rate, slope_between(timeline.times, timeline.held, max(trend.lately, warm)))
     return round(max(0, 1 - explained / rate), 3) if rate > 0 else 0
 
 

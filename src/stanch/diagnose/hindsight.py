@@ -4,8 +4,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from stanch.diagnose.model import Finding
-from stanch.diagnose.thresholds.phases import ATTEMPTS_LOOKED_AT, LONGEST_SHUTDOWN
+from stanch.diagnose.thresholds.phases import (
+    ATTEMPTS_LOOKED_AT,
+    LEAST_LIFE_OF_RELEASED_LEAK,
+    LONGEST_SHUTDOWN,
+    RELEASE_SECONDS,
+    RELEASED_SHARE,
+)
+from stanch.diagnose.thresholds.trends import TrendCriteria
+from stanch.diagnose.timeline import sampled_bytes
 from stanch.recording.events import End, Process
 from stanch.recording.recording import Recording
 from stanch.units import format_duration
@@ -38,6 +48,21 @@ def _largest_to_have_ended(recording: Recording) -> tuple[Process, float] | None
     return recording.processes[key], last_seen[key][1]
 
 
+def _peak_before_release(recording: Recording) -> float | None:
+    """When a leak that had grown for most of a finished job was let go of, for good."""
+    alarms = [alarm.time for alarm in recording.alarms if alarm.kind == "leak"]
+    if not alarms or not recording.end or recording.healings or recording.restarts:
+        return None
+    times = np.array([reading.time for reading in recording.readings])
+    sizes = np.array([sampled_bytes(reading) for reading in recording.readings])
+    peak = int(np.argmax(sizes))
+    gain = sizes[peak] - np.interp(alarms[0] - TrendCriteria.seconds, times, sizes)
+    after = sizes[times > times[peak] + RELEASE_SECONDS]
+    is_released = len(after) and after.max() < sizes[peak] - RELEASED_SHARE * gain
+    is_late = times[peak] >= max(alarms[0], LEAST_LIFE_OF_RELEASED_LEAK * times[-1])
+    return float(times[peak]) if is_released and is_late else None
+
+
 def last_moments(recording: Recording) -> Iterator[Moment]:
     """Latest first."""
     if not recording.alarms or not recording.readings:
@@ -48,6 +73,9 @@ def last_moments(recording: Recording) -> Iterator[Moment]:
         yield Moment(recording.until(alarm.time))
     for number, restart in list(enumerate(recording.restarts, 1))[::-1][:ATTEMPTS_LOOKED_AT]:
         yield Moment(recording.until(restart.time), f"This is attempt {number}, at its end.")
+    if (peak := _peak_before_release(recording)) is not None:
+        note = f"The job let go of it at {format_duration(peak)}; this is as it was then."
+        yield Moment(recording.until(peak), note)
     if ended := _largest_to_have_ended(recording):
         process, time = ended
         note = f"{process.name} ended at {format_duration(time)}; this is as it was then."

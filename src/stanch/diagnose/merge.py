@@ -20,6 +20,15 @@ def _absorb(first: Finding, other: Finding) -> None:
         first.seconds_until_full = room / first.bytes_per_second
 
 
+def _same_leak(leak: Finding, other: Finding) -> bool:
+    """Whether another worker grows at a line of the leak, and only lacks snapshots to show it."""
+    are_workers = not leak.process.main and not other.process.main and leak.process != other.process
+    is_unexamined = other.cause == "unknown" and other.holder is None
+    places = {(os.path.basename(line.file), line.line) for line in leak.lines}
+    is_there = any((os.path.basename(at.file), at.line) in places for at in other.lines[:1])
+    return leak.verdict == "leak" and are_workers and is_unexamined and is_there
+
+
 def merge_workers(findings: list[Finding]) -> list[Finding]:
     merged: dict[object, Finding] = {}
     for finding in sorted(findings, key=lambda finding: -finding.bytes_per_second):
@@ -31,6 +40,9 @@ def merge_workers(findings: list[Finding]) -> list[Finding]:
             _absorb(merged[key], finding)
         else:
             merged[key] = replace(finding)
+    for own_key, other in list(merged.items()):
+        if leak := next((each for each in merged.values() if _same_leak(each, other)), None):
+            _absorb(leak, merged.pop(own_key))
     return sorted(
         merged.values(), key=lambda f: (GRAVEST_FIRST.index(f.verdict), -f.bytes_per_second)
     )

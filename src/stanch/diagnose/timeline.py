@@ -16,7 +16,7 @@ from stanch.recording.events import Process, Reading, Snapshot, Usage
 from stanch.recording.recording import Recording
 
 
-def _sampled(reading: Reading) -> int:
+def sampled_bytes(reading: Reading) -> int:
     return sum(size for u in reading.processes.values() for size, _ in u.sites.values())
 
 
@@ -25,10 +25,10 @@ def _before_shutdown(readings: list[Reading]) -> list[Reading]:
     end = readings[-1].time
     tail = [r for r in readings if r.time >= end - phases.LONGEST_SHUTDOWN]
     held = phases.WHOLE_SHARE * max(r.held for r in tail)
-    sampled = phases.WHOLE_SHARE * max(map(_sampled, tail))
+    sampled = phases.WHOLE_SHARE * max(map(sampled_bytes, tail))
     count = sorted(len(r.processes) for r in tail)[len(tail) // 2]
     for reading in reversed(tail):
-        is_whole = reading.held >= held and _sampled(reading) >= sampled
+        is_whole = reading.held >= held and sampled_bytes(reading) >= sampled
         is_early = reading.time <= end - phases.ALWAYS_SHUTDOWN
         if is_whole and is_early and len(reading.processes) >= count:
             return [r for r in readings if r.time <= reading.time]

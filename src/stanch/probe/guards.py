@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from typing import Any, List, Tuple
 
 from .accesses import GROWS, SETS_ITEM, SHRINKS, WRAPS, Access, last_name, mentions
-from .conditions import Reading, ends_episode, number, progress_of, readings, ways_to
+from .conditions import Reading, ends_episode, number, readings, ways_to
 from .labels import ANY_ITEM
 from .learners import time_limits
+from .loops import comprehension_under_way, is_read_after, progress_in
 from .records import Ceiling, Place
 from .scopes import UNKNOWN, CodeIndex, Scope
 from .timeout import attempt
@@ -69,6 +71,8 @@ class Guards:
             if (scope, access) not in own:
                 self._read_removal(scope, access, is_own=False)
         self._read_rollout(growers, resets)
+        self._read_collecting(growers, resets)
+        self._read_comprehension()
         if self._node.episode_end:
             self._node.guards += time_limits(self._walk)
 
@@ -137,9 +141,34 @@ class Guards:
         for scope, way in (way for grower in growers for way in ways_to(self._code, *grower)):
             for loop in way.loops:
                 if any(loops and id(loop) not in loops for loops in repeated):
-                    for reading in progress_of(scope, loop):
-                        if UNKNOWN not in reading:
-                            self._offer(scope, loop.lineno, reading, rule="loop")
+                    self._offer_loop(scope, loop, way)
+
+    def _read_collecting(self, growers: Accesses, resets: Accesses) -> None:
+        """A container that a function makes, fills in one loop, and then uses."""
+        for scope, access in growers if len(growers) == 1 else ():
+            is_own = any(s is scope and not t.loops and t.line < access.line for s, t in resets)
+            if is_own and scope.has_frame and access.loops:
+                loop = access.loops[0]
+                if isinstance(loop, ast.For) and is_read_after(scope, loop, access.subject):
+                    self._offer_loop(scope, loop, access)
+
+    def _offer_loop(self, scope: Scope, loop: ast.stmt, grower: Access) -> None:
+        is_direct = self._grows(grower) and self._node.length is not None
+        length = len(self._path[0]) if is_direct and hasattr(self._path[0], "__len__") else UNKNOWN
+        for reading in progress_in(scope, loop, grower, length):
+            self._offer(scope, loop.lineno, reading, rule="loop")
+
+    def _read_comprehension(self) -> None:
+        """Until it is done, its list has no name, and seems to be held by native code."""
+        node = self._node
+        if not (node.is_orphan and node.parent is None and type(self._path[0]) is list):
+            return
+        others = (node.length or 0) - max(len(self._walk.item(index)) for index in node.objects)
+        for scope in self._code.user_scopes:
+            line, passes = comprehension_under_way(scope) or (0, UNKNOWN)
+            if passes is not UNKNOWN:
+                node.keeps = [_place(scope, line)]
+                self._offer(scope, line, (node.length, passes + others), rule="loop")
 
     def _offer(self, scope: Scope, line: int, reading: Reading, rule: str = "code") -> None:
         level, limit = reading

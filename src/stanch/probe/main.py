@@ -10,6 +10,7 @@ from typing import Any
 from . import counters, garbage, release
 from .guards import read_guards
 from .learners import read_learners
+from .origin import name_job
 from .roots import user_files
 from .samples import Samples
 from .scopes import CodeIndex
@@ -43,6 +44,7 @@ def examine(given: dict[str, Any], request: dict[str, Any]) -> None:
 
 
 def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
+    name_job(*request["installed"])
     blocks = sys.getallocatedblocks()
     samples = Samples(given, request["layout"], request["resident"])
     send({"versions": counters.versions_of(request["packages"])})
@@ -57,7 +59,7 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     send({"garbage": collected, "collector_on": given["collector_was_on"]})
 
     # The walk holds every object, so it must be gone before anything is released.
-    targets = _find_holders(given, samples, stranded, request["previous"])
+    targets = _find_holders(given, samples, stranded, request["previous"], request["edited"])
     send({"to_release": [target.key for target in targets]})
     for proof in release.prove_each(targets, samples):
         send({"proofs": [proof]})
@@ -70,6 +72,7 @@ def _find_holders(
     samples: Samples,
     stranded: list[object],
     previous: dict[int, tuple[int, int]],
+    edited: dict[bytes, bytes],
 ) -> list[release.Target]:
     walk = HeapWalk(samples, given)
     walk.run(given["frames"], stranded)
@@ -78,7 +81,7 @@ def _find_holders(
     placed = counters.place_in_tree(counts, walk, tree)
     tree.prune()
     suspects = tree.suspects()
-    code = attempt(lambda: CodeIndex(walk), seconds=10)
+    code = attempt(lambda: CodeIndex(walk, edited), seconds=10)
     if code is not None:
         read_guards(code, walk, suspects)
         read_learners(code, walk, tree.nodes, suspects)

@@ -11,14 +11,23 @@ _LIBRARY_MARKS = (
     "/lib64/python3",
     "/__autograph_generated_",
 )
+# Of a job that was installed; see collect/installed.py.
+_job_marks: list[str] = []
+_console_scripts: list[str] = []
+
+
+def name_job(package: str, console_script: str) -> None:
+    _job_marks[:] = [f"-packages/{package}{end}" for end in ("/", ".py") if package]
+    _console_scripts[:] = [console_script]
 
 
 def is_user_file(path: object) -> bool:
     if not isinstance(path, str) or path.startswith("<"):
         return False
-    if path.endswith((".pyx", ".pxi", ".so")):
+    if path.endswith((".pyx", ".pxi", ".so")) or path.rpartition("/")[2] in _console_scripts:
         return False
-    return not any(mark in path for mark in _LIBRARY_MARKS)
+    is_of_job = any(mark in path for mark in _job_marks)
+    return is_of_job or not any(mark in path for mark in _LIBRARY_MARKS)
 
 
 def namespace_of(owner: object) -> dict[Any, Any]:

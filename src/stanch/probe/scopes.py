@@ -41,10 +41,14 @@ def _flags_in(tree: ast.AST) -> Iterator[tuple[str, ast.expr]]:
 
 
 class SourceFile:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, as_it_runs: bytes | None) -> None:
+        source: str | bytes
         try:
-            with open(path, "rb") as file:
-                source = file.read(_LARGEST_SOURCE + 1)
+            if as_it_runs is not None:
+                source = as_it_runs.decode()
+            else:
+                with open(path, "rb") as file:
+                    source = file.read(_LARGEST_SOURCE + 1)
             self.tree = ast.parse(source if len(source) <= _LARGEST_SOURCE else "")
         except (OSError, SyntaxError, ValueError):
             self.tree = ast.parse("")
@@ -75,6 +79,7 @@ class Scope:
         self.file = file
         self.is_user = is_user_file(self.path)
         self.has_frame = False
+        self.line = 0  # that its frame is at
         self.code, self._names, self._globals = code, names, outer
         definition = file.definition_of(code)
         self.body: list[ast.stmt] = definition.body if definition else []
@@ -167,7 +172,9 @@ def _code_of(owner: Any) -> Iterator[tuple[types.CodeType, dict[str, Any], dict[
 class CodeIndex:
     """The statements that touch each object, over all the scopes that can be read."""
 
-    def __init__(self, walk: HeapWalk) -> None:
+    def __init__(self, walk: HeapWalk, edited: dict[bytes, bytes]) -> None:
+        """`edited` has the earlier text of files that have changed since the job read them."""
+        self._edited = edited
         self.user_scopes: list[Scope] = []
         self._files: dict[str, SourceFile] = {}
         self._added: set[tuple[int, types.CodeType]] = set()
@@ -196,9 +203,11 @@ class CodeIndex:
                 continue
             self._added.add((id(owner), code))
             if code.co_filename not in self._files:
-                self._files[code.co_filename] = SourceFile(code.co_filename)
+                as_it_runs = self._edited.get(code.co_filename.encode(errors="surrogateescape"))
+                self._files[code.co_filename] = SourceFile(code.co_filename, as_it_runs)
             scope = Scope(code, self._files[code.co_filename], names, outer)
-            scope.has_frame = frame_of(owner) is not None
+            frame = frame_of(owner)
+            scope.has_frame, scope.line = frame is not None, (frame and frame.f_lineno) or 0
             if scope.is_user:
                 self.user_scopes.append(scope)
             if scope.has_frame:

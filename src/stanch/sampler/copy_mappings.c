@@ -10,6 +10,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+enum { PAGE = 4096 };
+
 struct mapping {
     uint64_t start, end, inode;
     const char *permissions, *path;
@@ -45,6 +47,21 @@ static struct mapping parse(char *line)
     return found;
 }
 
+static struct mapping *read_mappings(size_t *count)
+{
+    char *line = read_maps(count);
+    struct mapping *all = line ? malloc(*count * sizeof *all) : NULL;
+    for (size_t at = 0; all && at < *count; at++, line += strlen(line) + 1)
+        all[at] = parse(line);
+    return all;
+}
+
+static bool put_zeros(uint64_t start, uint64_t end, bool is_writable)
+{
+    return syscall(SYS_mmap, start, end - start, PROT_READ | (is_writable ? PROT_WRITE : 0),
+                   MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != -1;
+}
+
 static bool is_code(const struct mapping *one, const struct mapping *all, size_t count)
 {
     enum { MOST_PARTS = 8 }; /* of a library, which lie side by side */
@@ -70,18 +87,27 @@ static bool is_needed(const struct mapping *one, const struct mapping *all, size
 bool replace_mapped_files(void)
 {
     size_t count = 0;
-    char *line = read_maps(&count);
-    struct mapping *all = line ? malloc(count * sizeof *all) : NULL;
+    struct mapping *all = read_mappings(&count);
     if (!all)
         return false;
-    for (size_t at = 0; at < count; at++, line += strlen(line) + 1)
-        all[at] = parse(line);
-    for (struct mapping *one = all; one < all + count; one++) {
-        int protection = PROT_READ | (one->permissions[1] == 'w' ? PROT_WRITE : 0);
-        if (!is_needed(one, all, count) &&
-            syscall(SYS_mmap, one->start, one->end - one->start, protection,
-                    MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == -1)
+    for (struct mapping *one = all; one < all + count; one++)
+        if (!is_needed(one, all, count) && !put_zeros(one->start, one->end, one->permissions[1] == 'w'))
             return false;
-    }
     return true;
+}
+
+/* A driver may keep a block from children, by MADV_DONTFORK. The probe would still look into it. */
+void fill_missing_blocks(void)
+{
+    size_t count = 0;
+    const struct mapping *all = read_mappings(&count);
+    for (const struct sample *block = tables.samples; all && block < tables.samples + tables.samples_used; block++) {
+        uint64_t first = block->address & -PAGE, last = (block->address + block->size + PAGE - 1) & -PAGE;
+        for (size_t at = 1; first && block->size >= PAGE && at < count && all[at - 1].end < last; at++) {
+            uint64_t start = all[at - 1].end > first ? all[at - 1].end : first;
+            uint64_t end = all[at].start < last ? all[at].start : last;
+            if (start < end)
+                put_zeros(start, end, true);
+        }
+    }
 }

@@ -38,6 +38,7 @@ struct known_code {
     int first_line;
     enum origin origin;
     uint32_t serial;
+    bool knew_job;
 };
 
 struct known_line {
@@ -133,11 +134,28 @@ static const char *text_of(char *string)
     return buffer;
 }
 
+static bool is_of_job_package(const char *file)
+{
+    const char *inside = strstr(file, "-packages/");
+    size_t length = strlen(tables.job_package);
+    if (!inside || !length || strncmp(inside += strlen("-packages/"), tables.job_package, length))
+        return false;
+    return inside[length] == '/' || !strcmp(inside + length, ".py");
+}
+
+static bool is_console_script(const char *file)
+{
+    const char *slash = strrchr(file, '/');
+    return *tables.console_script && !strcmp(slash ? slash + 1 : file, tables.console_script);
+}
+
 /* probe/origin.py draws the same line between the user's files and the rest. */
 static enum origin origin_of(const char *file)
 {
     if (!strncmp(file, "<frozen importlib", 17))
         return FROM_IMPORT;
+    if (tables.knows_job && (is_of_job_package(file) || is_console_script(file)))
+        return is_console_script(file) ? FROM_LIBRARY : FROM_USER;
     if (file[0] == '<' || strstr(file, "-packages/") || strstr(file, "/lib/python3") ||
         strstr(file, "/lib64/python3") || strstr(file, "/__autograph_generated_"))
         return FROM_LIBRARY;
@@ -151,10 +169,11 @@ static struct known_code *know_code(void *code)
     static uint32_t serial;
     void *file = FIELD(void *, code, layout.code_file), *name = FIELD(void *, code, layout.code_name);
     int first_line = FIELD(int, code, layout.code_first_line);
+    bool knows_job = tables.knows_job;
     struct known_code *known = &known_codes[(mix((uint64_t)code) >> 32) % COUNT(known_codes)];
     if (known->code != code || known->file != file || known->name != name ||
-        known->first_line != first_line)
-        *known = (struct known_code){code, file, name, first_line, origin_of(text_of(file)), ++serial};
+        known->first_line != first_line || known->knew_job != knows_job)
+        *known = (struct known_code){code, file, name, first_line, origin_of(text_of(file)), ++serial, knows_job};
     return known;
 }
 

@@ -159,6 +159,7 @@ void take_snapshot(void);
 _Noreturn void leave_copy(enum copy_exit code);
 void enter_sandbox(unsigned seconds);
 bool replace_mapped_files(void);
+void fill_missing_blocks(void);
 bool use_copy_heap(void);
 _Noreturn void run_probe(void);
 

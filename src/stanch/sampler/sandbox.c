@@ -106,6 +106,7 @@ void enter_sandbox(unsigned seconds)
     syscall(SYS_close, WAITING_FD);
     syscall(SYS_close, HOLDING_FD); /* the job goes on */
     open_descriptors();
+    fill_missing_blocks();
     volunteer_for_oom_killer();
     restrict_system_calls();
 }

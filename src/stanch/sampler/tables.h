@@ -4,7 +4,7 @@
 #pragma once
 #include <stdint.h>
 
-#define TABLES_MAGIC "stanch-tables-3"
+#define TABLES_MAGIC "stanch-tables-4"
 
 enum {
     STACK_DEPTH = 8,
@@ -79,4 +79,7 @@ struct tables {
     uint64_t cure; /* 0 when none is wanted */
     /* Size classes in which nothing lasts: bit log2(size), and 32 more for KIND_OBJECT. */
     uint64_t short_lived_classes;
+    /* See collect/installed.py. They are written once, and then the flag is set. */
+    char job_package[64], console_script[64];
+    uint64_t knows_job;
 };

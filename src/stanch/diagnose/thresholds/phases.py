@@ -36,6 +36,13 @@ LONGEST_SHUTDOWN = 15
 ALWAYS_SHUTDOWN = 1
 # A reading with less than this share of the late peak is on its way down.
 WHOLE_SHARE = 0.95
+# A leak that is freed when training returns stays the answer, if it grew for this share of the
+# job. What goes sooner may be a stage of preparation.
+LEAST_LIFE_OF_RELEASED_LEAK = 0.6
+# Only if this share of its growth went and stayed away, since a saw-tooth comes back.
+RELEASED_SHARE = 0.5
+# Freeing millions of objects takes a while, so readings may stay high this long after the peak.
+RELEASE_SECONDS = 5
 # Each attempt of --restart that is looked back at costs a whole diagnosis.
 ATTEMPTS_LOOKED_AT = 3
 

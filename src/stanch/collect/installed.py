@@ -1,0 +1,52 @@
+"""Finds the job's own code when it was installed, and so lies among the libraries."""
+
+import os
+import re
+from typing import NamedTuple
+
+from stanch.collect.host import Host
+
+# These start other people's code, and are no trainer themselves.
+_LAUNCHERS = {"torch", "ray", "accelerate", "deepspeed", "horovod", "lightning", "mpi4py", "jax"}
+_LAUNCHERS |= {"pytest", "_pytest", "coverage", "debugpy", "wandb", "mlflow", "stanch", "joblib"}
+_LAUNCHERS |= {"IPython", "ipykernel", "ipykernel_launcher", "jupyter_core", "papermill"}
+_OPTIONS_WITH_A_VALUE = ("-W", "-X", "--check-hash-based-pycs")
+_CONSOLE_SCRIPT = re.compile(
+    rb"^from (\w+)[\w.]* import .*^ +sys\.exit\([\w.]+\(\)\)\s*\Z", re.M | re.S
+)
+_LONGEST_CONSOLE_SCRIPT = 1024
+
+
+class Installed(NamedTuple):
+    package: str = ""  # whose files count as the user's
+    script: str = ""  # the end of the path of a console script, which does not
+
+
+def _of_script(host: Host, pid: int, path: str) -> Installed:
+    if inside := re.search(r"-packages/(\w+)", path):
+        return Installed(inside[1])
+    whole = os.path.join(f"/proc/{pid}/cwd", path)
+    [size] = [length for _, length, _ in host.sizes((os.fsencode(whole),)).values()] or [0]
+    is_apt = 0 < size <= _LONGEST_CONSOLE_SCRIPT and not path.endswith(".py")
+    found = _CONSOLE_SCRIPT.search(host.read_each((whole,))[0]) if is_apt else None
+    return Installed(found[1].decode(), os.path.basename(path)) if found else Installed()
+
+
+def _named_in(host: Host, pid: int, words: list[str]) -> Installed:
+    rest = iter(words[1:])
+    for word in rest:
+        if word in _OPTIONS_WITH_A_VALUE:
+            next(rest, "")
+        elif option := re.fullmatch(r"-[a-zA-Z]*?([mc])(.*)", word, re.S):
+            module = (option[2] or next(rest, "")) if option[1] == "m" else ""
+            return Installed(module.partition(".")[0])
+        elif not word.startswith("-"):
+            return _of_script(host, pid, word)
+    return Installed()
+
+
+def installed_job(host: Host, pid: int, words: list[str], inherited: Installed) -> Installed:
+    """From a Python's command line. A worker that names no package has its parent's."""
+    package, script = _named_in(host, pid, words)
+    package = "" if package in _LAUNCHERS else package
+    return Installed(package or inherited.package, script or inherited.script)

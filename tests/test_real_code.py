@@ -1,0 +1,121 @@
+"""What real training code does: it is installed, loads data, is edited, and has drivers."""
+
+import sys
+
+import pytest
+from interpreters import find_python
+
+from stanch.collect.host import LOCAL
+from stanch.collect.installed import Installed, installed_job
+from stanch.units import MB
+
+SITE = "lib/python3/site-packages"
+TRAINER = """
+    import multiprocessing, time
+    import numpy as np
+
+    def train():
+        batches, replay = [], []
+        while True:
+            batches.append(np.stack([np.ones(1250)] * 2))
+            replay.append(np.ones(2500))
+            if len(replay) > 10_000:
+                replay.pop(0)
+            time.sleep(0.02)
+
+    def main():
+        multiprocessing.get_context("spawn").Process(target=train).start()
+        train()
+
+    if __name__ == "__main__":
+        main()
+"""
+CONSOLE_SCRIPT = f"""
+    #!{sys.executable}
+    import sys
+    from trainer.train import main
+    if __name__ == '__main__':
+        sys.exit(main())
+"""
+EDITED = """
+    import ctypes, mmap, os, time
+    libc, size = ctypes.CDLL(None), ctypes.c_size_t(32 << 20)
+    libc.aligned_alloc.restype = ctypes.c_void_p
+    registered = ctypes.c_void_p(libc.aligned_alloc(ctypes.c_size_t(4096), size))
+    ctypes.memset(registered, 1, size)
+    assert libc.madvise(registered, size, mmap.MADV_DONTFORK) == 0
+
+    def train():
+        replay = []
+        while True:
+            replay.append(os.urandom(20_000))
+            if len(replay) > 10_000:
+                replay.pop(0)
+            time.sleep(0.02)
+
+    train()
+"""
+
+
+def decided(report, count):
+    findings = [finding for finding in report["findings"] if finding["verdict"] != "undecided"]
+    return len(findings) >= count
+
+
+@pytest.mark.parametrize("command", [[sys.executable, "-m", "trainer.train"], ["./train"]])
+def test_an_installed_trainer_gets_its_own_lines_and_ceilings(workspace, command):
+    (workspace.folder / SITE).mkdir(parents=True)
+    workspace.write(f"{SITE}/trainer/__init__.py", "")
+    name = workspace.write(f"{SITE}/trainer/train.py", TRAINER)
+    workspace.write("train", CONSOLE_SCRIPT).chmod(0o755)
+    workspace.start("env", f"PYTHONPATH={SITE}", *command)
+    findings = workspace.report_when(lambda report: decided(report, 4))["findings"]
+    told = {(f["verdict"], f["holder"], f["process"]["main"]) for f in findings}
+    held = [("leak", "train() local batches"), ("bounded", "train() local replay")]
+    assert told == {(*each, is_main) for each in held for is_main in (True, False)}
+    assert findings[0]["lines"][0]["line"] == workspace.line_of(name, "batches.append")
+    assert {line["file"] for finding in findings for line in finding["lines"]} == {str(name)}
+
+
+@pytest.mark.parametrize(
+    ("words", "package"),
+    [
+        ("-u -X faulthandler -m zoo.train --algo ppo", "zoo"),
+        ("-Bmzoo", "zoo"),
+        ("/env/lib/python3.11/site-packages/zoo/train.py", "zoo"),
+        ("-m torch.distributed.run -m zoo", "parent"),
+        ("-c pass -m zoo", "parent"),
+        ("train.py -m zoo", "parent"),
+    ],
+)
+def test_the_package_is_the_one_that_was_run_or_else_the_parents(words, package):
+    found = installed_job(LOCAL, 1, ["python", *words.split()], Installed("parent"))
+    assert found.package == package
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.13"])  # a comprehension has no frame from 3.12 on
+def test_a_loop_that_ends_is_bounded_if_its_results_are_used(workspace, version):
+    python = find_python(version) or pytest.skip(f"no Python {version} was found")
+    workspace.start(python, workspace.job("collecting.py"))
+    report = workspace.report_when(lambda report: decided(report, 5))
+    by_function = {finding["lines"][0]["function"]: finding for finding in report["findings"]}
+    leaks = {name for name, finding in by_function.items() if finding["verdict"] == "leak"}
+    assert leaks == {"never_read", "for_days"}
+    for name, items in (("by_name", 10_000), ("by_number", 15_000), ("at_once", 8000)):
+        assert by_function[name]["bound_bytes"] / MB == pytest.approx(items * 20_000 / MB, rel=0.25)
+
+
+def test_a_line_of_stanchs_does_not_land_in_a_progress_bar(workspace):
+    script = "import os; from stanch.report.stderr import say\n"
+    script += "os.write(2, b'\\r 5%'); say('a'); say('b')"
+    workspace.plain("sh", "-c", '"$0" -c "$1" 2> log', sys.executable, script, check=True)
+    assert (workspace.folder / "log").read_bytes() == b"\r 5%\nstanch: a\nstanch: b\n"
+
+
+def test_a_ceiling_survives_an_edit_and_memory_that_no_child_inherits(workspace):
+    script = workspace.write("job.py", EDITED)
+    workspace.start(sys.executable, script.name)
+    workspace.recording_when(lambda recording: len(recording.readings) > 5)
+    script.write_text("# Next: a lower rate.\n" * 7 + script.read_text())
+    report = workspace.report_when(lambda report: decided(report, 1))
+    assert [finding["verdict"] for finding in report["findings"]] == ["bounded"]
