@@ -19,7 +19,7 @@ LIBRARIES = [
 ]
 PROBE_MAY_IMPORT = {
     *("__future__", "ast", "collections", "gc", "json", "numbers", "os", "re", "signal"),
-    *("contextlib", "functools", "itertools", "operator", "sys", "types", "typing"),
+    *("contextlib", "functools", "itertools", "operator", "sys", "types", "typing", "weakref"),
 }
 
 

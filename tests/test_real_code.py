@@ -55,6 +55,20 @@ EDITED = """
 
     train()
 """
+TABLES = """
+    import collections, time
+    import numpy as np, polars as pl, pyarrow as pa, pyarrow.compute as pc
+    with open("corpus", "wb") as file:
+        file.truncate(10 << 20)
+    corpus = pa.memory_map("corpus").read_buffer()
+    mapped = pa.Array.from_buffers(pa.uint8(), len(corpus), [None, corpus])
+    window, summaries = collections.deque(maxlen=4000), []
+    while True:
+        rewards = np.random.rand(8192)
+        window.append(pa.table({"return": pc.cumulative_sum(pa.array(rewards))}))
+        summaries.append(pl.DataFrame({"reward": rewards}).select(pl.col("reward").cum_sum()))
+        time.sleep(0.1)
+"""
 
 
 def decided(report, count):
@@ -103,6 +117,19 @@ def test_a_loop_that_ends_is_bounded_if_its_results_are_used(workspace, version)
     assert leaks == {"never_read", "for_days"}
     for name, items in (("by_name", 10_000), ("by_number", 15_000), ("at_once", 8000)):
         assert by_function[name]["bound_bytes"] / MB == pytest.approx(items * 20_000 / MB, rel=0.25)
+
+
+def test_tables_in_a_librarys_own_allocator_have_their_holder(workspace, framework_python):
+    workspace.start(framework_python, workspace.write("job.py", TABLES))
+    report = workspace.report_when(
+        lambda report: report["verdict"] == "leak" and decided(report, 2)
+    )
+    found = {finding["holder"]: finding for finding in report["findings"]}
+    assert {name: finding["verdict"] for name, finding in found.items()} == {
+        "global summaries": "leak",
+        "global window": "bounded",
+    }
+    assert found["global window"]["bound_bytes"] == pytest.approx(4000 * 8192 * 8, rel=0.5)
 
 
 def test_a_line_of_stanchs_does_not_land_in_a_progress_bar(workspace):

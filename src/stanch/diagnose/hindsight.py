@@ -49,9 +49,9 @@ def _largest_to_have_ended(recording: Recording) -> tuple[Process, float] | None
 
 
 def _peak_before_release(recording: Recording) -> float | None:
-    """When a leak that had grown for most of a finished job was let go of, for good."""
+    """When a leak that had grown for most of the job's life was let go of, for good."""
     alarms = [alarm.time for alarm in recording.alarms if alarm.kind == "leak"]
-    if not alarms or not recording.end or recording.healings or recording.restarts:
+    if not alarms or recording.healings or recording.restarts:
         return None
     times = np.array([reading.time for reading in recording.readings])
     sizes = np.array([sampled_bytes(reading) for reading in recording.readings])

@@ -6,14 +6,18 @@ from typing import Any, Iterable
 
 
 class Sample:
-    def __init__(self, word: int, fields: dict[str, int], is_small: bool, touched: float) -> None:
+    def __init__(
+        self, word: int, fields: dict[str, int], kinds: dict[str, int], touched: float
+    ) -> None:
         """`word` is where its address lies in `Samples.words`. A free clears that word."""
         self.word = word
         self.address = fields["address"]
         self.size = fields["size"]
         self.stack = fields["stack"]
         self.born = fields["born_ms"] / 1000
-        self.is_small = is_small
+        self.library = fields["library"]
+        self.is_small = fields["kind"] == kinds["KIND_OBJECT"]
+        self.is_mapping = fields["kind"] == kinds["KIND_MMAP"]
         self.weight = int(fields["weight"] * min(1.0, touched))
         self.untouched = fields["weight"] - self.weight
         self.claimed = False
@@ -28,6 +32,8 @@ class Samples:
         # words[address // 8 - 1] is the word at that address.
         self.words: Any = given["memory"].cast("Q")
         self.live: list[Sample] = []
+        self._text = given["memory"][given["text_address"] - 8 :]
+        self._parts: list[tuple[Sample, Any]] = []  # each with a weak reference to its owner
         constants, stride = layout["constants"], layout["sample_size"] // 8
         bits = [
             (name, offset // 8, offset % 8 * 8, 256**size - 1)
@@ -42,8 +48,7 @@ class Samples:
             fields = {name: words[at] >> shift & mask for name, at, shift, mask in bits}
             if not fields["flags"] & constants["STACK_IMPORT"]:
                 touched = resident.get(fields["address"], fields["size"]) / fields["size"]
-                is_small = fields["kind"] == constants["KIND_OBJECT"]
-                self.live.append(Sample(start + address_at, fields, is_small, touched))
+                self.live.append(Sample(start + address_at, fields, constants, touched))
 
     def take_freed(self) -> list[Sample]:
         """Return the samples that were freed since the last call."""
@@ -51,7 +56,22 @@ class Samples:
         freed = [sample for sample in self.live if not words[sample.word]]
         if freed:
             self.live = [sample for sample in self.live if words[sample.word]]
-        return freed
+        gone = [part for part, alive in self._parts if alive() is None]
+        if gone:
+            self._parts = [pair for pair in self._parts if pair[1]() is not None]
+        return freed + gone
+
+    def library_of(self, sample: Sample) -> str:
+        name = bytes(self._text[sample.library : sample.library + 256])
+        return name.partition(b"\0")[0].decode(errors="replace")
+
+    def split(self, whole: Sample, weight: int, alive: Any) -> Sample:
+        """Take a part off a region. It counts as freed once `alive` gives None."""
+        part = object.__new__(Sample)
+        vars(part).update(vars(whole), weight=weight, untouched=0, claimed=True)
+        whole.weight -= weight
+        self._parts.append((part, alive))
+        return part
 
     def unclaimed(self) -> list[Sample]:
         return [sample for sample in self.live if not sample.claimed]

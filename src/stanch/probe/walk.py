@@ -9,10 +9,12 @@ from __future__ import annotations
 import contextlib
 import gc
 import types
+import weakref
 from itertools import chain
 from typing import Any, Iterable
 
 from . import containers, roots
+from .allocators import Tenant, share_out
 from .inspectors.interface import Buffer, Contents
 from .kinds import Kind
 from .origin import name_of, namespace_of
@@ -41,6 +43,7 @@ class HeapWalk:
         self._kinds: dict[int, Kind] = {}
         self._graph_seen: dict[int, Any] = {}
         self._capped: list[int] = []
+        self._tenants: dict[str, list[Tenant]] = {}  # by library
         self._in_user_data = True
         self._blocks = {sample.address: sample for sample in samples.live}
         own = [given, given["frames"], self, vars(self), self._survivors, samples, vars(samples)]
@@ -84,6 +87,8 @@ class HeapWalk:
         self._walk_capped()
         self._walk_unreached()
         self._graph_seen.clear()
+        for library, tenants in self._tenants.items():
+            self.owned += share_out(self.samples, library, tenants)
 
     def _walk_from(self, group: roots.Roots) -> None:
         self.root_names.add(group)
@@ -132,6 +137,9 @@ class HeapWalk:
             self.graph_nodes[index] = contents.graph_nodes
         if contents.buffer is not None:
             self._note_buffer(index, contents.buffer)
+        for library, size, address in contents.pooled:
+            tenant = Tenant(index, size, address, weakref.ref(self.item(index)))
+            self._tenants.setdefault(library, []).append(tenant)
         if contents.referents:
             self._given["walk_adopt"](index, list(contents.referents))
 

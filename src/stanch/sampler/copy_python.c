@@ -115,6 +115,7 @@ _Noreturn void run_probe(void)
     give(names, "frames", frames);
     give(names, "tracked", tracked);
     give(names, "samples_address", number((long)tables.samples));
+    give(names, "text_address", number((long)tables.text));
     give(names, "samples_used", number(tables.samples_used));
     /* The whole address space from its second word, since a view may not start at NULL. */
     give(names, "memory", PYTHON(object, PyMemoryView_FromMemory, char *, long, int)(

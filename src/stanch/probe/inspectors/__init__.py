@@ -2,7 +2,18 @@
 
 from __future__ import annotations
 
-from . import executors, gymnasium, jax, numpy, ray, stable_baselines3, tensorflow, torch
+from . import (
+    arrow,
+    executors,
+    gymnasium,
+    jax,
+    numpy,
+    polars,
+    ray,
+    stable_baselines3,
+    tensorflow,
+    torch,
+)
 from .interface import Inspector
 
 INSPECTORS: tuple[Inspector, ...] = (
@@ -11,6 +22,8 @@ INSPECTORS: tuple[Inspector, ...] = (
     tensorflow.Functions(),
     tensorflow.Graphs(),
     jax.Functions(),
+    arrow.Columns(),
+    polars.Frames(),
     executors.ThreadPools(),
     gymnasium.TimeLimits(),
     stable_baselines3.Algorithms(),

@@ -22,12 +22,21 @@ class Buffer(NamedTuple):
     address: int = 0  # where malloc put it
 
 
+class Pooled(NamedTuple):
+    """Bytes that lie in an allocator of a library's own."""
+
+    library: str  # a part of its file's name
+    size: int
+    address: int = 0  # of some of them, if known, since they may lie in a mapped file instead
+
+
 class Contents(NamedTuple):
     """What an object keeps alive that Python's collector cannot see."""
 
     referents: Sequence[Any] = ()
     buffer: Buffer | None = None
     graph_nodes: int = 0
+    pooled: Sequence[Pooled] = ()
 
 
 class Count(NamedTuple):
