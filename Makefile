@@ -26,7 +26,7 @@ $(SAMPLER): .venv/installed hatch_build.py $(wildcard src/stanch/sampler/*.[ch] 
 
 # The tests mostly wait on sleeping jobs, so more run at once than there are cores.
 test: install .venv-jobs/installed
-	$(BIN)/pytest --numprocesses 6 --dist worksteal
+	$(BIN)/pytest --numprocesses 7 --dist worksteal
 
 replay: install
 	$(BIN)/pytest --numprocesses 2 --quiet tests/replay

@@ -140,6 +140,30 @@ GRADIENT_TRAPS = {
         def hook(outputs):
             outputs.loss = outputs.loss + penalty  # here
     """,
+    "an inherited constructor": """
+        class Base:
+            def __init__(self, terms): self.terms = terms
+            def learn(self): sum(self.terms).backward()
+        class Agent(Base): pass
+        kept = []
+        kept.append(loss)  # here
+        Agent(kept)
+    """,
+    "two classes that are named like their base": """
+        import other
+        class Dataset(torch.utils.data.Dataset): pass
+        kept = []
+        kept.append(loss)  # here
+        Dataset(kept)
+        # other.py
+        class Dataset(torch.utils.data.Dataset): pass
+    """,
+    "a list in a literal": """
+        terms = []
+        logs = {"terms": terms}
+        logs["terms"].append(loss)  # here
+        sum(terms).backward()
+    """,
     "a queue to another thread": """
         import queue
         work = queue.Queue()
@@ -230,6 +254,9 @@ def test_the_doubt_names_the_line_that_differentiates(workspace):
         ("", False),
         ("plt.figure(); plt.plot([1]); plt.savefig('final.png')", False),
         ("plt.savefig('latest.png')", True),
+        ("plt.figure(); draw(); plt.savefig('latest.png')", True),
+        ("plt.figure()\nfor _ in range(9): plt.plot([1]); draw()", True),
+        ("draw(); wandb.log({'curve': plt})", True),
         ("plt.gca().set_title('last')", True),
         ("plt.figure(); plt.show()", True),
         ("plt.figure(1); plt.savefig('first.png')", True),
@@ -253,12 +280,27 @@ def test_closing_figures_is_harmless_only_if_none_is_used_later(workspace, endin
         ("frame = render()", "normalise(frame)", True),
         ("whole = render(); frame = whole[0]", "whole[:] = 0", True),
         ("frame = given", "", True),
+        ("pass", "", True),  # a global
+        ("frame = render()", "return frame, 1", True),
         ("frame = given", "pass\nstep(render())", False),
         ("frame = given", "pass\nscreen = render()\nstep(screen)\nscreen *= 2", True),
     ],
 )
 def test_copying_a_view_is_harmless_only_if_its_base_stays(workspace, before, after, is_trap):
     text = f"def step(given):\n    {before}\n    crops.append(frame[:4])  # here\n    {after}"
+    project = project_of(workspace, text)
+    assert bool(where_base_may_change(project, marked(project)[1])) == is_trap
+
+
+@pytest.mark.parametrize(("each_pass", "is_trap"), [("pass", True), ("frame = render()", False)])
+def test_a_loop_writes_the_same_base_again_unless_it_makes_one(workspace, each_pass, is_trap):
+    text = f"""
+        frame = render()
+        for row in range(9):
+            {each_pass}
+            frame[row] = 1
+            crops.append(frame[:4])  # here
+    """
     project = project_of(workspace, text)
     assert bool(where_base_may_change(project, marked(project)[1])) == is_trap
 
@@ -271,6 +313,7 @@ def test_copying_a_view_is_harmless_only_if_its_base_stays(workspace, before, af
         ("random.sample(returns, 32)", [False]),
         ("np.mean(returns)", [True]),
         ("np.save('log', returns[10:])", [True]),
+        ("def save(model, path): pass\nnp.save('log', returns)", [True]),
         ("best = [r for r in returns]", [True]),
         ("def report(values): json.dump(values, file)\nreport(returns)", [True]),
     ],

@@ -129,7 +129,8 @@ def test_tables_in_a_librarys_own_allocator_have_their_holder(workspace, framewo
         "global summaries": "leak",
         "global window": "bounded",
     }
-    assert found["global window"]["bound_bytes"] == pytest.approx(4000 * 8192 * 8, rel=0.5)
+    # Arrow's allocator takes about 85 KB for each column of 64 KB.
+    assert found["global window"]["bound_bytes"] == pytest.approx(4000 * 85 * 1024, rel=0.25)
 
 
 def test_a_line_of_stanchs_does_not_land_in_a_progress_bar(workspace):

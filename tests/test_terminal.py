@@ -9,6 +9,7 @@ import select
 import signal
 import sys
 import termios
+import time
 
 import psutil
 import pytest
@@ -78,7 +79,7 @@ def test_ctrl_z_waits_for_a_slow_handler(shell):
     shell.expect("ready")
     shell.type(CTRL_Z)
     shell.expect(f"saved.*Stopped.*{PROMPT}")
-    shell.type("fg\n\n")
+    shell.type("fg\n")
     shell.expect_success()
 
 
@@ -103,6 +104,24 @@ def test_a_job_with_its_own_group_reads_before_and_after_ctrl_z(shell, pipe):
     shell.type("fg\nsecond\n")
     shell.expect("got second")
     shell.expect_success()
+
+
+def test_a_pipeline_goes_on_when_its_job_is_continued_by_its_pid(shell):
+    shell.type(f"{shell.job} ask_in_own_group < <(sleep 5; echo a; echo b) | cat\n")
+    pid = int(shell.expect(r"ready (\d+)\s")[1])
+    os.kill(pid, signal.SIGTSTP)
+    time.sleep(1.5)
+    os.kill(pid, signal.SIGCONT)
+    shell.expect("finished")
+
+
+def test_ctrl_z_is_dropped_where_no_shell_could_continue_the_job(shell):
+    shell.type(f"exec {shell.job} ask_in_own_group\n")
+    shell.expect("ready")
+    shell.type("first\n")
+    shell.expect("got first.*ready")
+    shell.type(CTRL_Z + "second\n")
+    shell.expect("got second")
 
 
 def test_ctrl_c_reaches_the_workers_of_a_job_with_its_own_group(shell):

@@ -1,5 +1,6 @@
 """Uses the terminal in the way that its argument names."""
 
+import contextlib
 import getpass
 import os
 import signal
@@ -26,7 +27,8 @@ def save_on_ctrl_z():
 
     signal.signal(signal.SIGTSTP, save)
     ready()
-    input()
+    while signal.getsignal(signal.SIGTSTP) is save:
+        time.sleep(0.05)
 
 
 def ask_for_password():
@@ -34,7 +36,8 @@ def ask_for_password():
 
 
 def ask_in_own_group():
-    os.setpgrp()
+    with contextlib.suppress(PermissionError):  # it leads the session
+        os.setpgrp()
     for _ in range(2):
         ready()
         print("got", input(), flush=True)

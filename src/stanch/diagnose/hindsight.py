@@ -73,10 +73,10 @@ def last_moments(recording: Recording) -> Iterator[Moment]:
         yield Moment(recording.until(alarm.time))
     for number, restart in list(enumerate(recording.restarts, 1))[::-1][:ATTEMPTS_LOOKED_AT]:
         yield Moment(recording.until(restart.time), f"This is attempt {number}, at its end.")
-    if (peak := _peak_before_release(recording)) is not None:
-        note = f"The job let go of it at {format_duration(peak)}; this is as it was then."
-        yield Moment(recording.until(peak), note)
     if ended := _largest_to_have_ended(recording):
         process, time = ended
         note = f"{process.name} ended at {format_duration(time)}; this is as it was then."
         yield Moment(replace(recording.until(time), end=End(time, 0)), note, process.pid)
+    if (peak := _peak_before_release(recording)) is not None:
+        note = f"The job let go of it at {format_duration(peak)}; this is as it was then."
+        yield Moment(recording.until(peak), note)

@@ -13,18 +13,10 @@ from .origin import is_user_class, is_user_file, is_user_module, namespace_of
 Roots = List[Tuple[str, Dict[Any, Any]]]
 
 
-def stack_of(frame: FrameType | None) -> list[FrameType]:
-    """Outermost first: its names change least from one snapshot to the next."""
-    stack = []
-    while frame is not None:
-        stack.append(frame)
-        frame = frame.f_back
-    return stack[::-1]
-
-
-def all_frames(threads: dict[int, FrameType]) -> list[FrameType]:
+def all_frames(threads: dict[int, list[FrameType]]) -> list[FrameType]:
+    """Outermost first in each thread: its names change least between snapshots."""
     # The main thread's identifier is its control block, which lies above the others'.
-    return [f for key in sorted(threads, reverse=True) for f in stack_of(threads[key])]
+    return [frame for key in sorted(threads, reverse=True) for frame in reversed(threads[key])]
 
 
 def locals_of(frame: FrameType) -> dict[str, Any]:

@@ -70,9 +70,11 @@ class HeapWalk:
     def _new(self, items: Iterable[object]) -> list[Any]:
         return list(filter(self._given["walk_is_new"], items))
 
-    def run(self, threads: dict[int, types.FrameType], stranded: list[object]) -> None:
+    def run(self, threads: dict[int, list[types.FrameType]], stranded: list[object]) -> None:
         self.frames = roots.all_frames(threads)
-        self._ignore([stranded, *self.frames, *roots.user_namespaces(self.frames)])
+        self._ignore(
+            [stranded, *threads.values(), *self.frames, *roots.user_namespaces(self.frames)]
+        )
         for _, module in roots.modules():
             self._ignore([module, namespace_of(module) or self])
 

@@ -70,6 +70,21 @@ static object free_heap_bytes(object self, object unused)
     return number(((struct old_totals(*)(void))need(dlsym(RTLD_DEFAULT, "mallinfo")))().free_bytes);
 }
 
+/* For each thread, a list of its frames, innermost first. From 3.15 on, a stack ends in a frame
+ * that lies in its thread's state, so it cannot be followed once that is dropped. */
+static object stacks_of_threads(void)
+{
+    object stacks = call(module("sys"), "_current_frames", NULL), thread, frame;
+    object none = need(dlsym(RTLD_DEFAULT, "_Py_NoneStruct"));
+    for (long at = 0; PYTHON(int, PyDict_Next, object, long *, object *, object *)(stacks, &at, &thread, &frame);) {
+        object stack = need(PYTHON(object, PyList_New, long)(0));
+        for (; frame != none; frame = need(PYTHON(object, PyObject_GetAttrString, object, const char *)(frame, "f_back")))
+            PYTHON(int, PyList_Append, object, object)(stack, frame);
+        PYTHON(int, PyDict_SetItem, object, object, object)(stacks, thread, stack);
+    }
+    return stacks;
+}
+
 static char *read_request(void)
 {
     struct stat status;
@@ -105,7 +120,7 @@ _Noreturn void run_probe(void)
     object gc = builtin_module("gc"), collector_was_on = call(gc, "isenabled", NULL);
     call(gc, "disable", NULL);
     call(module("sys"), "setrecursionlimit", number(CALLS_A_FRAME * stack_depth() + FRAMES_FOR_PROBE));
-    object frames = call(module("sys"), "_current_frames", NULL);
+    object frames = stacks_of_threads();
     object tracked = call(gc, "get_objects", NULL);
     PYTHON(void, PyOS_AfterFork_Child, void)();
 

@@ -15,11 +15,11 @@ _WANTS_TERMINAL = {signal.SIGTTIN, signal.SIGTTOU}
 # If someone continues or kills the job alone, nothing else would wake stanch.
 _WAKER = """
 import os, signal, sys, time
-stanch, job = map(int, sys.argv[1:])
+stanch, job, stopped = map(int, sys.argv[1:])
 while os.getppid() == stanch:
     with open(f"/proc/{job}/stat", "rb") as stat:
         if stat.read().rpartition(b")")[2].split()[0] not in b"Tt":
-            os.kill(stanch, signal.SIGCONT)
+            os.kill(stopped, signal.SIGCONT)
     time.sleep(0.2)
 """
 
@@ -99,16 +99,25 @@ class JobControl:
             is_watched = terminal is not None or self._is_stop_awaited
         if is_watched:
             self.take_terminal_back(job)
-            with self._woken_with(job):
-                # The rest of a pipeline would have got the signal too.
-                _stop_by(number, whole_group=has_split_off)
+            # The rest of a pipeline would have got the signal too.
+            whole_group = has_split_off and number != signal.SIGSTOP
+            with self._woken_with(job, -os.getpgrp() if whole_group else os.getpid()):
+                _stop_by(number, whole_group)
+            if signal.SIGCONT not in signal.sigpending():
+                # With no shell above it, the kernel has dropped the stop, as it would the job's.
+                with contextlib.suppress(ChildProcessError):  # so it is not followed again
+                    os.waitid(os.P_PID, job, os.WSTOPPED | os.WNOHANG)
+                if whole_group and number == signal.SIGTSTP:
+                    os.killpg(job, signal.SIGCONT)
 
     @contextlib.contextmanager
-    def _woken_with(self, job: int) -> Iterator[None]:
+    def _woken_with(self, job: int, stopped: int) -> Iterator[None]:
+        """`stopped` is stanch's pid, or its group's negated."""
+
         def start() -> int:
             quiet = subprocess.DEVNULL
             self._waker = subprocess.Popen(
-                [sys.executable, "-ISc", _WAKER, str(os.getpid()), str(job)],
+                [sys.executable, "-ISc", _WAKER, str(os.getpid()), str(job), str(stopped)],
                 stdin=quiet,
                 stdout=quiet,
                 stderr=quiet,

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -32,13 +33,25 @@ __attribute__((constructor)) static void start(void)
     errno = error;
 }
 
+/* A file server stamps files by its own clock. */
+static int64_t possible_skew_ns(int file)
+{
+    enum { EXT = 0xEF53, XFS = 0x58465342, TMPFS = 0x01021994, OVERLAY = 0x794C7630 };
+    struct statfs system = {0};
+    syscall(SYS_fstatfs, file, &system);
+    bool is_local = system.f_type == EXT || system.f_type == XFS || system.f_type == TMPFS || system.f_type == OVERLAY;
+    return is_local ? 0 : 600 * 1000000000ll;
+}
+
 static bool is_from_last_attempt(int file, const char *path)
 {
     struct stat status;
     if (strstr(path, ".pyc") || !strncmp(path, "/sys/", 5) || syscall(SYS_fstat, file, &status))
         return false;
     int64_t written_ns = status.st_mtim.tv_sec * 1000000000ll + status.st_mtim.tv_nsec;
-    return S_ISREG(status.st_mode) && status.st_size && earliest_ns <= written_ns && written_ns <= latest_ns;
+    int64_t skew_ns = possible_skew_ns(file);
+    bool is_then = earliest_ns - skew_ns <= written_ns && written_ns <= latest_ns + skew_ns;
+    return S_ISREG(status.st_mode) && status.st_size && is_then;
 }
 
 static int noted(int file, const char *path, int flags)

@@ -116,7 +116,7 @@ class _Flow:
             return
         definitions = self._project.definitions(name)
         self._reach(*self._project.receivers(call, argument))
-        for _, node in definitions:
+        for _, node in (each for one in definitions for each in self._project.lineage(one)):
             if isinstance(node, ast.ClassDef):  # it may be a record
                 fields = [part.target for part in node.body if isinstance(part, ast.AnnAssign)]
                 self._reach(*(Variable(None, ast.unparse(field)) for field in fields))
@@ -172,19 +172,20 @@ class _Flow:
 
     def _is_plain(self, definition: Use) -> bool:
         """Whether it does only what its own code says."""
+        return all(map(self._is_plain_itself, self._project.lineage(definition)))
+
+    def _is_plain_itself(self, definition: Use) -> bool:
         code, node = definition
         wrappers = {ast.unparse(wrapper) for wrapper in getattr(node, "decorator_list", [])}
         wrappers = {w for w in wrappers if "dataclass" not in w and "no_grad" not in w}
-        bases = node.bases if isinstance(node, ast.ClassDef) else []
         return wrappers <= _PLAIN_DECORATORS and all(
             (code.dotted(base) or ast.unparse(base)) in _PLAIN_BASES
-            or self._are_plain(ast.unparse(base).rpartition(".")[2], other_than=node)
-            for base in bases
+            or (
+                not self._project.is_of_library(Use(code, base))
+                and self._project.definitions(ast.unparse(base).rpartition(".")[2])
+            )
+            for base in (node.bases if isinstance(node, ast.ClassDef) else ())
         )
-
-    def _are_plain(self, name: str, other_than: ast.AST) -> bool:
-        found = [each for each in self._project.definitions(name) if each.node is not other_than]
-        return bool(found) and all(map(self._is_plain, found))
 
     def _give_back(self, use: Use) -> None:
         """A framework may be the caller, as Lightning is of `training_step`."""

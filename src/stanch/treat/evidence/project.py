@@ -123,14 +123,23 @@ class Project:
             if isinstance(getattr(use.node, "ctx", None), ast.Load):
                 yield use
 
+    def lineage(self, definition: Use) -> list[Use]:
+        """It, and all of the job's classes that may be among its bases."""
+        found = [definition]
+        for _, node in found:
+            for base in node.bases if isinstance(node, ast.ClassDef) else ():
+                named = self.definitions(ast.unparse(base).rpartition(".")[2])
+                found += [each for each in named if each not in found]
+        return found
+
     def _callees(self, call: ast.Call) -> Iterator[tuple[Code, Function]]:
-        for code, node in self.definitions(called_name(call)):
-            inner = node.body if isinstance(node, ast.ClassDef) else [node]
-            for each in inner:
-                if isinstance(each, Function) and (
-                    each is node or getattr(each, "name", "") == "__init__"
-                ):
-                    yield code, each
+        for definition in self.definitions(called_name(call)):
+            for code, node in self.lineage(definition):
+                if isinstance(node, Function):
+                    yield code, node
+                for method in node.body if isinstance(node, ast.ClassDef) else ():
+                    if isinstance(method, ast.FunctionDef) and method.name == "__init__":
+                        yield code, method
 
     def receivers(self, call: ast.Call, argument: ast.AST) -> list[Variable]:
         """The parameters of the job's own functions that may get this argument."""
@@ -189,7 +198,12 @@ class Project:
                     waiting.append(Use(code, inner))
                 case ast.IfExp(body=one, orelse=other):
                     waiting += [Use(code, one), Use(code, other)]
-                case ast.BoolOp(values=parts):
+                case (
+                    ast.BoolOp(values=parts)
+                    | ast.Dict(values=parts)
+                    | ast.List(elts=parts)
+                    | ast.Tuple(elts=parts)
+                ):
                     waiting += [Use(code, part) for part in parts]
                 case ast.Call(func=ast.Attribute(value=inner, attr="get" | "setdefault" | "to")):
                     waiting.append(Use(code, inner))

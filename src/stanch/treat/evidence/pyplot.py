@@ -17,6 +17,7 @@ _NEEDS_NO_FIGURE = {
     "imsave",
 }
 _NEEDS_NO_FIGURE |= {"ioff", "set_theme", "set_style", "color_palette"}
+_SEES_ALL_FIGURES = ("show", "get_fignums", "figure")
 _DRAWING = ("matplotlib.pyplot.", "pylab.", "seaborn.")
 
 
@@ -30,31 +31,44 @@ def _makes_new(node: ast.AST) -> bool:
     )
 
 
-def _follows_new_figure(code: Code, node: ast.AST) -> bool:
-    """Whether every way to it within its function has made one."""
+def _may_switch(project: Project, node: ast.AST) -> bool:
+    """Whether it may leave another figure current, and so perhaps one that is now closed."""
+    calls = (part for part in ast.walk(node) if isinstance(part, ast.Call))
+    return any(_makes_new(call) or project.definitions(called_name(call)) for call in calls)
+
+
+def _follows_new_figure(project: Project, code: Code, node: ast.AST) -> bool:
+    """Whether every way to it within its function has just made one."""
     for above in code.ancestors(node):
         for block in (getattr(above, name, None) for name in ("body", "orelse", "finalbody")):
-            earlier = (
-                block[: block.index(node)] if isinstance(block, list) and node in block else []
-            )
-            plain = [each for each in earlier if isinstance(each, ast.Expr | ast.Assign)]
-            if any(_makes_new(part) for each in plain for part in ast.walk(each)):
-                return True
-        if isinstance(above, ast.FunctionDef | ast.Lambda):
+            is_within = isinstance(block, list) and node in block
+            for earlier in reversed(block[: block.index(node)] if block and is_within else []):
+                is_plain = isinstance(earlier, ast.Expr | ast.Assign)
+                if is_plain and any(map(_makes_new, ast.walk(earlier))):
+                    return True
+                if not isinstance(earlier, ast.FunctionDef) and _may_switch(project, earlier):
+                    return False
+        repeats_a_switch = isinstance(above, ast.For | ast.While) and _may_switch(project, above)
+        if repeats_a_switch or isinstance(above, ast.FunctionDef | ast.Lambda):
             break
         node = above
     return False
 
 
+def _needs_current_figure(code: Code, node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        is_drawing = (code.dotted(node.func) or code.imports.get("*", "")).startswith(_DRAWING)
+        return is_drawing and called_name(node) not in _NEEDS_NO_FIGURE and not _makes_new(node)
+    # Trackers take the module itself, to mean its current figure.
+    is_module = isinstance(node, ast.Name) and f"{code.dotted(node)}." in _DRAWING
+    return is_module and not isinstance(code.parent(node), ast.Attribute)
+
+
 def where_closed_figure_is_missed(project: Project) -> str | None:
     for code in project.files:
-        for call in code.all(ast.Call):
-            name = called_name(call)
-            if not (code.dotted(call.func) or code.imports.get("*", "")).startswith(_DRAWING):
-                continue
-            if name in ("show", "get_fignums"):
-                return code.place(call)
-            needs_one = name not in _NEEDS_NO_FIGURE and not _makes_new(call)
-            if needs_one and (name == "figure" or not _follows_new_figure(code, call)):
-                return code.place(call)
+        for node in code.all(ast.expr):
+            if _needs_current_figure(code, node):
+                needs_any = isinstance(node, ast.Call) and called_name(node) in _SEES_ALL_FIGURES
+                if needs_any or not _follows_new_figure(project, code, node):
+                    return code.place(node)
     return None

@@ -48,7 +48,8 @@ def _reads(project: Project, container: Use) -> Iterator[Read]:
                 case ast.Compare():
                     yield Read(place, False)
                 case ast.Call() as call if called_name(call) != "len":
-                    if not (aliases := project.receivers(call, argument)):
+                    is_own = not project.is_of_library(Use(code, call.func))
+                    if not (aliases := project.receivers(call, argument) if is_own else []):
                         yield Read(place, called_name(call) not in _DRAWS_A_FEW)
                 case ast.Assign(targets=[ast.Name() | ast.Attribute() as target]):
                     aliases = [project.variable_of(Use(code, target))]
