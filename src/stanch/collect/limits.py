@@ -93,17 +93,18 @@ class Limits:
                 return Limit(size, max(0, size - used + cache), "cgroup", zlib.crc32(bytes(folder)))
         return None
 
+    def _of_cgroups(self) -> list[Limit]:
+        return list(filter(None, (self._cgroup_limit(*cgroup) for cgroup in self._cgroups)))
+
     def _of_kernel(self) -> Limit:
         """The one with the least room. Swap is not room: a job that swaps is stalled."""
         machine = proc.figures(self._host, "/proc/meminfo")
         available = machine.get("MemAvailable", machine["MemFree"] + machine.get("Cached", 0))
-        limits = [Limit(machine["MemTotal"], available, "machine")]
-        limits += filter(None, (self._cgroup_limit(*cgroup) for cgroup in self._cgroups))
+        limits = [Limit(machine["MemTotal"], available, "machine"), *self._of_cgroups()]
         return min(limits, key=lambda limit: limit.room)
 
     def lowest_of_cgroups(self) -> int | None:
-        limits = filter(None, (self._cgroup_limit(*cgroup) for cgroup in self._cgroups))
-        return min((limit.size for limit in limits), default=None)
+        return min((limit.size for limit in self._of_cgroups()), default=None)
 
     def follow_raylets(self, pids: list[int], now: float) -> None:
         known, self._raylets = self._raylets, {}

@@ -59,6 +59,7 @@ class Project:
                 except (OSError, SyntaxError, ValueError, RecursionError):
                     self.unread += [path] if os.path.isfile(path) else []
         self.files = list(self._by_path.values())
+        self._own_names = {p for path in self._by_path for p in Path(path).with_suffix("").parts}
 
     def find(self, path: str, line: int, text: str) -> Use | None:
         code = self._by_path.get(os.path.realpath(path))
@@ -88,7 +89,8 @@ class Project:
         for code in self.files:
             self._check_reflection(code, variable)
             is_shared = not isinstance(variable.scope, Function)
-            for word in code.all(ast.Name, name) if is_shared or self._owns(code, variable) else ():
+            is_in_reach = is_shared or variable.scope in code.all(ast.AST, name)
+            for word in code.all(ast.Name, name) if is_in_reach else ():
                 imported = code.imports.get(word.id, code.imports.get("*", "") and f".{word.id}")
                 is_imported = is_shared and imported.endswith(f".{name}")
                 if is_imported or (word.id == name and code.variable(name, word) == variable):
@@ -96,10 +98,6 @@ class Project:
             for node in code.all(ast.Attribute, name) if is_shared else ():
                 if node.attr == name and (variable.scope is None or code.dotted(node.value)):
                     yield Use(code, node)
-
-    @staticmethod
-    def _owns(code: Code, variable: Variable) -> bool:
-        return variable.scope is code.tree or variable.scope in code.all(ast.AST, variable.name)
 
     def _check_reflection(self, code: Code, variable: Variable) -> None:
         """Whether the code may get at it without naming it."""
@@ -227,8 +225,7 @@ class Project:
 
     def is_of_library(self, use: Use) -> bool:
         dotted = use.code.dotted(use.node)
-        own = {part for code in self.files for part in Path(code.path).with_suffix("").parts}
-        return bool(dotted) and dotted[0] != "." and dotted.partition(".")[0] not in own
+        return bool(dotted) and dotted[0] != "." and dotted.partition(".")[0] not in self._own_names
 
 
 def _is_all_of_self(node: ast.Call | ast.Attribute) -> bool:
