@@ -24,7 +24,7 @@ def _rank(name: str) -> int:
 
 def pace_of(snapshots: list[Snapshot]) -> Pace | None:
     """A counter that starts afresh, as in an inner loop, rises unevenly and is passed over."""
-    snapshots = [snapshot for snapshot in snapshots[-SNAPSHOTS_COMPARED:] if snapshot.steps]
+    snapshots = [snapshot for snapshot in snapshots if snapshot.steps][-SNAPSHOTS_COMPARED:]
     paces = []
     for name in snapshots[-1].steps if len(snapshots) > 1 else ():
         points = [(s.time, s.steps[name]) for s in snapshots if name in s.steps]

@@ -40,7 +40,8 @@ def _attribute(owner: Any, name: str, scope: Scope) -> Any:
     """A worker may step several environments, each with its own count."""
     if scope.name != "step":
         return namespace_of(owner).get(name)
-    counts = [namespace_of(env).get(name) for env in gc.get_objects() if type(env) is type(owner)]
+    kind = type(owner)
+    counts = [namespace_of(env).get(name) for env in gc.get_objects() if type(env) is kind]
     return sum(count for count in counts if type(count) is int)
 
 

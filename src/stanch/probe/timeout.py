@@ -3,26 +3,35 @@
 from __future__ import annotations
 
 import signal
+from time import process_time
 from typing import Callable, TypeVar
 
 Result = TypeVar("Result")
+_CHECK_SECONDS = 0.5
+_LEAST_WORK_SECONDS = 0.002  # between two checks; with less, it is waiting
 
 
 class OutOfTime(BaseException):
     pass
 
 
-def _interrupt(*_: object) -> None:
-    raise OutOfTime
-
-
 def attempt(action: Callable[[], Result], seconds: float) -> Result | None:
-    """Return what the action returns, or None if it fails or takes too long."""
-    signal.signal(signal.SIGALRM, _interrupt)
+    """Return what the action returns, or None if it fails or takes too long.
+
+    On a busy machine it gets that many seconds of a core, for as long as it keeps working.
+    """
+    used = [process_time()]
+
+    def check(*_: object) -> None:
+        used.append(process_time())
+        if used[-1] - used[0] > seconds or used[-1] - used[-2] < _LEAST_WORK_SECONDS:
+            raise OutOfTime
+
+    signal.signal(signal.SIGALRM, check)
     try:
         try:
-            # It repeats because a finalizer swallows the exception.
-            signal.setitimer(signal.ITIMER_REAL, seconds, 0.5)
+            # It also repeats because a finalizer swallows the exception.
+            signal.setitimer(signal.ITIMER_REAL, seconds, _CHECK_SECONDS)
             return action()
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
