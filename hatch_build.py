@@ -38,7 +38,7 @@ def compile_library(library: Path, *folders: Path) -> None:
 
 
 def _as_dtype(ffi: cffi.FFI, kind: Any) -> Any:
-    """A C type, as NumPy's `dtype` takes it."""
+    """A C type, as NumPy's `dtype` takes it once each array is made a tuple."""
     if kind.kind == "struct":
         return {
             "names": [name for name, _ in kind.fields],
@@ -47,7 +47,7 @@ def _as_dtype(ffi: cffi.FFI, kind: Any) -> Any:
             "itemsize": ffi.sizeof(kind),
         }
     if kind.kind == "array":
-        return f"({kind.length},){_as_dtype(ffi, kind.item)}"
+        return {"array": [_as_dtype(ffi, kind.item), kind.length]}
     return f"<{'i' if kind.cname.startswith('int') else 'u'}{ffi.sizeof(kind)}"
 
 

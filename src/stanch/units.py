@@ -57,6 +57,11 @@ def parse_signal(text: str) -> signal.Signals:
     raise StanchError(f"{text!r} is not a signal; write it like TERM, SIGUSR1 or 15")
 
 
+def signal_name(number: int) -> str:
+    known = number in {int(member) for member in signal.Signals}
+    return signal.Signals(number).name if known else f"signal {number}"
+
+
 def _rounded(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.5 else f"{value:.2g}"
 

@@ -19,6 +19,8 @@ class RayNode:
         self.main_pid: int | None = None
         self.strangers: set[int] = set()
         self.exits: dict[int, int] = {}
+        self.highest_resident: dict[int, int] = {}
+        self.ended_by_stanch: set[int] = set()
         self.is_from_outside = False
         self._jobs = jobs
         self._job_of: dict[int, str] = {}

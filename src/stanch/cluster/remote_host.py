@@ -17,7 +17,10 @@ from stanch.cluster.link import Link, UnreachableError
 from stanch.collect.host import Host
 
 Call = tuple[str, tuple[Any, ...]]
-_READS = ("read", "read_each", "read_at", "names", "sizes", "descriptor_count", "pread", "table")
+_READS = (
+    *("read", "read_each", "read_at", "pread", "table"),
+    *("names", "sizes", "space", "descriptor_count"),
+)
 _SMALLEST_TABLE = 64 * 1024
 _SECONDS_OF_A_TRIP = 0.001  # Ray's own work, at both ends
 

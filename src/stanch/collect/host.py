@@ -79,6 +79,11 @@ class Host:
                 found[path] = status.st_ino, status.st_size, status.st_blocks * 512
         return found
 
+    def space(self, folder: str) -> tuple[int, int]:
+        """The size of its file system, and what is free."""
+        status = os.statvfs(folder)
+        return status.f_blocks * status.f_frsize, status.f_bavail * status.f_frsize
+
     def descriptor_count(self, pid: int) -> int:
         folder = f"/proc/{pid}/fd"
         try:  # since Linux 6.2 the folder's size is the count
@@ -97,6 +102,18 @@ class Host:
                 os.close(descriptor)
                 raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
             fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE)
+        return descriptor, f"/proc/{os.getpid()}/fd/{descriptor}"
+
+    def fixed_memory_file(self, name: str, size: int) -> tuple[int, str]:
+        """Its pages are written now, so that a write through a mapping of it cannot fail."""
+        descriptor = os.memfd_create(name, os.MFD_ALLOW_SEALING | os.MFD_CLOEXEC)
+        try:
+            if os.write(descriptor, bytes(size)) < size:
+                raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
+            fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+        except OSError:
+            os.close(descriptor)
+            raise
         return descriptor, f"/proc/{os.getpid()}/fd/{descriptor}"
 
     def take_turn(self) -> int:

@@ -5,12 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-_DESCRIPTION = json.loads((Path(__file__).parent.parent / "sampler" / "tables.json").read_bytes())
+_DESCRIPTION = json.loads(
+    (Path(__file__).parent.parent / "sampler" / "tables.json").read_bytes(),
+    object_hook=lambda part: tuple(part["array"]) if "array" in part else part,
+)
 
 MAGIC: bytes = _DESCRIPTION["magic"].encode() + b"\0"
 CONSTANTS: dict[str, int] = _DESCRIPTION["constants"]
-HEADER, SAMPLE, FRAME = (
-    np.dtype(_DESCRIPTION["structs"][name]) for name in ("tables", "sample", "frame")
+HEADER, SAMPLE, FRAME, BLACK_BOX, SLOT = (
+    np.dtype(_DESCRIPTION["structs"][name])
+    for name in ("tables", "sample", "frame", "black_box", "slot")
 )
 
 

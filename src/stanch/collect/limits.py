@@ -1,6 +1,5 @@
-"""The limits that the job will really meet: its cgroup's, the machine's, or Ray's."""
+"""The limits that the job will really meet: its cgroup's, the machine's, Ray's or Slurm's."""
 
-import contextlib
 import re
 import zlib
 from pathlib import Path
@@ -18,15 +17,24 @@ _RAYLET_SETTLING_SECONDS = 20  # until then, its log may not yet give the thresh
 class _Files(NamedTuple):
     limit: str
     usage: str
-    cache: tuple[str, str]  # keys of memory.stat for what the kernel can reclaim
+    kills: str  # has the key oom_kill
+    cache: tuple[str, ...]  # keys of memory.stat for what the kernel can reclaim
 
 
 _V1 = _Files(
     "memory.limit_in_bytes",
     "memory.usage_in_bytes",
+    "memory.oom_control",
     ("total_active_file", "total_inactive_file"),
 )
-_V2 = _Files("memory.max", "memory.current", ("active_file", "inactive_file"))
+_V2 = _Files(
+    "memory.max",
+    "memory.current",
+    "memory.events",
+    ("active_file", "inactive_file", "slab_reclaimable"),
+)
+_NO_LIMIT = 2**62
+THROTTLE = "memory.high"  # beyond it a job is not killed, but all but stands still
 
 
 def _unescaped(field: str) -> str:
@@ -44,6 +52,7 @@ class Limits:
         """The cgroups are those of `process`, as mounted for `viewer` if that is another."""
         self._mounts = (viewer or process) / "mountinfo"
         self._given = given
+        self.allowance: int | None = None  # Slurm's, where no cgroup enforces it
         self._host = host
         folders = self._cgroup_folders(process, "memory")
         self._cgroups = [(folder, _V1 if is_v1 else _V2) for folder, is_v1 in folders]
@@ -83,28 +92,58 @@ class Limits:
         limits = [self._most_tasks, None if self._is_root else user_limit]
         return min(filter(None, limits), default=None)
 
-    def _cgroup_limit(self, folder: Path, files: _Files) -> Limit | None:
-        with contextlib.suppress(ValueError):  # "max", or no memory controller here
-            if (size := int(self._text(folder / files.limit))) < 2**62:
-                used = int(self._text(folder / files.usage))
-                words = self._text(folder / "memory.stat").split()
-                figures = dict(zip(words[::2], words[1::2], strict=False))
-                cache = sum(int(figures.get(key, 0)) for key in files.cache)
-                return Limit(size, max(0, size - used + cache), "cgroup", zlib.crc32(bytes(folder)))
-        return None
+    def _figures(self, path: Path | str) -> dict[str, int]:
+        rows = (line.split() for line in self._text(path).splitlines())
+        return {row[0]: int(row[1]) for row in rows if len(row) == 2 and row[1].isdigit()}
+
+    def _of_cgroup(self, folder: Path, files: _Files) -> list[Limit]:
+        texts = {"cgroup": self._text(folder / files.limit)}
+        if files is _V2:
+            texts[THROTTLE] = self._text(folder / THROTTLE)
+        sizes = [(int(text), source) for source, text in texts.items() if text.isdigit()]
+        if not sizes or not (used := self._text(folder / files.usage)).isdigit():
+            return []  # "max", or no memory controller here
+        figures = self._figures(folder / "memory.stat")
+        # In a container, the ancestor that has this limit is out of sight.
+        sizes.append((figures.get("hierarchical_memory_limit", _NO_LIMIT), "cgroup"))
+        taken = int(used) - sum(figures.get(key, 0) for key in files.cache)
+        group = zlib.crc32(bytes(folder))
+        return [Limit(n, max(0, n - taken), source, group) for n, source in sizes if n < _NO_LIMIT]
 
     def _of_cgroups(self) -> list[Limit]:
-        return list(filter(None, (self._cgroup_limit(*cgroup) for cgroup in self._cgroups)))
+        """Outermost first, so that it is the one named when two are alike."""
+        return [limit for cgroup in self._cgroups[::-1] for limit in self._of_cgroup(*cgroup)]
 
-    def _of_kernel(self) -> Limit:
-        """The one with the least room. Swap is not room: a job that swaps is stalled."""
+    def _all_of_kernel(self) -> list[Limit]:
+        """Least room first. Swap is not room: a job that swaps is stalled."""
         machine = proc.figures(self._host, "/proc/meminfo")
         available = machine.get("MemAvailable", machine["MemFree"] + machine.get("Cached", 0))
         limits = [Limit(machine["MemTotal"], available, "machine"), *self._of_cgroups()]
-        return min(limits, key=lambda limit: limit.room)
+        return sorted(limits, key=lambda limit: limit.room)
+
+    def _of_kernel(self) -> Limit:
+        return self._all_of_kernel()[0]
+
+    def deadly(self) -> Limit:
+        """The one at which the kernel kills."""
+        return next(limit for limit in self._all_of_kernel() if limit.source != THROTTLE)
+
+    def kills(self) -> int | None:
+        """For lack of memory so far: in the job's cgroup if that counts, or on the machine."""
+        files = [folder / files.kills for folder, files in self._cgroups]
+        counts = (self._figures(file).get("oom_kill") for file in (*files, Path("/proc/vmstat")))
+        return next((count for count in counts if count is not None), None)
+
+    def shared_space(self) -> Limit | None:
+        try:
+            size, room = self._host.space("/dev/shm")
+        except OSError:
+            return None
+        return Limit(size, room, "/dev/shm") if 0 < size < _NO_LIMIT else None
 
     def lowest_of_cgroups(self) -> int | None:
-        return min((limit.size for limit in self._of_cgroups()), default=None)
+        sizes = [limit.size for limit in self._of_cgroups() if limit.source != THROTTLE]
+        return min(sizes, default=None)
 
     def follow_raylets(self, pids: list[int], now: float) -> None:
         known, self._raylets = self._raylets, {}
@@ -136,7 +175,10 @@ class Limits:
         rewritten = anonymous if hits_job else min(anonymous, anonymous // 2 + 2 * GB)
         return limit.room >= rewritten + _ROOM_FOR_PROBE
 
-    def for_forecast(self, held: int) -> Limit:
-        if self._given is None:
-            return self.real()
-        return Limit(self._given, max(0, self._given - held), "--limit")
+    def for_forecast(self, held: int, summed_rss: int = 0) -> Limit:
+        if self._given is not None:
+            return Limit(self._given, max(0, self._given - held), "--limit")
+        limits = [self.real()]
+        if self.allowance:
+            limits.append(Limit(self.allowance, max(0, self.allowance - summed_rss), "slurm"))
+        return min(limits, key=lambda limit: limit.room)

@@ -35,6 +35,8 @@ class OutsideTarget:
         self.raylet: int | None = None
         self.strangers: set[int] = set()
         self.exits: dict[int, int] = {}
+        self.highest_resident: dict[int, int] = {}
+        self.ended_by_stanch: set[int] = set()
         self.is_from_outside = True
 
     def now(self) -> float:

@@ -1,5 +1,6 @@
 """Reads /proc. Each function raises OSError once its process is gone."""
 
+import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ class Identity(NamedTuple):
     is_clone: bool  # it has no exit signal, like a snapshot's go-between
     has_not_execed: bool
     cpu_ticks: int
+    exit_code: int | None  # of a zombie; negative for a signal
 
 
 class Mapping(NamedTuple):
@@ -31,6 +33,11 @@ def running_pids(host: Host) -> set[int]:
     return {int(name) for name in host.names("/proc") if name.isdigit()}
 
 
+def _exit_code(fields: list[bytes]) -> int | None:
+    is_known = fields[0] == b"Z" and len(fields) > 49
+    return os.waitstatus_to_exitcode(int(fields[49])) if is_known else None
+
+
 def identities(host: Host, pids: Iterable[int]) -> dict[int, Identity]:
     """Of those that still exist."""
     fork_without_exec, found, pids = 0x40, {}, sorted(pids)
@@ -45,6 +52,7 @@ def identities(host: Host, pids: Iterable[int]) -> dict[int, Identity]:
                 is_clone=fields[35] == b"0",
                 has_not_execed=bool(int(fields[6]) & fork_without_exec),
                 cpu_ticks=int(fields[11]) + int(fields[12]),
+                exit_code=_exit_code(fields),
             )
     return found
 

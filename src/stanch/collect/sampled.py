@@ -30,7 +30,7 @@ class SampledProcess:
         self._host = host
         self._registry = registry
         self._files: set[bytes] = set()  # the user's
-        self._folder = host.link(f"/proc/{pid}/cwd")
+        self.folder = host.link(f"/proc/{pid}/cwd")
         self._site_of: dict[int, int] = {}
         self._frames: dict[int, tuple[Place, bool]] = {}
         self._events_seen = 0
@@ -42,11 +42,11 @@ class SampledProcess:
         }
 
     def place(self, file: bytes, line: int, function: str) -> Place:
-        return self._registry.place(self._folder, file, line, function)
+        return self._registry.place(self.folder, file, line, function)
 
     def edited_sources(self) -> dict[bytes, bytes]:
         """As they were when the job was first seen in them, by the names that it knows."""
-        paths = {name: os.path.normpath(os.path.join(self._folder, name)) for name in self._files}
+        paths = {name: os.path.normpath(os.path.join(self.folder, name)) for name in self._files}
         texts = {name: self._host.source_if_edited(path) for name, path in paths.items()}
         return {name: text for name, text in texts.items() if text}
 

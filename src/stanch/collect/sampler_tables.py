@@ -129,7 +129,7 @@ class SamplerTables:
         self.hurry()
 
     def hurry(self) -> None:
-        """Make the job's next new object notice the ask."""
+        """Make the job's next new object notice any ask, or else be a candidate for a sample."""
         self._write_word("object_countdown", 0)
 
     def withdraw(self) -> None:
@@ -142,6 +142,13 @@ class SamplerTables:
         for field, name in (("job_package", package), ("console_script", console_script)):
             self._write(field, name.encode()[: place_of(HEADER, field)[1] - 1])
         self._write_word("knows_job", 1)
+
+    def offer_black_box(self, path: str) -> None:
+        self._write("box_path", path.encode())
+
+    def vet(self, is_vetted: bool) -> None:
+        """Allow or forbid system calls that the job does not make itself."""
+        self._write_word("is_vetted", is_vetted)
 
     def mark_short_lived(self, classes: int) -> None:
         """Have these size classes, one a bit, sampled coarsely."""

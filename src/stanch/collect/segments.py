@@ -3,11 +3,15 @@
 import contextlib
 from collections import Counter
 
-from stanch.collect import proc
+from stanch.collect import black_box, proc
 from stanch.collect.host import Host
 from stanch.recording.events import ObjectStore, SharedMemory
 
 _IN_MEMORY = ("/dev/shm/", "/memfd:", "/dev/zero", "/SYSV")
+
+
+def _is_the_jobs(path: str) -> bool:
+    return path.startswith(_IN_MEMORY) and black_box.NAME not in path
 
 
 def _name_hash(name: bytes) -> int:
@@ -49,7 +53,7 @@ class Segments:
             own: Counter[int] = Counter()
             with contextlib.suppress(OSError):
                 for mapping in proc.mappings(self._host, pid, containing="s "):
-                    if "s" in mapping.permissions and mapping.path.startswith(_IN_MEMORY):
+                    if "s" in mapping.permissions and _is_the_jobs(mapping.path):
                         own[mapping.inode] += mapping.end - mapping.start
             sizes.update({inode: max(size, sizes.get(inode, 0)) for inode, size in own.items()})
 

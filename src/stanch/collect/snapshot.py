@@ -14,7 +14,7 @@ from stanch.collect import layout, proc
 from stanch.collect.sampled import SampledProcess
 from stanch.collect.target import WatchTarget
 from stanch.collect.watched import WatchedProcess
-from stanch.recording.events import Garbage, HolderNode, Place, Proof, Snapshot
+from stanch.recording.events import Garbage, HolderNode, Inventory, Place, Proof, Snapshot
 
 _PROBE = Path(__file__).parent.parent / "probe"
 _PATIENCE_SECONDS = 5
@@ -120,7 +120,7 @@ class PendingSnapshot:
                 self._pause = self._sampled.tables.header().pause_ns / 1e9
         return self._pause
 
-    def poll(self, now: float) -> Snapshot | None:
+    def poll(self, now: float) -> tuple[Snapshot, Inventory] | None:
         """Return None while the work goes on."""
         copy = self.find_copy()
         if copy is None:
@@ -151,7 +151,7 @@ class PendingSnapshot:
             self._ticks, self._last_progress = found.cpu_ticks, now
         return now < self._last_progress + _STUCK_SECONDS
 
-    def result(self) -> Snapshot:
+    def result(self) -> tuple[Snapshot, Inventory]:
         """What the probe has sent so far."""
         reply: dict[str, Any] = {"proofs": []}
         data = self._host.read(self._reply_path)
@@ -170,7 +170,15 @@ class PendingSnapshot:
                 raise SnapshotError(f"the probe failed with {reply['failure']}")
             raise SnapshotError("" if code == _BUSY else _FAILURES.get(code, "the copy died"))
         reply.update(process=self.watched.process.id, time=self._cloned, pause=self.pause())
-        return self._translated(msgspec.convert(reply, Snapshot, str_keys=True))
+        snapshot = self._translated(msgspec.convert(reply, Snapshot, str_keys=True))
+        inventory = msgspec.convert(reply, Inventory, str_keys=True)
+        inventory.unowned, inventory.free = (
+            snapshot.unowned,
+            snapshot.heap.free if snapshot.heap else 0,
+        )
+        for held in inventory.held:
+            held.sites = self._sampled.by_site(held.sites)
+        return snapshot, inventory
 
     def _translated(self, snapshot: Snapshot) -> Snapshot:
         """From the process's own stacks, paths and clock to those of the recording."""

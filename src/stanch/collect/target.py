@@ -1,8 +1,13 @@
 """Which processes to watch, and on which machine."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from stanch.collect.host import Host
+
+
+class Exit(NamedTuple):
+    code: int | None  # negative for a signal
+    highest_resident: int  # 0 if it is not known
 
 
 class WatchTarget(Protocol):
@@ -14,6 +19,8 @@ class WatchTarget(Protocol):
     raylet: int | None  # one that was started outside the job
     strangers: set[int]  # pids that are known not to be the job's
     exits: dict[int, int]  # exit codes, as far as they are known
+    highest_resident: dict[int, int]  # of the same processes
+    ended_by_stanch: set[int]
     is_from_outside: bool  # if so, no process's memory is opened
 
     @property

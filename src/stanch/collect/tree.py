@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable
 
 from stanch.collect import proc, raylet
+from stanch.collect.between import Between
+from stanch.collect.black_box import BlackBox
 from stanch.collect.limits import Limits
 from stanch.collect.names import Namer
 from stanch.collect.segments import Segments
@@ -28,9 +30,10 @@ class ProcessTree:
         self._host = host = target.host
         self._limits = limits
         self._record = record
-        self._common = Common(
-            host, limits, SiteRegistry(host, record), Namer(), target.is_from_outside
-        )
+        registry, is_outside = SiteRegistry(host, record), target.is_from_outside
+        self._box = BlackBox(host, registry, is_wanted=not is_outside)
+        filters = proc.seccomp_filters(proc.figures(host, "/proc/self/status"))
+        self._common = Common(host, limits, registry, Namer(), is_outside, self._box.path, filters)
         self._segments = Segments(host)
         self._store = raylet.StoreReader(host)
         self._shared = SharedMemory()
@@ -38,6 +41,7 @@ class ProcessTree:
         self._recorded: dict[int, Process] = {}
         self._ids = itertools.count(1)
         self._next_exact = 0.0
+        self.between = Between(target, limits, self._box, self._ids, record)
 
     def discover(self, now: float, copies: Callable[[], set[int]]) -> None:
         """`copies` is asked after the scan, by when any new snapshot is known."""
@@ -125,8 +129,11 @@ class ProcessTree:
             self._next_exact = now + self.cost_of_shares / budget
         by_id = {self.processes[pid].process.id: usage for pid, usage in usages.items()}
         held = self._shared.held + sum(usage.share for usage in usages.values())
-        return Reading(now, by_id, self._shared, self._limits.for_forecast(held), exact)
+        summed = sum(usage.resident for usage in usages.values())
+        limit, space = self._limits.for_forecast(held, summed), self._limits.shared_space()
+        return Reading(now, by_id, self._shared, limit, exact, space)
 
     def close(self) -> None:
         for watched in self.processes.values():
             watched.close()
+        self._box.close()

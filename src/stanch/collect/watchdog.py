@@ -36,9 +36,15 @@ class Watchdog:
         allowance = _slurm_allowance(environment)
         if allowance and cgroup_limit and cgroup_limit <= allowance:
             allowance = None  # Slurm refuses to run its watchdog beside a cgroup's limit
+        self._allowance = allowance
         self._limits = sorted(filter(None, (given, allowance)))
         self._summed = 0
         self._last_under: dict[int, float] = {}
+
+    @property
+    def allowance(self) -> int | None:
+        """Slurm's, until the job has outlived it."""
+        return self._allowance if self._allowance in self._limits else None
 
     @property
     def objection(self) -> str:

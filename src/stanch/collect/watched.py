@@ -39,6 +39,8 @@ class Common(NamedTuple):
     registry: SiteRegistry
     namer: Namer
     is_from_outside: bool
+    box_path: str | None
+    usual_filters: int  # of seccomp, as a container puts them on every process
 
 
 class WatchedProcess:
@@ -49,8 +51,10 @@ class WatchedProcess:
         self._parent = parent
         self._installed: Installed | None = None
         self.sampled: SampledProcess | None = None
-        self.pinned_bytes = self.reserved = self.seccomp_filters = 0
-        self.shared_share = 0
+        self.pinned_bytes = self.reserved = 0
+        self.has_own_filter = False
+        self.shared_share = self.highest_resident = 0
+        self._is_vetted = False
         self.largest_file: int | None = None
         self._common = common
         self._host = common.host
@@ -82,6 +86,8 @@ class WatchedProcess:
         self._update(
             name=name or proc.printable(host.read(f"/proc/{pid}/comm")).strip(),
             descriptor_limit=limits.get("Max open files"),
+            address_limit=limits.get("Max address space"),
+            data_limit=limits.get("Max data size"),
             thread_limit=self._common.limits.tasks(limits.get("Max processes")),
         )
         if self._common.is_from_outside:
@@ -104,7 +110,8 @@ class WatchedProcess:
         usage.descriptors = self._host.descriptor_count(pid)
         usage.resident = status["VmRSS"]
         self.pinned_bytes, self.reserved = status.get("VmPin", 0), status["VmData"]
-        self.seccomp_filters = proc.seccomp_filters(status)
+        self.has_own_filter = proc.seccomp_filters(status) > self._common.usual_filters
+        self.highest_resident = status.get("VmHWM", 0)
         if self._discount is None and self.process.forked:
             self._discount = -anonymous  # a fresh fork shares everything
         usage.share = max(0, anonymous + (self._discount or 0))
@@ -114,13 +121,28 @@ class WatchedProcess:
             raise ReplacedError from None
         if now >= self._next_check:
             self._check(now)
+        usage.address_space = status["VmSize"] if self.process.address_limit else 0
+        usage.data = status["VmData"] if self.process.data_limit else 0
         if self._common.is_from_outside:
             usage.heap = self._heap_size()
         if self._tables:
+            self._vet(self._tables)
             header = header or self._tables.header()
             if sampled := self._sampled_now(self._tables, header):
                 sampled.read_into(usage, header, now, has_copy)
         return usage
+
+    def _vet(self, tables: SamplerTables) -> None:
+        if self._is_vetted == self.has_own_filter:
+            self._is_vetted = not self.has_own_filter
+            with contextlib.suppress(OSError):  # reading may be allowed where writing is not
+                tables.offer_black_box(self._common.box_path or "")
+                tables.vet(self._is_vetted)
+
+    def hurry(self) -> None:
+        if self.sampled:
+            with contextlib.suppress(OSError):
+                self.sampled.tables.hurry()
 
     def _heap_size(self) -> int:
         try:

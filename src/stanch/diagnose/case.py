@@ -23,6 +23,7 @@ from stanch.recording.events import Process
 class Explained(NamedTuple):
     finding: Finding
     growth: Growth | None  # its size over time, if samples show it
+    is_shared: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +116,7 @@ class Case:
     @property
     def sampled_findings(self) -> list[tuple[Finding, Growth]]:
         """Those whose size over time is known."""
-        return [(f, growth) for p in self.processes for f, growth in p.explained if growth]
+        return [(f, growth) for p in self.processes for f, growth, _ in p.explained if growth]
 
     def process(self, key: int | None) -> ProcessCase:
         """The one with that id, or else the eldest."""

@@ -6,7 +6,7 @@ from typing import Literal
 
 from stanch.diagnose.case import ProcessCase
 from stanch.diagnose.growth import Growth
-from stanch.diagnose.model import HOST_POOL, Exhaustion, Finding, Line, Verdict
+from stanch.diagnose.model import HOST_POOL, Exhaustion, Finding, Line, Narrower, Verdict
 
 CauseName = Literal[
     "autograd_retention",
@@ -49,6 +49,9 @@ class Explanation(_Claim):
     process_count: int = 1
     bound_bytes: int | None = None
     seconds_until_full: float | None = None
+    capacity: int | None = None
+    narrower: Narrower | None = None
+    is_shared: bool = False  # whether it grows in shared memory
     exhausts: Exhaustion | None = None
     orphan_type: str = ""  # of objects that nothing holds, as a clue for the catalogue
 

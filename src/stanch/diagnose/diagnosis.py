@@ -1,12 +1,18 @@
 """Runs every cause over a recording and puts the findings together."""
 
-import signal
+import math
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from stanch.diagnose.case import Case, open_case
+from stanch.diagnose.death.account import account_of, survived_refusals
+from stanch.diagnose.death.evidence import find_death
 from stanch.diagnose.doubt import Creep, Doubt, reservation_about
+from stanch.diagnose.finish import finish_of, size_to_fit
 from stanch.diagnose.forecast import forecast, tightest
 from stanch.diagnose.hindsight import last_moments
+from stanch.diagnose.holdings import holdings_at
 from stanch.diagnose.interventions import summed_cures, summed_pauses
 from stanch.diagnose.merge import merge_workers
 from stanch.diagnose.model import (
@@ -14,20 +20,25 @@ from stanch.diagnose.model import (
     Alarm,
     Diagnosis,
     Finding,
+    Holding,
     Job,
     Machine,
     ObjectStore,
     Verdict,
 )
-from stanch.diagnose.pools import rate_in
+from stanch.diagnose.peaks import peak_of, recurrence_in, usual_at
+from stanch.diagnose.pools import Pool, Recurrence, host_forecast, rate_in
 from stanch.diagnose.settle import settle_all_causes
 from stanch.diagnose.thresholds.reporting import RECENT_GROWTH, SMALLEST_BLIND_PROCESS
 from stanch.diagnose.timeline import Timeline
 from stanch.diagnose.trend import find_trend, slope_between
-from stanch.recording.events import NOT_STARTED_BY_STANCH
+from stanch.diagnose.views import views_of
+from stanch.recording.events import NOT_STARTED_BY_STANCH, Summit
 from stanch.recording.recording import Recording
+from stanch.units import signal_name
 
 _RAY_DAEMONS = ("gcs_server", "raylet")  # nobody expects lines of Python for these
+_MOST_REFUSALS = 2
 
 
 class Examination(NamedTuple):
@@ -59,11 +70,6 @@ def _blind_spots(case: Case) -> list[str]:
     ]
 
 
-def _signal_name(number: int) -> str:
-    known = number in {int(member) for member in signal.Signals}
-    return signal.Signals(number).name if known else f"signal {number}"
-
-
 def _job(recording: Recording) -> Job:
     start, end, attempts = recording.start, recording.end, 1 + len(recording.restarts)
     if end is None:
@@ -76,17 +82,31 @@ def _job(recording: Recording) -> Job:
         job.state, job.exit_code, job.signal = (
             "killed",
             None,
-            _signal_name(-end.exit_code),
+            signal_name(-end.exit_code),
         )
     if end.timed_out:
         job.state = "stopped"
     return job
 
 
-def _machine(timeline: Timeline, verdict: Verdict, findings: list[Finding]) -> Machine:
+def _between_spikes(timeline: Timeline, pool: Pool, spike: Recurrence | None) -> Pool:
+    """The last reading may have caught the spike, which would then count twice."""
+    usual = usual_at(timeline, math.inf) if spike else None
+    if usual is None or pool.limit is None or pool.name != HOST_POOL:
+        return pool
+    caught = pool.held - usual.held
+    room = min(pool.limit.room + caught, max(0, pool.limit.size - pool.held + caught))
+    return Pool(pool.name, pool.held - caught, replace(pool.limit, room=room), spike)
+
+
+def _machine(
+    case: Case, verdict: Verdict, findings: list[Finding], spike: Recurrence | None
+) -> Machine:
+    timeline = case.timeline
     recording, last = timeline.recording, timeline.readings[-1] if timeline.readings else None
     host, store = recording.start.host, last.shared.store if last else None
-    pools = [forecast(host, pool, verdict, findings) for pool in timeline.pools]
+    own = [_between_spikes(timeline, pool, spike) for pool in timeline.pools]
+    pools = [*(forecast(host, pool, verdict, findings) for pool in own), *views_of(case, verdict)]
     return Machine(
         name=host,
         verdict=verdict,
@@ -123,7 +143,11 @@ def _at_the_end(recording: Recording) -> Examination:
             floor, notes = higher_floor, [*notes, text]
     notes += _blind_spots(case)
     notes += [note.text for note in recording.notes]
-    machine = _machine(timeline, verdict, findings)
+    spike = recurrence_in(timeline)
+    machine = _machine(case, verdict, findings, spike)
+    size_to_fit(host_forecast(machine), findings)
+    now = float(timeline.times[-1]) if timeline.readings else 0
+    is_over = recording.end and not recording.end.timed_out and not recording.end.exit_code
     diagnosis = Diagnosis(
         verdict=verdict,
         forecast=machine.forecast,
@@ -137,13 +161,33 @@ def _at_the_end(recording: Recording) -> Examination:
         versions=_versions(recording),
         pauses=summed_pauses([recording]),
         healed=summed_cures([recording]),
+        holders=_holders(timeline),
+        finish=None if is_over else finish_of(recording, now, machine, findings),
     )
     return Examination(diagnosis, case)
 
 
-def examine(recording: Recording) -> Examination:
+def _holders(timeline: Timeline) -> list[Holding]:
+    last = usual_at(timeline, math.inf) if timeline.recording.inventories else None
+    if last is None:
+        return []
+    return holdings_at(timeline.recording, Summit(last.time, last.held, last.processes))
+
+
+def _add_extremes(diagnosis: Diagnosis, timeline: Timeline) -> None:
+    """These are of the whole recording, wherever the verdict was taken from."""
+    recording = timeline.recording
+    evidence = find_death(recording)
+    diagnosis.peak = peak_of(timeline, recurrence_in(timeline), evidence and evidence.moment)
+    if evidence:
+        diagnosis.death = account_of(recording, evidence, diagnosis.findings)
+        diagnosis.forecast.fits = False
+    else:
+        diagnosis.notes += list(survived_refusals(recording))[:_MOST_REFUSALS]
+
+
+def _with_hindsight(recording: Recording, latest: Examination) -> Examination:
     """A leak stays the answer when only the end of its process has hidden it."""
-    latest = _at_the_end(recording)
     diagnosis = latest.diagnosis
     for moment in last_moments(recording) if diagnosis.verdict != "leak" else ():
         earlier, case = _at_the_end(moment.recording)
@@ -152,6 +196,13 @@ def examine(recording: Recording) -> Examination:
             earlier.notes += filter(None, [moment.note])
             return Examination(earlier, case)
     return latest
+
+
+def examine(recording: Recording) -> Examination:
+    latest = _at_the_end(recording)
+    examination = _with_hindsight(recording, latest)
+    _add_extremes(examination.diagnosis, latest.case.timeline)
+    return examination
 
 
 def diagnose(recording: Recording) -> Diagnosis:

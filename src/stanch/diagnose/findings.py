@@ -77,6 +77,8 @@ def finding_from(case: Case, claim: Explanation) -> Finding:
         held_bytes=claim.held_bytes or 0,
         bound_bytes=claim.bound_bytes,
         seconds_until_full=claim.seconds_until_full,
+        capacity=claim.capacity,
+        narrower=claim.narrower,
         exhausts=claim.exhausts,
         why=claim.why,
         proof=claim.proof,

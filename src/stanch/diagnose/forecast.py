@@ -3,7 +3,8 @@
 import math
 
 from stanch.diagnose.model import GRAVEST_FIRST, Finding, Forecast, Verdict
-from stanch.diagnose.pools import Pool, findings_in
+from stanch.diagnose.pools import Pool, Recurrence, findings_in
+from stanch.diagnose.thresholds import peaks
 
 
 def seconds_to_fill(room: float, endless: float, buffers: list[tuple[float, float]]) -> float:
@@ -19,6 +20,27 @@ def seconds_to_fill(room: float, endless: float, buffers: list[tuple[float, floa
     return elapsed + room / endless if endless > 0 else math.inf
 
 
+def growth_within(seconds: float, findings: list[Finding]) -> float:
+    return sum(
+        f.bytes_per_second
+        * min(seconds, f.seconds_until_full or 0 if f.verdict == "bounded" else seconds)
+        for f in findings
+    )
+
+
+def _seconds_to_spike(
+    spike: Recurrence, room: float, endless: float, buffers: list[tuple[float, float]]
+) -> float:
+    """It dies at the first spike for which there is no room. A checkpoint grows with the job."""
+    rate = endless + sum(rate for rate, _ in buffers)
+    copies = 1 + min(peaks.MOST_COPIES, spike.bytes_per_second / rate) if rate else 1
+    room = (room - spike.size) / copies
+    seconds = seconds_to_fill(room, endless, buffers) if room > 0 else 0
+    if math.isinf(seconds):
+        return seconds
+    return spike.next_in + spike.period * math.ceil(max(0, seconds - spike.next_in) / spike.period)
+
+
 def forecast(host: str, pool: Pool, verdict: Verdict, findings: list[Finding]) -> Forecast:
     """The verdict and the findings are the job's, over all pools."""
     limit, held, findings = pool.limit, pool.held, findings_in(pool.name, findings)
@@ -32,12 +54,23 @@ def forecast(host: str, pool: Pool, verdict: Verdict, findings: list[Finding]) -
         if finding.verdict == "bounded"
     ]
     endless = sum(f.bytes_per_second for f in findings if f.verdict != "bounded")
-    seconds = 0 if held > limit.size else seconds_to_fill(limit.room, endless, buffers)
+
+    def seconds_at(endless: float) -> float:
+        seconds = 0 if held > limit.size else seconds_to_fill(limit.room, endless, buffers)
+        spike = pool.spike
+        return min(
+            seconds, _seconds_to_spike(spike, limit.room, endless, buffers) if spike else seconds
+        )
+
+    seconds = seconds_at(endless)
     fits: bool | None = math.isinf(seconds) and verdict != "leak"
-    if verdict == "undecided" and seconds and math.isinf(seconds_to_fill(limit.room, 0, buffers)):
+    if verdict == "undecided" and seconds and math.isinf(seconds_at(0)):
         fits = None
-    left = None if math.isinf(seconds) else round(seconds)
-    return Forecast(host, limit.size, limit.source, held, limit.room, fits, left, pool.name)
+    left, spike = (
+        None if math.isinf(seconds) else round(seconds),
+        pool.spike.size if pool.spike else 0,
+    )
+    return Forecast(host, limit.size, limit.source, held, limit.room, fits, left, pool.name, spike)
 
 
 def time_left(forecast: Forecast) -> float:

@@ -1,6 +1,6 @@
 """Puts the parts of a recording together. Each machine is held against its own limit."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -11,17 +11,22 @@ from stanch.diagnose.merge import merge_workers
 from stanch.diagnose.model import (
     GRAVEST_FIRST,
     HOST_POOL,
+    Alarm,
+    Death,
     Diagnosis,
     Finding,
     Forecast,
     Machine,
+    Peak,
     Verdict,
 )
-from stanch.diagnose.pools import Pool, rate_in
+from stanch.diagnose.pools import VIEWS, Pool, Recurrence, rate_in
 from stanch.diagnose.thresholds.phases import BRIEF_SECONDS, SAME_MOMENT_SECONDS
 from stanch.recording.events import Limit
 from stanch.recording.recording import Recording
 from stanch.units import format_duration
+
+_Timed = TypeVar("_Timed", Alarm, Death, Peak)
 
 
 class _Part(NamedTuple):
@@ -67,13 +72,17 @@ def _shared_pool(name: str, parts: list[_Part]) -> Pool:
         if f.limit_bytes is not None and f.room_bytes is not None and f.limit_source
     ]
     limit = min(limits, key=lambda limit: limit.room, default=None)
-    if limit and limit.source == "--limit":
+    if limit and limit.source in ("--limit", "slurm"):
         limit.room = max(0, limit.size - held)
-    return Pool(name, held, limit)
+    # Runs need not spike at the same time, nor in step.
+    size = max((forecast.spike_bytes for forecast in own), default=0)
+    return Pool(name, held, limit, Recurrence(size, 0, 1, 0, None) if size else None)
 
 
 def _forecast_of(host: str, pool: str, parts: list[_Part]) -> Forecast:
     """Runs in cgroups of their own do not share a limit. The tightest speaks for the machine."""
+    if pool in VIEWS:
+        return tightest([f for part in parts for f in part.machine.pools if f.pool == pool])
     groups: dict[int, list[_Part]] = {}
     for part in parts:
         readings = part.recording.readings
@@ -147,6 +156,10 @@ def _weight_as_the_job(part: _Part, latest_end: float) -> tuple[bool, bool]:
     return goes_on, bool(job.signal or job.exit_code)
 
 
+def _on_one_clock(event: _Timed, part: _Part, began: float) -> _Timed:
+    return replace(event, seconds=round(event.seconds + part.recording.start.unix_time - began, 1))
+
+
 def diagnose_job(recordings: list[Recording]) -> Diagnosis:
     return combine(recordings, [diagnose(recording) for recording in recordings])
 
@@ -166,11 +179,11 @@ def combine(recordings: list[Recording], diagnoses: list[Diagnosis]) -> Diagnosi
     verdict = _gravest([machine.verdict for machine in machines if machine.name in heard])
     run = max(runs, key=lambda part: _weight_as_the_job(part, ended))
     began = min(part.recording.start.unix_time for part in parts)
-    alarms = [
-        replace(alarm, seconds=round(alarm.seconds + part.recording.start.unix_time - began, 1))
-        for part in parts
-        for alarm in part.diagnosis.alarms
-    ]
+    alarms = [_on_one_clock(a, part, began) for part in parts for a in part.diagnosis.alarms]
+    deaths = [_on_one_clock(d, part, began) for part in parts if (d := part.diagnosis.death)]
+    peaks = [_on_one_clock(p, part, began) for part in parts if (p := part.diagnosis.peak)]
+    fullest = max(parts, key=lambda part: sum(held.bytes for held in part.diagnosis.holders))
+    finishes = filter(None, (part.diagnosis.finish for part in parts))
     fits = [m.forecast.fits for m in machines if m.name in heard and m.forecast.limit_bytes]
     return replace(
         run.diagnosis,
@@ -185,4 +198,9 @@ def combine(recordings: list[Recording], diagnoses: list[Diagnosis]) -> Diagnosi
         alarms=sorted(alarms, key=lambda alarm: alarm.seconds),
         pauses=summed_pauses(recordings),
         healed=summed_cures(recordings),
+        death=min(deaths, key=lambda death: death.seconds, default=None),
+        peak=max(peaks, key=lambda peak: peak.held_bytes, default=None),
+        holders=fullest.diagnosis.holders,
+        # One run's loop says nothing of what the others on its machine will take.
+        finish=next((each for each in finishes if not each.fits), None),
     )

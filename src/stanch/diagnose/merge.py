@@ -16,6 +16,9 @@ def _absorb(first: Finding, other: Finding) -> None:
     first.held_bytes += other.held_bytes
     if first.bound_bytes is not None:
         first.bound_bytes += other.bound_bytes or 0
+        if first.narrower and other.narrower:
+            saved = first.narrower.saved_bytes + other.narrower.saved_bytes
+            first.narrower = replace(first.narrower, saved_bytes=saved)
         room = first.bound_bytes - first.held_bytes
         first.seconds_until_full = room / first.bytes_per_second
 

@@ -8,6 +8,7 @@ from stanch.recording.events import AlarmKind
 
 Verdict = Literal["leak", "bounded", "steady", "undecided"]
 Role = Literal["keeps", "allocates", "causes"]
+DeathCause = Literal["out_of_memory", "allocation_failed", "shared_memory_full"]
 HOST_POOL = "host"
 GRAVEST_FIRST: tuple[Verdict, ...] = ("leak", "undecided", "bounded", "steady")
 
@@ -18,6 +19,11 @@ class Line(Struct):
     role: Role
     function: str
     text: str
+
+
+class SizedLine(Line):
+    bytes: int  # that it held then
+    risen_bytes: int  # of those, above the usual
 
 
 class ProcessName(Struct):
@@ -49,6 +55,14 @@ class Known(Struct):
     reproduced_on: str | None
 
 
+class Narrower(Struct):
+    """What a buffer would save, when full, with a smaller type of number."""
+
+    dtype: str
+    to: str
+    saved_bytes: int
+
+
 class Finding(Struct, kw_only=True):
     verdict: Verdict
     cause: str
@@ -65,6 +79,9 @@ class Finding(Struct, kw_only=True):
     held_bytes: int = 0
     bound_bytes: int | None = None
     seconds_until_full: float | None = None
+    capacity: int | None = None  # in the items that its ceiling counts
+    capacity_that_fits: int | None = None
+    narrower: Narrower | None = None
     exhausts: Exhaustion | None = None
     why: str
     proof: str | None = None  # None: the finding is an inference
@@ -83,6 +100,55 @@ class Forecast(Struct):
     fits: bool | None
     seconds_left: float | None
     pool: str = HOST_POOL
+    spike_bytes: int = 0  # of a peak that recurs, which the forecast allows for
+
+
+class Holding(Struct):
+    """Memory that goes by one name. At least one of the first three is set."""
+
+    what: str | None
+    holder: str | None
+    line: Line | None
+    bytes: int
+    share: float  # of held memory
+    process_count: int
+
+
+class Peak(Struct):
+    held_bytes: int
+    seconds: float
+    usual_bytes: int
+    process: ProcessName | None
+    lines: list[SizedLine]
+    every_seconds: float | None
+
+
+class Death(Struct):
+    cause: DeathCause
+    process: ProcessName
+    seconds: float
+    held_bytes: int
+    requested_bytes: int | None
+    limit_bytes: int | None
+    limit_source: str | None
+    is_inferred: bool
+    lines: list[SizedLine]
+    rest: list[Holding]
+    why: str
+    advice: str
+
+
+class Finish(Struct):
+    """The job's outermost loop, held against the forecast."""
+
+    counter: str
+    done: int
+    total: int
+    seconds_left: float
+    needs_bytes: int
+    fits: bool
+    spare_bytes: int | None
+    dies_at: int | None
 
 
 class ObjectStore(Struct):
@@ -148,3 +214,7 @@ class Diagnosis(Struct):
     versions: dict[str, str]
     pauses: Pauses
     healed: list[Healed]
+    death: Death | None = None
+    peak: Peak | None = None
+    holders: list[Holding] = []
+    finish: Finish | None = None

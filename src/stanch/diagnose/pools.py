@@ -1,19 +1,45 @@
 """A pool is memory with a limit of its own. Every finding and forecast is about one pool.
 
-Today the only one is host memory. `Timeline.pools` is where another would be added.
+All findings are in host memory so far. /dev/shm and a process's address space are *views* of it:
+some of the same growth counts against their limits too.
 """
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from stanch.diagnose.model import HOST_POOL, Finding, Forecast, Machine
-from stanch.recording.events import Limit
+from stanch.recording.events import Limit, Place, Process, Usage
+
+SHARED_POOL, ADDRESS_POOL, DATA_POOL = "/dev/shm", "address space", "data segment"
+VIEWS = (SHARED_POOL, ADDRESS_POOL, DATA_POOL)
+
+
+class Recurrence(NamedTuple):
+    """A spike that keeps coming back."""
+
+    size: int  # if it came now
+    bytes_per_second: float  # by which it grows
+    period: float
+    next_in: float
+    line: Place | None
 
 
 class Pool(NamedTuple):
     name: str
     held: int
     limit: Limit | None  # None if it was never read
+    spike: Recurrence | None = None
+
+
+def own_limits(process: Process, usage: Usage) -> dict[str, Limit]:
+    """The process's rlimits, by the name of their pool."""
+    rows = (
+        (ADDRESS_POOL, "RLIMIT_AS", process.address_limit, usage.address_space),
+        (DATA_POOL, "RLIMIT_DATA", process.data_limit, usage.data),
+    )
+    return {
+        pool: Limit(size, max(0, size - used), source) for pool, source, size, used in rows if size
+    }
 
 
 def findings_in(pool: str, findings: Iterable[Finding]) -> list[Finding]:

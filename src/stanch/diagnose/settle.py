@@ -18,7 +18,7 @@ def _surcharged(entry: Explained, claim: Surcharge) -> Explained:
     rate = entry.finding.bytes_per_second + claim.bytes_per_second
     evidence = [*entry.finding.evidence, claim.evidence]
     finding = structs.replace(entry.finding, bytes_per_second=rate, evidence=evidence)
-    return Explained(finding, entry.growth)
+    return entry._replace(finding=finding)
 
 
 def _granted(case: Case, process: ProcessCase, claim: Claim) -> ProcessCase:
@@ -26,7 +26,7 @@ def _granted(case: Case, process: ProcessCase, claim: Claim) -> ProcessCase:
     explained, settling_rate = process.explained, process.settling_rate
     match claim:
         case Explanation():
-            explained += (Explained(finding_from(case, claim), claim.growth),)
+            explained += (Explained(finding_from(case, claim), claim.growth, claim.is_shared),)
         case Excuse():
             settling_rate += claim.settling_rate
         case Postponement():
@@ -54,11 +54,12 @@ def settle(case: Case, claims: Iterable[Claim]) -> Case:
 def _counted_by_step(process: ProcessCase) -> ProcessCase:
     pace = pace_of(process.series.snapshots)
     explained = []
-    for finding, growth in process.explained:
+    for entry in process.explained:
+        finding = entry.finding
         if pace and finding.process_count == 1:
             by_step = finding.bytes_per_second / pace.steps_per_second
             finding = structs.replace(finding, bytes_per_step=by_step, step_counter=pace.counter)
-        explained.append(Explained(finding, growth))
+        explained.append(entry._replace(finding=finding))
     return replace(process, explained=tuple(explained))
 
 

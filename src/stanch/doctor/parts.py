@@ -57,7 +57,7 @@ class Parts:
         """A leak that many nodes share is told once."""
         if self._is_news(alarm.key):
             self._warn(alarm.text)
-            if self._on_alarm:
+            if self._on_alarm and alarm.finding:
                 self._on_alarm(alarm.finding)
 
     def tell_once(self, text: str) -> None:

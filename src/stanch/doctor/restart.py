@@ -55,6 +55,7 @@ class Restarter:
         self._say = say
         self._lock = threading.Lock()
         self._margin_by_rate: float | None = None  # None until the job is seen to head for it
+        self._spike = 0  # that recurs, and may well be its saving
         self._lives: list[float] = []
         self._began = 0.0
         self._saving: list[int] | None = None  # the pids that were signalled
@@ -68,6 +69,7 @@ class Restarter:
         if host_forecast(diagnosis.machines[0]).seconds_left is not None and diagnosis.findings:
             rate = rate_in(HOST_POOL, diagnosis.findings)
             self._margin_by_rate = rate * self._plan.wait
+            self._spike = host_forecast(diagnosis.machines[0]).spike_bytes
         elif diagnosis.verdict != "undecided":
             self._margin_by_rate = None
         elif self._margin_by_rate is None:
@@ -102,7 +104,7 @@ class Restarter:
             return False
         size = reading.limit.size
         margin = min(_MOST_MARGIN * size, _LEAST_MARGIN * size + self._margin_by_rate)
-        return reading.limit.room <= margin
+        return reading.limit.room <= margin + min(self._spike, _MOST_MARGIN * size)
 
     def _comes_too_fast(self, life: float) -> bool:
         lives = [*self._lives, life]

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 
-from stanch.collect import proc
 from stanch.collect.host import Host
 from stanch.collect.limits import Limits
 from stanch.collect.snapshot import PendingSnapshot, SnapshotError
@@ -20,6 +19,7 @@ _QUICK_SNAPSHOTS = 3  # what a diagnosis needs
 _LATER_GAP = 20
 _LONGEST_GAP = 900
 _GAP_IN_PAUSES = 200
+_ADVANCE_SECONDS = 400  # the quick ones may spend what this much time will earn
 _SLOWEST_PAUSE_A_GB = 0.05  # any more was spent waiting for a core
 _GAP_IN_WALKS = 30
 _URGENT_SNAPSHOTS = 8  # up to this many, an undecided finding may hurry the next
@@ -56,9 +56,10 @@ class Snapshots:
         self._watchdog = watchdog
         self._writer = writer
         self._schedules: dict[int, _Schedule] = {}
+        self._inventory_schedules: dict[int, _Schedule] = {}
+        self._is_inventory = False  # whether the latest ask was for no more
         self._last_copy = 0
         self._turn: int | None = None
-        self._usual_filters = proc.seccomp_filters(proc.figures(target.host, "/proc/self/status"))
 
     def copies(self) -> set[int]:
         return {self._last_copy, (self.pending and self.pending.find_copy()) or 0}
@@ -66,13 +67,26 @@ class Snapshots:
     def is_due(self, process: int, now: float, needed: bool) -> bool:
         schedule = self._schedules.get(process, _Schedule())
         affordable = _GAP_IN_PAUSES * (schedule.paused + schedule.pause)
+        affordable -= _ADVANCE_SECONDS if schedule.taken < _QUICK_SNAPSHOTS else 0
         due = max(affordable, schedule.earliest if needed else schedule.due)
         return self.pending is None and now >= due
+
+    def is_inventory_due(self, process: int, now: float) -> bool:
+        schedule = self._inventory_schedules.get(process, _Schedule())
+        return self.pending is None and now >= max(schedule.due, _GAP_IN_PAUSES * schedule.paused)
+
+    def _schedule_of(self, process: int) -> _Schedule:
+        schedules = self._inventory_schedules if self._is_inventory else self._schedules
+        return schedules.setdefault(process, _Schedule())
 
     def taken(self, process: int) -> int:
         return self._schedules.get(process, _Schedule()).taken
 
-    def ask(self, watched: WatchedProcess, usage: Usage, now: float) -> None:
+    def ask(
+        self, watched: WatchedProcess, usage: Usage, now: float, only_inventory: bool = False
+    ) -> None:
+        """An inventory has a schedule of its own, so that it never holds up a diagnosis."""
+        self._is_inventory = only_inventory
         if not self._limits.has_room_for_copy(
             usage.anonymous + watched.pinned_bytes, watched.reserved
         ):
@@ -85,11 +99,11 @@ class Snapshots:
                 now,
                 "it has pinned pages, which this kernel may not copy safely",
             )
-        elif watched.seccomp_filters > self._usual_filters:
+        elif watched.has_own_filter:
             self._fail(watched, now, "it has a seccomp filter of its own, which might kill it")
         elif watched.sampled and self._has_turn():
             earlier = self._writer.recording.snapshots.get(watched.process.id, [])
-            previous = earlier[-1] if earlier else None
+            previous = earlier[-1] if earlier and not only_inventory else None
             packages = sorted({"numpy", *(entry.package for entry in catalogue.entries())})
             try:
                 self.pending = PendingSnapshot(
@@ -118,17 +132,19 @@ class Snapshots:
                 raise SnapshotError("memory ran short while it was being taken")
             if not self._watchdog.tolerates(self.pending.find_copy()):
                 raise SnapshotError(self._watchdog.objection)
-            snapshot = self.pending.poll(now)
-            if snapshot is None:
+            if (result := self.pending.poll(now)) is None:
                 return
-            self._writer.add(snapshot)
+            snapshot, inventory = result
+            if not self._is_inventory:
+                self._writer.add(snapshot)
+            self._writer.add(inventory)
             self._plan_next(watched.process.id, snapshot.time, snapshot.pause, now)
         except SnapshotError as error:
             self._fail(watched, now, str(error))
         self._drop_pending()
 
     def _plan_next(self, process: int, cloned: float, pause: float, now: float) -> None:
-        schedule = self._schedules.setdefault(process, _Schedule())
+        schedule = self._schedule_of(process)
         # However slow the walk, the job's age at most doubles, so that a holder stays fresh.
         walk = now - cloned
         cost = max(_GAP_IN_PAUSES * pause, min(_GAP_IN_WALKS * walk, cloned))
@@ -145,17 +161,17 @@ class Snapshots:
         schedule.failures = 0
 
     def _fail(self, watched: WatchedProcess, now: float, reason: str) -> None:
-        schedule = self._schedules.setdefault(watched.process.id, _Schedule())
+        schedule = self._schedule_of(watched.process.id)
         wait = _RETRY_SECONDS * 2 ** min(10, schedule.failures)
         schedule.due = schedule.earliest = now + min(_LONGEST_GAP, wait)
         schedule.failures += 1
-        if schedule.failures == 3 and watched.sampled:
+        if schedule.failures == 3 and watched.sampled and not self._is_inventory:
             text = f"No snapshot of {watched.process.name}: {reason or 'it was always busy'}."
             self._writer.add(Note(now, text))
 
     def _count_pause(self, pending: PendingSnapshot) -> None:
         if pause := pending.pause():
-            schedule = self._schedules.setdefault(pending.watched.process.id, _Schedule())
+            schedule = self._schedule_of(pending.watched.process.id)
             schedule.pause = min(pause, _SLOWEST_PAUSE_A_GB * pending.size / GB)
             schedule.paused += schedule.pause
             past = self._writer.recording.pauses

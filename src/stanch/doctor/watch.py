@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from stanch.collect import proc
+from stanch.collect.host import LOCAL
 from stanch.collect.limits import Limits
 from stanch.collect.target import WatchTarget
 from stanch.collect.tree import ProcessTree
@@ -15,13 +16,15 @@ from stanch.collect.watchdog import Watchdog
 from stanch.collect.watched import WatchedProcess
 from stanch.diagnose.diagnosis import Examination, examine
 from stanch.diagnose.model import Diagnosis
+from stanch.diagnose.surge import find_surge
 from stanch.diagnose.suspicion import suspects
 from stanch.diagnose.timeline import Timeline
+from stanch.doctor.inventories import inventories_wanted
 from stanch.doctor.parts import Parts
 from stanch.doctor.snapshots import Snapshots
 from stanch.recording.events import Alarm, Reading
 from stanch.recording.writer import Writer
-from stanch.report.alarms import alarms_in
+from stanch.report.alarms import LiveAlarm, alarm_of_death, alarm_of_surge, alarms_in
 
 _READING_SECONDS = 0.5
 _CHECK_SECONDS = 0.2
@@ -29,6 +32,7 @@ _DIAGNOSIS_SECONDS = 2
 # Of a core, for reading and again for diagnosing. The first diagnosis is worth more.
 _EARLY_SHARE, _LATER_SHARE, _EARLY_SECONDS = 0.02, 0.005, 180
 _LONGEST_READING_GAP, _LONGEST_WAIT = 5, 30
+_MOST_SURGES = 3  # that are told in one run
 
 
 def _rest_for(cost: float, now: float) -> float:
@@ -63,6 +67,7 @@ class Watch:
         in_cgroup = target.main_pid if target.is_from_outside else "self"
         limits = Limits(limit, Path(f"/proc/{in_cgroup}"), target.host, Path("/proc/self"))
         self._target = target
+        self._limits = limits
         self._writer = writer
         self._parts = parts
         self._crowding = crowding
@@ -72,9 +77,10 @@ class Watch:
         self._watchdog = Watchdog(target.host, limit, limits.lowest_of_cgroups(), environment)
         self._snapshots = Snapshots(target, limits, self._watchdog, writer)
         self._suspects: list[int] = []
+        self._surges = 0
         self._undecided: set[int] = set()  # pids
         self._raised: set[object] = set()
-        self._next_diagnosis = 0.0
+        self._diagnosed = self._next_diagnosis = 0.0
         self.latest: Diagnosis | None = None
 
     def pids(self) -> list[int]:
@@ -94,6 +100,7 @@ class Watch:
                 cost = host.cost() - cost - self._tree.cost_of_shares
                 if reading.time >= self._next_diagnosis:
                     self._diagnose(reading.time)
+                self._warn_of_surge(reading.time)
                 self._ask_for_snapshot(reading)
                 for treatment in self._treatments:
                     treatment.act(reading, self._processes())
@@ -101,30 +108,50 @@ class Watch:
                 wait = min(_rest_for(cost, reading.time), _LONGEST_READING_GAP)
                 wait = max(_READING_SECONDS, wait * self._crowding())
                 self._rest(ended, wait * random.uniform(0.7, 1.3))
+            self._take_last_look()
         finally:
             self._snapshots.close()
             self._tree.close()
 
     def _rest(self, ended: threading.Event, seconds: float) -> None:
-        """While a copy lives, keep checking that it does not crowd the job."""
-        until = time.monotonic() + seconds
+        """Keep checking that a copy does not crowd the job, and listen for its last words."""
+        until, is_near = time.monotonic() + seconds, self._target.host is LOCAL
         while (left := until - time.monotonic()) > 0:
-            if ended.wait(min(left, _CHECK_SECONDS) if self._snapshots.pending else left):
+            if ended.wait(
+                min(left, _CHECK_SECONDS) if is_near or self._snapshots.pending else left
+            ):
                 return
             self._snapshots.poll(self._target.now())
+            if is_near:
+                self._tree.between.listen()
 
-    def _read(self) -> Reading:
+    def _measure(self) -> Reading:
         now = self._target.now()
+        self._limits.allowance = self._watchdog.allowance
         self._tree.discover(now, self._snapshots.copies)
         pending = self._snapshots.pending
-        reading = self._tree.read(now, pending.watched.process.pid if pending else None)
+        return self._tree.read(now, pending.watched.process.pid if pending else None)
+
+    def _follow_between(self, reading: Reading) -> None:
+        last = self._writer.recording.endings[-1:]
+        self._tree.between.follow(reading, self._tree.processes)
+        if self._writer.recording.endings[-1:] != last:
+            self._next_diagnosis = min(self._next_diagnosis, self._diagnosed + _DIAGNOSIS_SECONDS)
+
+    def _read(self) -> Reading:
+        reading = self._measure()
         self._writer.add(reading)
         self._watchdog.follow(reading)
+        self._follow_between(reading)
         return reading
+
+    def _take_last_look(self) -> None:
+        """At how the job ended. The reading is not kept, since it would show a job in ruins."""
+        self._follow_between(self._measure())
 
     def _diagnose(self, now: float) -> None:
         """If it fails, the recording and the treatments go on, and it is tried again."""
-        cost = time.thread_time()
+        cost, self._diagnosed = time.thread_time(), now
         try:
             self._suspects = suspects(Timeline(self._writer.recording))
             self._act_on(examine(self._writer.recording), now)
@@ -143,10 +170,30 @@ class Watch:
         self._undecided = {f.process.pid for f in diagnosis.findings if f.verdict == "undecided"}
         with_host = bool(self._writer.recording.start.ray_node)
         for alarm in alarms_in(diagnosis, with_host, self._target.is_from_outside):
-            if alarm.key not in self._raised:
-                self._raised.add(alarm.key)
-                self._writer.add(Alarm(now, alarm.text, alarm.kind))
-                self._parts.raise_alarm(alarm)
+            self._raise(alarm, now)
+        # The job's own end brings the whole report.
+        if diagnosis.death and diagnosis.death.process.pid != self._target.main_pid:
+            self._raise(alarm_of_death(diagnosis.death, with_host), now)
+
+    def _raise(self, alarm: LiveAlarm, now: float) -> bool:
+        is_new = alarm.key not in self._raised
+        if is_new:
+            self._raised.add(alarm.key)
+            self._writer.add(Alarm(now, alarm.text, alarm.kind))
+            self._parts.raise_alarm(alarm)
+        return is_new
+
+    def _warn_of_surge(self, now: float) -> None:
+        recording = self._writer.recording
+        try:
+            surge = find_surge(recording, self.latest.findings if self.latest else [])
+        except Exception as error:
+            self._parts.report_failed_diagnosis(error)
+        else:
+            if surge and self._surges < _MOST_SURGES:
+                self._surges += self._raise(
+                    alarm_of_surge(surge, bool(recording.start.ray_node)), now
+                )
 
     def _processes(self) -> dict[int, WatchedProcess]:
         return {watched.process.id: watched for watched in self._tree.processes.values()}
@@ -160,3 +207,14 @@ class Watch:
                 needed = watched.process.pid in self._undecided
                 if self._snapshots.is_due(key, reading.time, needed):
                     self._snapshots.ask(watched, reading.processes[key], reading.time)
+        if self._snapshots.pending or self.latest is None:
+            return
+        for key in inventories_wanted(self._writer.recording, self.latest):
+            watched = processes.get(key)
+            is_free = key not in self._suspects and self._snapshots.is_inventory_due(
+                key, reading.time
+            )
+            if watched and watched.sampled and is_free:
+                self._snapshots.ask(
+                    watched, reading.processes[key], reading.time, only_inventory=True
+                )

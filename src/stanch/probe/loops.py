@@ -12,13 +12,16 @@ from .scopes import UNKNOWN, Scope
 _KEEP_THE_LENGTH = ("tqdm", "track", "enumerate", "zip", "sorted", "reversed", "list")
 
 
-def _passes_over(scope: Scope, items: ast.expr) -> Any:
-    if isinstance(items, ast.Call) and items.args:
-        name = last_name(items.func)
-        if name in _KEEP_THE_LENGTH:
-            return _passes_over(scope, items.args[0])
-        if name == "trange" and len(items.args) == 1:
-            return number(scope, items.args[0])
+def unwrapped(items: ast.expr) -> ast.expr:
+    while isinstance(items, ast.Call) and items.args and last_name(items.func) in _KEEP_THE_LENGTH:
+        items = items.args[0]
+    return items
+
+
+def passes_over(scope: Scope, items: ast.expr) -> Any:
+    items = unwrapped(items)
+    if isinstance(items, ast.Call) and last_name(items.func) == "trange" and len(items.args) == 1:
+        return number(scope, items.args[0])
     value = scope.evaluate(items)
     try:
         return len(value)
@@ -36,7 +39,7 @@ def progress_in(scope: Scope, loop: ast.stmt, grower: Access, length: Any) -> It
         and last_name(vars(statement.value).get("func", loop)) == "append"
     )
     if not counted and isinstance(loop, ast.For) and is_one_a_pass and not grower.conditions:
-        reading = length, _passes_over(scope, loop.iter)
+        reading = length, passes_over(scope, loop.iter)
         yield from [] if UNKNOWN in reading else [reading]
 
 
@@ -63,5 +66,5 @@ def comprehension_under_way(scope: Scope) -> tuple[int, Any] | None:
         if isinstance(node, ast.ListComp) and len(node.generators) == 1:
             last = max(getattr(part, "lineno", 0) for part in ast.walk(node))
             if node.lineno <= scope.line <= last and not node.generators[0].ifs:
-                return node.lineno, _passes_over(scope, node.generators[0].iter)
+                return node.lineno, passes_over(scope, node.generators[0].iter)
     return None

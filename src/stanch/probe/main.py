@@ -9,8 +9,11 @@ from typing import Any
 
 from . import counters, garbage, release
 from .guards import read_guards
+from .inventory import Inventory
 from .learners import read_learners
 from .origin import name_job
+from .progress import read_progress
+from .records import as_json
 from .roots import user_files
 from .samples import Samples
 from .scopes import CodeIndex
@@ -86,6 +89,9 @@ def _find_holders(
         read_guards(code, walk, suspects)
         read_learners(code, walk, tree.nodes, suspects)
         send({"steps": attempt(lambda: read_steps(code, counts), seconds=2) or {}})
+        progress = attempt(lambda: read_progress(code, walk.frames), seconds=2)
+        send({"progress": as_json(progress or [])})
+    send({"held": attempt(lambda: Inventory(walk).as_json(), seconds=10) or []})
     send(
         {
             "nodes": [node.as_json() for node in tree.nodes],

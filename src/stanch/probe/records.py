@@ -23,8 +23,20 @@ class Episode(NamedTuple):
     environment: list[Place]
 
 
+class Narrower(NamedTuple):
+    dtype: str
+    to: str
+    saved_share: float
+
+
+class Progress(NamedTuple):
+    name: str
+    done: float
+    total: float | None
+
+
 def as_json(value: Any) -> Any:
     """JSON would write these records as lists."""
-    if isinstance(value, (Place, Ceiling, Episode)):
+    if isinstance(value, (Place, Ceiling, Episode, Narrower, Progress)):
         return {name: as_json(part) for name, part in value._asdict().items()}
     return [as_json(part) for part in value] if isinstance(value, list) else value

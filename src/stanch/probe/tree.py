@@ -7,6 +7,7 @@ between snapshots.
 
 from __future__ import annotations
 
+import contextlib
 from collections import deque
 from typing import Any
 
@@ -15,7 +16,7 @@ from .inspectors.interface import MOST_GRAPH_NODES
 from .item_size import bytes_an_item
 from .labels import Labeller
 from .origin import name_of
-from .records import Ceiling, Episode, Place, as_json
+from .records import Ceiling, Episode, Narrower, Place, as_json
 from .samples import Sample, Samples
 from .timeout import attempt
 from .walk import ROOT, HeapWalk
@@ -62,6 +63,7 @@ class TreeNode:
         self.episode_end: Place | None = None
         self.episode: Episode | None = None
         self.keeps: list[Place] = []
+        self.narrower: Narrower | None = None
 
     def lineage(self) -> list[TreeNode]:
         """This node and its ancestors, nearest first."""
@@ -96,6 +98,7 @@ class TreeNode:
             "episode_end": as_json(self.episode_end),
             "episode": as_json(self.episode),
             "keeps": as_json(self.keeps),
+            "narrower": as_json(self.narrower),
         }
 
 
@@ -212,6 +215,8 @@ class HolderTree:
     def _measure(self, node: TreeNode) -> None:
         items = [self._walk.item(index) for index in node.objects]
         kind = self._walk.kind_of(items[0])
+        with contextlib.suppress(Exception):
+            node.narrower = kind.inspector.narrower(items[0]) if node.samples else None
         if node.is_chain:
             node.length = len(items)
         elif kind.measure is not None:

@@ -38,6 +38,7 @@ class HeapWalk:
         self.noted: dict[int, list[int]] = {}  # instances, by the id of their type
         self.files: list[int] = []
         self.graph_nodes: dict[int, int] = {}
+        self.opaque: dict[int, int] = {}
         self.views: dict[int, list[int]] = {}  # buffer -> [its size, bytes in view]
         self._given = given
         self._kinds: dict[int, Kind] = {}
@@ -137,6 +138,8 @@ class HeapWalk:
     def _take_in(self, index: int, contents: Contents) -> None:
         if contents.graph_nodes:
             self.graph_nodes[index] = contents.graph_nodes
+        if contents.opaque:
+            self.opaque[index] = contents.opaque
         if contents.buffer is not None:
             self._note_buffer(index, contents.buffer)
         for library, size, address in contents.pooled:

@@ -9,7 +9,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 Cure = Literal["collect", "trim"]
-AlarmKind = Literal["leak", "too_large", "growing"]
+AlarmKind = Literal["leak", "too_large", "growing", "running_out", "death"]
+Outcome = Literal["granted", "refused", "tight"]
 Seconds = Annotated[float, Meta(ge=-1e10, le=1e10)]  # any other, or NaN, is damage
 SiteBytes = dict[int, int]
 MOST_GRAPH_NODES = 300_000  # from here up, HolderNode.graph_nodes is a lower bound
@@ -56,6 +57,8 @@ class Process(Record, tag=True):
     blind: str | None = None  # why it is seen from outside only
     rank: int | None = None
     task_events_limit: int | None = None  # of Ray's gcs_server
+    address_limit: int | None = None  # RLIMIT_AS
+    data_limit: int | None = None  # RLIMIT_DATA
 
 
 class Site(Record, tag=True):
@@ -88,12 +91,14 @@ class Usage(Record):
     process_site: int | None = None
     resident: int = 0  # RSS, as `top` shows it
     heap: int = 0  # the size of malloc's main heap, where there are no samples
+    address_space: int = 0  # this and the next only where they have a limit
+    data: int = 0
 
 
 class Limit(Record):
     size: int
     room: int  # how much more the job can take
-    source: str  # "machine", "cgroup", "ray" or "--limit"
+    source: str  # see Forecast.limit_source in docs/json.md
     group: int = 0  # tells one cgroup from another on the same machine
 
 
@@ -120,10 +125,50 @@ class Reading(Record, tag=True):
     shared: SharedMemory
     limit: Limit
     exact: bool = True  # False where shares were carried forward
+    shared_space: Limit | None = None  # of /dev/shm
 
     @property
     def held(self) -> int:
         return self.shared.held + sum(usage.share for usage in self.processes.values())
+
+
+class Summit(Record, tag=True):
+    """A high point of held memory between two readings."""
+
+    time: Seconds
+    held: int
+    processes: dict[int, Usage]  # those that noticed it, with their heaviest sites
+
+
+class Request(Record, tag=True):
+    """Memory that a process asked for. A later one replaces an earlier of the same outcome.
+
+    "granted" is its last on the way to a record. "tight" is a mapping of /dev/shm when little
+    of that was left.
+    """
+
+    time: Seconds
+    process: int
+    outcome: Outcome
+    size: int
+    site: int | None
+    usage: Usage  # before it
+    address_limit: int | None = None
+    data_limit: int | None = None
+    shared_space: Limit | None = None  # if it asked /dev/shm
+    is_survived: bool = False
+
+
+class Ending(Record, tag=True):
+    """A process failed, or was killed."""
+
+    time: Seconds
+    process: int
+    exit_code: int | None  # negative for a signal
+    reached: int | None = None  # what it held at the last, if that was a record
+    at_most: int | None = None
+    killed_at: Limit | None = None  # set if the kernel counted a kill for lack of memory
+    shared_space: Limit | None = None
 
 
 class Ceiling(Record):
@@ -140,6 +185,14 @@ class Episode(Record):
 
     steps: int
     environment: list[Place] = []  # the user's lines that could end it
+
+
+class Narrower(Record):
+    """A smaller type that some numbers could have."""
+
+    dtype: str
+    to: str
+    saved_share: float
 
 
 class HolderNode(Record):
@@ -170,6 +223,7 @@ class HolderNode(Record):
     episode_end: Place | None = None  # a test of `done`, under which it is emptied
     episode: Episode | None = None
     keeps: list[Place] = []  # the lines that store into it
+    narrower: Narrower | None = None
 
 
 class Counter(Record):
@@ -228,6 +282,34 @@ class Snapshot(Record, tag=True):
     user_files: list[str] = []  # of the job's own modules that are loaded
 
 
+class Held(Record):
+    """Memory that goes by one name."""
+
+    role: str | None  # such as "weights"
+    path: str | None
+    sites: SiteBytes = {}
+    opaque: int = 0  # more bytes, of arrays whose memory has no owner among the samples
+
+
+class Progress(Record):
+    """A loop that the main thread is in."""
+
+    name: str
+    done: float
+    total: float | None
+
+
+class Inventory(Record, tag=True):
+    """What a snapshot shows of the whole process. A large one gets this though nothing grows."""
+
+    process: int
+    time: Seconds
+    held: list[Held] = []
+    unowned: SiteBytes = {}
+    free: int = 0  # in malloc's heap
+    progress: list[Progress] = []  # outermost first
+
+
 class Note(Record, tag=True):
     """A loss of sight."""
 
@@ -283,7 +365,11 @@ Event = (
     | Site
     | SourceLine
     | Reading
+    | Summit
+    | Request
+    | Ending
     | Snapshot
+    | Inventory
     | Note
     | Alarm
     | Pauses

@@ -14,6 +14,7 @@ from stanch.recording.recording import Recording
 from stanch.units import GB, format_size
 
 _LARGEST_FILE = 2 * GB
+_LONGEST_SILENCE_SECONDS = 30  # of a doctor that still runs
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -100,4 +101,7 @@ def _read_part(path: Path) -> Recording:
             gc.enable()
     if recording is None:
         raise StanchError(f"{path} is damaged or cut short before its first event")
+    if recording.readings and not recording.end and not recording.start.ray_node:
+        last = recording.start.unix_time + recording.readings[-1].time
+        recording.is_abandoned = time.time() > last + _LONGEST_SILENCE_SECONDS
     return recording

@@ -1,5 +1,6 @@
 """A recording in memory, and the thinning that keeps it small."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -8,6 +9,8 @@ from stanch.recording import events
 # A reading is kept if the next kept one is at least this share of its age away.
 _SPACING = 1 / 100
 _SNAPSHOTS_KEPT = 4
+_LATEST_SUMMITS_KEPT, _SUMMITS_A_DOUBLING = 12, 4
+_ENDINGS_KEPT = 100
 
 
 @dataclass
@@ -17,13 +20,18 @@ class Recording:
     sites: dict[int, events.Site] = field(default_factory=dict)
     source: dict[tuple[str, int], str] = field(default_factory=dict)
     readings: list[events.Reading] = field(default_factory=list)
+    summits: list[events.Summit] = field(default_factory=list)
+    requests: dict[tuple[int, events.Outcome], events.Request] = field(default_factory=dict)
+    endings: list[events.Ending] = field(default_factory=list)
     snapshots: dict[int, list[events.Snapshot]] = field(default_factory=dict)
+    inventories: dict[int, list[events.Inventory]] = field(default_factory=dict)
     notes: list[events.Note] = field(default_factory=list)
     alarms: list[events.Alarm] = field(default_factory=list)
     pauses: events.Pauses = field(default_factory=events.Pauses)
     healings: dict[tuple[int, str], events.Healing] = field(default_factory=dict)
     restarts: list[events.Restart] = field(default_factory=list)
     end: events.End | None = None
+    is_abandoned: bool = False  # it has no end, and nothing writes to it
 
     def add(self, event: events.Event) -> None:
         match event:
@@ -35,8 +43,16 @@ class Recording:
                 self.source[event.file, event.line] = event.text
             case events.Reading():
                 self.readings.append(event)
+            case events.Summit():
+                self.summits.append(event)
+            case events.Request():
+                self.requests[event.process, event.outcome] = event
+            case events.Ending():
+                self.endings.append(event)
             case events.Snapshot():
                 self.snapshots.setdefault(event.process, []).append(event)
+            case events.Inventory():
+                self.inventories.setdefault(event.process, []).append(event)
             case events.Note():
                 self.notes.append(event)
             case events.Alarm():
@@ -56,8 +72,13 @@ class Recording:
         yield from self.sites.values()
         yield from (events.SourceLine(*at, text) for at, text in self.source.items())
         yield from self.readings
+        yield from self.summits
+        yield from self.requests.values()
+        yield from self.endings
         for snapshots in self.snapshots.values():
             yield from snapshots
+        for inventories in self.inventories.values():
+            yield from inventories
         yield from self.notes
         yield from self.alarms
         if self.pauses.count:
@@ -73,20 +94,64 @@ class Recording:
         snapshots = {
             key: [s for s in taken if s.time <= time] for key, taken in self.snapshots.items()
         }
+        inventories = {
+            key: early
+            for key, taken in self.inventories.items()
+            if (early := [inventory for inventory in taken if inventory.time <= time])
+        }
         restarts = [restart for restart in self.restarts if restart.time < time]
-        return replace(self, readings=readings, snapshots=snapshots, restarts=restarts, end=None)
+        return replace(
+            self,
+            readings=readings,
+            summits=[summit for summit in self.summits if summit.time <= time],
+            requests={key: r for key, r in self.requests.items() if r.time <= time},
+            endings=[ending for ending in self.endings if ending.time <= time],
+            snapshots=snapshots,
+            inventories=inventories,
+            restarts=restarts,
+            end=None,
+            is_abandoned=False,
+        )
 
-    def thin(self) -> None:
-        """Space out old readings, so that their number grows with the log of time."""
+    def _thin_readings(self) -> None:
+        """Their number grows with the log of time. The highest always stays."""
         now, kept = self.readings[-1].time, [self.readings[0]]
+        highest = max(self.readings, key=lambda reading: reading.held)
         for reading, following in zip(self.readings[1:], self.readings[2:], strict=False):
-            if following.time - kept[-1].time > _SPACING * (now - following.time):
+            is_due = following.time - kept[-1].time > _SPACING * (now - following.time)
+            if is_due or reading is highest:
                 kept.append(reading)
         self.readings = [*kept, self.readings[-1]]
-        seen = {process for reading in self.readings for process in reading.processes}
+
+    def _thin_summits(self) -> None:
+        """The latest stay, and of the rest the highest in ever longer spans."""
+        now, highest = self.readings[-1].time, {}
+        for summit in sorted(self.summits[:-_LATEST_SUMMITS_KEPT], key=lambda s: s.held):
+            highest[int(_SUMMITS_A_DOUBLING * math.log2(1 + abs(now - summit.time)))] = summit
+        earlier = sorted(highest.values(), key=lambda summit: summit.time)
+        self.summits = earlier + self.summits[-_LATEST_SUMMITS_KEPT:]
+
+    def _thin_endings(self) -> None:
+        """Those that were killed outlast those that merely failed."""
+        by_weight = sorted(self.endings, key=lambda ending: (ending.exit_code or -1) < 0)
+        self.endings = sorted(by_weight[-_ENDINGS_KEPT:], key=lambda ending: ending.time)
+
+    def thin(self) -> None:
+        self._thin_readings()
+        self._thin_summits()
+        self._thin_endings()
+        seen = {key for reading in self.readings for key in reading.processes}
+        seen |= {key for summit in self.summits for key in summit.processes}
+        seen |= {ending.process for ending in self.endings}
         self.processes = {key: p for key, p in self.processes.items() if key in seen}
+        self.requests = {key: r for key, r in self.requests.items() if r.process in seen}
         self.snapshots = {
             process: snapshots[-_SNAPSHOTS_KEPT:]
             for process, snapshots in self.snapshots.items()
+            if process in seen
+        }
+        self.inventories = {
+            process: inventories[-_SNAPSHOTS_KEPT:]
+            for process, inventories in self.inventories.items()
             if process in seen
         }

@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stanch.diagnose.model import Diagnosis, Finding
+from stanch.diagnose.model import Death, Diagnosis, Finding
+from stanch.diagnose.surge import Surge
 from stanch.recording.events import AlarmKind
-from stanch.report import sentences
+from stanch.report import extremes, sentences
+from stanch.units import format_duration, format_rate
 
 
 class LiveAlarm(NamedTuple):
     key: object  # so that it is raised only once
     kind: AlarmKind
     text: str
-    finding: Finding
+    finding: Finding | None = None  # only those that have one run --on-alarm
 
 
 def alarms_in(diagnosis: Diagnosis, with_host: bool, from_outside: bool) -> Iterator[LiveAlarm]:
@@ -31,3 +33,20 @@ def alarms_in(diagnosis: Diagnosis, with_host: bool, from_outside: bool) -> Iter
         elif finding.verdict == "undecided" and from_outside:  # it will never know more
             text = sentences.joined(f"GROWING {summary}", sentences.if_it_goes_on(time_left))
             yield LiveAlarm(finding.process.name, "growing", text, finding)
+
+
+def alarm_of_death(death: Death, with_host: bool) -> LiveAlarm:
+    where = f"It was allocating at {sentences.place(death.lines[0])}." if death.lines else ""
+    text = sentences.joined(f"DIED {extremes.death_headline(death, with_host)}", where)
+    return LiveAlarm((death.cause, death.process.name, where), "death", text)
+
+
+def alarm_of_surge(surge: Surge, with_host: bool) -> LiveAlarm:
+    where = f" at {sentences.place(surge.line)}" if surge.line else ""
+    limit = sentences.named_limit(surge.limit.source, surge.limit.size)
+    text = (
+        f"RUNNING OUT {format_rate(surge.bytes_per_second)} in "
+        f"{sentences.process(surge.process, with_host)}{where}. If it goes on: out of memory "
+        f"({limit}) in about {format_duration(surge.seconds_left)}. It may yet level off."
+    )
+    return LiveAlarm(("running out", where), "running_out", text)

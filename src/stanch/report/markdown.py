@@ -61,6 +61,7 @@ def markdown(diagnosis: Diagnosis) -> str:
     outline = outline_of(diagnosis)
     lines = [line for section in outline.sections for line in _section(section)]
     lines += _table(outline.machines) if outline.machines else ()
+    lines += _table(outline.holders) if outline.holders else ()
     for remark in (*outline.buffers, *outline.remarks, outline.ending):
         lines += [_prose(remark), ""]
     versions = diagnosis.versions

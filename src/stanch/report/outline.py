@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from stanch.diagnose.model import Diagnosis, Finding, Job, Line, Pauses, Verdict
-from stanch.diagnose.pools import findings_in
-from stanch.report import machines, sentences
+from stanch.diagnose.model import Death, Diagnosis, Finding, Job, Line, Pauses, Verdict
+from stanch.diagnose.pools import VIEWS, findings_in
+from stanch.report import extremes, machines, sentences
 from stanch.units import format_duration, format_rate, format_size
 
 _MOST_BUFFERS = 6
@@ -21,7 +21,7 @@ class Row(NamedTuple):
 
 
 class Section(NamedTuple):
-    verdict: Verdict
+    verdict: Verdict | Literal["died"]
     headline: str
     lines: list[Line]
     rows: list[Row]
@@ -31,6 +31,7 @@ class Outline(NamedTuple):
     sections: list[Section]
     buffers: list[str]
     machines: dict[str, list[str]]  # columns of a table; none for one machine
+    holders: dict[str, list[str]]  # of another; none for a small job, or one that leaks
     remarks: list[str]
     ending: str
 
@@ -65,22 +66,38 @@ def _overall(diagnosis: Diagnosis) -> str:
     if diagnosis.verdict == "steady":
         floor = format_rate(diagnosis.floor_bytes_per_second)
         holds = "" if is_spread else f"The job holds {held} of {limit}."
-        return sentences.joined(f"No lasting growth above {floor}.", holds)
+        time_left = sentences.time_left(forecast, is_spread) if forecast.spike_bytes else ""
+        return sentences.joined(f"No lasting growth above {floor}.", holds, time_left)
     time_left = sentences.time_left(forecast, is_spread)
     if is_spread:
         fit = "fit on every machine" if forecast.fits else "do not fit"
         return sentences.joined(f"Not a leak. When full, the buffers {fit}.", time_left)
+    if forecast.pool in VIEWS:
+        return f"Not a leak, but it does not fit. {time_left}"
     buffers = findings_in(forecast.pool, diagnosis.findings)
     to_come = sum((f.bound_bytes or 0) - f.held_bytes for f in buffers)
-    needs = format_size(forecast.held_bytes + to_come)
+    needs = format_size(forecast.held_bytes + to_come + forecast.spike_bytes)
     fit = f"which fits in {limit}." if forecast.fits else f"which does not fit. {time_left}"
     return f"Not a leak. With its buffers full the job needs {needs}, {fit}"
+
+
+def _death(death: Death, is_spread: bool) -> Section:
+    rows = [
+        Row("why", death.why),
+        Row("rest", extremes.the_rest(death)),
+        Row("fix", death.advice),
+    ]
+    headline = extremes.death_headline(death, is_spread)
+    return Section("died", headline, list(death.lines), [row for row in rows if row.text])
 
 
 def _sections(diagnosis: Diagnosis) -> Iterator[Section]:
     worries = [finding for finding in diagnosis.findings if finding.verdict != "bounded"]
     is_spread = len(diagnosis.machines) > 1
     time_left = sentences.time_left(diagnosis.forecast, is_spread)
+    if diagnosis.death:
+        yield _death(diagnosis.death, is_spread)
+        time_left = time_left if diagnosis.job.state == "unfinished" else ""
     for finding in worries:
         if finding.verdict == "undecided":
             time_left = sentences.if_it_goes_on(time_left)
@@ -91,11 +108,17 @@ def _sections(diagnosis: Diagnosis) -> Iterator[Section]:
     if diagnosis.verdict == "bounded" and not worries:
         largest = diagnosis.findings[0]
         yield Section("bounded", _overall(diagnosis), largest.lines[:3], _rows(largest))
-    elif not worries:
+    elif not worries and not diagnosis.death:
         yield Section(diagnosis.verdict, _overall(diagnosis), [], [])
 
 
 def _remarks(diagnosis: Diagnosis) -> Iterator[str]:
+    if diagnosis.finish and not diagnosis.death:
+        yield extremes.finish(diagnosis.finish)
+    if (peak := diagnosis.peak) and not (
+        diagnosis.death and diagnosis.death.held_bytes == peak.held_bytes
+    ):
+        yield extremes.peak(peak, len(diagnosis.machines) > 1)
     if len(diagnosis.machines) == 1:
         yield machines.counted_once(diagnosis.machines[0])
     if diagnosis.findings:
@@ -142,6 +165,7 @@ def outline_of(diagnosis: Diagnosis) -> Outline:
         sections=list(_sections(diagnosis)),
         buffers=buffers,
         machines=machines.columns(diagnosis.machines) if diagnosis.machines[1:] else {},
+        holders=extremes.holders(diagnosis),
         remarks=list(filter(None, _remarks(diagnosis))),
         ending=sentences.joined(_ending(diagnosis.job), _longest_pause(diagnosis.pauses)),
     )

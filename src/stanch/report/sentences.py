@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from stanch.diagnose.model import Finding, Forecast, Line
+from stanch.diagnose.model import Finding, Forecast, Line, ProcessName
 from stanch.units import format_duration, format_rate, format_size
 
 _LIMIT_NAMES = {
@@ -11,6 +11,11 @@ _LIMIT_NAMES = {
     "cgroup": "the cgroup's",
     "ray": "Ray's kill threshold of",
     "--limit": "your limit of",
+    "memory.high": "the cgroup's memory.high of",
+    "slurm": "Slurm's allocation of",
+    "/dev/shm": "/dev/shm's",
+    "RLIMIT_AS": "its ulimit -v of",
+    "RLIMIT_DATA": "its ulimit -d of",
 }
 
 
@@ -22,21 +27,23 @@ def _some(items: Sequence[object], most: int = 4) -> str:
     return ", ".join(map(str, items[:most])) + (", ..." if items[most:] else "")
 
 
-def rate_and_process(finding: Finding, with_hosts: bool) -> str:
-    process, count = finding.process, finding.process_count
-    if count > 1:
-        ranks = f" (ranks {_some(finding.ranks, 8)})" if finding.ranks[1:] else ""
-        where = f"{count} processes{ranks}"
-    elif process.rank is not None:
-        where = f"rank {process.rank}, {process.name} (pid {process.pid})"
-    elif process.main:
+def process(name: ProcessName, with_host: bool = False) -> str:
+    where = f"{name.name} (pid {name.pid})"
+    if name.rank is not None:
+        where = f"rank {name.rank}, {where}"
+    elif name.main:
         where = "the main process"
-    else:
-        where = f"{process.name} (pid {process.pid})"
+    return f"{where} on {name.host}" if with_host else where
+
+
+def rate_and_process(finding: Finding, with_hosts: bool) -> str:
+    first, count = finding.process, finding.process_count
+    ranks = f" (ranks {_some(finding.ranks, 8)})" if finding.ranks[1:] else ""
+    where = f"{count} processes{ranks}" if count > 1 else process(first)
     if with_hosts:
         where += f" on {_some(finding.hosts)}"
     if count > 1:
-        where += f", such as {process.name} (pid {process.pid})"
+        where += f", such as {first.name} (pid {first.pid})"
     return f"{format_rate(finding.bytes_per_second)} in {where}"
 
 
@@ -47,12 +54,13 @@ def by_step(finding: Finding) -> str:
     return f"{size} a step, as counted by {finding.step_counter}"
 
 
+def named_limit(source: str | None, size: int | None) -> str:
+    return f"{_LIMIT_NAMES.get(source or '', '')} {format_size(size or 0)}"
+
+
 def limit(forecast: Forecast, with_host: bool = False) -> str:
-    name = _LIMIT_NAMES.get(forecast.limit_source or "", "")
-    if with_host:
-        name = name.replace("this", "the")
-    host = f" on {forecast.host}" if with_host else ""
-    return f"{name} {format_size(forecast.limit_bytes or 0)}{host}"
+    name = named_limit(forecast.limit_source, forecast.limit_bytes)
+    return f"{name.replace('this', 'the')} on {forecast.host}" if with_host else name
 
 
 def time_left(forecast: Forecast, with_host: bool) -> str:
@@ -61,7 +69,8 @@ def time_left(forecast: Forecast, with_host: bool) -> str:
     if forecast.seconds_left == 0:
         return f"It has already reached {limit(forecast, with_host)}."
     left = format_duration(forecast.seconds_left)
-    return f"Out of memory ({limit(forecast, with_host)}) in about {left}."
+    spike = ", at a peak that recurs" if forecast.spike_bytes else ""
+    return f"Out of memory ({limit(forecast, with_host)}) in about {left}{spike}."
 
 
 def if_it_goes_on(sentence: str) -> str:

@@ -9,11 +9,17 @@ from rich.table import Table
 from rich.text import Text
 
 from stanch.diagnose.model import Diagnosis
-from stanch.report import sentences
+from stanch.report import extremes, sentences
 from stanch.report.outline import Section, outline_of
 from stanch.report.stderr import plain
 
-_COLOURS = {"leak": "red", "undecided": "yellow", "bounded": "cyan", "steady": "green"}
+_COLOURS = {
+    "died": "red",
+    "leak": "red",
+    "undecided": "yellow",
+    "bounded": "cyan",
+    "steady": "green",
+}
 _UNDER_THE_TEXT = " " * 10
 _WIDEST = 100
 _WIDTH_IN_A_LOG = 120
@@ -34,7 +40,7 @@ def _details(section: Section) -> RenderableType:
     table.add_column(overflow="fold")
     for index, line in enumerate(section.lines):
         where = _text(f"{sentences.place(line)}   ", "bold" if index == 0 else "")
-        code = Text.assemble(where, _text(line.text), (f"   ({line.role})", "dim"))
+        code = Text.assemble(where, _text(line.text), (f"   ({extremes.part_of(line)})", "dim"))
         table.add_row("" if index else "where", code)
     for row in section.rows:
         table.add_row(row.title, _text(row.text))
@@ -63,6 +69,8 @@ def page(diagnosis: Diagnosis) -> Iterator[RenderableType]:
     if outline.machines:
         gap_above = bool(outline.buffers) or not outline.sections[-1].rows
         yield Padding(_table(outline.machines), (int(gap_above), 0, 1, 2), expand=False)
+    if outline.holders:
+        yield Padding(_table(outline.holders), (1, 0, 1, 2), expand=False)
     yield from map(_text, outline.remarks)
     yield _text(outline.ending, "dim")
 

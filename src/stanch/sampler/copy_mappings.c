@@ -59,7 +59,7 @@ static struct mapping *read_mappings(size_t *count)
 static bool put_zeros(uint64_t start, uint64_t end, bool is_writable)
 {
     return syscall(SYS_mmap, start, end - start, PROT_READ | (is_writable ? PROT_WRITE : 0),
-                   MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != -1;
+                   MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0l) != -1;
 }
 
 static bool is_code(const struct mapping *one, const struct mapping *all, size_t count)

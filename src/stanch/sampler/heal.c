@@ -5,10 +5,7 @@
 #include "sampler.h"
 #include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <malloc.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 static int (*call_later)(int (*)(void *), void *);
 static void *(*import)(const char *), *(*call_method)(void *, const char *, const char *, ...);
@@ -21,24 +18,12 @@ static void report(uint64_t freed, uint64_t start)
     __atomic_store_n(&tables.cures_done, tables.cures_done + 1, __ATOMIC_RELEASE);
 }
 
-static int64_t resident_bytes(void)
-{
-    char text[64] = {0}, *second;
-    int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return 0;
-    bool is_read = read(file, text, sizeof text - 1) > 0;
-    close(file);
-    strtol(text, &second, 10);
-    return is_read ? strtol(second, NULL, 10) * getpagesize() : 0;
-}
-
 static void trim(void)
 {
     uint64_t start = now_ns();
-    int64_t before = resident_bytes();
+    int64_t before = measure_process(0).resident;
     malloc_trim(0);
-    int64_t after = resident_bytes();
+    int64_t after = measure_process(0).resident;
     report(after && before > after ? before - after : 0, start);
 }
 

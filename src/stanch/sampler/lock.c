@@ -11,11 +11,15 @@ enum { YIELDS = 100, NAPS = 2000, NAP_NS = 200000, MISSED_BITS = 17, MAX_PROBES 
 
 static int locked;
 static bool is_stalled, has_missed;
-static pid_t process; /* whose threads can hold it */
+int own_pid, parent_pid; /* only the threads of the first can hold it */
 static THREAD_LOCAL bool holding;
 static const void *missed_frees[1 << MISSED_BITS]; /* a hash set, since an address may churn */
 
-void adopt_lock(void) { process = getpid(); }
+void adopt_lock(void)
+{
+    parent_pid = own_pid;
+    own_pid = getpid();
+}
 
 static void give_up(void)
 {
@@ -69,7 +73,7 @@ bool lock(void)
     for (int tries = 0; __atomic_exchange_n(&locked, 1, __ATOMIC_ACQUIRE); tries++) {
         if (tries > YIELDS + NAPS || __atomic_load_n(&is_stalled, __ATOMIC_RELAXED)) {
             __atomic_store_n(&is_stalled, true, __ATOMIC_RELAXED);
-            if (getpid() != process)
+            if (getpid() != own_pid)
                 give_up();
             return holding = false;
         }

@@ -93,6 +93,8 @@ static uint64_t weigh(size_t size)
 
 static COLD void *keep(void *block, size_t size, uint64_t weight, void *caller)
 {
+    if (!block)
+        return note_failure(size);
     remember(block, size, weight, KIND_MALLOC, calling_library(caller, __builtin_frame_address(0)));
     return block;
 }
@@ -100,7 +102,7 @@ static COLD void *keep(void *block, size_t size, uint64_t weight, void *caller)
 static COLD void *consider(void *block, size_t size, void *caller)
 {
     uint64_t weight = weigh(size);
-    return weight ? keep(block, size, weight, caller) : block;
+    return weight || !block ? keep(block, size, weight, caller) : block;
 }
 
 #define CALLER __builtin_return_address(0)
@@ -109,7 +111,8 @@ static COLD void *consider(void *block, size_t size, void *caller)
 static COLD void *slow_malloc(size_t size, void *caller)
 {
     uint64_t weight = weigh(size);
-    return weight ? keep(next.malloc(size), size, weight, caller) : next.malloc(size);
+    void *block = next.malloc(size);
+    return weight || !block ? keep(block, size, weight, caller) : block;
 }
 
 static COLD void slow_free(void *block)
@@ -165,6 +168,7 @@ EXPORT int posix_memalign(void **out, size_t alignment, size_t size)
     if (passes(size))
         return next.posix_memalign(out, alignment, size);
     int error = next.posix_memalign(out, alignment, size);
-    consider(error ? NULL : *out, size, CALLER);
+    if (error != EINVAL)
+        consider(error ? NULL : *out, size, CALLER);
     return error;
 }

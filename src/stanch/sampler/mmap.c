@@ -41,8 +41,12 @@ EXPORT void *mmap(void *hint, size_t size, int protection, int flags, int fd, of
 {
     void *start = next_mmap ? next_mmap(hint, size, protection, flags, fd, offset)
                             : (void *)syscall(SYS_mmap, hint, size, protection, flags, fd, offset);
-    if ((flags & MAP_ANONYMOUS) && (protection & PROT_WRITE))
+    if (start == MAP_FAILED && errno == ENOMEM)
+        note_failure(size);
+    else if ((flags & MAP_ANONYMOUS) && (protection & PROT_WRITE))
         consider(start, size, __builtin_return_address(0));
+    else if ((flags & MAP_SHARED) && (protection & PROT_WRITE) && start != MAP_FAILED)
+        check_shared_room(fd, size);
     return start;
 }
 

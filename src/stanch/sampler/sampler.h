@@ -27,6 +27,7 @@ uint64_t now_ms(void);
 uint64_t coarse_now_ms(void); /* cheaper, and a few milliseconds behind */
 
 /* lock.c */
+extern int own_pid, parent_pid; /* the second is 0 unless this is a fork */
 void adopt_lock(void);
 bool lock(void);
 void unlock(void);
@@ -83,8 +84,9 @@ static inline bool may_be_sampled(const void *address)
     uint64_t mark = mark_of((uint64_t)address);
     return marks[mark / 64] >> mark % 64 & 1;
 }
-extern uint64_t weight_dropped;
+extern uint64_t weight_dropped, live_weight;
 void start_samples(void);
+struct sample describe(enum kind kind, const char *library);
 void remember(void *address, size_t size, uint64_t weight, enum kind kind, const char *library);
 const struct sample *drop_sample(const void *address);
 void forget_sample(const void *address);
@@ -98,6 +100,30 @@ static inline void forget(const void *address)
     if (__builtin_expect(may_be_sampled(address), 0))
         forget_sample(address);
 }
+
+/* black_box.c */
+struct berth {
+    uint64_t slot, version;
+};
+extern uint64_t shared_device; /* of /dev/shm */
+bool has_black_box(void);
+void write_entry(struct berth *berth, struct entry entry, const struct census *census);
+
+/* census.c */
+const struct census *name_asker(const struct sample *asker);
+const struct census *take_census(const struct sample *asker);
+
+/* peaks.c */
+struct entry measure_process(enum entry_kind kind);
+void before_rise(const struct sample *added);
+void before_fall(uint64_t weight);
+void forget_peaks(void);
+
+/* failures.c */
+void start_noting_failures(void);
+void *note_failure(size_t size);
+void check_survival(const struct sample *sample);
+void check_shared_room(int file, size_t size);
 
 /* names.c; all but hash_text need the lock */
 void start_names(void);

@@ -10,7 +10,7 @@ static struct sample samples[MAX_SAMPLES], events[MAX_EVENTS];
 static void *placeholders[MAX_SAMPLES]; /* by slot; see force_malloc.c */
 static uint64_t mapping_slots[MAX_SAMPLES / 64]; /* a bit for each sample of KIND_MMAP */
 static uint16_t first_free, live_samples;
-uint64_t weight_dropped;
+uint64_t weight_dropped, live_weight;
 
 /* Samples that share a mark share a bucket. */
 static uint16_t *bucket_of(const void *address)
@@ -55,6 +55,7 @@ const struct sample *drop_sample(const void *address)
             mapping_slots[slot / 64] &= ~(1ull << slot % 64);
             live_samples--;
             weight_dropped += samples[slot].weight;
+            live_weight -= samples[slot].weight;
             samples[slot].next = first_free;
             first_free = slot;
             return &samples[slot];
@@ -71,10 +72,12 @@ static void thin(void)
         struct sample *sample = &samples[slot];
         if (sample->weight >= lightest_weight || placeholders[slot])
             continue;
-        if (random_share() * lightest_weight > sample->weight)
+        if (random_share() * lightest_weight > sample->weight) {
             drop_sample((void *)sample->address);
-        else
+        } else {
+            live_weight += sample->address ? lightest_weight - sample->weight : 0;
             sample->weight = lightest_weight;
+        }
     }
 }
 
@@ -89,7 +92,8 @@ static uint16_t claim_slot(void)
     return slot;
 }
 
-static struct sample describe(enum kind kind, const char *library)
+/* Needs the lock. */
+struct sample describe(enum kind kind, const char *library)
 {
     struct sample sample = {.kind = kind, .born_ms = now_ms()};
     read_stack(&sample);
@@ -111,6 +115,7 @@ static void insert(struct sample sample, uint64_t address)
     placeholders[slot] = NULL;
     mapping_slots[slot / 64] |= (uint64_t)(sample.kind == KIND_MMAP) << slot % 64;
     live_samples++;
+    live_weight += sample.weight;
     /* The doctor reads without the lock, so the address comes last. */
     __atomic_store_n(&samples[slot].address, address, __ATOMIC_RELEASE);
     *bucket = slot;
@@ -126,6 +131,9 @@ void remember(void *address, size_t size, uint64_t weight, enum kind kind, const
     struct sample sample = describe(kind, library);
     sample.size = size;
     sample.weight = weight;
+    if (has_black_box())
+        check_survival(&sample);
+    before_rise(&sample);
     insert(sample, (uint64_t)address);
     errno = error;
     unlock();
@@ -139,7 +147,11 @@ COLD void forget_sample(const void *address)
         forget_later(address);
         return;
     }
-    const struct sample *gone = drop_sample(address);
+    const struct sample *gone = find_sample(address);
+    if (gone) {
+        before_fall(gone->weight);
+        drop_sample(address);
+    }
     uint64_t object_born_ms = gone && gone->kind == KIND_OBJECT ? gone->born_ms : 0;
     void *placeholder = object_born_ms ? placeholders[gone - samples] : NULL;
     if (live_samples < MAX_SAMPLES / 4) /* what had filled the table is gone */
@@ -178,6 +190,7 @@ double forget_range(const void *address, size_t size)
                 found->kind == KIND_MMAP) { /* keeping a part may have thinned the table */
                 struct sample whole = *found;
                 weight_a_byte = (double)whole.weight / whole.size;
+                before_fall(weight_a_byte * (end - start < whole.size ? end - start : whole.size));
                 drop_sample((void *)whole.address);
                 keep_part(whole, whole.address, start);
                 keep_part(whole, end, whole.address + whole.size);

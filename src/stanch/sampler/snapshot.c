@@ -26,13 +26,13 @@ _Noreturn void leave_copy(enum copy_exit code)
 
 static void close_listed_descriptors(void)
 {
-    struct entry { uint64_t inode, offset; uint16_t size; char type, name[]; } *entry;
+    struct listed { uint64_t inode, offset; uint16_t size; char type, name[]; } *entry;
     uint64_t buffer[128];
     syscall(SYS_close, 0); /* makes room */
     int folder = syscall(SYS_openat, AT_FDCWD, "/proc/self/fd", O_RDONLY);
     for (long got; (got = syscall(SYS_getdents64, folder, buffer, sizeof buffer)) > 0;)
         for (long at = 0; at < got; at += entry->size) {
-            entry = (struct entry *)((char *)buffer + at);
+            entry = (struct listed *)((char *)buffer + at);
             if (atoi(entry->name) != folder)
                 syscall(SYS_close, atoi(entry->name));
         }

@@ -33,6 +33,9 @@ uint64_t coarse_now_ms(void)
 static void before_fork(void)
 {
     note_event(KIND_PROCESS, 0);
+    int error = errno;
+    has_black_box(); /* for the child to inherit */
+    errno = error;
     held_for_fork = lock();
 }
 
@@ -46,6 +49,8 @@ static void after_fork_in_child(void)
 {
     tables.forked_ms = now_ms();
     tables.ask = tables.cure = tables.copy_pid = tables.events_seen = tables.short_lived_classes = 0;
+    tables.is_vetted = false;
+    forget_peaks();
     if (held_for_fork)
         adopt_lock();
     after_fork();
@@ -56,6 +61,7 @@ __attribute__((constructor)) static void start(void)
     int error = errno;
     find_next_allocator();
     find_next_mmap();
+    start_noting_failures();
     const char *(*python_version)(void) = dlsym(RTLD_DEFAULT, "Py_GetVersion");
     start_following(python_version != NULL);
     restore_ray_hook();

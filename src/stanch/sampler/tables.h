@@ -4,7 +4,7 @@
 #pragma once
 #include <stdint.h>
 
-#define TABLES_MAGIC "stanch-tables-4"
+#define TABLES_MAGIC "stanch-tables-5"
 
 enum {
     STACK_DEPTH = 8,
@@ -12,6 +12,10 @@ enum {
     MAX_FRAMES = 65535,
     MAX_TEXT = 2 << 20,
     MAX_EVENTS = 256,
+    BOX_SLOTS = 128,
+    CENSUS_STACKS = 24,
+    CENSUS_FRAMES = 96,
+    CENSUS_TEXT = 5120,
 };
 
 enum kind {
@@ -55,6 +59,53 @@ struct frame {
     uint32_t file, function, line, is_user;
 };
 
+enum entry_kind {
+    ENTRY_CLIMB = 1, /* the process is about to pass its record */
+    ENTRY_SUMMIT,    /* it is about to free memory */
+    ENTRY_FAILURE,   /* it was refused memory */
+    ENTRY_WENT_ON,   /* and has survived that */
+    ENTRY_TIGHT,     /* it has mapped about as much of /dev/shm as is left */
+    ENTRY_ENDED,     /* written by its parent */
+};
+
+/* A size that is not known is 0. */
+struct entry {
+    uint32_t kind, pid, parent;
+    int32_t status; /* as `wait` gives it */
+    uint64_t time_ms, asked;
+    uint64_t anonymous, address_space, data;
+    uint64_t address_limit, data_limit;
+    uint64_t resident; /* for ENTRY_ENDED, the highest ever */
+    uint64_t shared_room, shared_size;
+};
+
+struct heavy_stack {
+    uint64_t weight;
+    uint64_t certain;  /* the sampled blocks themselves */
+    uint64_t variance; /* of the weight, in square KB */
+    uint32_t library, flags;
+    uint16_t frames[STACK_DEPTH];
+};
+
+/* It has frames and texts of its own, which go by the same rules as the tables'. */
+struct census {
+    struct heavy_stack asker, stacks[CENSUS_STACKS];
+    struct frame frames[CENSUS_FRAMES];
+    char text[CENSUS_TEXT];
+};
+
+struct slot {
+    struct entry entry;
+    struct census census;
+};
+
+/* See black_box.c. */
+struct black_box {
+    uint64_t tickets;
+    uint64_t versions[BOX_SLOTS];
+    struct slot slots[BOX_SLOTS];
+};
+
 /* The doctor finds this by its magic. It points to the tables, and carries the doctor's requests. */
 struct tables {
     char magic[16];
@@ -82,4 +133,6 @@ struct tables {
     /* See collect/installed.py. They are written once, and then the flag is set. */
     char job_package[64], console_script[64];
     uint64_t knows_job;
+    char box_path[64];
+    uint64_t is_vetted; /* no seccomp filter of its own stands in the way of a system call */
 };

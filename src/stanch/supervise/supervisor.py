@@ -40,6 +40,8 @@ class Supervisor:
     ) -> None:
         """Call this before any thread starts, so that all of them block the signals."""
         self.exits: dict[int, int] = {}  # of the orphans that stanch adopted
+        self.highest_resident: dict[int, int] = {}  # of those that failed
+        self.signalled: set[int] = set()  # the pids that stanch has set out to end
         self.timed_out = False
         self.was_cancelled = False  # by a signal from outside the job
         self._arguments = arguments
@@ -161,11 +163,16 @@ class Supervisor:
 
     def _reap(self) -> int | None:
         with contextlib.suppress(ChildProcessError):
-            while (ended := os.waitpid(-1, os.WNOHANG | _WAIT_FOR_CLONES_TOO))[0]:
-                self.exits[ended[0]] = os.waitstatus_to_exitcode(ended[1])
+            while (ended := os.wait4(-1, os.WNOHANG | _WAIT_FOR_CLONES_TOO))[0]:
+                pid, status, usage = ended
+                if status:
+                    self.highest_resident[pid] = usage.ru_maxrss * 1024
+                self.exits[pid] = os.waitstatus_to_exitcode(status)
         code = self.exits.get(self.pid)
         for pid in list(self.exits)[:-_EXITS_REMEMBERED]:
             self.exits.pop(pid, None)
+        for pid in list(self.highest_resident)[:-_EXITS_REMEMBERED]:
+            del self.highest_resident[pid]
         return code
 
     def _reached_group(self, received: signal.struct_siginfo) -> bool:
@@ -183,7 +190,8 @@ class Supervisor:
         return pids
 
     def _signal_tree(self, number: int) -> None:
-        for pid in (pids := self._tree()):
+        self.signalled.update(pids := self._tree())
+        for pid in pids:
             self._signal(pid, number)
         for pid, identity in proc.identities(LOCAL, pids).items():
             if identity.state == "T":  # it would not act on the signal

@@ -17,6 +17,8 @@ class SupervisedTarget:
         self.raylet: int | None = None
         self.strangers = supervisor.earlier_pids
         self.exits = supervisor.exits
+        self.highest_resident = supervisor.highest_resident
+        self.ended_by_stanch = supervisor.signalled
         self.is_from_outside = False
         self._supervisor = supervisor
 

@@ -183,6 +183,6 @@ def leaks_in(examination: Examination, sources: Sources) -> list[LeakContext]:
         for finding in examination.diagnosis.findings
         if finding.verdict == "leak"
         for process in case.processes
-        for own, growth in process.explained
+        for own, growth, _ in process.explained
         if own.process == finding.process and own.lines is finding.lines
     ]

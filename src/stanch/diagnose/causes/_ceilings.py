@@ -6,7 +6,7 @@ from stanch.diagnose.case import ProcessCase
 from stanch.diagnose.claims import Explanation
 from stanch.diagnose.growth import Growth
 from stanch.diagnose.holders import Holder
-from stanch.diagnose.model import Line
+from stanch.diagnose.model import Line, Narrower
 from stanch.diagnose.thresholds import ceilings
 from stanch.recording.events import Ceiling, ObjectStore, SharedMemory
 from stanch.units import format_size
@@ -26,6 +26,20 @@ def _size_at_snapshot(holder: Holder, held: float, gained: float, noise: float) 
     walked, weighed = holder.last.size, holder.last.weighed
     size = walked if held <= ceilings.UNSEEN_IN_WALKED * walked + gained else held - gained
     return weighed if weighed and size - weighed < ceilings.AGREEMENT_IN_ERRORS * noise else size
+
+
+def _narrower(holder: Holder, bound: float) -> Narrower | None:
+    """For the type of number that has most to save."""
+    nodes = holder.tree.below(holder.node.key) if holder.is_container else [holder.node]
+    sizes = [sum(node.sites.values()) + node.untouched for node in nodes]
+    saved: dict[tuple[str, str], float] = {}
+    for node, size in zip(nodes, sizes, strict=True):
+        if (found := node.narrower) and size:
+            key = found.dtype, found.to
+            saved[key] = saved.get(key, 0) + found.saved_share * size / sum(sizes)
+    best = max(saved, key=saved.__getitem__, default=None)
+    is_worth_it = best and saved[best] >= ceilings.LEAST_SAVING
+    return Narrower(*best, int(saved[best] * bound)) if best and is_worth_it else None
 
 
 def filling_up(
@@ -51,6 +65,8 @@ def filling_up(
         bytes_per_second=rate,
         held_bytes=int(held),
         bound_bytes=int(bound),
+        capacity=None if is_bytes else round(ceiling.limit),
+        narrower=_narrower(holder, bound),
         seconds_until_full=(bound - held) / rate if rate else None,
         holder_detail=f"{holder.node.type}, {share:.{share < 0.01:d}%} of {limit}",
         why=f"It is filling up to a ceiling: {_source(ceiling, holder.node.setting)}.",
@@ -77,6 +93,7 @@ def being_written(
         lines=lines,
         holder=holder,
         holder_detail=f"{memory.held / memory.capacity:.0%} written",
+        is_shared=True,
         held_bytes=memory.held,
         bound_bytes=memory.capacity,
         seconds_until_full=(memory.capacity - memory.held) / rate,

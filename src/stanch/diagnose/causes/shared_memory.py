@@ -58,6 +58,7 @@ def _multiplying(case: Case, shared: SharedMemory, trend: Trend) -> Explanation:
         _kept_mapped(case, shared, trend) if is_mapped else _never_unlinked(case, shared),
         bytes_per_second=trend.rate,
         held_bytes=shared.held,
+        is_shared=True,
         release_is_proof=False,
         evidence=[f"The job has {shared.segments:,} segments."],
     )

@@ -21,3 +21,5 @@ MOST_GAIN_IN_RATES = 1.5
 UNSEEN_IN_WALKED = 2
 # Samples within this many errors of the weighed size yield to it, or their error is scaled up.
 AGREEMENT_IN_ERRORS = 3
+# A smaller type of number that saves less of a buffer than this is not worth the change.
+LEAST_SAVING = 0.1

@@ -5,12 +5,20 @@ from __future__ import annotations
 from types import FrameType
 from typing import Any, NamedTuple, Sequence
 
-from ..records import Ceiling, Place
+from ..records import Ceiling, Narrower, Place, Progress
 
 # For which instances the walk calls `contents`. These are bits of sampler/copy_walk.c, which
 # reads an ndarray's base and dtype itself, since a call for each array would be slow.
 VISIT_NONE, VISIT_ALL, VISIT_VIEWS_AND_OBJECT_ARRAYS = 0, 1 << 16, 1 << 19
 MOST_GRAPH_NODES = 300_000  # that are counted for one object, as in recording/events.py
+WEIGHTS, GRADIENTS, OPTIMIZER_STATE = "weights", "gradients", "optimizer state"
+DATA_SET, REPLAY_BUFFER = "the data set", "the replay buffer"
+
+
+def names_in(frame: FrameType, package: str, function: str) -> dict[str, Any]:
+    """Its locals if it is a call of that function, or else none."""
+    home = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return dict(frame.f_locals) if (home, frame.f_code.co_name) == (package, function) else {}
 
 
 class Buffer(NamedTuple):
@@ -37,6 +45,7 @@ class Contents(NamedTuple):
     buffer: Buffer | None = None
     graph_nodes: int = 0
     pooled: Sequence[Pooled] = ()
+    opaque: int = 0  # bytes of host memory that it has, but whose place it does not tell
 
 
 class Count(NamedTuple):
@@ -75,6 +84,18 @@ class Inspector:
 
     def items(self, item: Any) -> list[Any]:
         """The Python objects in its slots."""
+        return []
+
+    def role(self, item: Any, owner: Any) -> str | None:
+        """What the user would call the memory in it. `owner` is the object that led to it."""
+        return None
+
+    def narrower(self, item: Any) -> Narrower | None:
+        """A smaller type that its numbers could have."""
+        return None
+
+    def progress(self, frame: FrameType) -> list[Progress]:
+        """The loops that this frame of a library is in, outermost first. It is asked of all."""
         return []
 
     def count(self, item: Any) -> Count | None:

@@ -6,7 +6,10 @@ import sys
 from typing import Any
 
 from ..origin import descends_from
+from ..records import Narrower
 from .interface import VISIT_VIEWS_AND_OBJECT_ARRAYS, Buffer, Contents, Inspector
+
+_VALUES_READ = 4096
 
 
 def _native(array: Any, name: str) -> Any:
@@ -36,6 +39,15 @@ class Arrays(Inspector):
 
     def items(self, item: Any) -> list[Any]:
         return list(_native(item, "flat")) if _native(item, "dtype").kind == "O" else []
+
+    def narrower(self, item: Any) -> Narrower | None:
+        dtype, values = _native(item, "dtype"), _native(item, "flat")[:_VALUES_READ]
+        if dtype.kind not in "fiu" or dtype.itemsize == 1:
+            return None
+        # Pixels. Zeros and ones may be a placeholder for anything.
+        if len(set(values.tolist())) > 2 and all(value in range(256) for value in values.tolist()):
+            return Narrower(dtype.name, "uint8", 1 - 1 / dtype.itemsize)
+        return Narrower("float64", "float32", 0.5) if dtype.name == "float64" else None
 
     def release(self, item: Any) -> bool:
         if not self.items(item):

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..origin import descends_from, name_of, namespace_of
 from ..records import Ceiling
-from .interface import Inspector
+from .interface import REPLAY_BUFFER, Inspector
 
 
 class Actors(Inspector):
@@ -23,6 +23,9 @@ class Actors(Inspector):
 class ReplayBuffers(Inspector):
     def knows(self, kind: type) -> bool:
         return descends_from(kind, "ray", "EpisodeReplayBuffer", "ReplayBuffer")
+
+    def role(self, item: Any, owner: Any) -> str | None:
+        return REPLAY_BUFFER
 
     def capacity(self, item: Any) -> Ceiling | None:
         names = namespace_of(item)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from types import FrameType
 from typing import Any
 
 from ..origin import descends_from, name_of, namespace_of
-from ..records import Ceiling
-from .interface import Count, Inspector
+from ..records import Ceiling, Progress
+from .interface import REPLAY_BUFFER, Count, Inspector, names_in
 
 
 class Algorithms(Inspector):
@@ -19,10 +20,19 @@ class Algorithms(Inspector):
         name = f"{name_of(type(item))}.num_timesteps"
         return Count("steps", "stable_baselines3", name, namespace_of(item)["num_timesteps"])
 
+    def progress(self, frame: FrameType) -> list[Progress]:
+        names = names_in(frame, "stable_baselines3", "learn")
+        if not names or "/common/" not in frame.f_code.co_filename:  # each algorithm calls this one
+            return []
+        return [Progress("timestep", names["self"].num_timesteps, names["total_timesteps"])]
+
 
 class ReplayBuffers(Inspector):
     def knows(self, kind: type) -> bool:
         return descends_from(kind, "stable_baselines3", "ReplayBuffer")
+
+    def role(self, item: Any, owner: Any) -> str | None:
+        return REPLAY_BUFFER
 
     def capacity(self, item: Any) -> Ceiling | None:
         names = namespace_of(item)

@@ -6,8 +6,8 @@ import sys
 from functools import partial
 from typing import Any
 
-from ..origin import descends_from
-from .interface import Count, Inspector
+from ..origin import descends_from, namespace_of
+from .interface import VISIT_ALL, Contents, Count, Inspector
 from .tracing import FEWEST_TRACES, TRACES_COMPARED, Calls, traces_of
 
 _FEWEST_OPERATIONS = 50
@@ -55,3 +55,15 @@ class Graphs(Inspector):
         if item.building_function or item.version < _FEWEST_OPERATIONS:
             return None
         return Count("operations", "tf.Graph", "graph", item.version)
+
+
+class Variables(Inspector):
+    visits = VISIT_ALL
+
+    def knows(self, kind: type) -> bool:
+        return descends_from(kind, "tensorflow", "ResourceVariable")
+
+    def contents(self, item: Any, graph_seen: dict[int, Any]) -> Contents:
+        names = namespace_of(item)
+        size = names["_shape"].num_elements() * names["_dtype"].size
+        return Contents(opaque=size if "CPU" in names["_handle"].device else 0)

@@ -5,7 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 from ..origin import descends_from, name_of
-from .interface import MOST_GRAPH_NODES, VISIT_ALL, Buffer, Contents, Inspector
+from ..records import Narrower
+from .interface import (
+    DATA_SET,
+    GRADIENTS,
+    MOST_GRAPH_NODES,
+    OPTIMIZER_STATE,
+    VISIT_ALL,
+    WEIGHTS,
+    Buffer,
+    Contents,
+    Inspector,
+)
 
 _MOST_GRAPH_NODES_IN_ALL = 900_000
 
@@ -41,10 +52,36 @@ class Tensors(Inspector):
         return descends_from(kind, "torch", "Tensor")
 
     def contents(self, item: Any, graph_seen: dict[int, Any]) -> Contents:
-        return Contents(graph_nodes=_count_graph_nodes(item, graph_seen), buffer=_storage(item))
+        has_gradient = item.requires_grad and item.is_leaf and item.grad is not None
+        gradient = [item.grad] if has_gradient else []
+        return Contents(gradient, _storage(item), _count_graph_nodes(item, graph_seen))
+
+    def role(self, item: Any, owner: Any) -> str | None:
+        if descends_from(type(item), "torch", "Parameter"):
+            return WEIGHTS
+        return GRADIENTS if self.knows(type(owner)) and owner.grad is item else None
+
+    def narrower(self, item: Any) -> Narrower | None:
+        return Narrower("float64", "float32", 0.5) if str(item.dtype) == "torch.float64" else None
 
     def release(self, item: Any) -> bool:
         if item.grad_fn is None or item._base is not None:  # a view cannot be detached in place
             return False
         item.detach_()
         return True
+
+
+class Optimizers(Inspector):
+    def knows(self, kind: type) -> bool:
+        return descends_from(kind, "torch", "Optimizer")
+
+    def role(self, item: Any, owner: Any) -> str | None:
+        return OPTIMIZER_STATE
+
+
+class DataSets(Inspector):
+    def knows(self, kind: type) -> bool:
+        return descends_from(kind, "torch", "Dataset")
+
+    def role(self, item: Any, owner: Any) -> str | None:
+        return DATA_SET

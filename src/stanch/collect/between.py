@@ -1,0 +1,123 @@
+"""Records what happens between two readings: summits, refused memory, and processes that fail."""
+
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from stanch.collect.black_box import BlackBox, Census, Entry, Kind
+from stanch.collect.endings import Endings
+from stanch.collect.limits import Limits
+from stanch.collect.members import Member, Members
+from stanch.collect.summits import HighPoint, Summits
+from stanch.collect.target import Exit, WatchTarget
+from stanch.collect.watched import WatchedProcess
+from stanch.recording.events import Event, Limit, Outcome, Reading, Request
+
+_OUTCOMES: dict[int, Outcome] = {
+    Kind.CLIMB: "granted",
+    Kind.FAILURE: "refused",
+    Kind.TIGHT: "tight",
+}
+_DANGEROUS_SHARE_OF_ROOM = 0.5
+_CASCADE_SECONDS = 2  # one failure brings others, as Python builds its traceback
+
+
+class Between:
+    def __init__(
+        self,
+        target: WatchTarget,
+        limits: Limits,
+        box: BlackBox,
+        ids: Iterator[int],
+        record: Callable[[Event], None],
+    ) -> None:
+        self._target = target
+        self._box = box
+        self._record = record
+        self._members = Members(ids, record)
+        self._summits = Summits(self._members)
+        self._endings = Endings(target, limits, self._members)
+        self._room: int | None = None
+        self._points: list[HighPoint] = []
+        self._climbs: dict[int, HighPoint] = {}  # each process's last, until it is recorded
+        self._refusals: dict[int, Request] = {}
+
+    def _request(self, point: HighPoint) -> Request:
+        time, member, entry, census = point
+        usage = member.usage_at(entry, census) if entry.kind != Kind.TIGHT else member.usage
+        usage = replace(usage, address_space=entry.address_space, data=entry.data)
+        shared = Limit(entry.shared_size, entry.shared_room, "/dev/shm")
+        return Request(
+            time=time,
+            process=self._members.id_of(member),
+            outcome=_OUTCOMES[entry.kind],
+            size=entry.asked,
+            site=census.asker(member.folder),
+            usage=usage,
+            address_limit=entry.address_limit or None,
+            data_limit=entry.data_limit or None,
+            shared_space=shared if shared.size else None,
+        )
+
+    def _note_climb(self, point: HighPoint) -> None:
+        """Near the limit it is recorded at once, since stanch may be killed along with the job."""
+        rise = point.share + point.entry.asked - point.member.usage.share
+        self._points.append(point)
+        self._climbs[point.member.process.id] = point
+        if self._room is not None and rise > _DANGEROUS_SHARE_OF_ROOM * self._room:
+            self._record(self._request(self._climbs.pop(point.member.process.id)))
+
+    def _note_refusal(self, point: HighPoint) -> None:
+        request = self._request(point)
+        first = self._refusals.get(request.process)
+        if first and request.time < first.time + _CASCADE_SECONDS and not point.census.has_own_line:
+            return
+        self._refusals[request.process] = request
+        self._record(request)
+
+    def _take(self, member: Member, time: float, entry: Entry, census: Census) -> None:
+        point = HighPoint(time, member, entry, census)
+        match entry.kind:
+            case Kind.SUMMIT:
+                self._points.append(point)
+            case Kind.CLIMB:
+                self._note_climb(point)
+            case Kind.FAILURE:
+                self._note_refusal(point)
+            case Kind.TIGHT:
+                self._record(self._request(point))
+            case Kind.WENT_ON if refusal := self._refusals.pop(member.process.id, None):
+                self._record(replace(refusal, is_survived=True))
+            case Kind.ENDED:
+                self._endings.hear(entry.pid, time, Exit(entry.exit_code, entry.resident))
+
+    def listen(self) -> None:
+        """May be called at any time."""
+        for entry, census in self._box.news():
+            time = entry.time_ms / 1000 - self._target.started
+            is_routine = entry.kind == Kind.ENDED and entry.exit_code > 0
+            if is_routine and entry.pid not in self._members.by_pid:
+                continue  # a command that failed, and was never seen to hold anything
+            if member := self._members.author_of(entry, time):
+                self._take(member, time, entry, census)
+
+    def follow(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
+        """Call with each reading, and the processes that are in it."""
+        self._members.admit(processes, reading.time)
+        self.listen()
+        points, self._points = self._points, []
+        if summit := self._summits.highest_of(points, reading):
+            self._record(summit)
+        for member, ending in self._endings.since_last(reading):
+            self._members.id_of(member)
+            if climb := self._climbs.pop(ending.process, None):
+                self._record(self._request(climb))
+            self._record(ending)
+        for watched in processes.values():
+            if watched.process.id in self._refusals:
+                watched.hurry()  # a sample of its next object shows whether it went on
+        self._members.follow(reading, processes)
+        self._room = reading.limit.room
+        known = {member.process.id for member in self._members.by_pid.values()}
+        self._climbs = {key: point for key, point in self._climbs.items() if key in known}
+        self._refusals = {key: r for key, r in self._refusals.items() if key in known}

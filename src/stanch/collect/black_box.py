@@ -1,0 +1,152 @@
+"""The ring into which the job's samplers write what must outlive them; see sampler/black_box.c."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stanch.collect import proc
+from stanch.collect.host import Host
+from stanch.collect.layout import BLACK_BOX, CONSTANTS, SLOT, place_of
+from stanch.collect.sampler_tables import STACK_HINT, STACK_IMPORT
+from stanch.collect.sites import SiteRegistry
+from stanch.units import KB
+
+NAME = "stanch-black-box"
+
+
+class Kind(IntEnum):
+    CLIMB = CONSTANTS["ENTRY_CLIMB"]
+    SUMMIT = CONSTANTS["ENTRY_SUMMIT"]
+    FAILURE = CONSTANTS["ENTRY_FAILURE"]
+    WENT_ON = CONSTANTS["ENTRY_WENT_ON"]
+    TIGHT = CONSTANTS["ENTRY_TIGHT"]
+    ENDED = CONSTANTS["ENTRY_ENDED"]
+
+
+class Entry(NamedTuple):
+    """`struct entry`, whose fields are looked up by name."""
+
+    kind: int
+    pid: int
+    parent: int
+    status: int
+    time_ms: int
+    asked: int
+    anonymous: int
+    address_space: int
+    data: int
+    address_limit: int
+    data_limit: int
+    resident: int
+    shared_room: int
+    shared_size: int
+
+    @property
+    def exit_code(self) -> int:
+        return os.waitstatus_to_exitcode(self.status)
+
+
+class HeavySite(NamedTuple):
+    site: int
+    weight: int
+    certain: int
+    variance: int
+
+
+class Census:
+    """Its stacks become sites only on demand, since each new one goes into the recording."""
+
+    def __init__(self, raw: Any, registry: SiteRegistry) -> None:
+        self._raw = raw
+        self._registry = registry
+
+    def _text(self, offset: int) -> bytes:
+        return bytes(self._raw["text"][offset:]).partition(b"\0")[0]
+
+    def _site(self, stack: Any, folder: bytes) -> int:
+        frames = self._raw["frames"][[index for index in stack["frames"].tolist() if index]]
+        places = [
+            self._registry.place(folder, self._text(file), line, proc.printable(self._text(name)))
+            for file, name, line in frames[["file", "function", "line"]].tolist()
+        ]
+        library = proc.printable(self._text(int(stack["library"])))
+        is_hint = bool(stack["flags"] & STACK_HINT)
+        return self._registry.site(places, bool(frames["is_user"].any()), library, is_hint)
+
+    def asker(self, folder: bytes) -> int | None:
+        stack = self._raw["asker"]
+        is_named = stack["frames"][0] and not stack["flags"] & STACK_IMPORT
+        return self._site(stack, folder) if is_named else None
+
+    @property
+    def has_own_line(self) -> bool:
+        """Whether the thread that asked was in the user's code."""
+        stack = self._raw["asker"]
+        frame = int(stack["frames"][0])
+        return bool(frame and not stack["flags"] and self._raw["frames"][frame]["is_user"])
+
+    @property
+    def weight(self) -> int:
+        return int(self._raw["stacks"]["weight"].sum())
+
+    def sites(self, folder: bytes) -> list[HeavySite]:
+        return [
+            HeavySite(
+                self._site(stack, folder),
+                int(stack["weight"]),
+                int(stack["certain"]),
+                int(stack["variance"]) * KB**2,
+            )
+            for stack in self._raw["stacks"]
+            if stack["weight"]
+        ]
+
+
+class BlackBox:
+    """Where its file cannot be made, as under `ulimit -f`, it has no path and stays empty."""
+
+    def __init__(self, host: Host, registry: SiteRegistry, is_wanted: bool) -> None:
+        self.path: str | None = None
+        self._host = host
+        self._registry = registry
+        self._file: int | None = None
+        self._seen = np.zeros(CONSTANTS["BOX_SLOTS"], np.uint64)
+        if is_wanted:
+            with contextlib.suppress(OSError):
+                self._file, self.path = host.fixed_memory_file(NAME, BLACK_BOX.itemsize)
+
+    def _versions(self, read: Callable[[int, int], bytes]) -> Any:
+        offset, size = place_of(BLACK_BOX, "versions")
+        return np.frombuffer(read(size, offset), np.uint64)
+
+    def news(self) -> Iterator[tuple[Entry, Census]]:
+        """The entries that were written or rewritten since the last call, oldest first."""
+        if (file := self._file) is None:
+            return
+
+        def read(size: int, offset: int) -> bytes:
+            return self._host.pread(file, size, offset)
+
+        versions, start = self._versions(read), place_of(BLACK_BOX, "slots")[0]
+        changed = np.flatnonzero((versions != self._seen) & (versions % 2 == 0)).tolist()
+        if not changed:
+            return
+        slots = {
+            index: np.frombuffer(read(SLOT.itemsize, start + index * SLOT.itemsize), SLOT)[0]
+            for index in changed
+        }
+        is_whole = self._versions(read) == versions
+        for index in sorted(changed, key=lambda index: int(slots[index]["entry"]["time_ms"])):
+            if is_whole[index]:
+                self._seen[index] = versions[index]
+                entry = Entry(*(int(slots[index]["entry"][name]) for name in Entry._fields))
+                yield entry, Census(slots[index]["census"], self._registry)
+
+    def close(self) -> None:
+        if self._file is not None:
+            file, self._file = self._file, None
+            self._host.close(file)

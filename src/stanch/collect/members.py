@@ -1,0 +1,92 @@
+"""What is remembered of each process from one reading to the next, and for a while after it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from stanch.collect.black_box import Census, Entry
+from stanch.collect.watched import WatchedProcess
+from stanch.recording.events import Event, Process, Reading, Usage
+from stanch.units import MB
+
+_REMEMBERED_SECONDS = 30
+# How far the kernel's count may rise beyond what the samples show, as for Python's free pools.
+_UNSAMPLED, _UNSAMPLED_SHARE = 4 * MB, 0.05
+
+
+@dataclass
+class Member:
+    process: Process
+    folder: bytes
+    usage: Usage = field(default_factory=lambda: Usage(0, 0))  # at the last reading that had it
+    seen: float = 0
+    highest_resident: int = 0
+    is_read: bool = False  # a fork may come and go between two readings
+    is_recorded: bool = False
+
+    def share_at(self, entry: Entry, census: Census) -> int:
+        """What it held when it wrote this."""
+        usage = self.usage
+        if entry.anonymous:
+            return max(0, usage.share + entry.anonymous - usage.anonymous)
+        sampled = sum(size for size, _ in usage.sites.values())
+        return usage.share + max(0, census.weight - sampled)
+
+    def usage_at(self, entry: Entry, census: Census) -> Usage:
+        """The surprise in its size goes to the sites that are least sure of theirs."""
+        share, sites = self.share_at(entry, census), census.sites(self.folder)
+        anonymous = self.usage.anonymous + share - self.usage.share
+        sampled_rise = census.weight - sum(size for size, _ in self.usage.sites.values())
+        surprise = share - self.usage.share - sampled_rise
+        variance = sum(site.variance for site in sites)
+        variance += int(_UNSAMPLED + _UNSAMPLED_SHARE * anonymous) ** 2
+        sizes: dict[int, tuple[int, int]] = {}
+        for site in sites:
+            size = max(site.certain, site.weight + surprise * site.variance // variance)
+            sizes[site.site] = sizes.get(site.site, (0, 0))[0] + size, 0
+        return Usage(anonymous, share, imports=self.usage.imports, sites=sizes)
+
+
+class Members:
+    def __init__(self, ids: Iterator[int], record: Callable[[Event], None]) -> None:
+        self.by_pid: dict[int, Member] = {}
+        self._ids = ids
+        self._record = record
+
+    def admit(self, processes: dict[int, WatchedProcess], now: float) -> None:
+        for pid, watched in processes.items():
+            member = self.by_pid.get(pid)
+            if member is None or member.process.id != watched.process.id:
+                member = self.by_pid[pid] = self._new(watched.process, now)
+            member.process, member.is_recorded = watched.process, True
+            member.folder = watched.sampled.folder if watched.sampled else member.folder
+
+    def _new(self, process: Process, now: float) -> Member:
+        """A fork begins as its parent stands, with nothing of its own."""
+        parents = (m for m in self.by_pid.values() if m.process.id == process.parent)
+        parent = next(parents, None)
+        member = Member(process, parent.folder if parent else b"", seen=now)
+        if parent and process.forked:
+            member.usage = Usage(parent.usage.anonymous, 0, sites=parent.usage.sites)
+        return member
+
+    def follow(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
+        for pid, watched in processes.items():
+            member = self.by_pid[pid]
+            member.usage, member.seen = reading.processes[watched.process.id], reading.time
+            member.highest_resident, member.is_read = watched.highest_resident, True
+        oldest = reading.time - _REMEMBERED_SECONDS
+        self.by_pid = {pid: member for pid, member in self.by_pid.items() if member.seen > oldest}
+
+    def author_of(self, entry: Entry, time: float) -> Member | None:
+        if entry.pid not in self.by_pid and (parent := self.by_pid.get(entry.parent)):
+            name, key = parent.process.name, parent.process.id
+            process = Process(next(self._ids), entry.pid, name, False, time, key, forked=True)
+            self.by_pid[entry.pid] = self._new(process, time)
+        return self.by_pid.get(entry.pid)
+
+    def id_of(self, member: Member) -> int:
+        """For an event that is about to name it."""
+        if not member.is_recorded:
+            member.is_recorded = True
+            self._record(member.process)
+        return member.process.id

@@ -1,0 +1,70 @@
+"""Adds up the job's memory at the high points that its processes saw between two readings."""
+
+from collections import deque
+from typing import NamedTuple
+
+from stanch.collect.black_box import Census, Entry
+from stanch.collect.members import Member, Members
+from stanch.recording.events import Reading, Summit
+from stanch.units import MB
+
+_TOGETHER_SECONDS = 0.1
+_USUAL_SECONDS = 60
+# A summit that stands lower above the usual is not worth its place in the recording.
+_LEAST_RISE, _LEAST_RISE_SHARE = 8 * MB, 0.05
+
+
+class HighPoint(NamedTuple):
+    time: float
+    member: Member
+    entry: Entry
+    census: Census
+
+    @property
+    def share(self) -> int:
+        return self.member.share_at(self.entry, self.census)
+
+
+class Summits:
+    def __init__(self, members: Members) -> None:
+        self._members = members
+        self._last: Reading | None = None
+        self._recent: deque[tuple[float, int]] = deque()  # times and held memory
+
+    def _held_at(self, together: dict[int, HighPoint], reading: Reading) -> int:
+        """The others count with the less of their two readings, as those may be their own peaks."""
+        last = self._last or reading
+        others = (
+            min(usage.share, reading.processes.get(key, usage).share)
+            for key, usage in last.processes.items()
+            if key not in together
+        )
+        shared = min(last.shared.held, reading.shared.held)
+        return shared + sum(others) + sum(point.share for point in together.values())
+
+    def highest_of(self, points: list[HighPoint], reading: Reading) -> Summit | None:
+        """Call at each reading, with the points since the last."""
+        best: tuple[int, float, dict[int, HighPoint]] | None = None
+        by_height = sorted(points, key=lambda point: point.share)
+        for time in {round(point.time, 2) for point in points}:
+            together = {
+                point.member.process.id: point
+                for point in by_height
+                if abs(point.time - time) <= _TOGETHER_SECONDS
+            }
+            held = self._held_at(together, reading)
+            if best is None or held > best[0]:
+                best = held, time, together
+        self._last = reading
+        if reading.processes:
+            self._recent.append((reading.time, reading.held))
+        while self._recent and self._recent[0][0] < reading.time - _USUAL_SECONDS:
+            self._recent.popleft()
+        usual = min((held for _, held in self._recent), default=0)
+        if best is None or best[0] - usual < max(_LEAST_RISE, _LEAST_RISE_SHARE * usual):
+            return None
+        usages = {
+            self._members.id_of(point.member): point.member.usage_at(point.entry, point.census)
+            for point in best[2].values()
+        }
+        return Summit(best[1], best[0], usages)

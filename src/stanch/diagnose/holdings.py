@@ -1,0 +1,153 @@
+"""What holds a job's memory, in the user's words.
+
+A snapshot says how each site divides among holders, and a reading how large the sites are now.
+So a process that had no snapshot borrows that of its like.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from stanch.diagnose.composition import Usages, own_sites, place_of
+from stanch.diagnose.model import Holding, Line
+from stanch.diagnose.thresholds import peaks
+from stanch.recording.events import Inventory, Place, Summit, Usage
+from stanch.recording.recording import Recording
+
+_IMPORTS = "Python and its libraries"
+_FREE_HEAP = "free space in malloc's heap"
+_COPIES = "each worker's copy of its parent's memory"
+_SHARED = "shared memory"
+_SCATTERED_ROLES = ("weights", "gradients", "optimizer state")  # one entry, wherever they lie
+_IMPORTS_SETTLED = 0.98  # the share of them at which they count as over
+
+
+class _Part(NamedTuple):
+    process: int
+    size: float
+    what: str | None = None
+    path: str | None = None
+    place: Place | None = None
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        if self.what in _SCATTERED_ROLES:
+            return (self.what,)
+        return (self.what, self.path) if self.what or self.path else (self.place,)
+
+
+def _inventory_for(recording: Recording, key: int) -> Inventory | None:
+    name = recording.processes[key].name
+    alike = [k for k in recording.inventories if k in recording.processes]
+    alike = [k for k in alike if recording.processes[k].name == name]
+    alike.sort(
+        key=lambda k: (k == key, recording.processes[k].main == recording.processes[key].main)
+    )
+    return recording.inventories[alike[-1]][-1] if alike else None
+
+
+def _by_holder(
+    recording: Recording, key: int, sites: Counter[int], inventory: Inventory | None
+) -> Iterator[_Part]:
+    held, unowned = inventory.held if inventory else [], Counter(sites)
+    then = Counter(inventory.unowned if inventory else {})
+    for each in held:
+        then.update(each.sites)
+    for each in held:
+        for site, size in each.sites.items():
+            part = sites[site] * size // max(1, then[site])
+            unowned[site] -= part
+            yield _Part(key, part, each.role, each.path, place_of(recording, site))
+    # Such arrays say how large they are, but not where their memory lies.
+    opaque, total = sum(each.opaque for each in held), max(1, unowned.total())
+    for each in held:
+        yield _Part(key, each.opaque * min(1, total / max(1, opaque)), each.role, each.path)
+    for site, size in unowned.items():
+        if place := place_of(recording, site):
+            yield _Part(key, size * max(0, 1 - opaque / total), place=place)
+
+
+def _unsampled(usage: Usage) -> int:
+    return usage.anonymous - usage.imports - sum(size for size, _ in usage.sites.values())
+
+
+def _of_libraries(recording: Recording, key: int, usage: Usage) -> int:
+    """Their static data is in no sample, but was there once the imports were over."""
+    own = (r.processes[key] for r in recording.readings if key in r.processes)
+    after = [_unsampled(u) for u in own if u.imports >= _IMPORTS_SETTLED * usage.imports]
+    return usage.imports + max(0, min([*after[:3], _unsampled(usage)])) if usage.imports else 0
+
+
+def _parts_of(recording: Recording, usages: Usages, key: int) -> Iterator[_Part]:
+    usage, process, inventory = (
+        usages[key],
+        recording.processes[key],
+        _inventory_for(recording, key),
+    )
+    sites = own_sites(recording, usages, key)
+    yield from _by_holder(recording, key, sites, inventory)
+    if process.forked and process.parent in usages:
+        return
+    libraries = _of_libraries(recording, key, usage)
+    yield _Part(key, libraries, _IMPORTS)
+    if inventory and inventory.process == key:
+        yield _Part(
+            key, min(inventory.free, usage.anonymous - libraries - sites.total()), _FREE_HEAP
+        )
+
+
+def _copies(recording: Recording, usages: Usages) -> Iterator[_Part]:
+    """What a family of forks holds beyond the parent, and beyond what each made itself."""
+    families: dict[int, list[int]] = {}
+    for key in usages:
+        process = recording.processes[key]
+        if process.forked and process.parent and process.parent in usages:
+            families.setdefault(process.parent, []).append(key)
+    for parent, forks in families.items():
+        if not recording.processes[parent].forked:
+            beyond = sum(usages[key].share for key in (parent, *forks)) - usages[parent].anonymous
+            beyond -= sum(own_sites(recording, usages, key).total() for key in forks)
+            yield from (_Part(key, beyond / len(forks), _COPIES) for key in forks)
+
+
+def _holding(recording: Recording, parts: list[_Part], scale: float, held: int) -> Holding:
+    size = sum(part.size for part in parts)
+    paths: Counter[str | None] = Counter()
+    places: Counter[Place | None] = Counter()
+    processes: Counter[int] = Counter()
+    for part in parts:
+        paths[part.path] += int(part.size)
+        places[part.place] += int(part.size)
+        processes[part.process] += int(part.size)
+    [(path, of_path)], [(at, _)] = paths.most_common(1), places.most_common(1)
+    text = recording.source.get((at.file, at.line), "") if at else ""
+    return Holding(
+        what=parts[0].what,
+        holder=path if of_path >= peaks.NAMING_SHARE * size else None,
+        line=Line(at.file, at.line, "allocates", at.function, text) if at else None,
+        bytes=int(size * scale),
+        share=round(size * scale / max(1, held), 3),
+        process_count=sum(
+            n >= peaks.SMALLEST_HOLDER_SHARE * max(processes.values()) for n in processes.values()
+        ),
+    )
+
+
+def holdings_at(
+    recording: Recording, moment: Summit, but: Collection[tuple[str, int]] = ()
+) -> list[Holding]:
+    """Largest first. `but` are lines to leave out."""
+    usages = {key: usage for key, usage in moment.processes.items() if key in recording.processes}
+    parts = [part for key in usages for part in _parts_of(recording, usages, key)]
+    parts += _copies(recording, usages)
+    parts.append(_Part(0, moment.held - sum(usage.share for usage in usages.values()), _SHARED))
+    parts = [part for part in parts if part.size >= 1]
+    # Samples can add up to more than is held.
+    scale = min(1, moment.held / max(1, sum(part.size for part in parts)))
+    grouped: dict[object, list[_Part]] = {}
+    for part in parts:
+        if not part.place or (part.place.file, part.place.line) not in but:
+            grouped.setdefault(part.key, []).append(part)
+    found = [_holding(recording, group, scale, moment.held) for group in grouped.values()]
+    found = [each for each in found if each.share >= peaks.SMALLEST_HOLDER_SHARE]
+    return sorted(found, key=lambda each: -each.bytes)[: peaks.MOST_HOLDERS]

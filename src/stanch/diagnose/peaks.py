@@ -1,0 +1,141 @@
+"""The highest that a job's memory stood, and the spikes that keep coming back."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from stanch.diagnose.composition import Composition, heaviest, name_of, nearest_reading
+from stanch.diagnose.model import Peak
+from stanch.diagnose.pools import Recurrence
+from stanch.diagnose.thresholds import peaks
+from stanch.diagnose.timeline import Timeline
+from stanch.diagnose.trend import slope_between
+from stanch.recording.events import Place, Reading, Summit
+
+
+class Spike(NamedTuple):
+    summit: Summit
+    rise: float
+    line: Place | None
+
+
+def _usual_at_the_end(timeline: Timeline) -> Reading:
+    """The last reading, unless it stands higher than the job's growth accounts for."""
+    times, held = timeline.times, timeline.held
+    first = int(np.searchsorted(times, times[-1] - peaks.USUAL_SECONDS_AT_THE_END))
+    low = first + int(np.argmin(held[first:]))
+    rate = slope_between(times, held, times[-1] - peaks.LAST_SECONDS) if len(times) > 1 else 0
+    grown = held[low] + rate * (times[-1] - times[low])
+    return timeline.readings[low if is_spike(held[-1], grown) else -1]
+
+
+def usual_at(timeline: Timeline, time: float) -> Reading | None:
+    """The higher of the lowest readings to either side."""
+    times, held = timeline.times, timeline.held
+    middle = int(np.searchsorted(times, time, side="right"))
+    if middle == len(times):
+        return _usual_at_the_end(timeline) if middle else None
+    first = min(int(np.searchsorted(times, time - peaks.USUAL_SECONDS)), max(0, middle - 1))
+    last = max(int(np.searchsorted(times, time + peaks.USUAL_SECONDS)), middle + 1)
+    lows = [a + int(np.argmin(held[a:b])) for a, b in ((first, middle), (middle, last)) if b > a]
+    return timeline.readings[max(lows, key=lambda row: held[row])]
+
+
+def is_spike(held: float, usual: float) -> bool:
+    return held - usual >= max(peaks.LEAST_SPIKE, peaks.LEAST_SPIKE_SHARE * usual)
+
+
+def _as_spike(timeline: Timeline, summit: Summit) -> Spike | None:
+    usual = usual_at(timeline, summit.time)
+    if usual is None or not is_spike(summit.held, usual.held):
+        return None
+    before = {key: usual.processes[key] for key in summit.processes if key in usual.processes}
+    rises = Composition.of(timeline.recording, summit.processes, before).rises
+    return Spike(summit, summit.held - usual.held, max(rises, key=rises.__getitem__, default=None))
+
+
+def _are_one(timeline: Timeline, first: Spike, second: Spike) -> bool:
+    times = timeline.times
+    between = timeline.held[(times > first.summit.time) & (times < second.summit.time)]
+    if not len(between):
+        return second.summit.time - first.summit.time < peaks.SAME_SPIKE_SECONDS
+    lower = min(first, second, key=lambda spike: spike.summit.held)
+    return bool(between.min() > lower.summit.held - peaks.FALL_BETWEEN_SPIKES * lower.rise)
+
+
+def _spikes(timeline: Timeline) -> list[Spike]:
+    found: list[Spike] = []
+    for spike in filter(None, (_as_spike(timeline, s) for s in timeline.recording.summits)):
+        if found and _are_one(timeline, found[-1], spike):
+            spike = max(found.pop(), spike, key=lambda each: each.summit.held)
+        found.append(spike)
+    return found
+
+
+def _recurrence_of(spikes: list[Spike], now: float) -> Recurrence | None:
+    if len(spikes) < 2:
+        return None
+    spikes = spikes[-4:]
+    first, last = spikes[0], spikes[-1]
+    # Old summits are thinned out, so a longer gap may hide some.
+    period = min(b.summit.time - a.summit.time for a, b in pairwise(spikes))
+    longest = max(b.summit.time - a.summit.time for a, b in pairwise(spikes))
+    if now > last.summit.time + peaks.MISSED_PERIODS * longest:
+        return None
+    rises = [spike.rise for spike in spikes]
+    is_growing = rises == sorted(rises) and last.rise > peaks.GROWING_SPIKE * first.rise
+    growth = (last.rise - first.rise) / (last.summit.time - first.summit.time) if is_growing else 0
+    ago = now - last.summit.time
+    size = int(max(rises) + growth * max(0, ago))
+    return Recurrence(size, growth, period, period - ago % period, last.line)
+
+
+def recurrence_in(timeline: Timeline) -> Recurrence | None:
+    """The tallest spike that has come from one line more than once, and still does."""
+    by_line: dict[Place | None, list[Spike]] = {}
+    for spike in _spikes(timeline):
+        by_line.setdefault(spike.line, []).append(spike)
+    found = (_recurrence_of(spikes, float(timeline.times[-1])) for spikes in by_line.values())
+    return max(filter(None, found), key=lambda recurrence: recurrence.size, default=None)
+
+
+def highest_moment(timeline: Timeline, at_death: Summit | None = None) -> Summit | None:
+    """With all processes, as the nearest reading has them."""
+    recording = timeline.recording
+    top = max(recording.readings, key=lambda reading: reading.held, default=None)
+    moments = [*recording.summits, *filter(None, [at_death])]
+    moments += [Summit(top.time, top.held, top.processes)] if top and top.processes else []
+    highest = max(moments, key=lambda moment: moment.held, default=None)
+    near = highest and nearest_reading(recording, highest.time)
+    if highest is None or near is None:
+        return highest
+    return Summit(highest.time, highest.held, {**near.processes, **highest.processes})
+
+
+def peak_of(
+    timeline: Timeline, recurrence: Recurrence | None, at_death: Summit | None
+) -> Peak | None:
+    if (moment := highest_moment(timeline, at_death)) is None:
+        return None
+    recording, usual = timeline.recording, usual_at(timeline, moment.time)
+    before, usual_held = (usual.processes, min(usual.held, moment.held)) if usual else ({}, 0)
+    made_of = Composition.of(recording, moment.processes, before)
+    places = heaviest(made_of.sizes, moment.held)
+    stands_out = is_spike(moment.held, usual_held)
+    risen = heaviest(made_of.rises, moment.held)[:1] if stands_out else []
+
+    def rise_of(key: int) -> int:
+        was = before[key].share if stands_out and key in before else 0
+        return moment.processes[key].share - was
+
+    known = [key for key in moment.processes if key in recording.processes]
+    recurs = recurrence and risen and recurrence.line == risen[0]
+    return Peak(
+        held_bytes=moment.held,
+        seconds=round(moment.time, 1),
+        usual_bytes=usual_held,
+        process=name_of(recording, max(known, key=rise_of)) if known else None,
+        lines=made_of.lines([*places[:1], *risen, *places]),
+        every_seconds=round(recurrence.period, 1) if recurrence and recurs else None,
+    )

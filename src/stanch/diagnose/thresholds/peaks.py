@@ -1,0 +1,71 @@
+"""Peaks, deaths, and growth that is too fast to wait for a verdict."""
+
+from stanch.units import MB
+
+# The usual level is sought this far to either side of a peak. A long evaluation must fit within.
+USUAL_SECONDS = 60
+# At the end of a run there is no other side, and a longer look back would take a leak for a spike.
+USUAL_SECONDS_AT_THE_END = 5
+# A smaller rise above the usual is the noise of any loop.
+LEAST_SPIKE, LEAST_SPIKE_SHARE = 16 * MB, 0.1
+# Two summits are one spike unless memory fell by this share of it in between, or this long passed.
+FALL_BETWEEN_SPIKES, SAME_SPIKE_SECONDS = 0.5, 2
+# A spike that has stayed away for this many of its periods belonged to an earlier stage.
+MISSED_PERIODS = 3
+# Two heights of a spike differ by this ratio from sampling alone. More, and it is growing.
+GROWING_SPIKE = 1.15
+# A checkpoint may make several copies of what leaks, but not without end.
+MOST_COPIES = 4
+# A line with less of the peak is not worth naming.
+SMALLEST_LINE_SHARE = 0.01
+MOST_LINES = 5
+# A sample whose standard error is above this share of it may stand for a single small block.
+NOISY = 0.5
+
+# A kill that the kernel did not count is put down to memory from this share of the limit.
+# earlyoom acts at nine tenths.
+NEAR_THE_LIMIT = 0.9
+# And only if the process had this share of the largest, since killers choose the large.
+VICTIM_SHARE = 0.5
+# A limit that the job stood over for this long is enforced by nobody. Slurm looks every 30 s.
+OUTLIVED_SECONDS = 120
+# An error must end the job within this time to be its cause. Frameworks take seconds to exit.
+DYING_SECONDS = 15
+# Deaths this close together are one, and the first is the cause.
+SAME_DEATH_SECONDS = 30
+# A small allocation fails unseen, so a failure this near a process's own limit is put down to it.
+AT_ITS_OWN_LIMIT = 0.98
+# /dev/shm is full when less than this share is left.
+FULL_SHARE = 0.02
+# What rose within this time before a death was allocating.
+LAST_SECONDS = 30
+# A pause above this share of the end is a part of the last rise, and not the time before it.
+BEFORE_THE_RISE = 0.75
+# A rise, or a request, under this share of what was held is only the last straw.
+LAST_STRAW = 0.1
+
+# Growth that would reach the limit within this time is told before there is a verdict.
+WARNING_SECONDS = 120
+# Every start-up grows fast for a moment, so it must have lasted this share of the time left,
+SURGE_IN_TIME_LEFT = 1 / 8
+# and at least this long.
+SHORTEST_SURGE = 1.4
+# Its slowest part must have this share of its pace, or it is one step and not growth.
+EVEN_SURGE = 0.3
+# If imports made this share of it, it will end with them.
+IMPORTED_SHARE = 0.2
+# A finding with this share of its rate already speaks for it.
+EXPLAINED_SHARE = 0.5
+
+# A list of holders is for large jobs. Below this, imports aside, it is not worth a snapshot.
+LARGE_JOB = 200 * MB
+MOST_HOLDERS = 10
+# A holder with less of the job is noise.
+SMALLEST_HOLDER_SHARE = 0.01
+# One path names a kind of memory, such as weights, if it holds this share of it.
+NAMING_SHARE = 0.8
+
+# A loop that has moved by fewer passes gives too rough a pace, unless an inner loop refines it.
+FEWEST_PASSES, FEWEST_PASSES_ALONE = 10, 2
+# A buffer that is made to fit leaves this share of the limit free.
+SHARE_KEPT_FREE = 0.05

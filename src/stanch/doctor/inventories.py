@@ -1,0 +1,66 @@
+"""Which processes merit a snapshot although they do not grow."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from stanch.diagnose.composition import nearest_reading
+from stanch.diagnose.model import Diagnosis
+from stanch.diagnose.thresholds.peaks import LARGE_JOB
+from stanch.recording.events import Usage
+from stanch.recording.recording import Recording
+
+_YOUNGEST_SECONDS = 15  # before that it is still building what it will hold
+_LEVEL_READINGS, _LEVEL_SHARE = 8, 0.2
+_LEAST_SHARE = 0.1  # of the job, for all processes of one name
+_OUTDATED_RATIO = 1.3
+_FOR_A_PACE = 3
+
+
+def _own(usage: Usage) -> int:
+    return max(0, usage.share - usage.imports)
+
+
+def _is_outdated(recording: Recording, key: int, usage: Usage) -> bool:
+    taken = recording.inventories.get(key)
+    then = nearest_reading(recording, taken[-1].time) if taken else None
+    earlier = then.processes.get(key) if then else None
+    return earlier is None or usage.anonymous > _OUTDATED_RATIO * earlier.anonymous
+
+
+def _lowest_lately(recording: Recording, key: int) -> Usage | None:
+    """None while it climbs. A loop's temporaries are not what it holds."""
+    usages = [r.processes[key] for r in recording.readings[-_LEVEL_READINGS:] if key in r.processes]
+    if len(usages) < _LEVEL_READINGS:
+        return None
+    halves = usages[: _LEVEL_READINGS // 2], usages[_LEVEL_READINGS // 2 :]
+    before, after = (min(half, key=lambda usage: usage.anonymous) for half in halves)
+    return after if after.anonymous < (1 + _LEVEL_SHARE) * before.anonymous else None
+
+
+def _large(recording: Recording) -> Iterator[int]:
+    """One of each name, which speaks for its like."""
+    last = recording.readings[-1]
+    by_kind: Counter[tuple[str, bool]] = Counter()
+    first: dict[tuple[str, bool], int] = {}
+    for key, usage in last.processes.items():
+        process = recording.processes[key]
+        by_kind[process.name, process.main] += _own(usage)
+        if last.time > process.started + _YOUNGEST_SECONDS:
+            first.setdefault((process.name, process.main), key)
+    for kind, key in first.items() if by_kind.total() >= LARGE_JOB else ():
+        is_large = by_kind[kind] >= _LEAST_SHARE * by_kind.total()
+        lowest = _lowest_lately(recording, key) if is_large else None
+        if lowest and _is_outdated(recording, key, lowest):
+            yield key
+
+
+def inventories_wanted(recording: Recording, diagnosis: Diagnosis) -> Iterator[int]:
+    """The large, for their holders; and the main process for its progress, if others grow."""
+    yield from _large(recording)
+    if diagnosis.verdict in ("leak", "bounded"):
+        for key in recording.readings[-1].processes:
+            taken = recording.inventories.get(key, [])
+            is_readable = all(p.total for inventory in taken[-1:] for p in inventory.progress[:1])
+            has_loop = not taken or (taken[-1].progress and is_readable)
+            if recording.processes[key].main and has_loop and len(taken) < _FOR_A_PACE:
+                yield key

@@ -1,0 +1,65 @@
+"""Groups all that the walk found under a few names that the user would know."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+from .labels import ANY_ITEM
+from .tree import HolderTree, TreeNode
+from .walk import HeapWalk
+
+_MOST_ENTRIES = 40
+_SMALLEST_PART = 0.03  # of the process; a smaller attribute goes by the name of its owner
+
+
+class Inventory:
+    def __init__(self, walk: HeapWalk) -> None:
+        """It has a tree of its own, since the diagnosis's is pruned."""
+        self._walk = walk
+        self._tree = tree = HolderTree(walk, {})
+        self._opaque: dict[int, int] = {}  # by the key of the node
+        for index, size in walk.opaque.items():
+            node = tree.node_of(index)
+            self._opaque[node.key] = self._opaque.get(node.key, 0) + size
+            for holder in node.lineage():
+                holder.total += size
+        self._least = _SMALLEST_PART * sum(node.total for node in tree.nodes if not node.parent)
+        self._roles = {node.key: self._role_of(node) for node in tree.nodes}
+
+    def _role_of(self, node: TreeNode) -> str | None:
+        item = self._walk.item(node.objects[0])
+        owner = self._walk.item(node.parent.objects[0]) if node.parent else None
+        with contextlib.suppress(Exception):
+            return self._walk.kind_of(item).inspector.role(item, owner)
+        return None
+
+    def _name(self, node: TreeNode) -> tuple[str | None, str | None]:
+        """The innermost role counts, as for weights that were reached through their optimizer."""
+        steps = node.lineage()[::-1]
+        roles = list(filter(None, (self._roles[step.key] for step in steps)))
+        path = steps[0].label
+        for step, following in zip(steps, steps[1:]):
+            if self._roles[step.key]:
+                return roles[-1], path if self._roles[step.key] == roles[-1] else None
+            is_inner = following.label in (ANY_ITEM, "") or following.label.startswith("._")
+            if is_inner or following.total < self._least:
+                break
+            path += following.label
+        return roles[-1] if roles else None, path
+
+    def as_json(self) -> list[dict[str, Any]]:
+        """Each becomes a Held of recording/events.py."""
+        entries: dict[object, dict[str, Any]] = {}
+        for node in self._tree.nodes:
+            if node.samples or node.key in self._opaque:
+                role, path = name = self._name(node)
+                fresh: dict[str, Any] = {"role": role, "path": path, "sites": {}, "opaque": 0}
+                entry = entries.setdefault(name, fresh)
+                entry["opaque"] += self._opaque.get(node.key, 0)
+                for sample in node.samples:
+                    entry["sites"][sample.stack] = (
+                        entry["sites"].get(sample.stack, 0) + sample.weight
+                    )
+        by_size = sorted(entries.values(), key=lambda e: -e["opaque"] - sum(e["sites"].values()))
+        return by_size[:_MOST_ENTRIES]

@@ -1,0 +1,82 @@
+"""The words for a death, a peak, the largest holders, and whether the job will finish."""
+
+from stanch.diagnose.model import Death, Diagnosis, Finish, Holding, Line, Peak, SizedLine
+from stanch.diagnose.peaks import is_spike
+from stanch.diagnose.pools import host_forecast
+from stanch.diagnose.thresholds.peaks import LARGE_JOB
+from stanch.report import sentences
+from stanch.units import format_duration, format_size
+
+_TELLING_SHARE = 0.2  # of a spike; a line that added less does not explain it
+_DEATHS = {
+    "out_of_memory": "was killed, out of memory",
+    "allocation_failed": "failed to get memory",
+    "shared_memory_full": "ran out of shared memory",
+}
+
+
+def death_headline(death: Death, with_host: bool) -> str:
+    who = sentences.process(death.process, with_host)
+    who = who[0].upper() + who[1:] if who.startswith(("the main", "rank ")) else who
+    limit = sentences.named_limit(death.limit_source, death.limit_bytes)
+    limit = f" ({limit})" if death.limit_bytes else ""
+    when, held = format_duration(death.seconds), format_size(death.held_bytes)
+    return f"{who} {_DEATHS[death.cause]}{limit} at {when}, when the job held {held}."
+
+
+def part_of(line: Line) -> str:
+    return format_size(line.bytes) if isinstance(line, SizedLine) and line.bytes else line.role
+
+
+def _name(holding: Holding) -> str:
+    where = f"made at {sentences.place(holding.line)}" if holding.line else ""
+    name = ": ".join(filter(None, (holding.what, holding.holder))) or where
+    return name + (f", in {holding.process_count} processes" if holding.process_count > 1 else "")
+
+
+def the_rest(death: Death) -> str:
+    return "; ".join(f"{format_size(each.bytes)} {_name(each)}" for each in death.rest)
+
+
+def holders(diagnosis: Diagnosis) -> dict[str, list[str]]:
+    """Beside a leak or a death, they would draw the eye from it."""
+    found = diagnosis.holders
+    held = max(host_forecast(machine).held_bytes for machine in diagnosis.machines)
+    if diagnosis.verdict == "leak" or diagnosis.death or held < LARGE_JOB or not found:
+        return {}
+    return {
+        "holds": [format_size(each.bytes) for each in found],
+        "share": [f"{each.share:.0%}" for each in found],
+        "what": [_name(each) for each in found],
+        "line": [
+            sentences.place(each.line) if each.line and (each.what or each.holder) else ""
+            for each in found
+        ],
+    }
+
+
+def peak(found: Peak, with_host: bool) -> str:
+    host = f" on {found.process.host}" if with_host and found.process else ""
+    text = f"Peak: {format_size(found.held_bytes)}{host} at {format_duration(found.seconds)}"
+    if not is_spike(found.held_bytes, found.usual_bytes):
+        parts = [f"{format_size(at.bytes)} of it from {sentences.place(at)}" for at in found.lines]
+        return f"{', '.join([text, *parts[:1]])}."
+    text += f", up from {format_size(found.usual_bytes)}."
+    line = max(found.lines, key=lambda line: line.risen_bytes, default=None)
+    if not line or line.risen_bytes < _TELLING_SHARE * (found.held_bytes - found.usual_bytes):
+        return text
+    text += f" {sentences.place(line)} added {format_size(line.risen_bytes)}"
+    if found.every_seconds:
+        text += f", as it does every {format_duration(found.every_seconds)} or so"
+    return f"{text}: {line.text}" if line.text else f"{text}."
+
+
+def finish(found: Finish) -> str:
+    word, _, place = found.counter.partition(" ")
+    loop = f"Its loop {place}" if place else "It"
+    at = f"{loop} is at {word} {found.done:,} of {found.total:,}."
+    if found.fits:
+        spare, left = format_size(found.spare_bytes or 0), format_duration(found.seconds_left)
+        return f"{at} It will finish in about {left}, with {spare} to spare."
+    needs = format_size(found.needs_bytes)
+    return f"{at} It needs about {needs} to finish, and dies at {word} {found.dies_at or 0:,}."
