@@ -56,3 +56,29 @@ def test_installed_but_unused_it_loads_next_to_nothing(workspace):
         """,
     )
     assert "1 passed" in run_pytest(workspace)
+
+
+def test_only_the_step_that_passes_its_budget_fails_and_it_gets_the_line(workspace):
+    workspace.write(
+        "test_peaks.py",
+        """
+        import mmap
+
+        def test_within(assert_peak_under):
+            assert_peak_under("100M", lambda: len(b"x" * 30_000_000))
+
+        def test_mapped_file(assert_peak_under, tmp_path):
+            (tmp_path / "data").write_bytes(bytes(60_000_000))
+            with open(tmp_path / "data", "rb") as file:
+                mapped = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+            assert_peak_under(30_000_000, lambda: mapped.find(b"x"))
+
+        def test_over(assert_peak_under):
+            assert_peak_under("100M", lambda: None)
+            assert_peak_under("100M", lambda: len(b"y" * 150 * 2**20))
+        """,
+    )
+    output = run_pytest(workspace)
+    assert "1 failed, 2 passed in" in output, output
+    assert "over its budget of 100 MB" in output
+    assert f"150 MB  test_peaks.py:{workspace.line_of('test_peaks.py', '150 * 2')}" in output

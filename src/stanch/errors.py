@@ -1,6 +1,7 @@
 """The one kind of failure that reaches the user as a line, not a traceback."""
 
 BAD_INPUT = 2
+OVER_BUDGET = 97
 CANNOT_TELL = 98
 LEAK_FOUND = 99
 CANNOT_EXECUTE = 126

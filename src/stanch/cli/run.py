@@ -10,11 +10,11 @@ import typer
 
 from stanch.doctor.attempts import RestartPlan
 from stanch.doctor.session import Options, Outcome, Session
-from stanch.errors import LEAK_FOUND, StanchError
+from stanch.errors import CANNOT_TELL, LEAK_FOUND, OVER_BUDGET, StanchError
 from stanch.recording.folder import mark_latest
 from stanch.report.stderr import say
 from stanch.supervise.supervisor import die_like
-from stanch.units import parse_duration, parse_signal, parse_size
+from stanch.units import format_size, parse_duration, parse_signal, parse_size
 
 Command = Annotated[
     list[str],
@@ -74,6 +74,17 @@ def conclude(session: Session, outcome: Outcome, fail_on_leak: bool, can_rerun: 
     return die_like(code)
 
 
+def _held_to(budget: int, outcome: Outcome, code: int) -> int:
+    peak = outcome.diagnosis.peak if outcome.diagnosis else None
+    if peak is None:
+        say("--max-peak could not be checked: the job's memory was never read.")
+        return code or CANNOT_TELL
+    if peak.held_bytes <= budget:
+        return code
+    say(f"the peak of {format_size(peak.held_bytes)} is over --max-peak, {format_size(budget)}.")
+    return code or OVER_BUDGET
+
+
 def run(
     command: Command,
     out: Out = None,
@@ -86,6 +97,12 @@ def run(
         bool,
         typer.Option("--fail-on-leak", help=f"Exit {LEAK_FOUND} if the job succeeds but leaks."),
     ] = False,
+    max_peak: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SIZE", help=f"Exit {OVER_BUDGET} if the job succeeds but ever holds more."
+        ),
+    ] = None,
     on_alarm: Annotated[
         str | None,
         typer.Option(
@@ -121,9 +138,12 @@ def run(
     Options of stanch come before the command. It exits with the job's own code.
     """
     size = None if limit is None else parse_size(limit)
+    budget = None if max_peak is None else parse_size(max_peak)
     seconds = None if duration is None else parse_duration(duration)
     plan = _restart_plan(restart, restart_signal, restart_wait)
     session = start(command, Options(out, size, on_alarm, heal, plan))
     if seconds:
         session.limit_time(seconds)
-    return conclude(session, session.wait(), fail_on_leak, can_rerun=True)
+    outcome = session.wait()
+    code = conclude(session, outcome, fail_on_leak, can_rerun=True)
+    return code if budget is None else _held_to(budget, outcome, code)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from stanch.diagnose.model import Diagnosis, Finding, Verdict
+from stanch.diagnose.model import Death, Diagnosis, Finding, Peak, Verdict
 from stanch.diagnose.pools import findings_in
 from stanch.diagnose.thresholds import reporting
 
@@ -26,6 +26,10 @@ class Changes(Struct):
     before: Verdict
     after: Verdict
     changes: list[Change]
+    peak_before: Peak | None = None  # these four have no part in the outcome
+    peak_after: Peak | None = None
+    death_before: Death | None = None
+    death_after: Death | None = None
 
 
 def _line(finding: Finding) -> object:
@@ -85,7 +89,16 @@ def changes_between(before: Diagnosis, after: Diagnosis) -> Changes:
     ]
     changes = [Change(kind, old, new) for kind, old, new in kinds if kind]
     changes.sort(key=lambda change: _ORDER.index(change.kind))
-    result = Changes("same", before.verdict, after.verdict, changes)
+    result = Changes(
+        "same",
+        before.verdict,
+        after.verdict,
+        changes,
+        before.peak,
+        after.peak,
+        before.death,
+        after.death,
+    )
     leaks_now = {c.kind for c in changes if c.after and c.after.verdict == "leak"}
     leaks_then = {c.kind for c in changes if c.before and c.before.verdict == "leak"}
     overflows = [d.verdict == "bounded" and d.forecast.fits is False for d in (before, after)]

@@ -20,12 +20,18 @@ def sampled_bytes(reading: Reading) -> int:
     return sum(size for u in reading.processes.values() for size, _ in u.sites.values())
 
 
+def _highest_to_last(sizes: list[int]) -> int:
+    """A spike is not the size from which a shutdown begins."""
+    count = min(len(sizes), phases.READINGS_OF_A_LEVEL)
+    return max(min(sizes[first : first + count]) for first in range(len(sizes) - count + 1))
+
+
 def _before_shutdown(readings: list[Reading]) -> list[Reading]:
     """Drop the last readings for as long as memory or processes are on their way out."""
     end = readings[-1].time
     tail = [r for r in readings if r.time >= end - phases.LONGEST_SHUTDOWN]
-    held = phases.WHOLE_SHARE * max(r.held for r in tail)
-    sampled = phases.WHOLE_SHARE * max(map(sampled_bytes, tail))
+    held = phases.WHOLE_SHARE * _highest_to_last([r.held for r in tail])
+    sampled = phases.WHOLE_SHARE * _highest_to_last([*map(sampled_bytes, tail)])
     count = sorted(len(r.processes) for r in tail)[len(tail) // 2]
     for reading in reversed(tail):
         is_whole = reading.held >= held and sampled_bytes(reading) >= sampled

@@ -1,9 +1,6 @@
 """A step that grows is run again under stanch, which alone may fail the test."""
 
 import io
-import os
-import subprocess
-import sys
 import tempfile
 import time
 import warnings
@@ -14,12 +11,11 @@ import pytest
 from stanch import read_report
 from stanch.collect.limits import Limits
 from stanch.errors import StanchError
-from stanch.testing.plugin import RERUN
+from stanch.testing.rerun import Reruns
 from stanch.testing.screen import growth_a_step
 from stanch.units import MB
 
 _SECONDS = 50
-_PATIENCE_SECONDS = 900  # for the test's own set-up too
 _USUAL_GROWTH = 4 * MB  # a second; a faster step is slowed, to spare the machine
 _LONGEST_PAUSE = 1.5  # a verdict needs some thirty steps
 _SHORTEST_SLEEP = 0.01
@@ -42,48 +38,23 @@ def _repeat(step: Callable[[], object], pause: float) -> None:
 
 
 class LeakCheck:
-    def __init__(self, request: pytest.FixtureRequest) -> None:
-        self._request = request
-        self._calls = 0
+    def __init__(self, reruns: Reruns) -> None:
+        self._reruns = reruns
 
     def __call__(self, step: Callable[[], object]) -> None:
         __tracebackhide__ = True
-        self._calls += 1
-        if RERUN in os.environ:
-            call, pause, _ = os.environ[RERUN].split(" ", 2)
-            if int(call) == self._calls:
-                _repeat(step, float(pause))
-                pytest.exit("the step has been repeated", returncode=0)
-        elif (size := growth_a_step(step)) is not None:
+        if self._reruns.is_its_turn():
+            _repeat(step, float(self._reruns.word))
+            pytest.exit("the step has been repeated", returncode=0)
+        elif not self._reruns.is_rerun and (size := growth_a_step(step)) is not None:
             self._diagnose(pause=min(_LONGEST_PAUSE, size / _USUAL_GROWTH))
-
-    def _rerun(self, folder: str, pause: float) -> subprocess.CompletedProcess[str]:
-        config = self._request.config
-        # The user's options may matter to the test, but must not touch this run's files.
-        options = [f"--basetemp={folder}/temp", f"--override-ini=cache_dir={folder}/cache"]
-        options += ["--numprocesses=0"] if config.pluginmanager.hasplugin("xdist") else []
-        options += ["--no-cov"] if config.pluginmanager.hasplugin("pytest_cov") else []
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_XDIST")}
-        environment[RERUN] = f"{self._calls} {pause} {self._request.node.nodeid}"
-        environment["XDG_STATE_HOME"] = folder  # so that it is not the user's latest recording
-        stanch = [sys.executable, "-m", "stanch", "run", "--out", f"{folder}/recording"]
-        stanch += ["--for", str(_PATIENCE_SECONDS)]
-        return subprocess.run(
-            [*stanch, sys.executable, "-m", "pytest", *config.invocation_params.args, *options],
-            cwd=config.invocation_params.dir,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-        )
 
     def _diagnose(self, pause: float) -> None:
         __tracebackhide__ = True
         from stanch.report.terminal import show
 
         with tempfile.TemporaryDirectory(prefix="stanch-") as folder:
-            done = self._rerun(folder, pause)
+            done = self._reruns.run(folder, word=str(pause))
             try:
                 diagnosis = read_report(f"{folder}/recording")
             except StanchError:

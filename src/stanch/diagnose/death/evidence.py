@@ -42,20 +42,26 @@ def _with_request(usage: Usage, site: int | None, size: int) -> Usage:
     return replace(usage, share=usage.share + size, sites=sites)
 
 
+def _written_unseen(climb: Request, seen: int, then: float, until: float) -> int:
+    """How much more of its last block it can have written, after it was seen part of the way."""
+    written = max(0, seen - climb.usage.share)
+    at_that_pace = peaks.WRITING_PACES * written * (until - then) / max(1e-3, then - climb.time)
+    return int(max(0, min(climb.size - written, at_that_pace)))
+
+
 def _as_it_died(recording: Recording, ending: Ending, last: Reading | None) -> Summit:
     """The last block that it asked for was written after it was last seen."""
-    usage = last.processes.get(ending.process) if last else None
+    usage, unseen = last.processes.get(ending.process) if last else None, 0
     climb = recording.requests.get((ending.process, "granted"))
-    is_later = climb and (usage is None or last is None or climb.time > last.time)
-    if climb and is_later:
-        usage = climb.usage
+    if climb and usage and last and climb.time <= last.time:
+        unseen = _written_unseen(climb, usage.share, last.time, ending.time)
+    elif climb:
+        usage, unseen = climb.usage, climb.size
     usage = usage or Usage(0, 0)
-    own = ending.reached or usage.share + (climb.size if climb and is_later else 0)
+    own = ending.reached or usage.share + unseen
     own = min(own, ending.at_most or own)
-    is_recent = climb and climb.time > ending.time - peaks.LAST_SECONDS
-    usage = _with_request(
-        usage, climb.site if climb and is_recent else None, max(0, own - usage.share)
-    )
+    site = climb.site if climb and climb.time > ending.time - peaks.LAST_SECONDS else None
+    usage = _with_request(usage, site, max(0, own - usage.share))
     moment = _moment(last, ending.time, ending.process, usage)
     for other in recording.summits:  # the rest of the job may have been climbing too
         if last and last.time < other.time <= ending.time:

@@ -27,6 +27,8 @@ NOISY = 0.5
 NEAR_THE_LIMIT = 0.9
 # And only if the process had this share of the largest, since killers choose the large.
 VICTIM_SHARE = 0.5
+# A block is taken to be written at up to this many times its first pace, which a wait may slow.
+WRITING_PACES = 4
 # A limit that the job stood over for this long is enforced by nobody. Slurm looks every 30 s.
 OUTLIVED_SECONDS = 120
 # An error must end the job within this time to be its cause. Frameworks take seconds to exit.

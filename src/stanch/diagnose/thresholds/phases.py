@@ -36,6 +36,8 @@ LONGEST_SHUTDOWN = 15
 ALWAYS_SHUTDOWN = 1
 # A reading with less than this share of the late peak is on its way down.
 WHOLE_SHARE = 0.95
+# That peak must last for this many readings, or a last checkpoint would be taken for it.
+READINGS_OF_A_LEVEL = 3
 # A leak that is freed when training returns stays the answer, if it grew for this share of the
 # job. What goes sooner may be a stage of preparation.
 LEAST_LIFE_OF_RELEASED_LEAK = 0.6
