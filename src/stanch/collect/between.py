@@ -1,6 +1,6 @@
 """Records what happens between two readings: summits, refused memory, and processes that fail."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -28,19 +28,21 @@ class Between:
         target: WatchTarget,
         limits: Limits,
         box: BlackBox,
-        ids: Iterator[int],
         record: Callable[[Event], None],
     ) -> None:
         self._target = target
         self._box = box
         self._record = record
-        self._members = Members(ids, record)
+        self._members = Members(record)
         self._summits = Summits(self._members)
         self._endings = Endings(target, limits, self._members)
         self._room: int | None = None
         self._points: list[HighPoint] = []
         self._climbs: dict[int, HighPoint] = {}  # each process's last, until it is recorded
         self._refusals: dict[int, Request] = {}
+
+    def id_for(self, pid: int) -> int:
+        return self._members.id_for(pid)
 
     def _request(self, point: HighPoint) -> Request:
         time, member, entry, census = point

@@ -1,6 +1,7 @@
 """What is remembered of each process from one reading to the next, and for a while after it."""
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from stanch.collect.black_box import Census, Entry
@@ -47,10 +48,15 @@ class Member:
 
 
 class Members:
-    def __init__(self, ids: Iterator[int], record: Callable[[Event], None]) -> None:
+    def __init__(self, record: Callable[[Event], None]) -> None:
         self.by_pid: dict[int, Member] = {}
-        self._ids = ids
+        self._ids = itertools.count(1)
         self._record = record
+
+    def id_for(self, pid: int) -> int:
+        """For a process that has just been found. It may have been heard of already."""
+        heard = self.by_pid.get(pid)
+        return heard.process.id if heard and not heard.is_read else next(self._ids)
 
     def admit(self, processes: dict[int, WatchedProcess], now: float) -> None:
         for pid, watched in processes.items():

@@ -1,6 +1,5 @@
 """Follows the job's processes and takes a reading of all of them."""
 
-import itertools
 import os
 from collections.abc import Callable
 
@@ -39,9 +38,8 @@ class ProcessTree:
         self._shared = SharedMemory()
         self._strangers = set(target.strangers)
         self._recorded: dict[int, Process] = {}
-        self._ids = itertools.count(1)
         self._next_exact = 0.0
-        self.between = Between(target, limits, self._box, self._ids, record)
+        self.between = Between(target, limits, self._box, record)
 
     def discover(self, now: float, copies: Callable[[], set[int]]) -> None:
         """`copies` is asked after the scan, by when any new snapshot is known."""
@@ -75,7 +73,7 @@ class ProcessTree:
         # Behind a shell script, the first Python is the main process.
         under_main = parent is not None and parent.process.main and not self._is_python(parent)
         process = Process(
-            id=next(self._ids),
+            id=self.between.id_for(pid),
             pid=pid,
             name="",
             main=pid == self._target.main_pid or under_main,
@@ -92,6 +90,7 @@ class ProcessTree:
                 usages[pid] = watched.read(now, has_copy=pid == copied)
             except (OSError, ReplacedError):
                 self.processes.pop(pid).close()  # after an exec, it is discovered anew
+                watched.hand_back()
                 self._recorded.pop(pid, None)
                 continue
             if self._recorded.get(pid) != watched.process:

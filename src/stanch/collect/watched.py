@@ -49,6 +49,9 @@ class WatchedProcess:
     def __init__(self, process: Process, common: Common, parent: "WatchedProcess | None") -> None:
         self.process = process
         self._parent = parent
+        self._forked_from = parent if process.forked else None
+        self.anonymous = 0
+        self._borrowed = 0  # its share of the pages that it has in common with its parent
         self._installed: Installed | None = None
         self.sampled: SampledProcess | None = None
         self.pinned_bytes = self.reserved = 0
@@ -67,6 +70,12 @@ class WatchedProcess:
         if self._tables:
             self._tables.close()
         self._tables = self.sampled = None
+
+    def hand_back(self) -> None:
+        """It has ended. Until shares are measured again, its parent has what the two shared."""
+        parent = self._forked_from
+        if parent and parent._discount is not None:
+            parent._discount += self._borrowed
 
     def _update(self, **changes: object) -> None:
         self.process = msgspec.structs.replace(self.process, **changes)
@@ -113,7 +122,9 @@ class WatchedProcess:
         self.has_own_filter = proc.seccomp_filters(status) > self._common.usual_filters
         self.highest_resident = status.get("VmHWM", 0)
         if self._discount is None and self.process.forked:
-            self._discount = -anonymous  # a fresh fork shares everything
+            inherited = (self._forked_from and self._forked_from.anonymous) or anonymous
+            self._discount = -min(anonymous, inherited)  # a fresh fork shares all that it was given
+        self.anonymous = anonymous
         usage.share = max(0, anonymous + (self._discount or 0))
         try:
             header = self._tables.header() if self._tables else None
@@ -188,6 +199,8 @@ class WatchedProcess:
                 whole = rollup["Anonymous"]
                 share = rollup.get("Pss_Anon", min(whole, rollup["Pss"]))
                 self._discount = share - whole + rollup.get("SwapPss", 0) - rollup["Swap"]
+                private = rollup.get("Private_Dirty", share)
+                self._borrowed = max(0, share - private)
                 guess = min(usage.shared_resident, rollup["Pss"] - share)
                 self.shared_share = rollup.get("Pss_Shmem", guess)
         usage.share = max(0, usage.anonymous + self._discount)

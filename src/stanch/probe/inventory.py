@@ -17,7 +17,11 @@ class Inventory:
     def __init__(self, walk: HeapWalk) -> None:
         """It has a tree of its own, since the diagnosis's is pruned."""
         self._walk = walk
-        self._tree = tree = HolderTree(walk, {})
+        # A batch that is a view may have been reached before the data set that it is cut from.
+        owned = [
+            (walk.widest.get(sample.address, (0, index))[1], sample) for index, sample in walk.owned
+        ]
+        self._tree = tree = HolderTree(walk, owned, {})
         self._opaque: dict[int, int] = {}  # by the key of the node
         for index, size in walk.opaque.items():
             node = tree.node_of(index)

@@ -79,7 +79,7 @@ def _find_holders(
 ) -> list[release.Target]:
     walk = HeapWalk(samples, given)
     walk.run(given["frames"], stranded)
-    tree = HolderTree(walk, previous)
+    tree = HolderTree(walk, walk.owned, previous)
     counts = counters.read_counts(walk)
     placed = counters.place_in_tree(counts, walk, tree)
     tree.prune()

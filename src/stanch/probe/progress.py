@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any, Iterator
 
 from .accesses import FUNCTIONS, last_name
-from .conditions import readings
+from .conditions import number, readings
 from .inspectors import INSPECTORS
 from .inspectors.tqdm import bar_over, bars_among
 from .loops import passes_over, unwrapped
@@ -51,8 +51,9 @@ def _by_items(scope: Scope, loop: ast.For) -> Iterator[tuple[Any, Any]]:
         passes = range(*bounds) if all(type(bound) is int for bound in bounds) else passes
     if type(passes) is range and type(current) is int and current in passes:
         yield passes.index(current), len(passes)
-    elif last_name(vars(loop.iter).get("func", loop)) == "enumerate" and type(current) is tuple:
-        yield current[0], passes_over(scope, loop.iter)
+    elif last_name(vars(loop.iter).get("func", loop)) == "enumerate":
+        index = vars(loop.target).get("elts", [loop.target])[0]
+        yield number(scope, index), passes_over(scope, loop.iter)
     yield from bar_over(passes)
 
 

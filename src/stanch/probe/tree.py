@@ -103,7 +103,9 @@ class TreeNode:
 
 
 class HolderTree:
-    def __init__(self, walk: HeapWalk, previous: dict[int, tuple[int, int]]) -> None:
+    def __init__(
+        self, walk: HeapWalk, owned: list[tuple[int, Sample]], previous: dict[int, tuple[int, int]]
+    ) -> None:
         """`previous` maps the last snapshot's keys to their length and bytes."""
         self._walk = walk
         self._previous = previous
@@ -113,7 +115,7 @@ class HolderTree:
         self._placed: dict[int, tuple[TreeNode, int]] = {}
         self.nodes: list[TreeNode] = []
 
-        for index, sample in walk.owned:
+        for index, sample in owned:
             self._add_sample(index, sample)
         for index, count in walk.graph_nodes.items():
             for node in self.want(index).lineage():

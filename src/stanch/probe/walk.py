@@ -40,6 +40,9 @@ class HeapWalk:
         self.graph_nodes: dict[int, int] = {}
         self.opaque: dict[int, int] = {}
         self.views: dict[int, list[int]] = {}  # buffer -> [its size, bytes in view]
+        self.widest: dict[
+            int, tuple[int, int]
+        ] = {}  # address -> most bytes in one view, and its index
         self._given = given
         self._kinds: dict[int, Kind] = {}
         self._graph_seen: dict[int, Any] = {}
@@ -155,6 +158,8 @@ class HeapWalk:
                 self.views.setdefault(id(buffer.owner), [buffer.size, 0])[1] += buffer.shown
         elif buffer.address in self._blocks:
             self._claim(index, buffer.address)
+            if buffer.shown > self.widest.get(buffer.address, (0, 0))[0]:
+                self.widest[buffer.address] = buffer.shown, index
             # Native code may keep the base of a view alive, but the job cannot see it.
             shown = 0 if self.orphans else buffer.shown
             self.views.setdefault(buffer.address, [buffer.size, 0])[1] += shown

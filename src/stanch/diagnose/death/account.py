@@ -59,7 +59,7 @@ def _why(recording: Recording, evidence: Evidence) -> Iterator[str]:
         seconds = evidence.ending.time - request.time
         later = "at once" if seconds < 1 else f"{format_duration(seconds)} later"
         of = " of /dev/shm" if request.shared_space else ""
-        yield f"It asked for {format_size(request.size)}{of} and was refused, and {ended} {later}."
+        yield f"It asked for {format_size(request.size)}{of} and was refused, and {later} {ended}."
         if limit and limit.source != "machine":
             yield f"{format_size(limit.room)} of the limit was left."
     elif evidence.cause == "shared_memory_full":
@@ -102,10 +102,10 @@ def account_of(recording: Recording, evidence: Evidence, findings: list[Finding]
     lines = made_of.lines(_suspects(recording, evidence, made_of, findings))
     asked = request.size if request else 0
     straw = peaks.LAST_STRAW * moment.held
-    blamed = [line for line in lines if line.risen_bytes >= straw] or lines[:1]
     leaked = peaks.LAST_SECONDS * sum(finding.bytes_per_second for finding in findings)
     is_sudden = max(asked, made_of.rises.total() - 2 * leaked) >= straw
-    rest = holdings_at(recording, moment, {(line.file, line.line) for line in blamed})
+    lines = [line for line in lines if line.risen_bytes >= straw or line in lines[:2]]
+    rest = holdings_at(recording, moment, {(line.file, line.line) for line in lines})
     return Death(
         cause=evidence.cause,
         process=name_of(recording, evidence.process),
@@ -115,7 +115,7 @@ def account_of(recording: Recording, evidence: Evidence, findings: list[Finding]
         limit_bytes=limit.size if limit else None,
         limit_source=limit.source if limit else None,
         is_inferred=evidence.is_inferred,
-        lines=[line for line in lines if line in blamed or line in lines[:2]],
+        lines=lines,
         rest=rest[:_MOST_OF_THE_REST],
         why=" ".join(_why(recording, evidence)),
         advice=_advice(evidence, is_sudden, findings),

@@ -61,7 +61,7 @@ class Variables(Inspector):
     visits = VISIT_ALL
 
     def knows(self, kind: type) -> bool:
-        return descends_from(kind, "tensorflow", "ResourceVariable")
+        return descends_from(kind, "tensorflow", "BaseResourceVariable")
 
     def contents(self, item: Any, graph_seen: dict[int, Any]) -> Contents:
         names = namespace_of(item)
