@@ -1,5 +1,6 @@
 """Cgroup limits, read from folders laid out as the kernel lays them out."""
 
+import sys
 from unittest.mock import ANY
 
 import psutil
@@ -46,6 +47,51 @@ def test_version_1_in_a_container_whose_mount_is_its_own_group(tmp_path):
         },
     )
     assert limits.real() == Limit(32 * MB, 22 * MB, "cgroup", group=ANY)
+
+
+V2 = {"proc/cgroup": "0::/pod/app\n", "cg/pod/app/memory.current": 30 * MB}
+
+
+def lay_out_v2(root, files):
+    mount = f"30 1 0:2 / {root}/cg rw - cgroup2 cgroup2 rw\n"
+    return lay_out(root, V2 | {"proc/mountinfo": mount} | files)
+
+
+def test_memory_high_comes_first_but_does_not_kill_and_slab_is_room(tmp_path):
+    files = {"memory.max": 64 * MB, "memory.high": 48 * MB, "memory.stat": f"slab_reclaimable {MB}"}
+    limits = lay_out_v2(tmp_path, {f"cg/pod/app/{name}": text for name, text in files.items()})
+    assert limits.real() == Limit(48 * MB, 19 * MB, "memory.high", group=ANY)
+    assert (limits.deadly().size, limits.lowest_of_cgroups()) == (64 * MB, 64 * MB)
+
+
+def test_version_1_knows_of_an_ancestor_that_is_out_of_sight(tmp_path):
+    files = {
+        "proc/cgroup": "4:memory:/pod/app\n",
+        "proc/mountinfo": f"30 1 0:2 /pod/app {tmp_path}/mem ro - cgroup cgroup rw,memory\n",
+        "mem/memory.limit_in_bytes": 2**63 - 4096,
+        "mem/memory.usage_in_bytes": 12 * MB,
+        "mem/memory.stat": f"hierarchical_memory_limit {32 * MB}\n",
+        "mem/memory.oom_control": "oom_kill_disable 0\nunder_oom 0\noom_kill 3\n",
+    }
+    limits = lay_out(tmp_path, files)
+    assert (limits.real(), limits.kills()) == (Limit(32 * MB, 20 * MB, "cgroup", group=ANY), 3)
+
+
+def test_kills_are_counted_by_the_nearest_cgroup_that_counts(tmp_path):
+    assert lay_out_v2(tmp_path, {"cg/pod/memory.events": "oom 1\noom_kill 7\n"}).kills() == 7
+
+
+def test_slurms_allocation_is_the_limit_until_the_job_outlives_it(workspace):
+    script = workspace.write("job.py", "import time; kept = b'x' * 2**25; time.sleep(600)")
+    workspace.start(sys.executable, script, env=workspace.env | {"SLURM_MEM_PER_NODE": "300"})
+    forecast = workspace.report_when(lambda r: r["forecast"]["held_bytes"] > 2**25)["forecast"]
+    assert (forecast["limit_source"], forecast["limit_bytes"]) == ("slurm", 300 * MB)
+    watchdog = Watchdog(LOCAL, None, None, {"SLURM_MEM_PER_NODE": "300"})
+    for time in (0, 600):
+        assert watchdog.allowance == 300 * MB
+        usages = {1: Usage(GB, GB, resident=GB)}
+        watchdog.follow(Reading(time, usages, SharedMemory(), Limit(0, 0, "machine")))
+    assert watchdog.allowance is None
 
 
 def test_without_a_cgroup_limit_the_machine_is_the_limit(tmp_path):

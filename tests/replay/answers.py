@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from stanch.diagnose.model import Verdict
+from stanch.diagnose.model import DeathCause, Verdict
 from stanch.units import MB
 
 LINES_READ = 2  # a user reads the first two lines of a finding, not a list of ten
@@ -32,6 +32,10 @@ class Answer(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     mb_per_min: float | None = None
     bound_mb: float | None = None
     fits: bool | None = None
+    seconds_left: float | None = None
+    death: DeathCause | None = None
+    peak_mb: float | None = None
+    culprits: list[str] = []
     notes: list[str] = []
     is_cured: bool = False
     falls_short: dict[Check, Shortfall] = {}
@@ -56,6 +60,7 @@ def mistakes(answer, diagnosis):
     bound = sum(finding.bound_bytes or 0 for finding in found) / MB
     process = found and ("main" if found[0].process.main else "child")
     causes = {finding.cause for finding in found}
+    forecast, death, peak = diagnosis.forecast, diagnosis.death, diagnosis.peak
     is_right = {
         "verdicts": diagnosis.verdict in answer.verdicts,
         "causes": set(answer.causes) <= causes or causes & set(answer.also_accept),
@@ -65,7 +70,11 @@ def mistakes(answer, diagnosis):
         "process": answer.process in (None, process),
         "mb_per_min": _is_near(rate, answer.mb_per_min, RATE_FACTOR),
         "bound_mb": _is_near(bound, answer.bound_mb, BOUND_FACTOR),
-        "fits": answer.fits in (None, diagnosis.forecast.fits),
+        "fits": answer.fits in (None, forecast.fits),
+        "seconds_left": _is_near(forecast.seconds_left or 0, answer.seconds_left, RATE_FACTOR),
+        "death": (death and death.cause) == answer.death,
+        "peak_mb": _is_near(peak.held_bytes / MB if peak else 0, answer.peak_mb, BOUND_FACTOR),
+        "culprits": not answer.culprits or _blames(death or peak, answer.culprits),
         "notes": all(any(text in note for note in diagnosis.notes) for text in answer.notes),
     }
     return [name for name, right in is_right.items() if not right]

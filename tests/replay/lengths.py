@@ -71,6 +71,8 @@ def _stretched(recording, factor):
             for key, process in cut.processes.items()
         },
         readings=[_reading(reading, factor) for reading in cut.readings],
+        summits=[],
+        inventories={},
         snapshots={
             key: [_snapshot(snapshot, factor) for snapshot in taken]
             for key, taken in cut.snapshots.items()

@@ -49,11 +49,12 @@ def parse_arguments():
     adding.add_argument("name", help="its name in the set")
     adding.add_argument("--source", required=True, help="the program, or the bug report")
     adding.add_argument("--verdicts", nargs="+", required=True, help="any of these is right")
-    for words in ("--causes", "--holders", "--lines", "--notes"):
+    for words in ("--causes", "--holders", "--lines", "--culprits", "--notes"):
         adding.add_argument(words, nargs="+")
     adding.add_argument("--process", choices=("main", "child"))
-    adding.add_argument("--mb-per-min", type=float)
-    adding.add_argument("--bound-mb", type=float)
+    adding.add_argument("--death")
+    for number in ("--mb-per-min", "--bound-mb", "--seconds-left", "--peak-mb"):
+        adding.add_argument(number, type=float)
     adding.add_argument("--fits", action=argparse.BooleanOptionalAction)
     return vars(parser.parse_args())
 

@@ -67,7 +67,7 @@ def finish_of(
         needs_bytes=int(host.held_bytes + growth),
         fits=fits,
         spare_bytes=max(0, int(host.room_bytes - growth)) if fits else None,
-        dies_at=None if fits or left is None else math.floor(done + pace * left),
+        dies_at=None if fits or left is None else math.floor(done + pace * left) + 1,
     )
 
 
