@@ -55,4 +55,4 @@ def demo() -> int:
         outcome = session.wait()
         ended.set()
         progress.join()
-    return conclude(session, outcome, fail_on_leak=False, can_rerun=False)
+    return conclude(session, outcome, fail_on_leak=False, command=None)

@@ -1,6 +1,7 @@
 """stanch run"""
 
 import contextlib
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -15,6 +16,8 @@ from stanch.recording.folder import mark_latest
 from stanch.report.stderr import say
 from stanch.supervise.supervisor import die_like
 from stanch.units import parse_duration, parse_signal, parse_size
+
+_BARE_PYTHON_OPTION = re.compile(r"-[bBEImOPqsSu]+")
 
 Command = Annotated[
     list[str],
@@ -52,8 +55,28 @@ def _restart_plan(is_wanted: bool, signal: str | None, wait: str | None) -> Rest
     )
 
 
-def conclude(session: Session, outcome: Outcome, fail_on_leak: bool, can_rerun: bool) -> int:
-    """Print the diagnosis, and return the exit code."""
+def _program_in(command: list[str]) -> list[str]:
+    """The words that name the job. The rest may hold secrets, and a hint often goes to a log."""
+    if not Path(command[0]).name.startswith("python"):
+        return command[:1]
+    for index, word in enumerate(command[1:], 1):
+        if not _BARE_PYTHON_OPTION.fullmatch(word):
+            return command[: index + (not word.startswith("-"))]
+    return command
+
+
+def _fix_hint(folder: Path, command: list[str]) -> str:
+    program = _program_in(command)
+    words = shlex.join(["stanch", "fix", "--from", str(folder), *program])
+    if program == command:
+        return f"to try a patch: {words}"
+    return f"to try a patch, add the job's arguments to: {words}"
+
+
+def conclude(
+    session: Session, outcome: Outcome, fail_on_leak: bool, command: list[str] | None
+) -> int:
+    """Print the diagnosis, and return the exit code. `command` would run the job again."""
     diagnosis = outcome.diagnosis
     if diagnosis is not None and sys.stderr is not None:
         from stanch.report.terminal import show
@@ -63,11 +86,8 @@ def conclude(session: Session, outcome: Outcome, fail_on_leak: bool, can_rerun: 
             show(diagnosis, sys.stderr)
     if session.is_saved:
         say_where(session.path.parent)
-        if can_rerun and diagnosis and diagnosis.verdict == "leak":
-            # The job's arguments may hold secrets, and this often goes to a log.
-            say(
-                f"to try a patch: stanch fix --from {shlex.quote(str(session.path.parent))} COMMAND"
-            )
+        if command and diagnosis and diagnosis.verdict == "leak":
+            say(_fix_hint(session.path.parent, command))
     code = 0 if outcome.timed_out else outcome.exit_code
     if code == 0 and fail_on_leak and diagnosis and diagnosis.verdict == "leak":
         return LEAK_FOUND
@@ -126,4 +146,4 @@ def run(
     session = start(command, Options(out, size, on_alarm, heal, plan))
     if seconds:
         session.limit_time(seconds)
-    return conclude(session, session.wait(), fail_on_leak, can_rerun=True)
+    return conclude(session, session.wait(), fail_on_leak, command)

@@ -140,7 +140,8 @@ class Case:
     def lines_of(self, growth: Growth) -> list[Line]:
         gains = growth.gains()
         keeps = growth.holder.node.keeps if growth.holder else []
-        return distinct(self.lines.keeping(keeps, gains), self.lines.allocating(gains))
+        keeping = self.lines.keeping(keeps, gains)
+        return distinct(keeping, self.lines.allocating(self.lines.without_callers(keeping, gains)))
 
 
 def _open_process(timeline: Timeline, series: ProcessSeries) -> ProcessCase:

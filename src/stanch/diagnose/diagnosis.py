@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from stanch.diagnose import rss
 from stanch.diagnose.case import Case, open_case
 from stanch.diagnose.death.account import account_of, survived_refusals
 from stanch.diagnose.death.evidence import find_death
@@ -117,6 +118,8 @@ def _machine(
         object_store=ObjectStore(store.held, store.capacity) if store else None,
         forecast=tightest(pools),
         pools=pools,
+        mapped_file_bytes=rss.mapped_files(timeline),
+        unheld_rise_bytes=rss.unheld_rise(timeline),
     )
 
 

@@ -22,8 +22,10 @@ def _proof_by_release(holder: Holder) -> str | None:
     freed = holder.freed
     if not freed or freed < reporting.RELEASE_PROVES * holder.last.size:
         return None
-    whole = format_size(max(freed, holder.last.size))
-    return f"Releasing it in a snapshot of the job freed {format_size(freed)} of its {whole}."
+    part, whole = format_size(freed), format_size(max(freed, holder.last.size))
+    amount = f"all {whole}" if part == whole else f"{part} of the {whole}"
+    when = format_duration(holder.last.time)
+    return f"Releasing it in a snapshot at {when} freed {amount} that it held then."
 
 
 def _evidence(growth: Growth) -> list[str]:
@@ -32,8 +34,10 @@ def _evidence(growth: Growth) -> list[str]:
         evidence.append(f"It grew throughout the last {format_duration(trend.end - trend.start)}.")
     if holder and holder.is_container:
         before, after = holder.states[0].length, holder.last.length
-        span = format_duration(holder.seconds)
-        evidence.append(f"Its length went from {before:,.0f} to {after:,.0f} in {span}.")
+        span, when = format_duration(holder.seconds), format_duration(holder.last.time)
+        evidence.append(
+            f"Its length went from {before:,.0f} to {after:,.0f} in the {span} up to {when}."
+        )
         if holder.heaviest_path.removesuffix("[*]") != holder.path and not holder.node.chain:
             evidence.append(f"Most of its bytes are in {holder.heaviest_path}.")
     return evidence

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stanch.diagnose.diagnosis import Examination, examine
+from stanch.diagnose import rss
+from stanch.diagnose.diagnosis import examine
 from stanch.diagnose.machines import combine
-from stanch.diagnose.model import HOST_POOL, Diagnosis, Finding, Line, Machine
-from stanch.diagnose.pools import findings_in
-from stanch.diagnose.thresholds.phases import SAME_MOMENT_SECONDS
+from stanch.diagnose.model import Diagnosis, Finding, Line, Machine
+from stanch.diagnose.part import Part, placed
 from stanch.diagnose.timeline import ProcessSeries
 from stanch.diagnose.trend import Series, slope_between
 from stanch.recording.events import Process
@@ -19,7 +19,6 @@ from stanch.recording.recording import Recording
 
 _MOST_POINTS = 900
 _LEAST_DOUBT = 0.15  # a rate from samples is no surer than this
-SHARED = "shared memory"
 
 
 class ProcessHistory(NamedTuple):
@@ -47,17 +46,9 @@ class MachineHistory:
     times: Series  # seconds since the job started
     held: Series
     summed_rss: Series
-    by_program: dict[str, Series] = field(default_factory=dict)
-    by_holder: dict[str, Series] = field(default_factory=dict)
+    parts: list[Part]
     processes: list[ProcessHistory] = field(default_factory=list)  # those alive, parents first
     findings: list[Finding] = field(default_factory=list)  # before they are merged
-
-    def growth_after(self, seconds: Series) -> Series:
-        total = np.zeros(len(seconds))
-        for finding in findings_in(HOST_POOL, self.findings):
-            until = finding.seconds_until_full if finding.verdict == "bounded" else np.inf
-            total += finding.bytes_per_second * np.minimum(seconds, until or 0)
-        return total
 
     def range_of_pace(self) -> tuple[float, float]:
         """The slowest and the fastest quarter of the later half, as shares of the usual."""
@@ -96,42 +87,20 @@ def _in_tree_order(alive: list[ProcessSeries]) -> list[tuple[ProcessSeries, int]
     return ordered
 
 
-def _add_part(history: MachineHistory, part: Examination, offset: float) -> None:
+def _add_part(history: MachineHistory, part: Part) -> None:
     timeline = part.case.timeline
-    readings, processes = timeline.readings, timeline.recording.processes
-
-    def placed(times: Series, values: Series | list[int]) -> Series:
-        # The parts of a machine are not read at the same moments.
-        is_current = times[-1] + offset > history.times[-1] - SAME_MOMENT_SECONDS
-        after = values[-1] if is_current else 0
-        return np.interp(history.times, times + offset, values, left=0, right=after)
-
-    def add(table: dict[str, Series], name: str, values: Series) -> None:
-        table[name] = table.get(name, 0) + values
-
-    history.held += placed(timeline.times, timeline.held)
-    resident = [sum(usage.resident for usage in r.processes.values()) for r in readings]
-    history.summed_rss += placed(timeline.times, resident)
-    shares = {SHARED: np.array([reading.shared.held for reading in readings], float)}
-    for row, reading in enumerate(readings):
-        for key, usage in reading.processes.items():
-            name = processes[key].name if key in processes else "unknown"
-            if name not in shares:
-                shares[name] = np.zeros(len(readings))
-            shares[name][row] += usage.share
-    for name, values in shares.items():
-        add(history.by_program, name, placed(timeline.times, values))
+    times = timeline.times + part.offset
+    resident = np.array([rss.summed(reading) for reading in timeline.readings], float)
+    history.held += placed(history.times, times, timeline.held)
+    history.summed_rss += placed(history.times, times, resident)
     for series, depth in _in_tree_order(timeline.processes):
         held = series.of(lambda usage: usage.share)
         rate = slope_between(series.times, held, (series.times[0] + series.times[-1]) / 2)
         history.processes.append(ProcessHistory(series.process, depth, held, rate))
-    for finding, growth in part.case.sampled_findings:
-        # Its shape comes from samples, which show what was there before it only roughly.
-        add(history.by_holder, label_of(finding), placed(growth.series.times, growth.values))
     history.findings += part.case.findings
 
 
-def _grown_in(part: Examination) -> list[Grown]:
+def _grown_in(part: Part) -> list[Grown]:
     lines, grown = part.case.lines, []
     for series in part.case.timeline.processes:
         middle = (series.times[0] + series.times[-1]) / 2
@@ -155,21 +124,18 @@ def _grown_in(part: Examination) -> list[Grown]:
 
 
 def history_of(recordings: list[Recording]) -> History:
-    parts = [examine(recording) for recording in recordings]
-    diagnosis = combine(recordings, [part.diagnosis for part in parts])
     began = min(recording.start.unix_time for recording in recordings)
+    parts = [Part(each, *examine(each), each.start.unix_time - began) for each in recordings]
+    diagnosis = combine(recordings, [part.diagnosis for part in parts])
     machines = []
     for machine in diagnosis.machines:
-        own = [
-            (part, recording.start.unix_time - began)
-            for part, recording in zip(parts, recordings, strict=True)
-            if recording.start.host == machine.name and part.case.timeline.readings
-        ]
-        if not own:
+        own = [p for p in parts if p.recording.start.host == machine.name]
+        if not (own := [part for part in own if part.case.timeline.readings]):
             continue
-        times = np.unique(np.concatenate([p.case.timeline.times + offset for p, offset in own]))
+        times = np.unique(np.concatenate([p.case.timeline.times + p.offset for p in own]))
         times = times[np.unique(np.linspace(0, len(times) - 1, _MOST_POINTS).astype(int))]
-        machines.append(MachineHistory(machine, times, np.zeros(len(times)), np.zeros(len(times))))
-        for part, offset in own:
-            _add_part(machines[-1], part, offset)
+        history = MachineHistory(machine, times, np.zeros(len(times)), np.zeros(len(times)), own)
+        for part in own:
+            _add_part(history, part)
+        machines.append(history)
     return History(diagnosis, began, machines, [g for part in parts for g in _grown_in(part)])

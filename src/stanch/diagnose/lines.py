@@ -9,6 +9,8 @@ from stanch.diagnose.thresholds import reporting
 from stanch.recording.events import Place, Site
 from stanch.recording.recording import Recording
 
+_MAKES_ITS_OWN = 1 / 3  # of the growth; the slots of a list are less
+
 
 class Lines:
     def __init__(self, recording: Recording) -> None:
@@ -47,6 +49,21 @@ class Lines:
         callers = next((site.stack[1:2] for site, _ in sites if site.stack[0] == heavy[0]), [])
         callers = [place for place in callers if place.function != "<module>"]
         return self.at(heavy, "allocates") + self.at(callers, "causes")
+
+    def without_callers(self, keeping: list[Line], gains: Counter[int]) -> Counter[int]:
+        """Less the small objects of the lines that call a keeping line which makes its own.
+
+        Python hands dead tuples, floats and dicts out again, and a sample keeps the stack of their
+        first use. So what a function makes can seem to come from the line that calls it.
+        """
+        keeps = {Place(line.file, line.line, line.function) for line in keeping}
+        sites = [(site, gain) for site, gain in self.sites(gains) if site.stack]
+        own = [(site, gain) for site, gain in sites if site.stack[0] in keeps]
+        if sum(gain for _, gain in own) < _MAKES_ITS_OWN * gains.total():
+            return gains
+        callers = {place for site, _ in own for place in site.stack[1:]} - keeps
+        doubtful = {site.id for site, _ in sites if site.stack[0] in callers and not site.library}
+        return Counter({site: gain for site, gain in gains.items() if site not in doubtful})
 
     def keeping(self, places: list[Place], gains: Counter[int]) -> list[Line]:
         """Of the lines that store into a holder, the one nearest to the allocations."""

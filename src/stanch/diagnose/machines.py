@@ -119,6 +119,8 @@ def _machine_of(parts: list[_Part], runs_ended: float) -> tuple[Machine, list[Fi
         object_store=next(filter(None, (part.machine.object_store for part in current)), None),
         forecast=tightest(pools),
         pools=pools,
+        mapped_file_bytes=sum(part.machine.mapped_file_bytes for part in current),
+        unheld_rise_bytes=sum(part.machine.unheld_rise_bytes for part in current),
     )
     return machine, findings + past
 

@@ -166,6 +166,8 @@ class Machine(Struct):
     object_store: ObjectStore | None
     forecast: Forecast  # of the pool that runs out first
     pools: list[Forecast] = []
+    mapped_file_bytes: int = 0  # of summed RSS
+    unheld_rise_bytes: int = 0  # by how much more summed RSS rose than held memory
 
 
 class Job(Struct):

@@ -24,6 +24,11 @@ def death_headline(death: Death, with_host: bool) -> str:
     return f"{who} {_DEATHS[death.cause]}{limit} at {when}, when the job held {held}."
 
 
+def died_at_the_peak(diagnosis: Diagnosis) -> bool:
+    death, peak = diagnosis.death, diagnosis.peak
+    return bool(death and peak and death.held_bytes == peak.held_bytes)
+
+
 def part_of(line: Line) -> str:
     return format_size(line.bytes) if isinstance(line, SizedLine) and line.bytes else line.role
 

@@ -2,11 +2,12 @@
 
 from stanch.diagnose.model import Machine
 from stanch.diagnose.pools import host_forecast
-from stanch.report import sentences
 from stanch.units import MB, format_duration, format_rate, format_size
 
 _MOST_ROWS = 12
 _WORTH_SAYING = 1.5
+_LEAST_CLIMB = 64 * MB
+_TELLING_SHARE = 0.2
 
 
 def _store(machine: Machine) -> str:
@@ -16,16 +17,30 @@ def _store(machine: Machine) -> str:
     )
 
 
-def counted_once(machine: Machine) -> str:
-    """Why `top` shows more than the job holds."""
+def store_use(machine: Machine) -> str:
+    return f"Ray's object store holds {_store(machine)}." if machine.object_store else ""
+
+
+def why_top_shows_more(machine: Machine) -> str:
     held, summed = host_forecast(machine).held_bytes, machine.summed_rss_bytes
-    store = f"Ray's object store holds {_store(machine)}." if machine.object_store else ""
-    if summed <= held or not (store or summed > max(_WORTH_SAYING * held, held + 512 * MB)):
-        return store
-    return sentences.joined(
-        store,
-        f"Summed RSS is {format_size(summed)}, {format_size(summed - held)} more than the job "
-        "holds: it counts shared pages and libraries in each process.",
+    has_climbed = machine.unheld_rise_bytes > max(_LEAST_CLIMB, _TELLING_SHARE * held)
+    is_far_above = summed > max(_WORTH_SAYING * held, held + 512 * MB)
+    if summed <= held or not (has_climbed or is_far_above or machine.object_store):
+        return ""
+    files = min(machine.mapped_file_bytes, summed - held)
+    reasons = {
+        "mapped files and libraries, which the kernel can drop at any time": files,
+        "shared pages, counted again in each process": summed - held - files,
+    }
+    parts = [
+        f"{format_size(size)} is {reason}"
+        for reason, size in reasons.items()
+        if size > _TELLING_SHARE * (summed - held)
+    ]
+    shows = "climbed to" if has_climbed else "is"
+    return (
+        f"In top, summed RSS {shows} {format_size(summed)}, but the job does not hold all that: "
+        f"{', and '.join(parts)}."
     )
 
 

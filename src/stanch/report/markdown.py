@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterator
 
 from stanch.diagnose.model import Diagnosis, Line
-from stanch.report.outline import Section, outline_of
+from stanch.report.extremes import part_of
+from stanch.report.outline import outline_of
+from stanch.report.sections import Section
 from stanch.report.stderr import plain
 
 _HOMES = r"(/[\w.-]+)*?/home/[^/\s'\"]+|/(Users|users|scratch)/[^/\s'\"]+|/root"
@@ -37,11 +39,11 @@ def _short_path(line: Line) -> str:
 
 
 def _section(section: Section) -> Iterator[str]:
-    yield f"**{section.verdict.upper()}** {_prose(section.headline)}"
+    yield f"**{section.word}** {_prose(section.headline)}"
     yield ""
     for line in section.lines:
         source = f": {_code(line.text)}" if line.text else ""
-        yield f"- **{line.role}** {_code(f'{_short_path(line)}:{line.line}')}{source}"
+        yield f"- **{part_of(line)}** {_code(f'{_short_path(line)}:{line.line}')}{source}"
     for row in section.rows:
         link = f" <{row.link}>" if row.link else ""
         yield f"- **{row.title}** {_code(row.text) if row.is_code else _prose(row.text)}{link}"

@@ -10,12 +10,14 @@ from rich.text import Text
 
 from stanch.diagnose.model import Diagnosis
 from stanch.report import extremes, sentences
-from stanch.report.outline import Section, outline_of
+from stanch.report.outline import outline_of
+from stanch.report.sections import Section
 from stanch.report.stderr import plain
 
 _COLOURS = {
     "died": "red",
     "leak": "red",
+    "too_large": "red",
     "undecided": "yellow",
     "bounded": "cyan",
     "steady": "green",
@@ -30,7 +32,7 @@ def _text(text: str, style: str = "") -> Text:
 
 
 def headline(section: Section) -> Text:
-    word = (section.verdict.upper(), f"bold {_COLOURS[section.verdict]}")
+    word = (section.word, f"bold {_COLOURS[section.tone]}")
     return Text.assemble(word, "  ", _text(section.headline))
 
 
@@ -60,7 +62,7 @@ def page(diagnosis: Diagnosis) -> Iterator[RenderableType]:
     outline = outline_of(diagnosis)
     for section in outline.sections:
         yield headline(section)
-        if section.rows:
+        if section.rows or section.lines:
             yield _details(section)
             for link in filter(None, (row.link for row in section.rows)):
                 yield Text(_UNDER_THE_TEXT + link, "dim", no_wrap=True, overflow="ignore")

@@ -6,6 +6,8 @@ from stanch.diagnose.case import Case
 from stanch.diagnose.claims import Claim, Explanation
 from stanch.diagnose.holders import Holder
 
+_KEYED = ("dict", "defaultdict", "OrderedDict", "Counter", "set")
+
 
 def _wording(holder: Holder) -> tuple[str, str]:
     if holder.node.type == "_lru_cache_wrapper":
@@ -31,6 +33,12 @@ def _wording(holder: Holder) -> tuple[str, str]:
         )
     if not holder.node.keeps:
         return why, "Remove or close each item when you are done with it."
+    if holder.node.type in _KEYED:
+        return (
+            why,
+            "Delete each key when you are done with it. If it is a cache, drop the oldest keys "
+            "once it has a set size.",
+        )
     return (
         why,
         "Remove items that you are done with, or cap it, as deque(maxlen=...) does.",

@@ -1,0 +1,163 @@
+"""A machine's held memory over time, divided by holder and by process.
+
+Unlike a `Timeline`, it has the high points between readings and the last seconds before a death.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from stanch.diagnose import rss
+from stanch.diagnose.case import Explained, ProcessCase
+from stanch.diagnose.composition import nearest_reading
+from stanch.diagnose.history import label_of
+from stanch.diagnose.model import Finding
+from stanch.diagnose.part import Part, placed
+from stanch.diagnose.trend import Series
+from stanch.recording.events import Process, Reading, Summit
+
+_MOST_POINTS = 1200
+_VISIBLE_SUMMIT = 1.03  # times the readings around it
+_SUMMIT_SECONDS = 1  # to either side; old readings are hours apart, and a summit is brief
+
+Moment = Reading | Summit
+
+
+@dataclass
+class Layer:
+    name: str
+    values: Series
+    findings: list[Finding] = field(default_factory=list)
+    process: Process | None = None
+    is_spike: bool = False
+    is_estimate: bool = False
+
+
+class Layers(NamedTuple):
+    times: Series  # seconds since the job started
+    held: Series
+    summed_rss: Series
+    by_holder: list[Layer]
+    by_process: list[Layer]
+
+
+class _Course:
+    """The moments of one part, on its own clock."""
+
+    def __init__(self, part: Part) -> None:
+        recording, extremes = part.recording, list(filter(None, (part.at_death, part.at_peak)))
+        end = max([part.case.timeline.times[-1], *(moment.time for moment in extremes)])
+        self.readings = [r for r in recording.readings if r.processes and r.time <= end]
+        self.read_at = np.array([reading.time for reading in self.readings])
+        held = [reading.held for reading in self.readings]
+        between = [
+            summit
+            for summit in recording.summits
+            if summit.time <= end
+            and summit.held > _VISIBLE_SUMMIT * np.interp(summit.time, self.read_at, held)
+        ]
+        self._summits = [self._with_all_processes(part, s) for s in (*between, *extremes)]
+        summit_at = np.array([summit.time for summit in self._summits])
+        feet = np.concatenate([summit_at - _SUMMIT_SECONDS, summit_at + _SUMMIT_SECONDS])
+        feet = [foot for foot in feet if self._is_in_a_gap(foot, summit_at)]
+        self.times: Series = np.unique(np.concatenate([self.read_at, summit_at, feet]))
+        self._summit_rows = np.searchsorted(self.times, summit_at)
+
+    def _is_in_a_gap(self, time: float, summit_at: Series) -> bool:
+        nearest = np.abs(np.concatenate([self.read_at, summit_at]) - time).min()
+        return bool(self.read_at[0] < time < self.read_at[-1] and nearest > 0.9 * _SUMMIT_SECONDS)
+
+    @staticmethod
+    def _with_all_processes(part: Part, summit: Summit) -> Summit:
+        near = nearest_reading(part.recording, summit.time)
+        others = near.processes if near else {}
+        return Summit(summit.time, summit.held, {**others, **summit.processes})
+
+    def of_readings(self, figure: Callable[[Reading], float]) -> Series:
+        return np.interp(self.times, self.read_at, [figure(each) for each in self.readings])
+
+    def of(self, figure: Callable[[Moment], float]) -> Series:
+        values = self.of_readings(figure)
+        values[self._summit_rows] = [figure(summit) for summit in self._summits]
+        return values
+
+
+def _finding_layer(course: _Course, process: ProcessCase, entry: Explained) -> Layer:
+    finding, times = entry.finding, process.series.times
+    name = label_of(finding)
+    if entry.growth:
+        values = np.interp(course.times, times, entry.growth.values, left=0)
+        return Layer(name, values, [finding])
+    if entry.is_shared:
+        return Layer(name, course.of_readings(lambda reading: reading.shared.held), [finding])
+    # No samples show it.
+    start = process.size_trend.start if process.size_trend else process.series.imports_ended
+    values = finding.bytes_per_second * np.maximum(0, np.minimum(course.times, times[-1]) - start)
+    return Layer(name, values, [finding], is_estimate=True)
+
+
+def _bytes_at(sites: list[int], moment: Moment) -> int:
+    usages = moment.processes.values()
+    return sum(usage.sites[site][0] for usage in usages for site in sites if site in usage.sites)
+
+
+def _by_holder(part: Part, course: _Course) -> Iterator[Layer]:
+    for process in part.case.processes:
+        yield from (_finding_layer(course, process, entry) for entry in process.explained)
+    by_line: dict[str, list[int]] = {}
+    for site, line in part.spiking_sites.items():
+        by_line.setdefault(f"{Path(line.file).name}:{line.line}", []).append(site)
+    for name, sites in by_line.items():
+        yield Layer(name, course.of(partial(_bytes_at, sites)), is_spike=True)
+
+
+def _share_of(key: int, moment: Moment) -> int:
+    return moment.processes[key].share if key in moment.processes else 0
+
+
+def _by_process(part: Part, course: _Course) -> Iterator[Layer]:
+    own: dict[int, list[Finding]] = {}
+    shared: list[Finding] = []
+    for each in part.case.processes:
+        own[each.info.id] = [entry.finding for entry in each.explained if not entry.is_shared]
+        shared += [entry.finding for entry in each.explained if entry.is_shared]
+    yield Layer("shared memory", course.of_readings(lambda reading: reading.shared.held), shared)
+    seen = {key for reading in course.readings for key in reading.processes}
+    for key in sorted(seen & part.recording.processes.keys()):
+        process = part.recording.processes[key]
+        yield Layer(process.name, course.of(partial(_share_of, key)), own.get(key, []), process)
+
+
+def _kept_rows(held: Series) -> list[int]:
+    """The highest of each stretch, so that no peak is lost."""
+    stretches = np.array_split(np.arange(len(held)), min(len(held), _MOST_POINTS))
+    return sorted({0, len(held) - 1, *(int(rows[np.argmax(held[rows])]) for rows in stretches)})
+
+
+def layers_of(parts: list[Part]) -> Layers:
+    courses = [(part, _Course(part)) for part in parts]
+    clock = np.unique(np.concatenate([course.times + part.offset for part, course in courses]))
+
+    def total(values_of: Callable[[_Course], Series]) -> Series:
+        each = (placed(clock, c.times + part.offset, values_of(c)) for part, c in courses)
+        return sum(each, np.zeros(len(clock)))
+
+    held = total(lambda course: course.of(lambda moment: moment.held))
+    rows = _kept_rows(held)
+
+    def divided(divide: Callable[[Part, _Course], Iterator[Layer]]) -> list[Layer]:
+        layers = []
+        for part, course in courses:
+            for layer in divide(part, course):
+                layer.values = placed(clock[rows], course.times + part.offset, layer.values)
+                layers.append(layer)
+        return layers
+
+    unheld = total(lambda course: course.of_readings(lambda r: rss.summed(r) - r.held))
+    return Layers(
+        clock[rows], held[rows], (held + unheld)[rows], divided(_by_holder), divided(_by_process)
+    )

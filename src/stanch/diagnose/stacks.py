@@ -1,0 +1,67 @@
+"""The call stacks behind what grows, and behind the peak."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from stanch.diagnose.composition import own_sites
+from stanch.diagnose.model import Finding, Line
+from stanch.diagnose.part import Part
+from stanch.recording.events import Site
+
+
+class Stack(NamedTuple):
+    finding: Finding | None
+    lines: list[Line]  # the user's, outermost first; it ends on the line that keeps, if any
+    amount: float
+    is_spike: bool = False
+
+
+def _ending_on_keeper(lines: list[Line], finding: Finding | None) -> list[Line]:
+    """A comprehension or a recursion has a line twice, and the keeper may be on the way."""
+    keeper = [line for line in finding.lines if line.role == "keeps"][:1] if finding else []
+    kept = {(line.file, line.line) for line in keeper}
+    once = {(line.file, line.line): line for line in lines}
+    return [line for place, line in once.items() if place not in kept] + keeper
+
+
+def _lines_at(part: Part, site: Site, finding: Finding | None) -> list[Line]:
+    places = site.stack[::-1] if site.in_user_code else []
+    return _ending_on_keeper(part.case.lines.at(places, "allocates"), finding)
+
+
+def growing(part: Part) -> Iterator[Stack]:
+    """In bytes a second. The stacks of a finding add up to its rate."""
+    for process in part.case.processes:
+        for finding, growth, _ in process.explained:
+            sites = part.case.lines.sites(growth.gains()) if growth else []
+            whole, rate = sum(gain for _, gain in sites), finding.bytes_per_second
+            for site, gain in sites:
+                yield Stack(finding, _lines_at(part, site, finding), rate * gain / whole)
+            if not sites:
+                yield Stack(finding, finding.lines[:1], rate)
+
+
+def _divided(part: Part, key: int, sizes: Counter[int]) -> Iterator[Stack]:
+    growths = [(f, g) for f, g in part.case.sampled_findings if g.series.process.id == key]
+    for site, size in part.case.lines.sites(+sizes):
+        shares = [(f, g.shares[site.id]) for f, g in growths if site.id in g.shares]
+        for finding, share in shares:
+            yield Stack(finding, _lines_at(part, site, finding), share * size)
+        rest = size * max(0, 1 - sum(share for _, share in shares))
+        yield Stack(None, _lines_at(part, site, None), rest, site.id in part.spiking_sites)
+
+
+def at_peak(part: Part) -> list[Stack]:
+    """In bytes. They add up to what was held: what no sample shows has no lines."""
+    if (moment := part.at_peak) is None:
+        return []
+    stacks = [
+        stack
+        for key in moment.processes
+        for stack in _divided(part, key, own_sites(part.recording, moment.processes, key))
+    ]
+    sampled = sum(stack.amount for stack in stacks)
+    if sampled > moment.held:
+        return [stack._replace(amount=stack.amount * moment.held / sampled) for stack in stacks]
+    return [*stacks, Stack(None, [], moment.held - sampled)]

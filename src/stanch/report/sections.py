@@ -1,0 +1,145 @@
+"""The answers of a report, gravest first: a death, each worry, the buffers, or that all is well."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from stanch.diagnose.model import Death, Diagnosis, Finding, Line
+from stanch.diagnose.pools import VIEWS, findings_in
+from stanch.report import extremes, sentences
+from stanch.report.tones import Tone, buffers_overflow, still_to_fill, word_for
+from stanch.units import format_duration, format_rate, format_size
+
+_MOST_LINES = 3
+_IF_TOO_LARGE = re.compile(r"If (?:it does|they do) not fit, (\w)")
+
+
+class Row(NamedTuple):
+    title: str
+    text: str
+    is_code: bool = False
+    is_evidence: bool = False  # it backs the answer up
+    link: str | None = None
+
+
+class Section(NamedTuple):
+    tone: Tone
+    headline: str
+    lines: list[Line]
+    rows: list[Row]
+    finding: Finding | None = None
+
+    @property
+    def word(self) -> str:
+        return word_for(self.tone).upper()
+
+
+def _advice(text: str, tone: Tone) -> str:
+    """A cause cannot know whether its buffer fits. The report does."""
+    if tone == "too_large":
+        return _IF_TOO_LARGE.sub(lambda match: match[1].upper(), text)
+    return _IF_TOO_LARGE.split(text)[0].strip() if tone == "bounded" else text
+
+
+def _proof(finding: Finding) -> str:
+    if finding.verdict != "leak":
+        return ""
+    if finding.proof and finding.process_count > 1:
+        return f"{finding.proof} That is in one of the processes."
+    return finding.proof or "None: this is an inference."
+
+
+def _of_finding(finding: Finding, tone: Tone, headline: str) -> Section:
+    rows = [
+        Row("holder", sentences.holder(finding), is_code=True),
+        Row("why", finding.why, is_evidence=tone != "undecided"),
+        Row("next" if tone == "undecided" else "fix", _advice(finding.advice, tone)),
+        Row("rate", sentences.by_step(finding), is_evidence=True),
+        Row("proof", _proof(finding), is_evidence=True),
+        Row("seen", " ".join(finding.evidence), is_evidence=True),
+    ]
+    for known in finding.known[:1]:  # the JSON has all
+        text = sentences.joined(known.explanation, _advice(known.remedy, tone))
+        text = f"{known.package} {known.version}: {text}"
+        rows.append(Row("known", text, is_evidence=True, link=known.link))
+    rows = [row for row in rows if row.text]
+    return Section(tone, headline, finding.lines[:_MOST_LINES], rows, finding)
+
+
+def _of_death(death: Death, is_spread: bool) -> Section:
+    rows = [
+        Row("why", death.why, is_evidence=True),
+        Row("rest", extremes.the_rest(death), is_evidence=True),
+        Row("fix", death.advice),
+    ]
+    headline = extremes.death_headline(death, is_spread)
+    return Section("died", headline, list(death.lines), [row for row in rows if row.text])
+
+
+def _needs(diagnosis: Diagnosis) -> str:
+    forecast = diagnosis.forecast
+    to_come = still_to_fill(findings_in(forecast.pool, diagnosis.findings))
+    return format_size(forecast.held_bytes + to_come + forecast.spike_bytes)
+
+
+def _too_large(diagnosis: Diagnosis, time_left: str) -> str:
+    if diagnosis.machines[1:] or diagnosis.forecast.pool in VIEWS:
+        return sentences.joined("The buffers will not fit.", time_left)
+    needs = f"The buffers will not fit: with them full, the job needs {_needs(diagnosis)}."
+    return sentences.joined(needs, time_left)
+
+
+def _fits(diagnosis: Diagnosis, buffer: Finding) -> str:
+    size = format_size(buffer.bound_bytes or 0)
+    seconds = format_duration(buffer.seconds_until_full or 0)
+    levels_off = f"Not a leak: a buffer levels off at {size} in {seconds}."
+    if not diagnosis.forecast.fits:  # it died of something else, or a machine is undecided
+        return levels_off
+    if diagnosis.machines[1:]:
+        return f"{levels_off} When full, the buffers fit on every machine."
+    limit = sentences.limit(diagnosis.forecast)
+    return f"{levels_off} With all buffers full, the job fits in {limit}, at {_needs(diagnosis)}."
+
+
+def _without_findings(diagnosis: Diagnosis, time_left: str) -> Section:
+    forecast = diagnosis.forecast
+    if diagnosis.verdict == "undecided":
+        reason = diagnosis.notes[0] if diagnosis.notes else "There is too little evidence."
+        return Section("undecided", reason, [], [])
+    level = f"No lasting growth above {format_rate(diagnosis.floor_bytes_per_second)}."
+    holds = f"The job holds {format_size(forecast.held_bytes)}"
+    if time_left:
+        return Section("too_large", f"{time_left} {holds}. {level}", [], [])
+    holds = "" if diagnosis.machines[1:] else f"{holds} of {sentences.limit(forecast)}."
+    return Section("steady", sentences.joined(level, holds), [], [])
+
+
+def _sections(diagnosis: Diagnosis) -> Iterator[Section]:
+    worries = [finding for finding in diagnosis.findings if finding.verdict != "bounded"]
+    buffers = [finding for finding in diagnosis.findings if finding.verdict == "bounded"]
+    is_spread = len(diagnosis.machines) > 1
+    time_left = sentences.time_left(diagnosis.forecast, is_spread)
+    if diagnosis.death:
+        yield _of_death(diagnosis.death, is_spread)
+        time_left = time_left if diagnosis.job.state == "unfinished" else ""
+    for finding in worries:
+        if finding.verdict == "undecided":
+            time_left = sentences.if_it_goes_on(time_left)
+        summary = f"{sentences.rate_and_process(finding, is_spread)}."
+        headline = sentences.joined(summary, time_left, sentences.other_limit(finding))
+        yield _of_finding(finding, finding.verdict, headline)
+        time_left = ""
+    if not worries and not diagnosis.death and diagnosis.verdict != "bounded":
+        yield _without_findings(diagnosis, time_left)
+        time_left = ""
+    if buffers and buffers_overflow(diagnosis):
+        yield _of_finding(buffers[0], "too_large", _too_large(diagnosis, time_left))
+    elif diagnosis.verdict == "bounded" and not worries:
+        yield _of_finding(buffers[0], "bounded", _fits(diagnosis, buffers[0]))
+
+
+def sections_of(diagnosis: Diagnosis) -> list[Section]:
+    first, *others = _sections(diagnosis)
+    if diagnosis.finish and not diagnosis.death:
+        first.rows.insert(0, Row("finish", extremes.finish(diagnosis.finish)))
+    return [first, *others]
