@@ -8,12 +8,15 @@ import jinja2
 from markupsafe import Markup
 
 from stanch.diagnose.history import History
-from stanch.report import sentences
-from stanch.report.html.data import chart_of, flame_of
+from stanch.report import extremes, sentences
+from stanch.report.html.flames import flames_of
+from stanch.report.html.next_command import next_command
+from stanch.report.html.timeline import chart_of
 from stanch.report.outline import outline_of
 from stanch.report.stderr import plain
 
 _HERE = Path(__file__).parent
+_SCRIPTS = ("common.js", "theme.js", "plot.js", "zoom.js", "charts.js", "flame.js")
 
 
 def _bundle(*names: str) -> str:
@@ -25,17 +28,23 @@ def _visible(value: object) -> object:
 
 
 def html(history: History) -> str:
-    script = _bundle("uplot/uPlot.iife.min.js", "charts.js", "flame.js", "theme.js")
+    diagnosis, script = history.diagnosis, _bundle(*_SCRIPTS)
+    outline = outline_of(diagnosis)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     templates = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, finalize=_visible, trim_blocks=True
     )
     return templates.from_string(_bundle("page.html")).render(
-        diagnosis=history.diagnosis,
-        outline=outline_of(history.diagnosis),
+        diagnosis=diagnosis,
+        outline=outline,
+        command=next_command(diagnosis, outline.sections[0].tone),
         place=sentences.place,
-        data={"machines": list(map(chart_of, history.machines)), "flame": flame_of(history.grown)},
-        style=Markup(_bundle("uplot/uPlot.min.css", "page.css")),
+        part_of=extremes.part_of,
+        data={
+            "machines": [chart_of(machine, diagnosis) for machine in history.machines],
+            "flames": flames_of(history),
+        },
+        style=Markup(_bundle("page.css", "charts.css")),
         script=Markup(script),
         script_digest=digest,
     )

@@ -1,133 +1,152 @@
-// Held memory and its forecast. Names are the user's, so they only ever become text.
-const data = JSON.parse(document.getElementById("data").textContent);
-
-function formatSize(bytes) {
-  if (bytes == null) return "–";
-  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
-  return `${+(bytes / 1024 ** power).toPrecision(bytes / 1024 ** power < 1000 ? 3 : 4)} ${["B", "KB", "MB", "GB", "TB"][power]}`;
-}
-
-function formatTime(seconds) {
-  if (seconds == null) return "–";
-  const whole = Math.round(seconds);
-  const parts = [
-    [Math.floor(whole / 86400), "d"], [Math.floor(whole / 3600) % 24, "h"],
-    [Math.floor(whole / 60) % 60, "min"], [whole % 60, "s"],
-  ];
-  return parts.filter(([count]) => count).slice(0, 3).map((part) => part.join(" ")).join(" ") || "0";
-}
-
+// The timeline and the forecast. Controls and charts are both drawn from `view`, so they agree.
 (function () {
-  const controls = document.getElementById("controls");
-  if (!controls) return;
-  const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200]
-    .concat([1, 2, 5, 10, 30, 100, 365, 3650].map((days) => days * 86400));
-  const SIZE_STEPS = Array.from({ length: 50 }, (_, power) => 2 ** power);
-  const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-  const plots = new Map();
+  if (!data.machines.length) return;
+  const SHORTEST_SPAN = 2, FEWEST_POINTS = 4, HEADROOM = 1.18, RSS = "summed RSS";
+  const [past, future, ahead, legend, controls] =
+    ["past", "future", "ahead", "legend", "controls"].map((id) => document.getElementById(id));
+  const { machine: chooser, stack, closer, further, whole } = controls.elements;
+  // The history entry keeps it through Back and Reload.
+  const view = { machine: 0, stack: "holder", hidden: [RSS], range: null, ...history.state };
+  if (!data.machines[view.machine]) view.machine = 0; // the page has been written anew
+  const chart = { plot: null, show, zoom, read, step };
+  let cursor = null, cursorRow = null;
 
-  function draw(element, series, values, { bands = [], top = null, atRest = values[0].length - 1 } = {}) {
-    const axis = { stroke: colour("quiet"), grid: { stroke: colour("grid"), width: 1 }, ticks: { show: false } };
-    const line = { value: (_, bytes) => formatSize(bytes), points: { show: false } };
-    plots.set(element, new uPlot({
-      width: element.clientWidth, height: 300, bands,
-      scales: { x: { time: false }, y: { range: (_, __, most) => [0, top ?? (most || 1) * 1.05] } },
-      axes: [
-        { ...axis, incrs: TIME_STEPS, space: 80, values: (_, ticks) => ticks.map(formatTime) },
-        { ...axis, incrs: SIZE_STEPS, size: 68, values: (_, ticks) => ticks.map(formatSize) },
-      ],
-      series: [{ label: "time", value: (_, seconds) => formatTime(seconds) }, ...series.map((one) => ({ ...line, ...one }))],
-    }, values, element));
-    showAtRest(plots.get(element), atRest);
+  const machine = () => data.machines[view.machine];
+  const isShown = ({ name }) => !view.hidden.includes(name);
+  const totals = (bands, times) => times.map((_, row) => bands.reduce((sum, band) => sum + band.values[row], 0));
+  const wholeRun = () => [0, Math.max(SHORTEST_SPAN, machine().times.at(-1), ...machine().marks.map((mark) => mark.time))];
+  const rowNear = (time) => machine().times.reduce(
+    (best, each, row, times) => (Math.abs(each - time) < Math.abs(times[best] - time) ? row : best), 0);
+
+  // No closer than the readings there are apart, and no wider than the run.
+  function allowed([from, to]) {
+    const { times } = machine(), [, end] = wholeRun(), middle = (from + to) / 2;
+    const distances = times.map((time) => Math.abs(time - middle)).sort((a, b) => a - b);
+    const span = Math.max(to - from, SHORTEST_SPAN, 2 * distances.slice(0, FEWEST_POINTS).at(-1));
+    const start = clamp(middle - span / 2, 0, end - span);
+    return span < end * 0.999 ? [start, start + span] : null;
   }
 
-  function showAtRest(plot, idx) {
-    const show = () => plot.setLegend({ idx });
-    plot.over.addEventListener("mouseleave", () => setTimeout(show));
-    queueMicrotask(show);
+  function show(range) {
+    view.range = range && allowed(range);
+    update();
   }
 
-  function limitLine(machine, times) {
-    return [{ label: "the most it can hold", stroke: colour("leak"), width: 2 }, times.map(() => machine.limit)];
+  function zoom(factor) {
+    const { from, to } = chart.plot, centre = cursorRow === null ? (from + to) / 2 : machine().times[cursorRow];
+    show([from, to].map((edge) => centre + (edge - centre) * factor));
   }
 
-  function drawPast(machine) {
-    const palette = colour("layers").split(/\s+/);
-    let below = machine.times.map(() => 0), used = 0;
-    const layers = machine[controls.elements.stack.value].map((layer) => {
-      const fill = layer.isRest ? colour("rest") : palette[used++];
-      below = below.map((bytes, index) => bytes + layer.values[index]);
-      const value = (_, __, ___, index) => formatSize(layer.values[index]);
-      return [{ label: layer.name, fill, stroke: fill, value }, below];
-    }).reverse(); // each is painted over the one above it
-    if (controls.elements.rss.checked) {
-      layers.push([{ label: "summed RSS", stroke: colour("ink"), dash: [2, 4], width: 1.5 }, machine.summedRss]);
-    }
-    if (machine.limit && machine.limit < 2 * Math.max(...below)) layers.push(limitLine(machine, machine.times));
-    draw(document.getElementById("past"), layers.map(([one]) => one), [machine.times, ...layers.map(([, values]) => values)]);
-    return below;
+  function step(rows) {
+    const { times } = machine(), { from, to } = chart.plot, now = cursorRow ?? rowNear(to);
+    const stride = rowNear(clamp(times[now] + (rows * (to - from)) / 50, 0, times.at(-1)));
+    const time = times[stride === now ? clamp(now + Math.sign(rows), 0, times.length - 1) : stride];
+    const shift = Math.min(0, time - from) + Math.max(0, time - to);
+    if (shift) show([from + shift, to + shift]);
+    read(time);
   }
 
-  function drawFuture(machine, held) {
-    const { forecast } = machine;
-    const times = machine.times.concat(forecast.times);
-    const ahead = (values) => held.map((bytes, index) => (index === held.length - 1 ? bytes : null)).concat(values);
-    const faint = { stroke: colour("rest"), width: 1 };
-    const [limit, limits] = limitLine(machine, times);
-    draw(document.getElementById("future"), [
-      { label: "held", stroke: colour("ink"), width: 2 },
-      { label: "forecast", stroke: colour("ink"), width: 2, dash: [6, 4] },
-      { label: "fastest", ...faint }, { label: "slowest", ...faint }, limit,
-    ], [
-      times, held.concat(forecast.times.map(() => null)),
-      ahead(forecast.likely), ahead(forecast.high), ahead(forecast.low), limits,
-    ], {
-      bands: [{ series: [3, 4], fill: `${colour("rest")}66` }],
-      top: Math.max(machine.limit, ...held) * 1.08,
-      atRest: held.length + Math.max(0, forecast.likely.findLastIndex((bytes) => bytes <= machine.limit)),
-    });
+  // Without a time, the legend reads the right edge.
+  function read(time) {
+    const { times, summedRss } = machine(), bands = machine()[view.stack], row = rowNear(time ?? chart.plot.to);
+    cursor?.remove();
+    cursorRow = time === null ? null : row;
+    cursor = time === null ? null : chart.plot.upright(times[row], "cursor");
+    const sizes = bands.map((band) => band.values[row]).reverse();
+    const values = [sizes.reduce((a, b) => a + b), ...sizes, summedRss[row]];
+    legend.querySelectorAll(".value").forEach((cell, index) => (cell.textContent = formatSize(values[index])));
+    legend.querySelector(".name").textContent = `held at ${formatTime(times[row] < 10 ? times[row] : Math.round(times[row]))}`;
   }
 
-  function redraw() {
-    plots.forEach((plot) => plot.destroy());
-    plots.clear();
-    const machine = data.machines[controls.elements.machine.selectedIndex];
-    const ahead = document.getElementById("ahead");
-    ahead.hidden = !machine.forecast;
-    ahead.querySelector("figcaption").textContent = machine.forecast?.summary ?? "";
-    const held = drawPast(machine);
-    if (machine.forecast) drawFuture(machine, held);
+  function buildLegend() {
+    const value = () => element("span", { class: "value" });
+    const entry = ({ name, tone, note, aside = "" }) => {
+      const box = element("input", { type: "checkbox" });
+      box.checked = isShown({ name });
+      box.onchange = () => {
+        view.hidden = view.hidden.filter((other) => other !== name).concat(box.checked ? [] : [name]);
+        update();
+      };
+      const words = element("span", { class: "name" }, element("b", {}, note), ` ${name}${aside}`);
+      return element("label", { class: tone }, box, element("span", { class: "swatch" }), words, value());
+    };
+    legend.replaceChildren(
+      element("div", {}, element("span", { class: "name" }), value()),
+      ...machine()[view.stack].map(entry).reverse(),
+      entry({ name: RSS, tone: "rss", note: "", aside: ", as top shows it" }),
+    );
   }
 
-  function onKey(event) {
-    const plot = plots.get(event.currentTarget), times = plot.data[0];
-    const [first, last] = [times[0], times.at(-1)];
-    let { min, max } = plot.scales.x;
-    let index = plot.cursor.idx ?? times.length - 1;
-    const zoom = { "+": 0.5, "=": 0.5, "-": 2 }[event.key];
-    const move = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity }[event.key];
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
-    if (zoom) {
-      [min, max] = [min, max].map((edge) => times[index] + (edge - times[index]) * zoom);
-    } else if (move) {
-      const further = plot.valToIdx(Math.min(last, Math.max(first, times[index] + (move * (max - min)) / 50)));
-      index = further === index ? Math.min(times.length - 1, Math.max(0, index + Math.sign(move))) : further;
-      const shift = Math.min(0, times[index] - min) + Math.max(0, times[index] - max);
-      [min, max] = [min + shift, max + shift];
-    } else if (event.key === "Escape") {
-      [min, max] = [first, last];
-    } else {
-      return;
-    }
-    event.preventDefault();
-    plot.batch(() => plot.setScale("x", { min: Math.max(first, min), max: Math.min(last, max) }));
-    plot.setCursor({ left: plot.valToPos(times[index], "x"), top: 0 });
+  function drawPast() {
+    const { times, summedRss, limit, marks } = machine(), all = machine()[view.stack], bands = all.filter(isShown);
+    const range = view.range ?? wholeRun(), hasRss = isShown({ name: RSS });
+    const inView = (sizes) => sizes.filter((_, row) => (times[row + 1] ?? Infinity) >= range[0] && (times[row - 1] ?? 0) <= range[1]);
+    const highest = Math.max(1024, ...inView(totals(bands, times)), ...(hasRss ? inView(summedRss) : []));
+    // The marks and the limit are of the total, which a chart with a hidden band does not show.
+    const isTotal = bands.length === all.length, hasLimit = isTotal && limit && limit.size < 2 * highest;
+    const plot = (chart.plot = new Plot(past, range, HEADROOM * Math.max(highest, hasLimit ? limit.size : 0)));
+    const stacked = plot.stack(times, bands);
+    if (hasRss) plot.line(times, summedRss, "beside");
+    if (isTotal) marks.forEach((mark) => plot.mark(mark));
+    if (hasLimit) plot.level(limit);
+    stacked.reverse().forEach((band) => plot.labelBand(times, band));
+    const time = cursorRow === null ? null : times[cursorRow];
+    read(time >= range[0] && time <= range[1] ? time : null);
   }
 
-  for (const chart of document.querySelectorAll(".chart")) {
-    chart.addEventListener("keydown", onKey);
-    new ResizeObserver(() => plots.get(chart)?.setSize({ width: chart.clientWidth, height: 300 })).observe(chart);
+  function drawFuture() {
+    const { forecast } = machine();
+    if (!forecast) return;
+    const { times, now, bands, spike, levels, marks } = forecast, [limit] = levels, [death] = marks;
+    const total = totals(bands, times), reached = Math.max(...total) + spike;
+    // A limit far above all that the job will hold would flatten it.
+    const most = Math.max(limit.size < 3 * reached || death ? limit.size : 0, Math.min(reached, 5 * limit.size));
+    const plot = new Plot(future, [0, times.at(-1)], HEADROOM * most), stacked = plot.stack(times, bands);
+    if (spike) plot.line(times, total.map((size, row) => size + (times[row] >= now - 0.01 ? spike : 0)), "beside");
+    if (death) plot.stretch(death.time, plot.to, "veil");
+    plot.upright(now, "now");
+    if (death) plot.mark(death);
+    levels.forEach((level) => plot.level(level));
+    plot.label("now", "plain", (width) => [0.4, 0.55, 0.25, 0.7].map((share) => [plot.x(now) + width + 5, plot.bottom * share]));
+    stacked.reverse().forEach((band) => plot.labelBand(times, band, death?.time));
+    ahead.querySelector("h2").textContent = forecast.title;
+    ahead.querySelector("p").textContent = forecast.caption;
+    future.setAttribute("aria-label", [forecast.title, ...[...marks, ...levels].map(({ label }) => label)].join("; "));
   }
-  controls.addEventListener("change", redraw);
-  document.addEventListener("theme", redraw);
+
+  function draw() {
+    ahead.hidden = !machine().forecast;
+    drawPast();
+    drawFuture();
+  }
+
+  function update() {
+    chooser.selectedIndex = view.machine;
+    stack.value = view.stack;
+    // Not `disabled`, which would drop the keyboard's focus.
+    for (const button of [further, whole]) button.setAttribute("aria-disabled", !view.range);
+    draw();
+    try {
+      history.replaceState(view, "");
+    } catch {} // a pinch can call it more often than a browser allows
+  }
+
+  function start() {
+    view.range &&= allowed(view.range);
+    cursorRow = null;
+    buildLegend();
+    update();
+  }
+
+  controls.addEventListener("change", () => {
+    Object.assign(view, { machine: chooser.selectedIndex, stack: stack.value });
+    start();
+  });
+  closer.onclick = () => zoom(0.5);
+  further.onclick = () => zoom(2);
+  whole.onclick = () => show(null);
+  listenForZoom(past, chart);
+  start();
+  addEventListener("pageshow", start); // by now the browser has restored its own idea of the controls
+  addEventListener("resize", draw);
 })();

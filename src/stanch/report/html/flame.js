@@ -1,33 +1,34 @@
-// The flame graph of what grew. Each frame is a button, so the keyboard reaches it.
-(function () {
-  const root = document.getElementById("flame");
-  if (!root) return;
-  const detail = document.getElementById("flame-detail");
+// The flame graphs. Each frame is a button, so the keyboard reaches it.
+for (const { id, root } of data.flames) {
+  const section = document.getElementById(id);
+  const [graph, detail, out] = [".graph", ".detail", ".out"].map((part) => section.querySelector(part));
+  const hint = detail.textContent;
 
-  function frame(path, zoomed) {
+  const frame = (path, zoomed) => {
     const node = path.at(-1), isAbove = path.length < zoomed.length;
-    const box = document.createElement("div"), button = document.createElement("button");
-    const share = Math.round((100 * node.bytes) / data.flame.bytes);
-    const summary = `${node.name}: ${formatSize(node.bytes)}, ${share}% of the growth. ${node.text}`;
-    box.className = isAbove ? "frame above" : "frame";
-    box.style.width = path.length <= zoomed.length ? "100%" : `${(100 * node.bytes) / path.at(-2).bytes}%`;
-    button.textContent = `${node.name}  ${formatSize(node.bytes)}`;
-    button.title = summary;
+    const name = node.keeps ? `kept at ${node.name}` : node.name;
+    const share = Math.round((100 * node.amount) / root.amount);
+    const summary = `${name}: ${node.size}, ${share}% of all. ${node.code}`;
+    // A line that only calls on has the size of the frame above it.
+    const size = node.code && node.size === path.at(-2).size ? "" : node.size;
+    const text = [name, size, node.code].filter(Boolean).join("  ");
+    const button = element("button", { type: "button", class: `${node.tone}${node.keeps ? " keeps" : ""}`, title: summary }, text);
     button.onfocus = button.onmouseenter = () => (detail.textContent = summary);
+    button.onblur = button.onmouseleave = () => (detail.textContent = hint);
     button.onclick = () => show(path).focus();
-    const row = document.createElement("div");
-    row.className = "frames";
-    const children = isAbove ? [zoomed[path.length]] : node.children;
-    row.append(...children.map((child) => frame([...path, child], zoomed)));
-    box.append(button, row);
+    const children = (isAbove ? [zoomed[path.length]] : node.children).map((child) => frame([...path, child], zoomed));
+    const box = element("div", { class: isAbove ? "frame above" : "frame" }, button, element("div", { class: "frames" }, ...children));
+    box.style.width = path.length <= zoomed.length ? "100%" : `${(100 * node.amount) / path.at(-2).amount}%`;
     return box;
-  }
+  };
 
-  function show(zoomed) {
-    root.replaceChildren(frame([data.flame], zoomed));
-    return root.querySelectorAll("button")[zoomed.length - 1];
-  }
+  const show = (zoomed) => {
+    graph.replaceChildren(frame([root], zoomed));
+    out.disabled = zoomed.length === 1;
+    return graph.querySelectorAll("button")[zoomed.length - 1];
+  };
 
-  root.addEventListener("keydown", (event) => event.key === "Escape" && show([data.flame]).focus());
-  show([data.flame]);
-})();
+  out.onclick = () => show([root]).focus();
+  graph.addEventListener("keydown", (event) => event.key === "Escape" && out.click());
+  show([root]);
+}

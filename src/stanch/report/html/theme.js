@@ -1,11 +1,18 @@
-// Follows the system's colours until the button is pressed. Setting them draws the charts.
+// Follows the system's colours until the button is pressed, and then keeps that choice.
 (function () {
   const system = matchMedia("(prefers-color-scheme: dark)"), page = document.documentElement;
-  function use(isDark) {
-    page.dataset.theme = isDark ? "dark" : "light";
-    document.dispatchEvent(new Event("theme"));
-  }
-  system.onchange = () => use(system.matches);
-  document.getElementById("theme").onclick = () => use(page.dataset.theme !== "dark");
-  use(system.matches);
+  let chosen = null;
+  try {
+    chosen = localStorage.getItem("stanch-theme");
+  } catch {} // a sandboxed frame has no storage
+  const apply = () => (page.dataset.theme = chosen ?? (system.matches ? "dark" : "light"));
+  system.onchange = apply;
+  document.getElementById("theme").onclick = () => {
+    chosen = page.dataset.theme === "dark" ? "light" : "dark";
+    apply();
+    try {
+      localStorage.setItem("stanch-theme", chosen);
+    } catch {}
+  };
+  apply();
 })();

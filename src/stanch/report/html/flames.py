@@ -1,0 +1,89 @@
+"""The flame graphs: of what grows, and of the peak. Each holder is a trunk, in its own tone."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from stanch.diagnose import stacks
+from stanch.diagnose.history import History, label_of
+from stanch.diagnose.model import Diagnosis
+from stanch.diagnose.stacks import Stack
+from stanch.report import extremes, sentences
+from stanch.report.html.bands import calm_tone, spike_tone
+from stanch.report.html.shapes import Shape
+from stanch.report.stderr import plain
+from stanch.report.tones import GRAVEST_FIRST, Tone, tone_of, word_for
+from stanch.units import format_duration, format_rate, format_size
+
+_NARROWEST = 0.005
+
+
+@dataclass
+class _Frame:
+    name: str
+    tone: Tone
+    code: str = ""
+    keeps: bool = False
+    amount: float = 0
+    children: dict[str, "_Frame"] = field(default_factory=dict)
+
+    def shape(self, least: float, spell: Callable[[float], str]) -> Shape:
+        shown = [child for child in self.children.values() if child.amount >= least]
+        shown.sort(key=lambda child: (GRAVEST_FIRST.index(child.tone), -child.amount))
+        return {
+            "name": plain(self.name),
+            "tone": self.tone,
+            "code": plain(self.code),
+            "keeps": self.keeps,
+            "amount": float(self.amount),
+            "size": spell(self.amount),
+            "children": [child.shape(least, spell) for child in shown],
+        }
+
+
+def _trunk(stack: Stack, diagnosis: Diagnosis) -> _Frame:
+    if stack.finding:
+        tone = tone_of(stack.finding, diagnosis)
+        word = "levels off" if tone == "bounded" else word_for(tone)
+        return _Frame(f"{word}: {label_of(stack.finding)}", tone)
+    if stack.is_spike:
+        tone, name = spike_tone(diagnosis)
+        return _Frame(name, tone)
+    return _Frame("all else" if stack.lines else "no line of yours", calm_tone(diagnosis))
+
+
+def _tree(name: str, found: Iterable[Stack], diagnosis: Diagnosis) -> _Frame:
+    root = _Frame(name, "plain")
+    for stack in found:
+        trunk = _trunk(stack, diagnosis)
+        path = [
+            _Frame(sentences.place(line), trunk.tone, line.text, line.role == "keeps")
+            for line in stack.lines
+        ]
+        frame = root
+        frame.amount += stack.amount
+        for step in (trunk, *path):
+            frame = frame.children.setdefault(f"{step.name} {step.code}", step)
+            frame.amount += stack.amount
+    return root
+
+
+def _flame(key: str, title: str, root: _Frame, spell: Callable[[float], str]) -> list[Shape]:
+    shape = root.shape(_NARROWEST * root.amount, spell)
+    has_lines = root.amount > 0 and any(trunk["children"] for trunk in shape["children"])
+    return [{"id": key, "title": title, "root": shape}] if has_lines else []
+
+
+def flames_of(history: History) -> list[Shape]:
+    diagnosis = history.diagnosis
+    parts = [part for machine in history.machines for part in machine.parts]
+    growing = (stack for part in parts for stack in stacks.growing(part))
+    growth = _flame("growth", "What grows", _tree("all growth", growing, diagnosis), format_rate)
+    highest = max(parts, key=lambda part: part.at_peak.held if part.at_peak else 0, default=None)
+    if highest is None or diagnosis.peak is None:
+        return growth
+    event = "when it died" if extremes.died_at_the_peak(diagnosis) else "at the peak"
+    title = f"What it held {event}, at {format_duration(diagnosis.peak.seconds)}"
+    title += f" on {highest.recording.start.host}" if history.machines[1:] else ""
+    root = _tree("held", stacks.at_peak(highest), diagnosis)
+    peak = _flame("peak", plain(title), root, format_size)
+    return peak + growth if diagnosis.death else growth + peak

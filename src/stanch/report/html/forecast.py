@@ -1,0 +1,109 @@
+"""The chart of where one machine's memory is heading, on the clock of its timeline."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from stanch.diagnose.forecast import growth_within
+from stanch.diagnose.history import MachineHistory
+from stanch.diagnose.model import HOST_POOL, Diagnosis, Finding, Forecast
+from stanch.diagnose.pools import findings_in
+from stanch.diagnose.trend import Series
+from stanch.report.html import shapes
+from stanch.report.html.bands import Band, calm_tone, note_on
+from stanch.report.html.shapes import Shape
+from stanch.report.tones import GRAVEST_FIRST, Tone, still_to_fill, tone_of
+from stanch.units import format_duration, format_size
+
+_POINTS = 80
+_MARGIN = 1.2
+_FURTHEST_CEILING = 5  # times the time left; beyond that, the death would be a speck
+
+
+def _horizon(left: float | None, findings: list[Finding], now: float) -> float:
+    full = max((f.seconds_until_full or 0 for f in findings), default=0)
+    if left is None:
+        return _MARGIN * full or now
+    is_worth_showing = (
+        all(f.verdict == "bounded" for f in findings) and full < _FURTHEST_CEILING * left
+    )
+    return _MARGIN * max(left, full * is_worth_showing) or now / 4
+
+
+def _of_host(
+    history: MachineHistory, past: list[Band], rows: list[int], ahead: Series, diagnosis: Diagnosis
+) -> list[Band]:
+    """One band for each tone, which goes on from where the timeline has it."""
+    by_tone: dict[Tone, list[Finding]] = {}
+    for finding in findings_in(HOST_POOL, history.findings):
+        by_tone.setdefault(tone_of(finding, diagnosis), []).append(finding)
+
+    def so_far(bands: list[Band]) -> Series:
+        return sum((band.values[rows] for band in bands), np.zeros(len(rows)))
+
+    rest = so_far([band for band in past if band.tone not in by_tone])
+    base, bands = float(history.machine.forecast.held_bytes), []
+    for tone in sorted(by_tone, key=GRAVEST_FIRST.index, reverse=True):
+        values = so_far([band for band in past if band.tone == tone])
+        coming = values[-1] + np.array([growth_within(each, by_tone[tone]) for each in ahead])
+        bands.append(Band("", tone, note_on(tone, by_tone[tone]), np.append(values, coming)))
+        base -= values[-1]
+    rest = np.append(rest, np.full(len(ahead), max(0, base)))
+    return [Band("", calm_tone(diagnosis), "", rest), *bands]
+
+
+def _of_view(forecast: Forecast, ahead: Series, tone: Tone) -> list[Band]:
+    """Only its present size and its pace are known."""
+    rate = (forecast.room_bytes or 0) / max(1, forecast.seconds_left or 0)
+    return [Band("", tone, forecast.pool, forecast.held_bytes + rate * np.append(0, ahead))]
+
+
+def _captions(history: MachineHistory, diagnosis: Diagnosis, now: float) -> Iterator[str]:
+    forecast = history.machine.forecast
+    if diagnosis.job.state != "unfinished":
+        yield f"As if the job had gone on from its last reading, at {format_duration(now)}."
+    if forecast.spike_bytes:
+        yield f"The dotted line adds the {format_size(forecast.spike_bytes)} of a peak that recurs."
+    elif (left := forecast.seconds_left) and forecast.pool == HOST_POOL:
+        slow, fast = history.range_of_pace()
+        soonest, latest = format_duration(left / fast), format_duration(left / slow)
+        yield f"Allowing for its changes of pace, it has {soonest} to {latest} left."
+
+
+def forecast_of(
+    history: MachineHistory, times: Series, past: list[Band], diagnosis: Diagnosis
+) -> Shape | None:
+    forecast, findings = history.machine.forecast, history.findings
+    left, limit = forecast.seconds_left, shapes.limit_level(forecast)
+    is_over = history.machine.lost or (diagnosis.death and diagnosis.job.state != "unfinished")
+    if is_over or limit is None or not (findings or left is not None):
+        return None
+    now = float(history.times[-1])
+    ahead = np.linspace(0, _horizon(left, findings, now), _POINTS)[1:]
+    levels = [limit]
+    if forecast.pool == HOST_POOL:
+        last = max(0, int(np.searchsorted(times, now + 0.01)) - 1)
+        rows = np.unique(np.linspace(0, last, _POINTS).astype(int))
+        before = times[rows]
+        bands = _of_host(history, past, rows.tolist(), ahead, diagnosis)
+        if findings and all(finding.verdict == "bounded" for finding in findings):
+            full = forecast.held_bytes + still_to_fill(findings)
+            levels.append(shapes.level(f"buffers full: {format_size(full)}", bands[-1].tone, full))
+    else:
+        tones = [tone_of(finding, diagnosis) for finding in findings]
+        tone = min(tones, key=GRAVEST_FIRST.index, default="plain")
+        before, bands = np.array([now]), _of_view(forecast, ahead, tone)
+    marks = []
+    if left is not None:
+        label = f"runs out in {format_duration(left)}" if left else "at the limit"
+        marks.append(shapes.mark(label, "died", now + left, limit["size"]))
+    return {
+        "title": "Forecast" if forecast.pool == HOST_POOL else f"Forecast of {forecast.pool}",
+        "times": np.append(before, now + ahead).round(3).tolist(),
+        "now": now,
+        "bands": list(map(shapes.band, bands)),
+        "spike": forecast.spike_bytes,
+        "levels": levels,
+        "marks": marks,
+        "caption": " ".join(_captions(history, diagnosis, now)),
+    }

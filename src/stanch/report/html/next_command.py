@@ -1,0 +1,31 @@
+"""What the reader of the page should run next. A recording has the job's name, not its command."""
+
+import shlex
+from typing import NamedTuple
+
+from stanch.diagnose.model import Diagnosis
+from stanch.report.tones import Tone
+
+
+class NextCommand(NamedTuple):
+    words: str
+    purpose: str
+
+
+def next_command(diagnosis: Diagnosis, tone: Tone) -> NextCommand | None:
+    if diagnosis.verdict == "leak":
+        words, purpose = "stanch fix", "tries patches and proves one"
+    elif tone in ("died", "too_large"):
+        words, purpose = "stanch run", "checks your change"
+    elif tone == "undecided":
+        words, purpose = "stanch run", "tells more on a longer run"
+    else:
+        return None
+    forecast, program = diagnosis.forecast, diagnosis.job.program
+    if words == "stanch run" and forecast.limit_source == "--limit":
+        words += f" --limit {(forecast.limit_bytes or 0) >> 20}M"
+    if program.endswith((".py", ".sh")):
+        return NextCommand(
+            f"{words} {shlex.quote(program)}", f"with the job's arguments: {purpose}"
+        )
+    return NextCommand(words, f"in front of the job's command: {purpose}")

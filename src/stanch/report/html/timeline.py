@@ -1,0 +1,53 @@
+"""The chart of one machine's held memory."""
+
+from collections.abc import Iterator
+
+from stanch.diagnose.history import MachineHistory
+from stanch.diagnose.layers import layers_of
+from stanch.diagnose.model import Diagnosis
+from stanch.diagnose.pools import host_forecast
+from stanch.report import extremes, sentences
+from stanch.report.html import shapes
+from stanch.report.html.bands import stacked
+from stanch.report.html.forecast import forecast_of
+from stanch.report.html.shapes import Shape
+from stanch.report.stderr import plain
+from stanch.units import format_duration, format_size
+
+
+def _marks(host: str, diagnosis: Diagnosis) -> Iterator[Shape]:
+    death, peak = diagnosis.death, diagnosis.peak
+    if death and death.process.host == host:
+        label = f"died at {format_duration(death.seconds)}, holding {format_size(death.held_bytes)}"
+        yield shapes.mark(label, "died", death.seconds, death.held_bytes)
+    is_here = peak and peak.process and peak.process.host == host
+    if peak and is_here and not extremes.died_at_the_peak(diagnosis):
+        label = f"peak {format_size(peak.held_bytes)}"
+        yield shapes.mark(label, "plain", peak.seconds, peak.held_bytes)
+
+
+def _limit(history: MachineHistory, diagnosis: Diagnosis) -> Shape | None:
+    death = diagnosis.death
+    is_killed_here = (
+        death and death.cause == "out_of_memory" and death.process.host == history.machine.name
+    )
+    if death and is_killed_here and death.limit_bytes:
+        name = sentences.named_limit(death.limit_source, death.limit_bytes)
+        return shapes.level(name, "plain", death.limit_bytes)
+    return shapes.limit_level(host_forecast(history.machine))
+
+
+def chart_of(history: MachineHistory, diagnosis: Diagnosis) -> Shape:
+    layers = layers_of(history.parts)
+    by_holder = stacked(layers.by_holder, layers.held, diagnosis)
+    by_process = stacked(layers.by_process, layers.held, diagnosis)
+    return {
+        "name": plain(history.machine.name),
+        "times": layers.times.round(3).tolist(),
+        "summedRss": shapes.whole(layers.summed_rss),
+        "holder": list(map(shapes.band, by_holder)),
+        "process": list(map(shapes.band, by_process)),
+        "limit": _limit(history, diagnosis),
+        "marks": list(_marks(history.machine.name, diagnosis)),
+        "forecast": forecast_of(history, layers.times, by_holder, diagnosis),
+    }
