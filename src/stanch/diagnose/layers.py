@@ -14,6 +14,7 @@ import numpy as np
 from stanch.diagnose import rss
 from stanch.diagnose.case import Explained, ProcessCase
 from stanch.diagnose.composition import nearest_reading
+from stanch.diagnose.growth import Growth
 from stanch.diagnose.history import label_of
 from stanch.diagnose.model import Finding
 from stanch.diagnose.part import Part, placed
@@ -86,12 +87,17 @@ class _Course:
         return values
 
 
+def _bytes_of(growth: Growth, reading: Reading) -> float:
+    usage = reading.processes.get(growth.series.process.id)
+    sites = usage.sites if usage else {}
+    return sum(share * sites[site][0] for site, share in growth.shares.items() if site in sites)
+
+
 def _finding_layer(course: _Course, process: ProcessCase, entry: Explained) -> Layer:
     finding, times = entry.finding, process.series.times
     name = label_of(finding)
     if entry.growth:
-        values = np.interp(course.times, times, entry.growth.values, left=0)
-        return Layer(name, values, [finding])
+        return Layer(name, course.of_readings(partial(_bytes_of, entry.growth)), [finding])
     if entry.is_shared:
         return Layer(name, course.of_readings(lambda reading: reading.shared.held), [finding])
     # No samples show it.

@@ -52,6 +52,11 @@ def _divided(part: Part, key: int, sizes: Counter[int]) -> Iterator[Stack]:
         yield Stack(None, _lines_at(part, site, None), rest, site.id in part.spiking_sites)
 
 
+def _within(stacks: list[Stack], most: float) -> list[Stack]:
+    scale = min(1, max(0, most) / max(1, sum(stack.amount for stack in stacks)))
+    return [stack._replace(amount=scale * stack.amount) for stack in stacks]
+
+
 def at_peak(part: Part) -> list[Stack]:
     """In bytes. They add up to what was held: what no sample shows has no lines."""
     if (moment := part.at_peak) is None:
@@ -62,6 +67,10 @@ def at_peak(part: Part) -> list[Stack]:
         for stack in _divided(part, key, own_sites(part.recording, moment.processes, key))
     ]
     sampled = sum(stack.amount for stack in stacks)
-    if sampled > moment.held:
-        return [stack._replace(amount=stack.amount * moment.held / sampled) for stack in stacks]
-    return [*stacks, Stack(None, [], moment.held - sampled)]
+    if sampled <= moment.held:
+        return [*stacks, Stack(None, [], moment.held - sampled)]
+    # Samples overshoot. What the text gives a size for keeps that size, as far as it can.
+    named = [stack for stack in stacks if stack.finding or stack.is_spike]
+    others = [stack for stack in stacks if not (stack.finding or stack.is_spike)]
+    named = _within(named, moment.held)
+    return named + _within(others, moment.held - sum(stack.amount for stack in named))

@@ -20,12 +20,12 @@ function formatSize(bytes) {
 
 function formatTime(seconds, mostParts = 2) {
   const tenths = Math.round(seconds * 10), whole = Math.floor(tenths / 10);
+  if (whole < 120) return tenths ? `${tenths / 10} s` : "0";
   const parts = [
     [Math.floor(whole / 86400), "d"], [Math.floor(whole / 3600) % 24, "h"],
     [Math.floor(whole / 60) % 60, "min"], [(tenths % 600) / 10, "s"],
   ];
   const first = parts.findIndex(([count]) => count);
-  if (first < 0) return "0";
   return parts.slice(first, first + mostParts).filter(([count]) => count).map((part) => part.join(" ")).join(" ");
 }
 

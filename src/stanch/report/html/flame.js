@@ -30,5 +30,8 @@ for (const { id, root } of data.flames) {
 
   out.onclick = () => show([root]).focus();
   graph.addEventListener("keydown", (event) => event.key === "Escape" && out.click());
-  show([root]);
+  // A leak that buffers dwarf would be too narrow to read.
+  const leaks = root.children.filter((trunk) => trunk.tone === "leak");
+  const isDwarfed = id === "growth" && leaks.length === 1 && leaks[0].amount < root.amount / 3;
+  show(isDwarfed ? [root, leaks[0]] : [root]);
 }

@@ -14,7 +14,7 @@ from stanch.report.stderr import plain
 from stanch.report.tones import GRAVEST_FIRST, Tone, tone_of, word_for
 from stanch.units import format_duration, format_rate, format_size
 
-_NARROWEST = 0.005
+_NARROWEST = 0.01  # of the frame above
 
 
 @dataclass
@@ -26,8 +26,10 @@ class _Frame:
     amount: float = 0
     children: dict[str, "_Frame"] = field(default_factory=dict)
 
-    def shape(self, least: float, spell: Callable[[float], str]) -> Shape:
-        shown = [child for child in self.children.values() if child.amount >= least]
+    def shape(self, spell: Callable[[float], str]) -> Shape:
+        """However small, a leak stays."""
+        least = _NARROWEST * self.amount
+        shown = [c for c in self.children.values() if c.amount > least or c.tone != self.tone]
         shown.sort(key=lambda child: (GRAVEST_FIRST.index(child.tone), -child.amount))
         return {
             "name": plain(self.name),
@@ -36,7 +38,7 @@ class _Frame:
             "keeps": self.keeps,
             "amount": float(self.amount),
             "size": spell(self.amount),
-            "children": [child.shape(least, spell) for child in shown],
+            "children": [child.shape(spell) for child in shown],
         }
 
 
@@ -48,12 +50,12 @@ def _trunk(stack: Stack, diagnosis: Diagnosis) -> _Frame:
     if stack.is_spike:
         tone, name = spike_tone(diagnosis)
         return _Frame(name, tone)
-    return _Frame("all else" if stack.lines else "no line of yours", calm_tone(diagnosis))
+    return _Frame("all else" if stack.lines else "outside your code", calm_tone(diagnosis))
 
 
 def _tree(name: str, found: Iterable[Stack], diagnosis: Diagnosis) -> _Frame:
     root = _Frame(name, "plain")
-    for stack in found:
+    for stack in (each for each in found if each.amount > 0):
         trunk = _trunk(stack, diagnosis)
         path = [
             _Frame(sentences.place(line), trunk.tone, line.text, line.role == "keeps")
@@ -68,7 +70,7 @@ def _tree(name: str, found: Iterable[Stack], diagnosis: Diagnosis) -> _Frame:
 
 
 def _flame(key: str, title: str, root: _Frame, spell: Callable[[float], str]) -> list[Shape]:
-    shape = root.shape(_NARROWEST * root.amount, spell)
+    shape = root.shape(spell)
     has_lines = root.amount > 0 and any(trunk["children"] for trunk in shape["children"])
     return [{"id": key, "title": title, "root": shape}] if has_lines else []
 

@@ -61,7 +61,7 @@ def _of_view(forecast: Forecast, ahead: Series, tone: Tone) -> list[Band]:
 def _captions(history: MachineHistory, diagnosis: Diagnosis, now: float) -> Iterator[str]:
     forecast = history.machine.forecast
     if diagnosis.job.state != "unfinished":
-        yield f"As if the job had gone on from its last reading, at {format_duration(now)}."
+        yield f"As if the job had gone on. Now is {format_duration(now)} into it."
     if forecast.spike_bytes:
         yield f"The dotted line adds the {format_size(forecast.spike_bytes)} of a peak that recurs."
     elif (left := forecast.seconds_left) and forecast.pool == HOST_POOL:

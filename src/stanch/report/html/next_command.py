@@ -14,11 +14,11 @@ class NextCommand(NamedTuple):
 
 def next_command(diagnosis: Diagnosis, tone: Tone) -> NextCommand | None:
     if diagnosis.verdict == "leak":
-        words, purpose = "stanch fix", "tries patches and proves one"
+        words, purpose = "stanch fix", "it tries patches"
     elif tone in ("died", "too_large"):
-        words, purpose = "stanch run", "checks your change"
+        words, purpose = "stanch run", "it checks your change"
     elif tone == "undecided":
-        words, purpose = "stanch run", "tells more on a longer run"
+        words, purpose = "stanch run", "let it run longer"
     else:
         return None
     forecast, program = diagnosis.forecast, diagnosis.job.program
@@ -26,6 +26,6 @@ def next_command(diagnosis: Diagnosis, tone: Tone) -> NextCommand | None:
         words += f" --limit {(forecast.limit_bytes or 0) >> 20}M"
     if program.endswith((".py", ".sh")):
         return NextCommand(
-            f"{words} {shlex.quote(program)}", f"with the job's arguments: {purpose}"
+            f"{words} {shlex.quote(program)}", f"with the job's arguments; {purpose}"
         )
-    return NextCommand(words, f"in front of the job's command: {purpose}")
+    return NextCommand(words, f"in front of the job's command; {purpose}")
