@@ -84,11 +84,11 @@ def _bands_of(tone: Tone, layers: list[Layer], diagnosis: Diagnosis) -> Iterable
         classes.setdefault((_class_of(layer), is_main), []).append(layer)
     groups = sorted(classes.values(), key=lambda alike: -sum(each.values.mean() for each in alike))
     cut = len(groups) if len(groups) <= _MOST_OF_A_TONE else _MOST_OF_A_TONE - 1
-    yield from (_band(_name(alike), tone, alike, diagnosis) for alike in groups[:cut])
     if others := [layer for alike in groups[cut:] for layer in alike]:
         noun = "processes" if any(each.process for each in others) else _PLURALS.get(tone, "others")
         count = len(others) if noun == "processes" else len(groups[cut:])
         yield _band(f"{count} more {noun}", tone, others, diagnosis)
+    yield from (_band(_name(alike), tone, alike, diagnosis) for alike in reversed(groups[:cut]))
 
 
 def stacked(layers: list[Layer], total: Series, diagnosis: Diagnosis) -> list[Band]:

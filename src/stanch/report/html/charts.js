@@ -58,6 +58,11 @@
     legend.querySelector(".name").textContent = `held at ${formatTime(times[row] < 10 ? times[row] : Math.round(times[row]))}`;
   }
 
+  // Bands of one verdict have one colour, so this is what tells them apart.
+  function pointAt(name) {
+    for (const band of past.querySelectorAll(".band")) band.classList.toggle("pointed-at", band.dataset.name === name);
+  }
+
   function buildLegend() {
     const value = () => element("span", { class: "value" });
     const entry = ({ name, tone, note, aside = "" }) => {
@@ -68,7 +73,10 @@
         update();
       };
       const words = element("span", { class: "name" }, element("b", {}, note), ` ${name}${aside}`);
-      return element("label", { class: tone }, box, element("span", { class: "swatch" }), words, value());
+      const row = element("label", { class: tone }, box, element("span", { class: "swatch" }), words, value());
+      row.onpointerenter = (event) => pointAt(event.pointerType === "mouse" ? name : null);
+      row.onpointerleave = () => pointAt(null);
+      return row;
     };
     legend.replaceChildren(
       element("div", {}, element("span", { class: "name" }), value()),

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from stanch.diagnose.model import Diagnosis
 from stanch.report.tones import Tone
+from stanch.units import GB, MB
 
 
 class NextCommand(NamedTuple):
@@ -23,7 +24,8 @@ def next_command(diagnosis: Diagnosis, tone: Tone) -> NextCommand | None:
         return None
     forecast, program = diagnosis.forecast, diagnosis.job.program
     if words == "stanch run" and forecast.limit_source == "--limit":
-        words += f" --limit {(forecast.limit_bytes or 0) >> 20}M"
+        size = forecast.limit_bytes or 0
+        words += f" --limit {size // MB}M" if size % GB else f" --limit {size // GB}G"
     if program.endswith((".py", ".sh")):
         return NextCommand(
             f"{words} {shlex.quote(program)}", f"with the job's arguments; {purpose}"

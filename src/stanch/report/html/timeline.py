@@ -15,14 +15,14 @@ from stanch.report.stderr import plain
 from stanch.units import format_duration, format_size
 
 
-def _marks(host: str, diagnosis: Diagnosis) -> Iterator[Shape]:
-    death, peak = diagnosis.death, diagnosis.peak
+def _marks(history: MachineHistory, diagnosis: Diagnosis) -> Iterator[Shape]:
+    death, peak, host = diagnosis.death, diagnosis.peak, history.machine.name
     if death and death.process.host == host:
         label = f"died at {format_duration(death.seconds)}, holding {format_size(death.held_bytes)}"
         yield shapes.mark(label, "died", death.seconds, death.held_bytes)
     is_here = peak and peak.process and peak.process.host == host
     if peak and is_here and not extremes.died_at_the_peak(diagnosis):
-        label = f"peak {format_size(peak.held_bytes)}"
+        label = f"peak {format_size(peak.held_bytes)}" + (", of one run" if history.parts[1:] else "")
         yield shapes.mark(label, "plain", peak.seconds, peak.held_bytes)
 
 
@@ -48,6 +48,6 @@ def chart_of(history: MachineHistory, diagnosis: Diagnosis) -> Shape:
         "holder": list(map(shapes.band, by_holder)),
         "process": list(map(shapes.band, by_process)),
         "limit": _limit(history, diagnosis),
-        "marks": list(_marks(history.machine.name, diagnosis)),
+        "marks": list(_marks(history, diagnosis)),
         "forecast": forecast_of(history, layers.times, by_holder, diagnosis),
     }
