@@ -46,6 +46,8 @@ accuracy: install .venv-jobs/installed
 	$(SCORE) benchmarks/accuracy/cases
 	$(SCORE) benchmarks/accuracy/variations
 	$(SCORE) benchmarks/accuracy/hard small_objects behind_both
+	$(SCORE) --jobs 2 benchmarks/accuracy/deaths
+	$(SCORE) --jobs 2 benchmarks/accuracy/sudden
 
 fixes: install .venv-jobs/installed
 	$(BIN)/python benchmarks/accuracy/fixes.py benchmarks/accuracy/cases \

@@ -21,7 +21,9 @@ LONG = "observations_of_the_left_wrist_camera_before_normalisation" * 2
 def with_limit(name, size):
     """As `--limit` would have recorded it."""
     [part] = stored.parts_of(name)
-    readings = [replace(r, limit=events.Limit(size, size - r.held, "--limit")) for r in part.readings]
+    readings = [
+        replace(r, limit=events.Limit(size, size - r.held, "--limit")) for r in part.readings
+    ]
     return [replace_fields(part, readings=readings)]
 
 

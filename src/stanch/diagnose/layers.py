@@ -63,8 +63,8 @@ class _Course:
         ]
         self._summits = [self._with_all_processes(part, s) for s in (*between, *extremes)]
         summit_at = np.array([summit.time for summit in self._summits])
-        feet = np.concatenate([summit_at - _SUMMIT_SECONDS, summit_at + _SUMMIT_SECONDS])
-        feet = [foot for foot in feet if self._is_in_a_gap(foot, summit_at)]
+        sides = np.concatenate([summit_at - _SUMMIT_SECONDS, summit_at + _SUMMIT_SECONDS])
+        feet = [foot for foot in sides if self._is_in_a_gap(foot, summit_at)]
         self.times: Series = np.unique(np.concatenate([self.read_at, summit_at, feet]))
         self._summit_rows = np.searchsorted(self.times, summit_at)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from stanch.diagnose.case import Case
 from stanch.diagnose.death.evidence import find_death
-from stanch.diagnose.model import Diagnosis, SizedLine
+from stanch.diagnose.model import Death, Diagnosis, Peak, SizedLine
 from stanch.diagnose.peaks import highest_moment, is_spike
 from stanch.diagnose.thresholds.phases import SAME_MOMENT_SECONDS
 from stanch.diagnose.timeline import Timeline
@@ -43,9 +43,10 @@ class Part:
     def _risen_lines(self) -> list[SizedLine]:
         death, peak = self.diagnosis.death, self.diagnosis.peak
         stands_out = peak and is_spike(peak.held_bytes, peak.usual_bytes)
+        events: list[Death | Peak | None] = [death, peak if stands_out else None]
         return [
             line
-            for event in filter(None, (death, peak if stands_out else None))
+            for event in filter(None, events)
             for line in event.lines
             if line.risen_bytes >= _TELLING_SHARE * event.held_bytes
         ]

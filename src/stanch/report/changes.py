@@ -9,7 +9,8 @@ from rich.text import Text
 
 from stanch.diagnose.changes import Changes
 from stanch.diagnose.history import label_of
-from stanch.diagnose.model import Finding
+from stanch.diagnose.model import Death, Finding, Peak
+from stanch.diagnose.peaks import is_spike
 from stanch.report import sentences
 from stanch.report.stderr import plain
 from stanch.units import format_rate, format_size
@@ -31,6 +32,21 @@ def _amount(finding: Finding | None) -> str:
     return format_rate(finding.bytes_per_second) + by_step
 
 
+def _extreme(peak: Peak | None, death: Death | None) -> str:
+    if death:
+        return f"{format_size(death.held_bytes)}\ndied of memory"
+    return format_size(peak.held_bytes) if peak else "-"
+
+
+def _made_the_higher_peak(changes: Changes) -> str:
+    peaks = filter(None, (changes.peak_after, changes.peak_before))
+    higher = max(peaks, key=lambda peak: peak.held_bytes)
+    line = max(higher.lines, key=lambda line: line.risen_bytes, default=None)
+    if not line or not is_spike(higher.held_bytes, higher.usual_bytes):
+        return ""
+    return plain(f"{sentences.place(line)}  {line.text}")
+
+
 def page(changes: Changes) -> Iterator[RenderableType]:
     colour, meaning = _OUTCOMES[changes.outcome]
     verdicts = f"Before: {changes.before}. After: {changes.after}."
@@ -43,5 +59,9 @@ def page(changes: Changes) -> Iterator[RenderableType]:
         where = [sentences.place(line) for line in finding.lines[:1] if finding.holder]
         what = plain(", ".join([label_of(finding), *where]))
         table.add_row(change.kind, _amount(change.before), _amount(change.after), Text(what))
-    if changes.changes:
+    if changes.peak_before or changes.peak_after:
+        before = _extreme(changes.peak_before, changes.death_before)
+        after = _extreme(changes.peak_after, changes.death_after)
+        table.add_row("peak", before, after, Text(_made_the_higher_peak(changes)))
+    if table.rows:
         yield Padding(table, (1, 0, 0, 2), expand=False)

@@ -8,6 +8,7 @@ from stanch.report import sentences
 from stanch.units import format_duration, format_size
 
 _TELLING_SHARE = 0.2  # of a spike; a line that added less does not explain it
+_SAME_SIZE = 1.05
 _DEATHS = {
     "out_of_memory": "was killed, out of memory",
     "allocation_failed": "failed to get memory",
@@ -26,7 +27,7 @@ def death_headline(death: Death, with_host: bool) -> str:
 
 def died_at_the_peak(diagnosis: Diagnosis) -> bool:
     death, peak = diagnosis.death, diagnosis.peak
-    return bool(death and peak and death.held_bytes == peak.held_bytes)
+    return bool(death and peak and peak.held_bytes <= _SAME_SIZE * death.held_bytes)
 
 
 def part_of(line: Line) -> str:
@@ -79,7 +80,7 @@ def peak(found: Peak, with_host: bool) -> str:
 def finish(found: Finish) -> str:
     word, _, place = found.counter.partition(" ")
     loop = f"Its loop {place}" if place else "It"
-    at = f"{loop} is at {word} {found.done:,} of {found.total:,}."
+    at = f"{loop} is at {word} {found.done + 1:,} of {found.total:,}."
     if found.fits:
         spare, left = format_size(found.spare_bytes or 0), format_duration(found.seconds_left)
         return f"{at} It will finish in about {left}, with {spare} to spare."

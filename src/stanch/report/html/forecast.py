@@ -91,7 +91,7 @@ def forecast_of(
             levels.append(shapes.level(f"buffers full: {format_size(full)}", bands[-1].tone, full))
     else:
         tones = [tone_of(finding, diagnosis) for finding in findings]
-        tone = min(tones, key=GRAVEST_FIRST.index, default="plain")
+        tone = min(tones, key=GRAVEST_FIRST.index) if tones else "plain"
         before, bands = np.array([now]), _of_view(forecast, ahead, tone)
     marks = []
     if left is not None:

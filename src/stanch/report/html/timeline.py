@@ -22,7 +22,9 @@ def _marks(history: MachineHistory, diagnosis: Diagnosis) -> Iterator[Shape]:
         yield shapes.mark(label, "died", death.seconds, death.held_bytes)
     is_here = peak and peak.process and peak.process.host == host
     if peak and is_here and not extremes.died_at_the_peak(diagnosis):
-        label = f"peak {format_size(peak.held_bytes)}" + (", of one run" if history.parts[1:] else "")
+        label = f"peak {format_size(peak.held_bytes)}" + (
+            ", of one run" if history.parts[1:] else ""
+        )
         yield shapes.mark(label, "plain", peak.seconds, peak.held_bytes)
 
 
