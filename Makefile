@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 SAMPLER := src/stanch/sampler/libstanch.so
 
-.PHONY: demo install test replay replay-accept lint accuracy fixes overhead flakes stress wheel lock
+.PHONY: demo install test replay replay-accept lint accuracy fixes overhead flakes stress wheel \
+	wheel-aarch64 aarch64 lock
 
 demo: install
 	$(BIN)/stanch demo
@@ -63,6 +64,13 @@ stress: install .venv-jobs/installed
 
 wheel: install
 	$(BIN)/python -m build --wheel --no-isolation
+
+# By way of a source archive, so that the libraries in the tree stay this machine's.
+wheel-aarch64: install
+	STANCH_BUILD_MACHINE=aarch64 $(BIN)/python -m build --no-isolation
+
+aarch64: wheel-aarch64
+	$(BIN)/python benchmarks/guest/aarch64.py dist/*_aarch64.whl
 
 # Needs uv. Nothing else does.
 lock:

@@ -1,6 +1,12 @@
-"""Compiles the sampler while a wheel is built. Run it directly to rebuild in place."""
+"""Compiles the sampler while a wheel is built. Run it directly to rebuild in place.
+
+STANCH_BUILD_MACHINE builds for another machine. That too replaces the libraries in the tree, so
+build such a wheel from a source archive, as `make wheel-aarch64` does.
+"""
 
 import json
+import os
+import platform
 import re
 import subprocess
 import sys
@@ -17,16 +23,18 @@ OVERLAY = SAMPLER / "liboverlay.so"
 LAYOUT = SAMPLER / "tables.json"
 # Ray ships a whole folder to the nodes, so that folder has a copy.
 FOR_RAY = SAMPLER.parent / "cluster" / "sitecustomize" / "libstanch.preload"
+# By machine. On Intel cores since Skylake, a jump across such a boundary is slow.
+TUNING = {"x86_64": ["-mbranches-within-32B-boundaries"], "aarch64": []}
+MACHINE = os.environ.get("STANCH_BUILD_MACHINE", platform.machine())
 
 
 def compile_library(library: Path, *folders: Path) -> None:
     """Zig's C compiler can link against glibc 2.17, which old containers have."""
     compiler = [sys.executable, "-m", "ziglang", "cc"]
-    target = ["-target", "x86_64-linux-gnu.2.17", "-mcpu=baseline"]
+    target = ["-target", f"{MACHINE}-linux-gnu.2.17", "-mcpu=baseline"]
     options = ["-std=gnu11", "-O2", "-Wall", "-Wextra", "-Werror", "-fPIC", "-s"]
     options += ["-fvisibility=hidden", "-fomit-frame-pointer", "-fno-strict-aliasing"]
-    # On Intel cores since Skylake, a jump across such a boundary is slow.
-    options += ["-mbranches-within-32B-boundaries", "-falign-functions=32"]
+    options += [*TUNING[MACHINE], "-falign-functions=32"]
     # Lazy binding would enter the dynamic linker from inside malloc.
     linking = ["-shared", "-Wl,-z,now", "-ldl", "-lpthread"]
     sources = sorted(str(source) for folder in folders for source in folder.glob("*.c"))
@@ -65,6 +73,8 @@ def describe_tables() -> None:
 
 
 def compile_sampler() -> None:
+    if MACHINE not in TUNING:
+        sys.exit(f"stanch runs on {' and '.join(TUNING)}, not on {MACHINE}")
     describe_tables()
     compile_library(OVERLAY, SAMPLER / "overlay")
     compile_library(RESUMING, SAMPLER, SAMPLER / "resuming")
@@ -76,7 +86,7 @@ class SamplerHook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         compile_sampler()
         build_data["pure_python"] = False
-        build_data["tag"] = "py3-none-manylinux_2_17_x86_64"
+        build_data["tag"] = f"py3-none-manylinux_2_17_{MACHINE}"
         built = (LIBRARY, RESUMING, OVERLAY, FOR_RAY, LAYOUT)
         build_data["artifacts"] += [path.relative_to(self.root).as_posix() for path in built]
 

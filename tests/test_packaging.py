@@ -1,6 +1,7 @@
 """stanch as users install it, outside the checkout."""
 
 import ast
+import platform
 import re
 import sys
 import zipfile
@@ -82,7 +83,7 @@ def test_the_demo_runs_from_an_install(workspace, source):
     target = f"git+file://{copy}"
     if source == "wheel":
         workspace.plain(sys.executable, "-m", "build", "--wheel", "-n", copy, check=True)
-        [target] = (copy / "dist").glob("*-manylinux_2_17_x86_64.whl")
+        [target] = (copy / "dist").glob(f"*-manylinux_2_17_{platform.machine()}.whl")
         with zipfile.ZipFile(target) as wheel:
             for name in LIBRARIES:
                 assert f"stanch/{name}" in wheel.namelist()

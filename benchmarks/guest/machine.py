@@ -50,9 +50,9 @@ def _modules(names: list[str], paths: dict[str, Path]) -> dict[str, bytes]:
     return found
 
 
-def _write_initrd(target: Path) -> None:
-    busybox = next(path for path in TOOLS.rglob("bin/busybox"))
-    paths = {path.name.split(".")[0].replace("-", "_"): path for path in TOOLS.rglob("*.ko*")}
+def write_initrd(target: Path, tools: Path, cpio: list[str | Path]) -> None:
+    busybox = next(path for path in tools.rglob("bin/busybox"))
+    paths = {path.name.split(".")[0].replace("-", "_"): path for path in tools.rglob("*.ko*")}
     with tempfile.TemporaryDirectory() as folder, target.open("wb") as archive:
         shutil.copy(busybox, folder)
         shutil.copy(HERE / "init", folder)
@@ -60,11 +60,11 @@ def _write_initrd(target: Path) -> None:
         for place, (name, code) in enumerate(_modules(MODULES, paths).items()):
             Path(folder, "modules", f"{place:02}-{name}.ko").write_bytes(code)
         names = "\n".join(str(path.relative_to(folder)) for path in sorted(Path(folder).rglob("*")))
-        command = [busybox, "cpio", "-o", "-H", "newc"]
+        command = [*cpio, "-o", "-H", "newc"]
         subprocess.run(command, input=names.encode(), cwd=folder, stdout=archive, check=True)
 
 
-def _share(tag: str, path: Path, options: str) -> list[str]:
+def share(tag: str, path: Path, options: str) -> list[str]:
     escaped = str(path).replace(",", ",,")
     return ["-virtfs", f"local,path={escaped},mount_tag={tag},security_model=none,{options}"]
 
@@ -80,7 +80,7 @@ def boot(cgroups: str, stanch: Path, names: list[str], results: Path) -> None:
     )
     with tempfile.TemporaryDirectory() as folder:
         initrd = Path(folder, "initrd")
-        _write_initrd(initrd)
+        write_initrd(initrd, TOOLS, [next(TOOLS.rglob("bin/busybox")), "cpio"])
         command = [TOOLS / "usr/bin/qemu-system-x86_64", "-nodefaults", "-no-user-config"]
         command += ["-L", TOOLS / "usr/share/qemu", "-L", TOOLS / "usr/share/seabios"]
         command += ["-accel", "tcg,tb-size=128", "-smp", "1", "-m", str(MEGABYTES)]
@@ -88,8 +88,8 @@ def boot(cgroups: str, stanch: Path, names: list[str], results: Path) -> None:
         command += ["-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot"]
         command += ["-kernel", max(BOOT.glob("vmlinuz-*")), "-initrd", initrd]
         command += ["-append", f"console=ttyS0 quiet panic=-1 mitigations=off cgroups={cgroups}"]
-        command += _share("host", Path("/"), "readonly=on,multidevs=remap")
-        command += _share("results", results, "multidevs=remap")
+        command += share("host", Path("/"), "readonly=on,multidevs=remap")
+        command += share("results", results, "multidevs=remap")
         libraries = [TOOLS / part / "x86_64-linux-gnu" for part in ("usr/lib", "lib")]
         env = os.environ | {
             "LD_LIBRARY_PATH": ":".join(map(str, libraries)),

@@ -154,6 +154,9 @@ class Host:
     def monotonic(self) -> float:
         return time.monotonic()
 
+    def page_size(self) -> int:
+        return os.sysconf("SC_PAGE_SIZE")
+
     def user_id(self) -> int:
         return os.getuid()
 

@@ -13,7 +13,6 @@ from stanch.collect.host import Host
 from stanch.collect.sampler_tables import Samples
 
 LARGE = 1 << 20
-_PAGE = 4096
 _PRESENT, _SWAPPED, _EXCLUSIVE = 0x80, 0x40, 0x01  # in an entry's top byte
 _PAGES_A_READ = 1 << 18
 _SHARE_OF_TIME = 0.01
@@ -25,11 +24,11 @@ class _Block:
     zero_pages: int = 0
 
 
-def _count_pages(host: Host, pid: int, address: int, size: int) -> tuple[int, int]:
+def _count_pages(host: Host, pid: int, address: int, size: int, page: int) -> tuple[int, int]:
     """Return the pages that are present, and those of them that others share."""
     present = shared = 0
-    last = (address + size - 1) // _PAGE
-    for first in range(address // _PAGE, last + 1, _PAGES_A_READ):
+    last = (address + size - 1) // page
+    for first in range(address // page, last + 1, _PAGES_A_READ):
         count = min(_PAGES_A_READ, last + 1 - first)
         data = host.read_at(f"/proc/{pid}/pagemap", count * 8, first * 8)
         entries = np.frombuffer(data, np.uint64)
@@ -43,6 +42,7 @@ class Residency:
     def __init__(self, host: Host, pid: int) -> None:
         self._host = host
         self._pid = pid
+        self._page = 0
         self._blocks: dict[tuple[int, int, int], _Block] = {}  # by address, size and birth
         self._next_round = 0.0
 
@@ -56,15 +56,16 @@ class Residency:
         known, self._blocks = self._blocks, {}
         keys = large[["address", "size", "born_ms"]].tolist()
         try:
+            page = self._page = self._page or self._host.page_size()
             for address, size, born in keys:
                 block = known.get((address, size, born))
-                if block is None or (again and block.resident < size - 2 * _PAGE):
+                if block is None or (again and block.resident < size - 2 * page):
                     block = block or _Block()
-                    present, shared = _count_pages(self._host, self._pid, address, size)
+                    present, shared = _count_pages(self._host, self._pid, address, size, page)
                     # A fork or a snapshot shares written pages too.
                     if not has_copy and born >= forked_ms:
-                        block.zero_pages = min(shared, present - block.resident // _PAGE)
-                    block.resident = min(size, (present - block.zero_pages) * _PAGE)
+                        block.zero_pages = min(shared, present - block.resident // page)
+                    block.resident = min(size, (present - block.zero_pages) * page)
                 self._blocks[address, size, born] = block
         except (FileNotFoundError, PermissionError):
             return [int(size) for size in large["size"]]

@@ -59,6 +59,7 @@ void write_entry(struct berth *berth, struct entry entry, const struct census *c
 {
     entry.time_ms = now_ms();
     begin_writing(berth);
+    __atomic_thread_fence(__ATOMIC_RELEASE); /* Arm may else show the entry before the odd version */
     box->slots[berth->slot].entry = entry;
     if (census)
         memcpy(&box->slots[berth->slot].census, census, sizeof *census);

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { TALLIES = 2048, MAX_PROBES = 16, PAGE = 4096 };
+enum { TALLIES = 2048, MAX_PROBES = 16 };
 enum { LARGE_BLOCK = 1 << 20, BLOCKS_PROBED = 4, PAGES_PROBED = 16 };
 
 struct tally {

@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { HEADER = 16, PAGE = 4096, STEP = 16 << 20, RETURNED_TO_KERNEL = 1 << 18 };
+enum { HEADER = 16, STEP = 16 << 20, RETURNED_TO_KERNEL = 1 << 18 };
 
 static char *start, *top, *usable, *end;
 static void *free_blocks[64]; /* by the power of two that is their size */

@@ -10,8 +10,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { PAGE = 4096 };
-
 struct mapping {
     uint64_t start, end, inode;
     const char *permissions, *path;

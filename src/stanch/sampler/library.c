@@ -36,10 +36,11 @@ const char *calling_library(void *caller, void **stack)
         return library;
     bool above_caller = false;
     for (int word = 0; word < WORDS_SEARCHED; word++) {
-        const char *other = above_caller ? library_at(stack[word]) : NULL;
+        void *code = (void *)((uint64_t)stack[word] << 16 >> 16); /* Arm may sign it, in the top bits */
+        const char *other = above_caller ? library_at(code) : NULL;
         if (other && !is_cxx_runtime(other))
             return other;
-        above_caller |= stack[word] == caller;
+        above_caller |= code == caller;
     }
     return library;
 }

@@ -52,7 +52,7 @@ EXPORT void *mmap(void *hint, size_t size, int protection, int flags, int fd, of
 
 EXPORT void *mmap64(void *, size_t, int, int, int, off64_t) __attribute__((alias("mmap")));
 
-static bool is_page_start(void *address) { return (uintptr_t)address % 4096 == 0; }
+static bool is_page_start(void *address) { return (uintptr_t)address % PAGE == 0; }
 
 EXPORT int munmap(void *start, size_t size)
 {

@@ -5,6 +5,7 @@
 #include "tables.h"
 #include <stdbool.h>
 #include <stddef.h>
+#include <unistd.h>
 
 #pragma GCC visibility push(hidden)
 
@@ -13,6 +14,7 @@
 #define COLD __attribute__((noinline))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define COUNT(array) (sizeof(array) / sizeof *(array))
+#define PAGE ((uint64_t)getpagesize()) /* 4, 16 or 64 KB on Arm; it makes no system call */
 #define FIELD(type, base, offset) (*(type *)((char *)(base) + (offset)))
 
 static inline uint64_t mix(uint64_t value) { return value * 0x9E3779B97F4A7C15ull; }

@@ -176,7 +176,7 @@ static void keep_part(struct sample whole, uint64_t start, uint64_t end)
 /* Cuts a range out of the sampled mappings. Returns how many bytes each of its bytes stood for. */
 double forget_range(const void *address, size_t size)
 {
-    uint64_t start = (uint64_t)address, end = start + ((size + 4095) & ~4095ull);
+    uint64_t start = (uint64_t)address, end = start + ((size + PAGE - 1) & -PAGE);
     double weight_a_byte = 0;
     if (!lock()) {
         if (may_be_sampled(address))

@@ -13,7 +13,11 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { SYSCALL_GETRANDOM = 318, SYSCALL_STATX = 332 };
+#ifdef __x86_64__
+enum { ARCHITECTURE = AUDIT_ARCH_X86_64, SYSCALL_GETRANDOM = 318, SYSCALL_STATX = 332 };
+#else
+enum { ARCHITECTURE = AUDIT_ARCH_AARCH64, SYSCALL_GETRANDOM = 278, SYSCALL_STATX = 291 };
+#endif
 
 static void require(bool condition)
 {
@@ -81,16 +85,20 @@ static void volunteer_for_oom_killer(void)
 static void restrict_system_calls(void)
 {
     struct sock_filter rules[] = {
-        LOAD(arch), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 1, 0), REFUSE, LOAD(nr),
+        LOAD(arch), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ARCHITECTURE, 1, 0), REFUSE, LOAD(nr),
         ALLOW(SYS_read), ALLOW(SYS_pread64), ALLOW(SYS_write), ALLOW(SYS_lseek),
-        ALLOW(SYS_stat), ALLOW(SYS_lstat), ALLOW(SYS_fstat), ALLOW(SYS_newfstatat),
-        ALLOW(SYSCALL_STATX), ALLOW(SYS_getdents), ALLOW(SYS_getdents64), ALLOW(SYS_getcwd),
-        ALLOW(SYS_readlink), ALLOW(SYS_mmap), ALLOW(SYS_munmap), ALLOW(SYS_mremap),
+        ALLOW(SYS_fstat), ALLOW(SYS_newfstatat),
+        ALLOW(SYSCALL_STATX), ALLOW(SYS_getdents64), ALLOW(SYS_getcwd),
+        ALLOW(SYS_readlinkat), ALLOW(SYS_mmap), ALLOW(SYS_munmap), ALLOW(SYS_mremap),
         ALLOW(SYS_mprotect), ALLOW(SYS_madvise), ALLOW(SYS_brk), ALLOW(SYS_futex),
         ALLOW(SYS_getpid), ALLOW(SYS_gettid), ALLOW(SYS_clock_gettime), ALLOW(SYS_sched_yield),
         ALLOW(SYSCALL_GETRANDOM), ALLOW(SYS_rt_sigaction), ALLOW(SYS_rt_sigprocmask),
         ALLOW(SYS_rt_sigreturn), ALLOW(SYS_setitimer), ALLOW(SYS_exit), ALLOW(SYS_exit_group),
-        ALLOW_READ_ONLY(SYS_open, 1), ALLOW_READ_ONLY(SYS_openat, 2),
+        ALLOW_READ_ONLY(SYS_openat, 2),
+#ifdef __x86_64__ /* older forms, which Arm never had */
+        ALLOW(SYS_stat), ALLOW(SYS_lstat), ALLOW(SYS_getdents), ALLOW(SYS_readlink),
+        ALLOW_READ_ONLY(SYS_open, 1),
+#endif
         /* A finalizer that closes its old descriptor must not close the reply. */
         UNLESS_SKIP(SYS_close, 3), LOAD(args[0]), BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, REPLY_FD, 0, 1), PERMIT,
         REFUSE,

@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { SYSCALL_CLOSE_RANGE = 436, LONGEST_WAIT_MS = 1000 };
+enum { SYSCALL_CLOSE_RANGE = 436, LONGEST_WAIT_SECONDS = 1 };
 
 _Noreturn void leave_copy(enum copy_exit code)
 {
@@ -55,7 +55,8 @@ static bool leave_only_a_pipe(void)
 static long await_letting_go(long copy)
 {
     syscall(SYS_close, HOLDING_FD);
-    if (syscall(SYS_poll, &(struct pollfd){.fd = WAITING_FD, .events = POLLIN}, 1, LONGEST_WAIT_MS) > 0)
+    struct pollfd end = {.fd = WAITING_FD, .events = POLLIN};
+    if (syscall(SYS_ppoll, &end, 1, &(struct timespec){LONGEST_WAIT_SECONDS, 0}, NULL, 0) > 0)
         return copy;
     syscall(SYS_kill, copy, SIGKILL);
     syscall(SYS_wait4, copy, NULL, __WCLONE, NULL);

@@ -18,9 +18,15 @@ def _entries(name: str) -> "list[bytes]":
         return file.read().split(b"\0")[:-1]
 
 
+def _machine_of(program: str) -> bytes:
+    """From its ELF header. A node need not be of the same kind as the one that sent the sampler."""
+    with open(program, "rb") as file:
+        return file.read(20)[18:]
+
+
 def _can_preload() -> bool:
     return (
-        os.uname().machine == "x86_64"
+        _machine_of(_SAMPLER) == _machine_of("/proc/self/exe")
         and "glibc" in (os.confstr("CS_GNU_LIBC_VERSION") or "")
         and not set(_SAMPLER) & set(" :$'")
         and not os.statvfs(_SAMPLER).f_flag & os.ST_NOEXEC
