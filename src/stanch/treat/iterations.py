@@ -8,6 +8,7 @@ from stanch.diagnose.model import Line
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.overlay import counting
 from stanch.treat.patch import Edits
+from stanch.treat.recipes.folding import repetitions
 from stanch.treat.source import Source, last_name, names_in
 
 _MOST_COUNTERS = 6
@@ -17,6 +18,7 @@ _SKIPS_ITS_BODY = {"function", "jit", "pmap", "script", "compile", "njit", "cach
 
 class Anchor(NamedTuple):
     line: Line
+    statement: cst.CSTNode
     edits: Edits
 
 
@@ -41,6 +43,10 @@ def _candidates(leak: LeakContext) -> list[tuple[Source, cst.CSTNode]]:
         found += [(s, call) for s, call in taking if leak.holder_name in names_in(call)]
     if leak.finding.cause == "graph_growth":  # the lines that build it are meant to run once
         found += [(s, call) for s, call in leak.nodes(cst.Call) if last_name(call) == "run"]
+    if leak.finding.cause == "copy_on_write":  # its lines ran before the fork; reading copies
+        items = [(s, item) for s in leak.files(leak.holder_name) for item in s.all(cst.Subscript)]
+        found += [(s, item) for s, item in items if last_name(item) == leak.holder_name]
+    found += [(each.source, each.loop) for each in repetitions(leak)]  # meant to become one call
     for line in leak.lines:
         statements = list(leak.nodes(cst.BaseSmallStatement, [line]))
         found += statements[:1] or list(leak.nodes(cst.Call, [line]))[:1]
@@ -55,5 +61,5 @@ def anchors_for(leaks: list[LeakContext]) -> list[Anchor]:
             number, scope = source.line_of(node), source.scope_of(node)
             function = scope.name.value if isinstance(scope, cst.FunctionDef) else "<module>"
             line = Line(source.path, number, "causes", function, source.text(number))
-            anchors.append(Anchor(line, Edits(source).before(node, counting(len(anchors)))))
+            anchors.append(Anchor(line, node, Edits(source).before(node, counting(len(anchors)))))
     return anchors

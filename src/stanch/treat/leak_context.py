@@ -1,5 +1,6 @@
 """A leak, with what a recipe needs to patch it."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -119,17 +120,32 @@ class LeakContext:
     @property
     def unread_code(self) -> str:
         """In place of a line, where `use_of` gives nothing."""
-        return f"{next(iter(self.project.unread), 'code')}, which could not be read"
+        return f"{next(iter(self.project.unread), 'code')} (which could not be read)"
 
     def use_of(self, source: Source, node: cst.BaseExpression) -> Use | None:
         """None if some of the job's code could not be read, so that nothing is certain."""
         found = self.project.find(source.path, source.line_of(node), source.code(node))
         return None if self.project.unread else found
 
+    def definition_of(self, source: Source, function: cst.FunctionDef) -> Use | None:
+        """As `use_of`."""
+        path, line = os.path.realpath(source.path), source.line_of(function.name)
+        named = [] if self.project.unread else self.project.definitions(function.name.value)
+        here = (use for use in named if use.code.place(use.node) == f"{Path(path).name}:{line}")
+        return next((use for use in here if use.code.path == path), None)
+
+    def doubt_if_defined(self, *methods: str) -> str | None:
+        """A patch that swaps one of a library's methods for another must not meet the job's own."""
+        own = (use for name in methods for use in self.project.definitions(name))
+        places = [self.unread_code] if self.project.unread else [c.place(n) for c, n in own]
+        return f"{places[0]} may define its own `{methods[0]}`." if places else None
+
+    def stores_at(self, lines: list[Line]) -> list[Store]:
+        return [store for pair in self.nodes(cst.CSTNode, lines) for store in _stores(*pair)]
+
     @cached_property
     def store(self) -> Store | None:
-        keeping = [line for line in self.finding.lines if line.role == "keeps"]
-        stores = [store for pair in self.nodes(cst.CSTNode, keeping) for store in _stores(*pair)]
+        stores = self.stores_at([line for line in self.finding.lines if line.role == "keeps"])
         named = [store for store in stores if last_name(store.target) == self.holder_name]
         return next(iter(named or stores), None)
 

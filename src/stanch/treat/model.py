@@ -28,6 +28,7 @@ class Trial(Struct):
     keeps_results: bool
     diff: str
     after: Figures | None
+    comparison: str = ""  # of seeded runs, if they were made and found no change
 
 
 class Advice(Struct):

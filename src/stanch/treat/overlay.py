@@ -1,6 +1,7 @@
 """The folder through which sampler/overlay/overlay.c patches a run and counts its iterations."""
 
 import contextlib
+import json
 import os
 import struct
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ from stanch.treat.source import Source
 _LIBRARY = SAMPLER.with_name("liboverlay.so")
 _FIRST_COUNTER = 0x57A0000
 _COUNTS = struct.Struct("<512Q")
+# From witness/: an iteration, whose it is, and by path each digest and whether it is an array's.
+Note = tuple[int, str, dict[str, tuple[str, bool]]]
 
 
 def counting(counter: int) -> str:
@@ -31,8 +34,10 @@ def _setting_up() -> Iterator[None]:
 class Overlay:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._notes_read = 0
         with _setting_up():
             (folder / "counts").write_bytes(bytes(_COUNTS.size))
+            (folder / "notes").touch()
 
     def fill(self, stand_ins: dict[Source, bytes]) -> None:
         """Files go by their inodes, so call this where the job will run."""
@@ -49,3 +54,10 @@ class Overlay:
 
     def counts(self) -> tuple[int, ...]:
         return _COUNTS.unpack((self._folder / "counts").read_bytes())
+
+    def new_notes(self) -> list[Note]:
+        with (self._folder / "notes").open("rb") as file:
+            file.seek(self._notes_read)
+            lines = [line for line in file if line.endswith(b"\n")]
+        self._notes_read += sum(map(len, lines))
+        return [json.loads(line) for line in lines]

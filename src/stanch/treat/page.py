@@ -40,9 +40,12 @@ def _trial(trial: Trial, before: Figures) -> Iterator[RenderableType]:
         table.add_row(*_row("before", before))
         table.add_row(*_row("after", trial.after))
         yield Padding(table, (1, 0, 0, 2), expand=False)
-    effects = " ".join(patch.effect for patch in trial.patches if patch.effect)
+    effects = " ".join(dict.fromkeys(patch.effect for patch in trial.patches if patch.effect))
     results = f"It may change results: {effects}" if effects else "It keeps the results."
-    yield Padding(Text(f"{plain(trial.reason)}\n{plain(results)}"), (1, 0, 1, 2), expand=False)
+    lines = [trial.reason, trial.comparison, results if effects or trial.status == "proved" else ""]
+    yield Padding(
+        Text("\n".join(plain(line) for line in lines if line)), (1, 0, 1, 2), expand=False
+    )
 
 
 def _closing(fix: Fix) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import libcst as cst
 from libcst.helpers import parse_template_expression
 
-from stanch.treat.source import Source, inside, names_in
+from stanch.treat.source import Loop, Source, inside, names_in
 
 _ATOMS = (cst.Name, cst.Attribute, cst.Subscript, cst.Call, cst.BaseList, cst.BaseDict)
 _USUAL_ALIASES = {"numpy": "np", "tensorflow": "tf", "matplotlib.pyplot": "plt"}
@@ -35,6 +35,7 @@ class Edits:
     changes: list[tuple[cst.CSTNode, Callable[[Any], cst.CSTNode]]] = field(default_factory=list)
     ahead: list[tuple[cst.CSTNode, str]] = field(default_factory=list)
     behind: list[tuple[cst.CSTNode, str]] = field(default_factory=list)
+    removed: list[cst.CSTNode] = field(default_factory=list)
     opening: list[str] = field(default_factory=list)  # lines to follow the file's imports
 
     def __bool__(self) -> bool:
@@ -67,6 +68,10 @@ class Edits:
 
         return self.change(call, changed)
 
+    def remove(self, statement: cst.CSTNode) -> "Edits":
+        self.removed.append(statement)
+        return self
+
     def before(self, node: cst.CSTNode, code: str) -> "Edits":
         self.ahead.append((self.source.statement_of(node), code))
         return self
@@ -74,6 +79,13 @@ class Edits:
     def after(self, node: cst.CSTNode, code: str) -> "Edits":
         self.behind.append((self.source.statement_of(node), code))
         return self
+
+    def every(self, seconds: int, loop: Loop, code: str, deed: str) -> "Edits":
+        """At the top of the loop, once that long has passed."""
+        last, now = self.unused(f"last_{deed}"), f"{self.module('time')}.monotonic()"
+        first = inside(loop.body, cst.BaseStatement)[0]
+        self.before(loop, f"{last} = {now}")
+        return self.before(first, f"if {now} > {last} + {seconds}:\n    {code}\n    {last} = {now}")
 
     def unused(self, name: str) -> str:
         taken = names_in(self.source.module)
@@ -99,6 +111,7 @@ class Patch:
     summary: str
     effect: str | None  # on what the job computes; None if it keeps the results
     edits: list[Edits]
+    computes_anew: bool = False  # so the code cannot clear it, unless seeded runs agree too
 
 
 class _Editor(cst.CSTTransformer):
@@ -113,6 +126,8 @@ class _Editor(cst.CSTTransformer):
                 updated_node = change(updated_node) if node is original_node else updated_node
             ahead += _parsed(code for node, code in edits.ahead if node is original_node)
             behind += _parsed(code for node, code in edits.behind if node is original_node)
+        if any(original_node in edits.removed for edits in self._all_edits):
+            return cst.FlattenSentinel([*ahead, *behind])
         if ahead:  # blank lines and comments stay above
             ahead[0] = ahead[0].with_changes(leading_lines=updated_node.leading_lines)
             updated_node = updated_node.with_changes(leading_lines=())

@@ -22,7 +22,7 @@ from stanch.errors import StanchError
 from stanch.recording.reader import read_parts
 from stanch.recording.recording import Recording
 from stanch.treat.isolation import Isolation
-from stanch.treat.overlay import Overlay
+from stanch.treat.overlay import Note, Overlay
 from stanch.treat.source import Source
 
 _TICK_SECONDS = 0.5
@@ -35,6 +35,7 @@ class Progress:
     verdict: Verdict = "undecided"
     verdict_since: float = 0
     counts: list[tuple[float, tuple[int, ...]]] = field(default_factory=list)  # from the first
+    notes: list[Note] = field(default_factory=list)  # only a seeded run makes any
 
     @property
     def seconds_at_work(self) -> float:
@@ -100,13 +101,14 @@ def run_job(
     isolation: Isolation,
     stand_ins: dict[Source, bytes],
     is_enough: Callable[[Progress], bool],
+    settings: dict[bytes, bytes],
 ) -> Run:
     with tempfile.TemporaryDirectory(prefix="stanch-fix-") as name:
         folder, progress = Path(name), Progress()
         overlay, log = Overlay(folder), folder / "output"
         log.touch()
         variables = isolation.variables(folder) | (overlay.variables() if stand_ins else {})
-        options = Options(folder / "recording", variables=variables)
+        options = Options(folder / "recording", variables=variables | settings)
 
         def start() -> Session:
             isolation.enter(folder)
@@ -123,6 +125,7 @@ def run_job(
         finally:
             pipe.close()
             child.join()
+        progress.notes += overlay.new_notes()
         run = Run(progress, read_parts(options.out), _last_line(log))
     counts = progress.counts
     # Once a job is done, the time that it takes to exit is no stall.
@@ -143,5 +146,6 @@ def _follow(
             progress.seconds = time.monotonic() - started
             if message != progress.verdict:
                 progress.verdict, progress.verdict_since = message, progress.seconds
+            progress.notes += overlay.new_notes()
             if any(counts := overlay.counts()):
                 progress.counts.append((progress.seconds, counts))

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+
+import libcst as cst
 
 from stanch.diagnose.diagnosis import examine
 from stanch.diagnose.machines import combine
@@ -9,12 +12,13 @@ from stanch.diagnose.model import Finding
 from stanch.recording.recording import Recording
 from stanch.report.stderr import say
 from stanch.treat.apply import check_writable
+from stanch.treat.comparison import compare
 from stanch.treat.gauge import Baseline, Gauges
 from stanch.treat.isolation import Isolation
 from stanch.treat.iterations import Anchor, anchors_for
 from stanch.treat.judge import is_part_of_a_cure, judge
 from stanch.treat.leak_context import LeakContext, leaks_in
-from stanch.treat.model import Advice, Fix
+from stanch.treat.model import Advice, Fix, Trial
 from stanch.treat.narrator import Narrator
 from stanch.treat.patch import Patch, diff_of, edited
 from stanch.treat.recipes import patches_for, why_none
@@ -45,15 +49,20 @@ class Search:
         self._anchors: list[Anchor] = []
 
     def _run(
-        self, title: str, stand_ins: dict[Source, bytes], is_enough: Callable[[Progress], bool]
+        self,
+        title: str,
+        stand_ins: dict[Source, bytes],
+        is_enough: Callable[[Progress], bool],
+        is_seeded: bool = False,
     ) -> Run:
+        settings = {b"PYTHONHASHSEED": b"0"} if is_seeded else {}
         with self._narrator.running(title) as show:
 
             def is_over(progress: Progress) -> bool:
                 show(progress)
                 return progress.seconds >= self.longest or is_enough(progress)
 
-            return run_job(self.words, self.isolation, stand_ins, is_over)
+            return run_job(self.words, self.isolation, stand_ins, is_over, settings)
 
     def _failure_of(self, unpatched: Run) -> str | None:
         return unpatched.failure and f"{unpatched.failure} {self.isolation.hint}".strip()
@@ -69,7 +78,8 @@ class Search:
         times = "once to diagnose it, " * (recordings is None) + "once unpatched"
         say(
             f"the job will run {times} and once for each patch, for up to "
-            f"{format_duration(self.longest)} each. {self.isolation.promise} Ctrl-C stops."
+            f"{format_duration(self.longest)} each, and then briefly to compare results. "
+            f"{self.isolation.promise} Ctrl-C stops."
         )
         failure = None
         if recordings is None:
@@ -121,6 +131,8 @@ class Search:
                 files = edited(edits for each in [*kept, patch] for edits in each.edits)
                 fix.trials.append(trial := judge([*kept, patch], files, baseline, gauges))
                 if trial.status == "proved":
+                    if trial.keeps_results:
+                        self._compare(trial, [*kept, patch], self._anchors[baseline.counter])
                     fix.outcome, self.cure = "proved", files
                     fix.advice = [a for a in fix.advice if self._outlasts(a.finding, gauges)]
                     return
@@ -132,6 +144,16 @@ class Search:
                 was_tried = any(f".{patch.name}()" in leak.finding.advice for patch in own)
                 advice = Advice(leak.finding, "No patch passed its trial.", was_tried)
                 fix.advice += [advice] if own else []
+
+    def _compare(self, trial: Trial, patches: list[Patch], anchor: Anchor) -> None:
+        """Seeded runs can only take away a claim that the code supports."""
+        seeded = {source for leak in self._leaks for source, _ in leak.nodes(cst.Module)}
+        run = partial(self._run, is_seeded=True)
+        trial.comparison, doubt = compare(run, patches, anchor, seeded | {anchor.edits.source})
+        if doubt:
+            trial.keeps_results = False
+            for change in trial.patches:
+                change.keeps_results, change.effect = False, doubt
 
     def _outlasts(self, finding: Finding, trial: Gauges) -> bool:
         """It was out of the trial's reach, or is small beside the leak that was cured."""

@@ -189,7 +189,7 @@ class Project:
             code, node = use = waiting.pop()
             match node:
                 case ast.Name() | ast.Attribute() if not self.is_of_library(use):
-                    if (variable := self._defined(use)) not in found:
+                    if (variable := self.defined(use)) not in found:
                         found.add(variable)
                         waiting += self.origins(variable, use)
                 case ast.Subscript(value=inner) | ast.Starred(value=inner):
@@ -213,7 +213,7 @@ class Project:
                     raise LostError(use)
         return found
 
-    def _defined(self, use: Use) -> Variable:
+    def defined(self, use: Use) -> Variable:
         """An imported name is another file's variable."""
         module, _, name = use.code.dotted(use.node).rpartition(".")
         stem = module.rpartition(".")[2]

@@ -1,7 +1,7 @@
 """Each recipe looks at a leak and offers patches. It need not be sure: a trial decides.
 
 What a trial cannot show is whether the job's results stay the same. So a recipe says that
-they do only where the code shows it.
+they do only where the code shows it, and seeded runs then check that.
 """
 
 import warnings
@@ -15,15 +15,19 @@ from stanch.treat.recipes import (
     closing,
     compiling,
     episodes,
+    errors,
     figures,
+    folding,
     graphs,
     runtime,
     tensors,
+    workers,
 )
 
 _RECIPES = (
-    *(tensors.detach, tensors.take_item, tensors.copy_view),
+    *(tensors.detach, tensors.take_item, tensors.copy_view, errors.drop_traceback),
     *(compiling.pass_tensor, compiling.relax_shapes, compiling.use_single_batches),
+    *(compiling.clear_traces, folding.fold_calls, workers.recycle, workers.pack),
     *(figures.close_figure, closing.remove_handlers, closing.release),
     *(runtime.run_collector, runtime.set_allocator, compiling.compile_step),
     *(graphs.load_value, graphs.build_once),

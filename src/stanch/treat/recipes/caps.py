@@ -38,8 +38,9 @@ def _type_of_holder(leak: LeakContext, cause: str) -> str:
 def where_read_whole(leak: LeakContext, container: cst.BaseExpression) -> str | None:
     """Dropping items would silently change a mean, a plot or a saved log there."""
     holder = leak.use_of(leak.store.source, container) if leak.store else None
-    reads = reads_of(leak.project, holder) if holder else []
-    return next((read.place for read in reads if read.is_whole), None)
+    if holder is None:
+        return leak.unread_code
+    return next((read.place for read in reads_of(leak.project, holder) if read.is_whole), None)
 
 
 def cap_container(leak: LeakContext) -> Iterator[Patch]:

@@ -101,27 +101,44 @@ def _closing_method(leak: LeakContext, name: str) -> str | None:
     return next((method for method in _CLOSING_METHODS if method in methods), None)
 
 
-def _opened(leak: LeakContext) -> Iterator[tuple[str, Binding | None, str]]:
-    """What is opened, its name in the code, and the method that releases it."""
+def _opened(leak: LeakContext) -> Iterator[tuple[str, Source, cst.Call, str]]:
+    """What is opened, the call that opens it, and the method that releases it."""
     cause, holder = leak.finding.cause, leak.holder_name
     for source, call in leak.nodes(cst.Call):
-        name, binding = last_name(call.func), _binding(source, call)
+        name = last_name(call.func)
         method = _closing_method(leak, name)
         if name.startswith("register_") and name.endswith("hook") and "hooks" in holder:
-            yield "hook", binding, "remove"
+            yield "hook", source, call, "remove"
         elif name == "SharedMemory" and cause == "shared_memory_leak":
             if "create" in names_in(call):
-                yield "segment", binding, "unlink"
+                yield "segment", source, call, "unlink"
         elif name == "open" and cause == "fd_leak":
-            yield "file", binding, "close"
+            yield "file", source, call, "close"
         elif cause in ("thread_leak", "process_leak", "fd_leak") and method:
-            yield name, binding, method
+            yield name, source, call, method
+
+
+def _naming_and_releasing(source: Source, call: cst.Call, method: str) -> Edits | None:
+    """For a handle that the code throws away."""
+    edits, statement = Edits(source), source.parent(call)
+    name = edits.unused("handle")
+    if (
+        not isinstance(statement, cst.Expr)
+        or source.statement_of(call) is source.block_of(call)[-1]
+    ):
+        return None
+    edits.change(statement, lambda old: cst.Assign([cst.AssignTarget(cst.Name(name))], old.value))
+    return _at_end_of_block(edits, call, name, f"{name}.{method}()")
 
 
 def release(leak: LeakContext) -> Iterator[Patch]:
-    for what, made, method in _opened(leak):
-        binding = made and _in_caller(leak, made)
-        if edits := binding and _releasing(binding, method):
+    for what, source, call, method in _opened(leak):
+        if made := _binding(source, call):
+            binding = _in_caller(leak, made)
+            edits = _releasing(binding, method) if binding else None
+        else:
+            edits = _naming_and_releasing(source, call, method)
+        if edits:
             effect = f"Code or a process that uses the {what} after that will find it gone."
             yield Patch("release", f"Release each {what} when its turn is over.", effect, [edits])
             return

@@ -1,29 +1,47 @@
-"""Have TensorFlow build a step once, not for every call."""
+"""Have TensorFlow build a step once, not for every call, and JAX forget what it has built."""
 
 import builtins
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import libcst as cst
 
 from stanch.recording.events import Counter
+from stanch.treat.evidence.tracing import where_tracing_matters
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import Source, last_name, names_in
 
 _SINGLE_BATCH = {"predict": ("predict_on_batch", 1), "fit": ("train_on_batch", 2)}
+_SECONDS_A_TRACE_IS_KEPT = 5
+_STEPS_OF_PREDICT = ("predict", "predict_on_batch", "predict_step")
 _ONE_BATCH_IGNORES = {"verbose", "batch_size", "shuffle"}
 
 
-def _retraced(leak: LeakContext) -> tuple[Counter, Source, cst.FunctionDef] | None:
+def _retraced(
+    leak: LeakContext, by: str = "tf.function"
+) -> tuple[Counter, Source, cst.FunctionDef] | None:
     if leak.finding.cause != "retracing" or leak.snapshot is None:
         return None
     for counter in sorted(leak.snapshot.counters, key=lambda counter: -counter.count):
-        if counter.framework == "tf.function" and counter.name == leak.holder_name:
+        if counter.framework == by and counter.name == leak.holder_name:
             source = leak.sources.find(counter.place.file) if counter.place else None
             for function in source.all(cst.FunctionDef) if source else ():
                 if source and function.name.value == counter.name:
                     return counter, source, function
     return None
+
+
+def _tracing_doubt(
+    leak: LeakContext,
+    source: Source,
+    function: cst.FunctionDef,
+    tensors: Collection[str] = (),
+    any_shape: bool = False,
+) -> str | None:
+    place: str | None = leak.unread_code
+    if definition := leak.definition_of(source, function):
+        place = where_tracing_matters(leak.project, definition, tensors, any_shape)
+    return place and f"What {place} does may depend on when `{function.name.value}` is traced."
 
 
 def _arguments_named(call: cst.Call, function: cst.FunctionDef, names: list[str]) -> list[cst.Arg]:
@@ -38,7 +56,7 @@ def _arguments_named(call: cst.Call, function: cst.FunctionDef, names: list[str]
 def pass_tensor(leak: LeakContext) -> Iterator[Patch]:
     if not (found := _retraced(leak)) or found[0].by_shape:
         return
-    counter, _, function = found
+    counter, home, function = found
     calls = [(s, call) for s, call in leak.nodes(cst.Call) if last_name(call.func) == counter.name]
     for source, call in [(s, c) for s, c in calls if not isinstance(c.func, cst.Call)][:1]:
         edits = Edits(source)
@@ -47,7 +65,8 @@ def pass_tensor(leak: LeakContext) -> Iterator[Patch]:
         if edits.changes:
             names = " and ".join(f"`{name}`" for name in counter.arguments)
             summary = f"Pass {names} as a tensor. A float then has 32 bits."
-            yield Patch("tensor_argument", summary, None, [edits])
+            effect = _tracing_doubt(leak, home, function, tensors=counter.arguments)
+            yield Patch("tensor_argument", summary, effect, [edits], computes_anew=True)
 
 
 def relax_shapes(leak: LeakContext) -> Iterator[Patch]:
@@ -67,7 +86,22 @@ def relax_shapes(leak: LeakContext) -> Iterator[Patch]:
             edits.rewrite(wrapper, f"{{it}}({option}=True)")
     if edits.changes:
         summary = f"Let one trace of `{counter.name}` serve all lengths."
-        yield Patch("relax_shapes", summary, None, [edits])
+        effect = _tracing_doubt(leak, source, function, any_shape=True)
+        yield Patch("relax_shapes", summary, effect, [edits], computes_anew=True)
+
+
+def clear_traces(leak: LeakContext) -> Iterator[Patch]:
+    """JAX cannot leave a length open. But what it compiles for one call need not be kept."""
+    if not (found := _retraced(leak, by="jax.jit")) or not leak.loop:
+        return
+    (_, home, function), (source, loop) = found, leak.loop
+    edits = Edits(source)
+    edits.every(_SECONDS_A_TRACE_IS_KEPT, loop, f"{edits.module('jax')}.clear_caches()", "clearing")
+    summary = (
+        f"Drop JAX's compiled code every {_SECONDS_A_TRACE_IS_KEPT} s. Choose your own number."
+    )
+    effect = _tracing_doubt(leak, home, function)
+    yield Patch("clear_traces", summary, effect, [edits], computes_anew=True)
 
 
 def _inputs(call: cst.Call, count: int) -> list[cst.Arg] | None:
@@ -106,8 +140,9 @@ def use_single_batches(leak: LeakContext) -> Iterator[Patch]:
             if name == "predict" and leak.version("tensorflow") < (2, 2):  # it gave a tensor then
                 edits.rewrite(call, f"{edits.module('numpy')}.array({{it}})")
     if all_edits and leak.version("tensorflow"):
-        effect = " ".join(effects.values()) or None
-        yield Patch("single_batch", "Use Keras's calls for a single batch.", effect, all_edits)
+        summary = "Use Keras's calls for a single batch."
+        effect = " ".join(effects.values()) or leak.doubt_if_defined(*_STEPS_OF_PREDICT)
+        yield Patch("single_batch", summary, effect, all_edits, computes_anew=True)
 
 
 def compile_step(leak: LeakContext) -> Iterator[Patch]:

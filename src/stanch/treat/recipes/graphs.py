@@ -1,12 +1,13 @@
 """Stop adding operations to a TensorFlow graph in the loop."""
 
+import re
 from collections.abc import Iterator
 
 import libcst as cst
 
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import Source, inside, last_name, names_in
+from stanch.treat.source import Loop, Source, inside, last_name, names_in
 
 
 def _runs(leak: LeakContext) -> Iterator[tuple[Source, cst.Call]]:
@@ -31,8 +32,36 @@ def load_value(leak: LeakContext) -> Iterator[Patch]:
             ) if isinstance(source.parent(run), cst.Expr):
                 code = "{}.load({}, {})".format(*map(source.code, (variable, value, session)))
                 summary = "Feed the value to the variable's own initializer."
-                yield Patch("load_value", summary, None, [Edits(source).rewrite(run, code)])
+                effect, edits = leak.doubt_if_defined("assign", "load"), Edits(source)
+                yield Patch(
+                    "load_value", summary, effect, [edits.rewrite(run, code)], computes_anew=True
+                )
                 return
+
+
+def _steps_towards(source: Source, built: cst.CSTNode, loop: Loop) -> list[cst.CSTNode] | None:
+    """The loop's assignments that it is made from. None if it is not the same on every pass."""
+    block = source.block_of(built)
+    varying, steps = source.assigned_in(loop), []
+    needed = names_in(built) & varying
+    for earlier in reversed(block[: block.index(source.statement_of(built))]):
+        match earlier:
+            case cst.SimpleStatementLine(
+                body=[cst.Assign(targets=[cst.AssignTarget(target=cst.Name(value=name))]) as step]
+            ) if name in needed and _is_of_tensorflow(source, step.value):
+                steps.insert(0, earlier)
+                needed = needed - {name} | names_in(step.value) & varying
+    others = [part for part in loop.body.body if part not in steps]
+    is_set_elsewhere = any(
+        source.assigned_in(step) & source.assigned_in(other) for step in steps for other in others
+    )
+    return None if needed or is_set_elsewhere else list(steps)
+
+
+def _is_of_tensorflow(source: Source, value: cst.BaseExpression) -> bool:
+    """Any other call, as for the next batch, may give something new each time."""
+    calls = inside(value, cst.Call)
+    return all(re.match(r"(tf\w*|tensorflow)\.", source.code(call.func)) for call in calls)
 
 
 def build_once(leak: LeakContext) -> Iterator[Patch]:
@@ -40,8 +69,10 @@ def build_once(leak: LeakContext) -> Iterator[Patch]:
         loops = source.loops_around(run)
         for call in inside(run.args[0], cst.Call)[:1] if loops else ():
             built = source.outside_comprehensions(call)
-            if not names_in(built) & source.assigned_in(loops[-1]):
+            if (steps := _steps_towards(source, built, loops[-1])) is not None:
                 edits = Edits(source)
+                for step in steps:
+                    edits.remove(step).before(loops[-1], source.code(inside(step, cst.Assign)[0]))
                 name = edits.unused(f"{last_name(call)}_ops")
                 edits.before(loops[-1], f"{name} = {source.code(built)}").rewrite(built, name)
                 effect = "Python values that go into them are read only once."

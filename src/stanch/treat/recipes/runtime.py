@@ -14,6 +14,8 @@ _M_MMAP_THRESHOLD = -3
 
 def _finalizer_doubt(leak: LeakContext) -> str | None:
     """Collecting is unseen, but for code that runs or a reference that dies when it happens."""
+    if leak.project.unread:
+        return f"{leak.unread_code} may depend on when objects are freed."
     for code in leak.project.files:
         finalizers = [f for f in code.all(ast.FunctionDef, "__del__") if f.name == "__del__"]
         weak = [c for c in code.all(ast.Call, "weakref") if "weakref." in code.dotted(c.func)]
@@ -52,9 +54,7 @@ def run_collector(leak: LeakContext) -> Iterator[Patch]:
             [edits.before(first, collect)],
         )
         return
-    last, now = edits.unused("last_collection"), f"{edits.module('time')}.monotonic()"
-    edits.before(loop, f"{last} = {now}")
-    edits.before(first, f"if {now} > {last} + 1:\n    {collect}\n    {last} = {now}")
+    edits.every(1, loop, collect, "collection")
     yield Patch("collect", "Collect cycles once a second.", _finalizer_doubt(leak), [edits])
 
 

@@ -132,7 +132,8 @@ def copy_view(leak: LeakContext) -> Iterator[Patch]:
     if leak.finding.cause != "view_pins_base" or not store or not leak.holder:
         return
     kinds = {node.type for node in leak.holder.tree.below(leak.holder.node.key)}
-    kind, method = ("Tensor", "clone") if "Tensor" in kinds else ("ndarray", "copy")
+    is_tensor = "Tensor" in kinds and leak.item_type != "ndarray"  # an array's base may be one
+    kind, method = ("Tensor", "clone") if is_tensor else ("ndarray", "copy")
     if (made := _Conversion(leak, store, kind, method)).edits:
         value = leak.use_of(store.source, store.value)
         place = where_base_may_change(leak.project, value) if value else leak.unread_code
