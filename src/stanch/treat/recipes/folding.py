@@ -20,7 +20,7 @@ class Repetition(NamedTuple):
     loop: cst.For
     times: cst.BaseExpression
     call: cst.Call
-    count: cst.Arg
+    one: cst.Arg
 
 
 def _is_count_of_one(argument: cst.Arg) -> bool:
@@ -49,8 +49,8 @@ def repetitions(leak: LeakContext) -> Iterator[Repetition]:
 def fold_calls(leak: LeakContext) -> Iterator[Patch]:
     if not (found := next(repetitions(leak), None)):
         return
-    source, loop, times, call, count = found
-    arguments = [each.with_changes(value=times) if each is count else each for each in call.args]
+    source, loop, times, call, one = found
+    arguments = [each.with_changes(value=times) if each is one else each for each in call.args]
     line = cst.SimpleStatementLine([cst.Expr(call.with_changes(args=arguments))])
     edits = Edits(source).change(
         loop, lambda old: line.with_changes(leading_lines=old.leading_lines)

@@ -42,7 +42,8 @@ def load_value(leak: LeakContext) -> Iterator[Patch]:
 def _steps_towards(source: Source, built: cst.CSTNode, loop: Loop) -> list[cst.CSTNode] | None:
     """The loop's assignments that it is made from. None if it is not the same on every pass."""
     block = source.block_of(built)
-    varying, steps = source.assigned_in(loop), []
+    varying = source.assigned_in(loop)
+    steps: list[cst.CSTNode] = []
     needed = names_in(built) & varying
     for earlier in reversed(block[: block.index(source.statement_of(built))]):
         match earlier:
@@ -55,7 +56,7 @@ def _steps_towards(source: Source, built: cst.CSTNode, loop: Loop) -> list[cst.C
     is_set_elsewhere = any(
         source.assigned_in(step) & source.assigned_in(other) for step in steps for other in others
     )
-    return None if needed or is_set_elsewhere else list(steps)
+    return None if needed or is_set_elsewhere else steps
 
 
 def _is_of_tensorflow(source: Source, value: cst.BaseExpression) -> bool:
