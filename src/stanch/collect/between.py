@@ -5,6 +5,8 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from stanch.collect.black_box import BlackBox, Census, Entry, Kind
+from stanch.collect.cards import Cards
+from stanch.collect.devices import Devices
 from stanch.collect.endings import Endings
 from stanch.collect.limits import Limits
 from stanch.collect.members import Member, Members
@@ -28,6 +30,7 @@ class Between:
         target: WatchTarget,
         limits: Limits,
         box: BlackBox,
+        cards: Cards,
         record: Callable[[Event], None],
     ) -> None:
         self._target = target
@@ -36,6 +39,7 @@ class Between:
         self._members = Members(record)
         self._summits = Summits(self._members)
         self._endings = Endings(target, limits, self._members)
+        self._devices = Devices(cards, self._members, record)
         self._room: int | None = None
         self._points: list[HighPoint] = []
         self._climbs: dict[int, HighPoint] = {}  # each process's last, until it is recorded
@@ -80,6 +84,8 @@ class Between:
     def _take(self, member: Member, time: float, entry: Entry, census: Census) -> None:
         point = HighPoint(time, member, entry, census)
         match entry.kind:
+            case _ if entry.is_of_device:
+                self._devices.hear(point)
             case Kind.SUMMIT:
                 self._points.append(point)
             case Kind.CLIMB:
@@ -107,6 +113,7 @@ class Between:
         """Call with each reading, and the processes that are in it."""
         self._members.admit(processes, reading.time)
         self.listen()
+        self._devices.follow(reading.time, processes)
         points, self._points = self._points, []
         if summit := self._summits.highest_of(points, reading):
             self._record(summit)

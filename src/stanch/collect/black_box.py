@@ -11,7 +11,7 @@ import numpy as np
 from stanch.collect import proc
 from stanch.collect.host import Host
 from stanch.collect.layout import BLACK_BOX, CONSTANTS, SLOT, place_of
-from stanch.collect.sampler_tables import STACK_HINT, STACK_IMPORT
+from stanch.collect.sampler_tables import PURPOSES, STACK_HINT, STACK_IMPORT, purpose_in
 from stanch.collect.sites import SiteRegistry
 from stanch.units import KB
 
@@ -25,6 +25,9 @@ class Kind(IntEnum):
     WENT_ON = CONSTANTS["ENTRY_WENT_ON"]
     TIGHT = CONSTANTS["ENTRY_TIGHT"]
     ENDED = CONSTANTS["ENTRY_ENDED"]
+    DEVICE_SUMMIT = CONSTANTS["ENTRY_DEVICE_SUMMIT"]
+    DEVICE_FAILURE = CONSTANTS["ENTRY_DEVICE_FAILURE"]
+    DEVICE_WENT_ON = CONSTANTS["ENTRY_DEVICE_WENT_ON"]
 
 
 class Entry(NamedTuple):
@@ -44,6 +47,15 @@ class Entry(NamedTuple):
     resident: int
     shared_room: int
     shared_size: int
+    allocated: int
+    reserved: int
+    millionths_allowed: int
+    without_backward: int
+    of_refused_pass: int
+
+    @property
+    def is_of_device(self) -> bool:
+        return self.kind in (Kind.DEVICE_SUMMIT, Kind.DEVICE_FAILURE, Kind.DEVICE_WENT_ON)
 
     @property
     def exit_code(self) -> int:
@@ -60,8 +72,9 @@ class HeavySite(NamedTuple):
 class Census:
     """Its stacks become sites only on demand, since each new one goes into the recording."""
 
-    def __init__(self, raw: Any, registry: SiteRegistry) -> None:
+    def __init__(self, raw: Any, registry: SiteRegistry, is_of_device: bool) -> None:
         self._raw = raw
+        self._is_of_device = is_of_device
         self._registry = registry
 
     def _text(self, offset: int) -> bytes:
@@ -73,9 +86,26 @@ class Census:
             self._registry.place(folder, self._text(file), line, proc.printable(self._text(name)))
             for file, name, line in frames[["file", "function", "line"]].tolist()
         ]
+        is_users, is_hint = bool(frames["is_user"].any()), bool(stack["flags"] & STACK_HINT)
+        if self._is_of_device:
+            purpose = purpose_in(int(stack["flags"]))
+            return self._registry.site_on_device(places, is_users, is_hint, purpose)
         library = proc.printable(self._text(int(stack["library"])))
-        is_hint = bool(stack["flags"] & STACK_HINT)
-        return self._registry.site(places, bool(frames["is_user"].any()), library, is_hint)
+        return self._registry.site(places, is_users, library, is_hint)
+
+    @property
+    def device(self) -> str:
+        return proc.printable(self._text(int(self._raw["asker"]["library"])))
+
+    def lighter(self) -> list[HeavySite]:
+        """On a device, all the stacks that it had no room to name, by their purpose."""
+        return [
+            HeavySite(
+                self._registry.site_on_device([], False, False, PURPOSES.get(role)), size, 0, 0
+            )
+            for role, size in enumerate(self._raw["lighter"].tolist())
+            if size
+        ]
 
     def asker(self, folder: bytes) -> int | None:
         stack = self._raw["asker"]
@@ -144,7 +174,7 @@ class BlackBox:
             if is_whole[index]:
                 self._seen[index] = versions[index]
                 entry = Entry(*(int(slots[index]["entry"][name]) for name in Entry._fields))
-                yield entry, Census(slots[index]["census"], self._registry)
+                yield entry, Census(slots[index]["census"], self._registry, entry.is_of_device)
 
     def close(self) -> None:
         if self._file is not None:

@@ -12,9 +12,9 @@ _DESCRIPTION = json.loads(
 
 MAGIC: bytes = _DESCRIPTION["magic"].encode() + b"\0"
 CONSTANTS: dict[str, int] = _DESCRIPTION["constants"]
-HEADER, SAMPLE, FRAME, BLACK_BOX, SLOT = (
+HEADER, SAMPLE, FRAME, BLACK_BOX, SLOT, DEVICE = (
     np.dtype(_DESCRIPTION["structs"][name])
-    for name in ("tables", "sample", "frame", "black_box", "slot")
+    for name in ("tables", "sample", "frame", "black_box", "slot", "device")
 )
 
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from stanch.collect.black_box import Census, Entry
+from stanch.collect.black_box import Census, Entry, HeavySite
 from stanch.collect.watched import WatchedProcess
 from stanch.recording.events import Event, Process, Reading, Usage
 from stanch.units import MB
@@ -12,6 +12,16 @@ from stanch.units import MB
 _REMEMBERED_SECONDS = 30
 # How far the kernel's count may rise beyond what the samples show, as for Python's free pools.
 _UNSAMPLED, _UNSAMPLED_SHARE = 4 * MB, 0.05
+
+
+def corrected(sites: list[HeavySite], surprise: int, doubt: int) -> dict[int, tuple[int, int]]:
+    """A surprise in their sum goes to those least sure. `doubt` is the variance of all else."""
+    variance = doubt + sum(site.variance for site in sites)
+    sizes: dict[int, tuple[int, int]] = {}
+    for site in sites:
+        size = max(site.certain, site.weight + surprise * site.variance // variance)
+        sizes[site.site] = sizes.get(site.site, (0, 0))[0] + size, 0
+    return sizes
 
 
 @dataclass
@@ -33,17 +43,12 @@ class Member:
         return usage.share + max(0, census.weight - sampled)
 
     def usage_at(self, entry: Entry, census: Census) -> Usage:
-        """The surprise in its size goes to the sites that are least sure of theirs."""
         share, sites = self.share_at(entry, census), census.sites(self.folder)
         anonymous = self.usage.anonymous + share - self.usage.share
         sampled_rise = census.weight - sum(size for size, _ in self.usage.sites.values())
         surprise = share - self.usage.share - sampled_rise
-        variance = sum(site.variance for site in sites)
-        variance += int(_UNSAMPLED + _UNSAMPLED_SHARE * anonymous) ** 2
-        sizes: dict[int, tuple[int, int]] = {}
-        for site in sites:
-            size = max(site.certain, site.weight + surprise * site.variance // variance)
-            sizes[site.site] = sizes.get(site.site, (0, 0))[0] + size, 0
+        doubt = int(_UNSAMPLED + _UNSAMPLED_SHARE * anonymous) ** 2
+        sizes = corrected(sites, surprise, doubt)
         return Usage(anonymous, share, imports=self.usage.imports, sites=sizes)
 
 

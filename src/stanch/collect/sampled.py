@@ -3,14 +3,14 @@
 import contextlib
 import os
 from collections import Counter, deque
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stanch.collect import proc, sampler_tables
 from stanch.collect.host import Host
 from stanch.collect.residency import LARGE, Residency
-from stanch.collect.sampler_tables import Header, SamplerTables, Samples
+from stanch.collect.sampler_tables import AllocatorTotals, Header, SamplerTables, Samples
 from stanch.collect.short_lived import ShortLivedClasses
 from stanch.collect.sites import SiteRegistry
 from stanch.recording.events import Place, SiteBytes, Usage
@@ -21,12 +21,22 @@ _EVENTS_COMPARED = 32
 SCATTERED = 0  # the site of everything too small to record by itself
 
 
+class DeviceUse(NamedTuple):
+    """One process on one device."""
+
+    usage: Usage
+    share_allowed: float = 0  # of the card
+    allowed: int = 0
+
+
 class SampledProcess:
     def __init__(self, host: Host, pid: int, tables: SamplerTables, registry: SiteRegistry) -> None:
         self.tables = tables
         self.residency = Residency(host, pid)
         self.new_segments: list[tuple[int, int]] = []  # hash of the name, site
         self.readings = 0
+        self.devices: dict[str, DeviceUse] = {}  # by the sampler's name for each
+        self._newest_ms = 0  # of the samples at the last reading
         self._host = host
         self._registry = registry
         self._files: set[bytes] = set()  # the user's
@@ -70,16 +80,23 @@ class SampledProcess:
         stack = int(sample["stack"])
         if stack not in self._site_of:
             frames = [self._frame(header, i) for i in sample["frames"].tolist() if i]
-            self._site_of[stack] = self._registry.site(
-                [place for place, _ in frames],
-                any(is_user for _, is_user in frames),
-                proc.printable(self.tables.text(header, int(sample["library"]))),
-                bool(sample["flags"] & sampler_tables.STACK_HINT),
-            )
+            places, is_users = [place for place, _ in frames], any(own for _, own in frames)
+            is_hint = bool(sample["flags"] & sampler_tables.STACK_HINT)
+            if sample["kind"] == sampler_tables.KIND_DEVICE:
+                purpose = sampler_tables.purpose_in(int(sample["flags"]))
+                site = self._registry.site_on_device(places, is_users, is_hint, purpose)
+            else:
+                library = proc.printable(self.tables.text(header, int(sample["library"])))
+                site = self._registry.site(places, is_users, library, is_hint)
+            self._site_of[stack] = site
         return self._site_of[stack]
 
     def read_into(self, usage: Usage, header: Header, now: float, has_copy: bool) -> None:
         samples = self.tables.samples(header)
+        is_on_device = samples["kind"] == sampler_tables.KIND_DEVICE
+        if header.devices_used:
+            self._read_devices(samples[is_on_device], header)
+        samples = samples[~is_on_device] if is_on_device.any() else samples
         self._add_up(samples, usage, header, has_copy)
         self.readings += 1
         short_lived = self._short_lived.update(
@@ -94,6 +111,24 @@ class SampledProcess:
         usage.thread_site = _commonest(self._starts[sampler_tables.KIND_THREAD])
         usage.process_site = _commonest(self._starts[sampler_tables.KIND_PROCESS])
 
+    def _read_devices(self, samples: Samples, header: Header) -> None:
+        """Only what has outlived a reading counts by site, so a step's temporaries hide no trend."""
+        lasting = samples[samples["born_ms"] <= self._newest_ms]
+        self._newest_ms = int(samples["born_ms"].max(initial=self._newest_ms))
+        names = {
+            proc.printable(self.tables.text(header, text)): text
+            for text in np.unique(lasting["library"]).tolist()
+        }
+        for name, totals in self.tables.devices(header).items():
+            own = lasting[lasting["library"] == names.get(name, 0)]
+            self.devices[name] = self._use_of(totals, own, header)
+
+    def _use_of(self, totals: AllocatorTotals, samples: Samples, header: Header) -> DeviceUse:
+        weights, sizes = samples["weight"].astype(float), samples["size"].astype(float)
+        sites = self._by_site(samples, weights, sizes, header)
+        usage = Usage(totals.lowest, totals.highest, sites=sites, reserved=totals.reserved)
+        return DeviceUse(usage, totals.share_allowed)
+
     def _add_up(self, samples: Samples, usage: Usage, header: Header, has_copy: bool) -> None:
         weights, sizes = samples["weight"].astype(float), samples["size"].astype(float)
         large = np.flatnonzero(sizes >= LARGE)
@@ -104,7 +139,12 @@ class SampledProcess:
 
         imported = samples["flags"] & sampler_tables.STACK_IMPORT != 0
         usage.imports = int(weights[imported].sum())
-        rows = np.flatnonzero(~imported)
+        usage.sites = self._by_site(samples, weights, sizes, header)
+
+    def _by_site(
+        self, samples: Samples, weights: Samples, sizes: Samples, header: Header
+    ) -> dict[int, tuple[int, int]]:
+        rows = np.flatnonzero(samples["flags"] & sampler_tables.STACK_IMPORT == 0)
         stacks, first, inverse = np.unique(
             samples["stack"][rows], return_index=True, return_inverse=True
         )
@@ -118,9 +158,9 @@ class SampledProcess:
         variance = np.bincount(site_ids, spread, minlength=1)
         kept = np.argsort(live)[-_MOST_SITES:]
         kept = kept[live[kept] >= _SMALLEST_SITE]
-        usage.sites = {int(s): (int(live[s]), int(variance[s] ** 0.5)) for s in kept}
+        sites = {int(s): (int(live[s]), int(variance[s] ** 0.5)) for s in kept}
         live[kept] = variance[kept] = 0
-        usage.sites[SCATTERED] = int(live.sum()), int(variance.sum() ** 0.5)
+        return sites | {SCATTERED: (int(live.sum()), int(variance.sum() ** 0.5))}
 
     def _read_events(self, header: Header) -> None:
         for event in self.tables.events(header, self._events_seen):

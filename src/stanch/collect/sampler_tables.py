@@ -11,15 +11,22 @@ from numpy.typing import NDArray
 
 from stanch.collect import proc
 from stanch.collect.host import Host
-from stanch.collect.layout import CONSTANTS, FRAME, HEADER, MAGIC, SAMPLE, place_of
-from stanch.recording.events import Cure
+from stanch.collect.layout import CONSTANTS, DEVICE, FRAME, HEADER, MAGIC, SAMPLE, place_of
+from stanch.recording.events import Cure, Purpose
 
 MAX_SAMPLES, MAX_EVENTS = CONSTANTS["MAX_SAMPLES"], CONSTANTS["MAX_EVENTS"]
 KIND_OBJECT, KIND_SEGMENT = CONSTANTS["KIND_OBJECT"], CONSTANTS["KIND_SEGMENT"]
 KIND_THREAD, KIND_PROCESS = CONSTANTS["KIND_THREAD"], CONSTANTS["KIND_PROCESS"]
+KIND_DEVICE = CONSTANTS["KIND_DEVICE"]
 STACK_IMPORT, STACK_HINT = CONSTANTS["STACK_IMPORT"], CONSTANTS["STACK_HINT"]
 _CURES: dict[Cure, int] = {"collect": CONSTANTS["CURE_COLLECT"], "trim": CONSTANTS["CURE_TRIM"]}
 
+PURPOSES: dict[int, Purpose] = {
+    CONSTANTS["ROLE_WEIGHTS"]: "weights",
+    CONSTANTS["ROLE_GRADIENTS"]: "gradients",
+    CONSTANTS["ROLE_OPTIMIZER"]: "optimizer state",
+    CONSTANTS["ROLE_ACTIVATIONS"]: "saved activations",
+}
 Samples = NDArray[Any]
 
 
@@ -47,9 +54,24 @@ class Header(NamedTuple):
     cure_ns: int
     copy_pid: int
     pause_ns: int
+    devices: int
+    devices_used: int
+
+
+class AllocatorTotals(NamedTuple):
+    """Of one device, since the last reading."""
+
+    lowest: int
+    highest: int
+    reserved: int
+    share_allowed: float
 
 
 _HEADER_READ = HEADER[list(Header._fields)]
+
+
+def purpose_in(flags: int) -> Purpose | None:
+    return PURPOSES.get(flags // CONSTANTS["STACK_ROLE"])
 
 
 def size_classes(samples: Samples) -> NDArray[np.int64]:
@@ -107,6 +129,24 @@ class SamplerTables:
         first = max(already_seen, header.events_seen - MAX_EVENTS)
         return ring[np.arange(first, header.events_seen) % MAX_EVENTS]
 
+    def devices(self, header: Header) -> dict[str, AllocatorTotals]:
+        """By name. It begins a new round, so call it once a reading."""
+        found, offset = {}, place_of(DEVICE, "round")[0]
+        data = self._read(header.devices, header.devices_used * DEVICE.itemsize)
+        for index, raw in enumerate(np.frombuffer(data, DEVICE)):
+            own = dict(zip(DEVICE.names or (), raw.item(), strict=True))
+            if not own["name"]:
+                continue
+            is_idle = own["round_seen"] != own["round"]
+            low, high = (own["allocated"],) * 2 if is_idle else (own["lowest"], own["highest"])
+            name = proc.printable(self.text(header, own["name"]))
+            share = own["millionths_allowed"] / 1e6
+            found[name] = AllocatorTotals(low, high, own["reserved"], share)
+            with contextlib.suppress(OSError):  # reading may be allowed where writing is not
+                address = header.devices + index * DEVICE.itemsize + offset
+                self._write_at(address, struct.pack("<Q", own["round"] + 1))
+        return found
+
     def text(self, header: Header, offset: int) -> bytes:
         if offset not in self._texts:
             data = self._host.pread(self._memory, 4096, header.text + offset)
@@ -159,7 +199,9 @@ class SamplerTables:
 
     def _write(self, field: str, data: bytes) -> None:
         offset, size = place_of(HEADER, field)
-        data, address = data[:size].ljust(size, b"\0"), self._address + offset
+        self._write_at(self._address + offset, data[:size].ljust(size, b"\0"))
+
+    def _write_at(self, address: int, data: bytes) -> None:
         try:
             self._host.pwrite(self._memory, data, address)
         except OSError as error:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 from stanch.collect import proc
 from stanch.collect.host import Host
-from stanch.recording.events import Event, Place, Site, SourceLine
+from stanch.recording.events import Event, Place, Purpose, Site, SourceLine
 
 _LONGEST_LINE = 200
+_DEVICE_ALLOCATOR = "torch's CUDA allocator"
 
 
 class SiteRegistry:
@@ -28,9 +29,17 @@ class SiteRegistry:
             self._record(SourceLine(name, line, text.strip()[:_LONGEST_LINE]))
         return Place(name, line, function)
 
-    def site(self, stack: list[Place], in_user_code: bool, library: str, hint: bool) -> int:
-        key = (*stack, library, hint)
+    def _id_of(self, site: Site) -> int:
+        key = (*site.stack, site.library, site.native_thread, site.purpose)
         if key not in self._ids:
-            self._ids[key] = len(self._ids) + 1
-            self._record(Site(self._ids[key], stack, in_user_code, library, hint))
+            site.id = self._ids[key] = len(self._ids) + 1
+            self._record(site)
         return self._ids[key]
+
+    def site(self, stack: list[Place], in_user_code: bool, library: str, hint: bool) -> int:
+        return self._id_of(Site(0, stack, in_user_code, library, hint))
+
+    def site_on_device(
+        self, stack: list[Place], in_user_code: bool, hint: bool, purpose: Purpose | None
+    ) -> int:
+        return self._id_of(Site(0, stack, in_user_code, _DEVICE_ALLOCATOR, hint, purpose))

@@ -1,20 +1,19 @@
-"""Asks a process for one snapshot, and turns the probe's reply into an event."""
+"""Asks a process for one snapshot, and waits for the probe's reply."""
 
 import contextlib
 import errno
 import functools
 import os
 import signal
+from collections import Counter
 from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from stanch.collect import layout, proc
+from stanch.collect.reply import Found, Reply
 from stanch.collect.sampled import SampledProcess
 from stanch.collect.target import WatchTarget
 from stanch.collect.watched import WatchedProcess
-from stanch.recording.events import Garbage, HolderNode, Inventory, Place, Proof, Snapshot
+from stanch.recording.events import Snapshot
 
 _PROBE = Path(__file__).parent.parent / "probe"
 _PATIENCE_SECONDS = 5
@@ -22,10 +21,10 @@ _SECONDS_ALLOWED = 60
 _SECONDS_ALLOWED_A_GB = 30
 _STUCK_SECONDS = 6  # the probe gives up on a Python lock sooner
 _SOME_GARBAGE = 200_000
-_BUSY = 70  # the exit codes of sampler/sampler.h
+_BUSY, _CRASHED = 70, 72  # the exit codes of sampler/sampler.h
 _FAILURES = {
     71: "the copy could not be sandboxed",
-    72: "the copy crashed",
+    _CRASHED: "the copy crashed",
     73: "the probe could not start: the copy lacks memory, or a function of Python's",
     -signal.SIGKILL: "the copy ran out of time or memory",
 }
@@ -44,10 +43,12 @@ def _probe_sources() -> dict[str, str]:
     }
 
 
-def _sizes_in(snapshot: Snapshot | None) -> dict[int, tuple[int, int]]:
-    """Length and bytes by node, so that the probe can tell what grew."""
-    nodes = snapshot.nodes if snapshot else []
-    totals = {node.key: sum(node.sites.values()) + node.untouched for node in nodes}
+def _sizes_in(snapshots: list[Snapshot]) -> dict[int, tuple[int, int]]:
+    """Length and bytes by node, over all pools, so that the probe can tell what grew."""
+    nodes = snapshots[0].nodes if snapshots else []
+    totals: Counter[int] = Counter()
+    for node in (node for snapshot in snapshots for node in snapshot.nodes):
+        totals[node.key] += sum(node.sites.values()) + node.untouched
     for node in reversed(nodes):
         if node.parent is not None:
             totals[node.parent] += totals[node.key]
@@ -63,11 +64,12 @@ class PendingSnapshot:
         self,
         target: WatchTarget,
         watched: WatchedProcess,
-        previous: Snapshot | None,
+        previous: list[Snapshot],
         now: float,
         size: int,
         packages: list[str],
     ) -> None:
+        """`previous` is the last snapshot, for the host and then for each device."""
         assert watched.sampled is not None
         self.watched = watched
         self.asked = now
@@ -79,9 +81,12 @@ class PendingSnapshot:
         self._cloned, self._pause = now, 0.0
         self._ticks, self._last_progress = 0, now
         self._readings_at_clone: int | None = None
+        self._is_counting = watched.needs_counting
         request = {
             "previous": _sizes_in(previous),
-            "name_garbage": bool(previous and sum(previous.garbage.sites.values()) > _SOME_GARBAGE),
+            "name_garbage": sum(sum(s.garbage.sites.values()) for s in previous) > _SOME_GARBAGE,
+            "may_count": self._is_counting,
+            "may_free": watched.may_free_in_copy,
             "packages": packages,
             "installed": tuple(watched.installed),
             "edited": self._sampled.edited_sources(),
@@ -120,7 +125,7 @@ class PendingSnapshot:
                 self._pause = self._sampled.tables.header().pause_ns / 1e9
         return self._pause
 
-    def poll(self, now: float) -> tuple[Snapshot, Inventory] | None:
+    def poll(self, now: float) -> list[Found] | None:
         """Return None while the work goes on."""
         copy = self.find_copy()
         if copy is None:
@@ -151,65 +156,25 @@ class PendingSnapshot:
             self._ticks, self._last_progress = found.cpu_ticks, now
         return now < self._last_progress + _STUCK_SECONDS
 
-    def result(self) -> tuple[Snapshot, Inventory]:
-        """What the probe has sent so far."""
-        reply: dict[str, Any] = {"proofs": []}
+    def result(self) -> list[Found]:
+        """What the probe has sent so far, the host's part first."""
         data = self._host.read(self._reply_path)
-        for line in data.split(b"\n")[:-1]:
-            with contextlib.suppress(msgspec.DecodeError):
-                message = msgspec.json.decode(line, type=dict[str, Any])
-                reply["proofs"] += message.pop("proofs", [])
-                reply.update(message)
-        if "nodes" not in reply:
-            code = self._target.exits.get(self.copy_pid or 0, _BUSY)
-            if len(data) == self.watched.largest_file:
-                raise SnapshotError(_FILES_LIMITED)
-            if "not_started" in reply:
-                raise SnapshotError(f"the probe could not start: {reply['not_started']}")
-            if "failure" in reply:
-                raise SnapshotError(f"the probe failed with {reply['failure']}")
-            raise SnapshotError("" if code == _BUSY else _FAILURES.get(code, "the copy died"))
-        reply.update(process=self.watched.process.id, time=self._cloned, pause=self.pause())
-        snapshot = self._translated(msgspec.convert(reply, Snapshot, str_keys=True))
-        inventory = msgspec.convert(reply, Inventory, str_keys=True)
-        inventory.unowned, inventory.free = (
-            snapshot.unowned,
-            snapshot.heap.free if snapshot.heap else 0,
+        reply = Reply(data, self._sampled, self._target.started)
+        if not reply.has_holders:
+            raise self._failure(reply, len(data))
+        self.watched.counted = reply.device_uses(self._is_counting, self.watched.counted)
+        known = {"process": self.watched.process.id, "time": self._cloned, "pause": self.pause()}
+        return reply.by_device(known, self._is_counting)
+
+    def _failure(self, reply: Reply, size: int) -> SnapshotError:
+        code, watched = self._target.exits.get(self.copy_pid or 0, _BUSY), self.watched
+        if size == watched.largest_file:
+            return SnapshotError(_FILES_LIMITED)
+        if code == _CRASHED and (watched.devices or watched.needs_counting):
+            watched.may_free_in_copy = False  # its garbage may call the driver as it goes
+        return SnapshotError(
+            reply.complaint or ("" if code == _BUSY else _FAILURES.get(code, "the copy died"))
         )
-        for held in inventory.held:
-            held.sites = self._sampled.by_site(held.sites)
-        return snapshot, inventory
-
-    def _translated(self, snapshot: Snapshot) -> Snapshot:
-        """From the process's own stacks, paths and clock to those of the recording."""
-        sampled = self._sampled
-
-        def placed(place: Place) -> Place:
-            return sampled.place(os.fsencode(place.file), place.line, place.function)
-
-        snapshot.unowned = sampled.by_site(snapshot.unowned)
-        snapshot.sampling_artifacts = sampled.by_site(snapshot.sampling_artifacts)
-        parts: list[Garbage | Proof | HolderNode] = [
-            snapshot.garbage,
-            *snapshot.proofs,
-            *snapshot.nodes,
-        ]
-        for part in parts:
-            part.sites = sampled.by_site(part.sites)
-        for proof in snapshot.proofs:
-            proof.orphans = {key: sampled.by_site(s) for key, s in proof.orphans.items()}
-        for node in snapshot.nodes:
-            node.oldest = node.oldest and node.oldest - self._target.started
-            node.keeps = [placed(place) for place in node.keeps]
-            node.episode_end = node.episode_end and placed(node.episode_end)
-            node.unread_guard = node.unread_guard and placed(node.unread_guard)
-            if node.episode:
-                node.episode.environment = [placed(p) for p in node.episode.environment]
-            for guard in node.guards:
-                guard.place = guard.place and placed(guard.place)
-        for counter in snapshot.counters:
-            counter.place = counter.place and placed(counter.place)
-        return snapshot
 
     def close(self) -> None:
         if self.watched.sampled:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from stanch.collect import proc, raylet
 from stanch.collect.between import Between
 from stanch.collect.black_box import BlackBox
+from stanch.collect.cards import Cards
+from stanch.collect.host import LOCAL
 from stanch.collect.limits import Limits
 from stanch.collect.names import Namer
 from stanch.collect.segments import Segments
@@ -32,14 +34,17 @@ class ProcessTree:
         registry, is_outside = SiteRegistry(host, record), target.is_from_outside
         self._box = BlackBox(host, registry, is_wanted=not is_outside)
         filters = proc.seccomp_filters(proc.figures(host, "/proc/self/status"))
-        self._common = Common(host, limits, registry, Namer(), is_outside, self._box.path, filters)
+        cards = Cards(is_wanted=host is LOCAL and not is_outside)
+        self._common = Common(
+            host, limits, cards, registry, Namer(), is_outside, self._box.path, filters
+        )
         self._segments = Segments(host)
         self._store = raylet.StoreReader(host)
         self._shared = SharedMemory()
         self._strangers = set(target.strangers)
         self._recorded: dict[int, Process] = {}
         self._next_exact = 0.0
-        self.between = Between(target, limits, self._box, record)
+        self.between = Between(target, limits, self._box, cards, record)
 
     def discover(self, now: float, copies: Callable[[], set[int]]) -> None:
         """`copies` is asked after the scan, by when any new snapshot is known."""

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import msgspec
 
 from stanch.collect import proc, raylet
+from stanch.collect.cards import Cards
 from stanch.collect.host import Host
 from stanch.collect.installed import Installed, installed_job
 from stanch.collect.limits import Limits
 from stanch.collect.names import Namer, rank_in
-from stanch.collect.sampled import SampledProcess
+from stanch.collect.sampled import DeviceUse, SampledProcess
 from stanch.collect.sampler_tables import Header, SamplerTables, Status
 from stanch.collect.sites import SiteRegistry
 from stanch.recording.events import NOT_STARTED_BY_STANCH, Process, Usage
@@ -36,6 +37,7 @@ class Common(NamedTuple):
 
     host: Host
     limits: Limits
+    cards: Cards
     registry: SiteRegistry
     namer: Namer
     is_from_outside: bool
@@ -58,6 +60,9 @@ class WatchedProcess:
         self.has_own_filter = False
         self.shared_share = self.highest_resident = 0
         self._is_vetted = False
+        self.driver_since: float | None = None  # when it was first seen to have a GPU's driver
+        self.counted: dict[str, DeviceUse] = {}  # as the last snapshot found them
+        self.may_free_in_copy = True
         self.largest_file: int | None = None
         self._common = common
         self._host = common.host
@@ -76,6 +81,34 @@ class WatchedProcess:
         parent = self._forked_from
         if parent and parent._discount is not None:
             parent._discount += self._borrowed
+
+    @property
+    def devices(self) -> dict[str, DeviceUse]:
+        """By the process's own names. Only a snapshot sees a share that was set by a call."""
+        if not (self.sampled and self.sampled.devices):
+            return {name: use for name, use in self.counted.items() if use.usage.sites}
+        shares = {name: use.share_allowed for name, use in self.counted.items()}
+        return {
+            name: use._replace(share_allowed=shares.get(name) or use.share_allowed)
+            for name, use in self.sampled.devices.items()
+        }
+
+    @property
+    def needs_counting(self) -> bool:
+        """Whether it may hold memory on a device, of which the sampler sees none."""
+        return bool(self.driver_since is not None and self.sampled and not self.sampled.devices)
+
+    def pool_of(self, device: str) -> str:
+        return self._common.cards.pool_of(device, self.process.pid)
+
+    def _look_for_driver(self, now: float) -> None:
+        """A fork has its parent's, but cannot use it."""
+        parent = self._forked_from
+        is_inherited = parent and (parent.driver_since is not None or parent.devices)
+        is_unknown = self.driver_since is None and self.sampled and not self.sampled.devices
+        if is_unknown and not is_inherited and self._common.cards.has_library:
+            has_it = proc.mappings(self._host, self.process.pid, containing="/libcuda.so")
+            self.driver_since = now if has_it else None
 
     def _update(self, **changes: object) -> None:
         self.process = msgspec.structs.replace(self.process, **changes)
@@ -132,6 +165,7 @@ class WatchedProcess:
             raise ReplacedError from None
         if now >= self._next_check:
             self._check(now)
+            self._look_for_driver(now)
         usage.address_space = status["VmSize"] if self.process.address_limit else 0
         usage.data = status["VmData"] if self.process.data_limit else 0
         if self._common.is_from_outside:

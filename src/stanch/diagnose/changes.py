@@ -5,8 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from stanch.diagnose.model import Death, Diagnosis, Finding, Peak, Verdict
-from stanch.diagnose.pools import findings_in
+from stanch.diagnose.model import Death, Device, Diagnosis, Finding, Peak, Verdict
+from stanch.diagnose.pools import is_device
 from stanch.diagnose.thresholds import reporting
 
 Kind = Literal["came", "worse", "unknown", "stayed", "went"]
@@ -26,10 +26,12 @@ class Changes(Struct):
     before: Verdict
     after: Verdict
     changes: list[Change]
-    peak_before: Peak | None = None  # these four have no part in the outcome
+    peak_before: Peak | None = None  # these and the rest have no part in the outcome
     peak_after: Peak | None = None
     death_before: Death | None = None
     death_after: Death | None = None
+    devices_before: list[Device] = []
+    devices_after: list[Device] = []
 
 
 def _line(finding: Finding) -> object:
@@ -51,7 +53,7 @@ def _pairs(
     pairs: list[tuple[Finding | None, Finding | None]] = []
     for identity in _IDENTITIES:
         for old in before:
-            same_pool = findings_in(old.pool, after)
+            same_pool = [f for f in after if is_device(f.pool) == is_device(old.pool)]
             new = next((f for f in same_pool if identity(f) and identity(f) == identity(old)), None)
             if new is not None:
                 pairs.append((old, new))
@@ -98,6 +100,8 @@ def changes_between(before: Diagnosis, after: Diagnosis) -> Changes:
         after.peak,
         before.death,
         after.death,
+        before.devices,
+        after.devices,
     )
     leaks_now = {c.kind for c in changes if c.after and c.after.verdict == "leak"}
     leaks_then = {c.kind for c in changes if c.before and c.before.verdict == "leak"}

@@ -6,7 +6,7 @@ from typing import Literal
 
 from stanch.diagnose.case import ProcessCase
 from stanch.diagnose.growth import Growth
-from stanch.diagnose.model import HOST_POOL, Exhaustion, Finding, Line, Narrower, Verdict
+from stanch.diagnose.model import Exhaustion, Finding, Line, Narrower, Verdict
 
 CauseName = Literal[
     "autograd_retention",
@@ -42,7 +42,6 @@ class Explanation(_Claim):
 
     verdict: Verdict = "leak"
     cause: CauseName
-    pool: str = HOST_POOL
     why: str
     advice: str
     evidence: Sequence[str] = ()  # what the growth shows is added to it

@@ -7,8 +7,10 @@ from msgspec.structs import replace
 
 from stanch.diagnose import rss
 from stanch.diagnose.case import Case, open_case
+from stanch.diagnose.counted import between_snapshots
 from stanch.diagnose.death.account import account_of, survived_refusals
 from stanch.diagnose.death.evidence import find_death
+from stanch.diagnose.devices import top_of_a_step, with_devices
 from stanch.diagnose.doubt import Creep, Doubt, reservation_about
 from stanch.diagnose.finish import finish_of, size_to_fit
 from stanch.diagnose.forecast import forecast, tightest
@@ -43,10 +45,15 @@ _MOST_REFUSALS = 2
 
 
 class Examination(NamedTuple):
-    """A diagnosis, with the settled case behind it."""
+    """A diagnosis, with the settled case of the host behind it."""
 
     diagnosis: Diagnosis
     case: Case
+    pools: "dict[str, Examination] | None" = None  # set if the job has used a device
+
+    def by_pool(self) -> "dict[str, Examination]":
+        """Each as if its memory were all that the job has, and were called the host's."""
+        return self.pools or {HOST_POOL: self}
 
 
 def _unexplained_share(case: Case, findings: list[Finding]) -> float:
@@ -93,7 +100,7 @@ def _job(recording: Recording) -> Job:
 def _between_spikes(timeline: Timeline, pool: Pool, spike: Recurrence | None) -> Pool:
     """The last reading may have caught the spike, which would then count twice."""
     usual = usual_at(timeline, math.inf) if spike else None
-    if usual is None or pool.limit is None or pool.name != HOST_POOL:
+    if usual is None or pool.limit is None:
         return pool
     caught = pool.held - usual.held
     room = min(pool.limit.room + caught, max(0, pool.limit.size - pool.held + caught))
@@ -106,8 +113,8 @@ def _machine(
     timeline = case.timeline
     recording, last = timeline.recording, timeline.readings[-1] if timeline.readings else None
     host, store = recording.start.host, last.shared.store if last else None
-    own = [_between_spikes(timeline, pool, spike) for pool in timeline.pools]
-    pools = [*(forecast(host, pool, verdict, findings) for pool in own), *views_of(case, verdict)]
+    own = _between_spikes(timeline, timeline.pool, spike)
+    pools = [forecast(host, own, verdict, findings), *views_of(case, verdict)]
     return Machine(
         name=host,
         verdict=verdict,
@@ -144,7 +151,7 @@ def _at_the_end(recording: Recording) -> Examination:
             verdict, notes = "undecided", [reason, *notes]
         case Creep(higher_floor, text):
             floor, notes = higher_floor, [*notes, text]
-    notes += _blind_spots(case)
+    notes += [] if recording.device else _blind_spots(case)
     notes += [note.text for note in recording.notes]
     spike = recurrence_in(timeline)
     machine = _machine(case, verdict, findings, spike)
@@ -171,10 +178,12 @@ def _at_the_end(recording: Recording) -> Examination:
 
 
 def _holders(timeline: Timeline) -> list[Holding]:
-    last = usual_at(timeline, math.inf) if timeline.recording.inventories else None
+    recording = timeline.recording
+    last = usual_at(timeline, math.inf) if recording.inventories or recording.device else None
     if last is None:
         return []
-    return holdings_at(timeline.recording, Summit(last.time, last.held, last.processes))
+    moment = Summit(last.time, last.held, last.processes)
+    return holdings_at(recording, top_of_a_step(recording, moment) if recording.device else moment)
 
 
 def _add_extremes(diagnosis: Diagnosis, timeline: Timeline) -> None:
@@ -193,7 +202,7 @@ def _with_hindsight(recording: Recording, latest: Examination) -> Examination:
     """A leak stays the answer when only the end of its process has hidden it."""
     diagnosis = latest.diagnosis
     for moment in last_moments(recording) if diagnosis.verdict != "leak" else ():
-        earlier, case = _at_the_end(moment.recording)
+        earlier, case, _ = _at_the_end(moment.recording)
         if any(map(moment.accepts, earlier.findings)):
             earlier.job, earlier.machines[0].lost = diagnosis.job, diagnosis.machines[0].lost
             earlier.notes += filter(None, [moment.note])
@@ -201,11 +210,25 @@ def _with_hindsight(recording: Recording, latest: Examination) -> Examination:
     return latest
 
 
-def examine(recording: Recording) -> Examination:
+def _examine_pool(recording: Recording) -> Examination:
     latest = _at_the_end(recording)
     examination = _with_hindsight(recording, latest)
     _add_extremes(examination.diagnosis, latest.case.timeline)
     return examination
+
+
+def examine(recording: Recording) -> Examination:
+    on_host = _examine_pool(recording)
+    devices = {
+        name: _examine_pool(between_snapshots(recording.on(name)))
+        for name in sorted(recording.devices)
+        if recording.devices[name].readings
+    }
+    if not devices:
+        return on_host
+    found = [(own.diagnosis, own.case.timeline) for own in devices.values()]
+    whole = with_devices(on_host.diagnosis, on_host.case.timeline, found)
+    return Examination(whole, on_host.case, {HOST_POOL: on_host, **devices})
 
 
 def diagnose(recording: Recording) -> Diagnosis:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from stanch.diagnose.case import Case
+from stanch.diagnose.counted import is_long_enough
 from stanch.diagnose.thresholds import phases, reporting, unheld
 from stanch.diagnose.thresholds.trends import FLOOR, TrendCriteria
 from stanch.diagnose.trend import find_trend
@@ -39,6 +40,16 @@ def _too_early(case: Case) -> Doubt | None:
     return None
 
 
+def _too_new(case: Case) -> Doubt | None:
+    recording, times = case.timeline.recording, case.timeline.times
+    if recording.device and len(times) and times[-1] - times[0] < phases.LEAST_SECONDS_ON_A_DEVICE:
+        return Doubt(f"It has been in use for only {format_duration(times[-1] - times[0])}.")
+    taken = [p.series.snapshots for p in case.processes if p.series.snapshots]
+    if any(own[-1].is_counted and not is_long_enough(own) for own in taken):
+        return Doubt("Only snapshots see its memory, and there have been too few.")
+    return None
+
+
 def _unexplained_growth(case: Case) -> Doubt | Creep | None:
     trend = find_trend(case.timeline.times, case.timeline.held, reporting.RECENT_GROWTH)
     if trend is None or trend.is_dying_away:
@@ -57,4 +68,4 @@ def _unexplained_growth(case: Case) -> Doubt | Creep | None:
 
 
 def reservation_about(case: Case) -> Doubt | Creep | None:
-    return _too_early(case) or _unexplained_growth(case)
+    return _too_new(case) or _too_early(case) or _unexplained_growth(case)

@@ -25,6 +25,8 @@ def _proof_by_release(holder: Holder) -> str | None:
     part, whole = format_size(freed), format_size(max(freed, holder.last.size))
     amount = f"all {whole}" if part == whole else f"{part} of the {whole}"
     when = format_duration(holder.last.time)
+    if holder.node.key in holder.tree.counted:
+        return f"In a snapshot at {when}, nothing else referred to {amount} that it held then."
     return f"Releasing it in a snapshot at {when} freed {amount} that it held then."
 
 
@@ -69,7 +71,6 @@ def finding_from(case: Case, claim: Explanation) -> Finding:
     finding = Finding(
         verdict=claim.verdict,
         cause=claim.cause,
-        pool=claim.pool,
         process=name,
         process_count=claim.process_count,
         hosts=[name.host],

@@ -3,7 +3,7 @@
 import math
 
 from stanch.diagnose.model import GRAVEST_FIRST, Finding, Forecast, Verdict
-from stanch.diagnose.pools import Pool, Recurrence, findings_in
+from stanch.diagnose.pools import Pool, Recurrence, findings_in, is_device
 from stanch.diagnose.thresholds import peaks
 
 
@@ -45,7 +45,7 @@ def forecast(host: str, pool: Pool, verdict: Verdict, findings: list[Finding]) -
     """The verdict and the findings are the job's, over all pools."""
     limit, held, findings = pool.limit, pool.held, findings_in(pool.name, findings)
     if limit is None:
-        return Forecast(host, None, None, 0, None, None, None, pool.name)
+        return Forecast(host, None, None, held, None, None, None, pool.name)
     if verdict == "leak":  # which may be in another pool
         verdict = min((f.verdict for f in findings), key=GRAVEST_FIRST.index, default="steady")
     buffers = [
@@ -79,4 +79,17 @@ def time_left(forecast: Forecast) -> float:
 
 def tightest(forecasts: list[Forecast]) -> Forecast:
     """The one that runs out first. Of those that never do, one that is not known to fit."""
-    return min(forecasts, key=lambda forecast: (time_left(forecast), forecast.fits is True))
+    known = [forecast for forecast in forecasts if forecast.limit_bytes is not None] or forecasts
+    return min(known, key=lambda forecast: (time_left(forecast), forecast.fits is True))
+
+
+def most_urgent_first(findings: list[Finding], pool: str) -> list[Finding]:
+    """The time left is told with the first, so that one is of the pool which runs out."""
+
+    def urgency(finding: Finding) -> tuple[int, bool]:
+        is_there = pool in (finding.pool, *finding.pools) or not any(
+            map(is_device, (pool, finding.pool))
+        )
+        return GRAVEST_FIRST.index(finding.verdict), not is_there
+
+    return sorted(findings, key=urgency)

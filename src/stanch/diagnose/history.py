@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from stanch.diagnose import rss
+from stanch.diagnose.devices import leading_pool
 from stanch.diagnose.diagnosis import examine
 from stanch.diagnose.machines import combine
-from stanch.diagnose.model import Diagnosis, Finding, Line, Machine
+from stanch.diagnose.model import HOST_POOL, Diagnosis, Finding, Line, Machine
 from stanch.diagnose.part import Part, placed
 from stanch.diagnose.timeline import ProcessSeries
 from stanch.diagnose.trend import Series, slope_between
@@ -50,6 +51,10 @@ class MachineHistory:
     processes: list[ProcessHistory] = field(default_factory=list)  # those alive, parents first
     findings: list[Finding] = field(default_factory=list)  # before they are merged
 
+    @property
+    def leak_rate(self) -> float:
+        return sum(f.bytes_per_second for f in self.findings if f.verdict == "leak")
+
     def range_of_pace(self) -> tuple[float, float]:
         """The slowest and the fastest quarter of the later half, as shares of the usual."""
         edges = np.linspace((self.times[0] + self.times[-1]) / 2, self.times[-1], 6)
@@ -65,6 +70,21 @@ class History(NamedTuple):
     began: float  # Unix time
     machines: list[MachineHistory]
     grown: list[Grown]
+    pools: "dict[str, History] | None" = None  # set if the job has used a device
+
+    def by_pool(self) -> "dict[str, History]":
+        """Each as if its memory were all that the job has; the one to be seen first comes first."""
+        return self.pools or {HOST_POOL: self}
+
+    def courses(self) -> list[tuple[str, MachineHistory, Diagnosis]]:
+        """Each pool of each machine, with a name and the diagnosis of that pool."""
+        found = []
+        for pool, own in self.by_pool().items():
+            for machine in own.machines:
+                words = [machine.machine.name] if self.machines[1:] or not self.pools else []
+                words += [pool] if self.pools else []
+                found.append((", ".join(words), machine, own.diagnosis))
+        return found
 
 
 def label_of(finding: Finding) -> str:
@@ -123,10 +143,7 @@ def _grown_in(part: Part) -> list[Grown]:
     return grown
 
 
-def history_of(recordings: list[Recording]) -> History:
-    began = min(recording.start.unix_time for recording in recordings)
-    parts = [Part(each, *examine(each), each.start.unix_time - began) for each in recordings]
-    diagnosis = combine(recordings, [part.diagnosis for part in parts])
+def _history(parts: list[Part], diagnosis: Diagnosis, began: float) -> History:
     machines = []
     for machine in diagnosis.machines:
         own = [p for p in parts if p.recording.start.host == machine.name]
@@ -139,3 +156,25 @@ def history_of(recordings: list[Recording]) -> History:
             _add_part(history, part)
         machines.append(history)
     return History(diagnosis, began, machines, [g for part in parts for g in _grown_in(part)])
+
+
+def history_of(recordings: list[Recording]) -> History:
+    began = min(recording.start.unix_time for recording in recordings)
+    examinations = [examine(recording) for recording in recordings]
+    parts: dict[str, list[Part]] = {}
+    for recording, examination in zip(recordings, examinations, strict=True):
+        for pool, (diagnosis, case, _) in examination.by_pool().items():
+            own = recording if pool == HOST_POOL else recording.on(pool)
+            parts.setdefault(pool, []).append(
+                Part(own, diagnosis, case, own.start.unix_time - began)
+            )
+    whole = combine(recordings, [examination.diagnosis for examination in examinations])
+    history = _history(parts[HOST_POOL], whole, began)
+    if len(parts) == 1:
+        return history
+    pools = {
+        pool: _history(own, combine([p.recording for p in own], [p.diagnosis for p in own]), began)
+        for pool, own in parts.items()
+    }
+    first = leading_pool(whole)
+    return history._replace(pools=dict(sorted(pools.items(), key=lambda pair: pair[0] != first)))

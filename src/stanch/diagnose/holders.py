@@ -26,6 +26,7 @@ class SnapshotTree:
         self.unowned = Counter(snapshot.unowned)
         self.own = {node.key: Counter(node.sites) for node in snapshot.nodes}
         self.freed = {proof.key: proof.freed for proof in snapshot.proofs}
+        self.counted = {proof.key for proof in snapshot.proofs if proof.is_counted}
         for proof in snapshot.proofs:
             self.own.setdefault(proof.key, Counter()).update(proof.sites)
             self.unowned -= Counter(proof.sites)

@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from stanch.diagnose.composition import Usages, own_sites, place_of
+from stanch.diagnose.composition import Usages, nearest_reading, own_sites, place_of
+from stanch.diagnose.counted import is_counted
 from stanch.diagnose.model import Holding, Line
 from stanch.diagnose.thresholds import peaks
 from stanch.recording.events import Inventory, Place, Summit, Usage
@@ -46,13 +47,18 @@ def _inventory_for(recording: Recording, key: int) -> Inventory | None:
     return recording.inventories[alike[-1]][-1] if alike else None
 
 
+def _sites_in(inventory: Inventory | None) -> Counter[int]:
+    sites = Counter(inventory.unowned if inventory else {})
+    for each in inventory.held if inventory else ():
+        sites.update(each.sites)
+    return sites
+
+
 def _by_holder(
     recording: Recording, key: int, sites: Counter[int], inventory: Inventory | None
 ) -> Iterator[_Part]:
     held, unowned = inventory.held if inventory else [], Counter(sites)
-    then = Counter(inventory.unowned if inventory else {})
-    for each in held:
-        then.update(each.sites)
+    then = _sites_in(inventory)
     for each in held:
         for site, size in each.sites.items():
             part = sites[site] * size // max(1, then[site])
@@ -110,6 +116,48 @@ def _copies(recording: Recording, usages: Usages) -> Iterator[_Part]:
             yield from (_Part(key, beyond / len(forks), _COPIES) for key in forks)
 
 
+def _on_device(recording: Recording, key: int, usage: Usage, time: float) -> Iterator[_Part]:
+    """A snapshot can speak only for what lasts. The rest goes by what it was made for."""
+    inventory, reading = _inventory_for(recording, key), nearest_reading(recording, time)
+    if is_counted(recording, key):
+        held = inventory.held if inventory else []
+        yield from (_Part(key, sum(each.sites.values()), each.role, each.path) for each in held)
+        return
+    sites = Counter({site: size for site, (size, _) in usage.sites.items()})
+    then = reading.processes.get(key) if reading else None
+    lasting = sites & Counter(
+        {site: size for site, (size, _) in then.sites.items()} if then else {}
+    )
+    known = _sites_in(inventory)
+    for each in inventory.held if inventory else ():
+        for site, size in each.sites.items():
+            sites[site] -= (part := lasting[site] * size // max(1, known[site]))
+            role = each.role or _lasting_purpose(recording, site)
+            yield _Part(key, part, role, each.path, place_of(recording, site))
+    for site, size in sites.items():
+        purpose = recording.sites[site].purpose if site in recording.sites else None
+        if purpose or place_of(recording, site):
+            yield _Part(key, size, purpose, place=place_of(recording, site))
+
+
+def _lasting_purpose(recording: Recording, site: int) -> str | None:
+    """An output that the user keeps is no longer a saved activation."""
+    purpose = recording.sites[site].purpose if site in recording.sites else None
+    return purpose if purpose in _SCATTERED_ROLES else None
+
+
+def _parts_at(recording: Recording, moment: Summit) -> Iterator[_Part]:
+    usages = {key: usage for key, usage in moment.processes.items() if key in recording.processes}
+    if recording.device:
+        for key, usage in usages.items():
+            yield from _on_device(recording, key, usage, moment.time)
+        return
+    for key in usages:
+        yield from _parts_of(recording, usages, key)
+    yield from _copies(recording, usages)
+    yield _Part(0, moment.held - sum(usage.share for usage in usages.values()), _SHARED)
+
+
 def _holding(recording: Recording, parts: list[_Part], scale: float, held: int) -> Holding:
     size = sum(part.size for part in parts)
     paths: Counter[str | None] = Counter()
@@ -137,11 +185,7 @@ def holdings_at(
     recording: Recording, moment: Summit, but: Collection[tuple[str, int]] = ()
 ) -> list[Holding]:
     """Largest first. `but` are lines to leave out."""
-    usages = {key: usage for key, usage in moment.processes.items() if key in recording.processes}
-    parts = [part for key in usages for part in _parts_of(recording, usages, key)]
-    parts += _copies(recording, usages)
-    parts.append(_Part(0, moment.held - sum(usage.share for usage in usages.values()), _SHARED))
-    parts = [part for part in parts if part.size >= 1]
+    parts = [part for part in _parts_at(recording, moment) if part.size >= 1]
     # Samples can add up to more than is held.
     scale = min(1, moment.held / max(1, sum(part.size for part in parts)))
     grouped: dict[object, list[_Part]] = {}

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from stanch.diagnose.diagnosis import diagnose
-from stanch.diagnose.forecast import forecast, tightest, time_left
+from stanch.diagnose.forecast import forecast, most_urgent_first, tightest, time_left
 from stanch.diagnose.interventions import summed_cures, summed_pauses
 from stanch.diagnose.merge import merge_workers
 from stanch.diagnose.model import (
@@ -186,13 +186,14 @@ def combine(recordings: list[Recording], diagnoses: list[Diagnosis]) -> Diagnosi
     peaks = [_on_one_clock(p, part, began) for part in parts if (p := part.diagnosis.peak)]
     fullest = max(parts, key=lambda part: sum(held.bytes for held in part.diagnosis.holders))
     finishes = filter(None, (part.diagnosis.finish for part in parts))
+    findings = merge_workers([finding for _, own in results for finding in own])
     fits = [m.forecast.fits for m in machines if m.name in heard and m.forecast.limit_bytes]
     return replace(
         run.diagnosis,
         verdict=verdict,
         forecast=replace(machines[0].forecast, fits=False not in fits and (all(fits) or None)),
         unexplained_share=_unexplained_share(parts),
-        findings=merge_workers([finding for _, findings in results for finding in findings]),
+        findings=most_urgent_first(findings, machines[0].forecast.pool),
         machines=machines,
         versions={k: v for diagnosis in diagnoses for k, v in diagnosis.versions.items()},
         floor_bytes_per_second=max(part.diagnosis.floor_bytes_per_second for part in parts),
@@ -202,6 +203,7 @@ def combine(recordings: list[Recording], diagnoses: list[Diagnosis]) -> Diagnosi
         healed=summed_cures(recordings),
         death=min(deaths, key=lambda death: death.seconds, default=None),
         peak=max(peaks, key=lambda peak: peak.held_bytes, default=None),
+        devices=[device for part in parts for device in part.diagnosis.devices],
         holders=fullest.diagnosis.holders,
         # One run's loop says nothing of what the others on its machine will take.
         finish=next((each for each in finishes if not each.fits), None),

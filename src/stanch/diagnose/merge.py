@@ -1,10 +1,11 @@
-"""Workers that share one leak make one finding, on one machine or many."""
+"""Workers that share one leak make one finding, on one machine or device, or on many."""
 
 import os
 
 from msgspec.structs import replace
 
 from stanch.diagnose.model import GRAVEST_FIRST, Finding
+from stanch.diagnose.pools import is_device
 
 
 def _absorb(first: Finding, other: Finding) -> None:
@@ -12,6 +13,8 @@ def _absorb(first: Finding, other: Finding) -> None:
         first.process_count += other.process_count
     first.hosts = sorted({*first.hosts, *other.hosts})
     first.ranks = sorted({*first.ranks, *other.ranks})
+    pools = {first.pool, other.pool, *first.pools, *other.pools}
+    first.pools = sorted(pools) if len(pools) > 1 else []
     first.bytes_per_second += other.bytes_per_second
     first.held_bytes += other.held_bytes
     if first.bound_bytes is not None:
@@ -29,6 +32,7 @@ def _same_leak(leak: Finding, other: Finding) -> bool:
     is_unexamined = other.cause == "unknown" and other.holder is None
     places = {(os.path.basename(line.file), line.line) for line in leak.lines}
     is_there = any((os.path.basename(at.file), at.line) in places for at in other.lines[:1])
+    is_there &= is_device(leak.pool) == is_device(other.pool)
     return leak.verdict == "leak" and are_workers and is_unexamined and is_there
 
 
@@ -37,7 +41,7 @@ def merge_workers(findings: list[Finding]) -> list[Finding]:
     for finding in sorted(findings, key=lambda finding: -finding.bytes_per_second):
         # Each machine may keep the code in a folder of its own.
         line = [(os.path.basename(line.file), line.line) for line in finding.lines[:1]]
-        what = (finding.verdict, finding.cause, finding.pool, finding.holder)
+        what = (finding.verdict, finding.cause, is_device(finding.pool), finding.holder)
         key = (*what, finding.process.main, *line)
         if key in merged:
             _absorb(merged[key], finding)

@@ -8,7 +8,12 @@ from stanch.recording.events import AlarmKind
 
 Verdict = Literal["leak", "bounded", "steady", "undecided"]
 Role = Literal["keeps", "allocates", "causes"]
-DeathCause = Literal["out_of_memory", "allocation_failed", "shared_memory_full"]
+DeathCause = Literal[
+    "out_of_memory", "allocation_failed", "shared_memory_full", "gpu_out_of_memory"
+]
+Reason = Literal[
+    "growth", "neighbour", "fragmentation", "missing_no_grad", "model", "batch", "request"
+]
 HOST_POOL = "host"
 GRAVEST_FIRST: tuple[Verdict, ...] = ("leak", "undecided", "bounded", "steady")
 
@@ -89,6 +94,7 @@ class Finding(Struct, kw_only=True):
     advice: str
     known: list[Known] = []
     pool: str = HOST_POOL
+    pools: list[str] = []  # if it is on several devices
 
 
 class Forecast(Struct):
@@ -136,6 +142,8 @@ class Death(Struct):
     rest: list[Holding]
     why: str
     advice: str
+    pool: str = HOST_POOL
+    reason: Reason | None = None  # on a device
 
 
 class Finish(Struct):
@@ -149,6 +157,22 @@ class Finish(Struct):
     fits: bool
     spare_bytes: int | None
     dies_at: int | None
+    pool: str = HOST_POOL
+
+
+class Device(Struct):
+    """An accelerator that the job has used. Its forecast is among its machine's pools."""
+
+    host: str
+    pool: str
+    verdict: Verdict
+    held_bytes: int  # at the top of a step
+    lasting_bytes: int  # between steps
+    cached_bytes: int
+    outside_bytes: int  # of the job's, but not of its allocator
+    others_bytes: int
+    peak: Peak | None
+    holders: list[Holding]
 
 
 class ObjectStore(Struct):
@@ -220,3 +244,4 @@ class Diagnosis(Struct):
     peak: Peak | None = None
     holders: list[Holding] = []
     finish: Finish | None = None
+    devices: list[Device] = []

@@ -8,7 +8,7 @@ import numpy as np
 from stanch.diagnose.composition import Composition, heaviest, name_of, nearest_reading
 from stanch.diagnose.model import Peak
 from stanch.diagnose.pools import Recurrence
-from stanch.diagnose.thresholds import peaks
+from stanch.diagnose.thresholds import devices, peaks
 from stanch.diagnose.timeline import Timeline
 from stanch.diagnose.trend import slope_between
 from stanch.recording.events import Place, Reading, Summit
@@ -105,7 +105,12 @@ def highest_moment(timeline: Timeline, at_death: Summit | None = None) -> Summit
     recording = timeline.recording
     top = max(recording.readings, key=lambda reading: reading.held, default=None)
     moments = [*recording.summits, *filter(None, [at_death])]
-    moments += [Summit(top.time, top.held, top.processes)] if top and top.processes else []
+    # A device's reading has the height of a step, but not what the step was made of.
+    is_told = (
+        top and recording.device and any(m.held >= devices.SAME_HEIGHT * top.held for m in moments)
+    )
+    if top and top.processes and not is_told:
+        moments.append(Summit(top.time, top.held, top.processes))
     highest = max(moments, key=lambda moment: moment.held, default=None)
     near = highest and nearest_reading(recording, highest.time)
     if highest is None or near is None:

@@ -1,11 +1,13 @@
 """A pool is memory with a limit of its own. Every finding and forecast is about one pool.
 
-All findings are in host memory so far. /dev/shm and a process's address space are *views* of it:
-some of the same growth counts against their limits too.
+The host is one, and so is each device. /dev/shm and a process's address space are *views* of the
+host: some of the same growth counts against their limits too.
 """
 
 from collections.abc import Iterable
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from stanch.diagnose.model import HOST_POOL, Finding, Forecast, Machine
 from stanch.recording.events import Limit, Place, Process, Usage
@@ -42,8 +44,23 @@ def own_limits(process: Process, usage: Usage) -> dict[str, Limit]:
     }
 
 
+def is_device(pool: str) -> bool:
+    return pool not in (HOST_POOL, *VIEWS)
+
+
+def _part_of(finding: Finding) -> Finding:
+    count = len(finding.pools)
+    return replace(
+        finding,
+        bytes_per_second=finding.bytes_per_second / count,
+        held_bytes=finding.held_bytes // count,
+        bound_bytes=finding.bound_bytes and finding.bound_bytes // count,
+    )
+
+
 def findings_in(pool: str, findings: Iterable[Finding]) -> list[Finding]:
-    return [finding for finding in findings if finding.pool == pool]
+    """One that is on several devices counts with an even part."""
+    return [_part_of(f) if f.pools else f for f in findings if pool in (f.pool, *f.pools)]
 
 
 def rate_in(pool: str, findings: Iterable[Finding]) -> float:
@@ -53,3 +70,11 @@ def rate_in(pool: str, findings: Iterable[Finding]) -> float:
 def host_forecast(machine: Machine) -> Forecast:
     """For whatever is set beside RSS or the readings, whichever pool runs out first."""
     return next(forecast for forecast in machine.pools if forecast.pool == HOST_POOL)
+
+
+def forecasts_for(pool: str, machines: list[Machine]) -> list[Forecast]:
+    """Those that its growth counts against."""
+    names = (pool,) if is_device(pool) else (HOST_POOL, *VIEWS)
+    return [
+        forecast for machine in machines for forecast in machine.pools if forecast.pool in names
+    ]

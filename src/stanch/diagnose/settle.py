@@ -6,7 +6,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from stanch.diagnose.case import Case, Explained, ProcessCase
-from stanch.diagnose.causes.order import ORDER
+from stanch.diagnose.causes.order import ON_A_DEVICE, ORDER
 from stanch.diagnose.claims import Claim, Excuse, Explanation, Postponement, Surcharge
 from stanch.diagnose.findings import finding_from
 from stanch.diagnose.steps import pace_of
@@ -64,7 +64,8 @@ def _counted_by_step(process: ProcessCase) -> ProcessCase:
 
 
 def settle_all_causes(case: Case) -> Case:
-    for cause in ORDER if case.processes else ():
+    order = ON_A_DEVICE if case.timeline.recording.device else ORDER
+    for cause in order if case.processes else ():
         case = settle(case, cause.explain(case))
     # Last, since a later cause may have added to a rate.
     return replace(case, processes=tuple(map(_counted_by_step, case.processes)))

@@ -119,10 +119,11 @@ class Timeline:
         return np.array([reading.held for reading in self.readings], float)
 
     @property
-    def pools(self) -> list[Pool]:
-        """As they stood at the last reading, host memory first."""
+    def pool(self) -> Pool:
+        """As it stood at the last reading. A device's size may be unknown."""
         last = self.readings[-1] if self.readings else None
-        return [Pool(HOST_POOL, last.held, last.limit) if last else Pool(HOST_POOL, 0, None)]
+        limit = last.limit if last and last.limit.size else None
+        return Pool(HOST_POOL, last.held if last else 0, limit)
 
     def exact(self, figure: Callable[[Reading], float]) -> tuple[Series, Series]:
         """A series over the readings whose shares were measured."""

@@ -49,7 +49,7 @@ class Healer:
         self._orders: dict[int, _Order] = {}
 
     def consider(self, examination: Examination) -> None:
-        for process in examination.case.processes:
+        for process in (p for pool in examination.by_pool().values() for p in pool.case.processes):
             for finding in process.findings:
                 cure = _CURES.get(finding.cause)
                 if cure and finding.verdict == "leak" and finding.proof:

@@ -56,7 +56,8 @@ def _large(recording: Recording) -> Iterator[int]:
 
 def inventories_wanted(recording: Recording, diagnosis: Diagnosis) -> Iterator[int]:
     """The large, for their holders; and the main process for its progress, if others grow."""
-    yield from _large(recording)
+    for pool in recording.pools():
+        yield from _large(pool)
     if diagnosis.verdict in ("leak", "bounded"):
         for key in recording.readings[-1].processes:
             taken = recording.inventories.get(key, [])

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from itertools import pairwise
+from typing import NamedTuple
 
 from stanch.collect import proc
 from stanch.collect.host import LOCAL
@@ -20,7 +21,7 @@ from stanch.doctor.attempts import RestartPlan, numbered
 from stanch.doctor.progress import Progress
 from stanch.doctor.savers import savers_below
 from stanch.errors import StanchError
-from stanch.recording.events import Note, Reading, Restart
+from stanch.recording.events import Limit, Note, Reading, Restart
 from stanch.recording.writer import Writer
 from stanch.supervise.supervisor import Supervisor
 from stanch.units import MB, format_duration, format_size
@@ -35,6 +36,15 @@ _READ_NOTHING = (
     f"The last {_MOST_FRESH_STARTS_IN_A_ROW} attempts read no file that the one before had "
     "written, so they loaded no checkpoint."
 )
+
+
+class _Margin(NamedTuple):
+    growth: float = 0  # while the job saves
+    spike: int = 0  # that recurs, and may well be its saving
+
+    def is_reached(self, limit: Limit) -> bool:
+        margin = min(_MOST_MARGIN * limit.size, _LEAST_MARGIN * limit.size + self.growth)
+        return limit.size > 0 and limit.room <= margin + min(self.spike, _MOST_MARGIN * limit.size)
 
 
 class Restarter:
@@ -54,8 +64,7 @@ class Restarter:
         self._writer = writer
         self._say = say
         self._lock = threading.Lock()
-        self._margin_by_rate: float | None = None  # None until the job is seen to head for it
-        self._spike = 0  # that recurs, and may well be its saving
+        self._margins: dict[str, _Margin] = {}  # of the pools whose limit the job heads for
         self._lives: list[float] = []
         self._began = 0.0
         self._saving: list[int] | None = None  # the pids that were signalled
@@ -65,27 +74,28 @@ class Restarter:
         self._is_over = False
 
     def consider(self, examination: Examination) -> None:
-        diagnosis, timeline = examination.diagnosis, examination.case.timeline
-        if host_forecast(diagnosis.machines[0]).seconds_left is not None and diagnosis.findings:
-            rate = rate_in(HOST_POOL, diagnosis.findings)
-            self._margin_by_rate = rate * self._plan.wait
-            self._spike = host_forecast(diagnosis.machines[0]).spike_bytes
-        elif diagnosis.verdict != "undecided":
-            self._margin_by_rate = None
-        elif self._margin_by_rate is None:
-            is_growing = find_trend(timeline.times, timeline.held, _UNDIAGNOSED_GROWTH)
-            self._margin_by_rate = 0 if is_growing else None
+        for pool, own in examination.by_pool().items():
+            diagnosis, timeline = own.diagnosis, own.case.timeline
+            forecast = host_forecast(diagnosis.machines[0])
+            if forecast.seconds_left is not None and diagnosis.findings:
+                growth = rate_in(HOST_POOL, diagnosis.findings) * self._plan.wait
+                self._margins[pool] = _Margin(growth, forecast.spike_bytes)
+            elif diagnosis.verdict != "undecided":
+                self._margins.pop(pool, None)
+            elif find_trend(timeline.times, timeline.held, _UNDIAGNOSED_GROWTH):
+                self._margins.setdefault(pool, _Margin())
 
     def do_without_diagnosis(self) -> None:
         """It goes by the readings alone, and uses none of the code that may have failed."""
         readings = [r for r in self._writer.recording.readings if r.time > self._began]
         held, third = [reading.held for reading in readings], len(readings) // 3
         is_long = third and readings[-1].time - self._began >= _UNDIAGNOSED_GROWTH.seconds
-        if is_long and not self._margin_by_rate:
+        if is_long and not self._margins.get(HOST_POOL, _Margin()).growth:
             # Warm-up lifts the second third above the first, but not the last above the second.
             lows = min(held[:third]), min(held[third:-third]), min(held[-third:])
-            is_growing = min(b - a for a, b in pairwise(lows)) >= _UNDIAGNOSED_GROWTH.rise / 2
-            self._margin_by_rate = 0 if is_growing else None
+            self._margins.pop(HOST_POOL, None)
+            if min(b - a for a, b in pairwise(lows)) >= _UNDIAGNOSED_GROWTH.rise / 2:
+                self._margins[HOST_POOL] = _Margin()
 
     def act(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
         with self._lock:
@@ -93,18 +103,18 @@ class Restarter:
                 return
             pids = [watched.process.pid for watched in processes.values()]
             self._progress.look_at(pids, reading.time, is_saving=bool(self._saving))
-            if self._saving is None and self._is_near_limit(reading):
-                self._ask(reading, processes)
+            if self._saving is None and (limit := self._limit_near()):
+                self._ask(reading, limit, processes)
             elif self._saving and not any(proc.is_running(LOCAL, pid) for pid in self._saving):
                 self._saving = []
                 self._supervisor.end_after(0)  # their launchers
 
-    def _is_near_limit(self, reading: Reading) -> bool:
-        if self._margin_by_rate is None:
-            return False
-        size = reading.limit.size
-        margin = min(_MOST_MARGIN * size, _LEAST_MARGIN * size + self._margin_by_rate)
-        return reading.limit.room <= margin + min(self._spike, _MOST_MARGIN * size)
+    def _limit_near(self) -> Limit | None:
+        for pool in self._writer.recording.pools():
+            margin, limit = self._margins.get(pool.device or HOST_POOL), pool.readings[-1].limit
+            if margin is not None and margin.is_reached(limit):
+                return limit
+        return None
 
     def _comes_too_fast(self, life: float) -> bool:
         lives = [*self._lives, life]
@@ -112,7 +122,7 @@ class Restarter:
         latest = lives[-_MOST_SHORT_IN_A_ROW:]
         return len(latest) == _MOST_SHORT_IN_A_ROW and max(latest) < shortest
 
-    def _ask(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
+    def _ask(self, reading: Reading, limit: Limit, processes: dict[int, WatchedProcess]) -> None:
         plan, life = self._plan, reading.time - self._began
         savers = savers_below(self._supervisor.pid, processes, plan.signal)
         fresh_starts = self._fresh_starts + 1 if self._progress.has_read_nothing else 0
@@ -137,7 +147,7 @@ class Restarter:
             self._lives.append(life)
             self._saving = savers.pids
             self._say(
-                f"{format_size(reading.limit.room)} left of {format_size(reading.limit.size)}. "
+                f"{format_size(limit.room)} left of {format_size(limit.size)}. "
                 f"Sending {plan.signal.name}; the job has {format_duration(plan.wait)} to save."
             )
             self._supervisor.end_after(plan.wait)

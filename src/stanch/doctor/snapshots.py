@@ -10,7 +10,7 @@ from stanch.collect.target import WatchTarget
 from stanch.collect.watchdog import Watchdog
 from stanch.collect.watched import WatchedProcess
 from stanch.diagnose import catalogue
-from stanch.recording.events import Note, Pauses, Usage
+from stanch.recording.events import Measurement, Note, OnDevice, Pauses, Snapshot, Usage
 from stanch.recording.writer import Writer
 from stanch.units import GB, MB
 
@@ -102,8 +102,7 @@ class Snapshots:
         elif watched.has_own_filter:
             self._fail(watched, now, "it has a seccomp filter of its own, which might kill it")
         elif watched.sampled and self._has_turn():
-            earlier = self._writer.recording.snapshots.get(watched.process.id, [])
-            previous = earlier[-1] if earlier and not only_inventory else None
+            previous = [] if only_inventory else self._last_of(watched.process.id)
             packages = sorted({"numpy", *(entry.package for entry in catalogue.entries())})
             try:
                 self.pending = PendingSnapshot(
@@ -112,6 +111,12 @@ class Snapshots:
             except SnapshotError as error:
                 self._fail(watched, now, str(error))
                 self._drop_pending()
+
+    def _last_of(self, process: int) -> list[Snapshot]:
+        recording = self._writer.recording
+        pools = (recording, *recording.devices.values())
+        last = [each for pool in pools for each in pool.snapshots.get(process, [])[-1:]]
+        return [snapshot for snapshot in last if snapshot.time == last[0].time]
 
     def _has_turn(self) -> bool:
         """Past half full, the copies of several runs might not fit together."""
@@ -134,10 +139,12 @@ class Snapshots:
                 raise SnapshotError(self._watchdog.objection)
             if (result := self.pending.poll(now)) is None:
                 return
-            snapshot, inventory = result
-            if not self._is_inventory:
-                self._writer.add(snapshot)
-            self._writer.add(inventory)
+            for device, snapshot, inventory in result:
+                events: list[Measurement] = (
+                    [inventory] if self._is_inventory else [snapshot, inventory]
+                )
+                for event in events:
+                    self._writer.add(OnDevice(watched.pool_of(device), event) if device else event)
             self._plan_next(watched.process.id, snapshot.time, snapshot.pause, now)
         except SnapshotError as error:
             self._fail(watched, now, str(error))

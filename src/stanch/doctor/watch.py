@@ -15,7 +15,8 @@ from stanch.collect.tree import ProcessTree
 from stanch.collect.watchdog import Watchdog
 from stanch.collect.watched import WatchedProcess
 from stanch.diagnose.diagnosis import Examination, examine
-from stanch.diagnose.model import Diagnosis
+from stanch.diagnose.model import HOST_POOL, Diagnosis
+from stanch.diagnose.pools import findings_in
 from stanch.diagnose.surge import find_surge
 from stanch.diagnose.suspicion import suspects
 from stanch.diagnose.timeline import Timeline
@@ -32,6 +33,7 @@ _DIAGNOSIS_SECONDS = 2
 # Of a core, for reading and again for diagnosing. The first diagnosis is worth more.
 _EARLY_SHARE, _LATER_SHARE, _EARLY_SECONDS = 0.02, 0.005, 180
 _LONGEST_READING_GAP, _LONGEST_WAIT = 5, 30
+_DRIVER_SETTLES_SECONDS = 3  # by then PyTorch has made a tensor, and shown itself
 _MOST_SURGES = 3  # that are told in one run
 
 
@@ -153,7 +155,7 @@ class Watch:
         """If it fails, the recording and the treatments go on, and it is tried again."""
         cost, self._diagnosed = time.thread_time(), now
         try:
-            self._suspects = suspects(Timeline(self._writer.recording))
+            self._suspects = self._find_suspects(now)
             self._act_on(examine(self._writer.recording), now)
         except Exception as error:
             self._parts.report_failed_diagnosis(error)
@@ -162,6 +164,19 @@ class Watch:
                 treatment.do_without_diagnosis()
         wait = min(_LONGEST_WAIT, _rest_for(time.thread_time() - cost, now))
         self._next_diagnosis = now + max(_DIAGNOSIS_SECONDS, wait * self._crowding())
+
+    def _find_suspects(self, now: float) -> list[int]:
+        """Where only snapshots see a device, they are the readings, and are taken regardless."""
+        growing = [
+            key for pool in self._writer.recording.pools() for key in suspects(Timeline(pool))
+        ]
+        unseen = [
+            watched.process.id
+            for watched in self._tree.processes.values()
+            if watched.needs_counting
+            and now > (watched.driver_since or 0) + _DRIVER_SETTLES_SECONDS
+        ]
+        return list(dict.fromkeys([*growing, *unseen]))
 
     def _act_on(self, examination: Examination, now: float) -> None:
         self.latest = diagnosis = examination.diagnosis
@@ -184,16 +199,16 @@ class Watch:
         return is_new
 
     def _warn_of_surge(self, now: float) -> None:
-        recording = self._writer.recording
-        try:
-            surge = find_surge(recording, self.latest.findings if self.latest else [])
-        except Exception as error:
-            self._parts.report_failed_diagnosis(error)
-        else:
-            if surge and self._surges < _MOST_SURGES:
-                self._surges += self._raise(
-                    alarm_of_surge(surge, bool(recording.start.ray_node)), now
-                )
+        findings = self.latest.findings if self.latest else []
+        for pool in self._writer.recording.pools():
+            try:
+                surge = find_surge(pool, findings_in(pool.device or HOST_POOL, findings))
+            except Exception as error:
+                self._parts.report_failed_diagnosis(error)
+            else:
+                if surge and self._surges < _MOST_SURGES:
+                    alarm = alarm_of_surge(surge, bool(pool.start.ray_node))
+                    self._surges += self._raise(alarm, now)
 
     def _processes(self) -> dict[int, WatchedProcess]:
         return {watched.process.id: watched for watched in self._tree.processes.values()}

@@ -49,10 +49,12 @@ def profile(history: History) -> bytes:
 
     for name in ("inuse_space", "growth"):  # pprof shows the last by default
         fields.append((1, _message((1, text(name)), (2, text("bytes")))))
-    for site in history.grown:
+    pools = history.by_pool().items()
+    for pool, site in ((pool, site) for pool, own in pools for site in own.grown):
         stack = [location(line.function, line.file, line.line) for line in site.stack]
         stack = stack or [location("unknown", "", 0)]
         labels = [("process", site.process), ("library", site.library)]
+        labels += [("pool", pool)] if history.pools else []
         sample = _message(
             *((1, number) for number in stack),
             *((2, size) for size in (site.live, site.gained)),

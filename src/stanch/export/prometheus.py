@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from stanch.diagnose.history import History, label_of
-from stanch.diagnose.model import GRAVEST_FIRST
+from stanch.diagnose.model import GRAVEST_FIRST, HOST_POOL
 from stanch.diagnose.pools import host_forecast
 from stanch.report.stderr import plain
 
@@ -20,6 +20,31 @@ _MACHINE_GAUGES = {
     "time_left_seconds": "Time until it meets the limit. Absent if it will not.",
     "last_reading_timestamp_seconds": "When the machine was last read.",
 }
+
+
+_DEVICE_GAUGES = {
+    "held_bytes": "Memory that the job holds on a device, at the top of a step.",
+    "limit_bytes": "The size of the device, or the job's share of it.",
+    "time_left_seconds": "Time until it is full. Absent if it will not be.",
+    "leak_bytes_per_second": "The rate of the leaks on it.",
+}
+
+
+def _of_devices(history: History, run: list[str]) -> list[Metric]:
+    gauges = [
+        GaugeMetricFamily(
+            f"stanch_device_{name}", meaning, labels=["program", "run", "host", "pool"]
+        )
+        for name, meaning in _DEVICE_GAUGES.items()
+    ]
+    for pool, own in history.by_pool().items():
+        for machine in own.machines if pool != HOST_POOL else ():
+            forecast = machine.machine.forecast
+            values = (forecast.held_bytes, forecast.limit_bytes, forecast.seconds_left)
+            for family, value in zip(gauges, (*values, round(machine.leak_rate)), strict=True):
+                if value is not None:
+                    family.add_metric([*run, plain(machine.machine.name), plain(pool)], value)
+    return [*gauges]
 
 
 class _Gauges(Collector):
@@ -55,6 +80,8 @@ class _Gauges(Collector):
             for rate_labels, rate in rates.items():
                 growth.add_metric([*labels, *rate_labels], rate)
         yield from (verdicts, *gauges, growth)
+        if history.pools:
+            yield from _of_devices(history, run)
 
 
 class PrometheusExport:

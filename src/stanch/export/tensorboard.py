@@ -5,6 +5,7 @@ from pathlib import Path
 from tensorboardX import SummaryWriter
 
 from stanch.diagnose.history import History, MachineHistory
+from stanch.diagnose.model import HOST_POOL
 from stanch.report.markdown import markdown
 from stanch.units import MB
 
@@ -25,20 +26,22 @@ class TensorBoardExport:
             self._writer.add_scalar(tag, value, int(seconds), walltime=began + seconds)
 
     def _add_machine(self, history: MachineHistory, prefix: str, began: float) -> None:
-        for name, values in (("held_mb", history.held), ("summed_rss_mb", history.summed_rss)):
+        beside = "with_cache_mb" if history.parts[0].recording.device else "summed_rss_mb"
+        for name, values in (("held_mb", history.held), (beside, history.summed_rss)):
             for seconds, value in zip(history.times, values, strict=True):
                 self._scalar(f"{prefix}/{name}", value / MB, seconds, began)
         machine, now = history.machine, history.times[-1]
-        leak = sum(f.bytes_per_second for f in history.findings if f.verdict == "leak")
-        self._scalar(f"{prefix}/leak_mb_per_min", leak * 60 / MB, now, began)
+        self._scalar(f"{prefix}/leak_mb_per_min", history.leak_rate * 60 / MB, now, began)
         if machine.forecast.seconds_left is not None:
             self._scalar(f"{prefix}/hours_left", machine.forecast.seconds_left / 3600, now, began)
 
     def write(self, history: History) -> None:
         diagnosis = history.diagnosis
-        for machine in history.machines:
-            host = f"/{machine.machine.name}" if history.machines[1:] else ""
-            self._add_machine(machine, f"memory{host}", history.began)
+        for pool, own in history.by_pool().items():
+            for machine in own.machines:
+                host = f"/{machine.machine.name}" if history.machines[1:] else ""
+                device = "" if pool == HOST_POOL else f"/{pool.replace(':', '')}"
+                self._add_machine(machine, f"memory{host}{device}", history.began)
         said = [(f.verdict, f.cause, f.holder) for f in diagnosis.findings]
         if (findings := (diagnosis.verdict, diagnosis.job.state, said)) != self._findings:
             self._findings, seconds = findings, diagnosis.job.seconds

@@ -28,7 +28,7 @@ def share_out(
     samples: Samples, library: str, tenants: list[Tenant]
 ) -> Iterator[tuple[int, Sample]]:
     regions = [s for s in samples.unclaimed() if s.is_mapping and library in samples.library_of(s)]
-    regions.sort(key=lambda region: -region.born)  # the oldest is taken first
+    regions.sort(key=lambda region: -(region.born or 0))  # the oldest is taken first
     total = sum(region.weight for region in regions)
     tenants = [t for t in tenants if t.size <= total and _may_lie_in(regions, t.address)]
     wanted = sum(tenant.size for tenant in tenants)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import os
 import sys
+from functools import partial
 from typing import Any
 
 from . import counters, garbage, release
+from .devices import DeviceBlocks
 from .guards import read_guards
 from .inventory import Inventory
 from .learners import read_learners
@@ -52,32 +54,36 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     samples = Samples(given, request["layout"], request["resident"])
     send({"versions": counters.versions_of(request["packages"])})
     send({"user_files": attempt(user_files, seconds=1) or []})
+    on_devices, may_free = DeviceBlocks(samples, request["may_count"]), request["may_free"]
     stranded = garbage.take_stranded(given["tracked"], len(given["frames"]))
     send({"phantom": garbage.clear_attribute_cache(samples)})  # Snapshot.sampling_artifacts
     blocks -= sys.getallocatedblocks()  # leaves out what the probe has made
-    collected = garbage.collect(samples, request["name_garbage"])
+    collected = garbage.collect(samples, request["name_garbage"]) if may_free else {}
     if collected is None:
         os._exit(EXIT_BUSY)
-    send({"blocks": blocks + sys.getallocatedblocks()})
+    send({"blocks": blocks + sys.getallocatedblocks() if may_free else 0})
     send({"garbage": collected, "collector_on": given["collector_was_on"]})
 
     # The walk holds every object, so it must be gone before anything is released.
-    targets = _find_holders(given, samples, stranded, request["previous"], request["edited"])
+    targets = _find_holders(HeapWalk(samples, given, on_devices), given, stranded, request)
     send({"to_release": [target.key for target in targets]})
+    for target in targets if samples.devices else ():
+        held_alone = attempt(partial(on_devices.held_only_by, target.objects), seconds=5)
+        send({"counts": [{"key": target.key, "freed": held_alone or {}}]})
+    if not may_free:
+        return
+    send({"totals": on_devices.totals()})
     for proof in release.prove_each(targets, samples):
         send({"proofs": [proof]})
     send({"released_all": True})
     _measure_heap(given)
+    send({"shares": on_devices.shares()})
 
 
 def _find_holders(
-    given: dict[str, Any],
-    samples: Samples,
-    stranded: list[object],
-    previous: dict[int, tuple[int, int]],
-    edited: dict[bytes, bytes],
+    walk: HeapWalk, given: dict[str, Any], stranded: list[object], request: dict[str, Any]
 ) -> list[release.Target]:
-    walk = HeapWalk(samples, given)
+    samples, previous, edited = walk.samples, request["previous"], request["edited"]
     walk.run(given["frames"], stranded)
     tree = HolderTree(walk, walk.owned, previous)
     counts = counters.read_counts(walk)
@@ -97,6 +103,7 @@ def _find_holders(
             "nodes": [node.as_json() for node in tree.nodes],
             "unowned": samples.by_stack(samples.unclaimed()),
             "counters": placed,
+            "devices": samples.devices,
         }
     )
     return release.choose(suspects, walk)

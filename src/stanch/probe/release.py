@@ -97,7 +97,7 @@ def _proof(key: int, freed: list[Sample]) -> dict[str, Any]:
             for node in orphans
         },
         "key": key,
-        "freed": sum(sample.weight for sample in freed),
+        "freed": Samples.by_stack(freed),
         "sites": Samples.by_stack(sample for sample in freed if not sample.claimed),
     }
 

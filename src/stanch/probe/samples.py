@@ -14,10 +14,11 @@ class Sample:
         self.address = fields["address"]
         self.size = fields["size"]
         self.stack = fields["stack"]
-        self.born = fields["born_ms"] / 1000
+        self.born: float | None = fields["born_ms"] / 1000
         self.library = fields["library"]
         self.is_small = fields["kind"] == kinds["KIND_OBJECT"]
         self.is_mapping = fields["kind"] == kinds["KIND_MMAP"]
+        self.device = ""
         self.weight = int(fields["weight"] * min(1.0, touched))
         self.untouched = fields["weight"] - self.weight
         self.claimed = False
@@ -32,6 +33,7 @@ class Samples:
         # words[address // 8 - 1] is the word at that address.
         self.words: Any = given["memory"].cast("Q")
         self.live: list[Sample] = []
+        self.devices: dict[int, str] = {}  # by stack
         self._text = given["memory"][given["text_address"] - 8 :]
         self._parts: list[tuple[Sample, Any]] = []  # each with a weak reference to its owner
         constants, stride = layout["constants"], layout["sample_size"] // 8
@@ -49,6 +51,9 @@ class Samples:
             if not fields["flags"] & constants["STACK_IMPORT"]:
                 touched = resident.get(fields["address"], fields["size"]) / fields["size"]
                 self.live.append(Sample(start + address_at, fields, constants, touched))
+                if fields["kind"] == constants["KIND_DEVICE"]:
+                    sample = self.live[-1]
+                    sample.device = self.devices[sample.stack] = self.library_of(sample)
 
     def take_freed(self) -> list[Sample]:
         """Return the samples that were freed since the last call."""
@@ -72,6 +77,14 @@ class Samples:
         whole.weight -= weight
         self._parts.append((part, alive))
         return part
+
+    def counted(self, device: str, size: int, key: int) -> Sample:
+        """For a block that the sampler cannot see. Each device has one stack for all of them."""
+        block = object.__new__(Sample)
+        vars(block).update(address=key, size=size, weight=size, untouched=0, born=None)
+        vars(block).update(stack=abs(hash(device)), device=device, claimed=True, orphan_node=None)
+        self.devices[block.stack] = device
+        return block
 
     def unclaimed(self) -> list[Sample]:
         return [sample for sample in self.live if not sample.claimed]

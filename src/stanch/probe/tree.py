@@ -48,7 +48,7 @@ class TreeNode:
         self.samples: list[Sample] = []
         self.total = 0  # with descendants, as are the next three
         self.graph_nodes = 0
-        self.hidden_by_views = 0
+        self.hidden_by_views: dict[str, int] = {}  # by device, with "" for the host
         self.files = 0
         self.wanted = False  # if so, it is kept however light it is
         self.is_orphan: bool = parent.is_orphan if parent else False
@@ -80,7 +80,7 @@ class TreeNode:
             "type": self.type_name,
             "instances": len(self.objects),
             "sites": Samples.by_stack(self.samples),
-            "oldest": min((sample.born for sample in self.samples), default=None),
+            "oldest": min(filter(None, (sample.born for sample in self.samples)), default=None),
             "untouched": sum(sample.untouched for sample in self.samples),
             "graph_nodes": self.graph_nodes,
             "pinned": self.hidden_by_views,
@@ -183,7 +183,9 @@ class HolderTree:
         node.samples.append(sample)
         for holder in node.lineage():
             holder.total += sample.weight + sample.untouched
-            holder.hidden_by_views += int(sample.weight * unseen)
+            if unseen:
+                hidden = holder.hidden_by_views.get(sample.device, 0)
+                holder.hidden_by_views[sample.device] = hidden + int(sample.weight * unseen)
 
     def _length(self, index: int) -> int:
         item = self._walk.item(index)

@@ -15,6 +15,7 @@ from typing import Any, Iterable
 
 from . import containers, roots
 from .allocators import Tenant, share_out
+from .devices import DeviceBlocks
 from .inspectors.interface import Buffer, Contents
 from .kinds import Kind
 from .origin import name_of, namespace_of
@@ -27,7 +28,7 @@ _LOOPS = {id(types.GeneratorType), id(types.CoroutineType), id(types.AsyncGenera
 
 
 class HeapWalk:
-    def __init__(self, samples: Samples, given: dict[str, Any]) -> None:
+    def __init__(self, samples: Samples, given: dict[str, Any], on_devices: DeviceBlocks) -> None:
         self._survivors = gc.get_objects()
         self.samples = samples
         self.root_names = roots.RootNames()
@@ -44,6 +45,7 @@ class HeapWalk:
             int, tuple[int, int]
         ] = {}  # address -> most bytes in one view, and its index
         self._given = given
+        self._on_devices = on_devices
         self._kinds: dict[int, Kind] = {}
         self._graph_seen: dict[int, Any] = {}
         self._capped: list[int] = []
@@ -51,7 +53,7 @@ class HeapWalk:
         self._in_user_data = True
         self._blocks = {sample.address: sample for sample in samples.live}
         own = [given, given["frames"], self, vars(self), self._survivors, samples, vars(samples)]
-        self._ignore([*own, samples.live, *samples.live])
+        self._ignore([*own, samples.live, *samples.live, on_devices])
 
     def item(self, index: int) -> Any:
         return self._given["walk_step"](index)[0]
@@ -145,6 +147,11 @@ class HeapWalk:
             self.opaque[index] = contents.opaque
         if contents.buffer is not None:
             self._note_buffer(index, contents.buffer)
+        for block in contents.on_devices:
+            inspector = self.kind_of(self.item(index)).inspector
+            counted = self._on_devices.take_in(inspector, block)
+            if counted is not None:
+                self.owned.append((index, counted))
         for library, size, address in contents.pooled:
             tenant = Tenant(index, size, address, weakref.ref(self.item(index)))
             self._tenants.setdefault(library, []).append(tenant)
@@ -190,7 +197,9 @@ class HeapWalk:
         """Sampled blocks that begin like a live object of a known type."""
         words, found = self.samples.words, []
         for sample in self.samples.unclaimed():
-            if sample.is_small or (sample.size > 512 and not sample.untouched):
+            if sample.is_small or (
+                sample.size > 512 and not sample.untouched and not sample.device
+            ):
                 count, kind = words[sample.address // 8 - 1], words[sample.address // 8]
                 is_known = kind in _ATOMS or (sample.is_small and kind in self._kinds)
                 if is_known and 0 < count < 1 << 20:

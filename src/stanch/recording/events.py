@@ -10,11 +10,13 @@ from msgspec import Meta, Struct, field
 
 Cure = Literal["collect", "trim"]
 AlarmKind = Literal["leak", "too_large", "growing", "running_out", "death"]
+Purpose = Literal["weights", "gradients", "optimizer state", "saved activations"]
 Outcome = Literal["granted", "refused", "tight"]
 Seconds = Annotated[float, Meta(ge=-1e10, le=1e10)]  # any other, or NaN, is damage
 SiteBytes = dict[int, int]
 MOST_GRAPH_NODES = 300_000  # from here up, HolderNode.graph_nodes is a lower bound
 NOT_STARTED_BY_STANCH = "stanch did not start it"  # a value of Process.blind
+ALLOWED_SHARE = " fraction"  # follows a device's name in Limit.source
 # Alarms that the first release recorded have no kind, but each begins with one of these words.
 _KINDS_IN_FIRST_RELEASE: dict[str, AlarmKind] = {
     "LEAK": "leak",
@@ -69,6 +71,7 @@ class Site(Record, tag=True):
     in_user_code: bool = False
     library: str = ""
     native_thread: bool = False  # if so, the stack is only a hint
+    purpose: Purpose | None = None  # of a device's memory
 
 
 class SourceLine(Record, tag=True):
@@ -93,6 +96,7 @@ class Usage(Record):
     heap: int = 0  # the size of malloc's main heap, where there are no samples
     address_space: int = 0  # this and the next only where they have a limit
     data: int = 0
+    reserved: int = 0  # by its allocator on a device
 
 
 class Limit(Record):
@@ -126,6 +130,7 @@ class Reading(Record, tag=True):
     limit: Limit
     exact: bool = True  # False where shares were carried forward
     shared_space: Limit | None = None  # of /dev/shm
+    of_others: int = 0  # what other programs hold of a device
 
     @property
     def held(self) -> int:
@@ -157,6 +162,9 @@ class Request(Record, tag=True):
     data_limit: int | None = None
     shared_space: Limit | None = None  # if it asked /dev/shm
     is_survived: bool = False
+    # Bytes of saved activations on a device:
+    without_backward: int = 0  # from code that has never led to a backward pass
+    of_refused_pass: int = 0  # from before an earlier refusal
 
 
 class Ending(Record, tag=True):
@@ -247,6 +255,7 @@ class Proof(Record):
     freed: int
     sites: SiteBytes = {}  # what it freed that the walk had found no owner for
     orphans: dict[int, SiteBytes] = {}  # and what it freed of these nodes
+    is_counted: bool = False  # nothing was released, and `freed` is what only it refers to
 
 
 class Garbage(Record):
@@ -280,6 +289,7 @@ class Snapshot(Record, tag=True):
     steps: dict[str, int] = {}  # the job's own counters, by name
     versions: dict[str, str] = {}  # of the catalogue's packages that are loaded
     user_files: list[str] = []  # of the job's own modules that are loaded
+    is_counted: bool = False  # of a device that has no samples: each node is a site of its own
 
 
 class Held(Record):
@@ -359,6 +369,16 @@ class End(Record, tag=True):
     lost: bool = False  # a Ray node that died, or could no longer be reached
 
 
+Measurement = Reading | Summit | Request | Snapshot | Inventory
+
+
+class OnDevice(Record, tag=True):
+    """An event that is about an accelerator's memory. docs/recording-format.md has its sizes."""
+
+    pool: str
+    event: Measurement
+
+
 Event = (
     Start
     | Process
@@ -376,4 +396,5 @@ Event = (
     | Healing
     | Restart
     | End
+    | OnDevice
 )

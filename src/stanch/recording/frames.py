@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from stanch.recording.events import Event, HolderNode, Snapshot
+from stanch.recording.events import Event, HolderNode, OnDevice, Snapshot
 
 FORMAT_VERSION = 1
 MAGIC = b"\x89stanch\n"
@@ -59,7 +59,8 @@ def decode(data: bytes) -> Iterator[Event]:
             event = _decoder.decode(body)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             raise DamagedError(offset) from None
-        if isinstance(event, Snapshot) and not _is_tree(event.nodes):
+        inner = event.event if isinstance(event, OnDevice) else event
+        if isinstance(inner, Snapshot) and not _is_tree(inner.nodes):
             raise DamagedError(offset)
         yield event
         offset += _FRAME.size + size

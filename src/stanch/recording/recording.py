@@ -32,6 +32,8 @@ class Recording:
     restarts: list[events.Restart] = field(default_factory=list)
     end: events.End | None = None
     is_abandoned: bool = False  # it has no end, and nothing writes to it
+    devices: dict[str, "Recording"] = field(default_factory=dict)  # with only their own events
+    device: str | None = None  # set in what `on` returns
 
     def add(self, event: events.Event) -> None:
         match event:
@@ -65,20 +67,50 @@ class Recording:
                 self.restarts.append(event)
             case events.End():
                 self.end = event
+            case events.OnDevice():
+                self.devices.setdefault(event.pool, Recording(self.start)).add(event.event)
+
+    def on(self, device: str) -> "Recording":
+        """That device's memory, as if it were all that the job has."""
+        own = self.devices[device]
+        last_but_one = self.readings[-2:][0].time if self.readings else 0
+        is_left = bool(own.readings) and own.readings[-1].time < last_but_one
+        return replace(
+            own,
+            start=self.start,
+            processes=self.processes,
+            sites=self.sites,
+            source=self.source,
+            endings=self.endings,
+            alarms=self.alarms,
+            restarts=self.restarts,
+            end=self.end or (events.End(own.readings[-1].time, None) if is_left else None),
+            device=device,
+        )
+
+    def pools(self) -> list["Recording"]:
+        """The host, and each device that is in use."""
+        devices = map(self.on, self.devices)
+        return [self, *(own for own in devices if own.readings and own.end is self.end)]
+
+    def _measurements(self) -> Iterator[events.Measurement]:
+        yield from self.readings
+        yield from self.summits
+        yield from self.requests.values()
+        for snapshots in self.snapshots.values():
+            yield from snapshots
+        for inventories in self.inventories.values():
+            yield from inventories
 
     def events(self) -> Iterator[events.Event]:
         yield self.start
         yield from self.processes.values()
         yield from self.sites.values()
         yield from (events.SourceLine(*at, text) for at, text in self.source.items())
-        yield from self.readings
-        yield from self.summits
-        yield from self.requests.values()
+        yield from self._measurements()
+        for pool, own in self.devices.items():
+            yield from (events.OnDevice(pool, event) for event in own._measurements())
         yield from self.endings
-        for snapshots in self.snapshots.values():
-            yield from snapshots
-        for inventories in self.inventories.values():
-            yield from inventories
         yield from self.notes
         yield from self.alarms
         if self.pauses.count:
@@ -111,6 +143,11 @@ class Recording:
             restarts=restarts,
             end=None,
             is_abandoned=False,
+            devices={
+                pool: early
+                for pool, own in self.devices.items()
+                if (early := own.until(time)).readings
+            },
         )
 
     def _thin_readings(self) -> None:
@@ -143,6 +180,11 @@ class Recording:
         seen = {key for reading in self.readings for key in reading.processes}
         seen |= {key for summit in self.summits for key in summit.processes}
         seen |= {ending.process for ending in self.endings}
+        for own in self.devices.values():
+            if len(own.readings) > 1:
+                own.thin()
+            seen |= {key for moment in own.readings for key in moment.processes}
+            seen |= {key for moment in own.summits for key in moment.processes}
         self.processes = {key: p for key, p in self.processes.items() if key in seen}
         self.requests = {key: r for key, r in self.requests.items() if r.process in seen}
         self.snapshots = {

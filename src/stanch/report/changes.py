@@ -9,7 +9,7 @@ from rich.text import Text
 
 from stanch.diagnose.changes import Changes
 from stanch.diagnose.history import label_of
-from stanch.diagnose.model import Death, Finding, Peak
+from stanch.diagnose.model import HOST_POOL, Death, Finding, Peak
 from stanch.diagnose.peaks import is_spike
 from stanch.report import sentences
 from stanch.report.stderr import plain
@@ -32,19 +32,34 @@ def _amount(finding: Finding | None) -> str:
     return format_rate(finding.bytes_per_second) + by_step
 
 
-def _extreme(peak: Peak | None, death: Death | None) -> str:
-    if death:
+def _extreme(peak: Peak | None, death: Death | None, pool: str) -> str:
+    if death and death.pool == pool:
         return f"{format_size(death.held_bytes)}\ndied of memory"
     return format_size(peak.held_bytes) if peak else "-"
 
 
-def _made_the_higher_peak(changes: Changes) -> str:
-    peaks = filter(None, (changes.peak_after, changes.peak_before))
-    higher = max(peaks, key=lambda peak: peak.held_bytes)
+def _highest(peaks: list[Peak | None]) -> Peak | None:
+    return max(filter(None, peaks), key=lambda peak: peak.held_bytes, default=None)
+
+
+def _made(higher: Peak | None) -> str:
+    if higher is None:
+        return ""
     line = max(higher.lines, key=lambda line: line.risen_bytes, default=None)
     if not line or not is_spike(higher.held_bytes, higher.usual_bytes):
         return ""
     return plain(f"{sentences.place(line)}  {line.text}")
+
+
+def _add_peaks(
+    table: Table, changes: Changes, pool: str, before: Peak | None, after: Peak | None
+) -> None:
+    table.add_row(
+        "peak" if pool == HOST_POOL else Text(plain(f"peak on {pool}")),
+        _extreme(before, changes.death_before, pool),
+        _extreme(after, changes.death_after, pool),
+        Text(_made(_highest([after, before]))),
+    )
 
 
 def page(changes: Changes) -> Iterator[RenderableType]:
@@ -57,11 +72,13 @@ def page(changes: Changes) -> Iterator[RenderableType]:
         finding = change.after or change.before
         assert finding is not None
         where = [sentences.place(line) for line in finding.lines[:1] if finding.holder]
-        what = plain(", ".join([label_of(finding), *where]))
+        what = plain(", ".join([label_of(finding) + sentences.on_devices(finding), *where]))
         table.add_row(change.kind, _amount(change.before), _amount(change.after), Text(what))
     if changes.peak_before or changes.peak_after:
-        before = _extreme(changes.peak_before, changes.death_before)
-        after = _extreme(changes.peak_after, changes.death_after)
-        table.add_row("peak", before, after, Text(_made_the_higher_peak(changes)))
+        _add_peaks(table, changes, HOST_POOL, changes.peak_before, changes.peak_after)
+    devices = changes.devices_before, changes.devices_after
+    for pool in sorted({device.pool for own in devices for device in own}):
+        before, after = (_highest([d.peak for d in own if d.pool == pool]) for own in devices)
+        _add_peaks(table, changes, pool, before, after)
     if table.rows:
         yield Padding(table, (1, 0, 0, 2), expand=False)

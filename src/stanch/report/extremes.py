@@ -1,6 +1,15 @@
 """The words for a death, a peak, the largest holders, and whether the job will finish."""
 
-from stanch.diagnose.model import Death, Diagnosis, Finish, Holding, Line, Peak, SizedLine
+from stanch.diagnose.model import (
+    HOST_POOL,
+    Death,
+    Diagnosis,
+    Finish,
+    Holding,
+    Line,
+    Peak,
+    SizedLine,
+)
 from stanch.diagnose.peaks import is_spike
 from stanch.diagnose.pools import host_forecast
 from stanch.diagnose.thresholds.peaks import LARGE_JOB
@@ -13,6 +22,7 @@ _DEATHS = {
     "out_of_memory": "was killed, out of memory",
     "allocation_failed": "failed to get memory",
     "shared_memory_full": "ran out of shared memory",
+    "gpu_out_of_memory": "ran out of GPU memory",
 }
 
 
@@ -22,12 +32,15 @@ def death_headline(death: Death, with_host: bool) -> str:
     limit = sentences.named_limit(death.limit_source, death.limit_bytes)
     limit = f" ({limit})" if death.limit_bytes else ""
     when, held = format_duration(death.seconds), format_size(death.held_bytes)
+    if death.pool != HOST_POOL:
+        held += " of it" if limit else f" on {death.pool}"
     return f"{who} {_DEATHS[death.cause]}{limit} at {when}, when the job held {held}."
 
 
 def died_at_the_peak(diagnosis: Diagnosis) -> bool:
     death, peak = diagnosis.death, diagnosis.peak
-    return bool(death and peak and peak.held_bytes <= _SAME_SIZE * death.held_bytes)
+    is_on_host = death and death.pool == HOST_POOL
+    return bool(death and is_on_host and peak and peak.held_bytes <= _SAME_SIZE * death.held_bytes)
 
 
 def part_of(line: Line) -> str:
@@ -46,11 +59,15 @@ def the_rest(death: Death) -> str:
 
 def holders(diagnosis: Diagnosis) -> dict[str, list[str]]:
     """Beside a leak or a death, they would draw the eye from it."""
-    found = diagnosis.holders
     held = max(host_forecast(machine).held_bytes for machine in diagnosis.machines)
-    if diagnosis.verdict == "leak" or diagnosis.death or held < LARGE_JOB or not found:
+    fullest = max(diagnosis.devices, key=lambda device: device.held_bytes, default=None)
+    pools = [(fullest.pool, fullest.holders)] if fullest else []
+    pools += [(HOST_POOL, diagnosis.holders)] if held >= LARGE_JOB else []
+    found = [each for _, own in pools for each in own]
+    if diagnosis.verdict == "leak" or diagnosis.death or not found:
         return {}
     return {
+        **({"on": [pool for pool, own in pools for _ in own]} if fullest else {}),
         "holds": [format_size(each.bytes) for each in found],
         "share": [f"{each.share:.0%}" for each in found],
         "what": [_name(each) for each in found],
@@ -61,9 +78,9 @@ def holders(diagnosis: Diagnosis) -> dict[str, list[str]]:
     }
 
 
-def peak(found: Peak, with_host: bool) -> str:
+def peak(found: Peak, with_host: bool, title: str = "Peak") -> str:
     host = f" on {found.process.host}" if with_host and found.process else ""
-    text = f"Peak: {format_size(found.held_bytes)}{host} at {format_duration(found.seconds)}"
+    text = f"{title}: {format_size(found.held_bytes)}{host} at {format_duration(found.seconds)}"
     if not is_spike(found.held_bytes, found.usual_bytes):
         parts = [f"{format_size(at.bytes)} of it from {sentences.place(at)}" for at in found.lines]
         return f"{', '.join([text, *parts[:1]])}."
@@ -81,8 +98,9 @@ def finish(found: Finish) -> str:
     word, _, place = found.counter.partition(" ")
     loop = f"Its loop {place}" if place else "It"
     at = f"{loop} is at {word} {found.done + 1:,} of {found.total:,}."
+    on = "" if found.pool == HOST_POOL else f" on {found.pool}"
     if found.fits:
         spare, left = format_size(found.spare_bytes or 0), format_duration(found.seconds_left)
-        return f"{at} It will finish in about {left}, with {spare} to spare."
+        return f"{at} It will finish in about {left}, with {spare} to spare{on}."
     needs = format_size(found.needs_bytes)
-    return f"{at} It needs about {needs} to finish, and dies at {word} {found.dies_at or 0:,}."
+    return f"{at} It needs about {needs}{on} to finish, and dies at {word} {found.dies_at or 0:,}."

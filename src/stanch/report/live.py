@@ -110,16 +110,18 @@ class Top(App[None]):
     def _show(self, history: History, pause: float) -> None:
         self.query_one("#status", Static).update(Text(plain(_status(history))))
         self.query_one("#findings", Static).update(Group(*terminal.page(history.diagnosis)))
-        for machine in history.machines[:1]:
+        for machine in next(iter(history.by_pool().values())).machines[:1]:
             evenly = np.linspace(machine.times[0], machine.times[-1], 400)
             self.query_one(Sparkline).data = np.interp(evenly, machine.times, machine.held).tolist()
         table = self.query_one(DataTable)
-        row, is_spread = table.cursor_row, len(history.machines) > 1
+        row, groups = table.cursor_row, history.courses()
         table.clear()
-        for machine in history.machines:
-            if is_spread:
-                name = Text(plain(machine.machine.name), "bold")
-                table.add_row(name, "", format_size(machine.held[-1]), "", _sparkline(machine.held))
-            table.add_rows(_row(row, machine, is_spread) for row in machine.processes)
+        for name, machine, _ in groups:
+            if groups[1:]:
+                title = Text(plain(name), "bold")
+                table.add_row(
+                    title, "", format_size(machine.held[-1]), "", _sparkline(machine.held)
+                )
+            table.add_rows(_row(row, machine, len(groups) > 1) for row in machine.processes)
         table.move_cursor(row=row)
         self.set_timer(pause, self._refresh)

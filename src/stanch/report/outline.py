@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from stanch.diagnose.model import Diagnosis, Finding, Job, Pauses
-from stanch.report import extremes, machines, sentences
+from stanch.report import devices, extremes, machines, sentences
 from stanch.report.sections import Section, sections_of
 from stanch.report.tones import buffers_overflow
 from stanch.units import format_duration, format_size
@@ -26,6 +26,7 @@ class Outline(NamedTuple):
 
 def _buffer(finding: Finding, overflows: bool) -> str:
     holder, size = sentences.holder(finding), format_size(finding.bound_bytes or 0)
+    size += sentences.on_devices(finding)
     if overflows:
         return f"Also filling: {holder} needs {size} when full."
     seconds = format_duration(finding.seconds_until_full or 0)
@@ -36,18 +37,20 @@ def _buffers(diagnosis: Diagnosis, sections: list[Section]) -> list[str]:
     """Those that have no section."""
     told = [section.finding for section in sections]
     found = [f for f in diagnosis.findings if f.verdict == "bounded" and f not in told]
-    lines = [_buffer(finding, buffers_overflow(diagnosis)) for finding in found]
+    lines = [_buffer(finding, buffers_overflow(diagnosis, finding.pool)) for finding in found]
     if (more := len(lines[_MOST_BUFFERS:])) > 1:
         lines[_MOST_BUFFERS:] = [f"{more} smaller buffers are filling too."]
     return lines
 
 
 def _remarks(diagnosis: Diagnosis) -> Iterator[str]:
+    yield from devices.remarks(diagnosis)
     if len(diagnosis.machines) == 1:
         yield machines.why_top_shows_more(diagnosis.machines[0])
         yield machines.store_use(diagnosis.machines[0])
     if (peak := diagnosis.peak) and not extremes.died_at_the_peak(diagnosis):
-        yield extremes.peak(peak, len(diagnosis.machines) > 1)
+        title = "Peak on the host" if diagnosis.devices else "Peak"
+        yield extremes.peak(peak, len(diagnosis.machines) > 1, title)
     is_any_explained = any(finding.verdict != "undecided" for finding in diagnosis.findings)
     if is_any_explained and diagnosis.unexplained_share >= _LEAST_UNEXPLAINED:
         yield f"Unexplained: {diagnosis.unexplained_share:.0%} of growth."

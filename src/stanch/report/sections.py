@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stanch.diagnose.model import Death, Diagnosis, Finding, Line
-from stanch.diagnose.pools import VIEWS, findings_in
+from stanch.diagnose.forecast import tightest
+from stanch.diagnose.model import Death, Diagnosis, Finding, Forecast, Line
+from stanch.diagnose.pools import VIEWS, findings_in, forecasts_for
 from stanch.report import extremes, sentences
 from stanch.report.tones import Tone, buffers_overflow, still_to_fill, word_for
 from stanch.units import format_duration, format_rate, format_size
@@ -68,37 +69,44 @@ def _of_finding(finding: Finding, tone: Tone, headline: str) -> Section:
 
 def _of_death(death: Death, is_spread: bool) -> Section:
     rows = [
-        Row("why", death.why, is_evidence=True),
-        Row("rest", extremes.the_rest(death), is_evidence=True),
+        Row("why", death.why, is_evidence=not death.reason),
+        Row("held" if death.reason else "rest", extremes.the_rest(death), is_evidence=True),
         Row("fix", death.advice),
     ]
     headline = extremes.death_headline(death, is_spread)
     return Section("died", headline, list(death.lines), [row for row in rows if row.text])
 
 
-def _needs(diagnosis: Diagnosis) -> str:
-    forecast = diagnosis.forecast
+def _needs(diagnosis: Diagnosis, forecast: Forecast) -> str:
     to_come = still_to_fill(findings_in(forecast.pool, diagnosis.findings))
     return format_size(forecast.held_bytes + to_come + forecast.spike_bytes)
 
 
-def _too_large(diagnosis: Diagnosis, time_left: str) -> str:
-    if diagnosis.machines[1:] or diagnosis.forecast.pool in VIEWS:
-        return sentences.joined("The buffers will not fit.", time_left)
-    needs = f"The buffers will not fit: with them full, the job needs {_needs(diagnosis)}."
-    return sentences.joined(needs, time_left)
+def _forecast_for(diagnosis: Diagnosis, buffer: Finding) -> Forecast:
+    return tightest(forecasts_for(buffer.pool, diagnosis.machines) or [diagnosis.forecast])
+
+
+def _too_large(diagnosis: Diagnosis, buffer: Finding, time_left: str) -> str:
+    forecast, verdict = _forecast_for(diagnosis, buffer), "The buffers will not fit"
+    verdict += sentences.on_devices(buffer)
+    if not diagnosis.machines[1:] and forecast.pool not in VIEWS:
+        verdict += f": with them full, the job needs {_needs(diagnosis, forecast)}"
+    return sentences.joined(f"{verdict}.", time_left)
 
 
 def _fits(diagnosis: Diagnosis, buffer: Finding) -> str:
     size = format_size(buffer.bound_bytes or 0)
     seconds = format_duration(buffer.seconds_until_full or 0)
-    levels_off = f"Not a leak: a buffer levels off at {size} in {seconds}."
+    levels_off = (
+        f"Not a leak: a buffer{sentences.on_devices(buffer)} levels off at {size} in {seconds}."
+    )
     if not diagnosis.forecast.fits:  # it died of something else, or a machine is undecided
         return levels_off
     if diagnosis.machines[1:]:
         return f"{levels_off} When full, the buffers fit on every machine."
-    limit = sentences.limit(diagnosis.forecast)
-    return f"{levels_off} With all buffers full, the job fits in {limit}, at {_needs(diagnosis)}."
+    forecast = _forecast_for(diagnosis, buffer)
+    limit, needs = sentences.limit(forecast), _needs(diagnosis, forecast)
+    return f"{levels_off} With all buffers full, the job fits in {limit}, at {needs}."
 
 
 def _without_findings(diagnosis: Diagnosis, time_left: str) -> Section:
@@ -132,8 +140,8 @@ def _sections(diagnosis: Diagnosis) -> Iterator[Section]:
     if not worries and not diagnosis.death and diagnosis.verdict != "bounded":
         yield _without_findings(diagnosis, time_left)
         time_left = ""
-    if buffers and buffers_overflow(diagnosis):
-        yield _of_finding(buffers[0], "too_large", _too_large(diagnosis, time_left))
+    if buffers and buffers_overflow(diagnosis, buffers[0].pool):
+        yield _of_finding(buffers[0], "too_large", _too_large(diagnosis, buffers[0], time_left))
     elif diagnosis.verdict == "bounded" and not worries:
         yield _of_finding(buffers[0], "bounded", _fits(diagnosis, buffers[0]))
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from stanch.diagnose.model import Finding, Forecast, Line, ProcessName
+from stanch.diagnose.pools import is_device
+from stanch.recording.events import ALLOWED_SHARE
 from stanch.units import format_duration, format_rate, format_size
 
 _LIMIT_NAMES = {
@@ -36,6 +38,10 @@ def process(name: ProcessName, with_host: bool = False) -> str:
     return f"{where} on {name.host}" if with_host else where
 
 
+def on_devices(finding: Finding) -> str:
+    return f" on {_some(finding.pools or [finding.pool])}" if is_device(finding.pool) else ""
+
+
 def rate_and_process(finding: Finding, with_hosts: bool) -> str:
     first, count = finding.process, finding.process_count
     ranks = f" (ranks {_some(finding.ranks, 8)})" if finding.ranks[1:] else ""
@@ -44,7 +50,7 @@ def rate_and_process(finding: Finding, with_hosts: bool) -> str:
         where += f" on {_some(finding.hosts)}"
     if count > 1:
         where += f", such as {first.name} (pid {first.pid})"
-    return f"{format_rate(finding.bytes_per_second)} in {where}"
+    return f"{format_rate(finding.bytes_per_second)}{on_devices(finding)} in {where}"
 
 
 def by_step(finding: Finding) -> str:
@@ -55,7 +61,12 @@ def by_step(finding: Finding) -> str:
 
 
 def named_limit(source: str | None, size: int | None) -> str:
-    return f"{_LIMIT_NAMES.get(source or '', '')} {format_size(size or 0)}"
+    """Any other source is a device."""
+    device = (source or "").removesuffix(ALLOWED_SHARE)
+    if device != (source or ""):
+        return f"its allowed {format_size(size or 0)} of {device}"
+    owner = _LIMIT_NAMES.get(device, device and f"{device}'s")
+    return f"{owner} {format_size(size or 0)}"
 
 
 def limit(forecast: Forecast, with_host: bool = False) -> str:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from stanch.diagnose.model import Diagnosis, Finding
-from stanch.diagnose.pools import host_forecast
+from stanch.diagnose.pools import findings_in, forecasts_for
 
 Tone = Literal["died", "leak", "too_large", "undecided", "spike", "bounded", "steady", "plain"]
 GRAVEST_FIRST: tuple[Tone, ...] = (
@@ -22,16 +22,17 @@ def still_to_fill(findings: list[Finding]) -> int:
     return sum((f.bound_bytes or 0) - f.held_bytes for f in findings if f.verdict == "bounded")
 
 
-def buffers_overflow(diagnosis: Diagnosis) -> bool:
-    """Whether the buffers would not fit, even with every leak cured."""
+def buffers_overflow(diagnosis: Diagnosis, pool: str) -> bool:
+    """Whether its buffers would not fit, even with every leak cured."""
+    forecasts = forecasts_for(pool, diagnosis.machines)
     if diagnosis.verdict == "bounded":
-        return diagnosis.forecast.seconds_left is not None
-    room = sum(host_forecast(machine).room_bytes or 0 for machine in diagnosis.machines)
-    return still_to_fill(diagnosis.findings) > room
+        return any(forecast.seconds_left is not None for forecast in forecasts)
+    rooms = [f.room_bytes for f in forecasts if f.pool == pool and f.room_bytes is not None]
+    return bool(rooms) and still_to_fill(findings_in(pool, diagnosis.findings)) > sum(rooms)
 
 
 def tone_of(finding: Finding, diagnosis: Diagnosis) -> Tone:
-    is_too_large = finding.verdict == "bounded" and buffers_overflow(diagnosis)
+    is_too_large = finding.verdict == "bounded" and buffers_overflow(diagnosis, finding.pool)
     return "too_large" if is_too_large else finding.verdict
 
 

@@ -29,7 +29,7 @@ static bool is_touched(const struct sample *block, double at)
 /* A zeroed array takes no memory until it is written. A stack's blocks are taken to be alike. */
 static float touched_share(const struct sample *block, struct tally *tally)
 {
-    if (block->size < LARGE_BLOCK || !tables.is_vetted)
+    if (block->size < LARGE_BLOCK || !tables.is_vetted || block->kind == KIND_DEVICE)
         return 1;
     if (tally->blocks_probed >= BLOCKS_PROBED && block->size < tally->probed)
         return tally->touched / tally->probed;
@@ -109,6 +109,8 @@ static void name_heaviest(void)
         for (; place && heaviest[place - 1].weight < tally->weight; place--)
             heaviest[place] = heaviest[place - 1];
         heaviest[place] = *tally;
+        struct tally left_out = heaviest[CENSUS_STACKS];
+        census.lighter[tables.samples[left_out.example].flags / STACK_ROLE] += left_out.weight;
     }
     for (int place = 0; place < CENSUS_STACKS && heaviest[place].example; place++)
         census.stacks[place] = named(&tables.samples[heaviest[place].example], heaviest[place]);
@@ -125,13 +127,21 @@ const struct census *name_asker(const struct sample *asker)
     return &census;
 }
 
+static uint32_t device_of(const struct sample *sample)
+{
+    return sample && sample->kind == KIND_DEVICE ? sample->library : 0;
+}
+
+/* Of the asker's device, or else of the host. */
 const struct census *take_census(const struct sample *asker)
 {
     name_asker(asker);
     memset(tallies, 0, sizeof tallies);
-    for (uint16_t slot = 1; slot < tables.samples_used; slot++)
-        if (tables.samples[slot].address && !(tables.samples[slot].flags & STACK_IMPORT))
+    for (uint16_t slot = 1; slot < tables.samples_used; slot++) {
+        const struct sample *sample = &tables.samples[slot];
+        if (sample->address && !(sample->flags & STACK_IMPORT) && device_of(sample) == device_of(asker))
             count(slot);
+    }
     name_heaviest();
     return &census;
 }

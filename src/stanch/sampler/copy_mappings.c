@@ -82,6 +82,12 @@ static bool is_needed(const struct mapping *one, const struct mapping *all, size
     return (is_heap && !is_shared) || is_of_libc || is_code(one, all, count);
 }
 
+/* A destructor may call the GPU's driver, whose state is the job's. That call then ends the copy. */
+static bool is_driver_code(const struct mapping *one)
+{
+    return one->permissions[2] == 'x' && (strstr(one->path, "/libcuda.so") || strstr(one->path, "/libnvidia-"));
+}
+
 bool replace_mapped_files(void)
 {
     size_t count = 0;
@@ -89,7 +95,7 @@ bool replace_mapped_files(void)
     if (!all)
         return false;
     for (struct mapping *one = all; one < all + count; one++)
-        if (!is_needed(one, all, count) && !put_zeros(one->start, one->end, one->permissions[1] == 'w'))
+        if ((is_driver_code(one) || !is_needed(one, all, count)) && !put_zeros(one->start, one->end, one->permissions[1] == 'w'))
             return false;
     return true;
 }
@@ -100,6 +106,8 @@ void fill_missing_blocks(void)
     size_t count = 0;
     const struct mapping *all = read_mappings(&count);
     for (const struct sample *block = tables.samples; all && block < tables.samples + tables.samples_used; block++) {
+        if (block->kind == KIND_DEVICE)
+            continue;
         uint64_t first = block->address & -PAGE, last = (block->address + block->size + PAGE - 1) & -PAGE;
         for (size_t at = 1; first && block->size >= PAGE && at < count && all[at - 1].end < last; at++) {
             uint64_t start = all[at - 1].end > first ? all[at - 1].end : first;

@@ -11,6 +11,7 @@ enum {
     SAMPLES_A_WINDOW = 30,
     BYTES_SKIPPED = 1 << 18,
     SHORT_LIVED_COARSENESS = 8,
+    DEVICE_FINENESS = 4, /* a step has few classes there, and each block costs far more to make */
 };
 
 struct size_class {
@@ -46,7 +47,7 @@ static float log_2(float value)
 
 static double odds_of_candidate(size_t size, enum kind kind)
 {
-    if (size >= SURE_CANDIDATE || kind == KIND_MMAP)
+    if (size >= SURE_CANDIDATE || kind >= KIND_MMAP)
         return 1;
     double x = (double)size / MEAN_GAP;
     return x * (1 - x / 2 * (1 - x / 3 * (1 - x / 4)));
@@ -62,12 +63,19 @@ static uint32_t coarseness(const struct size_class *class)
     return class->is_short_lived ? SHORT_LIVED_COARSENESS : 1;
 }
 
+static bool is_of_device(const struct size_class *class) { return class - classes >= class_of(1, KIND_DEVICE); }
+
+static uint32_t budget(const struct size_class *class)
+{
+    return SAMPLES_A_WINDOW * (is_of_device(class) ? DEVICE_FINENESS : 1);
+}
+
 static void start_window(struct size_class *class, uint64_t now, uint64_t elapsed)
 {
     uint64_t expected = (uint64_t)class->candidates * WINDOW_MS / elapsed;
-    bool is_short_lived = tables.short_lived_classes >> (class - classes) & 1;
+    bool is_short_lived = !is_of_device(class) && tables.short_lived_classes >> (class - classes) & 1;
     *class = (struct size_class){.window_start_ms = now, .is_short_lived = is_short_lived};
-    class->one_in = 1 + expected * coarseness(class) / SAMPLES_A_WINDOW;
+    class->one_in = 1 + expected * coarseness(class) / budget(class);
 }
 
 static uint32_t budgeted_one_in(struct size_class *class, uint32_t candidates)
@@ -75,9 +83,9 @@ static uint32_t budgeted_one_in(struct size_class *class, uint32_t candidates)
     uint64_t now = coarse_now_ms(), elapsed = now - class->window_start_ms;
     if (elapsed >= WINDOW_MS) {
         start_window(class, now, elapsed);
-    } else if (class->taken > 4 * SAMPLES_A_WINDOW) {
+    } else if (class->taken > 4 * budget(class)) {
         class->one_in *= 2;
-        class->taken = 2 * SAMPLES_A_WINDOW;
+        class->taken = 2 * budget(class);
     }
     class->candidates += candidates;
     uint32_t one_in = class->one_in;
@@ -116,9 +124,9 @@ uint64_t draw_weight(size_t size, enum kind kind)
     double odds = odds_of_candidate(size, kind);
     struct size_class *class = &classes[class_of(size, kind)];
     /* A small mapping may be the start of a large one, so it is not passed over for being light. */
-    double bytes_each = kind == KIND_MMAP && size < MEAN_GAP ? MEAN_GAP : size / odds;
+    double bytes_each = kind >= KIND_MMAP && size < MEAN_GAP ? MEAN_GAP : size / odds;
     double one_in = size < ALWAYS_SAMPLED ? draw_one_in(class, bytes_each) : 1;
     /* Both allocators round up to 16 bytes, and malloc adds a word. */
     size_t footprint = (size + (kind == KIND_MALLOC ? 8 : 0) + 15) & ~15ul;
-    return (kind == KIND_MMAP ? size : footprint) * one_in / odds;
+    return (kind >= KIND_MMAP ? size : footprint) * one_in / odds;
 }

@@ -37,6 +37,7 @@ struct known_code {
     void *code, *file, *name;
     int first_line;
     enum origin origin;
+    enum role role;
     uint32_t serial;
     bool knew_job;
 };
@@ -172,8 +173,13 @@ static struct known_code *know_code(void *code)
     bool knows_job = tables.knows_job;
     struct known_code *known = &known_codes[(mix((uint64_t)code) >> 32) % COUNT(known_codes)];
     if (known->code != code || known->file != file || known->name != name ||
-        known->first_line != first_line || known->knew_job != knows_job)
-        *known = (struct known_code){code, file, name, first_line, origin_of(text_of(file)), ++serial, knows_job};
+        known->first_line != first_line || known->knew_job != knows_job) {
+        char function[32] = {0};
+        strncpy(function, text_of(name), sizeof function - 1);
+        const char *path = text_of(file);
+        *known = (struct known_code){code, file, name, first_line, origin_of(path),
+                                     role_of_code(path, function), ++serial, knows_job};
+    }
     return known;
 }
 
@@ -215,11 +221,13 @@ long stack_depth(void)
     return depth;
 }
 
-/* Keeps the user's frames, or the innermost few where there are none. Needs the lock. */
-void read_stack(struct sample *sample)
+/* Keeps the user's frames, or the innermost few where there are none. Needs the lock.
+ * Only a forward pass lends its role to the user's code that it calls. */
+enum role read_stack(struct sample *sample)
 {
     void *library[LIBRARY_FRAMES], *frame = innermost_frame();
     int users = 0, libraries = 0;
+    enum role role = ROLE_NONE;
     for (int walked = 0; walked < MAX_WALK && users < STACK_DEPTH && readable(frame);
          walked++, frame = FIELD(void *, frame, layout.frame_back)) {
         if (layout.frame_owner && FIELD(char, frame, layout.frame_owner) >= OWNED_BY_C_STACK)
@@ -229,7 +237,10 @@ void read_stack(struct sample *sample)
             break;
         if (layout.minor >= 13 && !FIELD(int, code, layout.code_first_line))
             continue; /* the shim that finishes a call to __init__ */
-        enum origin origin = know_code(code)->origin;
+        const struct known_code *known = know_code(code);
+        enum origin origin = known->origin;
+        if (!role && (!users || known->role == ROLE_ACTIVATIONS))
+            role = known->role;
         if (origin == FROM_USER) {
             sample->frames[users++] = name_frame(frame);
         } else if (origin == FROM_IMPORT && !users) {
@@ -251,4 +262,5 @@ void read_stack(struct sample *sample)
         memcpy(sample->frames, last_user_frames, sizeof last_user_frames);
         sample->flags = STACK_HINT;
     }
+    return role;
 }

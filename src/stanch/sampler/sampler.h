@@ -61,11 +61,11 @@ int64_t next_countdown(void);
 uint64_t draw_weight(size_t size, enum kind kind);
 extern uint64_t lightest_weight;
 /* Candidates still to be passed over unseen, by size class. Threads race on these. */
-extern int skips[64];
+extern int skips[96];
 static inline int class_of(size_t size, enum kind kind)
 {
     int power = 31 - __builtin_clz(size < ALWAYS_SAMPLED ? size : ALWAYS_SAMPLED);
-    return power + 32 * (kind == KIND_OBJECT);
+    return power + (kind == KIND_OBJECT ? 32 : kind == KIND_DEVICE ? 64 : 0);
 }
 static inline bool is_skipped(size_t size, enum kind kind)
 {
@@ -86,7 +86,7 @@ static inline bool may_be_sampled(const void *address)
     uint64_t mark = mark_of((uint64_t)address);
     return marks[mark / 64] >> mark % 64 & 1;
 }
-extern uint64_t weight_dropped, live_weight;
+extern uint64_t weight_dropped, live_weight; /* on the host */
 void start_samples(void);
 struct sample describe(enum kind kind, const char *library);
 void remember(void *address, size_t size, uint64_t weight, enum kind kind, const char *library);
@@ -115,6 +115,17 @@ void write_entry(struct berth *berth, struct entry entry, const struct census *c
 const struct census *name_asker(const struct sample *asker);
 const struct census *take_census(const struct sample *asker);
 
+/* devices.c */
+void forget_devices(void);
+void check_device_survival(const struct sample *added);
+
+/* passes.c; all need the lock */
+extern bool (*is_gradient_on)(void);
+enum role role_of_code(const char *file, const char *function);
+void note_role(struct sample *sample, enum role role);
+void note_freed_on_device(const struct sample *gone);
+void weigh_activations(struct entry *entry, const struct sample *asker, uint64_t refused_ms);
+
 /* peaks.c */
 struct entry measure_process(enum entry_kind kind);
 void before_rise(const struct sample *added);
@@ -140,7 +151,7 @@ const char *calling_library(void *caller, void **stack);
 
 /* pystack.c */
 bool start_stack_reader(int minor_version);
-void read_stack(struct sample *sample);
+enum role read_stack(struct sample *sample);
 long stack_depth(void);
 
 /* pymalloc.c */

@@ -12,6 +12,11 @@ static uint64_t mapping_slots[MAX_SAMPLES / 64]; /* a bit for each sample of KIN
 static uint16_t first_free, live_samples;
 uint64_t weight_dropped, live_weight;
 
+static uint64_t weight_on_host(const struct sample *sample)
+{
+    return sample->kind == KIND_DEVICE ? 0 : sample->weight;
+}
+
 /* Samples that share a mark share a bucket. */
 static uint16_t *bucket_of(const void *address)
 {
@@ -54,8 +59,8 @@ const struct sample *drop_sample(const void *address)
             samples[slot].address = 0;
             mapping_slots[slot / 64] &= ~(1ull << slot % 64);
             live_samples--;
-            weight_dropped += samples[slot].weight;
-            live_weight -= samples[slot].weight;
+            weight_dropped += weight_on_host(&samples[slot]);
+            live_weight -= weight_on_host(&samples[slot]);
             samples[slot].next = first_free;
             first_free = slot;
             return &samples[slot];
@@ -75,7 +80,7 @@ static void thin(void)
         if (random_share() * lightest_weight > sample->weight) {
             drop_sample((void *)sample->address);
         } else {
-            live_weight += sample->address ? lightest_weight - sample->weight : 0;
+            live_weight += sample->address && weight_on_host(sample) ? lightest_weight - sample->weight : 0;
             sample->weight = lightest_weight;
         }
     }
@@ -96,7 +101,7 @@ static uint16_t claim_slot(void)
 struct sample describe(enum kind kind, const char *library)
 {
     struct sample sample = {.kind = kind, .born_ms = now_ms()};
-    read_stack(&sample);
+    note_role(&sample, read_stack(&sample));
     if (library && !(sample.flags & STACK_IMPORT))
         sample.library = intern_text(library);
     uint64_t hash = mix((uint64_t)sample.library << 8 | sample.flags);
@@ -115,7 +120,7 @@ static void insert(struct sample sample, uint64_t address)
     placeholders[slot] = NULL;
     mapping_slots[slot / 64] |= (uint64_t)(sample.kind == KIND_MMAP) << slot % 64;
     live_samples++;
-    live_weight += sample.weight;
+    live_weight += weight_on_host(&sample);
     /* The doctor reads without the lock, so the address comes last. */
     __atomic_store_n(&samples[slot].address, address, __ATOMIC_RELEASE);
     *bucket = slot;
@@ -132,8 +137,9 @@ void remember(void *address, size_t size, uint64_t weight, enum kind kind, const
     sample.size = size;
     sample.weight = weight;
     if (has_black_box())
-        check_survival(&sample);
-    before_rise(&sample);
+        (kind == KIND_DEVICE ? check_device_survival : check_survival)(&sample);
+    if (kind != KIND_DEVICE)
+        before_rise(&sample);
     insert(sample, (uint64_t)address);
     errno = error;
     unlock();
@@ -149,7 +155,10 @@ COLD void forget_sample(const void *address)
     }
     const struct sample *gone = find_sample(address);
     if (gone) {
-        before_fall(gone->weight);
+        if (gone->kind == KIND_DEVICE)
+            note_freed_on_device(gone);
+        else
+            before_fall(gone->weight);
         drop_sample(address);
     }
     uint64_t object_born_ms = gone && gone->kind == KIND_OBJECT ? gone->born_ms : 0;

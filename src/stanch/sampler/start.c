@@ -51,6 +51,7 @@ static void after_fork_in_child(void)
     tables.ask = tables.cure = tables.copy_pid = tables.events_seen = tables.short_lived_classes = 0;
     tables.is_vetted = false;
     forget_peaks();
+    forget_devices();
     if (held_for_fork)
         adopt_lock();
     after_fork();

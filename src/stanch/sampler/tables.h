@@ -4,7 +4,7 @@
 #pragma once
 #include <stdint.h>
 
-#define TABLES_MAGIC "stanch-tables-5"
+#define TABLES_MAGIC "stanch-tables-6"
 
 enum {
     STACK_DEPTH = 8,
@@ -16,12 +16,14 @@ enum {
     CENSUS_STACKS = 24,
     CENSUS_FRAMES = 96,
     CENSUS_TEXT = 5120,
+    MAX_DEVICES = 16,
 };
 
 enum kind {
     KIND_MALLOC = 1,
     KIND_OBJECT, /* a small block of Python's own allocator */
     KIND_MMAP,
+    KIND_DEVICE, /* not on the host; its library is the name of its device */
     KIND_THREAD, /* this and the rest are events, not memory */
     KIND_PROCESS,
     KIND_SEGMENT,
@@ -30,7 +32,11 @@ enum kind {
 enum stack_flags {
     STACK_IMPORT = 1, /* made by an import; no frames are kept */
     STACK_HINT = 2,   /* made by a native thread; the frames are the last seen elsewhere */
+    STACK_ROLE = 16,  /* on a device, the flags have its role times this */
 };
+
+/* What PyTorch was doing when it made a block. */
+enum role { ROLE_NONE, ROLE_WEIGHTS, ROLE_GRADIENTS, ROLE_OPTIMIZER, ROLE_ACTIVATIONS, ROLES };
 
 enum status {
     STATUS_NOT_PYTHON,
@@ -59,6 +65,15 @@ struct frame {
     uint32_t file, function, line, is_user;
 };
 
+/* The totals of PyTorch's allocator on one device. The doctor writes only `round`. */
+struct device {
+    uint64_t name; /* an offset into the text; 0 while it is not in use */
+    uint64_t allocated, reserved;
+    uint64_t lowest, highest; /* allocated, since the sampler saw `round` change */
+    uint64_t round, round_seen;
+    uint64_t millionths_allowed; /* of the card; 0 if there is no such setting */
+};
+
 enum entry_kind {
     ENTRY_CLIMB = 1, /* the process is about to pass its record */
     ENTRY_SUMMIT,    /* it is about to free memory */
@@ -66,6 +81,9 @@ enum entry_kind {
     ENTRY_WENT_ON,   /* and has survived that */
     ENTRY_TIGHT,     /* it has mapped about as much of /dev/shm as is left */
     ENTRY_ENDED,     /* written by its parent */
+    ENTRY_DEVICE_SUMMIT, /* for these three, the asker's library names the device */
+    ENTRY_DEVICE_FAILURE,
+    ENTRY_DEVICE_WENT_ON,
 };
 
 /* A size that is not known is 0. */
@@ -77,6 +95,8 @@ struct entry {
     uint64_t address_limit, data_limit;
     uint64_t resident; /* for ENTRY_ENDED, the highest ever */
     uint64_t shared_room, shared_size;
+    uint64_t allocated, reserved, millionths_allowed; /* on a device */
+    uint64_t without_backward, of_refused_pass;       /* bytes of activations; see passes.c */
 };
 
 struct heavy_stack {
@@ -90,6 +110,7 @@ struct heavy_stack {
 /* It has frames and texts of its own, which go by the same rules as the tables'. */
 struct census {
     struct heavy_stack asker, stacks[CENSUS_STACKS];
+    uint64_t lighter[ROLES]; /* the weight of all other stacks */
     struct frame frames[CENSUS_FRAMES];
     char text[CENSUS_TEXT];
 };
@@ -122,6 +143,8 @@ struct tables {
     uint64_t cures_done, cure_freed, cure_ns; /* the last two are of the latest */
     int64_t copy_pid; /* of the last snapshot, or -errno */
     uint64_t pause_ns;
+    struct device *devices;
+    uint64_t devices_used;
     /* The doctor writes the rest. */
     uint64_t ask; /* seconds that a snapshot may take; 0 when none is wanted */
     uint64_t object_countdown;

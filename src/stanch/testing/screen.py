@@ -14,9 +14,10 @@ _LIBC = ctypes.CDLL(None)  # once, since each leaves a class behind
 _BATCHES, _BATCHES_COMPARED = 6, 4
 _BATCH_SECONDS, _FEWEST_STEPS = 0.25, 3
 _ENOUGH_GROWTH = 128 * MB
-# Of each figure: bytes held, bytes in malloc, Python's blocks, and things with handles.
+# Of each figure: bytes held, bytes in malloc, Python's blocks, things with handles, and
+# bytes on devices.
 # The readings themselves take a few dozen blocks.
-_NOISE = (256 * KB, 8 * KB, 150, 0)
+_NOISE = (256 * KB, 8 * KB, 150, 0, 8 * KB)
 
 
 class _MallocTotals(ctypes.Structure):
@@ -32,6 +33,16 @@ def _bytes_in_malloc() -> int:
     return int(figures[4] + figures[7])  # mapped by themselves, and in use in the heap
 
 
+def _bytes_on_devices() -> int:
+    """Of PyTorch, once it uses one. An array of another library shows in Python's blocks."""
+    torch = sys.modules.get("torch")
+    kind = getattr(torch, "accelerator", None) and torch and torch.accelerator.current_accelerator()
+    module = getattr(torch, kind.type if kind else "cuda", None)
+    if not (module and hasattr(module, "memory_allocated") and module.is_initialized()):
+        return 0
+    return sum(module.memory_allocated(index) for index in range(module.device_count()))
+
+
 def _figures() -> tuple[int, ...]:
     own = psutil.Process()
     held = handles = 0
@@ -41,7 +52,11 @@ def _figures() -> tuple[int, ...]:
             handles += process.num_threads() + process.num_fds()
         except psutil.Error:
             continue
-    return held, _bytes_in_malloc(), sys.getallocatedblocks(), handles
+    return held, _bytes_in_malloc(), sys.getallocatedblocks(), handles, _bytes_on_devices()
+
+
+def _bytes_gained(first: tuple[int, ...], last: tuple[int, ...]) -> int:
+    return max(0, last[0] - first[0], last[-1] - first[-1])
 
 
 def growth_a_step(step: Callable[[], object]) -> float | None:
@@ -60,11 +75,11 @@ def growth_a_step(step: Callable[[], object]) -> float | None:
                 if time.monotonic() > until:
                     break
             readings.append(_figures())
-            if readings[-1][0] - first[0] > _ENOUGH_GROWTH:
-                return (readings[-1][0] - first[0]) / steps
+            if (grown := _bytes_gained(first, readings[-1])) > _ENOUGH_GROWTH:
+                return grown / steps
         lows.append([min(column) for column in zip(*readings, strict=True)])
     columns = zip(*lows[-_BATCHES_COMPARED:], strict=True)
     for column, noise in zip(columns, _NOISE, strict=True):
         if all(b > a for a, b in pairwise(column)) and column[-1] - column[0] > noise:
-            return max(0, readings[-1][0] - first[0]) / steps
+            return _bytes_gained(first, readings[-1]) / steps
     return None

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stanch.diagnose.diagnosis import examine
-from stanch.diagnose.model import Finding
+from stanch.diagnose.model import HOST_POOL, Finding
 from stanch.diagnose.trend import Series, envelope_since
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.model import Figures
@@ -58,7 +58,10 @@ class Gauges:
     leaks: list[LeakContext]
 
     def __post_init__(self) -> None:
-        self.diagnosis, self._case = examine(self.run.recording)
+        """It reads the pool that the leaks are in."""
+        examination = examine(self.run.recording)
+        pool = self.leaks[0].case.timeline.recording.device or HOST_POOL
+        self.diagnosis, self._case, _ = examination.by_pool().get(pool, examination)
         times, counts = self._case.timeline.times, self.run.progress.counts
         self._end = min(float(times[-1]), counts[-1][0]) if len(times) and counts else 0
         began = counts[0][0] if counts else 0

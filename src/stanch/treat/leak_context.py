@@ -13,7 +13,7 @@ from stanch.diagnose.case import Case, ProcessCase
 from stanch.diagnose.diagnosis import Examination
 from stanch.diagnose.growth import Growth
 from stanch.diagnose.holders import Holder
-from stanch.diagnose.model import Finding, Line
+from stanch.diagnose.model import HOST_POOL, Finding, Line
 from stanch.recording.events import Snapshot
 from stanch.treat.evidence.project import Project, Use
 from stanch.treat.source import Loop, Source, Sources, Syntax, last_name
@@ -191,12 +191,13 @@ def _stores(source: Source, node: cst.CSTNode) -> Iterator[Store]:
                         yield Store(source, node, part, node.value, replaces=True)
 
 
-def leaks_in(examination: Examination, sources: Sources) -> list[LeakContext]:
-    """One for each leak, which several workers may share."""
-    case = examination.case
+def leaks_in(whole: Examination, sources: Sources) -> list[LeakContext]:
+    """One for each leak, which several workers may share, in the pool that leaks first."""
+    first = next((f.pool for f in whole.diagnosis.findings if f.verdict == "leak"), HOST_POOL)
+    diagnosis, case, _ = whole.by_pool()[first]
     return [
         LeakContext(finding, growth, process, case, sources)
-        for finding in examination.diagnosis.findings
+        for finding in diagnosis.findings
         if finding.verdict == "leak"
         for process in case.processes
         for own, growth, _ in process.explained

@@ -107,3 +107,7 @@ ORDER: tuple[Cause, ...] = (
     # Last: it takes whatever still grows, and calls it undecided.
     unknown,
 )
+
+# The rest read figures of the host: the kernel's, malloc's, or a compiler's.
+_POSSIBLE_ON_A_DEVICE = (autograd_retention, *_MAY_BE_NO_LEAK, *_HELD, *_NOT_HELD, unknown)
+ON_A_DEVICE = tuple(cause for cause in ORDER if cause in _POSSIBLE_ON_A_DEVICE)

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from stanch.diagnose.composition import Composition, heaviest, name_of, place_of
 from stanch.diagnose.death.evidence import Evidence
+from stanch.diagnose.death.on_device import with_reason
 from stanch.diagnose.holdings import holdings_at
 from stanch.diagnose.model import Death, Finding
 from stanch.diagnose.thresholds import peaks
@@ -60,7 +61,7 @@ def _why(recording: Recording, evidence: Evidence) -> Iterator[str]:
         later = "at once" if seconds < 1 else f"{format_duration(seconds)} later"
         of = " of /dev/shm" if request.shared_space else ""
         yield f"It asked for {format_size(request.size)}{of} and was refused, and {later} {ended}."
-        if limit and limit.source != "machine":
+        if limit and limit.source != "machine" and not recording.device:
             yield f"{format_size(limit.room)} of the limit was left."
     elif evidence.cause == "shared_memory_full":
         yield f"/dev/shm was full, and {ended}."
@@ -106,7 +107,7 @@ def account_of(recording: Recording, evidence: Evidence, findings: list[Finding]
     is_sudden = max(asked, made_of.rises.total() - 2 * leaked) >= straw
     lines = [line for line in lines if line.risen_bytes >= straw or line in lines[:2]]
     rest = holdings_at(recording, moment, {(line.file, line.line) for line in lines})
-    return Death(
+    death = Death(
         cause=evidence.cause,
         process=name_of(recording, evidence.process),
         seconds=round(evidence.ending.time, 1),
@@ -120,6 +121,7 @@ def account_of(recording: Recording, evidence: Evidence, findings: list[Finding]
         why=" ".join(_why(recording, evidence)),
         advice=_advice(evidence, is_sudden, findings),
     )
+    return with_reason(death, recording, evidence, findings) if recording.device else death
 
 
 def survived_refusals(recording: Recording) -> Iterator[str]:

@@ -135,6 +135,8 @@ def _refused(recording: Recording, ending: Ending) -> Evidence | None:
     moment = _moment(last, request.time, request.process, request.usage)
     cause: DeathCause = "shared_memory_full" if request.shared_space else "allocation_failed"
     limit = _limit_met(recording, request, last)
+    if recording.device:
+        cause, limit = "gpu_out_of_memory", last.limit if last and last.limit.size else None
     return Evidence(cause, ending, request.process, moment, limit, request, False)
 
 
@@ -205,7 +207,11 @@ def find_death(recording: Recording) -> Evidence | None:
     for ending in reversed(endings):
         if found and ending.time < found.ending.time - peaks.SAME_DEATH_SECONDS:
             break
-        tests = (_killed, _refused, _without_shared_room, _at_own_limit)
+        tests = (
+            [_refused]
+            if recording.device
+            else [_killed, _refused, _without_shared_room, _at_own_limit]
+        )
         evidence = next(filter(None, (test(recording, ending) for test in tests)), None)
         found = evidence if evidence and evidence.process in recording.processes else found
     return found

@@ -9,6 +9,8 @@ IMPORT_BURST = 1 * MB
 IMPORT_BURST_SECONDS = 2
 # A job is not called healthy on less than this much time after its imports.
 LEAST_SECONDS_AFTER_IMPORTS = 5
+# A device's series has no noise, so growth shows sooner there than a leak can be named.
+LEAST_SECONDS_ON_A_DEVICE = 10
 # After this long, a job that keeps importing gets a verdict all the same.
 LONGEST_WAIT_FOR_IMPORTS = 3 * TrendCriteria.seconds
 # Only a process that started in this share of the run can hold that up, as workers come and go.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from . import (
     arrow,
+    cupy,
     executors,
     gymnasium,
     jax,
@@ -31,11 +32,13 @@ INSPECTORS: tuple[Inspector, ...] = (
     transformers.Trainers(),
     transformers.DataSets(),
     tensorflow.Variables(),
+    tensorflow.Tensors(),
     tensorflow.Functions(),
     tensorflow.Graphs(),
     jax.Functions(),
     jax.Arrays(),
     jax.OptimizerStates(),
+    cupy.Arrays(),
     arrow.Columns(),
     polars.Frames(),
     executors.ThreadPools(),

@@ -38,6 +38,30 @@ class Pooled(NamedTuple):
     address: int = 0  # of some of them, if known, since they may lie in a mapped file instead
 
 
+class Device(NamedTuple):
+    kind: str  # as the library calls it
+    number: int
+
+
+class DeviceBlock(NamedTuple):
+    """Memory on an accelerator. It must be found without a call to the driver."""
+
+    device: Device
+    size: int
+    key: int  # its address, or else the id of its array
+    users: int = 1  # the arrays that refer to it, whether or not Python can see them
+
+
+class DeviceTotals(NamedTuple):
+    """What a library's allocator says of itself. 0 is unknown."""
+
+    device: Device
+    allocated: int = 0
+    reserved: int = 0
+    allowed: int = 0
+    share_allowed: float = 0  # of the card
+
+
 class Contents(NamedTuple):
     """What an object keeps alive that Python's collector cannot see."""
 
@@ -46,6 +70,7 @@ class Contents(NamedTuple):
     graph_nodes: int = 0
     pooled: Sequence[Pooled] = ()
     opaque: int = 0  # bytes of host memory that it has, but whose place it does not tell
+    on_devices: Sequence[DeviceBlock] = ()
 
 
 class Count(NamedTuple):
@@ -81,6 +106,14 @@ class Inspector:
     def contents(self, item: Any, graph_seen: dict[int, Any]) -> Contents:
         """`graph_seen` has the graph nodes that were counted for earlier objects, by id."""
         return Contents()
+
+    def device_totals(self, devices: set[Device]) -> list[DeviceTotals]:
+        """`devices` are those on which its arrays were found."""
+        return []
+
+    def device_shares(self, devices: set[Device]) -> list[DeviceTotals]:
+        """The same, for what may take a call to the driver. It is asked last."""
+        return []
 
     def items(self, item: Any) -> list[Any]:
         """The Python objects in its slots."""

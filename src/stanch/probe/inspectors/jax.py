@@ -6,8 +6,23 @@ import sys
 from typing import Any
 
 from ..origin import descends_from, module_of
-from .interface import OPTIMIZER_STATE, VISIT_ALL, Contents, Count, Inspector
+from .interface import (
+    OPTIMIZER_STATE,
+    VISIT_ALL,
+    Contents,
+    Count,
+    Device,
+    DeviceBlock,
+    DeviceTotals,
+    Inspector,
+)
 from .tracing import FEWEST_TRACES, TRACES_COMPARED, Calls, innermost, traces_of
+
+_TOTALS = ("bytes_in_use", "pool_bytes", "bytes_limit")
+
+
+def _device(device: Any) -> Device:
+    return Device(device.platform, device.local_hardware_id or 0)
 
 
 def _calls(python_function: Any) -> Calls:
@@ -38,8 +53,24 @@ class Arrays(Inspector):
         return descends_from(kind, "jaxlib", "ArrayImpl")
 
     def contents(self, item: Any, graph_seen: dict[int, Any]) -> Contents:
-        is_here = not item.is_deleted() and all(d.platform == "cpu" for d in item.devices())
-        return Contents(opaque=item.nbytes if is_here else 0)
+        if item.is_deleted():
+            return Contents()
+        sharding = item.sharding
+        size = item.dtype.itemsize
+        for length in sharding.shard_shape(item.shape):
+            size *= length
+        places = [_device(each) for each in sharding.addressable_devices]
+        if all(place.kind == "cpu" for place in places):
+            return Contents(opaque=size * len(places))
+        return Contents(on_devices=[DeviceBlock(place, size, id(item)) for place in places])
+
+    def device_totals(self, devices: set[Device]) -> list[DeviceTotals]:
+        figures = {_device(d): d.memory_stats() or {} for d in sys.modules["jax"].local_devices()}
+        return [
+            DeviceTotals(device, *(max(0, own.get(name, 0)) for name in _TOTALS))
+            for device, own in figures.items()
+            if device in devices
+        ]
 
 
 class OptimizerStates(Inspector):

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ..origin import descends_from, namespace_of
-from .interface import VISIT_ALL, Contents, Count, Inspector
+from .interface import VISIT_ALL, Contents, Count, Device, DeviceBlock, DeviceTotals, Inspector
 from .tracing import FEWEST_TRACES, TRACES_COMPARED, Calls, traces_of
 
 _FEWEST_OPERATIONS = 50
@@ -57,13 +57,37 @@ class Graphs(Inspector):
         return Count("operations", "tf.Graph", "graph", item.version)
 
 
-class Variables(Inspector):
+def _contents(item: Any, size: int, place: str) -> Contents:
+    """A place ends like /device:GPU:0."""
+    kind, number = place.lower().split(":")[-2:]
+    if kind == "cpu":
+        return Contents(opaque=size)
+    return Contents(on_devices=[DeviceBlock(Device(kind, int(number)), size, id(item))])
+
+
+class _Arrays(Inspector):
     visits = VISIT_ALL
 
+    def device_totals(self, devices: set[Device]) -> list[DeviceTotals]:
+        read = sys.modules["tensorflow"].config.experimental.get_memory_info
+        return [DeviceTotals(d, read(f"{d.kind.upper()}:{d.number}")["current"]) for d in devices]
+
+
+class Variables(_Arrays):
     def knows(self, kind: type) -> bool:
         return descends_from(kind, "tensorflow", "BaseResourceVariable")
 
     def contents(self, item: Any, graph_seen: dict[int, Any]) -> Contents:
         names = namespace_of(item)
         size = names["_shape"].num_elements() * names["_dtype"].size
-        return Contents(opaque=size if "CPU" in names["_handle"].device else 0)
+        return _contents(item, size, names["_handle"].device)
+
+
+class Tensors(_Arrays):
+    def knows(self, kind: type) -> bool:
+        return descends_from(kind, "tensorflow", "_EagerTensorBase")
+
+    def contents(self, item: Any, graph_seen: dict[int, Any]) -> Contents:
+        """On the host, a release shows their memory."""
+        found = _contents(item, item._num_elements() * item.dtype.size, item.backing_device)
+        return found._replace(opaque=0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from ..origin import descends_from, name_of
@@ -15,6 +16,9 @@ from .interface import (
     WEIGHTS,
     Buffer,
     Contents,
+    Device,
+    DeviceBlock,
+    DeviceTotals,
     Inspector,
 )
 
@@ -29,6 +33,18 @@ def _storage(tensor: Any) -> Buffer | None:
         return Buffer(size, tensor.numel() * tensor.element_size(), address=storage.data_ptr())
     except Exception:  # a sparse tensor has none
         return None
+
+
+def _on_device(tensor: Any, buffer: Buffer | None) -> list[DeviceBlock]:
+    if buffer is None or not buffer.address or tensor.device.type in ("cpu", "meta"):
+        return []
+    users = 0  # unknown, or the graph keeps this very tensor
+    count_uses = getattr(sys.modules["torch"]._C, "_storage_Use_Count", None)
+    if count_uses and tensor._use_count() == 1:
+        storage = tensor.untyped_storage()
+        users = count_uses(storage._cdata) - 1
+    device = Device(tensor.device.type, tensor.device.index or 0)
+    return [DeviceBlock(device, buffer.size, buffer.address, users)]
 
 
 def _count_graph_nodes(tensor: Any, seen: dict[int, Any]) -> int:
@@ -54,7 +70,16 @@ class Tensors(Inspector):
     def contents(self, item: Any, graph_seen: dict[int, Any]) -> Contents:
         has_gradient = item.requires_grad and item.is_leaf and item.grad is not None
         gradient = [item.grad] if has_gradient else []
-        return Contents(gradient, _storage(item), _count_graph_nodes(item, graph_seen))
+        buffer, nodes = _storage(item), _count_graph_nodes(item, graph_seen)
+        return Contents(gradient, buffer, nodes, on_devices=_on_device(item, buffer))
+
+    def device_shares(self, devices: set[Device]) -> list[DeviceTotals]:
+        found = []
+        for device in devices:
+            module = getattr(sys.modules["torch"], device.kind)
+            share = module.get_per_process_memory_fraction(device.number)
+            found.append(DeviceTotals(device, share_allowed=share if share < 1 else 0))
+        return found
 
     def role(self, item: Any, owner: Any) -> str | None:
         if descends_from(type(item), "torch", "Parameter"):

@@ -41,7 +41,7 @@ def html(history: History) -> str:
         place=sentences.place,
         part_of=extremes.part_of,
         data={
-            "machines": [chart_of(machine, diagnosis) for machine in history.machines],
+            "machines": [chart_of(*course) for course in history.courses()],
             "flames": flames_of(history),
         },
         style=Markup(_bundle("page.css", "charts.css")),

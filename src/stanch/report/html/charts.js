@@ -65,14 +65,14 @@
 
   function buildLegend() {
     const value = () => element("span", { class: "value" });
-    const entry = ({ name, tone, note, aside = "" }) => {
+    const entry = ({ name, tone, note, title = name }) => {
       const box = element("input", { type: "checkbox" });
       box.checked = isShown({ name });
       box.onchange = () => {
         view.hidden = view.hidden.filter((other) => other !== name).concat(box.checked ? [] : [name]);
         update();
       };
-      const words = element("span", { class: "name" }, element("b", {}, note), ` ${name}${aside}`);
+      const words = element("span", { class: "name" }, element("b", {}, note), ` ${title}`);
       const row = element("label", { class: tone }, box, element("span", { class: "swatch" }), words, value());
       row.onpointerenter = (event) => pointAt(event.pointerType === "mouse" ? name : null);
       row.onpointerleave = () => pointAt(null);
@@ -81,7 +81,7 @@
     legend.replaceChildren(
       element("div", {}, element("span", { class: "name" }), value()),
       ...machine()[view.stack].map(entry).reverse(),
-      entry({ name: RSS, tone: "rss", note: "", aside: ", as top shows it" }),
+      entry({ name: RSS, tone: "rss", note: "", title: machine().beside }),
     );
   }
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from stanch.diagnose import stacks
 from stanch.diagnose.history import History, label_of
-from stanch.diagnose.model import Diagnosis
+from stanch.diagnose.model import HOST_POOL, Diagnosis
 from stanch.diagnose.stacks import Stack
 from stanch.report import extremes, sentences
 from stanch.report.html.bands import calm_tone, spike_tone
@@ -14,6 +14,7 @@ from stanch.report.stderr import plain
 from stanch.report.tones import GRAVEST_FIRST, Tone, tone_of, word_for
 from stanch.units import format_duration, format_rate, format_size
 
+_MOST_FLAMES = 4
 _NARROWEST = 0.01  # of the frame above
 
 
@@ -75,17 +76,29 @@ def _flame(key: str, title: str, root: _Frame, spell: Callable[[float], str]) ->
     return [{"id": key, "title": title, "root": shape}] if has_lines else []
 
 
-def flames_of(history: History) -> list[Shape]:
+def _of_pool(history: History, where: str) -> list[Shape]:
     diagnosis = history.diagnosis
     parts = [part for machine in history.machines for part in machine.parts]
     growing = (stack for part in parts for stack in stacks.growing(part))
-    growth = _flame("growth", "What grows", _tree("all growth", growing, diagnosis), format_rate)
+    growth = _flame(
+        "growth", f"What grows{where}", _tree("all growth", growing, diagnosis), format_rate
+    )
     highest = max(parts, key=lambda part: part.at_peak.held if part.at_peak else 0, default=None)
     if highest is None or diagnosis.peak is None:
         return growth
     event = "when it died" if extremes.died_at_the_peak(diagnosis) else "at the peak"
-    title = f"What it held {event}, at {format_duration(diagnosis.peak.seconds)}"
+    title = f"What it held{where} {event}, at {format_duration(diagnosis.peak.seconds)}"
     title += f" on {highest.recording.start.host}" if history.machines[1:] else ""
     root = _tree("held", stacks.at_peak(highest), diagnosis)
     peak = _flame("peak", plain(title), root, format_size)
     return peak + growth if diagnosis.death else growth + peak
+
+
+def flames_of(history: History) -> list[Shape]:
+    """Of the pool that the report opens with, and of any other that has findings."""
+    flames: list[Shape] = []
+    for index, (pool, own) in enumerate(history.by_pool().items()):
+        where = "" if not history.pools else " on the host" if pool == HOST_POOL else f" on {pool}"
+        if not index or (own.diagnosis.findings and len(flames) < _MOST_FLAMES):
+            flames += [f | {"id": f"{f['id']}{index or ''}"} for f in _of_pool(own, plain(where))]
+    return flames

@@ -3,7 +3,7 @@ class Plot {
   static HEIGHT = 270;
   static LABEL_HEIGHT = 15;
   static TIME_STEPS = [0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200]
-    .concat([1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 5000].map((days) => days * 86400));
+    .concat([1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 5000, 20000, 100000].map((days) => days * 86400));
 
   constructor(box, [from, to], most) {
     const width = Math.max(260, box.clientWidth), height = Plot.HEIGHT;

@@ -1,4 +1,4 @@
-"""The chart of one machine's held memory."""
+"""The chart of one pool's held memory."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,8 @@ from stanch.report.html.forecast import forecast_of
 from stanch.report.html.shapes import Shape
 from stanch.report.stderr import plain
 from stanch.units import format_duration, format_size
+
+_ON_THE_HOST, _ON_A_DEVICE = "summed RSS, as top shows it", "with its cache, as nvidia-smi shows it"
 
 
 def _marks(history: MachineHistory, diagnosis: Diagnosis) -> Iterator[Shape]:
@@ -31,7 +33,9 @@ def _marks(history: MachineHistory, diagnosis: Diagnosis) -> Iterator[Shape]:
 def _limit(history: MachineHistory, diagnosis: Diagnosis) -> Shape | None:
     death = diagnosis.death
     is_killed_here = (
-        death and death.cause == "out_of_memory" and death.process.host == history.machine.name
+        death
+        and death.cause.endswith("out_of_memory")
+        and death.process.host == history.machine.name
     )
     if death and is_killed_here and death.limit_bytes:
         name = sentences.named_limit(death.limit_source, death.limit_bytes)
@@ -39,12 +43,13 @@ def _limit(history: MachineHistory, diagnosis: Diagnosis) -> Shape | None:
     return shapes.limit_level(host_forecast(history.machine))
 
 
-def chart_of(history: MachineHistory, diagnosis: Diagnosis) -> Shape:
+def chart_of(name: str, history: MachineHistory, diagnosis: Diagnosis) -> Shape:
     layers = layers_of(history.parts)
     by_holder = stacked(layers.by_holder, layers.held, diagnosis)
     by_process = stacked(layers.by_process, layers.held, diagnosis)
     return {
-        "name": plain(history.machine.name),
+        "name": plain(name),
+        "beside": _ON_A_DEVICE if history.parts[0].recording.device else _ON_THE_HOST,
         "times": layers.times.round(3).tolist(),
         "summedRss": shapes.whole(layers.summed_rss),
         "holder": list(map(shapes.band, by_holder)),

@@ -1,0 +1,56 @@
+"""A forward hook collects activations, and nothing takes them away."""
+
+import argparse
+import time
+
+import torch
+from torch import nn
+
+DEVICE = torch.accelerator.current_accelerator()
+
+
+def ticks(seconds, hz):
+    start, step = time.monotonic(), 0
+    while (now := time.monotonic() - start) < seconds:
+        time.sleep(max(0.0, step / hz - now))
+        yield step
+        step += 1
+
+
+def network(width=64, depth=2):
+    layers = [layer for _ in range(depth) for layer in (nn.Linear(width, width), nn.ReLU())]
+    return nn.Sequential(*layers, nn.Linear(width, width)).to(DEVICE)
+
+
+def train(model, optimizer, rows=256, width=64):
+    batch = torch.randn(rows, width, device=DEVICE)
+    loss = model(batch).square().mean()  # CULPRIT
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+
+
+class Recorder:
+    def __init__(self, layer):
+        self.activations = []
+        layer.register_forward_hook(self.keep)
+
+    def keep(self, layer, inputs, output):
+        self.activations.append(output.detach())  # CULPRIT
+
+
+def main(seconds, fixed):
+    model = network()
+    optimizer = torch.optim.Adam(model.parameters())
+    recorder = Recorder(model[1])
+    for step in ticks(seconds, 10):
+        train(model, optimizer)
+        if fixed and step % 20 == 0:
+            recorder.activations.clear()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--fixed", action="store_true")
+    main(**vars(parser.parse_args()))

@@ -1,0 +1,47 @@
+"""Track the loss on held-out batches. Each kept loss holds its activations."""
+
+import argparse
+import time
+
+import torch
+from torch import nn
+
+DEVICE = torch.accelerator.current_accelerator()
+
+
+def ticks(seconds, hz):
+    start, step = time.monotonic(), 0
+    while (now := time.monotonic() - start) < seconds:
+        time.sleep(max(0.0, step / hz - now))
+        yield step
+        step += 1
+
+
+def network(width=64, depth=2):
+    layers = [layer for _ in range(depth) for layer in (nn.Linear(width, width), nn.ReLU())]
+    return nn.Sequential(*layers, nn.Linear(width, width)).to(DEVICE)
+
+
+def train(model, optimizer, rows=256, width=64):
+    batch = torch.randn(rows, width, device=DEVICE)
+    loss = model(batch).square().mean()
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+
+
+def main(seconds, fixed):
+    model = network()
+    optimizer = torch.optim.Adam(model.parameters())
+    held_out, history = torch.randn(512, 64, device=DEVICE), []
+    for _ in ticks(seconds, 5):
+        train(model, optimizer)
+        loss = model(held_out).square().mean()  # CULPRIT
+        history.append(loss.item() if fixed else loss)  # CULPRIT
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--fixed", action="store_true")
+    main(**vars(parser.parse_args()))

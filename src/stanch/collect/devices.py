@@ -1,0 +1,138 @@
+"""Records each accelerator that the job uses: its readings, its summits and its refusals."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from stanch.collect.black_box import Kind
+from stanch.collect.cards import Cards, CardUse
+from stanch.collect.members import Members, corrected
+from stanch.collect.sampled import DeviceUse
+from stanch.collect.summits import HighPoint
+from stanch.collect.watched import WatchedProcess
+from stanch.recording.events import (
+    ALLOWED_SHARE,
+    Event,
+    Limit,
+    OnDevice,
+    Reading,
+    Request,
+    SharedMemory,
+    Summit,
+    Usage,
+)
+from stanch.units import MB
+
+_ROUNDING = (1 * MB) ** 2  # as a variance; even whole blocks may not add up to the total
+
+
+@dataclass
+class _Pool:
+    name: str
+    size: int = 0  # of the card, if it is known
+    of_others: int = 0
+    outside: dict[int, int] = field(default_factory=dict)  # its allocator, by pid
+    points: list[HighPoint] = field(default_factory=list)  # since the last reading
+    refusals: dict[int, Request] = field(default_factory=dict)  # by process
+
+    def take_in(self, card: CardUse, uses: dict[int, DeviceUse], job: set[int]) -> None:
+        """Where NVML does not know the job's pids, its contexts count as other programs."""
+        taken = {pid: max(use.usage.reserved, use.usage.share) for pid, use in uses.items()}
+        own = taken | {pid: size for pid, size in card.by_pid.items() if pid in job and size}
+        self.size, self.of_others = card.size, max(0, card.used - sum(own.values()))
+        # With no figure for what is reserved, a cache could not be told from a context.
+        known = [pid for pid, use in uses.items() if use.usage.reserved]
+        self.outside = {pid: max(0, own[pid] - taken[pid]) for pid in known}
+        self.outside |= {pid: own[pid] for pid in own.keys() - uses.keys()}
+
+    def limit(self, uses: list[DeviceUse]) -> Limit:
+        held = sum(use.usage.share for use in uses)
+        room = self.size - self.of_others - sum(self.outside.values()) - held
+        allowed = [use.allowed or int(use.share_allowed * self.size) for use in uses]
+        if all(allowed) and (not self.size or sum(allowed) - held < room):
+            return Limit(sum(allowed), max(0, sum(allowed) - held), self.name + ALLOWED_SHARE)
+        return Limit(self.size, max(0, room), self.name)
+
+
+def _usage_at(point: HighPoint) -> Usage:
+    held, census = point.entry.allocated, point.census
+    sites = [*census.sites(point.member.folder), *census.lighter()]
+    sizes = corrected(sites, held - sum(site.weight for site in sites), _ROUNDING)
+    return Usage(held, held, sites=sizes, reserved=point.entry.reserved)
+
+
+class Devices:
+    def __init__(self, cards: Cards, members: Members, record: Callable[[Event], None]) -> None:
+        self._cards = cards
+        self._members = members
+        self._record = record
+        self._pools: dict[str, _Pool] = {}
+        self._in_use: dict[str, dict[int, Usage]] = {}  # at the last reading
+
+    def _pool(self, name: str) -> _Pool:
+        return self._pools.setdefault(name, _Pool(name))
+
+    def hear(self, point: HighPoint) -> None:
+        pool = self._pool(self._cards.pool_of(point.census.device, point.entry.pid))
+        process = self._members.id_of(point.member)
+        if point.entry.kind == Kind.DEVICE_SUMMIT:
+            pool.points.append(point)
+        elif point.entry.kind == Kind.DEVICE_FAILURE:
+            self._note_refusal(pool, point, process)
+        elif refusal := pool.refusals.pop(process, None):
+            self._record(OnDevice(pool.name, replace(refusal, is_survived=True)))
+
+    def _note_refusal(self, pool: _Pool, point: HighPoint, process: int) -> None:
+        entry, usage = point.entry, _usage_at(point)
+        if pool.name not in self._in_use:  # it failed before it was ever read
+            use = DeviceUse(replace(usage, sites={}), entry.millionths_allowed / 1e6)
+            self._record_reading(pool, point.time, {entry.pid: use}, is_urgent=True)
+        pool.refusals[process] = request = Request(
+            time=point.time,
+            process=process,
+            outcome="refused",
+            size=entry.asked,
+            site=point.census.asker(point.member.folder),
+            usage=usage,
+            without_backward=entry.without_backward,
+            of_refused_pass=entry.of_refused_pass,
+        )
+        self._record(OnDevice(pool.name, request))
+
+    def _record_reading(
+        self, pool: _Pool, now: float, uses: dict[int, DeviceUse], is_urgent: bool = False
+    ) -> None:
+        members = self._members.by_pid
+        uses = {pid: use for pid, use in uses.items() if pid in members}
+        if card := self._cards.read(pool.name, is_urgent):
+            pool.take_in(card, uses, set(members))
+        usages = {}
+        for pid, (usage, *_) in uses.items():
+            taken = max(usage.reserved, usage.share) + pool.outside.get(pid, 0)
+            usages[members[pid].process.id] = replace(usage, resident=taken)
+        limit = pool.limit(list(uses.values()))
+        reading = Reading(now, usages, SharedMemory(), limit, of_others=pool.of_others)
+        self._record(OnDevice(pool.name, reading))
+        self._in_use[pool.name] = usages
+
+    def _record_summit(self, pool: _Pool) -> None:
+        points, pool.points = pool.points, []
+        if top := max(points, key=lambda point: point.entry.allocated, default=None):
+            process = top.member.process.id
+            usages = self._in_use.get(pool.name, {})
+            others = sum(usage.share for key, usage in usages.items() if key != process)
+            summit = Summit(top.time, others + top.entry.allocated, {process: _usage_at(top)})
+            self._record(OnDevice(pool.name, summit))
+
+    def follow(self, now: float, processes: dict[int, WatchedProcess]) -> None:
+        """Call at each reading."""
+        by_pool: dict[str, dict[int, DeviceUse]] = {}
+        for pid, watched in processes.items():
+            for device, use in watched.devices.items():
+                by_pool.setdefault(watched.pool_of(device), {})[pid] = use
+        self._in_use = {}
+        for name, uses in by_pool.items():
+            self._record_reading(self._pool(name), now, uses)
+        for pool in self._pools.values():
+            self._record_summit(pool)

@@ -1,0 +1,156 @@
+"""Tells apart the ways in which a device runs out, since each has a remedy of its own."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from stanch.diagnose.composition import all_sites, nearest_reading
+from stanch.diagnose.death.evidence import Evidence
+from stanch.diagnose.holdings import holdings_at
+from stanch.diagnose.model import Death, Finding, Holding, Reason
+from stanch.diagnose.thresholds import devices, peaks
+from stanch.recording.events import ALLOWED_SHARE, Purpose, Reading, Request
+from stanch.recording.recording import Recording
+from stanch.units import format_size
+
+_MOST_OF_THE_JOBS = 5
+_OF_THE_MODEL: tuple[Purpose, ...] = ("weights", "gradients", "optimizer state")
+_ADVICE: dict[Reason, str] = {
+    "growth": "Let go of what piles up there, or move it to the host with .detach().cpu().",
+    "neighbour": "End the other program (nvidia-smi lists it), or pick a free card with "
+    "CUDA_VISIBLE_DEVICES.",
+    "fragmentation": "Run with PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or pad batches "
+    "to a few fixed sizes.",
+    "missing_no_grad": "If that code only evaluates, put it under `with torch.no_grad():`.",
+    "model": "A smaller batch will not be enough. Use bfloat16, an optimizer with less state, "
+    "fewer trained weights, or shard the model over more cards.",
+    "batch": "Use a smaller batch and accumulate gradients, or checkpoint the activations. If no "
+    "backward pass follows, use torch.no_grad().",
+    "request": "Do that work in smaller pieces, or keep that data on the host.",
+}
+
+
+class _Scene(NamedTuple):
+    """The device as it stood at the refusal."""
+
+    request: Request
+    last: Reading
+    by_purpose: Counter[Purpose | None]  # with what was asked for
+    grown: int
+
+    @property
+    def cached(self) -> int:
+        return max(0, self.request.usage.reserved - self.request.usage.share)
+
+    @property
+    def is_capped(self) -> bool:
+        return self.last.limit.source.endswith(ALLOWED_SHARE)
+
+    @property
+    def whole(self) -> int:
+        """What a cause is held against: all that the job wanted, with the other programs."""
+        others = 0 if self.is_capped else self.last.of_others
+        return (
+            max(self.request.usage.reserved, self.request.usage.share + self.request.size) + others
+        )
+
+
+def _grown(recording: Recording, request: Request, findings: list[Finding]) -> int:
+    """A leak may fill a card before there is a verdict. What lasts has then risen all along."""
+    usages = [
+        r.processes.get(request.process) for r in recording.readings if r.time <= request.time
+    ]
+    lows = [usage.anonymous for usage in usages if usage][::-1]
+    rising = next(
+        (n for n, (low, earlier) in enumerate(pairwise(lows)) if low <= earlier), len(lows) - 1
+    )
+    risen = lows[0] - lows[rising] if rising >= devices.READINGS_OF_A_RISE else 0
+    return max(risen, sum(finding.held_bytes for finding in findings))
+
+
+def _scene(recording: Recording, request: Request, findings: list[Finding]) -> _Scene:
+    sites = all_sites(recording, {request.process: request.usage})
+    sites[request.site or 0] += request.size
+    by_purpose: Counter[Purpose | None] = Counter()
+    for site, size in sites.items():
+        by_purpose[recording.sites[site].purpose if site in recording.sites else None] += size
+    earlier = [reading for reading in recording.readings if reading.time <= request.time]
+    last = earlier[-1] if earlier else nearest_reading(recording, request.time)
+    assert last is not None
+    return _Scene(request, last, by_purpose, _grown(recording, request, findings))
+
+
+def _reason(scene: _Scene) -> tuple[Reason, str]:
+    request, guilty = scene.request, devices.GUILTY_SHARE * scene.whole
+    others = 0 if scene.is_capped else scene.last.of_others
+    model = sum(scene.by_purpose[purpose] for purpose in _OF_THE_MODEL)
+    activations = scene.by_purpose["saved activations"]
+    if others >= max(guilty, request.size, scene.grown):
+        return "neighbour", f"Other programs held {format_size(others)} of the card."
+    if scene.grown >= max(guilty, request.without_backward / 2):
+        return "growth", f"What it keeps from step to step had grown by {format_size(scene.grown)}."
+    if request.without_backward >= guilty:
+        return "missing_no_grad", (
+            f"{format_size(request.without_backward)} was saved for a backward pass by code that "
+            "has never led to one."
+        )
+    if scene.cached >= max(request.size, devices.FRAGMENTED_SHARE * request.usage.reserved):
+        return "fragmentation", (
+            f"{format_size(scene.cached)} was reserved and free, but not in one piece."
+        )
+    if model >= devices.MODEL_SHARE * (scene.whole - others):
+        return (
+            "model",
+            f"Weights, gradients and optimizer state alone need over {format_size(model)}.",
+        )
+    if activations >= max(guilty, scene.by_purpose[None]):
+        return "batch", f"Its forward pass needs over {format_size(activations)} for activations."
+    return "request", ""
+
+
+def _remarks(scene: _Scene) -> Iterator[str]:
+    request, limit = scene.request, scene.last.limit
+    if request.of_refused_pass >= devices.GUILTY_SHARE * scene.whole:
+        yield (
+            f"{format_size(request.of_refused_pass)} is left from a pass that was refused before. "
+            "A caught exception keeps its pass alive, so retry after the except block, not in it."
+        )
+    wanted = scene.whole + sum(u.resident - u.reserved for u in scene.last.processes.values())
+    if limit.size and wanted < (1 - devices.UNSEEN_CAP_SHARE) * limit.size:
+        yield "The card had room, so a cap such as set_per_process_memory_fraction may be the limit."
+
+
+def _beside_the_job(scene: _Scene) -> Iterator[tuple[str, int]]:
+    yield "cached by PyTorch, and free", scene.cached
+    usages = scene.last.processes.values()
+    outside = sum(max(0, u.resident - max(u.reserved, u.share)) for u in usages)
+    yield "outside the allocator (context, NCCL)", outside
+    yield "other programs and the driver", scene.last.of_others
+
+
+def with_reason(
+    death: Death, recording: Recording, evidence: Evidence, findings: list[Finding]
+) -> Death:
+    """`rest` then has all that held the card, since the lines alone would hide what it is for."""
+    assert evidence.request is not None
+    scene = _scene(recording, evidence.request, findings)
+    reason, why = _reason(scene)
+    rest = holdings_at(recording, evidence.moment)[:_MOST_OF_THE_JOBS]
+    rest += [
+        Holding(what, None, None, size, round(size / max(1, death.held_bytes), 3), 1)
+        for what, size in _beside_the_job(scene)
+        if size >= peaks.SMALLEST_HOLDER_SHARE * scene.whole
+    ]
+    has_finding = reason == "growth" and findings
+    return replace(
+        death,
+        reason=reason,
+        rest=sorted(rest, key=lambda holding: -holding.bytes),
+        why=" ".join(filter(None, (death.why, why, *_remarks(scene)))),
+        advice="Deal with the growth below, which used up the room."
+        if has_finding
+        else _ADVICE[reason],
+    )

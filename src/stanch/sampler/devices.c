@@ -1,0 +1,225 @@
+/* Hooks on the two calls by which PyTorch's CUDA allocator tells its profiler of every block.
+ * They bring exact totals, so the driver is never asked. The allocator makes them under its own
+ * lock for that device, which therefore also guards the totals here. */
+#include "sampler.h"
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define REPORT_USE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
+#define REPORT_REFUSAL "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
+/* PyTorch 1.13 has signed totals. */
+#define OLD_REPORT_USE "_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE"
+#define OLD_REPORT_REFUSAL "_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE"
+
+enum { TYPE_CUDA = 1, SMALLEST_STEP = 1 << 20, STEPS_IN_SIZE = 64 };
+enum { PERIOD_MS = 5000, REWRITTEN_FOR_MS = 300, WENT_ON_MS = 1000, MS_BETWEEN_REFUSALS = 100 };
+
+struct torch_device {
+    int8_t type, index;
+};
+
+static struct device devices[MAX_DEVICES];
+static struct lookout {
+    uint64_t bar; /* a top above this gets a census */
+    uint64_t period_ms, period_highest, noted_ms, refused_ms;
+    bool awaits_survival;
+    struct berth summit, refusal;
+} lookouts[MAX_DEVICES];
+
+static void (*next_use)(void *, int64_t, size_t, size_t, struct torch_device);
+static void (*next_refusal)(int64_t, size_t, size_t, struct torch_device);
+static bool has_searched;
+
+/* Python loads libc10 out of sight of RTLD_NEXT. */
+static COLD void find_torch(void)
+{
+    int error = errno;
+    void *library = dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD) ?: RTLD_NEXT;
+    next_use = dlsym(library, REPORT_USE) ?: dlsym(library, OLD_REPORT_USE);
+    next_refusal = dlsym(library, REPORT_REFUSAL) ?: dlsym(library, OLD_REPORT_REFUSAL);
+    is_gradient_on = dlsym(library, "_ZN3c108GradMode10is_enabledEv");
+    dlerror();
+    __atomic_store_n(&has_searched, true, __ATOMIC_RELEASE);
+    errno = error;
+}
+
+/* A fork cannot use its parent's devices. */
+void forget_devices(void)
+{
+    if (tables.devices_used) {
+        tables.devices_used = 0;
+        memset(devices, 0, sizeof devices);
+        memset(lookouts, 0, sizeof lookouts);
+    }
+}
+
+/* By its entry in CUDA_VISIBLE_DEVICES, which the job may have set itself. So does the probe. */
+static uint32_t name_of(int index)
+{
+    const char *entry = getenv("CUDA_VISIBLE_DEVICES");
+    for (int skipped = 0; entry && skipped < index; skipped++)
+        entry = (entry = strchr(entry, ',')) ? entry + 1 : NULL;
+    char name[80];
+    if (entry && *entry)
+        snprintf(name, sizeof name, "cuda:%.*s", (int)strcspn(entry, ","), entry);
+    else
+        snprintf(name, sizeof name, "cuda:%d", index);
+    return intern_text(name);
+}
+
+static uint64_t millionths_allowed(void)
+{
+    static const char setting[] = "per_process_memory_fraction";
+    const char *all = getenv("PYTORCH_CUDA_ALLOC_CONF") ?: getenv("PYTORCH_ALLOC_CONF");
+    const char *value = all ? strstr(all, setting) : NULL;
+    uint64_t millionths = 0, unit = 100000;
+    if (value && *(value += strlen(setting) + strspn(value + strlen(setting), " :0")) == '.')
+        while (*++value >= '0' && *value <= '9') /* strtod would follow the job's locale */
+            millionths += (*value - '0') * unit, unit /= 10;
+    return millionths;
+}
+
+static COLD bool begin_use(int index)
+{
+    if (!lock())
+        return false;
+    int error = errno;
+    devices[index] = (struct device){.name = name_of(index), .round_seen = -1, .millionths_allowed = millionths_allowed()};
+    tables.devices = devices;
+    if (tables.devices_used <= (uint64_t)index)
+        tables.devices_used = index + 1;
+    errno = error;
+    unlock();
+    return devices[index].name;
+}
+
+static bool is_watched(struct torch_device where)
+{
+    return recording && where.type == TYPE_CUDA && (uint8_t)where.index < MAX_DEVICES &&
+           (devices[where.index].name || begin_use(where.index));
+}
+
+static uint64_t step_at(uint64_t size) { return size / STEPS_IN_SIZE > SMALLEST_STEP ? size / STEPS_IN_SIZE : SMALLEST_STEP; }
+
+static struct entry entry_of(enum entry_kind kind, const struct device *device)
+{
+    return (struct entry){.kind = kind, .pid = own_pid, .parent = parent_pid, .allocated = device->allocated,
+                          .reserved = device->reserved, .millionths_allowed = device->millionths_allowed};
+}
+
+/* Once a period, the bar comes down to just under the usual top of a step. */
+static COLD void begin_round(struct device *device, struct lookout *lookout)
+{
+    uint64_t now = coarse_now_ms(), top = lookout->period_highest;
+    lookout->period_highest = top = top > device->highest ? top : device->highest;
+    if (now > lookout->period_ms + PERIOD_MS) {
+        lookout->bar = top > step_at(top) ? top - step_at(top) : 0;
+        lookout->period_ms = now;
+        lookout->period_highest = 0;
+    }
+    device->lowest = device->highest = device->allocated;
+    device->round_seen = device->round;
+}
+
+static COLD void note_summit(const struct device *device, struct lookout *lookout)
+{
+    int error = errno;
+    if (has_black_box() && lock()) {
+        uint64_t now = coarse_now_ms();
+        if (now > lookout->noted_ms + REWRITTEN_FOR_MS)
+            lookout->summit.version = 0;
+        lookout->noted_ms = now;
+        struct sample nobody = {.kind = KIND_DEVICE, .library = device->name};
+        write_entry(&lookout->summit, entry_of(ENTRY_DEVICE_SUMMIT, device), take_census(&nobody));
+        unlock();
+    }
+    lookout->bar = device->allocated + step_at(device->allocated);
+    errno = error;
+}
+
+static void note_use(void *block, int64_t size, size_t allocated, size_t reserved, int index)
+{
+    struct device *device = &devices[index];
+    if (device->round_seen != device->round)
+        begin_round(device, &lookouts[index]);
+    if (size < 0) {
+        if (device->allocated > lookouts[index].bar)
+            note_summit(device, &lookouts[index]);
+        forget(block);
+    } else if (size && !is_skipped(size, KIND_DEVICE)) {
+        uint64_t weight = draw_weight(size, KIND_DEVICE);
+        if (weight)
+            remember(block, size, weight, KIND_DEVICE, tables.text + device->name);
+    }
+    device->allocated = allocated;
+    device->reserved = reserved;
+    device->lowest = allocated < device->lowest ? allocated : device->lowest;
+    device->highest = allocated > device->highest ? allocated : device->highest;
+}
+
+/* A job may try again and again, so quick refusals share one entry. */
+static void note_refusal(int64_t size, size_t allocated, size_t reserved, int index)
+{
+    struct device *device = &devices[index];
+    struct lookout *lookout = &lookouts[index];
+    int error = errno;
+    device->allocated = allocated;
+    device->reserved = reserved;
+    if (has_black_box() && lock()) {
+        struct sample asker = describe(KIND_DEVICE, tables.text + device->name);
+        struct entry entry = entry_of(ENTRY_DEVICE_FAILURE, device);
+        entry.asked = size;
+        weigh_activations(&entry, &asker, lookout->refused_ms);
+        if (asker.born_ms > lookout->refused_ms + MS_BETWEEN_REFUSALS)
+            lookout->refusal.version = 0;
+        write_entry(&lookout->refusal, entry, take_census(&asker));
+        lookout->refused_ms = asker.born_ms;
+        lookout->awaits_survival = true;
+        unlock();
+    }
+    errno = error;
+}
+
+/* Saving a checkpoint on the way out takes nothing on the device. Going on does. Needs the lock. */
+void check_device_survival(const struct sample *added)
+{
+    for (size_t index = 0; index < tables.devices_used; index++) {
+        struct lookout *lookout = &lookouts[index];
+        if (lookout->awaits_survival && devices[index].name == added->library &&
+            added->born_ms > lookout->refused_ms + WENT_ON_MS) {
+            lookout->awaits_survival = false;
+            write_entry(&(struct berth){0}, entry_of(ENTRY_DEVICE_WENT_ON, &devices[index]), name_asker(added));
+        }
+    }
+}
+
+EXPORT void report_use(void *, int64_t, size_t, size_t, struct torch_device) __asm__(REPORT_USE);
+EXPORT void report_refusal(int64_t, size_t, size_t, struct torch_device) __asm__(REPORT_REFUSAL);
+
+void report_use(void *block, int64_t size, size_t allocated, size_t reserved, struct torch_device where)
+{
+    if (!__atomic_load_n(&has_searched, __ATOMIC_ACQUIRE))
+        find_torch();
+    if (is_watched(where))
+        note_use(block, size, allocated, reserved, where.index);
+    else if (size < 0 && where.type == TYPE_CUDA) /* as in the copy, where this is the proof */
+        forget(block);
+    if (next_use)
+        next_use(block, size, allocated, reserved, where);
+}
+
+void report_refusal(int64_t size, size_t allocated, size_t reserved, struct torch_device where)
+{
+    if (!__atomic_load_n(&has_searched, __ATOMIC_ACQUIRE))
+        find_torch();
+    if (is_watched(where))
+        note_refusal(size, allocated, reserved, where.index);
+    if (next_refusal)
+        next_refusal(size, allocated, reserved, where);
+}
+
+EXPORT __typeof__(report_use) old_report_use __asm__(OLD_REPORT_USE) __attribute__((alias(REPORT_USE)));
+EXPORT __typeof__(report_refusal) old_report_refusal __asm__(OLD_REPORT_REFUSAL) __attribute__((alias(REPORT_REFUSAL)));
