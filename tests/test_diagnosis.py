@@ -70,7 +70,7 @@ def test_every_spelling_of_a_limit_is_a_ceiling(workspace, any_python):
     )
     report = workspace.report()
     assert (report["verdict"], report["forecast"]["fits"]) == ("bounded", False)
-    assert report["alarms"][0]["text"].startswith("TOO LARGE")
+    assert [a["kind"] for a in report["alarms"] if a["kind"] != "running_out"] == ["too_large"]
 
 
 def test_a_limit_that_keeps_rising_is_no_ceiling(workspace):

@@ -19,7 +19,7 @@ LIBRARIES = [
     "cluster/sitecustomize/libstanch.preload",
 ]
 PROBE_MAY_IMPORT = {
-    *("__future__", "ast", "collections", "gc", "json", "numbers", "os", "re", "signal"),
+    *("__future__", "ast", "collections", "gc", "json", "numbers", "os", "re", "signal", "time"),
     *("contextlib", "functools", "itertools", "operator", "sys", "types", "typing", "weakref"),
 }
 

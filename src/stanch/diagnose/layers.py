@@ -25,6 +25,7 @@ _MOST_POINTS = 1200
 _VISIBLE_SUMMIT = 1.03  # times the readings around it
 _SUMMIT_SECONDS = 1  # to either side; old readings are hours apart, and a summit is brief
 
+_CLEAR_SECONDS = 0.9 * _SUMMIT_SECONDS
 Moment = Reading | Summit
 
 
@@ -70,7 +71,7 @@ class _Course:
 
     def _is_in_a_gap(self, time: float, summit_at: Series) -> bool:
         nearest = np.abs(np.concatenate([self.read_at, summit_at]) - time).min()
-        return bool(self.read_at[0] < time < self.read_at[-1] and nearest > 0.9 * _SUMMIT_SECONDS)
+        return bool(self.read_at[0] < time < self.read_at[-1] and nearest > _CLEAR_SECONDS)
 
     @staticmethod
     def _with_all_processes(part: Part, summit: Summit) -> Summit:

@@ -18,6 +18,7 @@ GROWING_SPIKE = 1.15
 MOST_COPIES = 4
 # A line with less of the peak is not worth naming.
 SMALLEST_LINE_SHARE = 0.01
+# More lines than this would hide the one that matters.
 MOST_LINES = 5
 # A sample whose standard error is above this share of it may stand for a single small block.
 NOISY = 0.5
@@ -61,6 +62,7 @@ EXPLAINED_SHARE = 0.5
 
 # A list of holders is for large jobs. Below this, imports aside, it is not worth a snapshot.
 LARGE_JOB = 200 * MB
+# A longer list would not be read.
 MOST_HOLDERS = 10
 # A holder with less of the job is noise.
 SMALLEST_HOLDER_SHARE = 0.01

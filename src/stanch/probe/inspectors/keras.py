@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from types import FrameType
 from typing import Any
 
@@ -33,6 +32,6 @@ class Fitting(Inspector):
         if "epoch" not in names:
             return []
         epochs = Progress("epoch", names["epoch"], names["epochs"])
-        step = names.get("begin_step", names.get("step", math.nan))
+        step = names.get("begin_step", names.get("step", -1))
         steps = names["callbacks"].params.get("steps")
         return [epochs, Progress("step", step, steps)] if steps and step >= 0 else [epochs]
