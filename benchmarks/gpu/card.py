@@ -13,7 +13,11 @@ BUILT = Path(__file__).parents[2] / ".tools" / "card"
 def variables(ledger: Path) -> dict[str, str]:
     """Programs that get the same folder share the cards."""
     ledger.mkdir(exist_ok=True)
-    return {"STAND_IN_LEDGER": str(ledger), "LD_LIBRARY_PATH": str(BUILT), "PYTHONPATH": str(SOURCES)}
+    return {
+        "STAND_IN_LEDGER": str(ledger),
+        "LD_LIBRARY_PATH": str(BUILT),
+        "PYTHONPATH": str(SOURCES),
+    }
 
 
 def build() -> None:
@@ -23,8 +27,22 @@ def build() -> None:
     for source, name in (("driver.c", "libcuda.so.1"), ("nvml.c", "libnvidia-ml.so.1")):
         command = ["cc", "-shared", "-fPIC", SOURCES / source, f"-Wl,-soname,{name}", "-o", name]
         subprocess.run(command, check=True)
-    command = ["c++", "-std=c++20", "-shared", "-fPIC", SOURCES / "backend.cpp", f"-I{torch}/include"]
-    command += [f"-L{torch}/lib", "-lc10", "-ltorch_cpu", "libcuda.so.1", "-o", "libstand_in_card.so"]
+    command = [
+        "c++",
+        "-std=c++20",
+        "-shared",
+        "-fPIC",
+        SOURCES / "backend.cpp",
+        f"-I{torch}/include",
+    ]
+    command += [
+        f"-L{torch}/lib",
+        "-lc10",
+        "-ltorch_cpu",
+        "libcuda.so.1",
+        "-o",
+        "libstand_in_card.so",
+    ]
     subprocess.run(command, check=True)
 
 

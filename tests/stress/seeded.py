@@ -24,19 +24,24 @@ def with_numpy():
         yield weights
 
 
-def with_torch():
+def with_torch(is_on_host=True):
     import torch
 
     torch.manual_seed(0)
     layers = torch.nn.Linear(16, 64), torch.nn.Dropout(0.2), torch.nn.Linear(64, 1)
-    model = torch.nn.Sequential(*layers)
+    device = "cpu" if is_on_host else torch.accelerator.current_accelerator()
+    model = torch.nn.Sequential(*layers).to(device)
     optimizer = torch.optim.SGD(model.parameters(), 0.01)
     while True:
-        inputs, targets = map(torch.from_numpy, batch())
+        inputs, targets = (torch.from_numpy(part).to(device) for part in batch())
         optimizer.zero_grad()
         (model(inputs) - targets).square().mean().backward()
         optimizer.step()
-        yield layers[0].weight.detach().numpy()
+        yield layers[0].weight.detach().cpu().numpy()
+
+
+def with_accelerator():
+    return with_torch(is_on_host=False)
 
 
 def with_tensorflow():

@@ -4,7 +4,6 @@ import argparse
 import time
 
 import torch
-from torch import nn
 
 DEVICE = torch.accelerator.current_accelerator()
 

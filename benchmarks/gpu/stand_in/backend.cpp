@@ -15,7 +15,7 @@ constexpr auto TYPE = c10::DeviceType::PrivateUse1;
 static Cards &all = *new Cards; // tensors are freed after static destructors have run
 static thread_local c10::DeviceIndex current;
 
-static struct Allocator : c10::Allocator {
+static struct OnCard : c10::Allocator {
     c10::DataPtr allocate(size_t size) override
     {
         void *at = size ? all.allocate(all.cards[current], size) : nullptr;
@@ -24,6 +24,25 @@ static struct Allocator : c10::Allocator {
     void copy_data(void *, const void *, size_t) const override { TORCH_CHECK(false, "not on this device"); }
 } allocator;
 REGISTER_ALLOCATOR(TYPE, &allocator)
+
+// The arithmetic's temporaries would riddle the host's heap, which a real card does not do.
+static struct Scratch : OnCard {
+    static inline std::mutex mutex;
+    static inline auto &spare = *new std::multimap<size_t, char *>;
+    c10::DataPtr allocate(size_t size) override
+    {
+        std::lock_guard guard(mutex);
+        auto found = spare.extract(size);
+        char *block = found ? found.mapped() : (char *)aligned_alloc(64, size + 64);
+        *(size_t *)block = size;
+        auto keep = [](void *block) {
+            std::lock_guard guard(mutex);
+            spare.insert({*(size_t *)block, (char *)block});
+        };
+        return {block + 64, block, keep, Device(c10::kCPU)};
+    }
+} scratch;
+static bool has_scratch = (c10::SetAllocator(c10::kCPU, &scratch, 1), true);
 
 struct Guard : c10::impl::DeviceGuardImplInterface {
     c10::DeviceType type() const override { return TYPE; }

@@ -109,7 +109,9 @@ class Reply:
             "held": [
                 held | {"sites": sites, "opaque": 0 if device else held["opaque"]}
                 for held in sent["held"]
-                if (sites := self._sites(device, held["sites"])) or not device
+                if (sites := self._sites(device, held["sites"]))
+                or held["graph_nodes"]
+                or not device
             ],
         }
         if device:

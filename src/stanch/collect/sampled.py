@@ -112,7 +112,7 @@ class SampledProcess:
         usage.process_site = _commonest(self._starts[sampler_tables.KIND_PROCESS])
 
     def _read_devices(self, samples: Samples, header: Header) -> None:
-        """Only what has outlived a reading counts by site, so a step's temporaries hide no trend."""
+        """Only what has outlived a reading counts by site, so temporaries hide no trend."""
         lasting = samples[samples["born_ms"] <= self._newest_ms]
         self._newest_ms = int(samples["born_ms"].max(initial=self._newest_ms))
         names = {

@@ -59,7 +59,8 @@ def with_devices(
     """A device that the job has left keeps only its leaks, its peak and its death."""
     now = on_host.times[-1] if on_host.readings else 0
     whole = replace(host, findings=list(host.findings), devices=[])
-    machine, verdicts, notes = host.machines[0], [host.verdict], {}
+    machine, verdicts = host.machines[0], [host.verdict]
+    notes = dict.fromkeys(host.notes, host.verdict)
     pools, deaths, finishes = list(machine.pools), [host.death], [host.finish]
     for own, timeline in found:
         pool = timeline.recording.device or HOST_POOL
@@ -70,8 +71,11 @@ def with_devices(
             verdicts.append(own.verdict)
             pools.append(replace(own.forecast, pool=pool))
             finishes.append(own.finish and replace(own.finish, pool=pool))
+            is_as_early = own.verdict == host.verdict == "undecided" and not own.findings
             notes |= {
-                f"On {pool}: {note}": own.verdict for note in own.notes if note not in host.notes
+                f"On {pool}: {note}": own.verdict
+                for note in own.notes[is_as_early:]
+                if note not in host.notes
             }
     whole.verdict = min(verdicts, key=GRAVEST_FIRST.index)
     whole.forecast = tightest(pools)
@@ -82,7 +86,6 @@ def with_devices(
     whole.death = min(filter(None, deaths), key=lambda death: death.seconds, default=None)
     whole.finish = _first_to_fail(list(filter(None, finishes)))
     # The first note is read as the reason for `undecided`.
-    notes = dict.fromkeys(host.notes, host.verdict) | notes
     whole.notes = sorted(notes, key=lambda note: notes[note] != whole.verdict)
     return whole
 

@@ -12,7 +12,7 @@ from stanch.diagnose.composition import Usages, nearest_reading, own_sites, plac
 from stanch.diagnose.counted import is_counted
 from stanch.diagnose.model import Holding, Line
 from stanch.diagnose.thresholds import peaks
-from stanch.recording.events import Inventory, Place, Summit, Usage
+from stanch.recording.events import Held, Inventory, Place, Purpose, Summit, Usage
 from stanch.recording.recording import Recording
 
 _IMPORTS = "Python and its libraries"
@@ -128,22 +128,33 @@ def _on_device(recording: Recording, key: int, usage: Usage, time: float) -> Ite
     lasting = sites & Counter(
         {site: size for site, (size, _) in then.sites.items()} if then else {}
     )
-    known = _sites_in(inventory)
-    for each in inventory.held if inventory else ():
+    known, held = _sites_in(inventory), inventory.held if inventory else []
+    held = [each for each in held if not each.is_orphan]  # as a graph's saved tensors are
+    for each in held:
         for site, size in each.sites.items():
             sites[site] -= (part := lasting[site] * size // max(1, known[site]))
-            role = each.role or _lasting_purpose(recording, site)
+            purpose = _purpose(recording, site)
+            role = each.role or (purpose if purpose in _SCATTERED_ROLES else None)
             yield _Part(key, part, role, each.path, place_of(recording, site))
+    graph = _holder_of_the_graph(held)
     for site, size in sites.items():
-        purpose = recording.sites[site].purpose if site in recording.sites else None
-        if purpose or place_of(recording, site):
-            yield _Part(key, size, purpose, place=place_of(recording, site))
+        purpose, place = _purpose(recording, site), place_of(recording, site)
+        kept = min(size, known[site]) if graph and purpose == "saved activations" else 0
+        if purpose or place:
+            yield from (
+                _Part(key, kept, purpose, graph, place),
+                _Part(key, size - kept, purpose, None, place),
+            )
 
 
-def _lasting_purpose(recording: Recording, site: int) -> str | None:
-    """An output that the user keeps is no longer a saved activation."""
-    purpose = recording.sites[site].purpose if site in recording.sites else None
-    return purpose if purpose in _SCATTERED_ROLES else None
+def _purpose(recording: Recording, site: int) -> Purpose | None:
+    return recording.sites[site].purpose if site in recording.sites else None
+
+
+def _holder_of_the_graph(held: list[Held]) -> str | None:
+    """No walk reaches what a graph has saved. It goes to the holder that has nearly all of it."""
+    least = max(1, peaks.NAMING_SHARE * sum(each.graph_nodes for each in held))
+    return next((each.path for each in held if each.graph_nodes >= least), None)
 
 
 def _parts_at(recording: Recording, moment: Summit) -> Iterator[_Part]:

@@ -28,6 +28,10 @@ class Inventory:
             self._opaque[node.key] = self._opaque.get(node.key, 0) + size
             for holder in node.lineage():
                 holder.total += size
+        self._graphs: dict[int, int] = {}  # likewise
+        for index, count in walk.graph_nodes.items():
+            key = tree.node_of(index).key
+            self._graphs[key] = self._graphs.get(key, 0) + count
         self._least = _SMALLEST_PART * sum(node.total for node in tree.nodes if not node.parent)
         self._roles = {node.key: self._role_of(node) for node in tree.nodes}
 
@@ -56,14 +60,17 @@ class Inventory:
         """Each becomes a Held of recording/events.py."""
         entries: dict[object, dict[str, Any]] = {}
         for node in self._tree.nodes:
-            if node.samples or node.key in self._opaque:
+            if node.samples or node.key in self._opaque or node.key in self._graphs:
                 role, path = name = self._name(node)
                 fresh: dict[str, Any] = {"role": role, "path": path, "sites": {}, "opaque": 0}
-                entry = entries.setdefault(name, fresh)
+                entry = entries.setdefault(name, {**fresh, "graph_nodes": 0})
+                entry["is_orphan"] = node.is_orphan
+                entry["graph_nodes"] += self._graphs.get(node.key, 0)
                 entry["opaque"] += self._opaque.get(node.key, 0)
                 for sample in node.samples:
                     entry["sites"][sample.stack] = (
                         entry["sites"].get(sample.stack, 0) + sample.weight
                     )
         by_size = sorted(entries.values(), key=lambda e: -e["opaque"] - sum(e["sites"].values()))
-        return by_size[:_MOST_ENTRIES]
+        graphs = [entry for entry in by_size[_MOST_ENTRIES:] if entry["graph_nodes"]]
+        return by_size[:_MOST_ENTRIES] + graphs[:_MOST_ENTRIES]

@@ -299,6 +299,8 @@ class Held(Record):
     path: str | None
     sites: SiteBytes = {}
     opaque: int = 0  # more bytes, of arrays whose memory has no owner among the samples
+    graph_nodes: int = 0
+    is_orphan: bool = False
 
 
 class Progress(Record):

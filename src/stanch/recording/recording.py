@@ -144,9 +144,7 @@ class Recording:
             end=None,
             is_abandoned=False,
             devices={
-                pool: early
-                for pool, own in self.devices.items()
-                if (early := own.until(time)).readings
+                pool: cut for pool, own in self.devices.items() if (cut := own.until(time)).readings
             },
         )
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stanch.diagnose.model import Diagnosis, Finding, Job, Pauses
+from stanch.diagnose.model import HOST_POOL, Diagnosis, Finding, Job, Pauses
 from stanch.report import devices, extremes, machines, sentences
 from stanch.report.sections import Section, sections_of
 from stanch.report.tones import buffers_overflow
@@ -51,7 +51,9 @@ def _remarks(diagnosis: Diagnosis) -> Iterator[str]:
     if (peak := diagnosis.peak) and not extremes.died_at_the_peak(diagnosis):
         title = "Peak on the host" if diagnosis.devices else "Peak"
         yield extremes.peak(peak, len(diagnosis.machines) > 1, title)
-    is_any_explained = any(finding.verdict != "undecided" for finding in diagnosis.findings)
+    is_any_explained = any(
+        f.verdict != "undecided" and f.pool == HOST_POOL for f in diagnosis.findings
+    )
     if is_any_explained and diagnosis.unexplained_share >= _LEAST_UNEXPLAINED:
         yield f"Unexplained: {diagnosis.unexplained_share:.0%} of growth."
     for alarm in diagnosis.alarms if diagnosis.verdict != "leak" else ():

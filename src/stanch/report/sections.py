@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from stanch.diagnose.forecast import tightest
 from stanch.diagnose.model import Death, Diagnosis, Finding, Forecast, Line
-from stanch.diagnose.pools import VIEWS, findings_in, forecasts_for
+from stanch.diagnose.pools import VIEWS, findings_in, forecasts_for, is_device
 from stanch.report import extremes, sentences
 from stanch.report.tones import Tone, buffers_overflow, still_to_fill, word_for
 from stanch.units import format_duration, format_rate, format_size
@@ -122,6 +122,23 @@ def _without_findings(diagnosis: Diagnosis, time_left: str) -> Section:
     return Section("steady", sentences.joined(level, holds), [], [])
 
 
+def _with_twins(findings: list[Finding]) -> list[tuple[Finding, Finding | None]]:
+    """A kept tensor has a part on its device and a part on the host. That is one thing to fix."""
+    pairs: list[tuple[Finding, Finding | None]] = []
+    for finding in findings:
+        twins = (
+            row
+            for row, (first, twin) in enumerate(pairs)
+            if finding.verdict == "leak" and finding.holder and not twin
+            if first.holder == finding.holder and is_device(first.pool) != is_device(finding.pool)
+        )
+        if (row := next(twins, None)) is None:
+            pairs.append((finding, None))
+        else:
+            pairs[row] = pairs[row][0], finding
+    return pairs
+
+
 def _sections(diagnosis: Diagnosis) -> Iterator[Section]:
     worries = [finding for finding in diagnosis.findings if finding.verdict != "bounded"]
     buffers = [finding for finding in diagnosis.findings if finding.verdict == "bounded"]
@@ -130,12 +147,17 @@ def _sections(diagnosis: Diagnosis) -> Iterator[Section]:
     if diagnosis.death:
         yield _of_death(diagnosis.death, is_spread)
         time_left = time_left if diagnosis.job.state == "unfinished" else ""
-    for finding in worries:
+    for finding, twin in _with_twins(worries):
         if finding.verdict == "undecided":
             time_left = sentences.if_it_goes_on(time_left)
         summary = f"{sentences.rate_and_process(finding, is_spread)}."
         headline = sentences.joined(summary, time_left, sentences.other_limit(finding))
-        yield _of_finding(finding, finding.verdict, headline)
+        section = _of_finding(finding, finding.verdict, headline)
+        if twin:
+            where = sentences.on_devices(twin) or " on the host"
+            text = f"It leaks {format_rate(twin.bytes_per_second)}{where} too."
+            section.rows.append(Row("also", text, is_evidence=True))
+        yield section
         time_left = ""
     if not worries and not diagnosis.death and diagnosis.verdict != "bounded":
         yield _without_findings(diagnosis, time_left)

@@ -108,6 +108,6 @@ ORDER: tuple[Cause, ...] = (
     unknown,
 )
 
-# The rest read figures of the host: the kernel's, malloc's, or a compiler's.
-_POSSIBLE_ON_A_DEVICE = (autograd_retention, *_MAY_BE_NO_LEAK, *_HELD, *_NOT_HELD, unknown)
+# The rest read figures of the host, or would take a graph's saved tensors for a native leak.
+_POSSIBLE_ON_A_DEVICE = (autograd_retention, *_MAY_BE_NO_LEAK, *_HELD, cyclic_garbage, unknown)
 ON_A_DEVICE = tuple(cause for cause in ORDER if cause in _POSSIBLE_ON_A_DEVICE)

@@ -40,6 +40,7 @@ class _Scene(NamedTuple):
     last: Reading
     by_purpose: Counter[Purpose | None]  # with what was asked for
     grown: int
+    has_verdict: bool  # on what has grown
 
     @property
     def cached(self) -> int:
@@ -80,7 +81,8 @@ def _scene(recording: Recording, request: Request, findings: list[Finding]) -> _
     earlier = [reading for reading in recording.readings if reading.time <= request.time]
     last = earlier[-1] if earlier else nearest_reading(recording, request.time)
     assert last is not None
-    return _Scene(request, last, by_purpose, _grown(recording, request, findings))
+    has_verdict = any(finding.verdict != "undecided" for finding in findings)
+    return _Scene(request, last, by_purpose, _grown(recording, request, findings), has_verdict)
 
 
 def _reason(scene: _Scene) -> tuple[Reason, str]:
@@ -90,7 +92,7 @@ def _reason(scene: _Scene) -> tuple[Reason, str]:
     activations = scene.by_purpose["saved activations"]
     if others >= max(guilty, request.size, scene.grown):
         return "neighbour", f"Other programs held {format_size(others)} of the card."
-    if scene.grown >= max(guilty, request.without_backward / 2):
+    if scene.grown >= guilty and (scene.has_verdict or request.without_backward < guilty):
         return "growth", f"What it keeps from step to step had grown by {format_size(scene.grown)}."
     if request.without_backward >= guilty:
         return "missing_no_grad", (
@@ -120,7 +122,7 @@ def _remarks(scene: _Scene) -> Iterator[str]:
         )
     wanted = scene.whole + sum(u.resident - u.reserved for u in scene.last.processes.values())
     if limit.size and wanted < (1 - devices.UNSEEN_CAP_SHARE) * limit.size:
-        yield "The card had room, so a cap such as set_per_process_memory_fraction may be the limit."
+        yield "The card had room, so set_per_process_memory_fraction may have capped the job."
 
 
 def _beside_the_job(scene: _Scene) -> Iterator[tuple[str, int]]:
