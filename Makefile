@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SAMPLER := src/stanch/sampler/libstanch.so
+CARD := .tools/card/libstand_in_card.so
 
 .PHONY: demo install test replay replay-accept lint accuracy fixes overhead flakes stress wheel \
-	wheel-aarch64 aarch64 lock
+	wheel-aarch64 aarch64 gpu gpu-stand-in gpu-wheels lock
 
 demo: install
 	$(BIN)/stanch demo
@@ -25,9 +26,12 @@ $(SAMPLER): .venv/installed hatch_build.py $(wildcard src/stanch/sampler/*.[ch] 
 	.venv-jobs/bin/pip install --quiet --requirement requirements/jobs.txt
 	touch $@
 
+$(CARD): .venv-jobs/installed benchmarks/gpu/card.py $(wildcard benchmarks/gpu/stand_in/*.[ch]*)
+	.venv-jobs/bin/python benchmarks/gpu/card.py
+
 # The tests mostly wait on sleeping jobs, so more run at once than there are cores.
-test: install .venv-jobs/installed
-	$(BIN)/pytest --numprocesses 7 --dist worksteal
+test: install $(CARD)
+	$(BIN)/pytest --numprocesses 8 --dist worksteal
 
 replay: install
 	$(BIN)/pytest --numprocesses 2 --quiet tests/replay
@@ -57,6 +61,25 @@ fixes: install .venv-jobs/installed
 overhead: install .venv-jobs/installed
 	.venv-jobs/bin/pip install --quiet memray scalene
 	$(BIN)/python benchmarks/overhead.py --python .venv-jobs/bin/python
+
+# For a machine with no network, run `make gpu-wheels` elsewhere first, and bring .gpu/wheels.
+GPU_PYTHON_VERSION ?= $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_python_version())')
+gpu-wheels: install
+	rm -rf .gpu
+	$(BIN)/python -m build --wheel --no-isolation --outdir .gpu/wheels
+	$(BIN)/pip download --quiet --only-binary :all: --python-version $(GPU_PYTHON_VERSION) \
+		--dest .gpu/wheels .gpu/wheels/stanch-*.whl
+
+# PYTHON is the one that has PyTorch, JAX and CuPy. Nothing is installed into it.
+gpu:
+	test -d .gpu/wheels || $(MAKE) gpu-wheels
+	$(PYTHON) -m venv --clear --without-pip .gpu/doctor
+	$(PYTHON) -m pip --python .gpu/doctor/bin/python install --quiet --no-index --find-links .gpu/wheels stanch
+	.gpu/doctor/bin/python benchmarks/gpu/run.py --python $(PYTHON) --stanch $(CURDIR)/.gpu/doctor/bin/stanch --jobs 14
+
+gpu-stand-in: install $(CARD)
+	$(BIN)/python benchmarks/gpu/run.py --stand-in --python .venv-jobs/bin/python \
+		--stanch $(CURDIR)/$(BIN)/stanch --jobs 5
 
 flakes: install
 	$(BIN)/pytest --numprocesses 6 --quiet -W default benchmarks/healthy_steps.py

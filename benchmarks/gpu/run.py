@@ -10,6 +10,7 @@ import contextlib
 import json
 import os
 import shlex
+import shutil
 import statistics
 import subprocess
 import sys
@@ -122,7 +123,7 @@ def main() -> int:
     parser.add_argument("--stanch", type=shlex.split, default=["stanch"])
     parser.add_argument("--stand-in", action="store_true")
     args, words = parser.parse_known_args()
-    args.python = os.path.abspath(args.python) if "/" in args.python else args.python
+    args.python = os.path.abspath(shutil.which(args.python) or sys.exit(f"no {args.python}"))
     results = [is_right(args, words)]
     if not (args.names or args.stand_in):
         results += [gives_the_same_bits(args.python), is_cheap(args.python, args.stanch)]

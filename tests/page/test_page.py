@@ -13,6 +13,7 @@ DESK, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 664}
 PROGRAMS = {"chromium": ("chromium", None), "firefox": ("firefox-esr", "moz-firefox")}
 NOWHERE = {"server": "http://127.0.0.1:1"}  # for what a browser fetches of its own accord
 JOBS = [*pages.ALTERED, "token_pretraining", "evaluation_spike", "address_space_limit"]
+JOBS += ["gpu_two_ranks", "gpu_large_batch"]
 UNITS = {"B": 1, "KB": 2**10, "MB": 2**20, "GB": 2**30}
 only_chromium = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 expect.set_options(timeout=60_000)
@@ -145,6 +146,15 @@ def test_each_machine_has_its_chart(open_page):
     for host, tone in (("beta", "leak"), ("gamma", "bounded")):
         page.select_option("select[name=machine]", host)
         expect(page.locator("#past .band:not(.plain)")).to_have_class(f"band {tone}")
+
+
+def test_a_gpu_job_opens_on_its_card_and_has_the_host_too(open_page):
+    page = open_page("gpu_kept_outputs")
+    assert page.locator("select[name=machine] option").all_inner_texts() == ["cuda:0", "host"]
+    expect(page.locator("#legend .leak")).to_contain_text("predictions")
+    expect(page.locator("#future .label", has_text="cuda:0's 1 GB")).to_have_count(1)
+    page.select_option("select[name=machine]", "host")
+    expect(page.locator("#legend .leak")).to_have_count(0)
 
 
 def test_the_chart_answers_to_the_mouse_and_the_keyboard(open_page):

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from stanch.diagnose.model import DeathCause, Verdict
+from stanch.diagnose.model import DeathCause, Reason, Verdict
 from stanch.units import MB
 
 LINES_READ = 2  # a user reads the first two lines of a finding, not a list of ten
@@ -34,6 +34,8 @@ class Answer(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     fits: bool | None = None
     seconds_left: float | None = None
     death: DeathCause | None = None
+    reason: Reason | None = None
+    pool: str = "host"
     peak_mb: float | None = None
     culprits: list[str] = []
     notes: list[str] = []
@@ -56,12 +58,15 @@ def _names(finding, holder):
 def mistakes(answer, diagnosis):
     """The names of the fields that the diagnosis gets wrong."""
     found = [finding for finding in diagnosis.findings if finding.verdict == diagnosis.verdict]
+    found = [finding for finding in found if answer.pool in (finding.pool, *finding.pools)]
     rate = sum(finding.bytes_per_second for finding in found) * 60 / MB
     bound = sum(finding.bound_bytes or 0 for finding in found) / MB
     process = found and ("main" if found[0].process.main else "child")
     causes = {finding.cause for finding in found}
     forecast, death, peak = diagnosis.forecast, diagnosis.death, diagnosis.peak
+    peak = next((device.peak for device in diagnosis.devices if device.pool == answer.pool), peak)
     is_right = {
+        "reason": (death and death.reason) == answer.reason,
         "verdicts": diagnosis.verdict in answer.verdicts,
         "causes": set(answer.causes) <= causes or causes & set(answer.also_accept),
         "holders": all(any(_names(f, holder) for f in found) for holder in answer.holders),

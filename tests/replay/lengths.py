@@ -35,7 +35,16 @@ def _scaled(value, factor, *fields):
 
 
 def _reading(reading, factor):
-    sizes = ("anonymous", "share", "shared_resident", "imports", "sites", "resident", "heap")
+    sizes = (
+        "anonymous",
+        "share",
+        "shared_resident",
+        "imports",
+        "sites",
+        "resident",
+        "heap",
+        "reserved",
+    )
     store = _scaled(reading.shared.store, factor, "held", "capacity")
     return replace(
         _scaled(reading, factor, "time"),
@@ -58,6 +67,21 @@ def _snapshot(snapshot, factor):
     )
 
 
+def _measured(recording, factor):
+    return replace_fields(
+        recording,
+        readings=[_reading(reading, factor) for reading in recording.readings],
+        summits=[],
+        requests={},
+        inventories={},
+        snapshots={
+            key: [_snapshot(snapshot, factor) for snapshot in taken]
+            for key, taken in recording.snapshots.items()
+        },
+        devices={pool: _measured(own, factor) for pool, own in recording.devices.items()},
+    )
+
+
 def _stretched(recording, factor):
     """The same job with every time and every size multiplied, so that all rates stay.
 
@@ -65,17 +89,10 @@ def _stretched(recording, factor):
     """
     cut = as_it_stood(recording, seconds_at_work(recording))
     return replace_fields(
-        cut,
+        _measured(cut, factor),
         processes={
             key: _scaled(process, factor, "started", "task_events_limit")
             for key, process in cut.processes.items()
-        },
-        readings=[_reading(reading, factor) for reading in cut.readings],
-        summits=[],
-        inventories={},
-        snapshots={
-            key: [_snapshot(snapshot, factor) for snapshot in taken]
-            for key, taken in cut.snapshots.items()
         },
         alarms=[_scaled(alarm, factor, "time") for alarm in cut.alarms],
         restarts=[_scaled(restart, factor, "time") for restart in cut.restarts],

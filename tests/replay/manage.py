@@ -52,7 +52,8 @@ def parse_arguments():
     for words in ("--causes", "--holders", "--lines", "--culprits", "--notes"):
         adding.add_argument(words, nargs="+")
     adding.add_argument("--process", choices=("main", "child"))
-    adding.add_argument("--death")
+    for word in ("--death", "--reason", "--pool"):
+        adding.add_argument(word)
     for number in ("--mb-per-min", "--bound-mb", "--seconds-left", "--peak-mb"):
         adding.add_argument(number, type=float)
     adding.add_argument("--fits", action=argparse.BooleanOptionalAction)

@@ -27,6 +27,7 @@ class Kind(IntEnum):
     ENDED = CONSTANTS["ENTRY_ENDED"]
     DEVICE_SUMMIT = CONSTANTS["ENTRY_DEVICE_SUMMIT"]
     DEVICE_FAILURE = CONSTANTS["ENTRY_DEVICE_FAILURE"]
+    DEVICE_ERROR = CONSTANTS["ENTRY_DEVICE_ERROR"]
     DEVICE_WENT_ON = CONSTANTS["ENTRY_DEVICE_WENT_ON"]
 
 
@@ -50,12 +51,13 @@ class Entry(NamedTuple):
     allocated: int
     reserved: int
     millionths_allowed: int
+    since_backward: int
     without_backward: int
     of_refused_pass: int
 
     @property
     def is_of_device(self) -> bool:
-        return self.kind in (Kind.DEVICE_SUMMIT, Kind.DEVICE_FAILURE, Kind.DEVICE_WENT_ON)
+        return self.kind >= Kind.DEVICE_SUMMIT
 
     @property
     def exit_code(self) -> int:

@@ -63,6 +63,11 @@ class Cards:
                 found |= {process.pid: process.usedGpuMemory or 0 for process in ask(handle)}
         return found
 
+    def may_be_used_by(self, pid: int) -> bool:
+        """A pid that does not exist here is of another namespace, and may be this one's."""
+        listed = [each for handle in self._all.values() for each in self._by_pid(handle)]
+        return pid in listed or not all(os.path.exists(f"/proc/{each}") for each in listed)
+
     def _index_of(self, entry: str, pid: int) -> int | None:
         """CUDA counts unlike cards fastest first, so where NVML lists the process, that counts."""
         uuids = list(self._all)

@@ -33,6 +33,7 @@ class _Pool:
     size: int = 0  # of the card, if it is known
     of_others: int = 0
     outside: dict[int, int] = field(default_factory=dict)  # its allocator, by pid
+    usages: dict[int, Usage] = field(default_factory=dict)  # at its last reading
     points: list[HighPoint] = field(default_factory=list)  # since the last reading
     refusals: dict[int, Request] = field(default_factory=dict)  # by process
 
@@ -68,24 +69,37 @@ class Devices:
         self._members = members
         self._record = record
         self._pools: dict[str, _Pool] = {}
-        self._in_use: dict[str, dict[int, Usage]] = {}  # at the last reading
 
     def _pool(self, name: str) -> _Pool:
         return self._pools.setdefault(name, _Pool(name))
 
-    def hear(self, point: HighPoint) -> None:
-        pool = self._pool(self._cards.pool_of(point.census.device, point.entry.pid))
-        process = self._members.id_of(point.member)
-        if point.entry.kind == Kind.DEVICE_SUMMIT:
-            pool.points.append(point)
-        elif point.entry.kind == Kind.DEVICE_FAILURE:
-            self._note_refusal(pool, point, process)
-        elif refusal := pool.refusals.pop(process, None):
-            self._record(OnDevice(pool.name, replace(refusal, is_survived=True)))
+    def _pool_of(self, point: HighPoint) -> _Pool:
+        """An exception does not say which device it is of, so it is taken for the fullest."""
+        key, named = (
+            point.member.process.id,
+            self._cards.pool_of(point.census.device, point.entry.pid),
+        )
+        held = {
+            name: pool.usages[key].share for name, pool in self._pools.items() if key in pool.usages
+        }
+        is_unnamed = point.entry.kind == Kind.DEVICE_ERROR and held
+        return self._pool(max(held, key=held.__getitem__) if is_unnamed else named)
 
-    def _note_refusal(self, pool: _Pool, point: HighPoint, process: int) -> None:
-        entry, usage = point.entry, _usage_at(point)
-        if pool.name not in self._in_use:  # it failed before it was ever read
+    def hear(self, point: HighPoint) -> None:
+        pool, process = self._pool_of(point), self._members.id_of(point.member)
+        match point.entry.kind:
+            case Kind.DEVICE_SUMMIT:
+                pool.points.append(point)
+            case Kind.DEVICE_FAILURE:
+                self._note_refusal(pool, point, _usage_at(point))
+            case Kind.DEVICE_ERROR:
+                self._note_refusal(pool, point, pool.usages.get(process, Usage(0, 0)))
+            case Kind.DEVICE_WENT_ON if refusal := pool.refusals.pop(process, None):
+                self._record(OnDevice(pool.name, replace(refusal, is_survived=True)))
+
+    def _note_refusal(self, pool: _Pool, point: HighPoint, usage: Usage) -> None:
+        entry, process = point.entry, point.member.process.id
+        if not pool.usages:  # it failed before it was ever read
             use = DeviceUse(replace(usage, sites={}), entry.millionths_allowed / 1e6)
             self._record_reading(pool, point.time, {entry.pid: use}, is_urgent=True)
         pool.refusals[process] = request = Request(
@@ -95,6 +109,7 @@ class Devices:
             size=entry.asked,
             site=point.census.asker(point.member.folder),
             usage=usage,
+            since_backward=entry.since_backward,
             without_backward=entry.without_backward,
             of_refused_pass=entry.of_refused_pass,
         )
@@ -114,14 +129,13 @@ class Devices:
         limit = pool.limit(list(uses.values()))
         reading = Reading(now, usages, SharedMemory(), limit, of_others=pool.of_others)
         self._record(OnDevice(pool.name, reading))
-        self._in_use[pool.name] = usages
+        pool.usages = usages
 
     def _record_summit(self, pool: _Pool) -> None:
         points, pool.points = pool.points, []
         if top := max(points, key=lambda point: point.entry.allocated, default=None):
             process = top.member.process.id
-            usages = self._in_use.get(pool.name, {})
-            others = sum(usage.share for key, usage in usages.items() if key != process)
+            others = sum(usage.share for key, usage in pool.usages.items() if key != process)
             summit = Summit(top.time, others + top.entry.allocated, {process: _usage_at(top)})
             self._record(OnDevice(pool.name, summit))
 
@@ -131,7 +145,6 @@ class Devices:
         for pid, watched in processes.items():
             for device, use in watched.devices.items():
                 by_pool.setdefault(watched.pool_of(device), {})[pid] = use
-        self._in_use = {}
         for name, uses in by_pool.items():
             self._record_reading(self._pool(name), now, uses)
         for pool in self._pools.values():

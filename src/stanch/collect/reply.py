@@ -75,6 +75,7 @@ class Reply:
     def _node(self, device: str, node: Json, is_counted: bool) -> Json:
         sites = self._sites(device, node["sites"])
         own = {"sites": sites, "pinned": node["pinned"].get(device, 0)}
+        own["oldest"] = node["oldest"].get(device)
         if device:
             own |= {"untouched": 0, "item_bytes": 0, "files": 0}
         if is_counted and sites:

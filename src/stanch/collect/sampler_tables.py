@@ -178,6 +178,10 @@ class SamplerTables:
     def order(self, cure: Cure) -> None:
         self._write_word("cure", _CURES[cure])
 
+    def await_last_error(self) -> None:
+        self._write_word("cure", CONSTANTS["CURE_AWAIT_LAST_ERROR"])
+        self.hurry()
+
     def name_job(self, package: str, console_script: str) -> None:
         for field, name in (("job_package", package), ("console_script", console_script)):
             self._write(field, name.encode()[: place_of(HEADER, field)[1] - 1])

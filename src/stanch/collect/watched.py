@@ -1,6 +1,7 @@
 """One process of the job, seen from outside and, where it can be, through its sampler."""
 
 import contextlib
+import math
 from typing import NamedTuple
 
 import msgspec
@@ -18,6 +19,7 @@ from stanch.recording.events import NOT_STARTED_BY_STANCH, Process, Usage
 
 _SETTLING_SECONDS = 3
 _RECHECK_SECONDS = 10
+_LOOKS_IN_AGES = 0.1  # between two looks for a GPU's driver
 _BLIND = {
     Status.NOT_PYTHON: "it is not a Python that the sampler can reach",
     Status.UNKNOWN_PYTHON: "the sampler knows only the usual builds of CPython 3.7 to 3.15",
@@ -60,7 +62,8 @@ class WatchedProcess:
         self.has_own_filter = False
         self.shared_share = self.highest_resident = 0
         self._is_vetted = False
-        self.driver_since: float | None = None  # when it was first seen to have a GPU's driver
+        self.on_card_since: float | None = None  # set only if the sampler saw no device first
+        self._has_driver, self._next_look = False, 0.0
         self.counted: dict[str, DeviceUse] = {}  # as the last snapshot found them
         self.may_free_in_copy = True
         self.largest_file: int | None = None
@@ -96,19 +99,25 @@ class WatchedProcess:
     @property
     def needs_counting(self) -> bool:
         """Whether it may hold memory on a device, of which the sampler sees none."""
-        return bool(self.driver_since is not None and self.sampled and not self.sampled.devices)
+        return bool(self.on_card_since is not None and self.sampled and not self.sampled.devices)
 
     def pool_of(self, device: str) -> str:
         return self._common.cards.pool_of(device, self.process.pid)
 
     def _look_for_driver(self, now: float) -> None:
-        """A fork has its parent's, but cannot use it."""
-        parent = self._forked_from
-        is_inherited = parent and (parent.driver_since is not None or parent.devices)
-        is_unknown = self.driver_since is None and self.sampled and not self.sampled.devices
-        if is_unknown and not is_inherited and self._common.cards.has_library:
-            has_it = proc.mappings(self._host, self.process.pid, containing="/libcuda.so")
-            self.driver_since = now if has_it else None
+        """A fork cannot use its parent's. A launcher may load it only to count the cards."""
+        cards, parent, pid = self._common.cards, self._forked_from, self.process.pid
+        age = now - self.process.started
+        self._next_look = now + min(_RECHECK_SECONDS, _LOOKS_IN_AGES * age)
+        is_inherited = parent and (parent._has_driver or parent.devices)
+        if not self.sampled or self.sampled.devices or is_inherited or not cards.has_library:
+            return
+        if not self._has_driver and proc.mappings(self._host, pid, containing="/libcuda.so"):
+            self._has_driver = True
+            with contextlib.suppress(OSError):  # reading may be allowed where writing is not
+                self.sampled.tables.await_last_error()
+        if self._has_driver and cards.may_be_used_by(pid):
+            self.on_card_since, self._next_look = now, math.inf
 
     def _update(self, **changes: object) -> None:
         self.process = msgspec.structs.replace(self.process, **changes)
@@ -165,6 +174,7 @@ class WatchedProcess:
             raise ReplacedError from None
         if now >= self._next_check:
             self._check(now)
+        if now >= self._next_look:
             self._look_for_driver(now)
         usage.address_space = status["VmSize"] if self.process.address_limit else 0
         usage.data = status["VmData"] if self.process.data_limit else 0

@@ -174,7 +174,7 @@ class Watch:
             watched.process.id
             for watched in self._tree.processes.values()
             if watched.needs_counting
-            and now > (watched.driver_since or 0) + _DRIVER_SETTLES_SECONDS
+            and now > (watched.on_card_since or 0) + _DRIVER_SETTLES_SECONDS
         ]
         return list(dict.fromkeys([*growing, *unseen]))
 

@@ -72,6 +72,13 @@ class TreeNode:
             nodes.append(nodes[-1].parent)
         return nodes
 
+    def _oldest_by_device(self) -> dict[str, float]:
+        oldest: dict[str, float] = {}
+        for sample in self.samples:
+            if sample.born is not None:
+                oldest[sample.device] = min(sample.born, oldest.get(sample.device, sample.born))
+        return oldest
+
     def as_json(self) -> dict[str, Any]:
         return {
             "key": self.key,
@@ -80,7 +87,7 @@ class TreeNode:
             "type": self.type_name,
             "instances": len(self.objects),
             "sites": Samples.by_stack(self.samples),
-            "oldest": min(filter(None, (sample.born for sample in self.samples)), default=None),
+            "oldest": self._oldest_by_device(),
             "untouched": sum(sample.untouched for sample in self.samples),
             "graph_nodes": self.graph_nodes,
             "pinned": self.hidden_by_views,

@@ -163,7 +163,8 @@ class Request(Record, tag=True):
     shared_space: Limit | None = None  # if it asked /dev/shm
     is_survived: bool = False
     # Bytes of saved activations on a device:
-    without_backward: int = 0  # from code that has never led to a backward pass
+    since_backward: int = 0  # made since the last backward pass
+    without_backward: int = 0  # of those, by code that has never led to one
     of_refused_pass: int = 0  # from before an earlier refusal
 
 

@@ -17,6 +17,7 @@ from stanch.report import sentences
 from stanch.units import format_duration, format_size
 
 _TELLING_SHARE = 0.2  # of a spike; a line that added less does not explain it
+_WORTH_A_TABLE = LARGE_JOB // 4  # on a device
 _SAME_SIZE = 1.05
 _DEATHS = {
     "out_of_memory": "was killed, out of memory",
@@ -61,6 +62,7 @@ def holders(diagnosis: Diagnosis) -> dict[str, list[str]]:
     """Beside a leak or a death, they would draw the eye from it."""
     held = max(host_forecast(machine).held_bytes for machine in diagnosis.machines)
     fullest = max(diagnosis.devices, key=lambda device: device.held_bytes, default=None)
+    fullest = fullest if fullest and fullest.held_bytes >= _WORTH_A_TABLE else None
     pools = [(fullest.pool, fullest.holders)] if fullest else []
     pools += [(HOST_POOL, diagnosis.holders)] if held >= LARGE_JOB else []
     found = [each for _, own in pools for each in own]

@@ -66,8 +66,9 @@ def _remarks(diagnosis: Diagnosis) -> Iterator[str]:
             f"and paused the job for {healed.paused_seconds:.2f} s in all."
         )
     has_worries = any(finding.verdict != "bounded" for finding in diagnosis.findings)
-    is_headline = diagnosis.verdict == "undecided" and not has_worries and not diagnosis.death
-    yield from (f"Note: {note}" for note in diagnosis.notes[is_headline:])
+    # The first is then the headline, or is beside the point after a death.
+    is_told = diagnosis.verdict == "undecided" and not has_worries
+    yield from (f"Note: {note}" for note in diagnosis.notes[is_told:])
 
 
 def _ending(job: Job) -> str:

@@ -156,7 +156,7 @@ def _sections(diagnosis: Diagnosis) -> Iterator[Section]:
         if twin:
             where = sentences.on_devices(twin) or " on the host"
             text = f"It leaks {format_rate(twin.bytes_per_second)}{where} too."
-            section.rows.append(Row("also", text, is_evidence=True))
+            section.rows.insert(1, Row("also", text, is_evidence=True))
         yield section
         time_left = ""
     if not worries and not diagnosis.death and diagnosis.verdict != "bounded":

@@ -57,7 +57,7 @@ void forget_devices(void)
 }
 
 /* By its entry in CUDA_VISIBLE_DEVICES, which the job may have set itself. So does the probe. */
-static uint32_t name_of(int index)
+uint32_t name_of_device(int index)
 {
     const char *entry = getenv("CUDA_VISIBLE_DEVICES");
     for (int skipped = 0; entry && skipped < index; skipped++)
@@ -87,7 +87,7 @@ static COLD bool begin_use(int index)
     if (!lock())
         return false;
     int error = errno;
-    devices[index] = (struct device){.name = name_of(index), .round_seen = -1, .millionths_allowed = millionths_allowed()};
+    devices[index] = (struct device){.name = name_of_device(index), .round_seen = -1, .millionths_allowed = millionths_allowed()};
     tables.devices = devices;
     if (tables.devices_used <= (uint64_t)index)
         tables.devices_used = index + 1;

@@ -59,6 +59,8 @@ void carry_out_cure(void)
     uint64_t cure = __atomic_exchange_n(&tables.cure, 0, __ATOMIC_ACQUIRE);
     if (cure == CURE_TRIM)
         trim();
+    else if (cure == CURE_AWAIT_LAST_ERROR && call_later)
+        call_later(await_last_error, NULL);
     else if (cure == CURE_COLLECT && call_later && import && call_method && clear_error && release)
         call_later(collect, NULL);
     errno = error;

@@ -63,8 +63,10 @@ void weigh_activations(struct entry *entry, const struct sample *asker, uint64_t
         if (!block->address || block->library != asker->library || !is_activation(block))
             continue;
         bool is_trained = trained[bit_of(block) / 64] >> bit_of(block) % 64 & 1;
-        if (backward_ms && backward_ms < block->born_ms && !is_trained)
-            entry->without_backward += block->weight;
+        if (backward_ms < block->born_ms) {
+            entry->since_backward += block->weight;
+            entry->without_backward += backward_ms && !is_trained ? block->weight : 0;
+        }
         if (block->born_ms < refused_ms)
             entry->of_refused_pass += block->weight;
     }

@@ -165,6 +165,14 @@ static enum origin origin_of(const char *file)
     return is_cython ? FROM_LIBRARY : FROM_USER;
 }
 
+/* 0 if it is not the user's. Needs the lock. */
+uint16_t name_user_line(const char *file, const char *function, int line)
+{
+    if (origin_of(file) != FROM_USER)
+        return 0;
+    return intern_frame((struct frame){intern_text(file), intern_text(function), line, true});
+}
+
 static struct known_code *know_code(void *code)
 {
     static uint32_t serial;

@@ -1,4 +1,4 @@
-/* Python's C API, found by name, for code that runs in the copy. A failure ends the copy. */
+/* Python's C API, found by name, for code that runs in the copy. A failure of PYTHON ends the copy. */
 #pragma once
 #include "sampler.h"
 #include <dlfcn.h>

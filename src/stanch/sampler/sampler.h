@@ -117,7 +117,12 @@ const struct census *take_census(const struct sample *asker);
 
 /* devices.c */
 void forget_devices(void);
+uint32_t name_of_device(int index); /* needs the lock */
 void check_device_survival(const struct sample *added);
+
+/* last_error.c */
+void start_reading_errors(void);
+int await_last_error(void *unused);
 
 /* passes.c; all need the lock */
 extern bool (*is_gradient_on)(void);
@@ -152,6 +157,7 @@ const char *calling_library(void *caller, void **stack);
 /* pystack.c */
 bool start_stack_reader(int minor_version);
 enum role read_stack(struct sample *sample);
+uint16_t name_user_line(const char *file, const char *function, int line);
 long stack_depth(void);
 
 /* pymalloc.c */

@@ -77,6 +77,7 @@ __attribute__((constructor)) static void start(void)
             start_samples();
             start_libraries();
             start_healing();
+            start_reading_errors();
             pthread_atfork(before_fork, after_fork, after_fork_in_child);
             offer_ray_hook();
             tables.status = STATUS_SAMPLING;

@@ -46,7 +46,7 @@ enum status {
     STATUS_BYPASSED,
 };
 
-enum cure { CURE_COLLECT = 1, CURE_TRIM };
+enum cure { CURE_COLLECT = 1, CURE_TRIM, CURE_AWAIT_LAST_ERROR };
 
 struct sample {
     uint64_t address; /* 0: this slot is free */
@@ -81,9 +81,10 @@ enum entry_kind {
     ENTRY_WENT_ON,   /* and has survived that */
     ENTRY_TIGHT,     /* it has mapped about as much of /dev/shm as is left */
     ENTRY_ENDED,     /* written by its parent */
-    ENTRY_DEVICE_SUMMIT, /* for these three, the asker's library names the device */
+    ENTRY_DEVICE_SUMMIT, /* for these four, the asker's library names the device */
     ENTRY_DEVICE_FAILURE,
     ENTRY_DEVICE_WENT_ON,
+    ENTRY_DEVICE_ERROR, /* see last_error.c */
 };
 
 /* A size that is not known is 0. */
@@ -96,7 +97,7 @@ struct entry {
     uint64_t resident; /* for ENTRY_ENDED, the highest ever */
     uint64_t shared_room, shared_size;
     uint64_t allocated, reserved, millionths_allowed; /* on a device */
-    uint64_t without_backward, of_refused_pass;       /* bytes of activations; see passes.c */
+    uint64_t since_backward, without_backward, of_refused_pass; /* activations; see passes.c */
 };
 
 struct heavy_stack {

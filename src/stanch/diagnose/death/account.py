@@ -60,7 +60,8 @@ def _why(recording: Recording, evidence: Evidence) -> Iterator[str]:
         seconds = evidence.ending.time - request.time
         later = "at once" if seconds < 1 else f"{format_duration(seconds)} later"
         of = " of /dev/shm" if request.shared_space else ""
-        yield f"It asked for {format_size(request.size)}{of} and was refused, and {later} {ended}."
+        size = format_size(request.size) if request.size else "memory"
+        yield f"It asked for {size}{of} and was refused, and {later} {ended}."
         if limit and limit.source != "machine" and not recording.device:
             yield f"{format_size(limit.room)} of the limit was left."
     elif evidence.cause == "shared_memory_full":

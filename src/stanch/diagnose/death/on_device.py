@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from stanch.diagnose.composition import all_sites, nearest_reading
+from stanch.diagnose import counted
+from stanch.diagnose.composition import all_sites, nearest_reading, place_of
 from stanch.diagnose.death.evidence import Evidence
 from stanch.diagnose.holdings import holdings_at
 from stanch.diagnose.model import Death, Finding, Holding, Reason
 from stanch.diagnose.thresholds import devices, peaks
-from stanch.recording.events import ALLOWED_SHARE, Purpose, Reading, Request
+from stanch.recording.events import ALLOWED_SHARE, Place, Purpose, Reading, Request
 from stanch.recording.recording import Recording
 from stanch.units import format_size
 
@@ -40,7 +41,6 @@ class _Scene(NamedTuple):
     last: Reading
     by_purpose: Counter[Purpose | None]  # with what was asked for
     grown: int
-    has_verdict: bool  # on what has grown
 
     @property
     def cached(self) -> int:
@@ -60,7 +60,10 @@ class _Scene(NamedTuple):
 
 
 def _grown(recording: Recording, request: Request, findings: list[Finding]) -> int:
-    """A leak may fill a card before there is a verdict. What lasts has then risen all along."""
+    """A leak may fill a card before there is a verdict. What lasts has then risen all along.
+
+    So it has in one slow forward pass, which is therefore left out.
+    """
     usages = [
         r.processes.get(request.process) for r in recording.readings if r.time <= request.time
     ]
@@ -69,7 +72,10 @@ def _grown(recording: Recording, request: Request, findings: list[Finding]) -> i
         (n for n, (low, earlier) in enumerate(pairwise(lows)) if low <= earlier), len(lows) - 1
     )
     risen = lows[0] - lows[rising] if rising >= devices.READINGS_OF_A_RISE else 0
-    return max(risen, sum(finding.held_bytes for finding in findings))
+    return max(
+        risen - request.since_backward,
+        sum(f.held_bytes for f in findings if f.verdict != "undecided"),
+    )
 
 
 def _scene(recording: Recording, request: Request, findings: list[Finding]) -> _Scene:
@@ -81,8 +87,7 @@ def _scene(recording: Recording, request: Request, findings: list[Finding]) -> _
     earlier = [reading for reading in recording.readings if reading.time <= request.time]
     last = earlier[-1] if earlier else nearest_reading(recording, request.time)
     assert last is not None
-    has_verdict = any(finding.verdict != "undecided" for finding in findings)
-    return _Scene(request, last, by_purpose, _grown(recording, request, findings), has_verdict)
+    return _Scene(request, last, by_purpose, _grown(recording, request, findings))
 
 
 def _reason(scene: _Scene) -> tuple[Reason, str]:
@@ -92,14 +97,16 @@ def _reason(scene: _Scene) -> tuple[Reason, str]:
     activations = scene.by_purpose["saved activations"]
     if others >= max(guilty, request.size, scene.grown):
         return "neighbour", f"Other programs held {format_size(others)} of the card."
-    if scene.grown >= guilty and (scene.has_verdict or request.without_backward < guilty):
+    if scene.grown >= guilty:
         return "growth", f"What it keeps from step to step had grown by {format_size(scene.grown)}."
     if request.without_backward >= guilty:
         return "missing_no_grad", (
             f"{format_size(request.without_backward)} was saved for a backward pass by code that "
             "has never led to one."
         )
-    if scene.cached >= max(request.size, devices.FRAGMENTED_SHARE * request.usage.reserved):
+    if request.size and scene.cached >= max(
+        request.size, devices.FRAGMENTED_SHARE * request.usage.reserved
+    ):
         return "fragmentation", (
             f"{format_size(scene.cached)} was reserved and free, but not in one piece."
         )
@@ -109,11 +116,14 @@ def _reason(scene: _Scene) -> tuple[Reason, str]:
             f"Weights, gradients and optimizer state alone need over {format_size(model)}.",
         )
     if activations >= max(guilty, scene.by_purpose[None]):
-        return "batch", f"Its forward pass needs over {format_size(activations)} for activations."
+        return (
+            "batch",
+            f"Activations take over {format_size(activations)} before any backward pass.",
+        )
     return "request", ""
 
 
-def _remarks(scene: _Scene) -> Iterator[str]:
+def _remarks(scene: _Scene, is_counted: bool) -> Iterator[str]:
     request, limit = scene.request, scene.last.limit
     if request.of_refused_pass >= devices.GUILTY_SHARE * scene.whole:
         yield (
@@ -121,7 +131,12 @@ def _remarks(scene: _Scene) -> Iterator[str]:
             "A caught exception keeps its pass alive, so retry after the except block, not in it."
         )
     wanted = scene.whole + sum(u.resident - u.reserved for u in scene.last.processes.values())
-    if limit.size and wanted < (1 - devices.UNSEEN_CAP_SHARE) * limit.size:
+    if (
+        limit.size
+        and request.usage.reserved
+        and not is_counted
+        and wanted < (1 - devices.UNSEEN_CAP_SHARE) * limit.size
+    ):
         yield "The card had room, so set_per_process_memory_fraction may have capped the job."
 
 
@@ -147,11 +162,18 @@ def with_reason(
         if size >= peaks.SMALLEST_HOLDER_SHARE * scene.whole
     ]
     has_finding = reason == "growth" and findings
+    first = None if reason == "growth" else place_of(recording, evidence.request.site)
     return replace(
         death,
         reason=reason,
+        lines=sorted(death.lines, key=lambda at: Place(at.file, at.line, at.function) != first),
         rest=sorted(rest, key=lambda holding: -holding.bytes),
-        why=" ".join(filter(None, (death.why, why, *_remarks(scene)))),
+        why=" ".join(
+            filter(
+                None,
+                (death.why, why, *_remarks(scene, counted.is_counted(recording, evidence.process))),
+            )
+        ),
         advice="Deal with the growth below, which used up the room."
         if has_finding
         else _ADVICE[reason],
