@@ -64,22 +64,24 @@ def main() -> None:
     parser.add_argument("--objects", type=int, default=20_000)
     parser.add_argument("--megabytes", type=int, default=2, help="of large blocks")
     parser.add_argument("--seconds", type=int, default=1800)
+    parser.add_argument("--keep", type=Path, help="a folder for the recording")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
+        out = (args.keep or Path(folder, "recording")).absolute()
         Path(folder, "job.py").write_text(JOB)
-        command = [sys.executable, "-m", "stanch", "run", "--out", "recording"]
+        command = [sys.executable, "-m", "stanch", "run", "--out", out]
         command += ["--for", args.seconds + 2, sys.executable, "job.py"]
         command += [args.processes, args.objects, args.megabytes]
         env = os.environ | {"XDG_STATE_HOME": folder}
         with psutil.Popen(map(str, command), cwd=folder, env=env, stderr=subprocess.DEVNULL) as run:
             cpu, sizes, copies = zip(*follow(run, args.seconds), strict=True)
             in_copies = sum(run.cpu_times()[2:4])
-        report = stanch.read_report(Path(folder, "recording"))
+        report = stanch.read_report(out)
     half, pauses = args.seconds // 2, report.pauses
     holders = ", ".join(str(finding.holder) for finding in report.findings)
-    first = f"{report.alarms[0].seconds:.0f} s" if report.alarms else "none"
+    alarms = ", ".join(f"{alarm.kind} at {alarm.seconds:.0f} s" for alarm in report.alarms)
     print(f"job: {report.forecast.held_bytes / MB:,.0f} MB, {report.verdict} ({holders})")
-    print(f"first alarm: {first}")
+    print(f"alarms: {alarms or 'none'}")
     later = (cpu[-1] - cpu[half]) / (args.seconds - half)
     print(f"doctor: {cpu[-1] / args.seconds:.1%} of a core, {later:.1%} in the later half")
     step = args.seconds // 6

@@ -13,6 +13,7 @@ from stanch.treat.evidence.gradients import where_gradient_may_flow
 from stanch.treat.evidence.project import Project, Use
 from stanch.treat.evidence.pyplot import where_closed_figure_is_missed
 from stanch.treat.evidence.reading import reads_of
+from stanch.treat.evidence.tracing import where_tracing_matters
 from stanch.treat.evidence.views import where_base_may_change
 
 IMPORTS = "import torch, numpy as np, matplotlib.pyplot as plt\n"
@@ -322,3 +323,34 @@ def test_a_list_is_known_to_be_read_whole_under_its_callers_name(workspace, endi
     start = "def step(history):\n    history.append(1)  # here\nreturns = []\nstep(returns)\n"
     project = project_of(workspace, start + ending)
     assert [read.is_whole for read in reads_of(project, marked(project)[0])] == reads
+
+
+@pytest.mark.parametrize(
+    ("body", "is_trap"),
+    [
+        ("return tf.tanh(model(x) * scale + RATE)", False),
+        ("return helper(x) * scale", False),
+        ("return x + np.random.rand()", True),
+        ("return x + tf.random.normal((), seed=1)", True),
+        ("log.append(scale)", True),
+        ("return x * epsilon", True),
+        ("return noisy(x)", True),
+        ("return x if scale > 1 else -x", True),
+        ("return x / x.shape[0]", True),
+    ],
+)
+def test_tracing_once_is_harmless_only_if_no_python_runs_for_its_effect(workspace, body, is_trap):
+    text = f"""
+        import random, tensorflow as tf
+        RATE, log, epsilon = 0.1, [], 1.0
+        model = tf.keras.Sequential()
+        def helper(x): return tf.square(x)
+        def noisy(x): return x * random.random()
+        def act(x, scale): {body}
+        for step in range(9):
+            epsilon *= 0.9
+            act(batch, step)
+    """
+    project = project_of(workspace, text)
+    [act] = project.definitions("act")
+    assert bool(where_tracing_matters(project, act, ["scale"], any_shape=True)) == is_trap

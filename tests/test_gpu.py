@@ -1,4 +1,4 @@
-"""Real PyTorch on the stand-in card of benchmarks/gpu, which has a driver and an NVML of its own."""
+"""Real PyTorch on the stand-in card of benchmarks/gpu, with its own driver and NVML."""
 
 import json
 import sys
@@ -123,6 +123,28 @@ def test_the_limit_is_that_of_the_card_or_its_part(
 
     [device] = on_card.report_when(is_right)["devices"]
     assert (device["outside_bytes"], device["others_bytes"]) == (outside, 24 * MB - outside)
+
+
+@pytest.mark.parametrize(
+    ("made", "asked"),
+    [
+        ("import jax; array = jax.numpy.zeros((3, 256))", "assert inspector.device_totals({cpu})"),
+        ("import tensorflow as tf; array = tf.Variable(tf.zeros((3, 256)))", ""),
+    ],
+    ids=["jax", "tensorflow"],
+)
+def test_a_counted_librarys_arrays_can_be_weighed(workspace, framework_python, made, asked):
+    """On the CPU, which takes the same calls as a GPU. TensorFlow keeps no totals there."""
+    job = f"""
+        {made}
+        from probe.inspectors import inspector_for, interface
+        inspector, cpu = inspector_for(type(array)), interface.Device("cpu", 0)
+        print(inspector.contents(array, {{}}).opaque)
+        {asked}
+    """
+    (workspace.folder / "probe").symlink_to(ROOT / "src" / "stanch" / "probe")
+    done = workspace.plain(framework_python, workspace.write("job.py", job))
+    assert (done.stdout, done.returncode) == ("3072\n", 0), done.stderr
 
 
 def test_with_no_driver_nothing_is_said_of_gpus(workspace, framework_python):

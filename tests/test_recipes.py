@@ -35,6 +35,27 @@ COMPILED = """
 """
 
 
+OTHERS = """
+    import ctypes, os, time
+    import torch
+
+    def simulate(steps):
+        ctypes.CDLL(None).strdup(b"x" * 40_000)
+
+    layer, errors = torch.nn.Linear(2, 2), []
+    for step in range(10**9):
+        try:
+            frame = os.urandom(20_000)
+            (lambda frame: 1 / 0)(frame)
+        except ZeroDivisionError as error:
+            errors.append(error)
+        layer.register_forward_hook(lambda *_, frame=os.urandom(20_000): None)
+        for _ in range(2):
+            simulate(steps=1)
+        time.sleep(0.04)
+"""
+
+
 def leads_when(workspace, names):
     def leaks(recording):
         return {leak.holder_name: leak for leak in leaks_in(examine(recording), sources)}
@@ -61,3 +82,17 @@ def test_a_changing_python_argument_becomes_a_tensor(workspace, framework_python
     workspace.start(framework_python, workspace.write("job.py", COMPILED))
     [patch] = patches_for(leads_when(workspace, ["act"])["act"])
     assert "noise=tf.convert_to_tensor(0.99**step))" in diff_of(edited(patch.edits))
+
+
+def test_errors_hooks_and_native_calls_get_patches_that_say_what_they_change(
+    workspace, framework_python
+):
+    workspace.start(framework_python, workspace.write("job.py", OTHERS))
+    leaks = leads_when(workspace, ["errors", "_forward_hooks", ""]).values()
+    patches = {patch.name: patch for leak in leaks for patch in patches_for(leak)}
+    for name, text in (
+        ("drop_traceback", "errors.append(error.with_traceback(None))"),
+        ("release", "handle.remove()"),
+        ("fold_calls", "+    simulate(steps=2)"),
+    ):
+        assert text in diff_of(edited(patches[name].edits)) and patches[name].effect

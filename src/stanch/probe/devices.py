@@ -51,11 +51,14 @@ class DeviceBlocks:
         self._may_count = may_count
         self._sampled = {sample.address: sample for sample in samples.live if sample.device}
         self._counted: dict[tuple[Device, int], Sample] = {}
+        self._names: dict[Device, str] = {}  # the sampler's
         self._in_use: dict[Inspector, set[Device]] = {}
 
     def take_in(self, inspector: Inspector, block: DeviceBlock) -> Sample | None:
         """Return a sample for the block, if it needs one and has had none."""
         self._in_use.setdefault(inspector, set()).add(block.device)
+        if block.key in self._sampled:
+            self._names[block.device] = self._sampled[block.key].device
         if not self._may_count or (block.device, block.key) in self._counted:
             return None
         counted = self._samples.counted(name_of_device(block.device), block.size, block.key)
@@ -78,7 +81,8 @@ class DeviceBlocks:
         answers: list[DeviceTotals] = []
         for inspector, devices in self._in_use.items():
             answers += attempt(partial(getattr(inspector, question), devices), seconds=2) or []
-        return [{**each._asdict(), "device": name_of_device(each.device)} for each in answers]
+        names = [self._names.get(each.device) or name_of_device(each.device) for each in answers]
+        return [{**each._asdict(), "device": name} for each, name in zip(answers, names)]
 
     def totals(self) -> list[dict[str, Any]]:
         return self._ask("device_totals")

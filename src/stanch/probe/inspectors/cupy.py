@@ -1,8 +1,8 @@
-"""CuPy: an array knows its block of the pool. The pool's own totals would ask the driver."""
+"""CuPy: an array knows its block, and the block its device's pool. The default pool's own
+methods would ask the driver which device is current."""
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 from ..origin import descends_from
@@ -12,6 +12,9 @@ from .interface import VISIT_ALL, Contents, Device, DeviceBlock, DeviceTotals, I
 class Arrays(Inspector):
     visits = VISIT_ALL
 
+    def __init__(self) -> None:
+        self._pools: dict[Device, Any] = {}  # weak references
+
     def knows(self, kind: type) -> bool:
         return descends_from(kind, "cupy", "ndarray")
 
@@ -20,10 +23,13 @@ class Arrays(Inspector):
             return Contents([item.base])
         memory = item.data.mem
         block = DeviceBlock(Device("cuda", item.data.device_id), memory.size, memory.ptr)
+        if hasattr(memory, "pool"):
+            self._pools[block.device] = memory.pool
         return Contents(on_devices=[block] if memory.size else [])
 
     def device_totals(self, devices: set[Device]) -> list[DeviceTotals]:
-        limit = os.environ.get("CUPY_GPU_MEMORY_LIMIT", "0")
-        if limit.endswith("%"):
-            return [DeviceTotals(each, share_allowed=float(limit[:-1]) / 100) for each in devices]
-        return [DeviceTotals(each, allowed=int(limit)) for each in devices]
+        pools = {device: find() for device, find in self._pools.items()}
+        return [
+            DeviceTotals(device, pool.used_bytes(), pool.total_bytes(), pool.get_limit())
+            for device, pool in pools.items()
+        ]
