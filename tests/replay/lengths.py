@@ -17,8 +17,9 @@ def as_it_stood(recording, seconds):
 
 
 def seconds_at_work(recording):
-    """Up to the start of its shutdown."""
-    return float(Timeline(recording).times[-1])
+    """Up to the start of its shutdown, which frees a device first."""
+    pools = [recording, *map(recording.on, recording.devices)]
+    return min(float(Timeline(pool).times[-1]) for pool in pools)
 
 
 def _scaled(value, factor, *fields):
@@ -102,7 +103,7 @@ def _stretched(recording, factor):
 def _at_length(recording, seconds):
     timeline = Timeline(recording)
     began = max((s.imports_ended for s in timeline.processes if s.process.main), default=0)
-    at_work = float(timeline.times[-1])
+    at_work = seconds_at_work(recording)
     if began + seconds < at_work:
         end = End(began + seconds, -15, timed_out=True)
         return replace_fields(as_it_stood(recording, end.time), end=end)

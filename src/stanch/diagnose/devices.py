@@ -6,7 +6,7 @@ do its findings, its forecast and its death get its name.
 
 from msgspec.structs import replace
 
-from stanch.diagnose.forecast import most_urgent_first, tightest
+from stanch.diagnose.forecast import most_urgent_first, tightest, time_left
 from stanch.diagnose.merge import merge_workers
 from stanch.diagnose.model import GRAVEST_FIRST, HOST_POOL, Device, Diagnosis, Finish
 from stanch.diagnose.pools import is_device
@@ -91,7 +91,12 @@ def with_devices(
 
 
 def leading_pool(diagnosis: Diagnosis) -> str:
-    """The one that the report opens with."""
-    told = [diagnosis.death, *diagnosis.findings, diagnosis.forecast]
-    pool = next(each for each in told if each).pool
+    """The one that the report opens with. If all is well, the one that comes nearest its limit."""
+    pools = [each for machine in diagnosis.machines for each in machine.pools if each.limit_bytes]
+    nearest = max(
+        pools,
+        key=lambda f: (-time_left(f), (f.held_bytes + f.spike_bytes) / (f.limit_bytes or 1)),
+        default=diagnosis.forecast,
+    )
+    pool = (diagnosis.death or next(iter(diagnosis.findings), nearest)).pool
     return pool if is_device(pool) else HOST_POOL

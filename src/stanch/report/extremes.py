@@ -68,7 +68,7 @@ def holders(diagnosis: Diagnosis) -> dict[str, list[str]]:
     found = [each for _, own in pools for each in own]
     if diagnosis.verdict == "leak" or diagnosis.death or not found:
         return {}
-    return {
+    columns = {
         **({"on": [pool for pool, own in pools for _ in own]} if fullest else {}),
         "holds": [format_size(each.bytes) for each in found],
         "share": [f"{each.share:.0%}" for each in found],
@@ -78,6 +78,7 @@ def holders(diagnosis: Diagnosis) -> dict[str, list[str]]:
             for each in found
         ],
     }
+    return {title: cells for title, cells in columns.items() if any(cells)}
 
 
 def peak(found: Peak, with_host: bool, title: str = "Peak") -> str:

@@ -15,7 +15,7 @@ from stanch.diagnose.model import Death, Finding, Holding, Reason
 from stanch.diagnose.thresholds import devices, peaks
 from stanch.recording.events import ALLOWED_SHARE, Place, Purpose, Reading, Request
 from stanch.recording.recording import Recording
-from stanch.units import format_size
+from stanch.units import format_duration, format_size
 
 _MOST_OF_THE_JOBS = 5
 _OF_THE_MODEL: tuple[Purpose, ...] = ("weights", "gradients", "optimizer state")
@@ -123,8 +123,11 @@ def _reason(scene: _Scene) -> tuple[Reason, str]:
     return "request", ""
 
 
-def _remarks(scene: _Scene, is_counted: bool) -> Iterator[str]:
+def _remarks(scene: _Scene, counted_at: float | None) -> Iterator[str]:
     request, limit = scene.request, scene.last.limit
+    if counted_at is not None:
+        yield f"What it held is from a snapshot at {format_duration(counted_at)}, and may be more."
+        return
     if request.of_refused_pass >= devices.GUILTY_SHARE * scene.whole:
         yield (
             f"{format_size(request.of_refused_pass)} is left from a pass that was refused before. "
@@ -134,7 +137,6 @@ def _remarks(scene: _Scene, is_counted: bool) -> Iterator[str]:
     if (
         limit.size
         and request.usage.reserved
-        and not is_counted
         and wanted < (1 - devices.UNSEEN_CAP_SHARE) * limit.size
     ):
         yield "The card had room, so set_per_process_memory_fraction may have capped the job."
@@ -161,6 +163,8 @@ def with_reason(
         for what, size in _beside_the_job(scene)
         if size >= peaks.SMALLEST_HOLDER_SHARE * scene.whole
     ]
+    is_counted = counted.is_counted(recording, evidence.process)
+    counted_at = recording.snapshots[evidence.process][-1].time if is_counted else None
     has_finding = reason == "growth" and findings
     first = None if reason == "growth" else place_of(recording, evidence.request.site)
     return replace(
@@ -171,7 +175,7 @@ def with_reason(
         why=" ".join(
             filter(
                 None,
-                (death.why, why, *_remarks(scene, counted.is_counted(recording, evidence.process))),
+                (death.why, why, *_remarks(scene, counted_at)),
             )
         ),
         advice="Deal with the growth below, which used up the room."

@@ -95,10 +95,13 @@ def _of_pool(history: History, where: str) -> list[Shape]:
 
 
 def flames_of(history: History) -> list[Shape]:
-    """Of the pool that the report opens with, and of any other that has findings."""
+    """Of the pool that the report opens with, and what grows in the others."""
     flames: list[Shape] = []
     for index, (pool, own) in enumerate(history.by_pool().items()):
         where = "" if not history.pools else " on the host" if pool == HOST_POOL else f" on {pool}"
-        if not index or (own.diagnosis.findings and len(flames) < _MOST_FLAMES):
-            flames += [f | {"id": f"{f['id']}{index or ''}"} for f in _of_pool(own, plain(where))]
+        found = _of_pool(own, plain(where)) if not index or own.diagnosis.findings else []
+        if not index:
+            flames += found
+        elif len(flames) < _MOST_FLAMES:
+            flames += [each | {"id": f"growth{index}"} for each in found if each["id"] == "growth"]
     return flames

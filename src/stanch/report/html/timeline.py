@@ -14,14 +14,18 @@ from stanch.report.html.shapes import Shape
 from stanch.report.stderr import plain
 from stanch.units import format_duration, format_size
 
+_SECONDS_TO_EXIT = 1  # a slower exit lies visibly after the refusal that caused it
 _ON_THE_HOST, _ON_A_DEVICE = "summed RSS, as top shows it", "with its cache, as nvidia-smi shows it"
 
 
 def _marks(history: MachineHistory, diagnosis: Diagnosis) -> Iterator[Shape]:
     death, peak, host = diagnosis.death, diagnosis.peak, history.machine.name
     if death and death.process.host == host:
-        label = f"died at {format_duration(death.seconds)}, holding {format_size(death.held_bytes)}"
-        yield shapes.mark(label, "died", death.seconds, death.held_bytes)
+        moments = [part.at_death.time + part.offset for part in history.parts if part.at_death]
+        when = min([death.seconds, *moments])
+        word = "died" if death.seconds - when < _SECONDS_TO_EXIT else "refused"
+        label = f"{word} at {format_duration(when)}, holding {format_size(death.held_bytes)}"
+        yield shapes.mark(label, "died", when, death.held_bytes)
     is_here = peak and peak.process and peak.process.host == host
     if peak and is_here and not extremes.died_at_the_peak(diagnosis):
         label = f"peak {format_size(peak.held_bytes)}" + (
