@@ -139,7 +139,7 @@ def test_a_counted_librarys_arrays_can_be_weighed(workspace, framework_python, m
         {made}
         from probe.inspectors import inspector_for, interface
         inspector, cpu = inspector_for(type(array)), interface.Device("cpu", 0)
-        print(inspector.contents(array, {{}}).opaque)
+        print(inspector.contents(array).opaque)
         {asked}
     """
     (workspace.folder / "probe").symlink_to(ROOT / "src" / "stanch" / "probe")

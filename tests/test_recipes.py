@@ -1,5 +1,7 @@
 """The patches that real leaks get."""
 
+import sys
+
 from stanch.diagnose.diagnosis import examine
 from stanch.treat.leak_context import leaks_in
 from stanch.treat.patch import diff_of, edited
@@ -36,13 +38,18 @@ COMPILED = """
 
 
 OTHERS = """
-    import ctypes, os, time
+    import collections, os, time
     import torch
 
-    def simulate(steps):
-        ctypes.CDLL(None).strdup(b"x" * 40_000)
+    class Cell:
+        hidden = torch.zeros(128, 64)
 
-    layer, errors = torch.nn.Linear(2, 2), []
+        def advance(self):
+            self.hidden = wide(self.hidden).tanh()
+            return self.hidden.sum()
+
+    layer, wide, errors = torch.nn.Linear(2, 2), torch.nn.Linear(64, 64), []
+    cell, history, rows = Cell(), collections.defaultdict(list), []
     for step in range(10**9):
         try:
             frame = os.urandom(20_000)
@@ -50,6 +57,18 @@ OTHERS = """
         except ZeroDivisionError as error:
             errors.append(error)
         layer.register_forward_hook(lambda *_, frame=os.urandom(20_000): None)
+        score = cell.advance()
+        history["loss"].append(wide(torch.randn(128, 64)).mean())
+        rows.append(torch.randn(128, 64)[0].numpy())
+        time.sleep(0.04)
+"""
+NATIVE = """
+    import ctypes, time
+
+    def simulate(steps):
+        ctypes.CDLL(None).strdup(b"x" * 40_000)
+
+    while True:
         for _ in range(2):
             simulate(steps=1)
         time.sleep(0.04)
@@ -84,15 +103,21 @@ def test_a_changing_python_argument_becomes_a_tensor(workspace, framework_python
     assert "noise=tf.convert_to_tensor(0.99**step))" in diff_of(edited(patch.edits))
 
 
-def test_errors_hooks_and_native_calls_get_patches_that_say_what_they_change(
-    workspace, framework_python
-):
+def test_leaks_behind_errors_hooks_graphs_and_views_get_their_patches(workspace, framework_python):
     workspace.start(framework_python, workspace.write("job.py", OTHERS))
-    leaks = leads_when(workspace, ["errors", "_forward_hooks", ""]).values()
-    patches = {patch.name: patch for leak in leaks for patch in patches_for(leak)}
-    for name, text in (
-        ("drop_traceback", "errors.append(error.with_traceback(None))"),
-        ("release", "handle.remove()"),
-        ("fold_calls", "+    simulate(steps=2)"),
-    ):
-        assert text in diff_of(edited(patches[name].edits)) and patches[name].effect
+    expected = {
+        "errors": "errors.append(error.with_traceback(None))",
+        "_forward_hooks": "handle.remove()",
+        "hidden": "self.hidden = wide(self.hidden).tanh().detach()",
+        "history": ".mean().detach())",
+        "rows": ".numpy().copy())",
+    }
+    leaks = leads_when(workspace, expected)
+    for name, text in expected.items():
+        assert text in diff_of(edited(patches_for(leaks[name])[0].edits)), name
+
+
+def test_many_short_native_calls_become_one(workspace):
+    workspace.start(sys.executable, workspace.write("job.py", NATIVE))
+    [patch] = patches_for(leads_when(workspace, [""])[""])
+    assert "+    simulate(steps=2)" in diff_of(edited(patch.edits)) and patch.effect

@@ -43,8 +43,8 @@ def _probe_sources() -> dict[str, str]:
     }
 
 
-def _sizes_in(snapshots: list[Snapshot]) -> dict[int, tuple[int, int]]:
-    """Length and bytes by node, over all pools, so that the probe can tell what grew."""
+def _sizes_in(snapshots: list[Snapshot]) -> dict[int, tuple[int, int, int]]:
+    """Length, graph nodes and bytes by node, over all pools, for the probe to tell what grew."""
     nodes = snapshots[0].nodes if snapshots else []
     totals: Counter[int] = Counter()
     for node in (node for snapshot in snapshots for node in snapshot.nodes):
@@ -52,9 +52,7 @@ def _sizes_in(snapshots: list[Snapshot]) -> dict[int, tuple[int, int]]:
     for node in reversed(nodes):
         if node.parent is not None:
             totals[node.parent] += totals[node.key]
-    return {
-        n.key: ((n.length or 0) + (n.filled or 0) + n.graph_nodes, totals[n.key]) for n in nodes
-    }
+    return {n.key: ((n.length or 0) + (n.filled or 0), n.graph_nodes, totals[n.key]) for n in nodes}
 
 
 class PendingSnapshot:

@@ -68,11 +68,10 @@ class DeviceBlocks:
     def held_only_by(self, holders: list[tuple[Any, Any]]) -> dict[int, int]:
         """By stack, the blocks that nothing else refers to. A cycle's are left out."""
         users: Counter[DeviceBlock] = Counter()
-        graph_seen: dict[int, Any] = {}
         for item in _kept_only_by([holder for holder, _ in holders]):
             inspector = inspector_for(type(item))
             if inspector in self._in_use:
-                users.update(inspector.contents(item, graph_seen).on_devices)
+                users.update(inspector.contents(item).on_devices)
         alone = [block for block, count in users.items() if count == block.users]
         found = (self._counted.get((b.device, b.key)) or self._sampled.get(b.key) for b in alone)
         return Samples.by_stack(filter(None, found))

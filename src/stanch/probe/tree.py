@@ -111,9 +111,12 @@ class TreeNode:
 
 class HolderTree:
     def __init__(
-        self, walk: HeapWalk, owned: list[tuple[int, Sample]], previous: dict[int, tuple[int, int]]
+        self,
+        walk: HeapWalk,
+        owned: list[tuple[int, Sample]],
+        previous: dict[int, tuple[int, int, int]],
     ) -> None:
-        """`previous` maps the last snapshot's keys to their length and bytes."""
+        """`previous` maps the last snapshot's keys to their length, graph nodes and bytes."""
         self._walk = walk
         self._previous = previous
         self._labeller = Labeller(walk)
@@ -184,8 +187,9 @@ class HolderTree:
 
     def _add_sample(self, index: int, sample: Sample) -> None:
         views = self._walk.views
-        view = views.get(id(self._walk.item(index))) or views.get(sample.address)
-        unseen = max(0, 1 - view[1] / view[0]) if view and view[0] else 0
+        # An array's base may be a tensor that is itself a view.
+        own = [views.get(key, [0, 0]) for key in (id(self._walk.item(index)), sample.address)]
+        unseen = max([0.0, *(1 - shown / size for size, shown in own if size)])
         node = self.node_of(index)
         node.samples.append(sample)
         for holder in node.lineage():
@@ -255,27 +259,36 @@ class HolderTree:
             if None not in filled:
                 node.filled = sum(filter(None, filled))
 
+    def _has_lengthened(self, node: TreeNode) -> bool:
+        earlier = self._previous.get(node.key)
+        return earlier is not None and (node.length or 0) + (node.filled or 0) > earlier[0]
+
     def _has_grown(self, node: TreeNode) -> bool:
-        length, total = self._previous.get(node.key, (None, 0))
-        if node.length is not None and length is not None:
-            return node.length + (node.filled or 0) + node.graph_nodes > length
+        length, graph_nodes, total = self._previous.get(node.key, (0, 0, 0))
+        if node.length is not None and node.key in self._previous:
+            return node.length + (node.filled or 0) + node.graph_nodes > length + graph_nodes
         if node.graph_nodes >= MOST_GRAPH_NODES:
             return True  # too large to count, so it may have
-        return node.graph_nodes > (length or 0) or node.total > total + _LIGHTEST_NODE
+        return node.graph_nodes > length + graph_nodes or node.total > total + _LIGHTEST_NODE
 
     def suspects(self) -> list[TreeNode]:
         """The outermost nodes that have grown since the last snapshot, by their gain."""
         if not self._previous:
             return []
         parents = {node.parent.key for node in self.nodes if node.parent}
+        # A dict of lists grows only by the graphs in its lists, which are the holders.
+        longer = [node for node in self.nodes if node.graph_nodes and self._has_lengthened(node)]
+        around = {outer.key for node in longer for outer in node.lineage()} - {
+            n.key for n in longer
+        }
         found: dict[int, TreeNode] = {}
         for node in self.nodes:
             can_hold = node.length is not None or node.key not in parents or node.samples
             inside = any(n.key in found and n.length is not None for n in node.lineage())
-            if can_hold and not inside and self._has_grown(node):
+            if can_hold and not inside and node.key not in around and self._has_grown(node):
                 found[node.key] = node
 
         def gain(node: TreeNode) -> int:
-            return node.total - self._previous.get(node.key, (0, 0))[1] + 1024 * node.graph_nodes
+            return node.total - self._previous.get(node.key, (0, 0, 0))[2] + 1024 * node.graph_nodes
 
         return sorted(found.values(), key=gain, reverse=True)[:_MOST_SUSPECTS]

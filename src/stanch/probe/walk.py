@@ -47,7 +47,7 @@ class HeapWalk:
         self._given = given
         self._on_devices = on_devices
         self._kinds: dict[int, Kind] = {}
-        self._graph_seen: dict[int, Any] = {}
+        self._graphs: list[tuple[bool, int, int]] = []  # whether an orphan, when made, and index
         self._capped: list[int] = []
         self._tenants: dict[str, list[Tenant]] = {}  # by library
         self._in_user_data = True
@@ -94,9 +94,18 @@ class HeapWalk:
         self._in_user_data = True
         self._walk_capped()
         self._walk_unreached()
-        self._graph_seen.clear()
+        self._count_graphs()
         for library, tenants in self._tenants.items():
             self.owned += share_out(self.samples, library, tenants)
+
+    def _count_graphs(self) -> None:
+        """Oldest first, so that a hidden state gets its chain, and not the output made from it."""
+        seen: dict[int, Any] = {}
+        for _, _, index in sorted(self._graphs):
+            item = self.item(index)
+            with contextlib.suppress(Exception):
+                size = self.kind_of(item).inspector.graph_size(item, seen)
+                self.graph_nodes.update({index: size} if size else {})
 
     def _walk_from(self, group: roots.Roots) -> None:
         self.root_names.add(group)
@@ -137,12 +146,12 @@ class HeapWalk:
             if kind.type is types.FrameType:
                 self._given["walk_adopt"](index, list(roots.locals_of(item).values()))
             elif kind.inspector.visits:
-                self._take_in(index, kind.inspector.contents(item, self._graph_seen))
+                self._take_in(index, kind.inspector.contents(item))
         return True
 
     def _take_in(self, index: int, contents: Contents) -> None:
-        if contents.graph_nodes:
-            self.graph_nodes[index] = contents.graph_nodes
+        if contents.graph_made is not None:
+            self._graphs.append((bool(self.orphans), contents.graph_made, index))
         if contents.opaque:
             self.opaque[index] = contents.opaque
         if contents.buffer is not None:

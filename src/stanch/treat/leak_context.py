@@ -12,7 +12,7 @@ import libcst as cst
 from stanch.diagnose.case import Case, ProcessCase
 from stanch.diagnose.diagnosis import Examination
 from stanch.diagnose.growth import Growth
-from stanch.diagnose.holders import Holder
+from stanch.diagnose.holders import Holder, SnapshotTree
 from stanch.diagnose.model import HOST_POOL, Finding, Line
 from stanch.recording.events import Snapshot
 from stanch.treat.evidence.project import Project, Use
@@ -57,9 +57,14 @@ class LeakContext:
 
     @property
     def item_type(self) -> str:
-        holder = self.holder
-        items = holder.tree.children.get(holder.node.key, []) if holder else []
-        return items[0].type if items else ""
+        if holder := self.holder:
+            tree, keys = holder.tree, [holder.node.key]
+        elif self.snapshot:  # it does not grow, as when forks copy it
+            tree = SnapshotTree(self.snapshot)
+            keys = [key for key in tree.nodes if tree.path(key) == self.finding.holder]
+        else:
+            return ""
+        return next((item.type for key in keys for item in tree.children.get(key, [])), "")
 
     @property
     def snapshot(self) -> Snapshot | None:

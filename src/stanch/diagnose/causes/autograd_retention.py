@@ -19,6 +19,10 @@ def _graph_grows(growth: Growth) -> bool:
     return holder.node.graph_nodes >= min(grown, MOST_GRAPH_NODES)
 
 
+def _depth(growth: Growth) -> int:
+    return len(growth.holder.tree.lineage(growth.holder.node.key)) if growth.holder else 0
+
+
 def _may_be_in_graph(case: Case, growth: Growth) -> bool:
     is_unheld = growth.holder.is_orphan if growth.holder else growth.kind == "unowned"
     return is_unheld and comes_from(case, growth, "torch")
@@ -26,7 +30,9 @@ def _may_be_in_graph(case: Case, growth: Growth) -> bool:
 
 def explain(case: Case) -> Iterator[Claim]:
     for process in case.processes:
-        for growth in filter(_graph_grows, process.unclaimed):
+        growing = [growth for growth in process.unclaimed if _graph_grows(growth)]
+        # The first takes the native part, and a tensor or a list says more than what it lies in.
+        for growth in sorted(growing, key=_depth, reverse=True):
             holder = growth.holder
             assert holder is not None
             # The graph is native, so unless a release freed it, it has no owner yet.

@@ -19,6 +19,6 @@ class Columns(Inspector):
     def knows(self, kind: type) -> bool:
         return descends_from(kind, "pyarrow", "Array", "ChunkedArray", "RecordBatch", "Table")
 
-    def contents(self, item: Any, graph_seen: dict[int, Any]) -> Contents:
+    def contents(self, item: Any) -> Contents:
         columns = getattr(item, "columns", [item])
         return Contents(pooled=[Pooled("libarrow", c.nbytes, _address(c)) for c in columns])

@@ -18,7 +18,7 @@ class Arrays(Inspector):
     def knows(self, kind: type) -> bool:
         return descends_from(kind, "cupy", "ndarray")
 
-    def contents(self, item: Any, graph_seen: dict[int, Any]) -> Contents:
+    def contents(self, item: Any) -> Contents:
         if item.base is not None:
             return Contents([item.base])
         memory = item.data.mem

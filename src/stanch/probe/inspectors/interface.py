@@ -67,7 +67,7 @@ class Contents(NamedTuple):
 
     referents: Sequence[Any] = ()
     buffer: Buffer | None = None
-    graph_nodes: int = 0
+    graph_made: int | None = None  # if it has an autograd graph; a later one has a higher number
     pooled: Sequence[Pooled] = ()
     opaque: int = 0  # bytes of host memory that it has, but whose place it does not tell
     on_devices: Sequence[DeviceBlock] = ()
@@ -103,9 +103,12 @@ class Inspector:
         """The user's objects that only the library refers to, by the names to report."""
         return {}
 
-    def contents(self, item: Any, graph_seen: dict[int, Any]) -> Contents:
-        """`graph_seen` has the graph nodes that were counted for earlier objects, by id."""
+    def contents(self, item: Any) -> Contents:
         return Contents()
+
+    def graph_size(self, item: Any, seen: dict[int, Any]) -> int:
+        """`seen` has the nodes that were counted for other objects, by id, and gains its own."""
+        return 0
 
     def device_totals(self, devices: set[Device]) -> list[DeviceTotals]:
         """`devices` are those on which its arrays were found."""

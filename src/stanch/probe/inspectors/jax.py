@@ -52,7 +52,7 @@ class Arrays(Inspector):
     def knows(self, kind: type) -> bool:
         return descends_from(kind, "jaxlib", "ArrayImpl")
 
-    def contents(self, item: Any, graph_seen: dict[int, Any]) -> Contents:
+    def contents(self, item: Any) -> Contents:
         if item.is_deleted():
             return Contents()
         sharding = item.sharding

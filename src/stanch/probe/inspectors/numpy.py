@@ -31,7 +31,7 @@ class Arrays(Inspector):
     def knows(self, kind: type) -> bool:
         return descends_from(kind, "numpy", "ndarray")
 
-    def contents(self, item: Any, graph_seen: dict[int, Any]) -> Contents:
+    def contents(self, item: Any) -> Contents:
         base = _native(item, "base")
         if base is None:
             return Contents(self.items(item))

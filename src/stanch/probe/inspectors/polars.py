@@ -14,5 +14,5 @@ class Frames(Inspector):
     def knows(self, kind: type) -> bool:
         return descends_from(kind, "polars", "DataFrame", "Series")
 
-    def contents(self, item: Any, graph_seen: dict[int, Any]) -> Contents:
+    def contents(self, item: Any) -> Contents:
         return Contents(pooled=[Pooled("polars", item.estimated_size())])

@@ -77,7 +77,7 @@ class Variables(_Arrays):
     def knows(self, kind: type) -> bool:
         return descends_from(kind, "tensorflow", "BaseResourceVariable")
 
-    def contents(self, item: Any, graph_seen: dict[int, Any]) -> Contents:
+    def contents(self, item: Any) -> Contents:
         names = namespace_of(item)
         size = names["_shape"].num_elements() * names["_dtype"].size
         return _contents(item, size, names["_handle"].device)
@@ -87,7 +87,7 @@ class Tensors(_Arrays):
     def knows(self, kind: type) -> bool:
         return descends_from(kind, "tensorflow", "_EagerTensorBase")
 
-    def contents(self, item: Any, graph_seen: dict[int, Any]) -> Contents:
+    def contents(self, item: Any) -> Contents:
         """On the host, a release shows their memory."""
         found = _contents(item, item._num_elements() * item.dtype.size, item.backing_device)
         return found._replace(opaque=0)

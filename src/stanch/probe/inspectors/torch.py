@@ -67,11 +67,15 @@ class Tensors(Inspector):
     def knows(self, kind: type) -> bool:
         return descends_from(kind, "torch", "Tensor")
 
-    def contents(self, item: Any, graph_seen: dict[int, Any]) -> Contents:
+    def contents(self, item: Any) -> Contents:
         has_gradient = item.requires_grad and item.is_leaf and item.grad is not None
         gradient = [item.grad] if has_gradient else []
-        buffer, nodes = _storage(item), _count_graph_nodes(item, graph_seen)
-        return Contents(gradient, buffer, nodes, on_devices=_on_device(item, buffer))
+        buffer, node = _storage(item), item.grad_fn
+        made = None if node is None else getattr(node, "_sequence_nr", int)()
+        return Contents(gradient, buffer, made, on_devices=_on_device(item, buffer))
+
+    def graph_size(self, item: Any, seen: dict[int, Any]) -> int:
+        return _count_graph_nodes(item, seen)
 
     def device_shares(self, devices: set[Device]) -> list[DeviceTotals]:
         found = []

@@ -101,10 +101,18 @@ def _closing_method(leak: LeakContext, name: str) -> str | None:
     return next((method for method in _CLOSING_METHODS if method in methods), None)
 
 
+def _calls_near(leak: LeakContext) -> list[tuple[Source, cst.Call]]:
+    """Those on its lines. A hook's memory is made long after the call that registers it."""
+    calls = list(leak.nodes(cst.Call))
+    for source, call in list(calls) if "hooks" in leak.holder_name else ():
+        calls += [(source, other) for other in inside(source.scope_of(call), cst.Call)]
+    return calls
+
+
 def _opened(leak: LeakContext) -> Iterator[tuple[str, Source, cst.Call, str]]:
     """What is opened, the call that opens it, and the method that releases it."""
     cause, holder = leak.finding.cause, leak.holder_name
-    for source, call in leak.nodes(cst.Call):
+    for source, call in _calls_near(leak):
         name = last_name(call.func)
         method = _closing_method(leak, name)
         if name.startswith("register_") and name.endswith("hook") and "hooks" in holder:

@@ -7,7 +7,7 @@ import libcst as cst
 
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import inside
+from stanch.treat.source import Source, inside
 
 _M_MMAP_THRESHOLD = -3
 
@@ -58,10 +58,14 @@ def run_collector(leak: LeakContext) -> Iterator[Patch]:
     yield Patch("collect", "Collect cycles once a second.", _finalizer_doubt(leak), [edits])
 
 
+def mapping_large_blocks(source: Source) -> Edits:
+    edits = Edits(source)
+    call = f"{edits.module('ctypes')}.CDLL(None).mallopt({_M_MMAP_THRESHOLD}, 65536)"
+    edits.opening.append(f"{call}  # glibc's M_MMAP_THRESHOLD")
+    return edits
+
+
 def set_allocator(leak: LeakContext) -> Iterator[Patch]:
     if leak.finding.cause == "fragmentation" and (source := next(leak.files(), None)):
-        edits = Edits(source)
-        call = f"{edits.module('ctypes')}.CDLL(None).mallopt({_M_MMAP_THRESHOLD}, 65536)"
-        edits.opening.append(f"{call}  # glibc's M_MMAP_THRESHOLD")
         summary = "Have malloc map large blocks apart from its heap."
-        yield Patch("mmap_threshold", summary, None, [edits])
+        yield Patch("mmap_threshold", summary, None, [mapping_large_blocks(source)])

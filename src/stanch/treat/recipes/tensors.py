@@ -9,6 +9,7 @@ from stanch.treat.evidence.reading import reads_of
 from stanch.treat.evidence.views import where_base_may_change
 from stanch.treat.leak_context import LeakContext, Store
 from stanch.treat.patch import Edits, Patch
+from stanch.treat.recipes.runtime import mapping_large_blocks
 from stanch.treat.source import inside, last_name, names_in
 
 _CLASSES = {"Tensor": "torch", "ndarray": "numpy"}
@@ -109,6 +110,12 @@ def detach(leak: LeakContext) -> Iterator[Patch]:
     if made.edits:
         effect = _gradient_doubt(leak, leak.store) or made.effect
         yield Patch("detach", "Detach the tensor before it is kept.", effect, [made.edits])
+    # Small tensors that stay can keep the holes of large ones from being used again.
+    if made.edits and leak.item_type == "Tensor" and _first_read(leak, leak.store):
+        summary = "Detach the tensor, and have malloc map large blocks apart from its heap."
+        yield Patch(
+            "detach", summary, effect, [made.edits, mapping_large_blocks(leak.store.source)]
+        )
 
 
 def take_item(leak: LeakContext) -> Iterator[Patch]:
