@@ -354,3 +354,17 @@ def test_tracing_once_is_harmless_only_if_no_python_runs_for_its_effect(workspac
     project = project_of(workspace, text)
     [act] = project.definitions("act")
     assert bool(where_tracing_matters(project, act, ["scale"], any_shape=True)) == is_trap
+
+
+@pytest.mark.parametrize(
+    ("text", "reads"),
+    [
+        ("def run(seen=[]):\n    seen.append(1)  # here\n    return seen[-2]\nrun()", [False]),
+        ("ALL = []\ndef run(seen=ALL):\n    seen.append(1)  # here\nrun(); sum(ALL)", [True, True]),
+        ("logs = {'a': [load()], 'b': []}\nlogs['a'].append(1)  # here\nsum(logs['b'])", []),
+        ("logs = {'a': [load()], 'b': []}\nlogs['a'].append(1)  # here\nsum(logs['a'])", [True]),
+    ],
+)
+def test_a_default_argument_and_one_key_of_a_dict_are_followed(workspace, text, reads):
+    project = project_of(workspace, text)
+    assert [read.is_whole for read in reads_of(project, marked(project)[0])] == reads

@@ -38,8 +38,8 @@ COMPILED = """
 
 
 OTHERS = """
-    import collections, os, time
-    import torch
+    import collections, logging, os, time
+    import matplotlib.figure, torch
 
     class Cell:
         hidden = torch.zeros(128, 64)
@@ -49,6 +49,7 @@ OTHERS = """
             return self.hidden.sum()
 
     layer, wide, errors = torch.nn.Linear(2, 2), torch.nn.Linear(64, 64), []
+    axes, totals = matplotlib.figure.Figure().subplots(), {"error": 0}
     cell, history, rows = Cell(), collections.defaultdict(list), []
     for step in range(10**9):
         try:
@@ -57,6 +58,9 @@ OTHERS = """
         except ZeroDivisionError as error:
             errors.append(error)
         layer.register_forward_hook(lambda *_, frame=os.urandom(20_000): None)
+        axes.imshow(torch.rand(64, 64).numpy())
+        logging.getLogger(f"trial{step}").frame = os.urandom(20_000)
+        totals["error"] += wide(torch.randn(128, 64)).mean()
         score = cell.advance()
         history["loss"].append(wide(torch.randn(128, 64)).mean())
         rows.append(torch.randn(128, 64)[0].numpy())
@@ -110,6 +114,9 @@ def test_leaks_behind_errors_hooks_graphs_and_views_get_their_patches(workspace,
         "_forward_hooks": "handle.remove()",
         "hidden": "self.hidden = wide(self.hidden).tanh().detach()",
         "history": ".mean().detach())",
+        "totals": 'totals["error"] += wide(torch.randn(128, 64)).mean().detach()',
+        "_children": "axes.cla()",
+        "loggerDict": "logging.Logger(f",
         "rows": ".numpy().copy())",
     }
     leaks = leads_when(workspace, expected)

@@ -276,11 +276,10 @@ class HolderTree:
         if not self._previous:
             return []
         parents = {node.parent.key for node in self.nodes if node.parent}
-        # A dict of lists grows only by the graphs in its lists, which are the holders.
-        longer = [node for node in self.nodes if node.graph_nodes and self._has_lengthened(node)]
-        around = {outer.key for node in longer for outer in node.lineage()} - {
-            n.key for n in longer
-        }
+        # A container of fixed length grows only by the graphs within it, whose holders say more.
+        graphs = [node for node in self.nodes if node.graph_nodes and self._has_grown(node)]
+        outer = {each.key: each for node in graphs for each in node.lineage()[1:]}
+        around = {key for key, node in outer.items() if not self._has_lengthened(node)}
         found: dict[int, TreeNode] = {}
         for node in self.nodes:
             can_hold = node.length is not None or node.key not in parents or node.samples

@@ -16,7 +16,7 @@ from stanch.diagnose.holders import Holder, SnapshotTree
 from stanch.diagnose.model import HOST_POOL, Finding, Line
 from stanch.recording.events import Snapshot
 from stanch.treat.evidence.project import Project, Use
-from stanch.treat.source import Loop, Source, Sources, Syntax, last_name
+from stanch.treat.source import Loop, Source, Sources, Syntax, last_name, names_in
 
 _STORING = {  # by method, which of its arguments is stored
     **dict.fromkeys(("append", "appendleft", "add", "put", "put_nowait", "extend", "update"), 0),
@@ -152,7 +152,21 @@ class LeakContext:
     def store(self) -> Store | None:
         stores = self.stores_at([line for line in self.finding.lines if line.role == "keeps"])
         named = [store for store in stores if last_name(store.target) == self.holder_name]
-        return next(iter(named or stores), None)
+        return next(iter(named or stores or self._stores_by_name()), None)
+
+    def _stores_by_name(self) -> list[Store]:
+        """Where no line was seen to keep it, the only one that builds on a thing of its name."""
+        keys = re.findall(r"\['(\w+)'\]$", self.finding.holder or "")
+        name = next(iter(keys), self.holder_name)  # as a module's buffer is kept in a dict
+        found = [
+            store
+            for source in (self.files(name) if self.finding.holder else ())
+            for node in (*source.all(cst.Assign), *source.all(cst.AugAssign))
+            for store in _stores(source, node)
+            if last_name(store.target) == name
+            and (isinstance(node, cst.AugAssign) or name in names_in(store.value))
+        ]
+        return found if len(found) == 1 else []
 
     @cached_property
     def loop(self) -> tuple[Source, Loop] | None:

@@ -42,6 +42,21 @@ def _root_of(path: Path) -> Path:
     return next((up for up in path.parents if not os.path.isfile(up / "__init__.py")), path.parent)
 
 
+def _makes_the_list(made: Use, container: ast.AST) -> bool:
+    """As `logs = {"loss": [first]}` makes `logs["loss"]`, whatever `first` was."""
+    match container, made.code.parent(made.node), made.node:
+        case (
+            ast.Subscript(value=ast.Name(id=name), slice=ast.Constant(value=key)),
+            ast.Assign(targets=[ast.Name(id=target)]),
+            ast.Dict(keys=keys, values=values),
+        ) if name == target:
+            pairs = zip(keys, values, strict=True)
+            return any(
+                getattr(k, "value", None) == key and isinstance(v, ast.List) for k, v in pairs
+            )
+    return False
+
+
 class Project:
     def __init__(self, paths: Iterable[str]) -> None:
         """Of the files that the job has loaded. Those that they can import are added."""
@@ -170,6 +185,9 @@ class Project:
             for argument in (*call.args, *call.keywords)
             if variable in self.receivers(call, argument)
         ]
+        named, defaults = function.args.posonlyargs + function.args.args, function.args.defaults
+        for parameter, default in zip(named[::-1], defaults[::-1], strict=False):
+            given += [Use(at.code, default)] if parameter.arg == variable.name and calls else []
         if not given:
             raise LostError(at)
         yield from given
@@ -192,6 +210,8 @@ class Project:
                     if (variable := self.defined(use)) not in found:
                         found.add(variable)
                         waiting += self.origins(variable, use)
+                case ast.Dict() if _makes_the_list(use, container.node):
+                    pass
                 case ast.Subscript(value=inner) | ast.Starred(value=inner):
                     waiting.append(Use(code, inner))
                 case ast.IfExp(body=one, orelse=other):

@@ -30,6 +30,13 @@ def _climb(use: Use, depth: int) -> Use:
     return Use(code, node)
 
 
+def _have_other_keys(one: ast.AST, other: ast.AST) -> bool:
+    match one, other:
+        case ast.Subscript(slice=ast.Constant(value=a)), ast.Subscript(slice=ast.Constant(value=b)):
+            return isinstance(a, str) and isinstance(b, str) and a != b
+    return False
+
+
 def _reads(project: Project, container: Use) -> Iterator[Read]:
     depth = ast.unparse(container.node).count("[")
     seen = project.owners(container)
@@ -37,6 +44,8 @@ def _reads(project: Project, container: Use) -> Iterator[Read]:
     while waiting:
         for use in project.uses(waiting.pop()):
             code, node = _climb(use, depth)
+            if _have_other_keys(node, container.node):
+                continue
             above, place = code.parent(node), code.place(node)
             argument = above if isinstance(above, ast.keyword) else node
             aliases = []

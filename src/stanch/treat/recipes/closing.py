@@ -89,6 +89,20 @@ def remove_handlers(leak: LeakContext) -> Iterator[Patch]:
             return
 
 
+def unregister_loggers(leak: LeakContext) -> Iterator[Patch]:
+    """`getLogger` keeps a logger for every name that it is ever given."""
+    for source in leak.files("getLogger") if leak.holder_name == "loggerDict" else ():
+        edits = Edits(source)
+        for call in source.all(cst.Call):
+            name = call.args[0].value if call.args and last_name(call) == "getLogger" else None
+            if name and names_in(name) - {"__name__"}:
+                edits.rewrite(call.func, f"{edits.module('logging')}.Logger")
+        if edits.changes:
+            effect = "Its records no longer reach the root logger, and its name no longer finds it."
+            yield Patch("own_logger", "Make each logger without registering it.", effect, [edits])
+            return
+
+
 def _closing_method(leak: LeakContext, name: str) -> str | None:
     if name in ("Pool", "ThreadPool"):
         return "close"

@@ -1,4 +1,4 @@
-"""Close pyplot's figures."""
+"""Close pyplot's figures, and clear axes that are drawn on again and again."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,7 @@ from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import Source, inside, last_name, names_in
 
 _LEAVES = (cst.Return, cst.Yield, cst.Continue, cst.Break)
+_DRAWS = {"plot", "imshow", "scatter", "bar", "hist", "pcolormesh", "contourf", "quiver", "matshow"}
 
 
 def _loop_or_scope(source: Source, call: cst.Call) -> cst.CSTNode:
@@ -69,3 +70,19 @@ def close_figure(leak: LeakContext) -> Iterator[Patch]:
     else:
         edits.before(call, f'{pyplot}.close("all")\n{collect}')
     yield Patch("close_figure", "Close each figure, and collect it.", effect, [edits])
+
+
+def clear_axes(leak: LeakContext) -> Iterator[Patch]:
+    calls = leak.nodes(cst.Call) if leak.holder_name in ("_children", "images", "lines") else ()
+    for source, call in calls:
+        if isinstance(call.func, cst.Attribute) and last_name(call) in _DRAWS:
+            axes = source.code(call.func.value)
+            first = next(
+                other
+                for other in inside(_loop_or_scope(source, call), cst.Call)
+                if last_name(other) in _DRAWS and source.code(other.func).startswith(f"{axes}.")
+            )
+            effect = "What was drawn or set on the axes before, such as labels, is gone."
+            edits = Edits(source).before(first, f"{axes}.cla()")
+            yield Patch("clear_axes", "Clear the axes before drawing again.", effect, [edits])
+            return

@@ -25,7 +25,8 @@ class _Conversion:
         self._store, self._kind, self._method = store, kind, method
         is_itself = leak.holder is not None and leak.holder.node.type == kind
         if store.replaces or (is_itself and isinstance(store.node, cst.AugAssign)):
-            self._in_variable(is_in_tuple=(leak.finding.holder or "").endswith("]"))
+            path = leak.holder.tree.lineage(leak.holder.node.key) if leak.holder else []
+            self._in_variable(is_in_tuple=any(node.type == "tuple" for node in path[-2:-1]))
         elif store.is_many:
             if leak.item_type == kind:
                 self.edits.rewrite(store.value, f"[{self._guarded('part')} for part in {{it}}]")
