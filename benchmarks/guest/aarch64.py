@@ -23,11 +23,12 @@ ROOT = TOOLS / "root"
 KERNELS = {"4k": "linux-image-arm64", "16k": "linux-image-6.12-arm64-16k"}
 PACKAGES = ["python3", "libstdc++6", "bash", "dash", "coreutils", "util-linux", "mount"]
 PATIENCE_SECONDS = 3600
-# Those that go through the sampler, the copy or the overlay, and need no framework.
+# Those that go through the sampler, the copy or the overlay, and need no framework or compiler.
 TESTS = [
     "test_sampler.py::test_each_kind_of_allocation_is_charged_to_its_line",
     "test_sampler.py::test_children_are_followed",
-    "test_recovery.py",
+    "test_recovery.py::test_a_mapping_is_followed_as_it_is_trimmed_split_and_regrown",
+    "test_recovery.py::test_sampling_is_fine_again_once_a_full_table_has_emptied",
     "test_placeholders.py",
     "test_weights.py",
     "test_overlay.py",

@@ -1,8 +1,7 @@
-"""Loops of a known length that leak 2 MB a second, and one whose checkpoints grow with it."""
+"""Loops of a known length that leak 2 MB a second, one with checkpoints, and a buffer."""
 
 import collections
 import os
-import resource
 import sys
 import time
 
@@ -35,27 +34,22 @@ def until():
             break
 
 
+def timed():
+    began = time.monotonic()
+    while time.monotonic() - began < 1000:
+        leak()
+
+
 def endless():
     while True:
         counted()
 
 
 def checkpoints():
-    resource.setrlimit(resource.RLIMIT_AS, (2**34, 2**34))
     for step in range(10**6):
         leak()
         if step % 100 == 0:
             len(b"x" * 100 * 2**20)
-
-
-def segments():
-    from multiprocessing import shared_memory
-
-    while True:
-        segment = shared_memory.SharedMemory(create=True, size=100_000)
-        segment.buf[:] = os.urandom(100_000)
-        segment.close()
-        time.sleep(0.1)
 
 
 def pixels():
@@ -71,7 +65,7 @@ def with_tqdm():
     from tqdm import tqdm
 
     batches = [None] * 20_000
-    for _ in tqdm(batches):
+    for _ in tqdm(batches, mininterval=10):
         leak()
 
 

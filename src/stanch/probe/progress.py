@@ -20,6 +20,7 @@ from .roots import locals_of
 from .scopes import UNKNOWN, CodeIndex, Scope
 
 _MOST_LOOPS = 2
+_CLOCKS = ("time", "monotonic", "perf_counter")
 
 
 def _loops_around(node: Any, line: int) -> Iterator[ast.For | ast.While]:
@@ -32,15 +33,20 @@ def _loops_around(node: Any, line: int) -> Iterator[ast.For | ast.While]:
                 yield from _loops_around(statement, line)
 
 
-def _by_exit(scope: Scope, loop: ast.For | ast.While) -> Iterator[tuple[Any, Any]]:
-    """`if step >= most: break`, and the test of a `while`."""
+def _exits(loop: ast.For | ast.While) -> Iterator[tuple[ast.expr, bool]]:
+    """`if step >= most: break`, and the test of a `while`, with the outcome that ends the loop."""
     for statement in loop.body:
         if isinstance(statement, ast.If) and isinstance(
             statement.body[-1], (ast.Break, ast.Return)
         ):
-            yield from readings(scope, statement.test, True)
+            yield statement.test, True
     if isinstance(loop, ast.While):
-        yield from readings(scope, loop.test, False)
+        yield loop.test, False
+
+
+def _reads_a_clock(test: ast.expr) -> bool:
+    calls = (node for node in ast.walk(test) if isinstance(node, ast.Call))
+    return any(last_name(call.func) in _CLOCKS for call in calls)
 
 
 def _by_items(scope: Scope, loop: ast.For) -> Iterator[tuple[Any, Any]]:
@@ -58,16 +64,18 @@ def _by_items(scope: Scope, loop: ast.For) -> Iterator[tuple[Any, Any]]:
 
 
 def _of_loop(scope: Scope, loop: ast.For | ast.While, frame: FrameType) -> Progress:
-    found = list(_by_items(scope, loop)) if isinstance(loop, ast.For) else []
-    found = [pair for pair in found if UNKNOWN not in pair][:1]
-    # `if patience > 5: break` stands still or starts afresh, so the items come first.
-    found += [pair for pair in _by_exit(scope, loop) if UNKNOWN not in pair]
-    if isinstance(loop, ast.While):
-        found += bars_among(locals_of(frame) or frame.f_globals)
     target = last_name(loop.target) if isinstance(loop, ast.For) else ""
     word = target if target.isidentifier() and len(target) > 1 else "pass"
-    name = f"{word} ({os.path.basename(scope.path)}:{loop.lineno})"
-    return Progress(name, *map(float, found[0])) if found else Progress(name, 0, None)
+    found = [(word, pair) for pair in _by_items(scope, loop)] if isinstance(loop, ast.For) else []
+    # `if patience > 5: break` stands still or starts afresh, so the items come first.
+    for test, outcome in _exits(loop):
+        unit = "clock" if _reads_a_clock(test) else word
+        found += [(unit, pair) for pair in readings(scope, test, outcome)]
+    if isinstance(loop, ast.While):
+        found += [(word, pair) for pair in bars_among(locals_of(frame) or frame.f_globals)]
+    place = f"({os.path.basename(scope.path)}:{loop.lineno})"
+    known = (Progress(f"{u} {place}", *map(float, p)) for u, p in found if UNKNOWN not in p)
+    return next(known, Progress(f"{word} {place}", 0, None))
 
 
 def _of_frame(frame: FrameType, code: CodeIndex) -> Iterator[Progress]:

@@ -101,9 +101,12 @@ def finish(found: Finish) -> str:
     word, _, place = found.counter.partition(" ")
     loop = f"Its loop {place}" if place else "It"
     at = f"{loop} is at {word} {found.done + 1:,} of {found.total:,}."
+    dies = f"at {word} {found.dies_at or 0:,}"
+    if word == "clock":  # whose readings mean nothing to the user
+        at, dies = f"{loop} runs until a set time.", "before then"
     on = "" if found.pool == HOST_POOL else f" on {found.pool}"
     if found.fits:
         spare, left = format_size(found.spare_bytes or 0), format_duration(found.seconds_left)
         return f"{at} It will finish in about {left}, with {spare} to spare{on}."
     needs = format_size(found.needs_bytes)
-    return f"{at} It needs about {needs}{on} to finish, and dies at {word} {found.dies_at or 0:,}."
+    return f"{at} It needs about {needs}{on} to finish, and dies {dies}."
