@@ -4,6 +4,7 @@ import contextlib
 import errno
 import struct
 from enum import IntEnum
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,6 +80,12 @@ def size_classes(samples: Samples) -> NDArray[np.int64]:
     return np.array(powers + 32 * (samples["kind"] == KIND_OBJECT), np.int64)
 
 
+def _last_segments_first(mappings: list[proc.Mapping]) -> list[proc.Mapping]:
+    """With pages of 16 KB or more, an earlier segment maps an idle copy of the tables."""
+    files = groupby(mappings, key=lambda mapping: mapping.inode)
+    return [segment for _, segments in files for segment in reversed(list(segments))]
+
+
 class SamplerTables:
     """Bound to one program image: after an exec or exit, every method raises OSError."""
 
@@ -95,7 +102,7 @@ class SamplerTables:
         memory = host.open(f"/proc/{pid}/mem")
         with contextlib.ExitStack() as unless_found:
             unless_found.callback(host.close, memory)
-            for mapping in proc.mappings(host, pid, containing="/libstanch"):
+            for mapping in _last_segments_first(proc.mappings(host, pid, containing="/libstanch")):
                 if mapping.permissions == "rw-p":
                     data = host.pread(memory, mapping.end - mapping.start, mapping.start)
                     if MAGIC in data:

@@ -72,10 +72,10 @@ def _grown(recording: Recording, request: Request, findings: list[Finding]) -> i
         (n for n, (low, earlier) in enumerate(pairwise(lows)) if low <= earlier), len(lows) - 1
     )
     risen = lows[0] - lows[rising] if rising >= devices.READINGS_OF_A_RISE else 0
-    return max(
-        risen - request.since_backward,
-        sum(f.held_bytes for f in findings if f.verdict != "undecided"),
-    )
+    leaked = sum(f.held_bytes for f in findings if f.verdict == "leak")
+    # An evaluation with gradients on, if it is slow, is found as a buffer that its loop fills.
+    filled = sum(f.held_bytes for f in findings if f.verdict == "bounded")
+    return max(risen - request.since_backward, leaked + max(0, filled - request.without_backward))
 
 
 def _scene(recording: Recording, request: Request, findings: list[Finding]) -> _Scene:
