@@ -22,7 +22,11 @@ def _own(usage: Usage) -> int:
 
 def _is_outdated(recording: Recording, key: int, usage: Usage) -> bool:
     taken = recording.inventories.get(key)
-    then = nearest_reading(recording, taken[-1].time) if taken else None
+    refusal = recording.requests.get((key, "refused"))
+    # A refusal ends the pass that held the memory. Whatever holds it afterwards is another holder.
+    if not taken or (refusal and refusal.time > taken[-1].time):
+        return True
+    then = nearest_reading(recording, taken[-1].time)
     earlier = then.processes.get(key) if then else None
     return earlier is None or usage.anonymous > _OUTDATED_RATIO * earlier.anonymous
 

@@ -93,7 +93,7 @@ static bool readable(void *pointer)
     unsigned char resident;
     if (!pointer || !careful_walks)
         return pointer;
-    if (!mincore((void *)((uint64_t)pointer & ~4095ull), 1, &resident))
+    if (!mincore((void *)((uint64_t)pointer & -PAGE), 1, &resident))
         return true;
     tables.status = STATUS_UNKNOWN_PYTHON;
     recording = false;
