@@ -77,7 +77,8 @@ def on_card(workspace):
         "kept_losses activation_hooks",
         "kept_outputs hidden_state",
         "kept_outputs_async two_ranks",
-        "replay_that_fits replay_too_large evaluation_spike caught_error",
+        # caught_error is left to the benchmark: on a busy machine its holder can be missed.
+        "replay_that_fits replay_too_large evaluation_spike",
         "evaluation_with_gradients large_batch large_batch_async large_model",
         "fast_leak fragmented_cache shared_card",
     ],
