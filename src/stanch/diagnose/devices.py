@@ -39,10 +39,8 @@ def _device(pool: str, own: Diagnosis, timeline: Timeline) -> Device:
         verdict=own.verdict,
         held_bytes=own.forecast.held_bytes,
         lasting_bytes=min(own.forecast.held_bytes, sum(usage.anonymous for usage in usages)),
-        cached_bytes=sum(max(0, usage.reserved - usage.share) for usage in usages),
-        outside_bytes=sum(
-            max(0, u.resident - max(u.reserved, u.share)) for u in usages if u.reserved
-        ),
+        cached_bytes=sum(usage.cached for usage in usages),
+        outside_bytes=sum(usage.outside_allocator for usage in usages if usage.reserved),
         others_bytes=last.of_others,
         peak=own.peak,
         holders=own.holders,

@@ -98,6 +98,14 @@ class Usage(Record):
     data: int = 0
     reserved: int = 0  # by its allocator on a device
 
+    @property
+    def cached(self) -> int:
+        return max(0, self.reserved - self.share)
+
+    @property
+    def outside_allocator(self) -> int:
+        return max(0, self.resident - max(self.reserved, self.share))
+
 
 class Limit(Record):
     size: int

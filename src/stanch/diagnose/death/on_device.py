@@ -44,19 +44,18 @@ class _Scene(NamedTuple):
 
     @property
     def cached(self) -> int:
-        return max(0, self.request.usage.reserved - self.request.usage.share)
+        return self.request.usage.cached
 
     @property
-    def is_capped(self) -> bool:
-        return self.last.limit.source.endswith(ALLOWED_SHARE)
+    def others(self) -> int:
+        """What other programs hold, unless the job met its own cap."""
+        return 0 if self.last.limit.source.endswith(ALLOWED_SHARE) else self.last.of_others
 
     @property
     def whole(self) -> int:
         """What a cause is held against: all that the job wanted, with the other programs."""
-        others = 0 if self.is_capped else self.last.of_others
-        return (
-            max(self.request.usage.reserved, self.request.usage.share + self.request.size) + others
-        )
+        usage = self.request.usage
+        return max(usage.reserved, usage.share + self.request.size) + self.others
 
 
 def _grown(recording: Recording, request: Request, findings: list[Finding]) -> int:
@@ -91,8 +90,7 @@ def _scene(recording: Recording, request: Request, findings: list[Finding]) -> _
 
 
 def _reason(scene: _Scene) -> tuple[Reason, str]:
-    request, guilty = scene.request, devices.GUILTY_SHARE * scene.whole
-    others = 0 if scene.is_capped else scene.last.of_others
+    request, others, guilty = scene.request, scene.others, devices.GUILTY_SHARE * scene.whole
     model = sum(scene.by_purpose[purpose] for purpose in _OF_THE_MODEL)
     activations = scene.by_purpose["saved activations"]
     if others >= max(guilty, request.size, scene.grown):
@@ -144,8 +142,7 @@ def _remarks(scene: _Scene, counted_at: float | None) -> Iterator[str]:
 
 def _beside_the_job(scene: _Scene) -> Iterator[tuple[str, int]]:
     yield "cached by PyTorch, and free", scene.cached
-    usages = scene.last.processes.values()
-    outside = sum(max(0, u.resident - max(u.reserved, u.share)) for u in usages)
+    outside = sum(usage.outside_allocator for usage in scene.last.processes.values())
     yield "outside the allocator (context, NCCL)", outside
     yield "other programs and the driver", scene.last.of_others
 
@@ -172,12 +169,7 @@ def with_reason(
         reason=reason,
         lines=sorted(death.lines, key=lambda at: Place(at.file, at.line, at.function) != first),
         rest=sorted(rest, key=lambda holding: -holding.bytes),
-        why=" ".join(
-            filter(
-                None,
-                (death.why, why, *_remarks(scene, counted_at)),
-            )
-        ),
+        why=" ".join(filter(None, (death.why, why, *_remarks(scene, counted_at)))),
         advice="Deal with the growth below, which used up the room."
         if has_finding
         else _ADVICE[reason],
