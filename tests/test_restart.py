@@ -1,6 +1,7 @@
 """`stanch run --restart`."""
 
 import json
+import re
 import signal
 import socket
 import sys
@@ -41,10 +42,13 @@ def test_a_trainer_that_leaks_three_times_its_limit_does_every_step(workspace):
 
 
 def test_it_gives_up_when_restarts_come_too_fast_and_lets_the_job_run(workspace):
-    job = [sys.executable, workspace.job("checkpointing.py"), "2800", "40000", "40000"]
+    job = [sys.executable, workspace.job("checkpointing.py"), "2800", "40000", "40000", "6"]
     done = workspace.run(*OPTIONS, *job)
     assert done.returncode == 0 and done.stdout.count("attempt") == 3
     assert "stanch: No more restarts: 2 attempts in a row came near the limit" in done.stderr
+    # The first attempt looked steady while it saved, which must not cost the second its margin.
+    _, second = re.findall(r"([\d.]+) MB left of", done.stderr)
+    assert float(second) > 10
 
 
 def test_a_job_that_will_not_end_is_ended_after_the_wait(workspace):

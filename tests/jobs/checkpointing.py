@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 
-steps, leak, saved_leak = map(int, sys.argv[1:])
+steps, leak, saved_leak, seconds_to_save = map(int, [*sys.argv, 1][1:5])
 told = []
 signal.signal(signal.SIGUSR1, lambda *_: told.append(True))
 done, weight = [], 0.0
@@ -20,7 +20,7 @@ while len(done) < steps and not told:
     kept.append(os.urandom(leak))
     done.append(len(done))
     time.sleep(0.02)
-time.sleep(1)
+time.sleep(seconds_to_save if told else 1)
 with open("checkpoint.json", "w") as file:
     json.dump([done, weight], file)
 sys.exit(75 if told else 0)

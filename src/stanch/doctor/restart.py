@@ -74,6 +74,10 @@ class Restarter:
         self._is_over = False
 
     def consider(self, examination: Examination) -> None:
+        # A job that stands still to save looks steady, and its next attempt would lose the margin.
+        is_earlier = self._writer.recording.readings[-1].time <= self._began
+        if self._saving is not None or is_earlier:
+            return
         for pool, own in examination.by_pool().items():
             diagnosis, timeline = own.diagnosis, own.case.timeline
             forecast = host_forecast(diagnosis.machines[0])
