@@ -17,7 +17,7 @@ install: $(SAMPLER)
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
 
-$(SAMPLER): .venv/installed hatch_build.py $(wildcard src/stanch/sampler/*.[ch] src/stanch/sampler/*/*.c)
+$(SAMPLER): .venv/installed hatch_build.py $(wildcard src/stanch/sampler/*.[ch] src/stanch/sampler/*/*.[ch])
 	$(BIN)/python hatch_build.py
 
 # The jobs get an environment of their own, without stanch, as a user's would.

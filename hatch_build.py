@@ -10,39 +10,64 @@ import platform
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import cffi
+from elftools.elf.elffile import ELFFile
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 SAMPLER = Path(__file__).parent / "src" / "stanch" / "sampler"
 LIBRARY = SAMPLER / "libstanch.so"
 RESUMING = SAMPLER / "libstanch-resuming.so"
+VISITOR = SAMPLER / "libstanch-visitor.so"
 OVERLAY = SAMPLER / "liboverlay.so"
 LAYOUT = SAMPLER / "tables.json"
 # Ray ships a whole folder to the nodes, so that folder has a copy.
 FOR_RAY = SAMPLER.parent / "cluster" / "sitecustomize" / "libstanch.preload"
 # By machine. On Intel cores since Skylake, a jump across such a boundary is slow.
 TUNING = {"x86_64": ["-mbranches-within-32B-boundaries"], "aarch64": []}
+# Where the kernel checks indirect calls, they must land on a mark.
+LANDING_PADS = {"x86_64": ["-fcf-protection=branch"], "aarch64": ["-mbranch-protection=bti"]}
+_DOOR_SYMBOLS = ("knock_", "door_address")
 MACHINE = os.environ.get("STANCH_BUILD_MACHINE", platform.machine())
 
 
-def compile_library(library: Path, *folders: Path) -> None:
+def _compile(output: Path, sources: list[Path], more: list[str]) -> None:
     """Zig's C compiler can link against glibc 2.17, which old containers have."""
     compiler = [sys.executable, "-m", "ziglang", "cc"]
     target = ["-target", f"{MACHINE}-linux-gnu.2.17", "-mcpu=baseline"]
-    options = ["-std=gnu11", "-O2", "-Wall", "-Wextra", "-Werror", "-fPIC", "-s"]
-    options += ["-fvisibility=hidden", "-fomit-frame-pointer", "-fno-strict-aliasing"]
-    options += [*TUNING[MACHINE], "-falign-functions=32"]
+    options = ["-std=gnu11", "-Wall", "-Wextra", "-Werror", "-fPIC"]
+    options += ["-fomit-frame-pointer", "-fno-strict-aliasing"]
+    command = [*compiler, *target, *options, *map(str, sorted(sources)), *more]
+    subprocess.run([*command, "-o", str(output)], check=True)
+
+
+def compile_library(library: Path, *folders: Path, without: str = "") -> None:
+    options = ["-O2", "-s", "-fvisibility=hidden", *TUNING[MACHINE], "-falign-functions=32"]
     # Lazy binding would enter the dynamic linker from inside malloc.
     linking = ["-shared", "-Wl,-z,now", "-ldl", "-lpthread"]
-    sources = sorted(str(source) for folder in folders for source in folder.glob("*.c"))
+    sources = [path for folder in folders for path in folder.glob("*.c") if path.name != without]
     # A running job may have the old file mapped, so it is replaced, not rewritten.
     fresh = library.with_suffix(".new")
-    command = [*compiler, *target, *options, *sources, *linking, "-o", str(fresh)]
-    subprocess.run(command, check=True)
+    _compile(fresh, sources, [*options, *linking])
     fresh.replace(library)
+
+
+def compile_door() -> dict[str, object]:
+    """Its bare code, and where its symbols lie in that."""
+    options = ["-Oz", "-c", "-fno-function-sections", "-fno-stack-protector", "-fno-builtin"]
+    options += ["-fno-jump-tables", "-fno-semantic-interposition", *LANDING_PADS[MACHINE]]
+    with tempfile.TemporaryDirectory() as folder:
+        _compile(Path(folder, "door.o"), [SAMPLER / "door" / "door.c"], options)
+        with Path(folder, "door.o").open("rb") as file:
+            elf: Any = ELFFile(file)
+            if elf.get_section_by_name(".rela.text"):
+                sys.exit("door.c refers to something outside its own code")
+            symbols = elf.get_section_by_name(".symtab").iter_symbols()
+            offsets = {s.name: s["st_value"] for s in symbols if s.name.startswith(_DOOR_SYMBOLS)}
+            return {"code": elf.get_section_by_name(".text").data().hex(), "offsets": offsets}
 
 
 def _as_dtype(ffi: cffi.FFI, kind: Any) -> Any:
@@ -68,6 +93,7 @@ def describe_tables() -> None:
         "magic": re.findall(r'#define TABLES_MAGIC "(.*)"', header)[0],
         "constants": {name: getattr(constants, name) for name in dir(constants)},
         "structs": {n: _as_dtype(ffi, ffi.typeof(f"struct {n}")) for n in ffi.list_types()[1]},
+        "door": compile_door(),
     }
     LAYOUT.write_text(json.dumps(description))
 
@@ -78,6 +104,7 @@ def compile_sampler() -> None:
     describe_tables()
     compile_library(OVERLAY, SAMPLER / "overlay")
     compile_library(RESUMING, SAMPLER, SAMPLER / "resuming")
+    compile_library(VISITOR, SAMPLER, SAMPLER / "visit", without="preload.c")
     compile_library(LIBRARY, SAMPLER)
     FOR_RAY.write_bytes(LIBRARY.read_bytes())
 
@@ -87,7 +114,7 @@ class SamplerHook(BuildHookInterface):  # type: ignore[type-arg]
         compile_sampler()
         build_data["pure_python"] = False
         build_data["tag"] = f"py3-none-manylinux_2_17_{MACHINE}"
-        built = (LIBRARY, RESUMING, OVERLAY, FOR_RAY, LAYOUT)
+        built = (LIBRARY, RESUMING, VISITOR, OVERLAY, FOR_RAY, LAYOUT)
         build_data["artifacts"] += [path.relative_to(self.root).as_posix() for path in built]
 
 

@@ -14,6 +14,7 @@ from stanch.supervise.command import SAMPLER
 LIBRARIES = [
     "sampler/libstanch.so",
     "sampler/libstanch-resuming.so",
+    "sampler/libstanch-visitor.so",
     "sampler/liboverlay.so",
     "sampler/tables.json",
     "cluster/sitecustomize/libstanch.preload",

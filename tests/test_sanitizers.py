@@ -8,7 +8,7 @@ from stanch.collect.sampler_tables import Status
 from stanch.supervise.command import SAMPLER
 
 # AddressSanitizer calls malloc and mmap before it can check anything.
-RUN_WHILE_IT_STARTS = ("malloc", "mmap", "odds", "start")
+RUN_WHILE_IT_STARTS = ("malloc", "mmap", "odds", "preload", "start")
 JOB = """
     import ctypes, mmap, os, random, subprocess, threading
     libc = ctypes.CDLL(None)

@@ -7,14 +7,22 @@ from typing import Annotated
 
 import typer
 
-from stanch.cli import compare, demo, export, fix, report, run, top, watch
+from stanch.cli import attach, compare, demo, export, fix, report, run, top, watch
 from stanch.errors import BAD_INPUT, StanchError
 from stanch.report.stderr import say
 
 app = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode=None)
 for takes_a_job in (run.run, fix.fix):
     app.command(context_settings={"allow_interspersed_args": False})(takes_a_job)
-for command in (report.report, top.top, watch.watch, compare.compare, export.export, demo.demo):
+for command in (
+    attach.attach,
+    report.report,
+    top.top,
+    watch.watch,
+    compare.compare,
+    export.export,
+    demo.demo,
+):
     app.command()(command)
 
 

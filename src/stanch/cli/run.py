@@ -34,6 +34,13 @@ Limit = Annotated[
         "Default: the cgroup's, the machine's or Ray's.",
     ),
 ]
+OnAlarm = Annotated[
+    str | None,
+    typer.Option(
+        metavar="CMD",
+        help="A shell command to run on each alarm, with the finding as JSON on stdin.",
+    ),
+]
 
 
 def say_where(folder: Path) -> None:
@@ -123,13 +130,7 @@ def run(
             metavar="SIZE", help=f"Exit {OVER_BUDGET} if the job succeeds but ever holds more."
         ),
     ] = None,
-    on_alarm: Annotated[
-        str | None,
-        typer.Option(
-            metavar="CMD",
-            help="A shell command to run on each alarm, with the finding as JSON on stdin.",
-        ),
-    ] = None,
+    on_alarm: OnAlarm = None,
     heal: Annotated[
         bool,
         typer.Option(

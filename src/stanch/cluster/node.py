@@ -5,6 +5,7 @@ import time
 from stanch.cluster.link import Link
 from stanch.cluster.remote_host import remote_host
 from stanch.collect import proc
+from stanch.collect.target import Approach
 
 
 class RayNode:
@@ -21,7 +22,7 @@ class RayNode:
         self.exits: dict[int, int] = {}
         self.highest_resident: dict[int, int] = {}
         self.ended_by_stanch: set[int] = set()
-        self.is_from_outside = False
+        self.approach: Approach = "started"
         self._jobs = jobs
         self._job_of: dict[int, str] = {}
         self.start_clock()

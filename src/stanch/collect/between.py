@@ -58,7 +58,7 @@ class Between:
             process=self._members.id_of(member),
             outcome=_OUTCOMES[entry.kind],
             size=entry.asked,
-            site=census.asker(member.folder),
+            site=census.asker(member.author),
             usage=usage,
             address_limit=entry.address_limit or None,
             data_limit=entry.data_limit or None,

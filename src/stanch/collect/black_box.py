@@ -12,7 +12,7 @@ from stanch.collect import proc
 from stanch.collect.host import Host
 from stanch.collect.layout import BLACK_BOX, CONSTANTS, SLOT, place_of
 from stanch.collect.sampler_tables import PURPOSES, STACK_HINT, STACK_IMPORT, purpose_in
-from stanch.collect.sites import SiteRegistry
+from stanch.collect.sites import Author, SiteRegistry
 from stanch.units import KB
 
 NAME = "stanch-black-box"
@@ -82,10 +82,10 @@ class Census:
     def _text(self, offset: int) -> bytes:
         return bytes(self._raw["text"][offset:]).partition(b"\0")[0]
 
-    def _site(self, stack: Any, folder: bytes) -> int:
+    def _site(self, stack: Any, author: Author) -> int:
         frames = self._raw["frames"][[index for index in stack["frames"].tolist() if index]]
         places = [
-            self._registry.place(folder, self._text(file), line, proc.printable(self._text(name)))
+            self._registry.place(author, self._text(file), line, proc.printable(self._text(name)))
             for file, name, line in frames[["file", "function", "line"]].tolist()
         ]
         is_users, is_hint = bool(frames["is_user"].any()), bool(stack["flags"] & STACK_HINT)
@@ -109,10 +109,10 @@ class Census:
             if size
         ]
 
-    def asker(self, folder: bytes) -> int | None:
+    def asker(self, author: Author) -> int | None:
         stack = self._raw["asker"]
         is_named = stack["frames"][0] and not stack["flags"] & STACK_IMPORT
-        return self._site(stack, folder) if is_named else None
+        return self._site(stack, author) if is_named else None
 
     @property
     def has_own_line(self) -> bool:
@@ -125,10 +125,10 @@ class Census:
     def weight(self) -> int:
         return int(self._raw["stacks"]["weight"].sum())
 
-    def sites(self, folder: bytes) -> list[HeavySite]:
+    def sites(self, author: Author) -> list[HeavySite]:
         return [
             HeavySite(
-                self._site(stack, folder),
+                self._site(stack, author),
                 int(stack["weight"]),
                 int(stack["certain"]),
                 int(stack["variance"]) * KB**2,

@@ -58,7 +58,7 @@ class _Pool:
 
 def _usage_at(point: HighPoint) -> Usage:
     held, census = point.entry.allocated, point.census
-    sites = [*census.sites(point.member.folder), *census.lighter()]
+    sites = [*census.sites(point.member.author), *census.lighter()]
     sizes = corrected(sites, held - sum(site.weight for site in sites), _ROUNDING)
     return Usage(held, held, sites=sizes, reserved=point.entry.reserved)
 
@@ -107,7 +107,7 @@ class Devices:
             process=process,
             outcome="refused",
             size=entry.asked,
-            site=point.census.asker(point.member.folder),
+            site=point.census.asker(point.member.author),
             usage=usage,
             since_backward=entry.since_backward,
             without_backward=entry.without_backward,

@@ -10,6 +10,15 @@ from stanch.collect.host import Host
 _LAUNCHERS = {"torch", "ray", "accelerate", "deepspeed", "horovod", "lightning", "mpi4py", "jax"}
 _LAUNCHERS |= {"pytest", "_pytest", "coverage", "debugpy", "wandb", "mlflow", "stanch", "joblib"}
 _LAUNCHERS |= {"IPython", "ipykernel", "ipykernel_launcher", "jupyter_core", "papermill"}
+_LAUNCHERS |= {
+    "jupyterlab",
+    "jupyter_server",
+    "jupyter_client",
+    "notebook",
+    "nbconvert",
+    "nbclient",
+}
+_LAUNCHERS |= {"jupyter", "jupyterhub", "colab_kernel_launcher"}
 _OPTIONS_WITH_A_VALUE = ("-W", "-X", "--check-hash-based-pycs")
 _CONSOLE_SCRIPT = re.compile(
     rb"^from (\w+)[\w.]* import .*^ +sys\.exit\([\w.]+\(\)\)\s*\Z", re.M | re.S

@@ -16,6 +16,9 @@ HEADER, SAMPLE, FRAME, BLACK_BOX, SLOT, DEVICE = (
     np.dtype(_DESCRIPTION["structs"][name])
     for name in ("tables", "sample", "frame", "black_box", "slot", "device")
 )
+DOOR, CELL = (np.dtype(_DESCRIPTION["structs"][name]) for name in ("door", "cell"))
+DOOR_CODE = bytes.fromhex(_DESCRIPTION["door"]["code"])
+DOOR_OFFSETS: dict[str, int] = _DESCRIPTION["door"]["offsets"]
 
 
 def place_of(struct: np.dtype[np.void], field: str) -> tuple[int, int]:

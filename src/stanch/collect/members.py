@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from stanch.collect.black_box import Census, Entry, HeavySite
+from stanch.collect.cells import Cells
+from stanch.collect.sites import Author
 from stanch.collect.watched import WatchedProcess
 from stanch.recording.events import Event, Process, Reading, Usage
 from stanch.units import MB
@@ -27,7 +29,7 @@ def corrected(sites: list[HeavySite], surprise: int, doubt: int) -> dict[int, tu
 @dataclass
 class Member:
     process: Process
-    folder: bytes
+    author: Author
     usage: Usage = field(default_factory=lambda: Usage(0, 0))  # at the last reading that had it
     seen: float = 0
     highest_resident: int = 0
@@ -43,7 +45,7 @@ class Member:
         return usage.share + max(0, census.weight - sampled)
 
     def usage_at(self, entry: Entry, census: Census) -> Usage:
-        share, sites = self.share_at(entry, census), census.sites(self.folder)
+        share, sites = self.share_at(entry, census), census.sites(self.author)
         anonymous = self.usage.anonymous + share - self.usage.share
         sampled_rise = census.weight - sum(size for size, _ in self.usage.sites.values())
         surprise = share - self.usage.share - sampled_rise
@@ -69,13 +71,15 @@ class Members:
             if member is None or member.process.id != watched.process.id:
                 member = self.by_pid[pid] = self._new(watched.process, now)
             member.process, member.is_recorded = watched.process, True
-            member.folder = watched.sampled.folder if watched.sampled else member.folder
+            member.author = watched.sampled.author if watched.sampled else member.author
 
     def _new(self, process: Process, now: float) -> Member:
         """A fork begins as its parent stands, with nothing of its own."""
         parents = (m for m in self.by_pid.values() if m.process.id == process.parent)
         parent = next(parents, None)
-        member = Member(process, parent.folder if parent else b"", seen=now)
+        member = Member(
+            process, parent.author if parent else Author(b"", Cells(process.pid)), seen=now
+        )
         if parent and process.forked:
             member.usage = Usage(parent.usage.anonymous, 0, sites=parent.usage.sites)
         return member

@@ -6,6 +6,7 @@ from pathlib import Path
 
 _RAY_TITLE = re.compile(r"ray::([^\s.(]+)(\.\w+)?")
 _RAY_DAEMONS = ("DashboardAgent", "RuntimeEnvAgent")
+_KERNELS = ("ipykernel_launcher", "ipykernel", "colab_kernel_launcher", "ipython", "IPython")
 # Of torchrun, Slurm and Open MPI, each with the variable that counts the ranks.
 _RANK_VARIABLES = {
     "RANK": "WORLD_SIZE",
@@ -31,6 +32,15 @@ def name_of_command(words: list[str]) -> str:
         elif not word.startswith("-"):
             return Path(word).name
     return program
+
+
+def is_kernel(words: list[str]) -> bool:
+    return name_of_command(words) in _KERNELS
+
+
+def name_of_kernel(environment: dict[str, str]) -> str:
+    notebook = Path(environment.get("JPY_SESSION_NAME", "")).name
+    return f"the kernel of {notebook}" if notebook.endswith(".ipynb") else "a kernel"
 
 
 def rank_in(environment: dict[str, str]) -> int | None:

@@ -1,17 +1,35 @@
 """A job that stanch did not start. Only what /proc says of it is read."""
 
+import contextlib
+import fcntl
+import os
+import struct
 import time
 
 from stanch.collect import proc
 from stanch.collect.host import LOCAL
 from stanch.collect.names import name_of_command
+from stanch.collect.target import Approach
 from stanch.errors import StanchError
+
+_PIDFD_INFO = struct.Struct("<Q52xi")  # which fields are wanted or given, and the exit status
+_PIDFD_GET_INFO, _HAS_EXIT = 0xC040FF0B, 8
+
+
+def _code_of_reaped(handle: int) -> int | None:
+    """Only since Linux 6.15 can any but its parent learn it."""
+    with contextlib.suppress(OSError, ValueError):
+        answer = fcntl.ioctl(handle, _PIDFD_GET_INFO, _PIDFD_INFO.pack(_HAS_EXIT, 0))
+        given, status = _PIDFD_INFO.unpack(answer)
+        return os.waitstatus_to_exitcode(status) if given & _HAS_EXIT else None
+    return None
 
 
 class OutsideTarget:
     """A WatchTarget."""
 
-    def __init__(self, pid: int) -> None:
+    def __init__(self, pid: int, needs_maps: bool = True) -> None:
+        """Without its maps, as for another user's job, only the sizes are known."""
         self.host = LOCAL
         identity = proc.identities(LOCAL, [pid]).get(pid)
         if identity is None or identity.state == "Z":
@@ -19,7 +37,7 @@ class OutsideTarget:
         if pid not in proc.running_pids(LOCAL):
             raise StanchError(f"{pid} is a thread; give the id of its process")
         try:
-            if not LOCAL.read(f"/proc/{pid}/maps", 1):
+            if not LOCAL.read(f"/proc/{pid}/{'maps' if needs_maps else 'cmdline'}", 1):
                 raise StanchError(f"process {pid} is part of the kernel")
             self.program = name_of_command(proc.command_line(LOCAL, pid))
         except PermissionError:
@@ -29,6 +47,10 @@ class OutsideTarget:
             ) from None
         except OSError:
             raise StanchError(f"process {pid} has just ended") from None
+        self._start_ticks = identity.start_ticks
+        self._handle = -1
+        with contextlib.suppress(OSError, AttributeError):  # before Linux 5.3
+            self._handle = os.pidfd_open(pid)
         self.started = time.monotonic()
         self.ancestor = identity.parent
         self.main_pid: int | None = pid
@@ -37,10 +59,21 @@ class OutsideTarget:
         self.exits: dict[int, int] = {}
         self.highest_resident: dict[int, int] = {}
         self.ended_by_stanch: set[int] = set()
-        self.is_from_outside = True
+        self.approach: Approach = "outside"
 
     def now(self) -> float:
         return time.monotonic() - self.started
 
     def owns(self, pid: int) -> bool:
         return pid == self.main_pid
+
+    def has_ended(self) -> bool:
+        """If so, and the kernel still knows how, its code is then in `exits`."""
+        assert self.main_pid is not None
+        found = proc.identities(LOCAL, [self.main_pid]).get(self.main_pid)
+        if found and found.state != "Z" and found.start_ticks == self._start_ticks:
+            return False
+        code = found.exit_code if found and found.state == "Z" else _code_of_reaped(self._handle)
+        if code is not None and self.approach == "attached":
+            self.exits[self.main_pid] = code
+        return True

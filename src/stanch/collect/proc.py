@@ -15,6 +15,7 @@ class Identity(NamedTuple):
     has_not_execed: bool
     cpu_ticks: int
     exit_code: int | None  # of a zombie; negative for a signal
+    start_ticks: int  # since the machine's own start
 
 
 class Mapping(NamedTuple):
@@ -53,8 +54,14 @@ def identities(host: Host, pids: Iterable[int]) -> dict[int, Identity]:
                 has_not_execed=bool(int(fields[6]) & fork_without_exec),
                 cpu_ticks=int(fields[11]) + int(fields[12]),
                 exit_code=_exit_code(fields),
+                start_ticks=int(fields[19]),
             )
     return found
+
+
+def age(host: Host, identity: Identity) -> float:
+    uptime = float(host.read("/proc/uptime").split()[0])
+    return max(0, uptime - identity.start_ticks / os.sysconf("SC_CLK_TCK"))
 
 
 def is_running(host: Host, pid: int) -> bool:
@@ -71,6 +78,19 @@ def figures(host: Host, path: str) -> dict[str, int]:
         elif words and words[0] in (b"Threads:", b"Seccomp:", b"Seccomp_filters:"):
             found[printable(words[0][:-1])] = int(words[1])
     return found
+
+
+def status(host: Host, pid: int | str) -> dict[str, str]:
+    rows = (line.partition(":") for line in printable(host.read(f"/proc/{pid}/status")).split("\n"))
+    return {name: value.strip() for name, _, value in rows}
+
+
+def inner_pid(host: Host, pid: int) -> int | None:
+    """As the process itself knows it, which differs in a container. None if it is gone."""
+    try:
+        return int(status(host, pid).get("NSpid", str(pid)).split()[-1])
+    except OSError:
+        return None
 
 
 def seccomp_filters(status: dict[str, int]) -> int:

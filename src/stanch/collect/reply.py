@@ -33,6 +33,7 @@ class Reply:
                     self._sent[name] += message.pop(name, [])
                 self._sent.update(message)
         self.has_holders = "nodes" in self._sent
+        self.unfilled: list[tuple[int, int]] = self._sent.get("unfilled", [])
         self._devices: dict[str, str] = self._sent.get("devices", {})  # by stack
 
     @property
@@ -75,12 +76,20 @@ class Reply:
     def _node(self, device: str, node: Json, is_counted: bool) -> Json:
         sites = self._sites(device, node["sites"])
         own = {"sites": sites, "pinned": node["pinned"].get(device, 0)}
+        own["all_bytes"] = node["all_bytes"].get(device, 0)
         own["oldest"] = node["oldest"].get(device)
         if device:
             own |= {"untouched": 0, "item_bytes": 0, "files": 0}
         if is_counted and sites:
             own["sites"] = {node["key"]: sum(sites.values())}
         return node | own
+
+    def _held(self, device: str, held: Json) -> Json:
+        return held | {
+            "sites": self._sites(device, held["sites"]),
+            "opaque": 0 if device else held["opaque"],
+            "all_bytes": held["all_bytes"].get(device, 0),
+        }
 
     def _proofs(self, device: str) -> list[Json]:
         """Where a release gave nothing back, or was not made, a count takes its place."""
@@ -108,11 +117,9 @@ class Reply:
             "garbage": garbage | {"sites": self._sites(device, garbage.get("sites", {}))},
             "proofs": self._proofs(device),
             "held": [
-                held | {"sites": sites, "opaque": 0 if device else held["opaque"]}
-                for held in sent["held"]
-                if (sites := self._sites(device, held["sites"]))
-                or held["graph_nodes"]
-                or not device
+                held
+                for held in (self._held(device, each) for each in sent["held"])
+                if held["sites"] or held["all_bytes"] or held["graph_nodes"] or not device
             ],
         }
         if device:
@@ -125,7 +132,8 @@ class Reply:
     def by_device(self, known: Json, is_counted: bool) -> list[Found]:
         """`known` has the fields that only the doctor knows."""
         found = []
-        for device in [_HOST, *sorted(set(self._devices.values()))]:
+        weighed = {device for held in self._sent["held"] for device in held["all_bytes"]}
+        for device in sorted({_HOST, *self._devices.values(), *weighed}):
             part = self._part(device, is_counted and bool(device)) | known
             snapshot = self._placed(msgspec.convert(part, Snapshot, str_keys=True))
             inventory = msgspec.convert(part, Inventory, str_keys=True)

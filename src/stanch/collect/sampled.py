@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stanch.collect import proc, sampler_tables
+from stanch.collect.cells import Cells
 from stanch.collect.host import Host
 from stanch.collect.residency import LARGE, Residency
 from stanch.collect.sampler_tables import AllocatorTotals, Header, SamplerTables, Samples
 from stanch.collect.short_lived import ShortLivedClasses
-from stanch.collect.sites import SiteRegistry
+from stanch.collect.sites import Author, SiteRegistry
 from stanch.recording.events import Place, SiteBytes, Usage
 
 _SMALLEST_SITE = 32 * 1024
@@ -30,7 +31,10 @@ class DeviceUse(NamedTuple):
 
 
 class SampledProcess:
-    def __init__(self, host: Host, pid: int, tables: SamplerTables, registry: SiteRegistry) -> None:
+    def __init__(
+        self, host: Host, pid: int, tables: SamplerTables, registry: SiteRegistry, kernel: int
+    ) -> None:
+        """`kernel` is the pid by which its cells go, if it has any: for a fork, its parent's."""
         self.tables = tables
         self.residency = Residency(host, pid)
         self.new_segments: list[tuple[int, int]] = []  # hash of the name, site
@@ -40,8 +44,10 @@ class SampledProcess:
         self._host = host
         self._registry = registry
         self._files: set[bytes] = set()  # the user's
-        self.folder = host.link(f"/proc/{pid}/cwd")
+        self.author = Author(host.link(f"/proc/{pid}/cwd"), Cells(kernel))
+        self._cell_runs: list[tuple[int, int]] = []
         self._site_of: dict[int, int] = {}
+        self._earlier_site_of: dict[int, int] = {}
         self._frames: dict[int, tuple[Place, bool]] = {}
         self._events_seen = 0
         self._short_lived = ShortLivedClasses()
@@ -52,18 +58,31 @@ class SampledProcess:
         }
 
     def place(self, file: bytes, line: int, function: str) -> Place:
-        return self._registry.place(self.folder, file, line, function)
+        return self._registry.place(self.author, file, line, function)
+
+    def read_cells(self, header: Header) -> None:
+        if runs := self.author.cells.read(self.tables, header):
+            self._cell_runs += runs
+            # A cell may have a new number. A snapshot under way still needs the old names.
+            self._frames, self._earlier_site_of = {}, self._earlier_site_of | self._site_of
+            self._site_of = {}
+
+    def take_cell_runs(self) -> list[tuple[int, int]]:
+        runs, self._cell_runs = self._cell_runs, []
+        return runs
 
     def edited_sources(self) -> dict[bytes, bytes]:
         """As they were when the job was first seen in them, by the names that it knows."""
-        paths = {name: os.path.normpath(os.path.join(self.folder, name)) for name in self._files}
+        paths = {
+            name: os.path.normpath(os.path.join(self.author.folder, name)) for name in self._files
+        }
         texts = {name: self._host.source_if_edited(path) for name, path in paths.items()}
         return {name: text for name, text in texts.items() if text}
 
     def by_site(self, by_stack: SiteBytes) -> SiteBytes:
         totals: Counter[int] = Counter()
         for stack, size in by_stack.items():
-            totals[self._site_of.get(stack, SCATTERED)] += size
+            totals[self._site_of.get(stack) or self._earlier_site_of.get(stack, SCATTERED)] += size
         return dict(totals)
 
     def _frame(self, header: Header, index: int) -> tuple[Place, bool]:
@@ -92,6 +111,7 @@ class SampledProcess:
         return self._site_of[stack]
 
     def read_into(self, usage: Usage, header: Header, now: float, has_copy: bool) -> None:
+        self.read_cells(header)
         samples = self.tables.samples(header)
         is_on_device = samples["kind"] == sampler_tables.KIND_DEVICE
         if header.devices_used:

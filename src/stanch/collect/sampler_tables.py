@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from stanch.collect import proc
 from stanch.collect.host import Host
-from stanch.collect.layout import CONSTANTS, DEVICE, FRAME, HEADER, MAGIC, SAMPLE, place_of
+from stanch.collect.layout import CELL, CONSTANTS, DEVICE, FRAME, HEADER, MAGIC, SAMPLE, place_of
 from stanch.recording.events import Cure, Purpose
 
 MAX_SAMPLES, MAX_EVENTS = CONSTANTS["MAX_SAMPLES"], CONSTANTS["MAX_EVENTS"]
@@ -37,6 +37,8 @@ class Status(IntEnum):
     SAMPLING = CONSTANTS["STATUS_SAMPLING"]
     GAVE_UP = CONSTANTS["STATUS_GAVE_UP"]
     BYPASSED = CONSTANTS["STATUS_BYPASSED"]
+    HOOKED = CONSTANTS["STATUS_HOOKED"]
+    AWAY = CONSTANTS["STATUS_AWAY"]
 
 
 class Header(NamedTuple):
@@ -57,6 +59,11 @@ class Header(NamedTuple):
     pause_ns: int
     devices: int
     devices_used: int
+    cells: int
+    cells_seen: int
+    enter: int
+    copy_status: int
+    heartbeat: int
 
 
 class AllocatorTotals(NamedTuple):
@@ -102,7 +109,7 @@ class SamplerTables:
         memory = host.open(f"/proc/{pid}/mem")
         with contextlib.ExitStack() as unless_found:
             unless_found.callback(host.close, memory)
-            for mapping in _last_segments_first(proc.mappings(host, pid, containing="/libstanch")):
+            for mapping in _last_segments_first(proc.mappings(host, pid, containing="libstanch")):
                 if mapping.permissions == "rw-p":
                     data = host.pread(memory, mapping.end - mapping.start, mapping.start)
                     if MAGIC in data:
@@ -135,6 +142,17 @@ class SamplerTables:
         ring = np.frombuffer(self._read(header.events, MAX_EVENTS * SAMPLE.itemsize), SAMPLE)
         first = max(already_seen, header.events_seen - MAX_EVENTS)
         return ring[np.arange(first, header.events_seen) % MAX_EVENTS]
+
+    def cells(self, header: Header, already_seen: int) -> list[tuple[int, bytes, bytes, int]]:
+        """The time, the file, the text and the number of each."""
+        most, found = CONSTANTS["MAX_CELLS"], []
+        for index in range(max(already_seen, header.cells_seen - most), header.cells_seen):
+            data = self._read(header.cells + index % most * CELL.itemsize, CELL.itemsize)
+            cell = np.frombuffer(data, CELL)[["time_ms", "file", "text", "size", "number"]]
+            time_ms, file, text, size, number = cell.item()
+            content = self._read(header.text + text, size)
+            found.append((time_ms, self.text(header, file), content, number))
+        return found
 
     def devices(self, header: Header) -> dict[str, AllocatorTotals]:
         """By name. It begins a new round, so call it once a reading."""
@@ -193,6 +211,17 @@ class SamplerTables:
         for field, name in (("job_package", package), ("console_script", console_script)):
             self._write(field, name.encode()[: place_of(HEADER, field)[1] - 1])
         self._write_word("knows_job", 1)
+
+    def beat(self, value: int) -> None:
+        """A visit lasts while this changes. 0 ends it."""
+        self._write_word("heartbeat", value)
+
+    def offer_old_blocks(self, blocks: list[tuple[int, int]]) -> None:
+        """Have it follow these as samples, by address and size, though it did not see them made."""
+        blocks = blocks[: CONSTANTS["MAX_OLD_BLOCKS"]]
+        self._write("old_blocks", np.array(blocks, np.uint64).tobytes())
+        self._write_word("old_blocks_offered", len(blocks))
+        self.hurry()
 
     def offer_black_box(self, path: str) -> None:
         self._write("box_path", path.encode())

@@ -2,13 +2,22 @@
 
 import os
 from collections.abc import Callable
+from typing import NamedTuple
 
 from stanch.collect import proc
+from stanch.collect.cells import Cells
 from stanch.collect.host import Host
 from stanch.recording.events import Event, Place, Purpose, Site, SourceLine
 
 _LONGEST_LINE = 200
 _DEVICE_ALLOCATOR = "torch's CUDA allocator"
+
+
+class Author(NamedTuple):
+    """What a process's names for its code depend on. It is kept for its last words."""
+
+    folder: bytes
+    cells: Cells
 
 
 class SiteRegistry:
@@ -18,14 +27,17 @@ class SiteRegistry:
         self._ids: dict[tuple[object, ...], int] = {}
         self._quoted: set[tuple[str, int]] = set()
 
-    def place(self, folder: bytes, file: bytes, line: int, function: str) -> Place:
+    def place(self, author: Author, file: bytes, line: int, function: str) -> Place:
         """The text is read now, since the file may be edited while the job runs."""
-        if not file.startswith(b"<"):
-            file = os.path.normpath(os.path.join(folder, file))
-        name = proc.printable(file)
+        if in_cell := author.cells.find(file, line):
+            name, line, text = in_cell
+        else:
+            if not file.startswith(b"<"):
+                file = os.path.normpath(os.path.join(author.folder, file))
+            name, text = proc.printable(file), None
         if (name, line) not in self._quoted:
             self._quoted.add((name, line))
-            text = proc.printable(self._host.source_line(file, line))
+            text = proc.printable(self._host.source_line(file, line)) if text is None else text
             self._record(SourceLine(name, line, text.strip()[:_LONGEST_LINE]))
         return Place(name, line, function)
 

@@ -9,11 +9,13 @@ from collections import Counter
 from pathlib import Path
 
 from stanch.collect import layout, proc
+from stanch.collect.channels import CopysFiles, DoctorsFiles
 from stanch.collect.reply import Found, Reply
 from stanch.collect.sampled import SampledProcess
 from stanch.collect.target import WatchTarget
 from stanch.collect.watched import WatchedProcess
 from stanch.recording.events import Snapshot
+from stanch.units import KB
 
 _PROBE = Path(__file__).parent.parent / "probe"
 _PATIENCE_SECONDS = 5
@@ -21,6 +23,8 @@ _SECONDS_ALLOWED = 60
 _SECONDS_ALLOWED_A_GB = 30
 _STUCK_SECONDS = 6  # the probe gives up on a Python lock sooner
 _SOME_GARBAGE = 200_000
+# What is older than the sampler is weighed in parts of about one size.
+_FINEST_GRAIN, _MOST_GRAINS = 16 * KB, 6000
 _BUSY, _CRASHED = 70, 72  # the exit codes of sampler/sampler.h
 _FAILURES = {
     71: "the copy could not be sandboxed",
@@ -78,9 +82,12 @@ class PendingSnapshot:
         self._sampled: SampledProcess = watched.sampled
         self._cloned, self._pause = now, 0.0
         self._ticks, self._last_progress = 0, now
+        self._exit_code: int | None = None
         self._readings_at_clone: int | None = None
         self._is_counting = watched.needs_counting
+        is_visit = target.approach == "attached"
         request = {
+            "grain": max(_FINEST_GRAIN, size // _MOST_GRAINS) if is_visit else 0,
             "previous": _sizes_in(previous),
             "name_garbage": sum(sum(s.garbage.sites.values()) for s in previous) > _SOME_GARBAGE,
             "may_count": self._is_counting,
@@ -94,16 +101,19 @@ class PendingSnapshot:
         sources = _probe_sources()
         script = f"{sources['boot']}\nboot({sources!a}, {request!a}, globals())\n"
         try:
-            self._request, request_path = host.memory_file(script.encode())
+            self._files = (
+                CopysFiles(watched.process.pid, script.encode())
+                if is_visit
+                else DoctorsFiles(host, script.encode())
+            )
         except OSError as error:
             if error.errno != errno.EFBIG:
                 raise
             raise SnapshotError(_FILES_LIMITED) from None
-        self._reply, self._reply_path = host.memory_file(None)
         seconds = _SECONDS_ALLOWED + _SECONDS_ALLOWED_A_GB * size // 2**30
         self._silence = "it made no Python object while it was asked"
         try:
-            self._sampled.tables.ask(request_path, self._reply_path, seconds)
+            self._sampled.tables.ask(self._files.request_path, self._files.reply_path, seconds)
         except OSError as error:  # if it has ended, `poll` finds that out
             if error.errno == errno.ENOSYS:
                 self._silence = "this kernel has no way to write a request into it"
@@ -112,8 +122,8 @@ class PendingSnapshot:
         """Return the copy's pid once it exists, or -errno."""
         if self.copy_pid is None and self.watched.sampled:
             with contextlib.suppress(OSError):
-                header = self._sampled.tables.header()
-                self.copy_pid = header.copy_pid or None
+                copy = self._sampled.tables.header().copy_pid
+                self.copy_pid = (self._files.pid_of(copy) if copy > 0 else copy) or None
         return self.copy_pid
 
     def pause(self) -> float:
@@ -137,6 +147,7 @@ class PendingSnapshot:
             raise SnapshotError("it adopts orphans, so it would see the copy")
         if copy < 0:
             raise SnapshotError(f"it could not be copied: {os.strerror(-copy)}")
+        self._files.serve(copy)
         if self._readings_at_clone is None:
             self._readings_at_clone = self._sampled.readings
         if copy not in self._target.exits and self._is_at_work(copy, now):
@@ -149,23 +160,42 @@ class PendingSnapshot:
         """A native destructor may wait for ever on a thread that the copy lacks."""
         found = proc.identities(self._host, [copy]).get(copy)
         if found is None or found.state == "Z":
+            self._exit_code = found.exit_code if found else self._code_if_reaped()
             return False
         if found.cpu_ticks > self._ticks + 1 or found.state in "RD":
             self._ticks, self._last_progress = found.cpu_ticks, now
         return now < self._last_progress + _STUCK_SECONDS
 
+    def _code_if_reaped(self) -> int | None:
+        """By the job, as a visitor's copy is."""
+        with contextlib.suppress(OSError):
+            if self.watched.sampled and (status := self._sampled.tables.header().copy_status) >= 0:
+                return os.waitstatus_to_exitcode(status)
+        return None
+
+    def _offer_unfilled(self, blocks: list[tuple[int, int]]) -> None:
+        """Old arrays that are still being written. Only as samples do they get a series."""
+        with contextlib.suppress(OSError):
+            mappings = proc.mappings(self._host, self.watched.process.pid, containing=" rw-p ")
+            private = [(m.start, m.end) for m in mappings if not m.inode]
+            blocks = [b for b in blocks if any(start <= b[0] < end for start, end in private)]
+            self._sampled.tables.offer_old_blocks(blocks)
+
     def result(self) -> list[Found]:
         """What the probe has sent so far, the host's part first."""
-        data = self._host.read(self._reply_path)
+        data = self._files.read()
         reply = Reply(data, self._sampled, self._target.started)
         if not reply.has_holders:
             raise self._failure(reply, len(data))
+        if reply.unfilled and self.watched.sampled:
+            self._offer_unfilled(reply.unfilled)
         self.watched.counted = reply.device_uses(self._is_counting, self.watched.counted)
         known = {"process": self.watched.process.id, "time": self._cloned, "pause": self.pause()}
         return reply.by_device(known, self._is_counting)
 
     def _failure(self, reply: Reply, size: int) -> SnapshotError:
-        code, watched = self._target.exits.get(self.copy_pid or 0, _BUSY), self.watched
+        code = self._target.exits.get(self.copy_pid or 0, self._exit_code or _BUSY)
+        watched = self.watched
         if size == watched.largest_file:
             return SnapshotError(_FILES_LIMITED)
         if code == _CRASHED and (watched.devices or watched.needs_counting):
@@ -179,8 +209,5 @@ class PendingSnapshot:
             with contextlib.suppress(OSError):
                 self._sampled.tables.withdraw()
         copy = self.find_copy() or 0
-        if copy > 0:
-            self._host.end_copy(copy, self._reply)
+        self._files.close(copy)
         self._target.exits.pop(copy, None)
-        self._host.close(self._request)
-        self._host.close(self._reply)

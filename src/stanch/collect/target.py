@@ -1,8 +1,11 @@
 """Which processes to watch, and on which machine."""
 
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from stanch.collect.host import Host
+
+# The sampler was there from the start, or is brought in now, or no process's memory is opened.
+Approach = Literal["started", "attached", "outside"]
 
 
 class Exit(NamedTuple):
@@ -21,7 +24,7 @@ class WatchTarget(Protocol):
     exits: dict[int, int]  # exit codes, as far as they are known
     highest_resident: dict[int, int]  # of the same processes
     ended_by_stanch: set[int]
-    is_from_outside: bool  # if so, no process's memory is opened
+    approach: Approach
 
     @property
     def main_pid(self) -> int | None: ...

@@ -1,5 +1,6 @@
 """Follows the job's processes and takes a reading of all of them."""
 
+import contextlib
 import os
 from collections.abc import Callable
 
@@ -7,17 +8,21 @@ from stanch.collect import proc, raylet
 from stanch.collect.between import Between
 from stanch.collect.black_box import BlackBox
 from stanch.collect.cards import Cards
-from stanch.collect.host import LOCAL
 from stanch.collect.limits import Limits
 from stanch.collect.names import Namer
 from stanch.collect.segments import Segments
 from stanch.collect.sites import SiteRegistry
 from stanch.collect.target import WatchTarget
+from stanch.collect.visit.target import AttachedTarget
 from stanch.collect.watched import Common, ReplacedError, WatchedProcess
-from stanch.recording.events import Event, Process, Reading, SharedMemory, Usage
+from stanch.recording.events import CellRun, Event, Process, Reading, SharedMemory, Usage
 
 # The share of time spent reading smaps. The first diagnosis needs readings close together.
 _EARLY_SHARE, _LATER_SHARE, _EARLY_SECONDS = 0.03, 0.003, 120
+
+
+def _has_own_pids(target: WatchTarget) -> bool:
+    return isinstance(target, AttachedTarget) and target.has_own_pids
 
 
 class ProcessTree:
@@ -31,12 +36,14 @@ class ProcessTree:
         self._host = host = target.host
         self._limits = limits
         self._record = record
-        registry, is_outside = SiteRegistry(host, record), target.is_from_outside
-        self._box = BlackBox(host, registry, is_wanted=not is_outside)
+        registry, is_outside = SiteRegistry(host, record), target.approach == "outside"
         filters = proc.seccomp_filters(proc.figures(host, "/proc/self/status"))
-        cards = Cards(is_wanted=host is LOCAL and not is_outside)
+        # In a container, the doctor's path to the box would name another process's file.
+        self._box = BlackBox(host, registry, not is_outside and not _has_own_pids(target))
+        filters = target.usual_filters if isinstance(target, AttachedTarget) else filters
+        cards = Cards(is_wanted=target.main_pid is not None and not is_outside)
         self._common = Common(
-            host, limits, cards, registry, Namer(), is_outside, self._box.path, filters
+            host, limits, cards, registry, Namer(), target.approach, self._box.path, filters
         )
         self._segments = Segments(host)
         self._store = raylet.StoreReader(host)
@@ -51,7 +58,7 @@ class ProcessTree:
         running, ancestor = proc.running_pids(self._host), self._target.ancestor
         self._strangers &= running
         fresh = proc.identities(self._host, running - self._strangers - self.processes.keys())
-        excluded = copies() | ({os.getpid()} if self._target.is_from_outside else set())
+        excluded = copies() | (set() if self._target.approach == "started" else {os.getpid()})
         while born := [
             pid
             for pid, identity in fresh.items()
@@ -77,6 +84,7 @@ class ProcessTree:
         parent = self.processes.get(identity.parent)
         # Behind a shell script, the first Python is the main process.
         under_main = parent is not None and parent.process.main and not self._is_python(parent)
+        is_visited = self._target.approach == "attached"
         process = Process(
             id=self.between.id_for(pid),
             pid=pid,
@@ -84,7 +92,8 @@ class ProcessTree:
             main=pid == self._target.main_pid or under_main,
             started=now,
             parent=parent.process.id if parent else None,
-            forked=identity.has_not_execed,
+            forked=identity.has_not_execed and not (is_visited and parent is None),
+            earlier_seconds=proc.age(self._host, identity) if is_visited else None,
         )
         self.processes[pid] = WatchedProcess(process, self._common, parent)
 
@@ -101,10 +110,27 @@ class ProcessTree:
             if self._recorded.get(pid) != watched.process:
                 self._recorded[pid] = watched.process
                 self._record(watched.process)
+            self.record_cell_runs(watched)
             while watched.sampled and watched.sampled.new_segments:
                 name_hash, site = watched.sampled.new_segments.pop(0)
                 self._segments.note(name_hash, watched.process.id, site)
         return usages
+
+    def record_cell_runs(self, watched: WatchedProcess) -> None:
+        """A fork has its parent's cells, but runs none."""
+        runs = watched.sampled.take_cell_runs() if watched.sampled else []
+        for number, time_ms in sorted(runs)[-1:] if watched.process.is_kernel else ():
+            time = max(watched.process.started, time_ms / 1000 - self._target.started)
+            self._record(CellRun(time, watched.process.id, number))
+
+    def listen(self) -> None:
+        """Between readings. A cell that kills its kernel must be known before it does."""
+        for watched in self.processes.values():
+            if watched.process.is_kernel and watched.sampled:
+                with contextlib.suppress(OSError):
+                    watched.sampled.read_cells(watched.sampled.tables.header())
+                self.record_cell_runs(watched)
+        self.between.listen()
 
     def _named(self, *names: str) -> list[int]:
         found = [pid for pid, watched in self.processes.items() if watched.process.name in names]

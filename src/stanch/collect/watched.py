@@ -11,10 +11,13 @@ from stanch.collect.cards import Cards
 from stanch.collect.host import Host
 from stanch.collect.installed import Installed, installed_job
 from stanch.collect.limits import Limits
-from stanch.collect.names import Namer, rank_in
+from stanch.collect.names import Namer, is_kernel, name_of_kernel, rank_in
 from stanch.collect.sampled import DeviceUse, SampledProcess
 from stanch.collect.sampler_tables import Header, SamplerTables, Status
 from stanch.collect.sites import SiteRegistry
+from stanch.collect.target import Approach
+from stanch.collect.visit.entry import HOOKED, Entry
+from stanch.collect.visit.refusals import UNKNOWN_PYTHON, RefusalError
 from stanch.recording.events import NOT_STARTED_BY_STANCH, Process, Usage
 
 _SETTLING_SECONDS = 3
@@ -22,11 +25,14 @@ _RECHECK_SECONDS = 10
 _LOOKS_IN_AGES = 0.1  # between two looks for a GPU's driver
 _BLIND = {
     Status.NOT_PYTHON: "it is not a Python that the sampler can reach",
-    Status.UNKNOWN_PYTHON: "the sampler knows only the usual builds of CPython 3.7 to 3.15",
+    Status.UNKNOWN_PYTHON: UNKNOWN_PYTHON,
     Status.BYPASSED: "it has a malloc of its own that bypasses the sampler",
+    Status.HOOKED: HOOKED,
     Status.GAVE_UP: "its sampler stopped rather than hold up the job",
 }
 _NO_SAMPLER = "the sampler is not loaded in it"
+_IS_IDLE = "it has run no Python since stanch came"
+_YOUNGEST_VISITED_SECONDS = 1  # before that it may still be linking, or about to run `exec`
 _NO_ACCESS = "its memory may not be read (see kernel.yama.ptrace_scope)"
 
 
@@ -42,7 +48,7 @@ class Common(NamedTuple):
     cards: Cards
     registry: SiteRegistry
     namer: Namer
-    is_from_outside: bool
+    approach: Approach
     box_path: str | None
     usual_filters: int  # of seccomp, as a container puts them on every process
 
@@ -70,14 +76,18 @@ class WatchedProcess:
         self._common = common
         self._host = common.host
         self._tables: SamplerTables | None = None
+        self._entry: Entry | None = None
+        self.refusal: RefusalError | None = None
         self._next_check = 0.0
         # Its share of anonymous memory, less the whole. None until it is measured.
         self._discount: int | None = None
 
     def close(self) -> None:
-        if self._tables:
+        if self._entry:
+            self._entry.leave()
+        elif self._tables:
             self._tables.close()
-        self._tables = self.sampled = None
+        self._tables = self.sampled = self._entry = None
 
     def hand_back(self) -> None:
         """It has ended. Until shares are measured again, its parent has what the two shared."""
@@ -126,7 +136,11 @@ class WatchedProcess:
         host, pid = self._host, self.process.pid
         settling = now < self.process.started + _SETTLING_SECONDS
         self._next_check = now + (0 if settling else _RECHECK_SECONDS)
-        name = self._common.namer.name(proc.command_line(host, pid), self.process.name)
+        words = proc.command_line(host, pid)
+        name = self._common.namer.name(words, self.process.name)
+        if is_kernel(words) and not self.process.forked:
+            name = name_of_kernel(proc.environment(host, pid))
+            self._update(is_kernel=True)
         limits = proc.soft_limits(host, pid)
         self.largest_file = limits.get("Max file size")
         if not self.process.name:
@@ -141,14 +155,33 @@ class WatchedProcess:
             data_limit=limits.get("Max data size"),
             thread_limit=self._common.limits.tasks(limits.get("Max processes")),
         )
-        if self._common.is_from_outside:
+        if self._common.approach == "outside":
             self._update(blind=NOT_STARTED_BY_STANCH)
+        elif self._common.approach == "attached":
+            if self._entry and not self._entry.is_python:  # it may have run `exec` since
+                self.close()
         elif self._tables is None:
             try:
                 self._tables = SamplerTables.find(host, pid)
                 self._update(blind=None if self._tables else _NO_SAMPLER)
             except PermissionError:
                 self._update(blind=_NO_ACCESS)
+
+    def _pay_visit(self, now: float) -> None:
+        age = now - self.process.started + (self.process.earlier_seconds or 0)
+        if self._tables and self._entry:
+            self._entry.beat()
+        elif self.refusal is None and (self.process.forked or age >= _YOUNGEST_VISITED_SECONDS):
+            try:
+                entry = self._entry = self._entry or Entry(
+                    self.process.pid, self._common.usual_filters
+                )
+                self._tables = entry.enter() if entry.is_python else None
+                self._update(blind=_IS_IDLE if entry.is_python else _BLIND[Status.NOT_PYTHON])
+            except RefusalError as refusal:
+                self.close()
+                self.refusal = refusal
+                self._update(blind=str(refusal))
 
     def read(self, now: float, has_copy: bool) -> Usage:
         """Raise OSError if the process has ended."""
@@ -172,13 +205,17 @@ class WatchedProcess:
             header = self._tables.header() if self._tables else None
         except OSError:
             raise ReplacedError from None
+        if header and header.status == Status.AWAY:  # the doctor was held up, and the lease ran out
+            raise ReplacedError
         if now >= self._next_check:
             self._check(now)
+        if self._common.approach == "attached":
+            self._pay_visit(now)
         if now >= self._next_look:
             self._look_for_driver(now)
         usage.address_space = status["VmSize"] if self.process.address_limit else 0
         usage.data = status["VmData"] if self.process.data_limit else 0
-        if self._common.is_from_outside:
+        if self._common.approach == "outside":
             usage.heap = self._heap_size()
         if self._tables:
             self._vet(self._tables)
@@ -212,7 +249,8 @@ class WatchedProcess:
             self.sampled = None
         elif self.sampled is None:
             registry = self._common.registry
-            self.sampled = SampledProcess(self._host, self.process.pid, tables, registry)
+            pid, kernel = self.process.pid, (self._forked_from or self).process.pid
+            self.sampled = SampledProcess(self._host, pid, tables, registry, kernel)
             self._name_job(tables)
         return self.sampled
 

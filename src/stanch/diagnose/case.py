@@ -96,6 +96,8 @@ class ProcessCase:
         """Whether the process itself grew as its samples say."""
         size = self.series.own + self.series.of(lambda usage: usage.shared_resident)
         least = unheld.CONFIRMING_SHARE * trend.rate
+        if self.info.earlier_seconds:  # old memory is freed unseen, as a native cache turns over
+            least += rate_in(HOST_POOL, self.findings)
         return slope_between(self.series.times, size, trend.start) >= least
 
 

@@ -17,6 +17,7 @@ from stanch.diagnose.forecast import forecast, tightest
 from stanch.diagnose.hindsight import last_moments
 from stanch.diagnose.holdings import holdings_at
 from stanch.diagnose.interventions import summed_cures, summed_pauses
+from stanch.diagnose.kernels import kernels_in
 from stanch.diagnose.merge import merge_workers
 from stanch.diagnose.model import (
     HOST_POOL,
@@ -80,12 +81,13 @@ def _blind_spots(case: Case) -> list[str]:
 
 def _job(recording: Recording) -> Job:
     start, end, attempts = recording.start, recording.end, 1 + len(recording.restarts)
+    seconds = end.time if end else recording.readings[-1].time if recording.readings else 0
+    job = Job(start.program, start.host, "unfinished", None, None, round(seconds, 1), attempts)
+    if earlier := next((p.earlier_seconds for p in recording.processes.values()), None):
+        job.earlier_seconds = round(earlier, 1)
     if end is None:
-        seconds = recording.readings[-1].time if recording.readings else 0
-        return Job(start.program, start.host, "unfinished", None, None, round(seconds, 1), attempts)
-    job = Job(
-        start.program, start.host, "finished", end.exit_code, None, round(end.time, 1), attempts
-    )
+        return job
+    job.state, job.exit_code = "finished", end.exit_code
     if end.exit_code is not None and end.exit_code < 0:
         job.state, job.exit_code, job.signal = (
             "killed",
@@ -172,6 +174,7 @@ def _at_the_end(recording: Recording) -> Examination:
         pauses=summed_pauses([recording]),
         healed=summed_cures([recording]),
         holders=_holders(timeline),
+        kernels=kernels_in(timeline, case.findings),
         finish=None if is_over else finish_of(recording, now, machine, findings),
     )
     return Examination(diagnosis, case)

@@ -6,6 +6,7 @@ from stanch.diagnose.claims import Explanation
 from stanch.diagnose.growth import Growth
 from stanch.diagnose.holders import Holder
 from stanch.diagnose.model import Finding
+from stanch.diagnose.past import past_of
 from stanch.diagnose.thresholds import reporting
 from stanch.units import format_duration, format_size
 
@@ -20,14 +21,17 @@ def _detail(holder: Holder) -> str:
 
 def _proof_by_release(holder: Holder) -> str | None:
     freed = holder.freed
-    if not freed or freed < reporting.RELEASE_PROVES * holder.last.size:
+    if not freed or freed < reporting.RELEASE_PROVES * holder.last.size_in_samples:
         return None
-    part, whole = format_size(freed), format_size(max(freed, holder.last.size))
+    part, whole = format_size(freed), format_size(max(freed, holder.last.size_in_samples))
     amount = f"all {whole}" if part == whole else f"{part} of the {whole}"
     when = format_duration(holder.last.time)
+    amount += (
+        " that it had gained since stanch came" if holder.tree.is_weighed else " that it held then"
+    )
     if holder.node.key in holder.tree.counted:
-        return f"In a snapshot at {when}, nothing else referred to {amount} that it held then."
-    return f"Releasing it in a snapshot at {when} freed {amount} that it held then."
+        return f"In a snapshot at {when}, nothing else referred to {amount}."
+    return f"Releasing it in a snapshot at {when} freed {amount}."
 
 
 def _evidence(growth: Growth) -> list[str]:
@@ -55,7 +59,15 @@ def _add_measured(finding: Finding, case: Case, claim: Explanation, growth: Grow
     if claim.bytes_per_second is None:
         finding.bytes_per_second = growth.rate
     if claim.held_bytes is None:
-        finding.held_bytes = max(0, int(growth.values[-1]))
+        past = past_of(growth)
+        finding.held_bytes = max(0, int(growth.values[-1] + past.size))
+        if past.size >= reporting.PAST_WORTH_TELLING * finding.held_bytes > 0:
+            whole, old = format_size(finding.held_bytes), format_size(past.size)
+            finding.evidence.append(
+                f"It holds {whole}, of which {old} is from before stanch came."
+                if past.is_weighed
+                else f"At this pace it has taken about {whole}, {old} of that before stanch came."
+            )
     if claim.lines is None:
         finding.lines = case.lines_of(growth)
     finding.evidence += _evidence(growth)

@@ -42,6 +42,9 @@ class Growth:
             total += share * self.series.sites[site]
         return total
 
+    def value_at(self, time: float) -> float:
+        return float(np.interp(time, self.series.times, self.values))
+
     @cached_property
     def noise(self) -> float:
         return math.hypot(*(self.series.noise(site) * s for site, s in self.shares.items()))
@@ -152,14 +155,19 @@ def split_growth(
     # Releases start with the second snapshot, so the first overstates what is unowned.
     unowned = last.unowned - comparison.trees[-2].unowned | last.unowned - first.unowned
     holders = [h for h in comparison.holders if h.accumulates or (h.ceiling and h.growth)]
+    for turning in (h for h in comparison.holders if h.net_share < 1 and not h.accumulates):
+        artifacts += turning.growth
+    holders = [h for h in holders if h.accumulates or h.net_share == 1]
     total = sum((holder.growth for holder in holders), garbage + unowned + artifacts)
 
-    def shares(gains: Counter[int]) -> dict[int, float]:
-        return {site: gain / total[site] for site, gain in gains.items() if site in series.sites}
+    def shares(gains: Counter[int], net: float = 1) -> dict[int, float]:
+        return {
+            site: net * gain / total[site] for site, gain in gains.items() if site in series.sites
+        }
 
     unexamined = {site: 1.0 for site in series.sites if site not in total}
     return [
-        *(Growth(series, "held", shares(holder.growth), holder) for holder in holders),
+        *(Growth(series, "held", shares(h.growth, h.net_share), h) for h in holders),
         Growth(series, "garbage", shares(garbage)),
         *_by_line(recording, Growth(series, "unowned", shares(unowned))),
         *_by_line(recording, Growth(series, "unexamined", unexamined)),

@@ -1,5 +1,6 @@
 """The moments to look back at, when the end of a process or of the job may hide a leak."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from stanch.diagnose.thresholds.phases import (
     ATTEMPTS_LOOKED_AT,
     LEAST_LIFE_OF_RELEASED_LEAK,
     LONGEST_SHUTDOWN,
+    NEAR_THE_TOP,
     RELEASE_SECONDS,
     RELEASED_SHARE,
 )
@@ -63,6 +65,19 @@ def _peak_before_release(recording: Recording) -> float | None:
     return float(times[peak]) if is_released and is_late else None
 
 
+def _end_of_leaking_cell(recording: Recording) -> float | None:
+    """When the cell that last raised an alarm had done its growing."""
+    alarm = next((a.time for a in reversed(recording.alarms) if a.kind == "leak"), 0)
+    for run in [run for run in recording.cell_runs if run.time < alarm][::-1]:
+        later = (r.time for r in recording.cell_runs if r.process == run.process)
+        end = next((time for time in later if time > run.time), math.inf)
+        during = [r for r in recording.readings if alarm <= r.time < end]
+        if during:
+            top = NEAR_THE_TOP * max(map(sampled_bytes, during))
+            return next(r.time for r in during if sampled_bytes(r) >= top)
+    return None
+
+
 def last_moments(recording: Recording) -> Iterator[Moment]:
     """Latest first."""
     if not recording.alarms or not recording.readings:
@@ -80,3 +95,6 @@ def last_moments(recording: Recording) -> Iterator[Moment]:
     if (peak := _peak_before_release(recording)) is not None:
         note = f"The job let go of it at {format_duration(peak)}; this is as it was then."
         yield Moment(recording.until(peak), note)
+    if end := _end_of_leaking_cell(recording):
+        note = f"It stopped with its cell, at {format_duration(end)}; this is as it was then."
+        yield Moment(recording.until(end), note)

@@ -15,7 +15,7 @@ from stanch.diagnose.model import HOST_POOL, Diagnosis, Finding, Line, Machine
 from stanch.diagnose.part import Part, placed
 from stanch.diagnose.timeline import ProcessSeries
 from stanch.diagnose.trend import Series, slope_between
-from stanch.recording.events import Process
+from stanch.recording.events import Process, short_place
 from stanch.recording.recording import Recording
 
 _MOST_POINTS = 900
@@ -89,7 +89,7 @@ class History(NamedTuple):
 
 def label_of(finding: Finding) -> str:
     line = finding.lines[0] if finding.lines else None
-    where = f" at {line.file.rpartition('/')[2]}:{line.line}" if line else ""
+    where = f" at {short_place(line.file, line.line)}" if line else ""
     return finding.holder or f"{finding.cause.replace('_', ' ')}{where}"
 
 

@@ -21,6 +21,7 @@ class SnapshotTree:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.time = snapshot.time
+        self.is_weighed = any(node.all_bytes for node in snapshot.nodes)
         self.nodes = {node.key: node for node in snapshot.nodes}
         self.children: dict[int | None, list[HolderNode]] = {}
         self.unowned = Counter(snapshot.unowned)
@@ -52,6 +53,9 @@ class SnapshotTree:
     def walked_bytes(self, key: int) -> int:
         return sum(sum(node.sites.values()) for node in self.below(key))
 
+    def whole_bytes(self, key: int) -> int:
+        return max(self.walked_bytes(key), sum(node.all_bytes for node in self.below(key)))
+
     def path(self, key: int) -> str:
         nodes = self.lineage(key)
         if nodes[-1].chain:  # it goes by the name of its first link
@@ -68,10 +72,18 @@ class State:
     sites: Counter[int]
     untouched: int
     oldest: float | None
+    walked: int  # of its sites, what the walk found without a release
+    all_bytes: int  # 0 unless stanch attached to the job
 
     @property
     def size(self) -> int:
-        return max(self.sites.total(), self.weighed)
+        whole = self.all_bytes and self.all_bytes + self.sites.total() - self.walked
+        return max(self.sites.total(), self.weighed, whole)
+
+    @property
+    def size_in_samples(self) -> int:
+        """All that a release can be seen to free."""
+        return self.sites.total() if self.all_bytes else self.size
 
     @property
     def weighed(self) -> int:
@@ -94,7 +106,10 @@ def _state(tree: SnapshotTree, key: int, whole: bool) -> State:
         sites.update(tree.own[node.key])
     births = [node.oldest for node in nodes if node.oldest is not None]
     untouched = sum(node.untouched for node in nodes)
-    return State(tree.time, nodes[0], sites, untouched, min(births, default=None))
+    walked = sum(sum(node.sites.values()) for node in nodes)
+    all_bytes = sum(node.all_bytes for node in nodes)
+    oldest = min(births, default=None)
+    return State(tree.time, nodes[0], sites, untouched, oldest, walked, all_bytes)
 
 
 def _rises(values: list[float]) -> bool:
@@ -146,9 +161,24 @@ class Holder:
         return tree.path(key)
 
     @cached_property
+    def net_share(self) -> float:
+        """Of what its samples have gained. The rest took the place of what was older than they."""
+        first, last = self.states[0], self.last
+        sampled = last.sites.total() - first.sites.total()
+        if not self.tree.is_weighed or sampled <= 0 or self.node.graph_nodes:
+            return 1
+        gained: float = last.all_bytes - first.all_bytes
+        if self.is_container:
+            sampled = last.walked - first.walked
+            gained = max(gained, last.all_bytes * (1 - first.length / last.length))
+        elif self.node.instances > 1 and gained < containers.WEIGHING_ERROR * last.all_bytes:
+            gained = 0
+        return max(0, gained) / sampled if gained < containers.NET_SHARE * sampled > 0 else 1
+
+    @cached_property
     def accumulates(self) -> bool:
         """Whether it keeps what it gets, as opposed to being caught on a rising tooth."""
-        if len(self.states) < 2:
+        if len(self.states) < 2 or (self.net_share < 1 and not self.is_container):
             return False
         amounts = self._amounts
         if self.node.graph_nodes and not self.is_container:

@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from stanch.diagnose.composition import Usages, nearest_reading, own_sites, place_of
 from stanch.diagnose.counted import is_counted
+from stanch.diagnose.leftovers import remedy_for
 from stanch.diagnose.model import Holding, Line
 from stanch.diagnose.thresholds import peaks
 from stanch.recording.events import Held, Inventory, Place, Purpose, Summit, Usage
 from stanch.recording.recording import Recording
 
 _IMPORTS = "Python and its libraries"
+_OLD_AND_UNOWNED = "Python, its libraries, and native memory from before stanch came"
 _FREE_HEAP = "free space in malloc's heap"
 _COPIES = "each worker's copy of its parent's memory"
 _SHARED = "shared memory"
@@ -84,15 +86,43 @@ def _of_libraries(recording: Recording, key: int, usage: Usage) -> int:
     return usage.imports + max(0, min([*after[:3], _unsampled(usage)])) if usage.imports else 0
 
 
+def _older_than_samples(inventory: Inventory | None) -> Counter[tuple[str | None, str | None]]:
+    held = inventory.held if inventory else []
+    old = Counter({(e.role, e.path): e.all_bytes - sum(e.sites.values()) for e in held})
+    # `_by_holder` gives the unowned samples to the opaque.
+    opaque = sum(each.opaque for each in held)
+    share = min(1, sum(inventory.unowned.values()) / opaque) if inventory and opaque else 0
+    return old - Counter({(each.role, each.path): int(share * each.opaque) for each in held})
+
+
+def _past(recording: Recording, usages: Usages, key: int) -> list[_Part]:
+    """What was there when stanch attached. As it turns over, samples take its place."""
+    process, old = recording.processes[key], _older_than_samples(_inventory_for(recording, key))
+    if process.forked and process.parent and process.parent in usages:
+        of_parent = _inventory_for(recording, process.parent)
+        is_known = of_parent and of_parent.process == process.parent
+        old = old - _older_than_samples(of_parent) if is_known else Counter()
+    whole = usages[key].share if recording.device or process.forked else usages[key].anonymous
+    room = max(0, whole - own_sites(recording, usages, key).total())
+    scale = min(1, room / max(1, old.total()))
+    return [_Part(key, scale * size, *name) for name, size in old.items()]
+
+
 def _parts_of(recording: Recording, usages: Usages, key: int) -> Iterator[_Part]:
     usage, process, inventory = (
         usages[key],
         recording.processes[key],
         _inventory_for(recording, key),
     )
-    sites = own_sites(recording, usages, key)
+    sites, past = own_sites(recording, usages, key), _past(recording, usages, key)
     yield from _by_holder(recording, key, sites, inventory)
+    yield from past
     if process.forked and process.parent in usages:
+        return
+    if process.earlier_seconds:
+        rest = usage.anonymous - sites.total() - sum(part.size for part in past)
+        free = min(rest, inventory.free if inventory and inventory.process == key else 0)
+        yield from (_Part(key, free, _FREE_HEAP), _Part(key, rest - free, _OLD_AND_UNOWNED))
         return
     libraries = _of_libraries(recording, key, usage)
     yield _Part(key, libraries, _IMPORTS)
@@ -113,6 +143,7 @@ def _copies(recording: Recording, usages: Usages) -> Iterator[_Part]:
         if not recording.processes[parent].forked:
             beyond = sum(usages[key].share for key in (parent, *forks)) - usages[parent].anonymous
             beyond -= sum(own_sites(recording, usages, key).total() for key in forks)
+            beyond -= int(sum(p.size for key in forks for p in _past(recording, usages, key)))
             yield from (_Part(key, beyond / len(forks), _COPIES) for key in forks)
 
 
@@ -162,6 +193,7 @@ def _parts_at(recording: Recording, moment: Summit) -> Iterator[_Part]:
     if recording.device:
         for key, usage in usages.items():
             yield from _on_device(recording, key, usage, moment.time)
+            yield from () if is_counted(recording, key) else _past(recording, usages, key)
         return
     for key in usages:
         yield from _parts_of(recording, usages, key)
@@ -189,6 +221,7 @@ def _holding(recording: Recording, parts: list[_Part], scale: float, held: int) 
         process_count=sum(
             n >= peaks.SMALLEST_HOLDER_SHARE * max(processes.values()) for n in processes.values()
         ),
+        advice=remedy_for(parts[0].what, path),
     )
 
 

@@ -6,7 +6,6 @@ Unlike a `Timeline`, it has the high points between readings and the last second
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ from stanch.diagnose.history import label_of
 from stanch.diagnose.model import Finding
 from stanch.diagnose.part import Part, placed
 from stanch.diagnose.trend import Series
-from stanch.recording.events import Process, Reading, Summit
+from stanch.recording.events import Process, Reading, Summit, short_place
 
 _MOST_POINTS = 1200
 _VISIBLE_SUMMIT = 1.03  # times the readings around it
@@ -117,7 +116,7 @@ def _by_holder(part: Part, course: _Course) -> Iterator[Layer]:
         yield from (_finding_layer(course, process, entry) for entry in process.explained)
     by_line: dict[str, list[int]] = {}
     for site, line in part.spiking_sites.items():
-        by_line.setdefault(f"{Path(line.file).name}:{line.line}", []).append(site)
+        by_line.setdefault(short_place(line.file, line.line), []).append(site)
     for name, sites in by_line.items():
         yield Layer(name, course.of(partial(_bytes_at, sites)), is_spike=True)
 

@@ -204,6 +204,7 @@ def combine(recordings: list[Recording], diagnoses: list[Diagnosis]) -> Diagnosi
         death=min(deaths, key=lambda death: death.seconds, default=None),
         peak=max(peaks, key=lambda peak: peak.held_bytes, default=None),
         devices=[device for part in parts for device in part.diagnosis.devices],
+        kernels=[kernel for part in parts for kernel in part.diagnosis.kernels],
         holders=fullest.diagnosis.holders,
         # One run's loop says nothing of what the others on its machine will take.
         finish=next((each for each in finishes if not each.fits), None),

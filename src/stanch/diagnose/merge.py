@@ -4,8 +4,15 @@ import os
 
 from msgspec.structs import replace
 
-from stanch.diagnose.model import GRAVEST_FIRST, Finding
+from stanch.diagnose.model import GRAVEST_FIRST, Finding, Line
 from stanch.diagnose.pools import is_device
+from stanch.recording.events import CELL
+
+
+def _where(line: Line) -> tuple[str, int]:
+    """Each machine may keep the code in a folder of its own, but each kernel has its own cells."""
+    name = os.path.basename(line.file)
+    return line.file if name.startswith(CELL) else name, line.line
 
 
 def _absorb(first: Finding, other: Finding) -> None:
@@ -30,8 +37,8 @@ def _same_leak(leak: Finding, other: Finding) -> bool:
     """Whether another worker grows at a line of the leak, and only lacks snapshots to show it."""
     are_workers = not leak.process.main and not other.process.main and leak.process != other.process
     is_unexamined = other.cause == "unknown" and other.holder is None
-    places = {(os.path.basename(line.file), line.line) for line in leak.lines}
-    is_there = any((os.path.basename(at.file), at.line) in places for at in other.lines[:1])
+    places = set(map(_where, leak.lines))
+    is_there = any(_where(at) in places for at in other.lines[:1])
     is_there &= is_device(leak.pool) == is_device(other.pool)
     return leak.verdict == "leak" and are_workers and is_unexamined and is_there
 
@@ -39,8 +46,7 @@ def _same_leak(leak: Finding, other: Finding) -> bool:
 def merge_workers(findings: list[Finding]) -> list[Finding]:
     merged: dict[object, Finding] = {}
     for finding in sorted(findings, key=lambda finding: -finding.bytes_per_second):
-        # Each machine may keep the code in a folder of its own.
-        line = [(os.path.basename(line.file), line.line) for line in finding.lines[:1]]
+        line = [_where(line) for line in finding.lines[:1]]
         what = (finding.verdict, finding.cause, is_device(finding.pool), finding.holder)
         key = (*what, finding.process.main, *line)
         if key in merged:

@@ -118,6 +118,7 @@ class Holding(Struct):
     bytes: int
     share: float  # of held memory
     process_count: int
+    advice: str | None = None  # for what a notebook keeps unasked
 
 
 class Peak(Struct):
@@ -175,6 +176,14 @@ class Device(Struct):
     holders: list[Holding]
 
 
+class Kernel(Struct):
+    """Of a notebook, with its workers."""
+
+    process: ProcessName
+    verdict: Verdict
+    held_bytes: int
+
+
 class ObjectStore(Struct):
     held_bytes: int
     capacity_bytes: int
@@ -202,6 +211,7 @@ class Job(Struct):
     signal: str | None
     seconds: float
     attempts: int = 1
+    earlier_seconds: float | None = None  # for which it had run when stanch attached
 
 
 class Pauses(Struct):
@@ -245,3 +255,4 @@ class Diagnosis(Struct):
     holders: list[Holding] = []
     finish: Finish | None = None
     devices: list[Device] = []
+    kernels: list[Kernel] = []

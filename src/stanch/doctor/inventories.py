@@ -58,6 +58,20 @@ def _large(recording: Recording) -> Iterator[int]:
             yield key
 
 
+def never_weighed(recording: Recording) -> list[int]:
+    """Of a job that stanch attached to: the largest of each name that has no inventory yet."""
+    largest: dict[tuple[str, bool], int] = {}
+    last = recording.readings[-1].processes if recording.readings else {}
+    for key in sorted(last, key=lambda key: -last[key].share):
+        process = recording.processes[key]
+        if process.earlier_seconds and not process.blind:
+            largest.setdefault((process.name, process.main), key)
+    weighed = {
+        (p.name, p.main) for p in recording.processes.values() if p.id in recording.inventories
+    }
+    return [key for kind, key in largest.items() if kind not in weighed]
+
+
 def inventories_wanted(recording: Recording, diagnosis: Diagnosis) -> Iterator[int]:
     """The large, for their holders; and the main process for its progress, if others grow."""
     for pool in recording.pools():

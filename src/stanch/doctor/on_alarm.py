@@ -4,22 +4,39 @@ import os
 import signal
 import tempfile
 import threading
-import time
 from collections.abc import Callable
+from typing import Protocol
 
 from stanch.collect import proc
 from stanch.collect.host import LOCAL
 from stanch.diagnose.model import Finding
 from stanch.report.json import as_json
-from stanch.supervise.supervisor import Supervisor
 
 _MOST_AT_ONCE = 8
 
 
+class Parent(Protocol):
+    """Starts the command as something that is no part of the job, and waits for it."""
+
+    def start_helper(self, start: Callable[[], int]) -> int: ...
+
+    def await_helper(self, pid: int) -> int: ...
+
+
+class PlainParent:
+    """Where no supervisor reaps every child."""
+
+    def start_helper(self, start: Callable[[], int]) -> int:
+        return start()
+
+    def await_helper(self, pid: int) -> int:
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
 class AlarmCommand:
-    def __init__(self, command: str, supervisor: Supervisor, warn: Callable[[str], None]) -> None:
+    def __init__(self, command: str, parent: Parent, warn: Callable[[str], None]) -> None:
         self._command = command
-        self._supervisor = supervisor
+        self._parent = parent
         self._warn = warn
         self._slots = threading.Semaphore(_MOST_AT_ONCE)
 
@@ -28,7 +45,7 @@ class AlarmCommand:
             self._warn(f"--on-alarm was skipped: {_MOST_AT_ONCE} earlier runs have not ended")
             return
         try:
-            pid = self._supervisor.start_helper(lambda: self._start(finding))
+            pid = self._parent.start_helper(lambda: self._start(finding))
         except OSError as error:
             self._slots.release()
             self._warn(f"--on-alarm could not be started: {error.strerror}")
@@ -50,8 +67,7 @@ class AlarmCommand:
             )
 
     def _await(self, pid: int) -> None:
-        while (code := self._supervisor.exits.get(pid)) is None:
-            time.sleep(0.5)
+        code = self._parent.await_helper(pid)
         self._slots.release()
         if code:
             self._warn(f"--on-alarm failed with exit code {code}")

@@ -172,7 +172,8 @@ class Snapshots:
         wait = _RETRY_SECONDS * 2 ** min(10, schedule.failures)
         schedule.due = schedule.earliest = now + min(_LONGEST_GAP, wait)
         schedule.failures += 1
-        if schedule.failures == 3 and watched.sampled and not self._is_inventory:
+        is_awaited = not self._is_inventory or watched.process.earlier_seconds
+        if schedule.failures == 3 and watched.sampled and is_awaited:
             text = f"No snapshot of {watched.process.name}: {reason or 'it was always busy'}."
             self._writer.add(Note(now, text))
 

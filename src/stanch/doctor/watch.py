@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Protocol
 
 from stanch.collect import proc
-from stanch.collect.host import LOCAL
 from stanch.collect.limits import Limits
 from stanch.collect.target import WatchTarget
 from stanch.collect.tree import ProcessTree
@@ -20,7 +19,7 @@ from stanch.diagnose.pools import findings_in
 from stanch.diagnose.surge import find_surge
 from stanch.diagnose.suspicion import suspects
 from stanch.diagnose.timeline import Timeline
-from stanch.doctor.inventories import inventories_wanted
+from stanch.doctor.inventories import inventories_wanted, never_weighed
 from stanch.doctor.parts import Parts
 from stanch.doctor.snapshots import Snapshots
 from stanch.recording.events import Alarm, Reading
@@ -66,7 +65,7 @@ class Watch:
         crowding: Callable[[], float] = lambda: 1,
         treatments: Sequence[Treatment] = (),
     ) -> None:
-        in_cgroup = target.main_pid if target.is_from_outside else "self"
+        in_cgroup = "self" if target.approach == "started" else target.main_pid
         limits = Limits(limit, Path(f"/proc/{in_cgroup}"), target.host, Path("/proc/self"))
         self._target = target
         self._limits = limits
@@ -75,18 +74,24 @@ class Watch:
         self._crowding = crowding
         self._treatments = treatments
         self._tree = ProcessTree(target, limits, writer.add)
-        environment = proc.environment(target.host, "self")
+        environment = proc.environment(target.host, in_cgroup or "self")
         self._watchdog = Watchdog(target.host, limit, limits.lowest_of_cgroups(), environment)
         self._snapshots = Snapshots(target, limits, self._watchdog, writer)
         self._suspects: list[int] = []
+        self._inventories_ordered: list[int] = []  # pids
         self._surges = 0
         self._undecided: set[int] = set()  # pids
         self._raised: set[object] = set()
         self._diagnosed = self._next_diagnosis = 0.0
         self.latest: Diagnosis | None = None
+        self.has_weighed_all = False  # as far as `latest` goes
 
     def pids(self) -> list[int]:
         return list(self._tree.processes)
+
+    def order_inventory(self, pid: int) -> None:
+        """For a person who is waiting. Any thread may call it."""
+        self._inventories_ordered.append(pid)
 
     def heed_raylet(self, pid: int) -> None:
         """One outside the job, which kills workers when this machine fills."""
@@ -117,7 +122,7 @@ class Watch:
 
     def _rest(self, ended: threading.Event, seconds: float) -> None:
         """Keep checking that a copy does not crowd the job, and listen for its last words."""
-        until, is_near = time.monotonic() + seconds, self._target.host is LOCAL
+        until, is_near = time.monotonic() + seconds, self._target.main_pid is not None
         while (left := until - time.monotonic()) > 0:
             if ended.wait(
                 min(left, _CHECK_SECONDS) if is_near or self._snapshots.pending else left
@@ -125,7 +130,7 @@ class Watch:
                 return
             self._snapshots.poll(self._target.now())
             if is_near:
-                self._tree.between.listen()
+                self._tree.listen()
 
     def _measure(self) -> Reading:
         now = self._target.now()
@@ -180,11 +185,12 @@ class Watch:
 
     def _act_on(self, examination: Examination, now: float) -> None:
         self.latest = diagnosis = examination.diagnosis
+        self.has_weighed_all = bool(diagnosis.holders) and not never_weighed(self._writer.recording)
         for treatment in self._treatments:
             treatment.consider(examination)
         self._undecided = {f.process.pid for f in diagnosis.findings if f.verdict == "undecided"}
         with_host = bool(self._writer.recording.start.ray_node)
-        for alarm in alarms_in(diagnosis, with_host, self._target.is_from_outside):
+        for alarm in alarms_in(diagnosis, with_host, self._target.approach == "outside"):
             self._raise(alarm, now)
         # The job's own end brings the whole report.
         if diagnosis.death and diagnosis.death.process.pid != self._target.main_pid:
@@ -214,7 +220,14 @@ class Watch:
         return {watched.process.id: watched for watched in self._tree.processes.values()}
 
     def _ask_for_snapshot(self, reading: Reading) -> None:
-        processes = self._processes()
+        processes, recording = self._processes(), self._writer.recording
+        # An inventory finds the old arrays that are filling, so it comes before any comparison.
+        unweighed = [key for key in self._suspects if key not in recording.inventories]
+        for key in never_weighed(recording) + unweighed * (self._target.approach == "attached"):
+            self._ask_for_inventory(processes.get(key), reading)
+        while self._inventories_ordered and not self._snapshots.pending:
+            watched = self._tree.processes.get(self._inventories_ordered.pop())
+            self._ask_for_inventory(watched, reading, is_ordered=True)
         # With many workers, finish the diagnosis of one before starting on the next.
         for key in sorted(self._suspects, key=lambda k: self._snapshots.taken(k) not in (1, 2)):
             watched = processes.get(key)
@@ -224,12 +237,15 @@ class Watch:
                     self._snapshots.ask(watched, reading.processes[key], reading.time)
         if self._snapshots.pending or self.latest is None:
             return
-        for key in inventories_wanted(self._writer.recording, self.latest):
-            watched = processes.get(key)
-            is_free = key not in self._suspects and self._snapshots.is_inventory_due(
-                key, reading.time
-            )
-            if watched and watched.sampled and is_free:
-                self._snapshots.ask(
-                    watched, reading.processes[key], reading.time, only_inventory=True
-                )
+        for key in inventories_wanted(recording, self.latest):
+            if key not in self._suspects:
+                self._ask_for_inventory(processes.get(key), reading)
+
+    def _ask_for_inventory(
+        self, watched: WatchedProcess | None, reading: Reading, is_ordered: bool = False
+    ) -> None:
+        if watched is None or not watched.sampled or watched.process.id not in reading.processes:
+            return
+        key = watched.process.id
+        if is_ordered or self._snapshots.is_inventory_due(key, reading.time):
+            self._snapshots.ask(watched, reading.processes[key], reading.time, only_inventory=True)

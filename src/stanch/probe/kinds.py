@@ -7,11 +7,12 @@ import types
 from . import containers
 from .inspectors import inspector_for
 from .inspectors.interface import VISIT_ALL
-from .origin import descends_from, is_user_class
+from .origin import ancestry, class_namespace, descends_from, is_user_class, module_of
 
 # The bits of a plan; see sampler/copy_walk.c.
-_VISIT_FIRST, _VISIT_LONG = 1 << 17, 1 << 18
+_HAS_SIZEOF, _VISIT_FIRST, _VISIT_LONG = 1, 1 << 17, 1 << 18
 _MOST_WORDS_SCANNED = 14
+_WITH_SAFE_SIZEOF = ("builtins", "collections", "array", "_io")
 _NO_BUFFERS: tuple[type, ...] = (tuple, type, types.FunctionType, types.MethodType, types.CodeType)
 _NO_BUFFERS += (types.BuiltinFunctionType, types.FrameType)
 
@@ -39,9 +40,16 @@ class Kind:
         )
         return range(2, min(size // 8, _MOST_WORDS_SCANNED))
 
+    def _tells_its_size(self) -> bool:
+        """Only a built-in container is asked. Any other might do anything."""
+        owner = next((b for b in ancestry(self.type) if "__sizeof__" in class_namespace(b)), object)
+        return owner is not object and module_of(owner) in _WITH_SAFE_SIZEOF
+
     def plan(self) -> int:
         """For the loop in C: which words may point to a buffer, and when to call back."""
         plan = sum(1 << word for word in self._buffer_words())
+        if self._tells_its_size():
+            plan |= _HAS_SIZEOF
         if self.is_file or self.inspector.is_counted or self.may_have_capacity:
             plan |= VISIT_ALL
         if self.type is types.FrameType:

@@ -18,6 +18,7 @@ from .progress import read_progress
 from .records import as_json
 from .roots import user_files
 from .samples import Samples
+from .scales import Scales
 from .scopes import CodeIndex
 from .steps import read_steps
 from .timeout import attempt, die_after
@@ -65,7 +66,8 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     send({"garbage": collected, "collector_on": given["collector_was_on"]})
 
     # The walk holds every object, so it must be gone before anything is released.
-    targets = _find_holders(HeapWalk(samples, given, on_devices), given, stranded, request)
+    scales = Scales(given, samples, request["grain"])
+    targets = _find_holders(HeapWalk(samples, given, on_devices, scales), given, stranded, request)
     send({"to_release": [target.key for target in targets]})
     for target in targets if samples.devices else ():
         held_alone = attempt(partial(on_devices.held_only_by, target.objects), seconds=5)
@@ -104,6 +106,7 @@ def _find_holders(
             "unowned": samples.by_stack(samples.unclaimed()),
             "counters": placed,
             "devices": samples.devices,
+            "unfilled": walk.scales.unfilled(),
         }
     )
     return release.choose(suspects, walk)

@@ -23,7 +23,7 @@ def name_job(package: str, console_script: str) -> None:
 
 def is_user_file(path: object) -> bool:
     if not isinstance(path, str) or path.startswith("<"):
-        return False
+        return isinstance(path, str) and path.startswith(("<ipython-input-", "<timed e"))
     if path.endswith((".pyx", ".pxi", ".so")) or path.rpartition("/")[2] in _console_scripts:
         return False
     is_of_job = any(mark in path for mark in _job_marks)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import os
 from itertools import takewhile
 from types import FrameType
 from typing import Any, Iterator
@@ -12,6 +11,7 @@ from typing import Any, Iterator
 from .accesses import FUNCTIONS, last_name
 from .conditions import number, readings
 from .inspectors import INSPECTORS
+from .inspectors.ipython import short_place
 from .inspectors.tqdm import bar_over, bars_among
 from .loops import passes_over, unwrapped
 from .origin import is_user_file
@@ -73,7 +73,7 @@ def _of_loop(scope: Scope, loop: ast.For | ast.While, frame: FrameType) -> Progr
         found += [(unit, pair) for pair in readings(scope, test, outcome)]
     if isinstance(loop, ast.While):
         found += [(word, pair) for pair in bars_among(locals_of(frame) or frame.f_globals)]
-    place = f"({os.path.basename(scope.path)}:{loop.lineno})"
+    place = f"({short_place(scope.path, loop.lineno)})"
     known = (Progress(f"{u} {place}", *map(float, p)) for u, p in found if UNKNOWN not in p)
     return next(known, Progress(f"{word} {place}", 0, None))
 

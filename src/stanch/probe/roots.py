@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from types import FrameType, FunctionType
 from typing import Any, Dict, Iterator, List, Tuple
 
 from .inspectors import INSPECTORS
+from .inspectors.interface import Leftover
 from .origin import is_user_class, is_user_file, is_user_module, namespace_of
 
 # Namespaces, each with the words that go before its names.
@@ -53,18 +55,26 @@ def _frame_roots(frame: FrameType) -> Roots:
 def user_roots(frames: list[FrameType]) -> Iterator[Roots]:
     yield [("", inspector.roots()) for inspector in INSPECTORS]
     found: Roots = []
+    injected = {name: value for each in INSPECTORS for name, value in each.injected().items()}
     for names in user_namespaces(frames):
         module = str(names.get("__name__"))
         own = {
             name: value
             for name, value in list(names.items())
             if not _is_imported(value) and not str(name).startswith("__")
+            if injected.get(name, injected) is not value
         }
         found.append(("global " if module.endswith("main__") else f"{module}.", own))
     yield found
     for frame in frames:
         if is_user_file(frame.f_code.co_filename):
             yield _frame_roots(frame)
+
+
+def leftovers() -> Iterator[Leftover]:
+    for inspector in INSPECTORS:
+        with contextlib.suppress(Exception):
+            yield from inspector.leftovers()
 
 
 def library_roots(frames: list[FrameType]) -> Iterator[Roots]:

@@ -9,6 +9,7 @@ from typing import Any, Iterator
 
 from . import roots
 from .accesses import CALLS, FUNCTIONS, WRAPS, Access, accesses_in, index_of, last_name
+from .inspectors.ipython import text_of_cell
 from .labels import bound_names, frame_of
 from .origin import ancestry, class_namespace, is_user_file
 from .walk import HeapWalk
@@ -44,8 +45,9 @@ class SourceFile:
     def __init__(self, path: str, as_it_runs: bytes | None) -> None:
         source: str | bytes
         try:
-            if as_it_runs is not None:
-                source = as_it_runs.decode()
+            cell = text_of_cell(path)
+            if cell is not None or as_it_runs is not None:
+                source = cell or (as_it_runs or b"").decode()
             else:
                 with open(path, "rb") as file:
                     source = file.read(_LARGEST_SOURCE + 1)
@@ -58,7 +60,7 @@ class SourceFile:
         self.flags = dict(_flags_in(self.tree)) if is_user_file(path) else {}
 
     def definition_of(self, code: types.CodeType) -> Any:
-        if code.co_name == "<module>":
+        if code.co_name.startswith(("<module>", "<cell line")):
             return self.tree
         for function in self.functions:
             first = min(part.lineno for part in [function, *function.decorator_list])

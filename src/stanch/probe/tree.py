@@ -8,7 +8,7 @@ between snapshots.
 from __future__ import annotations
 
 import contextlib
-from collections import deque
+from collections import Counter, deque
 from typing import Any
 
 from . import containers
@@ -28,7 +28,7 @@ _MOST_UNSAMPLED = 150
 _MOST_SUSPECTS = 40
 _FEWEST_SLOTS = 64
 _SHORTEST_WEIGHED = 500
-_LIGHTEST_NODE = 48 * 1024
+_LIGHTEST_NODE, _LIGHTEST_OLD_NODE = 48 * 1024, 1 << 20
 
 
 def _key(parent: TreeNode | None, label: str, type_name: str) -> int:
@@ -46,6 +46,8 @@ class TreeNode:
         self.depth: int = parent.depth + 1 if parent else 0
         self.objects: list[int] = []  # by their index in the walk
         self.samples: list[Sample] = []
+        self.all_bytes: Counter[str] = Counter()  # by device
+        self.all_below = 0
         self.total = 0  # with descendants, as are the next three
         self.graph_nodes = 0
         self.hidden_by_views: dict[str, int] = {}  # by device, with "" for the host
@@ -89,6 +91,7 @@ class TreeNode:
             "sites": Samples.by_stack(self.samples),
             "oldest": self._oldest_by_device(),
             "untouched": sum(sample.untouched for sample in self.samples),
+            "all_bytes": self.all_bytes,
             "graph_nodes": self.graph_nodes,
             "pinned": self.hidden_by_views,
             "files": self.files,
@@ -127,6 +130,10 @@ class HolderTree:
 
         for index, sample in owned:
             self._add_sample(index, sample)
+        for index, size, device in walk.scales.weights:
+            self.node_of(index).all_bytes[device] += size
+            for node in self.node_of(index).lineage():
+                node.all_below += size
         for index, count in walk.graph_nodes.items():
             for node in self.want(index).lineage():
                 node.graph_nodes += count
@@ -215,13 +222,15 @@ class HolderTree:
             known = node.key in self._previous and node.total >= lightest / 4
             # A few sampled orphans may be the only sign of who owns many buffers.
             is_clue = node.parent is None and node.is_orphan and node.total
-            if node.wanted or known or is_clue or node.total >= lightest:
+            is_heavy = node.total >= lightest or node.all_below >= _LIGHTEST_OLD_NODE
+            if node.wanted or known or is_clue or is_heavy:
                 kept.append(node)
                 self._measure(node)
                 if node.parent is not None:
                     node.parent.wanted = True
             elif node.parent is not None:
                 node.parent.samples += node.samples
+                node.parent.all_bytes += node.all_bytes
         self.nodes = kept[::-1]
         for node in self.nodes:
             for sample in node.samples if node.is_orphan else ():

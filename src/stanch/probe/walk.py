@@ -20,6 +20,7 @@ from .inspectors.interface import Buffer, Contents
 from .kinds import Kind
 from .origin import name_of, namespace_of
 from .samples import Sample, Samples
+from .scales import Scales
 
 ROOT = -1
 _SHORTEST_NOTED = 8
@@ -28,9 +29,13 @@ _LOOPS = {id(types.GeneratorType), id(types.CoroutineType), id(types.AsyncGenera
 
 
 class HeapWalk:
-    def __init__(self, samples: Samples, given: dict[str, Any], on_devices: DeviceBlocks) -> None:
+    def __init__(
+        self, samples: Samples, given: dict[str, Any], on_devices: DeviceBlocks, scales: Scales
+    ) -> None:
         self._survivors = gc.get_objects()
         self.samples = samples
+        self.scales = scales
+        self.root_roles: dict[int, str] = {}  # by id
         self.root_names = roots.RootNames()
         self.orphans: set[int] = set()  # by id
         self.frames: list[types.FrameType] = []
@@ -53,7 +58,9 @@ class HeapWalk:
         self._in_user_data = True
         self._blocks = {sample.address: sample for sample in samples.live}
         own = [given, given["frames"], self, vars(self), self._survivors, samples, vars(samples)]
-        self._ignore([*own, samples.live, *samples.live, on_devices])
+        self._ignore(
+            [*own, samples.live, *samples.live, on_devices, scales, *vars(scales).values()]
+        )
 
     def item(self, index: int) -> Any:
         return self._given["walk_step"](index)[0]
@@ -86,6 +93,9 @@ class HeapWalk:
 
         for group in roots.user_roots(self.frames):
             self._walk_from(group)
+        for role, prefix, names in roots.leftovers():
+            self.root_roles.update(dict.fromkeys(map(id, self._new(names.values())), role))
+            self._walk_from([(prefix, names)])
         self._in_user_data = False
         for group in roots.library_roots(self.frames):
             self._walk_from(group)
@@ -150,6 +160,7 @@ class HeapWalk:
         return True
 
     def _take_in(self, index: int, contents: Contents) -> None:
+        self.scales.take_in(index, contents)
         if contents.graph_made is not None:
             self._graphs.append((bool(self.orphans), contents.graph_made, index))
         if contents.opaque:
@@ -165,7 +176,7 @@ class HeapWalk:
             tenant = Tenant(index, size, address, weakref.ref(self.item(index)))
             self._tenants.setdefault(library, []).append(tenant)
         if contents.referents:
-            self._given["walk_adopt"](index, list(contents.referents))
+            self._given["walk_adopt"](index, contents.referents)
 
     def _note_buffer(self, index: int, buffer: Buffer) -> None:
         if buffer.owner is not None:

@@ -16,6 +16,7 @@ Seconds = Annotated[float, Meta(ge=-1e10, le=1e10)]  # any other, or NaN, is dam
 SiteBytes = dict[int, int]
 MOST_GRAPH_NODES = 300_000  # from here up, HolderNode.graph_nodes is a lower bound
 NOT_STARTED_BY_STANCH = "stanch did not start it"  # a value of Process.blind
+CELL = "Cell In"  # begins the last part of Place.file, for a cell of a notebook
 ALLOWED_SHARE = " fraction"  # follows a device's name in Limit.source
 # Alarms that the first release recorded have no kind, but each begins with one of these words.
 _KINDS_IN_FIRST_RELEASE: dict[str, AlarmKind] = {
@@ -33,6 +34,11 @@ class Place(Struct, frozen=True):
     file: str
     line: int
     function: str = ""
+
+
+def short_place(file: str, line: int) -> str:
+    name = file.rpartition("/")[2]
+    return f"{name}, line {line}" if name.startswith(f"{CELL}[") else f"{name}:{line}"
 
 
 class Start(Record, tag=True):
@@ -61,6 +67,16 @@ class Process(Record, tag=True):
     task_events_limit: int | None = None  # of Ray's gcs_server
     address_limit: int | None = None  # RLIMIT_AS
     data_limit: int | None = None  # RLIMIT_DATA
+    earlier_seconds: Seconds | None = None  # its age at `started`, if stanch attached to it
+    is_kernel: bool = False
+
+
+class CellRun(Record, tag=True):
+    """A kernel has begun to run a cell."""
+
+    time: Seconds
+    process: int
+    number: int
 
 
 class Site(Record, tag=True):
@@ -241,6 +257,7 @@ class HolderNode(Record):
     episode: Episode | None = None
     keeps: list[Place] = []  # the lines that store into it
     narrower: Narrower | None = None
+    all_bytes: int = 0  # without descendants; weighed, with what is older than the sampler
 
 
 class Counter(Record):
@@ -310,6 +327,7 @@ class Held(Record):
     opaque: int = 0  # more bytes, of arrays whose memory has no owner among the samples
     graph_nodes: int = 0
     is_orphan: bool = False
+    all_bytes: int = 0  # as in HolderNode
 
 
 class Progress(Record):
@@ -393,6 +411,7 @@ class OnDevice(Record, tag=True):
 Event = (
     Start
     | Process
+    | CellRun
     | Site
     | SourceLine
     | Reading

@@ -11,12 +11,14 @@ _SPACING = 1 / 100
 _SNAPSHOTS_KEPT = 4
 _LATEST_SUMMITS_KEPT, _SUMMITS_A_DOUBLING = 12, 4
 _ENDINGS_KEPT = 100
+_CELL_RUNS_KEPT = 2000
 
 
 @dataclass
 class Recording:
     start: events.Start
     processes: dict[int, events.Process] = field(default_factory=dict)
+    cell_runs: list[events.CellRun] = field(default_factory=list)
     sites: dict[int, events.Site] = field(default_factory=dict)
     source: dict[tuple[str, int], str] = field(default_factory=dict)
     readings: list[events.Reading] = field(default_factory=list)
@@ -39,6 +41,8 @@ class Recording:
         match event:
             case events.Process():
                 self.processes[event.id] = event
+            case events.CellRun():
+                self.cell_runs.append(event)
             case events.Site():
                 self.sites[event.id] = event
             case events.SourceLine():
@@ -79,6 +83,7 @@ class Recording:
             own,
             start=self.start,
             processes=self.processes,
+            cell_runs=self.cell_runs,
             sites=self.sites,
             source=self.source,
             endings=self.endings,
@@ -105,6 +110,7 @@ class Recording:
     def events(self) -> Iterator[events.Event]:
         yield self.start
         yield from self.processes.values()
+        yield from self.cell_runs
         yield from self.sites.values()
         yield from (events.SourceLine(*at, text) for at, text in self.source.items())
         yield from self._measurements()
@@ -135,6 +141,7 @@ class Recording:
         return replace(
             self,
             readings=readings,
+            cell_runs=[run for run in self.cell_runs if run.time <= time],
             summits=[summit for summit in self.summits if summit.time <= time],
             requests={key: r for key, r in self.requests.items() if r.time <= time},
             endings=[ending for ending in self.endings if ending.time <= time],
@@ -185,6 +192,7 @@ class Recording:
             seen |= {key for moment in own.summits for key in moment.processes}
         self.processes = {key: p for key, p in self.processes.items() if key in seen}
         self.requests = {key: r for key, r in self.requests.items() if r.process in seen}
+        self.cell_runs = [run for run in self.cell_runs if run.process in seen][-_CELL_RUNS_KEPT:]
         self.snapshots = {
             process: snapshots[-_SNAPSHOTS_KEPT:]
             for process, snapshots in self.snapshots.items()

@@ -1,5 +1,8 @@
 """The words for a death, a peak, the largest holders, and whether the job will finish."""
 
+from collections import Counter
+from collections.abc import Iterator
+
 from stanch.diagnose.model import (
     HOST_POOL,
     Death,
@@ -58,15 +61,17 @@ def the_rest(death: Death) -> str:
     return "; ".join(f"{format_size(each.bytes)} {_name(each)}" for each in death.rest)
 
 
-def holders(diagnosis: Diagnosis) -> dict[str, list[str]]:
+def holders(diagnosis: Diagnosis, is_asked_for: bool = False) -> dict[str, list[str]]:
     """Beside a leak or a death, they would draw the eye from it."""
     held = max(host_forecast(machine).held_bytes for machine in diagnosis.machines)
+    is_wanted = is_asked_for or diagnosis.job.earlier_seconds or diagnosis.kernels
     fullest = max(diagnosis.devices, key=lambda device: device.held_bytes, default=None)
     fullest = fullest if fullest and fullest.held_bytes >= _WORTH_A_TABLE else None
     pools = [(fullest.pool, fullest.holders)] if fullest else []
-    pools += [(HOST_POOL, diagnosis.holders)] if held >= LARGE_JOB else []
+    pools += [(HOST_POOL, diagnosis.holders)] if held >= LARGE_JOB or is_wanted else []
     found = [each for _, own in pools for each in own]
-    if diagnosis.verdict == "leak" or diagnosis.death or not found:
+    is_beside = diagnosis.death or (diagnosis.verdict == "leak" and not diagnosis.kernels)
+    if not found or (is_beside and not is_asked_for):
         return {}
     columns = {
         **({"on": [pool for pool, own in pools for _ in own]} if fullest else {}),
@@ -79,6 +84,18 @@ def holders(diagnosis: Diagnosis) -> dict[str, list[str]]:
         ],
     }
     return {title: cells for title, cells in columns.items() if any(cells)}
+
+
+def remedies(diagnosis: Diagnosis) -> Iterator[str]:
+    """For what a notebook keeps unasked, once for each kind."""
+    death = diagnosis.death
+    pools = [death.rest] if death else [diagnosis.holders, *(d.holders for d in diagnosis.devices)]
+    sizes: Counter[tuple[str, str]] = Counter()
+    for each in (each for pool in pools for each in pool):
+        if each.what and each.advice:
+            sizes[each.what, each.advice] += each.bytes
+    for (what, advice), size in sizes.most_common():
+        yield f"{format_size(size)} is in {what}. {advice}"
 
 
 def peak(found: Peak, with_host: bool, title: str = "Peak") -> str:

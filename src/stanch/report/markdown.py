@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from stanch.diagnose.model import Diagnosis, Line
+from stanch.recording.events import short_place
 from stanch.report.extremes import part_of
 from stanch.report.outline import outline_of
 from stanch.report.sections import Section
@@ -33,9 +34,9 @@ def _prose(text: str) -> str:
     return "".join(pieces)
 
 
-def _short_path(line: Line) -> str:
+def _place(line: Line) -> str:
     _, in_library, inside = line.file.rpartition("-packages/")
-    return inside if in_library else os.path.basename(line.file)
+    return f"{inside}:{line.line}" if in_library else short_place(line.file, line.line)
 
 
 def _section(section: Section) -> Iterator[str]:
@@ -43,7 +44,7 @@ def _section(section: Section) -> Iterator[str]:
     yield ""
     for line in section.lines:
         source = f": {_code(line.text)}" if line.text else ""
-        yield f"- **{part_of(line)}** {_code(f'{_short_path(line)}:{line.line}')}{source}"
+        yield f"- **{part_of(line)}** {_code(_place(line))}{source}"
     for row in section.rows:
         link = f" <{row.link}>" if row.link else ""
         yield f"- **{row.title}** {_code(row.text) if row.is_code else _prose(row.text)}{link}"

@@ -44,6 +44,10 @@ def _buffers(diagnosis: Diagnosis, sections: list[Section]) -> list[str]:
 
 
 def _remarks(diagnosis: Diagnosis) -> Iterator[str]:
+    for kernel in diagnosis.kernels if diagnosis.kernels[1:] else ():
+        name, held = sentences.process(kernel.process), format_size(kernel.held_bytes)
+        yield f"{kernel.verdict.upper()}: {name}, which holds {held}."
+    yield from extremes.remedies(diagnosis)
     yield from devices.remarks(diagnosis)
     if len(diagnosis.machines) == 1:
         yield machines.why_top_shows_more(diagnosis.machines[0])
@@ -73,6 +77,8 @@ def _remarks(diagnosis: Diagnosis) -> Iterator[str]:
 
 def _ending(job: Job) -> str:
     ran = format_duration(job.seconds)
+    if job.earlier_seconds:
+        ran += f" (and {format_duration(job.earlier_seconds)} before stanch came)"
     if job.attempts > 1:
         ran += f", over {job.attempts} attempts"
     if job.state == "unfinished":

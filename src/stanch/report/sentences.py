@@ -1,11 +1,10 @@
 """The sentences that the page and the live alarms share."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from stanch.diagnose.model import Finding, Forecast, Line, ProcessName
 from stanch.diagnose.pools import is_device
-from stanch.recording.events import ALLOWED_SHARE
+from stanch.recording.events import ALLOWED_SHARE, short_place
 from stanch.units import format_duration, format_rate, format_size
 
 _LIMIT_NAMES = {
@@ -22,7 +21,7 @@ _LIMIT_NAMES = {
 
 
 def place(line: Line) -> str:
-    return f"{Path(line.file).name}:{line.line}"
+    return short_place(line.file, line.line)
 
 
 def _some(items: Sequence[object], most: int = 4) -> str:

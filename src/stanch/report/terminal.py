@@ -9,10 +9,12 @@ from rich.table import Table
 from rich.text import Text
 
 from stanch.diagnose.model import Diagnosis
+from stanch.diagnose.pools import host_forecast
 from stanch.report import extremes, sentences
 from stanch.report.outline import outline_of
 from stanch.report.sections import Section
 from stanch.report.stderr import plain
+from stanch.units import format_size
 
 _COLOURS = {
     "died": "red",
@@ -75,6 +77,15 @@ def page(diagnosis: Diagnosis) -> Iterator[RenderableType]:
         yield Padding(_table(outline.holders), (1, 0, 1, 2), expand=False)
     yield from map(_text, outline.remarks)
     yield _text(outline.ending, "dim")
+
+
+def holders_now(diagnosis: Diagnosis) -> Iterator[RenderableType]:
+    """The first answer of `stanch attach`."""
+    yield _text(
+        f"The job holds {format_size(host_forecast(diagnosis.machines[0]).held_bytes)}:", "bold"
+    )
+    yield Padding(_table(extremes.holders(diagnosis, True)), (1, 0, 1, 2), expand=False)
+    yield from map(_text, extremes.remedies(diagnosis))
 
 
 def write(parts: Iterable[RenderableType], file: TextIO) -> None:

@@ -13,6 +13,7 @@
 enum { REWRITES = 1 << 24 };
 
 static struct black_box *box;
+static bool has_tried;
 uint64_t shared_device;
 
 static void map_box(void)
@@ -24,7 +25,8 @@ static void map_box(void)
     /* Only a memfd has seals. If the doctor is gone and its pid reused, this is not one. */
     bool is_box = syscall(SYS_fcntl, file, F_GET_SEALS) == (F_SEAL_SHRINK | F_SEAL_GROW) &&
                   !syscall(SYS_fstat, file, &status) && status.st_size == sizeof *box;
-    long start = is_box ? syscall(SYS_mmap, NULL, sizeof *box, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0l) : -1;
+    int flags = MAP_SHARED | (box ? MAP_FIXED : 0);
+    long start = is_box ? syscall(SYS_mmap, box, sizeof *box, PROT_READ | PROT_WRITE, flags, file, 0l) : -1;
     syscall(SYS_close, file);
     if (!syscall(SYS_newfstatat, AT_FDCWD, "/dev/shm", &status, 0))
         shared_device = status.st_dev;
@@ -34,10 +36,18 @@ static void map_box(void)
 
 bool has_black_box(void)
 {
-    static bool has_tried;
-    if (!box && tables.is_vetted && !__atomic_exchange_n(&has_tried, true, __ATOMIC_ACQUIRE))
+    if (!has_tried && tables.is_vetted && !__atomic_exchange_n(&has_tried, true, __ATOMIC_ACQUIRE))
         map_box();
     return box;
+}
+
+/* A thread may be writing, so blank pages take its place. The next doctor's is mapped over them. */
+void give_up_black_box(void)
+{
+    if (box && tables.is_vetted)
+        syscall(SYS_mmap, box, sizeof *box, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0l);
+    tables.is_vetted = false;
+    has_tried = false;
 }
 
 /* An odd version marks a slot that is being written. */

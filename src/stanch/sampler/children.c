@@ -19,7 +19,7 @@ typedef int exec_function(const char *, char *const[], char *const[]);
 typedef int spawn_function(pid_t *, const char *, const posix_spawn_file_actions_t *,
                            const posix_spawnattr_t *, char *const[], char *const[]);
 
-static const char *own_path = "";
+static const char *own_path = ""; /* a visitor has none, and changes no environment */
 static bool hidden;
 static exec_function *next_execve, *next_execvpe;
 static spawn_function *next_spawn, *next_spawnp;
@@ -28,22 +28,21 @@ static FILE *(*next_popen)(const char *, const char *);
 static int (*next_pthread_create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
 
 /* Other libraries' constructors may get here before ours has run. */
-static void find_next(void)
+void find_next_launchers(void)
 {
     if (next_pthread_create)
         return;
-    next_execve = dlsym(RTLD_NEXT, "execve");
-    next_execvpe = dlsym(RTLD_NEXT, "execvpe");
-    next_spawn = dlsym(RTLD_NEXT, "posix_spawn");
-    next_spawnp = dlsym(RTLD_NEXT, "posix_spawnp");
-    next_system = dlsym(RTLD_NEXT, "system");
-    next_popen = dlsym(RTLD_NEXT, "popen");
-    next_pthread_create = dlsym(RTLD_NEXT, "pthread_create");
+    next_execve = next_function("execve");
+    next_execvpe = next_function("execvpe");
+    next_spawn = next_function("posix_spawn");
+    next_spawnp = next_function("posix_spawnp");
+    next_system = next_function("system");
+    next_popen = next_function("popen");
+    next_pthread_create = next_function("pthread_create");
 }
 
 void start_following(bool hide_preload)
 {
-    find_next();
     Dl_info self;
     if (!dladdr(start_following, &self))
         return;
@@ -111,13 +110,13 @@ static int launch(struct launch call, char *const environment[])
 
 EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
 {
-    find_next();
+    find_next_launchers();
     return launch((struct launch){next_execve, .program = path, .arguments = arguments}, environment);
 }
 
 EXPORT int execvpe(const char *file, char *const arguments[], char *const environment[])
 {
-    find_next();
+    find_next_launchers();
     return launch((struct launch){next_execvpe, .program = file, .arguments = arguments}, environment);
 }
 
@@ -128,7 +127,7 @@ EXPORT int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_acti
                        const posix_spawnattr_t *attributes, char *const arguments[],
                        char *const environment[])
 {
-    find_next();
+    find_next_launchers();
     return launch((struct launch){NULL, next_spawn, pid, path, actions, attributes, arguments},
                   environment);
 }
@@ -137,7 +136,7 @@ EXPORT int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_act
                         const posix_spawnattr_t *attributes, char *const arguments[],
                         char *const environment[])
 {
-    find_next();
+    find_next_launchers();
     return launch((struct launch){NULL, next_spawnp, pid, file, actions, attributes, arguments},
                   environment);
 }
@@ -147,7 +146,7 @@ EXPORT int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_act
 static char *with_export(const char *command)
 {
     char *changed;
-    find_next();
+    find_next_launchers();
     note_event(KIND_PROCESS, 0);
     if (!hidden || !command || strlen(command) > MAX_TEXT_ON_STACK || strchr(own_path, '\'') ||
         access(own_path, R_OK))
@@ -175,7 +174,7 @@ EXPORT FILE *popen(const char *command, const char *mode)
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                           void *(*body)(void *), void *argument)
 {
-    find_next();
+    find_next_launchers();
     note_event(KIND_THREAD, 0);
     return next_pthread_create(thread, attributes, body, argument);
 }

@@ -137,6 +137,7 @@ _Noreturn void run_probe(void)
                               (char *)8, 1l << 47, BUFFER_READ));
     give_functions(names, functions);
     give_functions(names, walk_functions);
+    give_functions(names, weigh_functions);
     need(PYTHON(object, PyRun_StringFlags, const char *, int, object, object, void *)(
         read_request(), FILE_INPUT, names, names, NULL));
     leave_copy(COPY_DONE);

@@ -5,15 +5,14 @@
 #include "python_api.h"
 #include <stdlib.h>
 
-enum { TP_FLAGS = 168, TP_TRAVERSE = 184, TP_IS_GC = 328, OB_SIZE = 16 };
+enum { TP_TRAVERSE = 184, TP_IS_GC = 328 };
 enum { ARRAY_BASE = 48, ARRAY_DTYPE = 56, DTYPE_KIND = 24, ROOT = -1, SHORTEST_NOTED = 8 };
-#define HAS_GC (1ul << 14)
-#define INT_BYTES_OR_STR (1ul << 24 | 1ul << 27 | 1ul << 28)
 #define IS_CLASS (1ul << 31)
 
-/* A type's plan, as probe/kinds.py makes it. The low 16 bits mark the words of an
+/* A type's plan, as probe/kinds.py makes it. Bits 2 to 15 mark the words of an
  * instance that may point to a buffer of its own. */
 enum {
+    HAS_SIZEOF = 1,
     VISIT_ALL = 1 << 16,
     VISIT_FIRST = 1 << 17,
     VISIT_LONG = 1 << 18,
@@ -28,6 +27,12 @@ struct table {
 static struct table seen, plans;
 static struct step { object item; long parent; } *steps;
 static long step_count, step_capacity, cursor;
+
+/* Only where the samples do not go back to the start is every object weighed. Light ones are added
+ * up, and about once in `grain` bytes the sum goes to the object at hand. Leaves have their own. */
+static object weigher;
+static size_t grain, lent; /* the second counts references that the probe has added */
+static struct pan { size_t sum, due; } pans[64], pan_of_leaves;
 
 /* A slot holds an address in its low 44 bits, less the three that are always zero. */
 enum { KEY_BITS = 44 };
@@ -65,8 +70,6 @@ static bool see(object item)
     return true;
 }
 
-static object type_of(object item) { return FIELD(object, item, 8); }
-
 /* An object may follow the collector's header and a managed dict's. */
 static const struct sample *sample_holding(object item)
 {
@@ -80,30 +83,22 @@ static const struct sample *sample_holding(object item)
     return NULL;
 }
 
-static int adopt(object item, void *parent)
+static bool is_leaf(object item)
 {
     unsigned long flags = FIELD(unsigned long, type_of(item), TP_FLAGS);
-    /* A class is walked under its own name, not as some instance's type. */
-    if ((flags & IS_CLASS) && (long)parent != ROOT)
-        return 0;
-    bool is_leaf = (flags & INT_BYTES_OR_STR) && !(flags & HAS_GC);
-    if ((is_leaf && !sample_holding(item)) || !see(item))
-        return 0;
-    if (step_count == step_capacity) {
-        step_capacity = step_capacity ? 2 * step_capacity : 1 << 16;
-        steps = need(realloc(steps, step_capacity * sizeof *steps));
-    }
-    steps[step_count++] = (struct step){item, (long)parent};
-    return 0;
+    return (flags & (IS_INT | IS_BYTES | IS_STR)) && !(flags & HAS_GC);
 }
 
-static void adopt_referents(long index)
+/* Returns the bytes that this object is to stand for. An even step could keep time with the data. */
+static size_t put_on(struct pan *pan, size_t size)
 {
-    object item = steps[index].item, type = type_of(item);
-    int (*traverse)(object, int (*)(object, void *), void *) = FIELD(void *, type, TP_TRAVERSE);
-    int (*is_gc)(object) = FIELD(void *, type, TP_IS_GC);
-    if ((FIELD(unsigned long, type, TP_FLAGS) & HAS_GC) && traverse && (!is_gc || is_gc(item)))
-        traverse(item, adopt, (void *)index);
+    if (size >= grain)
+        return size;
+    if ((pan->sum += size) < (pan->due ?: grain))
+        return 0;
+    size_t sum = pan->sum;
+    *pan = (struct pan){0, grain * (.5 + random_share())};
+    return sum;
 }
 
 #define TELL(function, format, ...) \
@@ -115,6 +110,60 @@ static long answer(object result)
     long value = result ? PYTHON(long, PyLong_AsLong, object)(result) : -1;
     PYTHON(void, Py_DecRef, object)(result);
     return value;
+}
+
+static void tell_weight(long index, size_t weight, void *buffer)
+{
+    if (weight && index != ROOT)
+        need(answer(TELL(weigher, "lKK", index, weight, buffer)) ? NULL : weigher);
+}
+
+static void weigh_step(long plan)
+{
+    object item = steps[cursor].item;
+    struct pan *pan = &pans[mix((uint64_t)type_of(item)) >> 58];
+    size_t data = plan & VISIT_VIEWS ? size_of_array(item) : 0;
+    if (data >= grain)
+        tell_weight(cursor, data, FIELD(void *, item, ARRAY_DATA));
+    tell_weight(cursor, put_on(pan, size_of_object(item, plan & HAS_SIZEOF) + (data < grain ? data : 0)), NULL);
+}
+
+/* A light leaf is not marked as seen, so each object that refers to it takes a share. */
+static size_t weigh_leaf(object item)
+{
+    size_t size = size_of_leaf(item);
+    if (size >= grain)
+        return *slot_for(&seen, item) ? 0 : size;
+    return put_on(&pan_of_leaves, size / (FIELD(size_t, item, 0) - lent ?: 1));
+}
+
+static int adopt(object item, void *parent)
+{
+    unsigned long flags = FIELD(unsigned long, type_of(item), TP_FLAGS);
+    /* A class is walked under its own name, not as some instance's type. */
+    if ((flags & IS_CLASS) && (long)parent != ROOT)
+        return 0;
+    size_t weight = weigher && is_leaf(item) ? weigh_leaf(item) : 0;
+    if ((is_leaf(item) && !weight && !sample_holding(item)) || !see(item)) {
+        tell_weight((long)parent, weight, NULL);
+        return 0;
+    }
+    if (step_count == step_capacity) {
+        step_capacity = step_capacity ? 2 * step_capacity : 1 << 16;
+        steps = need(realloc(steps, step_capacity * sizeof *steps));
+    }
+    steps[step_count++] = (struct step){item, (long)parent};
+    tell_weight(step_count - 1, weight, NULL);
+    return 0;
+}
+
+static void adopt_referents(long index)
+{
+    object item = steps[index].item, type = type_of(item);
+    int (*traverse)(object, int (*)(object, void *), void *) = FIELD(void *, type, TP_TRAVERSE);
+    int (*is_gc)(object) = FIELD(void *, type, TP_IS_GC);
+    if ((FIELD(unsigned long, type, TP_FLAGS) & HAS_GC) && traverse && (!is_gc || is_gc(item)))
+        traverse(item, adopt, (void *)index);
 }
 
 static long plan_for(object type, object planner)
@@ -142,6 +191,8 @@ static bool take_step(object planner, object visitor, object claimer, bool note_
     long plan = plan_for(type_of(item), planner);
     if (plan < 0 || !claim(claimer, sample_holding(item)))
         return false;
+    if (weigher && !is_leaf(item))
+        weigh_step(plan);
     bool is_view = (plan & VISIT_VIEWS) && FIELD(object, item, ARRAY_BASE);
     for (int word = 2; word < 16 && !is_view; word++)
         if ((plan >> word & 1) && !claim(claimer, find_sample(FIELD(void *, item, 8 * word))))
@@ -156,8 +207,6 @@ static bool take_step(object planner, object visitor, object claimer, bool note_
         adopt_referents(cursor);
     return enter >= 0;
 }
-
-#define PARSE(arguments, ...) PYTHON(int, PyArg_ParseTuple, object, const char *, ...)(arguments, __VA_ARGS__)
 
 static object walk_on(object self, object arguments)
 {
@@ -179,9 +228,20 @@ static object walk_adopt(object self, object arguments)
     object list;
     if (!PARSE(arguments, "lO", &parent, &list))
         return NULL;
+    lent = 1;
     for (long at = 0; at < FIELD(long, list, OB_SIZE); at++)
         adopt(FIELD(object *, list, 24)[at], (void *)parent);
+    lent = 0;
     return number(step_count);
+}
+
+static object walk_weigh(object self, object arguments)
+{
+    (void)self;
+    if (!PARSE(arguments, "OK", &weigher, &grain))
+        return NULL;
+    PYTHON(void, Py_IncRef, object)(weigher);
+    return number(0);
 }
 
 static object walk_see(object self, object item)
@@ -206,5 +266,6 @@ static object walk_step(object self, object index)
 struct python_function walk_functions[] = {
     {"walk_on", walk_on, METH_VARARGS, NULL}, {"walk_adopt", walk_adopt, METH_VARARGS, NULL},
     {"walk_see", walk_see, METH_O, NULL},     {"walk_is_new", walk_is_new, METH_O, NULL},
-    {"walk_step", walk_step, METH_O, NULL},   {0},
+    {"walk_step", walk_step, METH_O, NULL},   {"walk_weigh", walk_weigh, METH_VARARGS, NULL},
+    {0},
 };

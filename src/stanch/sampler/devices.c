@@ -8,12 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define REPORT_USE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
-#define REPORT_REFUSAL "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
-/* PyTorch 1.13 has signed totals. */
-#define OLD_REPORT_USE "_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE"
-#define OLD_REPORT_REFUSAL "_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE"
-
 enum { TYPE_CUDA = 1, SMALLEST_STEP = 1 << 20, STEPS_IN_SIZE = 64 };
 enum { PERIOD_MS = 5000, REWRITTEN_FOR_MS = 300, WENT_ON_MS = 1000, MS_BETWEEN_REFUSALS = 100 };
 

@@ -1,6 +1,5 @@
 /* Tells the doctor, by the black box, of memory that was refused and of children that failed. */
 #include "sampler.h"
-#include <dlfcn.h>
 #include <errno.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -19,8 +18,8 @@ static int (*next_fallocate)(int, off_t, off_t);
 
 void start_noting_failures(void)
 {
-    next_wait4 = dlsym(RTLD_NEXT, "wait4");
-    next_fallocate = dlsym(RTLD_NEXT, "posix_fallocate");
+    next_wait4 = next_function("wait4");
+    next_fallocate = next_function("posix_fallocate");
 }
 
 /* A job may try again and again. */

@@ -42,10 +42,10 @@ void find_next_allocator(void)
 {
     searching = true;
     struct allocator allocator = {
-        dlsym(RTLD_NEXT, "malloc"),         dlsym(RTLD_NEXT, "calloc"),
-        dlsym(RTLD_NEXT, "realloc"),        dlsym(RTLD_NEXT, "free"),
-        dlsym(RTLD_NEXT, "memalign"),       dlsym(RTLD_NEXT, "aligned_alloc"),
-        dlsym(RTLD_NEXT, "posix_memalign"),
+        next_function("malloc"),   next_function("calloc"),
+        next_function("realloc"),  next_function("free"),
+        next_function("memalign"), next_function("aligned_alloc"),
+        next_function("posix_memalign"),
     };
     next = allocator;
     searching = false;

@@ -1,6 +1,5 @@
 /* Hooks on anonymous mappings and on new shared-memory segments. */
 #include "sampler.h"
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -18,10 +17,10 @@ static int (*next_shm_open)(const char *, int, mode_t);
 
 void find_next_mmap(void)
 {
-    next_mmap = dlsym(RTLD_NEXT, "mmap");
-    next_mremap = dlsym(RTLD_NEXT, "mremap");
-    next_munmap = dlsym(RTLD_NEXT, "munmap");
-    next_shm_open = dlsym(RTLD_NEXT, "shm_open");
+    next_mmap = next_function("mmap");
+    next_mremap = next_function("mremap");
+    next_munmap = next_function("munmap");
+    next_shm_open = next_function("shm_open");
 }
 
 static void consider(void *start, size_t size, void *caller)

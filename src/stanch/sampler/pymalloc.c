@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 
 enum { DOMAIN_MEM = 1, DOMAIN_OBJECT = 2 };
-enum { RESTING_COUNTDOWN = 1 << 18 };
+enum { RESTING_COUNTDOWN = 1 << 18, COMPILER_BLOCK = 8192, ITS_HEADER = 64 };
 
 struct arena_allocator {
     void *context;
@@ -14,7 +14,8 @@ struct arena_allocator {
 struct python_allocator pymalloc;
 static struct arena_allocator arenas;
 static void (*get)(int, struct python_allocator *), (*set)(int, struct python_allocator *);
-static bool resting;
+static void (*get_arenas)(struct arena_allocator *), (*set_arenas)(struct arena_allocator *);
+static bool resting, is_hooked;
 
 static void *object_malloc(void *context, size_t size);
 static void *any_calloc(void *context, size_t count, size_t size);
@@ -46,6 +47,9 @@ static inline bool passes(size_t size)
 
 static uint64_t weigh(size_t size, bool by_lasting_hook)
 {
+    tend_visit();
+    if (has_unread_cells)
+        read_cells_soon();
     bool is_called = tables.ask || tables.cure;
     if (resting) {
         tables.object_countdown = RESTING_COUNTDOWN;
@@ -71,12 +75,16 @@ static COLD void *slow_malloc(void *context, size_t size, bool by_lasting_hook)
 
 static void *memory_malloc(void *context, size_t size)
 {
+    /* Each compilation begins with such a block, so no cell runs before it is known. */
+    if (!LIKELY(size - COMPILER_BLOCK - 1 >= ITS_HEADER) && runs_cells)
+        read_cells_soon();
     return passes(size) ? pymalloc.malloc(context, size) : slow_malloc(context, size, true);
 }
 
 /* Where an object is about to be made, the heap is whole enough to be copied. */
 static COLD void *before_new_object(void *context, size_t size)
 {
+    tend_visit();
     if (tables.cure && recording && !muted)
         carry_out_cure();
     if (tables.ask && recording && !muted) {
@@ -137,20 +145,25 @@ static void *allocate_arena(void *context, size_t size)
     return arena;
 }
 
-bool hook_pymalloc(void)
+bool find_pymalloc(void)
 {
     get = dlsym(RTLD_DEFAULT, "PyMem_GetAllocator");
     set = dlsym(RTLD_DEFAULT, "PyMem_SetAllocator");
-    void (*get_arenas)(struct arena_allocator *) = dlsym(RTLD_DEFAULT, "PyObject_GetArenaAllocator");
-    void (*set_arenas)(struct arena_allocator *) = dlsym(RTLD_DEFAULT, "PyObject_SetArenaAllocator");
-    if (!get || !set || !get_arenas || !set_arenas || !start_forcing_malloc())
-        return false;
+    get_arenas = dlsym(RTLD_DEFAULT, "PyObject_GetArenaAllocator");
+    set_arenas = dlsym(RTLD_DEFAULT, "PyObject_SetArenaAllocator");
+    return get && set && get_arenas && set_arenas && start_forcing_malloc();
+}
 
-    struct python_allocator memory;
+bool hook_pymalloc(void)
+{
+    if (is_hooked)
+        return true;
+    struct python_allocator memory, objects;
     get(DOMAIN_MEM, &memory);
-    get(DOMAIN_OBJECT, &pymalloc);
-    if (memory.malloc != pymalloc.malloc || memory.context != pymalloc.context)
-        return false; /* a debug build, whose two domains do not mix */
+    get(DOMAIN_OBJECT, &objects);
+    if (memory.malloc != objects.malloc || memory.context != objects.context)
+        return false; /* a debug build's two domains do not mix, nor do tracemalloc's */
+    pymalloc = objects;
 
     struct python_allocator hooks = {pymalloc.context, memory_malloc, any_calloc, any_realloc,
                                      pymalloc.free};
@@ -160,5 +173,22 @@ bool hook_pymalloc(void)
 
     get_arenas(&arenas);
     set_arenas(&(struct arena_allocator){arenas.context, allocate_arena, arenas.free});
-    return true;
+    return is_hooked = true;
+}
+
+/* If another tool has wrapped the hooks since, they stay, and pass everything on. */
+void unhook_pymalloc(void)
+{
+    end_rest();
+    struct python_allocator memory, objects;
+    struct arena_allocator of_arenas;
+    get(DOMAIN_MEM, &memory);
+    get(DOMAIN_OBJECT, &objects);
+    get_arenas(&of_arenas);
+    if (memory.calloc != any_calloc || objects.calloc != any_calloc || of_arenas.allocate != allocate_arena)
+        return;
+    set(DOMAIN_MEM, &pymalloc);
+    set(DOMAIN_OBJECT, &pymalloc);
+    set_arenas(&arenas);
+    is_hooked = false;
 }

@@ -39,12 +39,12 @@ struct known_code {
     enum origin origin;
     enum role role;
     uint32_t serial;
-    bool knew_job;
+    bool knew_job, is_module;
 };
 
 struct known_line {
     uint32_t serial;
-    int position;
+    int key;
     uint16_t frame;
 };
 
@@ -157,6 +157,8 @@ static enum origin origin_of(const char *file)
         return FROM_IMPORT;
     if (tables.knows_job && (is_of_job_package(file) || is_console_script(file)))
         return is_console_script(file) ? FROM_LIBRARY : FROM_USER;
+    if (!strncmp(file, "<ipython-input-", 15) || !strncmp(file, "<timed e", 8))
+        return FROM_USER;
     if (file[0] == '<' || strstr(file, "-packages/") || strstr(file, "/lib/python3") ||
         strstr(file, "/lib64/python3") || strstr(file, "/__autograph_generated_"))
         return FROM_LIBRARY;
@@ -186,7 +188,9 @@ static struct known_code *know_code(void *code)
         strncpy(function, text_of(name), sizeof function - 1);
         const char *path = text_of(file);
         *known = (struct known_code){code, file, name, first_line, origin_of(path),
-                                     role_of_code(path, function), ++serial, knows_job};
+                                     role_of_code(path, function), ++serial, knows_job, !strcmp(function, "<module>")};
+        if (!runs_cells && (strstr(path, "/IPython/core/") || strstr(path, "/ipykernel")))
+            runs_cells = has_unread_cells = true;
     }
     return known;
 }
@@ -199,15 +203,17 @@ static uint16_t name_frame(void *frame)
     int position = layout.code_instructions
         ? FIELD(char *, frame, layout.frame_position) - ((char *)known->code + layout.code_instructions)
         : FIELD(int, frame, layout.frame_position) * (layout.minor == 10 ? 2 : 1);
-    uint64_t hash = mix((uint64_t)known->serial << 32 | (uint32_t)position) >> 32;
+    /* Each statement of a cell is a module, with the same fields and often the same address. */
+    int key = known->is_module && position >= 0 ? line_at(known->code, position) : position;
+    uint64_t hash = mix((uint64_t)known->serial << 32 | (uint32_t)key) >> 32;
     struct known_line *cached = &known_lines[hash % COUNT(known_lines)];
-    if (cached->serial != known->serial || cached->position != position) {
+    if (cached->serial != known->serial || cached->key != key) {
         int line = position < 0 ? 0 : line_at(known->code, position);
         struct frame named = {.line = line > 0 ? line : known->first_line,
                               .is_user = known->origin == FROM_USER};
         named.file = intern_text(text_of(known->file));
         named.function = intern_text(text_of(known->name));
-        *cached = (struct known_line){known->serial, position, intern_frame(named)};
+        *cached = (struct known_line){known->serial, key, intern_frame(named)};
     }
     return cached->frame;
 }

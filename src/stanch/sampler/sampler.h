@@ -19,7 +19,15 @@
 
 static inline uint64_t mix(uint64_t value) { return value * 0x9E3779B97F4A7C15ull; }
 
+/* preload.c has these for `stanch run`, and visit/ for `stanch attach`. */
+extern const bool is_visitor;
+void *next_function(const char *name); /* the one that a hook stands before */
+void tend_visit(void);                 /* needs the GIL */
+bool open_channel(void);               /* REQUEST_FD and REPLY_FD, in the copy */
+
 /* start.c */
+void find_next_functions(void);
+enum status prepare_sampling(void);
 extern struct tables tables;
 extern bool recording;
 /* While set, what this thread allocates is not sampled. */
@@ -88,6 +96,8 @@ static inline bool may_be_sampled(const void *address)
 }
 extern uint64_t weight_dropped, live_weight; /* on the host */
 void start_samples(void);
+void forget_all_samples(void);
+void remember_old(struct old_block block);
 struct sample describe(enum kind kind, const char *library);
 void remember(void *address, size_t size, uint64_t weight, enum kind kind, const char *library);
 const struct sample *drop_sample(const void *address);
@@ -109,6 +119,7 @@ struct berth {
 };
 extern uint64_t shared_device; /* of /dev/shm */
 bool has_black_box(void);
+void give_up_black_box(void);
 void write_entry(struct berth *berth, struct entry entry, const struct census *census);
 
 /* census.c */
@@ -116,6 +127,11 @@ const struct census *name_asker(const struct sample *asker);
 const struct census *take_census(const struct sample *asker);
 
 /* devices.c */
+#define REPORT_USE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
+#define REPORT_REFUSAL "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
+/* PyTorch 1.13 has signed totals. */
+#define OLD_REPORT_USE "_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE"
+#define OLD_REPORT_REFUSAL "_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE"
 void forget_devices(void);
 uint32_t name_of_device(int index); /* needs the lock */
 void check_device_survival(const struct sample *added);
@@ -170,7 +186,9 @@ struct python_allocator {
     void (*free)(void *, void *);
 };
 extern struct python_allocator pymalloc;
+bool find_pymalloc(void);
 bool hook_pymalloc(void);
+void unhook_pymalloc(void);
 void end_rest(void);
 
 /* force_malloc.c */
@@ -185,11 +203,17 @@ bool is_alert(void);
 void note_freed_object(uint64_t born_ms);
 bool may_rest(bool by_lasting_hook);
 
+/* cells.c */
+extern bool runs_cells, has_unread_cells;
+void start_reading_cells(void);
+void read_cells_soon(void); /* needs the GIL */
+
 /* heal.c */
 void start_healing(void);
 void carry_out_cure(void);
 
 /* children.c */
+void find_next_launchers(void);
 void start_following(bool hide_preload);
 
 /* ray_hook.c */
@@ -201,6 +225,8 @@ enum copy_exit { COPY_DONE, COPY_BUSY = 70, COPY_NO_SANDBOX, COPY_CRASHED, COPY_
 enum { WAITING_FD, HOLDING_FD }; /* the ends of a pipe, which the job waits on */
 enum { REQUEST_FD = 3, REPLY_FD = 4 };
 void take_snapshot(void);
+bool reap_copy(bool is_unwanted);
+void forget_copy(void);
 _Noreturn void leave_copy(enum copy_exit code);
 void enter_sandbox(unsigned seconds);
 bool replace_mapped_files(void);

@@ -145,6 +145,24 @@ void remember(void *address, size_t size, uint64_t weight, enum kind kind, const
     unlock();
 }
 
+/* It has no stack, since nobody saw it made. */
+void remember_old(struct old_block block)
+{
+    if (!lock())
+        return;
+    struct sample sample = {.kind = KIND_MALLOC, .born_ms = now_ms(), .size = block.size, .weight = block.size};
+    if (!find_sample((void *)block.address))
+        insert(sample, block.address);
+    unlock();
+}
+
+/* Needs the GIL. */
+void forget_all_samples(void)
+{
+    for (uint64_t slot = 1; slot < tables.samples_used; slot++)
+        forget_sample((void *)samples[slot].address);
+}
+
 COLD void forget_sample(const void *address)
 {
     if (!address)

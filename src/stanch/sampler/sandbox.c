@@ -58,10 +58,7 @@ static void open_descriptors(void)
 {
     for (int fd = 0; fd < REQUEST_FD; fd++)
         require(open("/dev/null", O_RDWR) == fd);
-    require(open(tables.request_path, O_RDONLY | O_NOCTTY | O_NONBLOCK) == REQUEST_FD);
-    /* Only a memfd has seals. If the doctor is gone and its pid reused, this is not one. */
-    require(fcntl(REQUEST_FD, F_GET_SEALS) > F_SEAL_SEAL);
-    require(open(tables.reply_path, O_WRONLY | O_APPEND) == REPLY_FD);
+    require(open_channel());
 }
 
 static void volunteer_for_oom_killer(void)
@@ -90,7 +87,7 @@ static void restrict_system_calls(void)
         ALLOW(SYS_fstat), ALLOW(SYS_newfstatat),
         ALLOW(SYSCALL_STATX), ALLOW(SYS_getdents64), ALLOW(SYS_getcwd),
         ALLOW(SYS_readlinkat), ALLOW(SYS_mmap), ALLOW(SYS_munmap), ALLOW(SYS_mremap),
-        ALLOW(SYS_mprotect), ALLOW(SYS_madvise), ALLOW(SYS_brk), ALLOW(SYS_futex),
+        ALLOW(SYS_mprotect), ALLOW(SYS_madvise), ALLOW(SYS_mincore), ALLOW(SYS_brk), ALLOW(SYS_futex),
         ALLOW(SYS_getpid), ALLOW(SYS_gettid), ALLOW(SYS_clock_gettime), ALLOW(SYS_sched_yield),
         ALLOW(SYSCALL_GETRANDOM), ALLOW(SYS_rt_sigaction), ALLOW(SYS_rt_sigprocmask),
         ALLOW(SYS_rt_sigreturn), ALLOW(SYS_setitimer), ALLOW(SYS_exit), ALLOW(SYS_exit_group),

@@ -3,7 +3,10 @@
  * The trap: fork would run the job's fork handlers and send it a SIGCHLD. Instead a
  * go-between that shares the job's memory, and has no exit signal, makes the copy and
  * ends. The copy passes to the doctor, so the job never has a child that it can see.
- * The job goes on only once the copy holds none of its files, locks or sockets. */
+ * The job goes on only once the copy holds none of its files, locks or sockets.
+ *
+ * A visitor's doctor is no ancestor, and the job may be the first process of a container. There
+ * the copy stays the job's child, with no exit signal either, so that `wait` passes it over. */
 #include "sampler.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -17,6 +20,28 @@
 #include <unistd.h>
 
 enum { SYSCALL_CLOSE_RANGE = 436, LONGEST_WAIT_SECONDS = 1 };
+
+static long own_copy; /* a visitor's, until it is reaped */
+
+void forget_copy(void) { own_copy = 0; }
+
+static bool wait_for_copy(int options)
+{
+    int status = -1;
+    if (own_copy && syscall(SYS_wait4, own_copy, &status, __WCLONE | options, NULL)) {
+        tables.copy_status = status;
+        own_copy = 0;
+    }
+    return !own_copy;
+}
+
+/* Returns whether there is none left. */
+bool reap_copy(bool is_unwanted)
+{
+    if (!wait_for_copy(WNOHANG) && is_unwanted)
+        syscall(SYS_kill, own_copy, SIGKILL);
+    return !own_copy;
+}
 
 _Noreturn void leave_copy(enum copy_exit code)
 {
@@ -65,8 +90,9 @@ static long await_letting_go(long copy)
 
 static int go_between(void *seconds)
 {
-    long pid = leave_only_a_pipe() ? syscall(SYS_clone, 0, 0, 0, 0, 0) : -1;
+    long pid = leave_only_a_pipe() ? syscall(SYS_clone, is_visitor ? CLONE_PARENT : 0, 0, 0, 0, 0) : -1;
     if (pid) {
+        own_copy = is_visitor && pid > 0 ? pid : 0;
         tables.copy_pid = pid < 0 ? -errno : await_letting_go(pid);
         return 0;
     }
@@ -106,7 +132,10 @@ void take_snapshot(void)
         return;
     int error = errno;
     uint64_t start = now_ns();
-    if (adopts_orphans())
+    if (!reap_copy(true))
+        wait_for_copy(0);
+    tables.copy_status = -1;
+    if (!is_visitor && adopts_orphans())
         tables.copy_pid = -ECHILD;
     else
         clone_job(tables.ask);

@@ -52,38 +52,36 @@ static void after_fork_in_child(void)
     tables.is_vetted = false;
     forget_peaks();
     forget_devices();
+    forget_copy();
     if (held_for_fork)
         adopt_lock();
     after_fork();
 }
 
-__attribute__((constructor)) static void start(void)
+void find_next_functions(void)
 {
-    int error = errno;
     find_next_allocator();
     find_next_mmap();
+    find_next_launchers();
     start_noting_failures();
+}
+
+/* Everything but the hooks themselves. Call it once. */
+enum status prepare_sampling(void)
+{
     const char *(*python_version)(void) = dlsym(RTLD_DEFAULT, "Py_GetVersion");
-    start_following(python_version != NULL);
-    restore_ray_hook();
-    if (python_version) {
-        char *rest;
-        long major = strtol(python_version(), &rest, 10);
-        tables.status = hooks_are_in_use() ? STATUS_UNKNOWN_PYTHON : STATUS_BYPASSED;
-        if (tables.status != STATUS_BYPASSED && major == 3 &&
-            start_stack_reader(atoi(rest + 1)) && hook_pymalloc()) {
-            adopt_lock();
-            start_names();
-            start_samples();
-            start_libraries();
-            start_healing();
-            start_reading_errors();
-            pthread_atfork(before_fork, after_fork, after_fork_in_child);
-            offer_ray_hook();
-            tables.status = STATUS_SAMPLING;
-            recording = true;
-        }
-    }
-    dlerror();
-    errno = error;
+    if (!python_version)
+        return STATUS_NOT_PYTHON;
+    char *rest;
+    if (strtol(python_version(), &rest, 10) != 3 || !start_stack_reader(atoi(rest + 1)) || !find_pymalloc())
+        return STATUS_UNKNOWN_PYTHON;
+    adopt_lock();
+    start_names();
+    start_samples();
+    start_libraries();
+    start_healing();
+    start_reading_errors();
+    start_reading_cells();
+    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+    return STATUS_SAMPLING;
 }

@@ -4,7 +4,7 @@
 #pragma once
 #include <stdint.h>
 
-#define TABLES_MAGIC "stanch-tables-6"
+#define TABLES_MAGIC "stanch-tables-7"
 
 enum {
     STACK_DEPTH = 8,
@@ -17,6 +17,12 @@ enum {
     CENSUS_FRAMES = 96,
     CENSUS_TEXT = 5120,
     MAX_DEVICES = 16,
+    MAX_CELLS = 1024,
+    MAX_OLD_BLOCKS = 64,
+    DOOR_SLOTS = 4,
+    DOOR_BUFFER = 1 << 20,
+    LOADER_LOCKS = 2,
+    LEASE_SECONDS = 20,
 };
 
 enum kind {
@@ -44,6 +50,8 @@ enum status {
     STATUS_SAMPLING,
     STATUS_GAVE_UP,
     STATUS_BYPASSED,
+    STATUS_HOOKED, /* another tool stands before Python's allocator */
+    STATUS_AWAY,   /* between two visits */
 };
 
 enum cure { CURE_COLLECT = 1, CURE_TRIM, CURE_AWAIT_LAST_ERROR };
@@ -128,6 +136,32 @@ struct black_box {
     struct slot slots[BOX_SLOTS];
 };
 
+/* One run of a notebook's cell. */
+struct cell {
+    uint64_t time_ms;
+    uint32_t file, text; /* offsets into the text */
+    uint32_t size, number; /* the number is 0 if the shell does not say */
+};
+
+/* Made before the sampler came. */
+struct old_block {
+    uint64_t address, size;
+};
+
+enum errand { ERRAND_NONE, ERRAND_HOLD, ERRAND_MAKE_ROOM, ERRAND_LOAD, ERRAND_ENTER };
+
+/* See door/door.c. The doctor writes all of it but `is_in_use`, `buffer` and the failure. */
+struct door {
+    char magic[16];
+    uint64_t is_in_use, errand, patience;
+    uint64_t buffer, failed_errno, failed_text;
+    struct door_slot { uint64_t address, original, knock; } slots[DOOR_SLOTS];
+    uint64_t loader_locks[LOADER_LOCKS];
+    uint64_t library_size, enter;
+    uint64_t syscall, errno_location, try_lock, unlock, dlopen, dlsym, dlerror, has_gil, is_initialized;
+    char name[16], symbol[16], path[48];
+};
+
 /* The doctor finds this by its magic. It points to the tables, and carries the doctor's requests. */
 struct tables {
     char magic[16];
@@ -146,7 +180,14 @@ struct tables {
     uint64_t pause_ns;
     struct device *devices;
     uint64_t devices_used;
+    struct cell *cells; /* a ring of MAX_CELLS */
+    uint64_t cells_seen;
+    uint64_t enter;       /* of a visitor; the door calls it */
+    int64_t copy_status;  /* as `wait` gives it, once a visitor has reaped its copy; or -1 */
     /* The doctor writes the rest. */
+    uint64_t heartbeat; /* a visit lasts while this changes, and ends at once if it is 0 */
+    struct old_block old_blocks[MAX_OLD_BLOCKS];
+    uint64_t old_blocks_offered;
     uint64_t ask; /* seconds that a snapshot may take; 0 when none is wanted */
     uint64_t object_countdown;
     char request_path[64];

@@ -94,6 +94,11 @@ class Supervisor:
             self._helpers.add(pid)
         return pid
 
+    def await_helper(self, pid: int) -> int:
+        while (code := self.exits.get(pid)) is None:
+            time.sleep(0.5)
+        return code
+
     def is_helper(self, pid: int) -> bool:
         with self._helper_lock:
             return pid in self._helpers or pid == self.witness.pid

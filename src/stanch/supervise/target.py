@@ -4,6 +4,7 @@ import os
 import time
 
 from stanch.collect.host import LOCAL
+from stanch.collect.target import Approach
 from stanch.supervise.supervisor import Supervisor
 
 
@@ -19,7 +20,7 @@ class SupervisedTarget:
         self.exits = supervisor.exits
         self.highest_resident = supervisor.highest_resident
         self.ended_by_stanch = supervisor.signalled
-        self.is_from_outside = False
+        self.approach: Approach = "started"
         self._supervisor = supervisor
 
     @property

@@ -1,21 +1,19 @@
 """Shared by the causes that can turn out to be a buffer filling."""
 
-from pathlib import Path
-
 from stanch.diagnose.case import ProcessCase
 from stanch.diagnose.claims import Explanation
 from stanch.diagnose.growth import Growth
 from stanch.diagnose.holders import Holder
 from stanch.diagnose.model import Line, Narrower
 from stanch.diagnose.thresholds import ceilings
-from stanch.recording.events import Ceiling, ObjectStore, SharedMemory
+from stanch.recording.events import Ceiling, ObjectStore, SharedMemory, short_place
 from stanch.units import format_size
 
 
 def _source(ceiling: Ceiling, setting: str | None) -> str:
     if ceiling.place:
         what = "loop" if ceiling.rule == "loop" else "test"
-        return f"the {what} at {Path(ceiling.place.file).name}:{ceiling.place.line}"
+        return f"the {what} at {short_place(ceiling.place.file, ceiling.place.line)}"
     if ceiling.rule == "preallocated":
         size = f"its {setting}" if setting else "its allocated size"
         return f"{size}; pages take memory only once they are written"

@@ -20,8 +20,8 @@ def _largest_collection(worker: ProcessCase) -> tuple[SnapshotTree, HolderNode] 
     long = [
         node for node in tree.nodes.values() if (node.length or 0) >= resources.FEWEST_SHARED_ITEMS
     ]
-    node = max(long, key=lambda node: tree.walked_bytes(node.key), default=None)
-    return (tree, node) if node and tree.walked_bytes(node.key) else None
+    node = max(long, key=lambda node: tree.whole_bytes(node.key), default=None)
+    return (tree, node) if node and tree.whole_bytes(node.key) else None
 
 
 def explain(case: Case) -> Iterator[Claim]:

@@ -10,6 +10,7 @@ from stanch.diagnose.case import Case
 from stanch.diagnose.causes import (
     autograd_retention,
     buffer_filling,
+    cell_by_cell,
     container_growth,
     copy_on_write,
     cyclic_garbage,
@@ -40,7 +41,7 @@ class Cause(Protocol):
     def explain(self, case: Case) -> Iterable[Claim]: ...
 
 
-# First, since one such leak lies in many holders and in native memory. Any later cause would
+# Early, since one such leak lies in many holders and in native memory. Any later cause would
 # report the pieces one by one, or call a framework's capped cache a buffer.
 _FROM_A_FRAMEWORKS_COUNT: tuple[Cause, ...] = (
     retracing,
@@ -98,6 +99,8 @@ _FROM_SIZES: tuple[Cause, ...] = (
 )
 
 ORDER: tuple[Cause, ...] = (
+    # Before all: whatever it is, a person asked for each piece of it.
+    cell_by_cell,
     *_FROM_A_FRAMEWORKS_COUNT,
     *_FROM_THE_KERNELS_COUNT,
     *_MAY_BE_NO_LEAK,
@@ -109,5 +112,6 @@ ORDER: tuple[Cause, ...] = (
 )
 
 # The rest read figures of the host, or would take a graph's saved tensors for a native leak.
-_POSSIBLE_ON_A_DEVICE = (autograd_retention, *_MAY_BE_NO_LEAK, *_HELD, cyclic_garbage, unknown)
+_POSSIBLE_ON_A_DEVICE = (cell_by_cell, autograd_retention, *_MAY_BE_NO_LEAK, *_HELD)
+_POSSIBLE_ON_A_DEVICE += (cyclic_garbage, unknown)
 ON_A_DEVICE = tuple(cause for cause in ORDER if cause in _POSSIBLE_ON_A_DEVICE)

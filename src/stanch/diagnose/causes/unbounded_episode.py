@@ -1,10 +1,10 @@
 """Steps are kept until an episode ends, and the episode does not end."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from stanch.diagnose.case import Case
 from stanch.diagnose.claims import Claim, Explanation
+from stanch.recording.events import short_place
 
 ADVICE = "Cut episodes off, as gymnasium.wrappers.TimeLimit does."
 
@@ -19,7 +19,7 @@ def explain(case: Case) -> Iterator[Claim]:
             takes=[growth],
             growth=growth,
             cause="unbounded_episode",
-            why=f"It is emptied only when an episode ends ({Path(end.file).name}:{end.line}), "
+            why=f"It is emptied only when an episode ends ({short_place(end.file, end.line)}), "
             f"and this one has run for {holder.last.length:,.0f} steps.",
             advice=ADVICE,
         )

@@ -1,11 +1,11 @@
 """A test may be a ceiling, but could not be evaluated, or its limit keeps rising."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from stanch.diagnose.case import Case
 from stanch.diagnose.claims import Claim, Explanation
 from stanch.diagnose.thresholds import ceilings
+from stanch.recording.events import short_place
 
 
 def explain(case: Case) -> Iterator[Claim]:
@@ -27,6 +27,6 @@ def explain(case: Case) -> Iterator[Claim]:
             growth=growth,
             verdict="undecided",
             cause="unknown",
-            why=f"The test at {Path(test.file).name}:{test.line} {doubt}.",
+            why=f"The test at {short_place(test.file, test.line)} {doubt}.",
             advice=advice,
         )

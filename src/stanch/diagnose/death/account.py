@@ -9,7 +9,7 @@ from stanch.diagnose.death.on_device import with_reason
 from stanch.diagnose.holdings import holdings_at
 from stanch.diagnose.model import Death, Finding
 from stanch.diagnose.thresholds import peaks
-from stanch.recording.events import Place, Reading, Summit
+from stanch.recording.events import Place, Reading, Summit, short_place
 from stanch.recording.recording import Recording
 from stanch.units import format_duration, format_size, signal_name
 
@@ -131,7 +131,7 @@ def survived_refusals(recording: Recording) -> Iterator[str]:
         site = recording.sites.get(request.site or 0)
         if request.outcome == "refused" and site and site.in_user_code and not site.native_thread:
             place, of = site.stack[0], " of /dev/shm" if request.shared_space else ""
-            where = f"{place.file.rpartition('/')[2]}:{place.line}"
+            where = short_place(place.file, place.line)
             yield (
                 f"At {format_duration(request.time)}, {where} asked for "
                 f"{format_size(request.size)}{of} and was refused."

@@ -19,3 +19,11 @@ OLDEST_IN_SPANS = 0.5
 FEWEST_NEW_ROOTS = 2
 # Views that show more than a quarter of their bytes are an ordinary container, not the cause.
 HIDDEN_BY_VIEWS = 0.75
+
+# In a job that stanch attached to, a full buffer that turns over gains samples but no weight. A
+# holder that gains less than this share of what its samples do is taken at its weight.
+NET_SHARE = 0.5
+# Many light objects are weighed together, so a gain under this share of them may be chance.
+WEIGHING_ERROR = 0.05
+# A holder that weighs under this share of its samples keeps native memory, which has no weight.
+WEIGHED_SHARE_OF_SAMPLED = 0.75

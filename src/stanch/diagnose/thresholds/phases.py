@@ -54,3 +54,12 @@ ATTEMPTS_LOOKED_AT = 3
 SAME_MOMENT_SECONDS = 30
 # A Ray node that was seen for less could only say `undecided`, and would spoil the job's verdict.
 BRIEF_SECONDS = TrendCriteria.seconds + 5
+
+# Growth that lasts this long within one cell is that cell's doing. A load is mostly over sooner.
+WITHIN_A_CELL = TrendCriteria(seconds=20)
+# A kernel's size is excused as soon as it could spoil a steady verdict.
+OF_A_KERNEL = TrendCriteria(seconds=10, slices=3, rise=2 * MB)
+# A stack of this many frames may have been cut, so its last is not its thread's first.
+DEEPEST_STACK = 8
+# An idle kernel drifts, so its cell was over when it first came this near to its highest.
+NEAR_THE_TOP = 0.98

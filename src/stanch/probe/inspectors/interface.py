@@ -13,6 +13,9 @@ VISIT_NONE, VISIT_ALL, VISIT_VIEWS_AND_OBJECT_ARRAYS = 0, 1 << 16, 1 << 19
 MOST_GRAPH_NODES = 300_000  # that are counted for one object, as in recording/events.py
 WEIGHTS, GRADIENTS, OPTIMIZER_STATE = "weights", "gradients", "optimizer state"
 DATA_SET, REPLAY_BUFFER = "the data set", "the replay buffer"
+# What a notebook keeps unasked. diagnose/leftovers.py has a remedy for each.
+OUTPUT_CACHE, LAST_TRACEBACK = "the output cache", "the last error's traceback"
+OPEN_FIGURES, OLD_MODEL = "open figures", "an old model, kept by its optimizer"
 
 
 def names_in(frame: FrameType, package: str, function: str) -> dict[str, Any]:
@@ -65,12 +68,21 @@ class DeviceTotals(NamedTuple):
 class Contents(NamedTuple):
     """What an object keeps alive that Python's collector cannot see."""
 
-    referents: Sequence[Any] = ()
+    referents: list[Any] | None = None
     buffer: Buffer | None = None
     graph_made: int | None = None  # if it has an autograd graph; a later one has a higher number
     pooled: Sequence[Pooled] = ()
     opaque: int = 0  # bytes of host memory that it has, but whose place it does not tell
     on_devices: Sequence[DeviceBlock] = ()
+    released: int = 0  # like `opaque`, where a release is left to find them among the samples
+
+
+class Leftover(NamedTuple):
+    """Names that keep memory without the user having asked for it."""
+
+    role: str
+    prefix: str  # goes before each name
+    names: dict[str, Any]
 
 
 class Count(NamedTuple):
@@ -102,6 +114,14 @@ class Inspector:
     def roots(self) -> dict[str, Any]:
         """The user's objects that only the library refers to, by the names to report."""
         return {}
+
+    def injected(self) -> dict[str, Any]:
+        """Names that it has put among the user's globals."""
+        return {}
+
+    def leftovers(self) -> list[Leftover]:
+        """They get only what none of the user's own names leads to."""
+        return []
 
     def contents(self, item: Any) -> Contents:
         return Contents()

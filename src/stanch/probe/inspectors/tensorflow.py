@@ -90,4 +90,4 @@ class Tensors(_Arrays):
     def contents(self, item: Any) -> Contents:
         """On the host, a release shows their memory."""
         found = _contents(item, item._num_elements() * item.dtype.size, item.backing_device)
-        return found._replace(opaque=0)
+        return found._replace(opaque=0, released=found.opaque)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from typing import Any
 
@@ -11,6 +12,7 @@ from .interface import (
     DATA_SET,
     GRADIENTS,
     MOST_GRAPH_NODES,
+    OLD_MODEL,
     OPTIMIZER_STATE,
     VISIT_ALL,
     WEIGHTS,
@@ -21,6 +23,7 @@ from .interface import (
     DeviceTotals,
     Inspector,
 )
+from .ipython import shell
 
 _MOST_GRAPH_NODES_IN_ALL = 900_000
 
@@ -100,12 +103,23 @@ class Tensors(Inspector):
         return True
 
 
+def _has_lost_its_model(optimizer: Any) -> bool:
+    """Whether nothing but the optimizer refers to its first parameter."""
+    parameters = optimizer.param_groups[0]["params"]
+    own = (parameters, optimizer.state)
+    return all(
+        any(each is mine for mine in own)
+        for each in gc.get_referrers(parameters[0])
+        if type(each) is not tuple
+    )
+
+
 class Optimizers(Inspector):
     def knows(self, kind: type) -> bool:
         return descends_from(kind, "torch", "Optimizer")
 
     def role(self, item: Any, owner: Any) -> str | None:
-        return OPTIMIZER_STATE
+        return OLD_MODEL if shell() and _has_lost_its_model(item) else OPTIMIZER_STATE
 
 
 class DataSets(Inspector):

@@ -1,0 +1,1 @@
+"""Brings the sampler into processes that are already running, for `stanch attach`."""

@@ -1,0 +1,153 @@
+"""One process's visit, from the first look to the leaving."""
+
+import contextlib
+import fcntl
+import os
+import random
+import time
+
+import psutil
+
+from stanch.collect import proc
+from stanch.collect.host import LOCAL
+from stanch.collect.sampler_tables import SamplerTables, Status
+from stanch.collect.visit import refusals
+from stanch.collect.visit.door import VISITOR, Door, Errand, Memory
+from stanch.collect.visit.elf import libraries_in
+from stanch.collect.visit.refusals import RefusalError
+from stanch.collect.visit.survey import survey
+from stanch.recording import SUFFIX
+
+_OWN_MARK = random.randrange(1, 2**31)  # the upper half of this doctor's heartbeats
+_LOOKS_AT_ONCE, _SECONDS_BETWEEN_LOOKS = 8, 0.004
+_MOST_TRIES = 3
+HOOKED = "another tool, such as tracemalloc, has hooked its allocator"
+
+
+def recording_of_run(pid: int) -> str | None:
+    """The folder into which the nearest `stanch run` above it writes."""
+    with contextlib.suppress(psutil.Error):
+        for ancestor in psutil.Process(pid).parents():
+            for file in ancestor.open_files():
+                if file.path.endswith(SUFFIX):
+                    return os.path.dirname(file.path)
+    return None
+
+
+def is_under_run(pid: int) -> bool:
+    mappings = proc.mappings(LOCAL, pid, containing="libstanch")
+    return any(not mapping.path.startswith("/memfd:") for mapping in mappings)
+
+
+class Entry:
+    """Each method raises RefusalError, or OSError if the process is gone or has run `exec`."""
+
+    def __init__(self, pid: int, usual_filters: int) -> None:
+        self._pid = pid
+        self._door: Door | None = None
+        self._tables: SamplerTables | None = None
+        self._errand, self._tries, self._beats = Errand.NONE, 0, 0
+        self.is_python = True  # until it is seen not to be
+        try:
+            self._memory = Memory(pid)
+        except PermissionError:
+            raise refusals.no_permission(pid) from None
+        try:
+            self._check(usual_filters)
+        except BaseException:
+            self._memory.close()
+            raise
+
+    def _check(self, usual_filters: int) -> None:
+        pid = self._pid
+        if tracer := int(proc.status(LOCAL, pid).get("TracerPid", 0)):
+            raise refusals.traced_by(tracer, pid)
+        if is_under_run(pid):
+            raise refusals.already_watched("run", recording_of_run(pid))
+        try:  # the lock goes with this descriptor, however stanch ends
+            fcntl.flock(self._memory.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise refusals.already_watched("attach", None) from None
+        if proc.seccomp_filters(proc.figures(LOCAL, f"/proc/{pid}/status")) > usual_filters:
+            raise RefusalError("it has a seccomp filter of its own, which might kill it")
+        if proc.soft_limits(LOCAL, pid).get("Max file size", 2**62) < VISITOR.stat().st_size:
+            raise RefusalError("its limit on a file's size (ulimit -f) is too low for the sampler")
+
+    def _open_door(self) -> Door | None:
+        if self._door is None:
+            mappings = proc.mappings(LOCAL, self._pid, containing=" /")
+            libraries, read = libraries_in(mappings, self._memory.read), self._memory.read
+            path = proc.printable(LOCAL.link(f"/proc/{self._pid}/exe")).removesuffix(" (deleted)")
+            found = survey(libraries, os.path.basename(path), read, LOCAL.page_size())
+            self.is_python = found is not None
+            visitors = len({m.inode for m in mappings if "libstanch" in m.path})
+            self._door = found and Door(self._memory, found, visitors)
+        return self._door
+
+    def _order(self, door: Door, enter: int) -> None:
+        has_failed = self._errand == Errand.LOAD or (
+            self._errand == Errand.MAKE_ROOM and not door.has_buffer
+        )
+        if has_failed and not enter:
+            raise RefusalError(f"the sampler could not be loaded into it: {door.failure}")
+        self._errand = door.order_entry(enter) if enter else door.order_loading()
+        if self._errand == Errand.NONE and not enter:
+            self._tries += 1
+            if self._tries >= _MOST_TRIES:
+                raise RefusalError(HOOKED)
+
+    def _step(self) -> bool:
+        door = self._door
+        if door and not door.is_idle:
+            if door.is_lost():
+                door.call_off()
+                self._errand = Errand.NONE
+            return False
+        self._tables = tables = self._tables or SamplerTables.find(LOCAL, self._pid)
+        header = tables.header() if tables else None
+        if tables and header and header.enter and header.status != Status.AWAY:
+            is_ours = header.heartbeat >> 32 == _OWN_MARK or self._errand >= Errand.LOAD
+            if is_ours or header.status not in (Status.SAMPLING, Status.HOOKED):
+                return True
+            if header.status == Status.SAMPLING:  # what an earlier doctor began must end first
+                tables.beat(0)
+                tables.hurry()
+                return False
+        if tables:
+            self.beat()
+        if (door := self._open_door()) and door.is_idle:
+            self._order(door, header.enter if header else 0)
+        return False
+
+    def try_the_door(self) -> None:
+        """Find out whether it can be entered, and leave it at that."""
+        with contextlib.closing(self._memory):
+            self._open_door()
+
+    def enter(self) -> SamplerTables | None:
+        """Returns them once the sampler has come. A job at work lets it in within one call."""
+        for _ in range(_LOOKS_AT_ONCE):
+            if self._step():
+                self._errand = Errand.NONE
+                self.beat()
+                return self._tables
+            if not self.is_python:
+                break
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+        return None
+
+    def beat(self) -> None:
+        if self._tables:
+            self._beats += 1
+            self._tables.beat(_OWN_MARK << 32 | self._beats % 2**32)
+
+    def leave(self) -> None:
+        """The job does the rest when it next runs Python."""
+        with contextlib.suppress(OSError):
+            if self._door:
+                self._door.call_off()
+            if tables := self._tables or SamplerTables.find(LOCAL, self._pid):
+                with contextlib.closing(tables):
+                    tables.beat(0)
+                    tables.hurry()
+        self._memory.close()

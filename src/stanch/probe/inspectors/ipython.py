@@ -1,0 +1,52 @@
+"""IPython, and so Jupyter: the shell keeps each cell's result, and the last error's frames."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any, Iterator
+
+from ..origin import namespace_of
+from .interface import LAST_TRACEBACK, OUTPUT_CACHE, Inspector, Leftover
+
+_UNDERSCORES = ("_", "__", "___")
+
+
+def shell() -> dict[str, Any]:
+    """Its attributes; none outside IPython."""
+    module = namespace_of(sys.modules.get("IPython.core.interactiveshell"))
+    return namespace_of(getattr(module.get("InteractiveShell"), "_instance", None))
+
+
+def text_of_cell(path: str) -> str | None:
+    """As it was compiled. It is in no file."""
+    entry = namespace_of(sys.modules.get("linecache")).get("cache", {}).get(path, ())
+    return "".join(entry[2]) if shell() and len(entry) == 4 and entry[1] is None else None
+
+
+def short_place(path: str, line: int) -> str:
+    """As recording/events.py writes it."""
+    number = namespace_of(shell().get("compile")).get("_filename_map", {}).get(path)
+    return f"Cell In[{number}], line {line}" if number else f"{os.path.basename(path)}:{line}"
+
+
+def _last_error() -> Iterator[Leftover]:
+    step = getattr(sys, "last_traceback", None)
+    while step is not None:
+        frame, step = step.tb_frame, step.tb_next
+        is_shells = str(frame.f_globals.get("__name__")).startswith("IPython.")
+        if not is_shells and frame.f_locals is not frame.f_globals:
+            prefix = f"sys.last_traceback -> {frame.f_code.co_name}() local "
+            yield Leftover(LAST_TRACEBACK, prefix, dict(frame.f_locals))
+
+
+class Shells(Inspector):
+    def injected(self) -> dict[str, Any]:
+        return dict(shell().get("user_ns_hidden", {}))
+
+    def leftovers(self) -> list[Leftover]:
+        injected = self.injected()
+        results = {f"Out[{number}]": value for number, value in injected.get("Out", {}).items()}
+        latest = {name: injected[name] for name in _UNDERSCORES if name in injected}
+        cache = [Leftover(OUTPUT_CACHE, "", names) for names in (results, latest)]
+        return [*cache, *_last_error()]
