@@ -85,7 +85,7 @@ flakes: install
 	$(BIN)/pytest --numprocesses 6 --quiet -W default benchmarks/healthy_steps.py
 
 stress: install .venv-jobs/installed
-	STRESS_SNAPSHOTS=5000 $(BIN)/pytest --numprocesses 3 --dist worksteal -rP tests/test_stress.py
+	STRESS_SNAPSHOTS=5000 STRESS_VISITS=1000 $(BIN)/pytest --numprocesses 3 --dist worksteal -rP tests/test_stress.py
 
 wheel: install
 	$(BIN)/python -m build --wheel --no-isolation

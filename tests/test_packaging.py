@@ -44,7 +44,7 @@ LAYERS = [
     {"supervise"},
     {"diagnose", "collect"},
     {"recording", "probe"},
-    {"units"},
+    {"units", "magic"},
     {"errors"},
 ]
 

@@ -1,4 +1,4 @@
-"""Snapshots forced back to back. `make stress` runs these with 5,000 in all."""
+"""Snapshots and attaches, back to back. `make stress` runs 5,000 and 1,000 of them."""
 
 import json
 import os
@@ -23,6 +23,7 @@ SHARES = {
     "data_loader": 1,
 }
 TOTAL = int(os.environ.get("STRESS_SNAPSHOTS", "0"))
+VISITS = int(os.environ.get("STRESS_VISITS", "0"))
 EXCUSES = {"taken", "busy", "cut short", "it made no Python object while it was asked"}
 # Of a copy made while Python starts, ends, or imports what the probe needs.
 NOT_STARTED = "the probe could not start"
@@ -53,3 +54,22 @@ def test_seeded_training_gives_the_same_bits(workspace, framework_python, framew
     output, taken = forced(workspace, 0, *job, "watched")
     assert output == workspace.plain(*job, "plain", check=True).stdout
     assert len(output) == 65 and taken >= 2
+
+
+def visited(workspace, count, *command):
+    job = workspace.spawn(command)
+    visits = workspace.spawn([sys.executable, STRESS / "visiting.py", str(count), str(job.pid)])
+    tally, errors = visits.communicate(timeout=300 + 10 * count)
+    (workspace.folder / "stop").touch()
+    output, its_errors = job.communicate(timeout=300)
+    print(tally)
+    assert (job.returncode, visits.returncode, errors) == (0, 0, ""), its_errors
+    assert json.loads(tally)["entered"] >= count
+    return output
+
+
+@pytest.mark.parametrize("job", [*SHARES, "blocking_calls", "loader"])
+def test_a_hostile_job_is_unharmed_by_visits(workspace, framework_python, job):
+    workspace.env |= {"OMP_NUM_THREADS": "4", "OMP_WAIT_POLICY": "passive"}
+    count = max(3, -(-VISITS // (len(SHARES) + 2)))
+    assert visited(workspace, count, framework_python, STRESS / "hostile.py", job) == "unharmed\n"

@@ -26,6 +26,19 @@ def read_report(recording: "str | os.PathLike[str] | None" = None) -> "Diagnosis
     return diagnose_job(read_parts(None if recording is None else Path(recording)))
 
 
+def load_ipython_extension(shell: object) -> None:
+    """IPython calls this for `%load_ext stanch`."""
+    from stanch.magic import load
+
+    load(shell)
+
+
+def unload_ipython_extension(shell: object) -> None:
+    from stanch.magic import unload
+
+    unload()
+
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:

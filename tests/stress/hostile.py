@@ -1,12 +1,14 @@
 """Jobs that a careless snapshot would hang or harm. Each checks itself until `stop` exists."""
 
 import ctypes
+import errno
 import fcntl
 import gc
 import importlib
 import itertools
 import mmap
 import os
+import select
 import signal
 import socket
 import sys
@@ -213,6 +215,41 @@ def awkward_classes():
             if isinstance(holder, list):
                 list.append(holder, bytes(2000))
     assert not touched
+
+
+def blocking_calls():
+    """The kernel breaks these with EINTR whenever their thread is stopped, however briefly."""
+    libc, poller = ctypes.CDLL(None, use_errno=True), select.epoll()
+    nothing, pause = ctypes.create_string_buffer(128), (ctypes.c_long * 2)(0, 50_000_000)
+
+    def polls():
+        assert libc.epoll_wait(poller.fileno(), nothing, 1, 50) == 0
+
+    def awaits_a_signal():
+        assert libc.sigtimedwait(nothing, None, pause) == -1
+        assert ctypes.get_errno() == errno.EAGAIN
+
+    in_threads(polls, awaits_a_signal, lambda: [str(n) for n in range(100)])
+
+
+def loader():
+    """One thread holds a lock of the dynamic linker while it waits for the GIL."""
+    libc = ctypes.CDLL(None)
+    libc.dlopen.restype, libc.dlclose.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+
+    @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
+    def visit(*_):
+        time.sleep(0.0002)
+        return not [str(n) for n in range(20)]
+
+    def lists_libraries():
+        assert libc.dl_iterate_phdr(visit, None) == 0
+        time.sleep(0.01)
+
+    def loads_and_unloads():
+        assert libc.dlclose(libc.dlopen(b"libresolv.so.2", os.RTLD_LAZY)) == 0
+
+    in_threads(lists_libraries, loads_and_unloads, lambda: [str(n) for n in range(100)])
 
 
 def data_loader():

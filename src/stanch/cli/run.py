@@ -93,7 +93,7 @@ def conclude(
             show(diagnosis, sys.stderr)
     if session.is_saved:
         say_where(session.path.parent)
-        if command and diagnosis and diagnosis.verdict == "leak":
+        if command and diagnosis and diagnosis.verdict == "leak" and not diagnosis.kernels:
             say(_fix_hint(session.path.parent, command))
     code = 0 if outcome.timed_out else outcome.exit_code
     if code == 0 and fail_on_leak and diagnosis and diagnosis.verdict == "leak":

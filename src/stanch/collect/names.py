@@ -40,7 +40,7 @@ def is_kernel(words: list[str]) -> bool:
 
 def name_of_kernel(environment: dict[str, str]) -> str:
     notebook = Path(environment.get("JPY_SESSION_NAME", "")).name
-    return f"the kernel of {notebook}" if notebook.endswith(".ipynb") else "a kernel"
+    return notebook if notebook.endswith(".ipynb") else "IPython kernel"
 
 
 def rank_in(environment: dict[str, str]) -> int | None:

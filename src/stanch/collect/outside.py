@@ -8,7 +8,7 @@ import time
 
 from stanch.collect import proc
 from stanch.collect.host import LOCAL
-from stanch.collect.names import name_of_command
+from stanch.collect.names import is_kernel, name_of_command, name_of_kernel
 from stanch.collect.target import Approach
 from stanch.errors import StanchError
 
@@ -39,7 +39,10 @@ class OutsideTarget:
         try:
             if not LOCAL.read(f"/proc/{pid}/{'maps' if needs_maps else 'cmdline'}", 1):
                 raise StanchError(f"process {pid} is part of the kernel")
-            self.program = name_of_command(proc.command_line(LOCAL, pid))
+            words = proc.command_line(LOCAL, pid)
+            self.program = name_of_command(words)
+            if is_kernel(words):
+                self.program = name_of_kernel(proc.environment(LOCAL, pid))
         except PermissionError:
             raise StanchError(
                 f"the memory of process {pid} may not be read; run stanch as its user or with "

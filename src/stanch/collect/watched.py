@@ -77,7 +77,7 @@ class WatchedProcess:
         self._host = common.host
         self._tables: SamplerTables | None = None
         self._entry: Entry | None = None
-        self.refusal: RefusalError | None = None
+        self._is_refused = False
         self._next_check = 0.0
         # Its share of anonymous memory, less the whole. None until it is measured.
         self._discount: int | None = None
@@ -110,6 +110,10 @@ class WatchedProcess:
     def needs_counting(self) -> bool:
         """Whether it may hold memory on a device, of which the sampler sees none."""
         return bool(self.on_card_since is not None and self.sampled and not self.sampled.devices)
+
+    @property
+    def is_being_entered(self) -> bool:
+        return self._common.approach == "attached" and self.process.blind == _IS_IDLE
 
     def pool_of(self, device: str) -> str:
         return self._common.cards.pool_of(device, self.process.pid)
@@ -171,7 +175,7 @@ class WatchedProcess:
         age = now - self.process.started + (self.process.earlier_seconds or 0)
         if self._tables and self._entry:
             self._entry.beat()
-        elif self.refusal is None and (self.process.forked or age >= _YOUNGEST_VISITED_SECONDS):
+        elif not self._is_refused and (self.process.forked or age >= _YOUNGEST_VISITED_SECONDS):
             try:
                 entry = self._entry = self._entry or Entry(
                     self.process.pid, self._common.usual_filters
@@ -180,7 +184,7 @@ class WatchedProcess:
                 self._update(blind=_IS_IDLE if entry.is_python else _BLIND[Status.NOT_PYTHON])
             except RefusalError as refusal:
                 self.close()
-                self.refusal = refusal
+                self._is_refused = True
                 self._update(blind=str(refusal))
 
     def read(self, now: float, has_copy: bool) -> Usage:

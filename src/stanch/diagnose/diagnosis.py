@@ -185,6 +185,8 @@ def _holders(timeline: Timeline) -> list[Holding]:
     last = usual_at(timeline, math.inf) if recording.inventories or recording.device else None
     if last is None:
         return []
+    if recording.cell_runs and not recording.device:  # what the last cell made is no spike
+        last = timeline.readings[-1]
     moment = Summit(last.time, last.held, last.processes)
     return holdings_at(recording, top_of_a_step(recording, moment) if recording.device else moment)
 

@@ -1,13 +1,17 @@
 """How to be rid of what a notebook keeps unasked. probe/inspectors/interface.py has the names."""
 
+import re
+
 _REMEDIES = {
-    "the output cache": "Empty it with `%reset -f out`. A line that ends in `;` is not kept.",
+    # IPython's own reset misses the last three, which it also keeps under hidden names.
+    "the output cache": "Drop a result as with `%xdel {name}`, or all but the last three with "
+    "`%reset -f out`. The result of a line that ends in `;` is not kept.",
     "the last error's traceback": "Run `1/0`, which takes its place, and then `gc.collect()`.",
     "open figures": 'Close them with `plt.close("all")`, and each new one once it is saved.',
-    "an old model, kept by its optimizer": "Make {path} anew for the present model, or delete it.",
+    "an old model, kept by its optimizer": "Make `{name}` anew for the new model, or delete it.",
 }
 
 
 def remedy_for(role: str | None, path: str | None) -> str | None:
-    name = (path or "the optimizer").removeprefix("global ")
-    return _REMEDIES[role].format(path=name) if role in _REMEDIES else None
+    name = re.sub(r"^Out\[(\d+)\].*", r"_\1", (path or "the optimizer").removeprefix("global "))
+    return _REMEDIES[role].format(name=name) if role in _REMEDIES else None

@@ -1,7 +1,9 @@
 """Which processes merit a snapshot although they do not grow."""
 
+import threading
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from stanch.diagnose.composition import nearest_reading
 from stanch.diagnose.model import Diagnosis
@@ -14,6 +16,20 @@ _LEVEL_READINGS, _LEVEL_SHARE = 8, 0.2
 _LEAST_SHARE = 0.1  # of the job, for all processes of one name
 _OUTDATED_RATIO = 1.3
 _FOR_A_PACE = 3
+_TRIES_FOR_AN_ORDER = 3  # after which the reason is in a note
+
+
+@dataclass
+class Order:
+    """A person has asked for an inventory."""
+
+    time: float
+    tries: int = 0
+    done: threading.Event = field(default_factory=threading.Event)
+
+    def is_over(self, recording: Recording, key: int) -> bool:
+        is_met = any(taken.time >= self.time for taken in recording.inventories.get(key, []))
+        return is_met or self.tries >= _TRIES_FOR_AN_ORDER
 
 
 def _own(usage: Usage) -> int:

@@ -76,14 +76,17 @@ class Visit:
         return False
 
     def run(
-        self, seconds: float | None, on_holders: Callable[[Diagnosis], None] | None = None
+        self,
+        seconds: float | None,
+        on_holders: Callable[[Diagnosis], None] | None = None,
+        greets: bool = True,
     ) -> None:
         """Call it in the main thread. `on_holders` gets the first diagnosis that has them."""
         target, ended = self._target, self.ended
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: ended.set())
-        if on_holders or target.approach == "outside":
-            verb = "watching" if target.approach == "outside" else "attached to"
+        if greets:
+            verb = "attached to" if target.approach == "attached" else "watching"
             self._say(
                 f"{verb} {target.program}. Give it a minute, then press Ctrl-C for the diagnosis."
             )

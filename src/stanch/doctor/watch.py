@@ -19,7 +19,7 @@ from stanch.diagnose.pools import findings_in
 from stanch.diagnose.surge import find_surge
 from stanch.diagnose.suspicion import suspects
 from stanch.diagnose.timeline import Timeline
-from stanch.doctor.inventories import inventories_wanted, never_weighed
+from stanch.doctor.inventories import Order, inventories_wanted, never_weighed
 from stanch.doctor.parts import Parts
 from stanch.doctor.snapshots import Snapshots
 from stanch.recording.events import Alarm, Reading
@@ -78,7 +78,7 @@ class Watch:
         self._watchdog = Watchdog(target.host, limit, limits.lowest_of_cgroups(), environment)
         self._snapshots = Snapshots(target, limits, self._watchdog, writer)
         self._suspects: list[int] = []
-        self._inventories_ordered: list[int] = []  # pids
+        self._order: Order | None = None
         self._surges = 0
         self._undecided: set[int] = set()  # pids
         self._raised: set[object] = set()
@@ -89,9 +89,10 @@ class Watch:
     def pids(self) -> list[int]:
         return list(self._tree.processes)
 
-    def order_inventory(self, pid: int) -> None:
-        """For a person who is waiting. Any thread may call it."""
-        self._inventories_ordered.append(pid)
+    def order_inventory(self) -> threading.Event:
+        """Of the main process. It is set when there is one, or none can be had."""
+        self._order = Order(self._target.now())
+        return self._order.done
 
     def heed_raylet(self, pid: int) -> None:
         """One outside the job, which kills workers when this machine fills."""
@@ -221,13 +222,11 @@ class Watch:
 
     def _ask_for_snapshot(self, reading: Reading) -> None:
         processes, recording = self._processes(), self._writer.recording
+        self._follow_order(reading)
         # An inventory finds the old arrays that are filling, so it comes before any comparison.
         unweighed = [key for key in self._suspects if key not in recording.inventories]
         for key in never_weighed(recording) + unweighed * (self._target.approach == "attached"):
             self._ask_for_inventory(processes.get(key), reading)
-        while self._inventories_ordered and not self._snapshots.pending:
-            watched = self._tree.processes.get(self._inventories_ordered.pop())
-            self._ask_for_inventory(watched, reading, is_ordered=True)
         # With many workers, finish the diagnosis of one before starting on the next.
         for key in sorted(self._suspects, key=lambda k: self._snapshots.taken(k) not in (1, 2)):
             watched = processes.get(key)
@@ -240,6 +239,16 @@ class Watch:
         for key in inventories_wanted(recording, self.latest):
             if key not in self._suspects:
                 self._ask_for_inventory(processes.get(key), reading)
+
+    def _follow_order(self, reading: Reading) -> None:
+        order, main = self._order, self._tree.processes.get(self._target.main_pid or 0)
+        if order is None or order.done.is_set() or self._snapshots.pending:
+            return
+        if main is None or order.is_over(self._writer.recording, main.process.id):
+            order.done.set()
+        elif not main.is_being_entered:
+            order.tries += 1
+            self._ask_for_inventory(main, reading, is_ordered=True)
 
     def _ask_for_inventory(
         self, watched: WatchedProcess | None, reading: Reading, is_ordered: bool = False

@@ -95,6 +95,7 @@ def _find_holders(
     code = attempt(lambda: CodeIndex(walk, edited), seconds=10)
     if code is not None:
         read_guards(code, walk, suspects)
+        read_guards(code, walk, [node for node in tree.largest_old() if node not in suspects])
         read_learners(code, walk, tree.nodes, suspects)
         send({"steps": attempt(lambda: read_steps(code, counts), seconds=2) or {}})
         progress = attempt(lambda: read_progress(code, walk.frames), seconds=2)

@@ -268,6 +268,11 @@ class HolderTree:
             if None not in filled:
                 node.filled = sum(filter(None, filled))
 
+    def largest_old(self) -> list[TreeNode]:
+        """A long container that is older than the samples, so that only the code knows its line."""
+        old = [n for n in self.nodes if n.all_below and (n.length or 0) >= _SHORTEST_WEIGHED]
+        return sorted(old, key=lambda node: node.all_below)[-1:]
+
     def _has_lengthened(self, node: TreeNode) -> bool:
         earlier = self._previous.get(node.key)
         return earlier is not None and (node.length or 0) + (node.filled or 0) > earlier[0]

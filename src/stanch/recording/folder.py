@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 import time
+import zlib
 from pathlib import Path
 
 from stanch.errors import StanchError
@@ -78,12 +79,25 @@ def claim_beside(first: Path, name: str) -> Path:
     return path
 
 
-def mark_latest(folder: Path) -> None:
-    link = _home() / f"latest.{os.getpid()}"
+def _point(name: str, folder: Path) -> None:
+    link = _home() / f"{name}.{os.getpid()}"
     with contextlib.suppress(OSError):
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(folder)
-        link.replace(_home() / "latest")
+        link.replace(_home() / name)
+
+
+def mark_latest(folder: Path) -> None:
+    _point("latest", folder)
+
+
+def swap_latest_of(notebook: str, folder: Path) -> Path | None:
+    """Make this the notebook's recording, and return that of its last kernel."""
+    name, earlier = f"notebooks/{zlib.crc32(os.fsencode(notebook)):08x}", None
+    with contextlib.suppress(OSError):
+        earlier = (_home() / name).readlink()
+    _point(name, folder)
+    return earlier
 
 
 def latest() -> Path:

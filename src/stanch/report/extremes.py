@@ -1,6 +1,5 @@
 """The words for a death, a peak, the largest holders, and whether the job will finish."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from stanch.diagnose.model import (
@@ -90,12 +89,11 @@ def remedies(diagnosis: Diagnosis) -> Iterator[str]:
     """For what a notebook keeps unasked, once for each kind."""
     death = diagnosis.death
     pools = [death.rest] if death else [diagnosis.holders, *(d.holders for d in diagnosis.devices)]
-    sizes: Counter[tuple[str, str]] = Counter()
-    for each in (each for pool in pools for each in pool):
-        if each.what and each.advice:
-            sizes[each.what, each.advice] += each.bytes
-    for (what, advice), size in sizes.most_common():
-        yield f"{format_size(size)} is in {what}. {advice}"
+    by_kind: dict[str | None, list[Holding]] = {}
+    for each in (each for pool in pools for each in pool if each.advice):
+        by_kind.setdefault(each.what, []).append(each)
+    for what, own in by_kind.items():
+        yield f"{format_size(sum(each.bytes for each in own))} is in {what}. {own[0].advice}"
 
 
 def peak(found: Peak, with_host: bool, title: str = "Peak") -> str:

@@ -10,7 +10,8 @@ from stanch.collect import proc
 
 Read = Callable[[int, int], bytes]  # takes an address and a size
 
-_LOAD, _DYNAMIC = 1, 2
+_LOAD, _DYNAMIC, _CONSTANTS = 1, 2, 0x6474E552
+_SMALLEST_SEGMENT = 8
 _EXECUTABLE, _WRITABLE = 1, 2
 _NAMES, _SYMBOLS, _GNU_HASH = 5, 6, 0x6FFFFEF5
 _PROGRAM_HEADER, _SYMBOL = struct.Struct("<II8xQ16xQ8x"), struct.Struct("<I2xHQQ")
@@ -62,7 +63,10 @@ class Library:
 
     @property
     def data(self) -> list[Span]:
-        return self._segments(_LOAD, _WRITABLE)
+        """Without the constants, which are writable only while it is linked."""
+        constants_end = max((end for _, end in self._segments(_CONSTANTS, 0)), default=0)
+        spans = (Span(max(a, constants_end), b) for a, b in self._segments(_LOAD, _WRITABLE))
+        return [span for span in spans if span.end - span.start >= _SMALLEST_SEGMENT]
 
     def slack_after(self, segment: Span, page: int) -> Span:
         """The rest of its last page, which is mapped with it and never used."""

@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import os
-import random
 import time
 
 import psutil
@@ -18,7 +17,6 @@ from stanch.collect.visit.refusals import RefusalError
 from stanch.collect.visit.survey import survey
 from stanch.recording import SUFFIX
 
-_OWN_MARK = random.randrange(1, 2**31)  # the upper half of this doctor's heartbeats
 _LOOKS_AT_ONCE, _SECONDS_BETWEEN_LOOKS = 8, 0.004
 _MOST_TRIES = 3
 HOOKED = "another tool, such as tracemalloc, has hooked its allocator"
@@ -106,7 +104,7 @@ class Entry:
         self._tables = tables = self._tables or SamplerTables.find(LOCAL, self._pid)
         header = tables.header() if tables else None
         if tables and header and header.enter and header.status != Status.AWAY:
-            is_ours = header.heartbeat >> 32 == _OWN_MARK or self._errand >= Errand.LOAD
+            is_ours = header.heartbeat >> 32 == os.getpid() or self._errand >= Errand.LOAD
             if is_ours or header.status not in (Status.SAMPLING, Status.HOOKED):
                 return True
             if header.status == Status.SAMPLING:  # what an earlier doctor began must end first
@@ -137,9 +135,10 @@ class Entry:
         return None
 
     def beat(self) -> None:
+        """The upper half says whose visit it is."""
         if self._tables:
             self._beats += 1
-            self._tables.beat(_OWN_MARK << 32 | self._beats % 2**32)
+            self._tables.beat(os.getpid() << 32 | self._beats % 2**32)
 
     def leave(self) -> None:
         """The job does the rest when it next runs Python."""

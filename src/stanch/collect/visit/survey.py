@@ -12,7 +12,7 @@ from stanch.collect.visit.elf import Library, Read, Span
 from stanch.collect.visit.refusals import UNKNOWN_PYTHON, RefusalError
 
 ALLOCATOR_WORDS = 5  # a context, malloc, calloc, realloc and free
-_MOST_WORDS_APART = 32
+_MOST_APART = 256
 _OF_GLIBC = {
     "syscall": "syscall",
     "errno_location": "__errno_location",
@@ -94,22 +94,24 @@ def survey(libraries: list[Library], program: str, read: Read, page: int) -> Sur
 
 
 def allocators_of(python: Library, read: Read) -> dict[int, bytes]:
-    """By address. They have no symbol, but look like nothing else: two alike, close together.
+    """By address. They have no symbol, but no other table of their look has as many twins nearby:
+    two are in use, and the debugging hooks keep a spare of each.
 
     A table that only looks so does no harm, since the door passes every call on.
     """
-    found: dict[int, bytes] = {}
+    alike: dict[bytes, list[int]] = {}
     for start, end in python.data:
         start += -start % 8
         words = np.frombuffer(read(start, (end - start) // 8 * 8), np.uint64)
         is_code = np.any([(low <= words) & (words < high) for low, high in python.code], axis=0)
+        is_code = np.pad(is_code, (0, ALLOCATOR_WORDS - 1))
         windows = np.lib.stride_tricks.sliding_window_view(is_code, ALLOCATOR_WORDS)
-        rows = np.flatnonzero(windows[:, 1:].all(axis=1) & (words[: len(windows)] == 0))
-        alike: dict[bytes, list[int]] = {}
-        for row in rows.tolist():
-            if len(set((table := words[row : row + ALLOCATOR_WORDS]).tolist())) == ALLOCATOR_WORDS:
-                alike.setdefault(table.tobytes(), []).append(row)
-        for content, places in alike.items():
-            pairs = [(a, b) for a, b in pairwise(places) if b - a <= _MOST_WORDS_APART]
-            found |= {start + 8 * row: content for pair in pairs for row in pair}
-    return dict(list(found.items())[-CONSTANTS["DOOR_SLOTS"] :])
+        for row in np.flatnonzero(windows[:, 1:].all(axis=1) & (words == 0)):
+            if len(set((found := words[row : row + ALLOCATOR_WORDS]).tolist())) == ALLOCATOR_WORDS:
+                alike.setdefault(found.tobytes(), []).append(start + 8 * int(row))
+    near = {
+        table: sorted({at for a, b in pairwise(places) if b - a <= _MOST_APART for at in (a, b)})
+        for table, places in alike.items()
+    }
+    table = max(near, key=lambda table: len(near[table]), default=b"")
+    return dict.fromkeys(near.get(table, [])[: CONSTANTS["DOOR_SLOTS"]], table)

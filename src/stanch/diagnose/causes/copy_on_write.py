@@ -54,6 +54,6 @@ def explain(case: Case) -> Iterator[Claim]:
             claim,
             holder=tree.path(node.key),
             holder_detail=f"{node.type} of {node.length:,}",
-            lines=distinct(case.lines.allocating(sizes)),
+            lines=distinct(case.lines.allocating(sizes) or case.lines.at(node.keeps[:1], "keeps")),
         )
     yield claim

@@ -14,6 +14,8 @@ class NextCommand(NamedTuple):
 
 
 def next_command(diagnosis: Diagnosis, tone: Tone) -> NextCommand | None:
+    if diagnosis.kernels:  # its cells are no command
+        return None
     if diagnosis.verdict == "leak":
         words, purpose = "stanch fix", "it tries patches"
     elif tone in ("died", "too_large"):

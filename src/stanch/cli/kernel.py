@@ -1,0 +1,107 @@
+"""The doctor behind `%stanch`. It reads magic.py's questions on stdin, and answers on stdout."""
+
+import contextlib
+import io
+import json
+import os
+import shlex
+import sys
+import threading
+from html import escape
+from pathlib import Path
+
+from stanch.collect import proc
+from stanch.collect.host import LOCAL
+from stanch.collect.visit.entry import is_under_run, recording_of_run
+from stanch.diagnose.history import History, history_of
+from stanch.doctor.visit import Visit, target_to_enter
+from stanch.errors import StanchError
+from stanch.recording.folder import swap_latest_of
+from stanch.recording.reader import read_parts
+from stanch.report import terminal
+from stanch.report.html import html
+from stanch.report.stderr import say
+
+Display = dict[str, str]  # by MIME type
+_INVENTORY_SECONDS = 60
+_FRAME = (
+    '<iframe title="stanch" sandbox="allow-scripts" srcdoc="{}" '
+    'style="width: 100%; height: 56em; border: 0; resize: vertical"></iframe>'
+)
+
+
+def _notebook_of(pid: int) -> str:
+    """What stays the same when its kernel is started again."""
+    words = proc.command_line(LOCAL, pid)
+    connection = next(
+        (word for word in words if word.endswith(".json")),
+        os.fsdecode(LOCAL.link(f"/proc/{pid}/cwd")),
+    )
+    return proc.environment(LOCAL, pid).get("JPY_SESSION_NAME") or connection
+
+
+def _display(history: History, folder: Path) -> Display:
+    text = io.StringIO()
+    terminal.show(history.diagnosis, text)
+    text.write(f"To see this again: stanch report {shlex.quote(str(folder))}")
+    return {"text/plain": text.getvalue(), "text/html": _FRAME.format(escape(html(history)))}
+
+
+class _Consultation:
+    def __init__(self, pid: int, folder: Path, visit: Visit | None) -> None:
+        """There is no visit where `stanch run` is recording the kernel already."""
+        self._folder, self._visit = folder, visit
+        self._earlier = swap_latest_of(_notebook_of(pid), folder) if visit else None
+
+    def _last_death(self) -> History | None:
+        with contextlib.suppress(StanchError):
+            history = history_of(read_parts(self._earlier)) if self._earlier else None
+            return history if history and history.diagnosis.death else None
+        return None
+
+    def greeting(self) -> list[Display]:
+        if self._visit:
+            self._visit.watch.order_inventory().wait(_INVENTORY_SECONDS)
+        text = "stanch is watching this kernel. Run %stanch for the diagnosis."
+        if self._last_death():
+            text = "The last kernel of this notebook died of memory. Run %stanch to see why."
+        return [{"text/plain": text}]
+
+    def report(self) -> list[Display]:
+        if self._earlier and (death := self._last_death()):
+            shown, self._earlier = _display(death, self._earlier), None
+            hint = "That was the last kernel. Run %stanch again for this one."
+            return [shown, {"text/plain": hint}]
+        if self._visit:
+            self._visit.watch.order_inventory().wait(_INVENTORY_SECONDS)
+        return [_display(history_of(read_parts(self._folder)), self._folder)]
+
+    def serve(self) -> None:
+        for line in sys.stdin:
+            number, question = line.split()
+            try:
+                displays = self.greeting() if question == "greeting" else self.report()
+            except Exception as error:  # the kernel is waiting for some answer
+                displays = [{"text/plain": f"stanch has no diagnosis: {error}"}]
+            print(json.dumps({"number": int(number), "displays": displays}), flush=True)
+
+
+def main(pid: int) -> None:
+    os.environ.pop("FORCE_COLOR", None)  # ipykernel sets it, but this text is saved in a notebook
+    if is_under_run(pid) and (folder := recording_of_run(pid)):
+        _Consultation(pid, Path(folder), None).serve()
+        return
+    limit = os.environ.get("MEM_LIMIT", "")  # JupyterHub's
+    visit = Visit(
+        target_to_enter(pid, say), None, int(limit) if limit.isdecimal() else None, None, say
+    )
+    threading.Thread(target=_Consultation(pid, visit.folder, visit).serve, daemon=True).start()
+    visit.run(None, greets=False)
+
+
+if __name__ == "__main__":
+    try:
+        main(int(sys.argv[1]))
+    except StanchError as error:
+        say(str(error))
+    os._exit(0)  # a thread may be reading stdin
