@@ -24,6 +24,20 @@ class Signature(msgspec.Struct, forbid_unknown_fields=True):
     library: str = ""
     process: str = ""
     orphan: str = ""
+    native: str = ""
+
+
+class Workaround(msgspec.Struct, forbid_unknown_fields=True):
+    """An edit that `stanch fix` can try. It has either a `statement` or a `call`."""
+
+    summary: str
+    effect: str | None = None  # on what the job computes
+    statement: str = ""  # in which {module} is `module`, by the name that the file has for it
+    module: str = ""
+    when: Literal["at the start", "every second", "after the line"] = "every second"
+    call: str = ""  # the last name of a call on the finding's lines
+    rename_to: str = ""
+    arguments: dict[str, str] = {}  # keywords to set in it, each to a Python expression
 
 
 class Entry(msgspec.Struct, forbid_unknown_fields=True):
@@ -38,6 +52,9 @@ class Entry(msgspec.Struct, forbid_unknown_fields=True):
     signature: Signature
     reproduced: str | None = None
     program: str | None = None
+    fixed_in: str | None = None  # the first release that is free of it
+    distribution: str | None = None  # its name for pip, if that is not `package`
+    workaround: Workaround | None = None
 
 
 @cache
