@@ -16,7 +16,7 @@ HEADER, SAMPLE, FRAME, BLACK_BOX, SLOT, DEVICE = (
     np.dtype(_DESCRIPTION["structs"][name])
     for name in ("tables", "sample", "frame", "black_box", "slot", "device")
 )
-DOOR, CELL = (np.dtype(_DESCRIPTION["structs"][name]) for name in ("door", "cell"))
+DOOR, CELL, CAPTURE = (np.dtype(_DESCRIPTION["structs"][n]) for n in ("door", "cell", "capture"))
 DOOR_CODE = bytes.fromhex(_DESCRIPTION["door"]["code"])
 DOOR_OFFSETS: dict[str, int] = _DESCRIPTION["door"]["offsets"]
 
@@ -31,4 +31,10 @@ def place_of(struct: np.dtype[np.void], field: str) -> tuple[int, int]:
 def for_probe() -> dict[str, object]:
     """The probe has no NumPy and cannot read this package, so it is sent plain numbers."""
     fields = {name: place_of(SAMPLE, name) for name in SAMPLE.names or ()}
-    return {"sample_size": SAMPLE.itemsize, "sample_fields": fields, "constants": CONSTANTS}
+    return {
+        "sample_size": SAMPLE.itemsize,
+        "sample_fields": fields,
+        "constants": CONSTANTS,
+        "frame_size": FRAME.itemsize,
+        "frame_fields": {name: place_of(FRAME, name)[0] for name in FRAME.names or ()},
+    }

@@ -22,6 +22,7 @@ class Mapping(NamedTuple):
     start: int
     end: int
     permissions: str
+    offset: int
     inode: int
     path: str
 
@@ -103,9 +104,11 @@ def mappings(host: Host, pid: int, containing: str) -> list[Mapping]:
     found = []
     for line in printable(host.read(f"/proc/{pid}/maps")).split("\n")[:-1]:
         if containing in line:
-            span, permissions, _, _, inode, *path = line.split(maxsplit=5)
+            span, permissions, offset, _, inode, *path = line.split(maxsplit=5)
             start, end = (int(address, 16) for address in span.split("-"))
-            found.append(Mapping(start, end, permissions, int(inode), "".join(path)))
+            found.append(
+                Mapping(start, end, permissions, int(offset, 16), int(inode), "".join(path))
+            )
     return found
 
 

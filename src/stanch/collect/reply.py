@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from stanch.collect.packages import versions_behind
 from stanch.collect.sampled import SCATTERED, DeviceUse, SampledProcess
-from stanch.recording.events import Inventory, Place, SiteBytes, Snapshot, Usage
+from stanch.recording.events import Inventory, Place, Process, Rehearsal, SiteBytes, Snapshot, Usage
 
 _HOST = ""
-_GROWING_LISTS = ("proofs", "counts")
+_GROWING_LISTS = ("proofs", "counts", "owners")
 Json = dict[str, Any]
 
 
@@ -33,6 +34,7 @@ class Reply:
                     self._sent[name] += message.pop(name, [])
                 self._sent.update(message)
         self.has_holders = "nodes" in self._sent
+        self.has_rehearsal = "calls" in self._sent
         self.unfilled: list[tuple[int, int]] = self._sent.get("unfilled", [])
         self._devices: dict[str, str] = self._sent.get("devices", {})  # by stack
 
@@ -116,6 +118,12 @@ class Reply:
             "phantom": self._sites(device, sent["phantom"]),
             "garbage": garbage | {"sites": self._sites(device, garbage.get("sites", {}))},
             "proofs": self._proofs(device),
+            "untied": self._sites(device, sent.get("untied", {})),
+            "owners": [
+                owner | {"sites": sites}
+                for owner in sent["owners"]
+                if (sites := self._sites(device, owner["sites"]))
+            ],
             "held": [
                 held
                 for held in (self._held(device, each) for each in sent["held"])
@@ -141,12 +149,25 @@ class Reply:
             found.append(Found(device, snapshot, inventory))
         return found
 
+    def _place(self, place: Place) -> Place:
+        return self._sampled.place(os.fsencode(place.file), place.line, place.function)
+
+    def rehearsal(self, process: Process, time: float, line: Place) -> Rehearsal:
+        versions = versions_behind(f"/proc/{process.pid}/root", self._sent.get("files", []))
+        known = {
+            "process": process.id,
+            "time": time,
+            "versions": versions,
+            "line": msgspec.to_builtins(line),
+        }
+        found = msgspec.convert(self._sent | known, Rehearsal)
+        for call in found.calls:
+            call.place = self._place(call.place)
+        return found
+
     def _placed(self, snapshot: Snapshot) -> Snapshot:
         """From the process's own paths and clock to those of the recording."""
-
-        def placed(place: Place) -> Place:
-            return self._sampled.place(os.fsencode(place.file), place.line, place.function)
-
+        placed = self._place
         for node in snapshot.nodes:
             node.oldest = node.oldest and node.oldest - self._started
             node.keeps = [placed(place) for place in node.keeps]

@@ -47,6 +47,7 @@ class SampledProcess:
         self.author = Author(host.link(f"/proc/{pid}/cwd"), Cells(kernel))
         self._cell_runs: list[tuple[int, int]] = []
         self._site_of: dict[int, int] = {}
+        self._originals: dict[Place, tuple[bytes, int]] = {}
         self._earlier_site_of: dict[int, int] = {}
         self._frames: dict[int, tuple[Place, bool]] = {}
         self._events_seen = 0
@@ -58,7 +59,14 @@ class SampledProcess:
         }
 
     def place(self, file: bytes, line: int, function: str) -> Place:
-        return self._registry.place(self.author, file, line, function)
+        place = self._registry.place(self.author, file, line, function)
+        self._originals[place] = file, line
+        return place
+
+    def as_the_job_knows(self, place: Place) -> tuple[str, int]:
+        """The file and the line of its code object."""
+        file, line = self._originals.get(place, (os.fsencode(place.file), place.line))
+        return os.fsdecode(file), line
 
     def read_cells(self, header: Header) -> None:
         if runs := self.author.cells.read(self.tables, header):
@@ -79,10 +87,16 @@ class SampledProcess:
         texts = {name: self._host.source_if_edited(path) for name, path in paths.items()}
         return {name: text for name, text in texts.items() if text}
 
+    def site_of(self, stack: int) -> int:
+        return self._site_of.get(stack) or self._earlier_site_of.get(stack, SCATTERED)
+
+    def stacks_of(self, site: int) -> list[int]:
+        return [stack for stack, own in self._site_of.items() if own == site]
+
     def by_site(self, by_stack: SiteBytes) -> SiteBytes:
         totals: Counter[int] = Counter()
         for stack, size in by_stack.items():
-            totals[self._site_of.get(stack) or self._earlier_site_of.get(stack, SCATTERED)] += size
+            totals[self.site_of(stack)] += size
         return dict(totals)
 
     def _frame(self, header: Header, index: int) -> tuple[Place, bool]:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import struct
+from collections.abc import Iterator
 from enum import IntEnum
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -12,7 +13,17 @@ from numpy.typing import NDArray
 
 from stanch.collect import proc
 from stanch.collect.host import Host
-from stanch.collect.layout import CELL, CONSTANTS, DEVICE, FRAME, HEADER, MAGIC, SAMPLE, place_of
+from stanch.collect.layout import (
+    CAPTURE,
+    CELL,
+    CONSTANTS,
+    DEVICE,
+    FRAME,
+    HEADER,
+    MAGIC,
+    SAMPLE,
+    place_of,
+)
 from stanch.recording.events import Cure, Purpose
 
 MAX_SAMPLES, MAX_EVENTS = CONSTANTS["MAX_SAMPLES"], CONSTANTS["MAX_EVENTS"]
@@ -61,6 +72,9 @@ class Header(NamedTuple):
     devices_used: int
     cells: int
     cells_seen: int
+    captures: int
+    captured_stacks: int
+    pid: int
     enter: int
     copy_status: int
     heartbeat: int
@@ -120,14 +134,14 @@ class SamplerTables:
     def close(self) -> None:
         self._host.close(self._memory)
 
-    def _read(self, address: int, size: int) -> bytes:
+    def read(self, address: int, size: int) -> bytes:
         data = self._host.pread(self._memory, size, address)
         if len(data) < size:
             raise ProcessLookupError
         return data
 
     def header(self) -> Header:
-        data = self._read(self._address, HEADER.itemsize)
+        data = self.read(self._address, HEADER.itemsize)
         if not data.startswith(MAGIC):  # under gVisor, the descriptor follows an exec
             raise ProcessLookupError
         return Header(*np.frombuffer(data, _HEADER_READ).item())
@@ -135,11 +149,11 @@ class SamplerTables:
     def samples(self, header: Header) -> Samples:
         # Rounded up, so that a far host can mostly foresee the read.
         size = min(-(-header.samples_used // 1024) * 1024, MAX_SAMPLES) * SAMPLE.itemsize
-        table = np.frombuffer(self._read(header.samples, size), SAMPLE)
+        table = np.frombuffer(self.read(header.samples, size), SAMPLE)
         return np.compress(table["address"] != 0, table)
 
     def events(self, header: Header, already_seen: int) -> Samples:
-        ring = np.frombuffer(self._read(header.events, MAX_EVENTS * SAMPLE.itemsize), SAMPLE)
+        ring = np.frombuffer(self.read(header.events, MAX_EVENTS * SAMPLE.itemsize), SAMPLE)
         first = max(already_seen, header.events_seen - MAX_EVENTS)
         return ring[np.arange(first, header.events_seen) % MAX_EVENTS]
 
@@ -147,17 +161,34 @@ class SamplerTables:
         """The time, the file, the text and the number of each."""
         most, found = CONSTANTS["MAX_CELLS"], []
         for index in range(max(already_seen, header.cells_seen - most), header.cells_seen):
-            data = self._read(header.cells + index % most * CELL.itemsize, CELL.itemsize)
+            data = self.read(header.cells + index % most * CELL.itemsize, CELL.itemsize)
             cell = np.frombuffer(data, CELL)[["time_ms", "file", "text", "size", "number"]]
             time_ms, file, text, size, number = cell.item()
-            content = self._read(header.text + text, size)
+            content = self.read(header.text + text, size)
             found.append((time_ms, self.text(header, file), content, number))
         return found
+
+    def take_captures(self, header: Header, born_before_ms: float) -> Iterator[tuple[Any, bytes]]:
+        """Each with its stack. Their slots are then free for more."""
+        most = CONSTANTS["CAPTURED_BYTES"]
+        data = self.read(header.captures, CONSTANTS["MAX_CAPTURES"] * CAPTURE.itemsize)
+        for index, capture in enumerate(np.frombuffer(data, CAPTURE)):
+            if capture["address"] and capture["born_ms"] < born_before_ms:
+                slot = header.captures + index * CAPTURE.itemsize
+                stack = self.read(header.captured_stacks + index * most, int(capture["size"]))
+                if self.read(slot, CAPTURE.itemsize) == capture.tobytes():
+                    self._write_at(slot + place_of(CAPTURE, "address")[0], bytes(8))
+                    yield dict(zip(CAPTURE.names or (), capture.item(), strict=True)), stack
+
+    def want_stacks(self, stacks: list[int]) -> None:
+        stacks = stacks[: CONSTANTS["MAX_WANTED"]]
+        self._write("wanted_stacks", np.array(stacks, np.uint64).tobytes())
+        self._write_word("wanted_count", len(stacks))
 
     def devices(self, header: Header) -> dict[str, AllocatorTotals]:
         """By name. It begins a new round, so call it once a reading."""
         found, offset = {}, place_of(DEVICE, "round")[0]
-        data = self._read(header.devices, header.devices_used * DEVICE.itemsize)
+        data = self.read(header.devices, header.devices_used * DEVICE.itemsize)
         for index, raw in enumerate(np.frombuffer(data, DEVICE)):
             own = dict(zip(DEVICE.names or (), raw.item(), strict=True))
             if not own["name"]:
@@ -180,16 +211,19 @@ class SamplerTables:
 
     def frame(self, header: Header, index: int) -> tuple[bytes, int, bytes, bool]:
         """Return the file, the line, the function, and whether it is the user's."""
-        data = self._read(header.frames + index * FRAME.itemsize, FRAME.itemsize)
+        data = self.read(header.frames + index * FRAME.itemsize, FRAME.itemsize)
         frame = np.frombuffer(data, FRAME)[["file", "function", "line", "is_user"]]
         file, function, line, is_user = frame.item()
         return self.text(header, file), line, self.text(header, function), bool(is_user)
 
-    def ask(self, request_path: str, reply_path: str, seconds: int) -> None:
+    def ask(
+        self, request_path: str, reply_path: str, seconds: int, is_rehearsal: bool = False
+    ) -> None:
         """Ask for a snapshot, which may take that long."""
         self._write("request_path", request_path.encode())
         self._write("reply_path", reply_path.encode())
         self._write_word("copy_pid", 0)
+        self._write_word("is_rehearsal", is_rehearsal)
         self._write_word("ask", seconds)
         self.hurry()
 

@@ -7,6 +7,7 @@ import os
 import signal
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 from stanch.collect import layout, proc
 from stanch.collect.channels import CopysFiles, DoctorsFiles
@@ -14,7 +15,7 @@ from stanch.collect.reply import Found, Reply
 from stanch.collect.sampled import SampledProcess
 from stanch.collect.target import WatchTarget
 from stanch.collect.watched import WatchedProcess
-from stanch.recording.events import Snapshot
+from stanch.recording.events import Place, Rehearsal, Snapshot
 from stanch.units import KB
 
 _PROBE = Path(__file__).parent.parent / "probe"
@@ -33,6 +34,11 @@ _FAILURES = {
     -signal.SIGKILL: "the copy ran out of time or memory",
 }
 _FILES_LIMITED = "the limit on a file's size (ulimit -f) is too low for the probe"
+
+
+class RehearsalPlan(NamedTuple):
+    types: list[str]  # of the objects that leak, if any do
+    lines: list[Place]  # that allocate, the heaviest first
 
 
 class SnapshotError(Exception):
@@ -70,10 +76,12 @@ class PendingSnapshot:
         now: float,
         size: int,
         packages: list[str],
+        plan: RehearsalPlan | None = None,
     ) -> None:
         """`previous` is the last snapshot, for the host and then for each device."""
         assert watched.sampled is not None
         self.watched = watched
+        self.plan = plan
         self.asked = now
         self.size = size
         self.copy_pid: int | None = None
@@ -98,6 +106,9 @@ class PendingSnapshot:
             "layout": layout.for_probe(),
             "resident": self._sampled.residency.by_address(),
         }
+        if plan:
+            lines = [self._sampled.as_the_job_knows(place) for place in plan.lines]
+            request["rehearsal"] = {"types": plan.types, "lines": lines}
         sources = _probe_sources()
         script = f"{sources['boot']}\nboot({sources!a}, {request!a}, globals())\n"
         try:
@@ -113,7 +124,9 @@ class PendingSnapshot:
         seconds = _SECONDS_ALLOWED + _SECONDS_ALLOWED_A_GB * size // 2**30
         self._silence = "it made no Python object while it was asked"
         try:
-            self._sampled.tables.ask(self._files.request_path, self._files.reply_path, seconds)
+            self._sampled.tables.ask(
+                self._files.request_path, self._files.reply_path, seconds, bool(plan)
+            )
         except OSError as error:  # if it has ended, `poll` finds that out
             if error.errno == errno.ENOSYS:
                 self._silence = "this kernel has no way to write a request into it"
@@ -133,7 +146,7 @@ class PendingSnapshot:
                 self._pause = self._sampled.tables.header().pause_ns / 1e9
         return self._pause
 
-    def poll(self, now: float) -> list[Found] | None:
+    def poll(self, now: float) -> list[Found] | Rehearsal | None:
         """Return None while the work goes on."""
         copy = self.find_copy()
         if copy is None:
@@ -181,10 +194,12 @@ class PendingSnapshot:
             blocks = [b for b in blocks if any(start <= b[0] < end for start, end in private)]
             self._sampled.tables.offer_old_blocks(blocks)
 
-    def result(self) -> list[Found]:
+    def result(self) -> list[Found] | Rehearsal:
         """What the probe has sent so far, the host's part first."""
         data = self._files.read()
         reply = Reply(data, self._sampled, self._target.started)
+        if self.plan and reply.has_rehearsal:
+            return reply.rehearsal(self.watched.process, self._cloned, self.plan.lines[0])
         if not reply.has_holders:
             raise self._failure(reply, len(data))
         if reply.unfilled and self.watched.sampled:

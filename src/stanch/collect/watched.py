@@ -175,7 +175,7 @@ class WatchedProcess:
         age = now - self.process.started + (self.process.earlier_seconds or 0)
         if self._tables and self._entry:
             self._entry.beat()
-        elif not self._is_refused and (self.process.forked or age >= _YOUNGEST_VISITED_SECONDS):
+        elif not self._is_refused and age >= _YOUNGEST_VISITED_SECONDS:
             try:
                 entry = self._entry = self._entry or Entry(
                     self.process.pid, self._common.usual_filters

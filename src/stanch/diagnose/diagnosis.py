@@ -132,13 +132,14 @@ def _machine(
     )
 
 
-def _versions(recording: Recording) -> dict[str, str]:
+def _versions(recording: Recording, findings: list[Finding]) -> dict[str, str]:
     loaded = {
         name: version
         for snapshots in recording.snapshots.values()
         for snapshot in snapshots[-1:]
         for name, version in snapshot.versions.items()
     }
+    loaded = {name: version for f in findings for name, version in f.packages.items()} | loaded
     return {**loaded, **recording.start.system, "stanch": recording.start.stanch_version}
 
 
@@ -170,7 +171,7 @@ def _at_the_end(recording: Recording) -> Examination:
         job=_job(recording),
         notes=list(dict.fromkeys(notes)),
         alarms=[Alarm(round(alarm.time, 1), alarm.text, alarm.kind) for alarm in recording.alarms],
-        versions=_versions(recording),
+        versions=_versions(recording, findings),
         pauses=summed_pauses([recording]),
         healed=summed_cures([recording]),
         holders=_holders(timeline),

@@ -6,6 +6,7 @@ from stanch.diagnose.claims import Explanation
 from stanch.diagnose.growth import Growth
 from stanch.diagnose.holders import Holder
 from stanch.diagnose.model import Finding
+from stanch.diagnose.natives import heaviest_stack, rehearsal_of
 from stanch.diagnose.past import past_of
 from stanch.diagnose.thresholds import reporting
 from stanch.units import format_duration, format_size
@@ -55,6 +56,16 @@ def _libraries(case: Case, growth: Growth) -> list[str]:
     return [site.library for site, gain in sites if gain >= least]
 
 
+def _add_closer_look(finding: Finding, case: Case, growth: Growth) -> None:
+    recording = case.timeline.recording
+    finding.native_stack = heaviest_stack(case, growth)
+    for site in (site for site in growth.gains() if site in recording.native_stacks):
+        finding.packages = finding.packages | recording.native_stacks[site].versions
+    if rehearsal := rehearsal_of(case, growth):
+        finding.bytes_per_call = rehearsal.bytes_a_call or None
+        finding.packages = finding.packages | rehearsal.versions
+
+
 def _add_measured(finding: Finding, case: Case, claim: Explanation, growth: Growth) -> None:
     if claim.bytes_per_second is None:
         finding.bytes_per_second = growth.rate
@@ -71,6 +82,8 @@ def _add_measured(finding: Finding, case: Case, claim: Explanation, growth: Grow
     if claim.lines is None:
         finding.lines = case.lines_of(growth)
     finding.evidence += _evidence(growth)
+    if finding.verdict != "bounded":
+        _add_closer_look(finding, case, growth)
     if holder := growth.holder:
         finding.holder = claim.holder or holder.path
         finding.holder_detail = claim.holder_detail or _detail(holder)

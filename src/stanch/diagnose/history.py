@@ -12,10 +12,11 @@ from stanch.diagnose.devices import leading_pool
 from stanch.diagnose.diagnosis import examine
 from stanch.diagnose.machines import combine
 from stanch.diagnose.model import HOST_POOL, Diagnosis, Finding, Line, Machine
+from stanch.diagnose.natives import stacks_at
 from stanch.diagnose.part import Part, placed
 from stanch.diagnose.timeline import ProcessSeries
 from stanch.diagnose.trend import Series, slope_between
-from stanch.recording.events import Process, short_place
+from stanch.recording.events import NativeFrame, Process, short_place
 from stanch.recording.recording import Recording
 
 _MOST_POINTS = 900
@@ -39,6 +40,7 @@ class Grown(NamedTuple):
     library: str
     gained: int
     live: int
+    native: tuple[NativeFrame, ...]  # innermost first
 
 
 @dataclass
@@ -134,11 +136,13 @@ def _grown_in(part: Part) -> list[Grown]:
                 series.process.name,
                 lines.at(site.stack, "allocates"),
                 site.library,
-                gain,
-                int(series.sites[site.id][-1]),
+                int(share * gain),
+                int(share * series.sites[site.id][-1]),
+                frames,
             )
             for site, gain in lines.sites(+gains)
             if gain > series.noise(site.id)
+            for frames, share in stacks_at(part.recording, site.id)
         ]
     return grown
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from stanch.recording.events import AlarmKind
+from stanch.recording.events import AlarmKind, NativeFrame
 
 Verdict = Literal["leak", "bounded", "steady", "undecided"]
 Role = Literal["keeps", "allocates", "causes"]
@@ -58,6 +58,7 @@ class Known(Struct):
     remedy: str
     link: str
     reproduced_on: str | None
+    fixed_in: str | None = None
 
 
 class Narrower(Struct):
@@ -95,6 +96,9 @@ class Finding(Struct, kw_only=True):
     known: list[Known] = []
     pool: str = HOST_POOL
     pools: list[str] = []  # if it is on several devices
+    native_stack: list[NativeFrame] = []  # innermost first
+    bytes_per_call: int | None = None  # of its first line
+    packages: dict[str, str] = {}  # the versions of those on its stacks
 
 
 class Forecast(Struct):

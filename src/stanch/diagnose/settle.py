@@ -9,6 +9,7 @@ from stanch.diagnose.case import Case, Explained, ProcessCase
 from stanch.diagnose.causes.order import ON_A_DEVICE, ORDER
 from stanch.diagnose.claims import Claim, Excuse, Explanation, Postponement, Surcharge
 from stanch.diagnose.findings import finding_from
+from stanch.diagnose.one_leak import as_single_leaks
 from stanch.diagnose.steps import pace_of
 
 
@@ -67,5 +68,6 @@ def settle_all_causes(case: Case) -> Case:
     order = ON_A_DEVICE if case.timeline.recording.device else ORDER
     for cause in order if case.processes else ():
         case = settle(case, cause.explain(case))
+    single = (replace(p, explained=as_single_leaks(case, p.explained)) for p in case.processes)
     # Last, since a later cause may have added to a rate.
-    return replace(case, processes=tuple(map(_counted_by_step, case.processes)))
+    return replace(case, processes=tuple(map(_counted_by_step, single)))

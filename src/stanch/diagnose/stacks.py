@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from stanch.diagnose.composition import own_sites
 from stanch.diagnose.model import Finding, Line
+from stanch.diagnose.natives import stacks_at
 from stanch.diagnose.part import Part
-from stanch.recording.events import Site
+from stanch.recording.events import NativeFrame, Site
 
 
 class Stack(NamedTuple):
@@ -15,6 +16,7 @@ class Stack(NamedTuple):
     lines: list[Line]  # the user's, outermost first; it ends on the line that keeps, if any
     amount: float
     is_spike: bool = False
+    native: tuple[NativeFrame, ...] = ()  # below the last line, innermost first
 
 
 def _ending_on_keeper(lines: list[Line], finding: Finding | None) -> list[Line]:
@@ -37,7 +39,13 @@ def growing(part: Part) -> Iterator[Stack]:
             sites = part.case.lines.sites(growth.gains()) if growth else []
             whole, rate = sum(gain for _, gain in sites), finding.bytes_per_second
             for site, gain in sites:
-                yield Stack(finding, _lines_at(part, site, finding), rate * gain / whole)
+                lines, amount = _lines_at(part, site, finding), rate * gain / whole
+                # Under a line that only keeps, they would seem to be its calls.
+                is_own = bool(lines and site.stack) and lines[-1].line == site.stack[0].line
+                for frames, share in (
+                    stacks_at(part.recording, site.id) if is_own or not lines else [((), 1.0)]
+                ):
+                    yield Stack(finding, lines, amount * share, native=frames)
             if not sites:
                 yield Stack(finding, finding.lines[:1], rate)
 

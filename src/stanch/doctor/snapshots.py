@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from stanch.collect.host import Host
 from stanch.collect.limits import Limits
-from stanch.collect.snapshot import PendingSnapshot, SnapshotError
+from stanch.collect.reply import Found
+from stanch.collect.snapshot import PendingSnapshot, RehearsalPlan, SnapshotError
 from stanch.collect.target import WatchTarget
 from stanch.collect.watchdog import Watchdog
 from stanch.collect.watched import WatchedProcess
 from stanch.diagnose import catalogue
-from stanch.recording.events import Measurement, Note, OnDevice, Pauses, Snapshot, Usage
+from stanch.recording.events import Measurement, Note, OnDevice, Pauses, Rehearsal, Snapshot, Usage
 from stanch.recording.writer import Writer
 from stanch.units import GB, MB
 
@@ -71,6 +72,11 @@ class Snapshots:
         due = max(affordable, schedule.earliest if needed else schedule.due)
         return self.pending is None and now >= due
 
+    def is_rehearsal_due(self, process: int, now: float) -> bool:
+        """It waits only after a failure."""
+        schedule = self._inventory_schedules.get(process, _Schedule())
+        return self.pending is None and (not schedule.failures or now >= schedule.due)
+
     def is_inventory_due(self, process: int, now: float) -> bool:
         schedule = self._inventory_schedules.get(process, _Schedule())
         return self.pending is None and now >= max(schedule.due, _GAP_IN_PAUSES * schedule.paused)
@@ -83,10 +89,15 @@ class Snapshots:
         return self._schedules.get(process, _Schedule()).taken
 
     def ask(
-        self, watched: WatchedProcess, usage: Usage, now: float, only_inventory: bool = False
+        self,
+        watched: WatchedProcess,
+        usage: Usage,
+        now: float,
+        only_inventory: bool = False,
+        plan: RehearsalPlan | None = None,
     ) -> None:
-        """An inventory has a schedule of its own, so that it never holds up a diagnosis."""
-        self._is_inventory = only_inventory
+        """Inventories and rehearsals have a schedule apart, so that they hold up no diagnosis."""
+        self._is_inventory = only_inventory or plan is not None
         if not self._limits.has_room_for_copy(
             usage.anonymous + watched.pinned_bytes, watched.reserved
         ):
@@ -106,7 +117,7 @@ class Snapshots:
             packages = sorted({"numpy", *(entry.package for entry in catalogue.entries())})
             try:
                 self.pending = PendingSnapshot(
-                    self._target, watched, previous, now, usage.anonymous, packages
+                    self._target, watched, previous, now, usage.anonymous, packages, plan
                 )
             except SnapshotError as error:
                 self._fail(watched, now, str(error))
@@ -139,16 +150,20 @@ class Snapshots:
                 raise SnapshotError(self._watchdog.objection)
             if (result := self.pending.poll(now)) is None:
                 return
-            for device, snapshot, inventory in result:
-                events: list[Measurement] = (
-                    [inventory] if self._is_inventory else [snapshot, inventory]
-                )
-                for event in events:
-                    self._writer.add(OnDevice(watched.pool_of(device), event) if device else event)
-            self._plan_next(watched.process.id, snapshot.time, snapshot.pause, now)
+            if isinstance(result, Rehearsal):
+                self._writer.add(result)
+            else:
+                self._keep(watched, result, now)
         except SnapshotError as error:
             self._fail(watched, now, str(error))
         self._drop_pending()
+
+    def _keep(self, watched: WatchedProcess, result: list[Found], now: float) -> None:
+        for device, snapshot, inventory in result:
+            events: list[Measurement] = [inventory] if self._is_inventory else [snapshot, inventory]
+            for event in events:
+                self._writer.add(OnDevice(watched.pool_of(device), event) if device else event)
+        self._plan_next(watched.process.id, snapshot.time, snapshot.pause, now)
 
     def _plan_next(self, process: int, cloned: float, pause: float, now: float) -> None:
         schedule = self._schedule_of(process)

@@ -19,6 +19,7 @@ from stanch.diagnose.pools import findings_in
 from stanch.diagnose.surge import find_surge
 from stanch.diagnose.suspicion import suspects
 from stanch.diagnose.timeline import Timeline
+from stanch.doctor.closer_look import CloserLook
 from stanch.doctor.inventories import Order, inventories_wanted, never_weighed
 from stanch.doctor.parts import Parts
 from stanch.doctor.snapshots import Snapshots
@@ -77,6 +78,7 @@ class Watch:
         environment = proc.environment(target.host, in_cgroup or "self")
         self._watchdog = Watchdog(target.host, limit, limits.lowest_of_cgroups(), environment)
         self._snapshots = Snapshots(target, limits, self._watchdog, writer)
+        self._closer_look = CloserLook(writer.add, is_near=target.main_pid is not None)
         self._suspects: list[int] = []
         self._order: Order | None = None
         self._surges = 0
@@ -187,6 +189,8 @@ class Watch:
     def _act_on(self, examination: Examination, now: float) -> None:
         self.latest = diagnosis = examination.diagnosis
         self.has_weighed_all = bool(diagnosis.holders) and not never_weighed(self._writer.recording)
+        self._closer_look.consider(examination.case, self._processes(), now)
+        self._closer_look.gather(self._target.started + now)
         for treatment in self._treatments:
             treatment.consider(examination)
         self._undecided = {f.process.pid for f in diagnosis.findings if f.verdict == "undecided"}
@@ -227,6 +231,14 @@ class Watch:
         unweighed = [key for key in self._suspects if key not in recording.inventories]
         for key in never_weighed(recording) + unweighed * (self._target.approach == "attached"):
             self._ask_for_inventory(processes.get(key), reading)
+        for key, plan in self._closer_look.rehearsals_wanted.items():
+            is_there = key in processes and key in reading.processes
+            if (
+                is_there
+                and key not in recording.rehearsals
+                and self._snapshots.is_rehearsal_due(key, reading.time)
+            ):
+                self._snapshots.ask(processes[key], reading.processes[key], reading.time, plan=plan)
         # With many workers, finish the diagnosis of one before starting on the next.
         for key in sorted(self._suspects, key=lambda k: self._snapshots.taken(k) not in (1, 2)):
             watched = processes.get(key)

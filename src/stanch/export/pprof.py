@@ -51,7 +51,8 @@ def profile(history: History) -> bytes:
         fields.append((1, _message((1, text(name)), (2, text("bytes")))))
     pools = history.by_pool().items()
     for pool, site in ((pool, site) for pool, own in pools for site in own.grown):
-        stack = [location(line.function, line.file, line.line) for line in site.stack]
+        stack = [location(frame.function, frame.library, 0) for frame in site.native]
+        stack += [location(line.function, line.file, line.line) for line in site.stack]
         stack = stack or [location("unknown", "", 0)]
         labels = [("process", site.process), ("library", site.library)]
         labels += [("pool", pool)] if history.pools else []

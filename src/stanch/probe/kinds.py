@@ -25,6 +25,7 @@ class Kind:
         self.measure = containers.measure_for(kind)
         self.may_have_capacity = containers.may_have_capacity(kind)
         self.inspector = inspector_for(kind)
+        self.is_method = kind is types.MethodType or kind is types.BuiltinMethodType
         self.is_user = is_user_class(kind)
         self.is_file = descends_from(kind, "_io", "FileIO") or descends_from(
             kind, "_socket", "socket"
@@ -52,7 +53,7 @@ class Kind:
             plan |= _HAS_SIZEOF
         if self.is_file or self.inspector.is_counted or self.may_have_capacity:
             plan |= VISIT_ALL
-        if self.type is types.FrameType:
+        if self.type is types.FrameType or self.is_method:
             plan |= VISIT_ALL
         if self.is_user:
             plan |= _VISIT_FIRST

@@ -8,7 +8,7 @@ import sys
 from functools import partial
 from typing import Any
 
-from . import counters, garbage, release
+from . import counters, garbage, owners, release
 from .devices import DeviceBlocks
 from .guards import read_guards
 from .inventory import Inventory
@@ -16,6 +16,7 @@ from .learners import read_learners
 from .origin import name_job
 from .progress import read_progress
 from .records import as_json
+from .rehearsal import rehearse
 from .roots import user_files
 from .samples import Samples
 from .scales import Scales
@@ -47,10 +48,14 @@ def examine(given: dict[str, Any], request: dict[str, Any]) -> None:
             trace = trace.tb_next
         where = f"{trace.tb_frame.f_code.co_name}:{trace.tb_lineno}" if trace else "?"
         send({"failure": f"{type(error).__name__} in {where}"})
+        os._exit(0)
 
 
 def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     name_job(*request["installed"])
+    if "rehearsal" in request:
+        rehearse(given, request["rehearsal"], send)
+        return
     blocks = sys.getallocatedblocks()
     samples = Samples(given, request["layout"], request["resident"])
     send({"versions": counters.versions_of(request["packages"])})
@@ -67,7 +72,9 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
 
     # The walk holds every object, so it must be gone before anything is released.
     scales = Scales(given, samples, request["grain"])
-    targets = _find_holders(HeapWalk(samples, given, on_devices, scales), given, stranded, request)
+    targets, suspects, knots = _find_holders(
+        HeapWalk(samples, given, on_devices, scales), given, stranded, request
+    )
     send({"to_release": [target.key for target in targets]})
     for target in targets if samples.devices else ():
         held_alone = attempt(partial(on_devices.held_only_by, target.objects), seconds=5)
@@ -77,22 +84,28 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     send({"totals": on_devices.totals()})
     for proof in release.prove_each(targets, samples):
         send({"proofs": [proof]})
+    send({"untied": attempt(lambda: owners.untie(knots, samples), seconds=5) or {}})
     send({"released_all": True})
     _measure_heap(given)
     send({"shares": on_devices.shares()})
+    for owner in owners.destroy_each(suspects, samples, given["destroy"]):
+        send({"owners": [owner]})
 
 
 def _find_holders(
     walk: HeapWalk, given: dict[str, Any], stranded: list[object], request: dict[str, Any]
-) -> list[release.Target]:
+) -> tuple[list[release.Target], list[owners.Suspect], list[Any]]:
     samples, previous, edited = walk.samples, request["previous"], request["edited"]
     walk.run(given["frames"], stranded)
     tree = HolderTree(walk, walk.owned, previous)
     counts = counters.read_counts(walk)
     placed = counters.place_in_tree(counts, walk, tree)
+    code = attempt(lambda: CodeIndex(walk, edited), seconds=10)
+    may_own = None
+    if code is not None and previous:
+        may_own = attempt(partial(owners.find_suspects, code, walk, tree), seconds=3)
     tree.prune()
     suspects = tree.suspects()
-    code = attempt(lambda: CodeIndex(walk, edited), seconds=10)
     if code is not None:
         read_guards(code, walk, suspects)
         read_guards(code, walk, [node for node in tree.largest_old() if node not in suspects])
@@ -110,7 +123,7 @@ def _find_holders(
             "unfilled": walk.scales.unfilled(),
         }
     )
-    return release.choose(suspects, walk)
+    return release.choose(suspects, walk), may_own or [], walk.knots if previous else []
 
 
 def _measure_heap(given: dict[str, Any]) -> None:

@@ -35,6 +35,8 @@ class Samples:
         self.live: list[Sample] = []
         self.devices: dict[int, str] = {}  # by stack
         self._text = given["memory"][given["text_address"] - 8 :]
+        self._frames = given["memory"][given["frames_address"] - 8 :]
+        self._memory, self._layout = given["memory"], layout
         self._parts: list[tuple[Sample, Any]] = []  # each with a weak reference to its owner
         constants, stride = layout["constants"], layout["sample_size"] // 8
         bits = [
@@ -66,9 +68,24 @@ class Samples:
             self._parts = [pair for pair in self._parts if pair[1]() is not None]
         return freed + gone
 
+    def _text_at(self, offset: int, most: int) -> str:
+        return (
+            bytes(self._text[offset : offset + most]).partition(b"\0")[0].decode(errors="replace")
+        )
+
     def library_of(self, sample: Sample) -> str:
-        name = bytes(self._text[sample.library : sample.library + 256])
-        return name.partition(b"\0")[0].decode(errors="replace")
+        return self._text_at(sample.library, 256)
+
+    def lines_of(self, sample: Sample) -> list[tuple[str, int]]:
+        """The file and the line of each frame, innermost first."""
+        layout, found = self._layout, []
+        offset, size = layout["sample_fields"]["frames"]
+        start = 8 * sample.word - layout["sample_fields"]["address"][0] + offset
+        for index in filter(None, self._memory[start : start + size].cast("H")):
+            frame = self._frames[index * layout["frame_size"] :][: layout["frame_size"]].cast("I")
+            file, line = (frame[layout["frame_fields"][name] // 4] for name in ("file", "line"))
+            found.append((self._text_at(file, 4096), line))
+        return found
 
     def split(self, whole: Sample, weight: int, alive: Any) -> Sample:
         """Take a part off a region. It counts as freed once `alive` gives None."""

@@ -42,6 +42,7 @@ class HeapWalk:
         self.owned: list[tuple[int, Sample]] = []
         self.long_containers: list[int] = []
         self.noted: dict[int, list[int]] = {}  # instances, by the id of their type
+        self.knots: list[Any] = []  # orphans that a cycle in native code keeps alive
         self.files: list[int] = []
         self.graph_nodes: dict[int, int] = {}
         self.opaque: dict[int, int] = {}
@@ -54,12 +55,21 @@ class HeapWalk:
         self._kinds: dict[int, Kind] = {}
         self._graphs: list[tuple[bool, int, int]] = []  # whether an orphan, when made, and index
         self._capped: list[int] = []
+        self._methods: list[int] = []
         self._tenants: dict[str, list[Tenant]] = {}  # by library
         self._in_user_data = True
         self._blocks = {sample.address: sample for sample in samples.live}
         own = [given, given["frames"], self, vars(self), self._survivors, samples, vars(samples)]
         self._ignore(
-            [*own, samples.live, *samples.live, on_devices, scales, *vars(scales).values()]
+            [
+                *own,
+                self.knots,
+                samples.live,
+                *samples.live,
+                on_devices,
+                scales,
+                *vars(scales).values(),
+            ]
         )
 
     def item(self, index: int) -> Any:
@@ -67,6 +77,10 @@ class HeapWalk:
 
     def parent(self, index: int) -> int:
         return int(self._given["walk_step"](index)[1])
+
+    def index_of(self, item: object) -> int:
+        """ROOT if the walk has not met it."""
+        return int(self._given["walk_find"](item))
 
     def kind_of(self, item: object) -> Kind:
         return self._kind(type(item))
@@ -128,7 +142,14 @@ class HeapWalk:
 
     def _walk_on(self, parent: int, children: list[Any]) -> None:
         self._given["walk_adopt"](parent, children)
-        self._given["walk_on"](self._plan, self._visit, self._claim, self._in_user_data)
+        while True:
+            self._given["walk_on"](self._plan, self._visit, self._claim, self._in_user_data)
+            if not self._methods:
+                return
+            # Only now, since a bound method is a poor name for the object that it is bound to.
+            while self._methods:
+                index = self._methods.pop()
+                self._given["walk_adopt"](index, gc.get_referents(self.item(index)))
 
     def _plan(self, kind: type) -> int:
         return self._kind(kind).plan()
@@ -143,6 +164,9 @@ class HeapWalk:
     def _visit(self, index: int, item: Any) -> bool:
         """Return whether to go on to what the item refers to."""
         kind = self.kind_of(item)
+        if kind.is_method and self._in_user_data:
+            self._methods.append(index)
+            return False
         if kind.is_user or kind.inspector.is_counted:
             self.noted.setdefault(id(kind.type), []).append(index)
         if kind.is_file:
@@ -161,6 +185,8 @@ class HeapWalk:
 
     def _take_in(self, index: int, contents: Contents) -> None:
         self.scales.take_in(index, contents)
+        if contents.is_knot and self.orphans:
+            self.knots.append(self.item(index))
         if contents.graph_made is not None:
             self._graphs.append((bool(self.orphans), contents.graph_made, index))
         if contents.opaque:

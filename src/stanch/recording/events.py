@@ -90,6 +90,24 @@ class Site(Record, tag=True):
     purpose: Purpose | None = None  # of a device's memory
 
 
+class NativeFrame(Struct, frozen=True):
+    function: str  # or else its offset in the library, like 0x1a2b0
+    library: str
+
+
+class NativeStack(Record):
+    frames: list[NativeFrame]  # innermost first
+    weight: int
+
+
+class NativeStacks(Record, tag=True):
+    """Of the samples that last, at a site that grows. A later event replaces an earlier."""
+
+    site: int
+    stacks: list[NativeStack]
+    versions: dict[str, str] = {}  # of the packages on them, by the names that pip knows
+
+
 class SourceLine(Record, tag=True):
     file: str
     line: int
@@ -263,7 +281,7 @@ class HolderNode(Record):
 class Counter(Record):
     """A figure that a library keeps itself. `id` tells its object, and `key` is its node's."""
 
-    kind: str  # "traces", "operations" or "pool"
+    kind: str  # "traces", "programs", "operations" or "pool"
     framework: str
     name: str
     id: int
@@ -282,6 +300,14 @@ class Proof(Record):
     sites: SiteBytes = {}  # what it freed that the walk had found no owner for
     orphans: dict[int, SiteBytes] = {}  # and what it freed of these nodes
     is_counted: bool = False  # nothing was released, and `freed` is what only it refers to
+
+
+class Owner(Record):
+    """What came back when the copy destroyed the object at this node, of unowned memory."""
+
+    key: int
+    expression: str  # by which the allocating line reaches it
+    sites: SiteBytes
 
 
 class Garbage(Record):
@@ -316,6 +342,28 @@ class Snapshot(Record, tag=True):
     versions: dict[str, str] = {}  # of the catalogue's packages that are loaded
     user_files: list[str] = []  # of the job's own modules that are loaded
     is_counted: bool = False  # of a device that has no samples: each node is a site of its own
+    owners: list[Owner] = []
+    untied: SiteBytes = {}  # what came back when autograd's own cycles were broken
+
+
+class Call(Record):
+    """A line across which objects gained a reference for good."""
+
+    place: Place
+    type: str
+    count: int
+
+
+class Rehearsal(Record, tag=True):
+    """What was seen when the job's code ran on in a copy."""
+
+    process: int
+    time: Seconds
+    line: Place  # that allocates most
+    calls: list[Call] = []  # the surest first
+    bytes_a_call: int | None = None  # of the first of those, or else of the line
+    calls_counted: int = 0
+    versions: dict[str, str] = {}  # of the packages that it uses
 
 
 class Held(Record):
@@ -413,6 +461,8 @@ Event = (
     | Process
     | CellRun
     | Site
+    | NativeStacks
+    | Rehearsal
     | SourceLine
     | Reading
     | Summit

@@ -20,6 +20,8 @@ class Recording:
     processes: dict[int, events.Process] = field(default_factory=dict)
     cell_runs: list[events.CellRun] = field(default_factory=list)
     sites: dict[int, events.Site] = field(default_factory=dict)
+    native_stacks: dict[int, events.NativeStacks] = field(default_factory=dict)  # by site
+    rehearsals: dict[int, events.Rehearsal] = field(default_factory=dict)
     source: dict[tuple[str, int], str] = field(default_factory=dict)
     readings: list[events.Reading] = field(default_factory=list)
     summits: list[events.Summit] = field(default_factory=list)
@@ -45,6 +47,10 @@ class Recording:
                 self.cell_runs.append(event)
             case events.Site():
                 self.sites[event.id] = event
+            case events.NativeStacks():
+                self.native_stacks[event.site] = event
+            case events.Rehearsal():
+                self.rehearsals[event.process] = event
             case events.SourceLine():
                 self.source[event.file, event.line] = event.text
             case events.Reading():
@@ -112,6 +118,8 @@ class Recording:
         yield from self.processes.values()
         yield from self.cell_runs
         yield from self.sites.values()
+        yield from self.native_stacks.values()
+        yield from self.rehearsals.values()
         yield from (events.SourceLine(*at, text) for at, text in self.source.items())
         yield from self._measurements()
         for pool, own in self.devices.items():
@@ -146,6 +154,7 @@ class Recording:
             requests={key: r for key, r in self.requests.items() if r.time <= time},
             endings=[ending for ending in self.endings if ending.time <= time],
             snapshots=snapshots,
+            rehearsals={key: r for key, r in self.rehearsals.items() if r.time <= time},
             inventories=inventories,
             restarts=restarts,
             end=None,

@@ -45,10 +45,17 @@ def _section(section: Section) -> Iterator[str]:
     for line in section.lines:
         source = f": {_code(line.text)}" if line.text else ""
         yield f"- **{part_of(line)}** {_code(_place(line))}{source}"
-    for row in section.rows:
+    stack = section.finding.native_stack if section.finding else []
+    for row in (row for row in section.rows if row.title != "native"):
         link = f" <{row.link}>" if row.link else ""
         yield f"- **{row.title}** {_code(row.text) if row.is_code else _prose(row.text)}{link}"
     if section.rows:
+        yield ""
+    if stack:
+        yield from ("The native stack that allocates most, innermost first:", "")
+        yield from (
+            f"    {_private(frame.function)}  ({_private(frame.library)})" for frame in stack
+        )
         yield ""
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from stanch.diagnose.forecast import tightest
 from stanch.diagnose.model import Death, Diagnosis, Finding, Forecast, Line
+from stanch.diagnose.natives import telling
 from stanch.diagnose.pools import VIEWS, findings_in, forecasts_for, is_device
 from stanch.report import extremes, sentences
 from stanch.report.tones import Tone, buffers_overflow, still_to_fill, word_for
@@ -50,18 +51,30 @@ def _proof(finding: Finding) -> str:
     return finding.proof or "None: this is an inference."
 
 
+def _native(finding: Finding) -> str:
+    """Beside a holder that Python can see into, it would only distract."""
+    is_wanted = finding.cause == "native_leak" or not (finding.holder or finding.proof)
+    frames = telling(finding.native_stack) if is_wanted else []
+    names = (
+        f"{f.library}+{f.function}" if f.function.startswith("0x") else f.function for f in frames
+    )
+    return " < ".join(names)
+
+
 def _of_finding(finding: Finding, tone: Tone, headline: str) -> Section:
     rows = [
         Row("holder", sentences.holder(finding), is_code=True),
         Row("why", finding.why, is_evidence=tone != "undecided"),
         Row("next" if tone == "undecided" else "fix", _advice(finding.advice, tone)),
+        Row("native", _native(finding), is_code=True, is_evidence=True),
         Row("rate", sentences.by_step(finding), is_evidence=True),
         Row("proof", _proof(finding), is_evidence=True),
         Row("seen", " ".join(finding.evidence), is_evidence=True),
     ]
     for known in finding.known[:1]:  # the JSON has all
         text = sentences.joined(known.explanation, _advice(known.remedy, tone))
-        text = f"{known.package} {known.version}: {text}"
+        fixed = f" (fixed in {known.fixed_in})" if known.fixed_in else ""
+        text = f"{known.package} {known.version}{fixed}: {text}"
         rows.append(Row("known", text, is_evidence=True, link=known.link))
     rows = [row for row in rows if row.text]
     return Section(tone, headline, finding.lines[:_MOST_LINES], rows, finding)

@@ -53,6 +53,8 @@ def rate_and_process(finding: Finding, with_hosts: bool) -> str:
 
 
 def by_step(finding: Finding) -> str:
+    if finding.bytes_per_call and finding.lines:
+        return f"{format_size(finding.bytes_per_call)} a call, at {place(finding.lines[0])}"
     if finding.bytes_per_step is None:
         return ""
     size = format_size(finding.bytes_per_step)

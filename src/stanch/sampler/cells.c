@@ -19,6 +19,7 @@ static struct {
     const char *(*as_utf8)(object);
     long (*as_long)(object);
     void (*clear_error)(void), (*release)(object);
+    int (*is_running)(void); /* no longer, once it has begun to clear its modules */
 } python;
 
 void start_reading_cells(void)
@@ -29,7 +30,7 @@ void start_reading_cells(void)
         dlsym(RTLD_DEFAULT, "PyObject_GetAttrString"), dlsym(RTLD_DEFAULT, "PyTuple_GetItem"),
         dlsym(RTLD_DEFAULT, "PyList_GetItem"),         dlsym(RTLD_DEFAULT, "PyUnicode_AsUTF8"),
         dlsym(RTLD_DEFAULT, "PyLong_AsLong"),          dlsym(RTLD_DEFAULT, "PyErr_Clear"),
-        dlsym(RTLD_DEFAULT, "Py_DecRef"),
+        dlsym(RTLD_DEFAULT, "Py_DecRef"),              dlsym(RTLD_DEFAULT, "Py_IsInitialized"),
     };
     tables.cells = cells;
 }
@@ -90,7 +91,7 @@ static int read_cells(void *unused)
 {
     (void)unused;
     is_waiting = false;
-    if (!recording)
+    if (!recording || !python.is_running())
         return 0;
     object modules = python.modules(), linecache = python.item(modules, "linecache");
     object shells = part_of(python.item(modules, "IPython.core.interactiveshell"), "InteractiveShell");
@@ -111,6 +112,6 @@ static int read_cells(void *unused)
 void read_cells_soon(void)
 {
     has_unread_cells = false;
-    if (recording && !is_waiting)
+    if (recording && !is_waiting && python.is_running())
         is_waiting = !python.call_later(read_cells, NULL);
 }

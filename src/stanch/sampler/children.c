@@ -89,6 +89,8 @@ static bool must_stay_first(const char *preload)
 static int launch(struct launch call, char *const environment[])
 {
     note_event(KIND_PROCESS, 0);
+    if (call.exec) /* the next program would never reap it */
+        end_copy();
     size_t count = 0, place = SIZE_MAX;
     for (; environment && environment[count]; count++)
         if (!strncmp(environment[count], PRELOAD, strlen(PRELOAD)))

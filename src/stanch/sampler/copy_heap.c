@@ -13,8 +13,18 @@ enum { HEADER = 16, STEP = 16 << 20, RETURNED_TO_KERNEL = 1 << 18 };
 static char *start, *top, *usable, *end;
 static void *free_blocks[64]; /* by the power of two that is their size */
 
-static bool is_ours(void *block) { return (char *)block >= start && (char *)block < end; }
+bool is_counting;
+size_t counted_bytes;
+
+bool is_in_copy_heap(void *block) { return (char *)block >= start && (char *)block < end; }
 static size_t *power_of(void *block) { return (size_t *)block - 1; }
+static size_t *counted_size_of(void *block) { return (size_t *)block - 2; }
+
+static void *counted(void *block, size_t size)
+{
+    counted_bytes += *counted_size_of(block) = is_counting ? (size + 15) & ~15ul : 0;
+    return block;
+}
 
 static void *copy_memalign(size_t alignment, size_t size)
 {
@@ -24,7 +34,7 @@ static void *copy_memalign(size_t alignment, size_t size)
     char *block = free_blocks[power];
     if (block && alignment <= HEADER) {
         free_blocks[power] = *(void **)block;
-        return block;
+        return counted(block, size);
     }
     alignment = alignment < HEADER ? HEADER : alignment;
     block = (char *)(((uintptr_t)top + HEADER + alignment - 1) & -alignment);
@@ -36,14 +46,15 @@ static void *copy_memalign(size_t alignment, size_t size)
             return NULL;
     top = block + (1ull << power);
     *power_of(block) = power;
-    return block;
+    return counted(block, size);
 }
 
 static void copy_free(void *block)
 {
-    if (!is_ours(block))
+    if (!is_in_copy_heap(block))
         return;
     size_t power = *power_of(block), size = 1ull << power;
+    counted_bytes -= *counted_size_of(block);
     if (size >= RETURNED_TO_KERNEL)
         madvise((void *)(((uintptr_t)block + PAGE) & -PAGE), size - PAGE, MADV_DONTNEED);
     *(void **)block = free_blocks[power];
@@ -64,9 +75,11 @@ static void *copy_calloc(size_t count, size_t size)
 
 static void *copy_realloc(void *old, size_t size)
 {
-    size_t had = !old ? 0 : is_ours(old) ? 1ull << *power_of(old) : malloc_usable_size(old);
-    if (is_ours(old) && size <= had)
-        return old;
+    size_t had = !old ? 0 : is_in_copy_heap(old) ? 1ull << *power_of(old) : malloc_usable_size(old);
+    if (is_in_copy_heap(old) && size <= had) {
+        counted_bytes -= *counted_size_of(old);
+        return counted(old, size);
+    }
     void *block = copy_malloc(size);
     if (block && old) {
         memcpy(block, old, had < size ? had : size);

@@ -104,7 +104,8 @@ static void give_functions(object names, struct python_function *function)
              PYTHON(object, PyCFunction_NewEx, void *, object, object)(function, NULL, NULL));
 }
 
-_Noreturn void run_probe(void)
+/* It returns only in a rehearsal. */
+void run_probe(void)
 {
     static struct python_function functions[] = {
         {"object_at", object_at, METH_O, NULL},
@@ -130,6 +131,7 @@ _Noreturn void run_probe(void)
     give(names, "frames", frames);
     give(names, "tracked", tracked);
     give(names, "samples_address", number((long)tables.samples));
+    give(names, "frames_address", number((long)tables.frames));
     give(names, "text_address", number((long)tables.text));
     give(names, "samples_used", number(tables.samples_used));
     /* The whole address space from its second word, since a view may not start at NULL. */
@@ -138,7 +140,9 @@ _Noreturn void run_probe(void)
     give_functions(names, functions);
     give_functions(names, walk_functions);
     give_functions(names, weigh_functions);
+    give_functions(names, experiment_functions);
     need(PYTHON(object, PyRun_StringFlags, const char *, int, object, object, void *)(
         read_request(), FILE_INPUT, names, names, NULL));
-    leave_copy(COPY_DONE);
+    if (!tables.is_rehearsal)
+        leave_copy(COPY_DONE);
 }

@@ -256,6 +256,15 @@ static object walk_is_new(object self, object item)
     return number(!*slot_for(&seen, item));
 }
 
+static object walk_find(object self, object item)
+{
+    (void)self;
+    long index = 0;
+    while (index < step_count && steps[index].item != item)
+        index++;
+    return number(index < step_count ? index : ROOT);
+}
+
 static object walk_step(object self, object index)
 {
     (void)self;
@@ -267,5 +276,5 @@ struct python_function walk_functions[] = {
     {"walk_on", walk_on, METH_VARARGS, NULL}, {"walk_adopt", walk_adopt, METH_VARARGS, NULL},
     {"walk_see", walk_see, METH_O, NULL},     {"walk_is_new", walk_is_new, METH_O, NULL},
     {"walk_step", walk_step, METH_O, NULL},   {"walk_weigh", walk_weigh, METH_VARARGS, NULL},
-    {0},
+    {"walk_find", walk_find, METH_O, NULL},   {0},
 };

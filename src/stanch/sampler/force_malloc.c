@@ -21,6 +21,8 @@ static void count_placeholders(int change)
     __atomic_add_fetch(&placeholders_held, change, __ATOMIC_RELAXED);
 }
 
+void forget_placeholders(void) { placeholders_held = 0; }
+
 void *move_to_malloc(void *block, size_t size, uint64_t weight)
 {
     muted++;

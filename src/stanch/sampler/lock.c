@@ -18,7 +18,7 @@ static const void *missed_frees[1 << MISSED_BITS]; /* a hash set, since an addre
 void adopt_lock(void)
 {
     parent_pid = own_pid;
-    own_pid = getpid();
+    tables.pid = own_pid = getpid();
 }
 
 static void give_up(void)

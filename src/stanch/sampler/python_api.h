@@ -46,3 +46,6 @@ size_t size_of_leaf(object item);
 size_t size_of_array(object array);
 size_t size_of_object(object item, bool has_sizeof);
 extern struct python_function weigh_functions[];
+
+/* copy_experiments.c */
+extern struct python_function experiment_functions[];

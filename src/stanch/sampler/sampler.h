@@ -122,6 +122,9 @@ bool has_black_box(void);
 void give_up_black_box(void);
 void write_entry(struct berth *berth, struct entry entry, const struct census *census);
 
+/* captures.c */
+void capture_stack(const struct sample *sample, uint64_t address);
+
 /* census.c */
 const struct census *name_asker(const struct sample *asker);
 const struct census *take_census(const struct sample *asker);
@@ -196,6 +199,7 @@ bool start_forcing_malloc(void);
 void *move_to_malloc(void *block, size_t size, uint64_t weight);
 void *resize_sampled(void *old, size_t size);
 void free_placeholder(void *placeholder);
+void forget_placeholders(void);
 
 /* rest.c */
 void stay_alert(void);
@@ -226,12 +230,16 @@ enum { WAITING_FD, HOLDING_FD }; /* the ends of a pipe, which the job waits on *
 enum { REQUEST_FD = 3, REPLY_FD = 4 };
 void take_snapshot(void);
 bool reap_copy(bool is_unwanted);
+void end_copy(void);
 void forget_copy(void);
 _Noreturn void leave_copy(enum copy_exit code);
 void enter_sandbox(unsigned seconds);
 bool replace_mapped_files(void);
 void fill_missing_blocks(void);
 bool use_copy_heap(void);
-_Noreturn void run_probe(void);
+bool is_in_copy_heap(void *block);
+extern bool is_counting;
+extern size_t counted_bytes; /* live, of the blocks that were made while it was */
+void run_probe(void);
 
 #pragma GCC visibility pop

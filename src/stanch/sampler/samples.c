@@ -140,6 +140,8 @@ void remember(void *address, size_t size, uint64_t weight, enum kind kind, const
         (kind == KIND_DEVICE ? check_device_survival : check_survival)(&sample);
     if (kind != KIND_DEVICE)
         before_rise(&sample);
+    if (tables.wanted_count && kind != KIND_DEVICE)
+        capture_stack(&sample, (uint64_t)address);
     insert(sample, (uint64_t)address);
     errno = error;
     unlock();
@@ -156,11 +158,17 @@ void remember_old(struct old_block block)
     unlock();
 }
 
-/* Needs the GIL. */
+/* Their placeholders are given up, since some may be another interpreter's to free. */
 void forget_all_samples(void)
 {
+    if (!lock())
+        return;
     for (uint64_t slot = 1; slot < tables.samples_used; slot++)
-        forget_sample((void *)samples[slot].address);
+        if (samples[slot].address)
+            drop_sample((void *)samples[slot].address);
+    lightest_weight = MEAN_GAP;
+    forget_placeholders();
+    unlock();
 }
 
 COLD void forget_sample(const void *address)

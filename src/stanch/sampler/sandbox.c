@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -69,6 +70,28 @@ static void volunteer_for_oom_killer(void)
     prctl(PR_SET_NAME, "stanch-snapshot");
 }
 
+/* A rehearsal runs the job's own loop, which might read from a named pipe or a device, and so take
+ * what the job itself should get. Each open comes here, and is made again with a mark if harmless. */
+enum { VETTED_OPEN = 0x57A9C4 };
+
+static void vet_open(int number, siginfo_t *about, void *context)
+{
+    (void)number, (void)about;
+#ifdef __x86_64__
+    long long *registers = ((ucontext_t *)context)->uc_mcontext.gregs, *result = &registers[REG_RAX];
+    long folder = registers[REG_RDI], path = registers[REG_RSI], flags = registers[REG_RDX];
+#else
+    unsigned long long *result = ((ucontext_t *)context)->uc_mcontext.regs;
+    long folder = result[0], path = result[1], flags = result[2];
+#endif
+    struct stat status;
+    long file = syscall(SYS_newfstatat, folder, path, &status, 0);
+    if (!file && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
+        file = -1, errno = EPERM;
+    file = file ?: syscall(SYS_openat, folder, path, flags, VETTED_OPEN);
+    *result = file < 0 ? -errno : file;
+}
+
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
 #define PERMIT BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
 #define REFUSE BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)
@@ -79,10 +102,25 @@ static void volunteer_for_oom_killer(void)
         BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC, 0, 1), \
         REFUSE, PERMIT
 
+#define PRETEND BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | 0)
+#define ASK_HANDLER BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP)
+#define IF_REHEARSING(number) UNLESS_SKIP(tables.is_rehearsal ? (number) : NO_CALL, 1)
+
 static void restrict_system_calls(void)
 {
+    enum { NO_CALL = 0x7FFFFFFF };
+    if (tables.is_rehearsal)
+        sigaction(SIGSYS, &(struct sigaction){.sa_sigaction = vet_open, .sa_flags = SA_SIGINFO}, NULL);
     struct sock_filter rules[] = {
         LOAD(arch), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ARCHITECTURE, 1, 0), REFUSE, LOAD(nr),
+        /* A rehearsal's sleeps are over at once. */
+        IF_REHEARSING(SYS_nanosleep), PRETEND, IF_REHEARSING(SYS_clock_nanosleep), PRETEND,
+        IF_REHEARSING(SYS_pselect6), PRETEND,
+#ifdef __x86_64__
+        IF_REHEARSING(SYS_select), PRETEND, IF_REHEARSING(SYS_open), REFUSE,
+#endif
+        UNLESS_SKIP(tables.is_rehearsal ? SYS_openat : NO_CALL, 4), LOAD(args[3]),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, VETTED_OPEN, 1, 0), ASK_HANDLER, LOAD(nr),
         ALLOW(SYS_read), ALLOW(SYS_pread64), ALLOW(SYS_write), ALLOW(SYS_lseek),
         ALLOW(SYS_fstat), ALLOW(SYS_newfstatat),
         ALLOW(SYSCALL_STATX), ALLOW(SYS_getdents64), ALLOW(SYS_getcwd),

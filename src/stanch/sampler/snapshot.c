@@ -12,6 +12,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -21,6 +22,7 @@
 
 enum { SYSCALL_CLOSE_RANGE = 436, LONGEST_WAIT_SECONDS = 1 };
 
+static jmp_buf job_goes_on; /* for a copy that rehearses */
 static long own_copy; /* a visitor's, until it is reaped */
 
 void forget_copy(void) { own_copy = 0; }
@@ -28,7 +30,10 @@ void forget_copy(void) { own_copy = 0; }
 static bool wait_for_copy(int options)
 {
     int status = -1;
-    if (own_copy && syscall(SYS_wait4, own_copy, &status, __WCLONE | options, NULL)) {
+    long pid = 0;
+    while (own_copy && (pid = syscall(SYS_wait4, own_copy, &status, __WCLONE | options, NULL)) < 0 && errno == EINTR)
+        continue;
+    if (pid) {
         tables.copy_status = status;
         own_copy = 0;
     }
@@ -41,6 +46,12 @@ bool reap_copy(bool is_unwanted)
     if (!wait_for_copy(WNOHANG) && is_unwanted)
         syscall(SYS_kill, own_copy, SIGKILL);
     return !own_copy;
+}
+
+void end_copy(void)
+{
+    if (own_copy && getpid() == own_pid && !reap_copy(true))
+        wait_for_copy(0);
 }
 
 _Noreturn void leave_copy(enum copy_exit code)
@@ -102,6 +113,7 @@ static int go_between(void *seconds)
         leave_copy(COPY_FAILED);
     enter_sandbox((uintptr_t)seconds);
     run_probe();
+    _longjmp(job_goes_on, 1);
 }
 
 static bool adopts_orphans(void)
@@ -130,10 +142,11 @@ void take_snapshot(void)
 {
     if (!lock())
         return;
+    if (_setjmp(job_goes_on))
+        return;
     int error = errno;
     uint64_t start = now_ns();
-    if (!reap_copy(true))
-        wait_for_copy(0);
+    end_copy();
     tables.copy_status = -1;
     if (!is_visitor && adopts_orphans())
         tables.copy_pid = -ECHILD;

@@ -18,6 +18,9 @@ enum {
     CENSUS_TEXT = 5120,
     MAX_DEVICES = 16,
     MAX_CELLS = 1024,
+    MAX_WANTED = 48,
+    MAX_CAPTURES = 24,
+    CAPTURED_BYTES = 32768,
     MAX_OLD_BLOCKS = 64,
     DOOR_SLOTS = 4,
     DOOR_BUFFER = 1 << 20,
@@ -143,6 +146,13 @@ struct cell {
     uint32_t size, number; /* the number is 0 if the shell does not say */
 };
 
+/* The registers of the thread that made a sample. Its stack from `sp` on is kept beside it. */
+struct capture {
+    uint64_t address; /* 0: this slot is free */
+    uint64_t born_ms, stack, weight;
+    uint64_t pc, sp, fp, link, size;
+};
+
 /* Made before the sampler came. */
 struct old_block {
     uint64_t address, size;
@@ -182,6 +192,9 @@ struct tables {
     uint64_t devices_used;
     struct cell *cells; /* a ring of MAX_CELLS */
     uint64_t cells_seen;
+    struct capture *captures;
+    char *captured_stacks;
+    uint64_t pid;         /* a child of vfork shows its parent's tables */
     uint64_t enter;       /* of a visitor; the door calls it */
     int64_t copy_status;  /* as `wait` gives it, once a visitor has reaped its copy; or -1 */
     /* The doctor writes the rest. */
@@ -189,6 +202,8 @@ struct tables {
     struct old_block old_blocks[MAX_OLD_BLOCKS];
     uint64_t old_blocks_offered;
     uint64_t ask; /* seconds that a snapshot may take; 0 when none is wanted */
+    uint64_t is_rehearsal; /* the copy is to run the job's code on */
+    uint64_t wanted_stacks[MAX_WANTED], wanted_count; /* whose samples get a capture */
     uint64_t object_countdown;
     char request_path[64];
     char reply_path[64];

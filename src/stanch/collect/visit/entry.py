@@ -8,11 +8,11 @@ import time
 import psutil
 
 from stanch.collect import proc
+from stanch.collect.elf import libraries_in
 from stanch.collect.host import LOCAL
 from stanch.collect.sampler_tables import SamplerTables, Status
 from stanch.collect.visit import refusals
 from stanch.collect.visit.door import VISITOR, Door, Errand, Memory
-from stanch.collect.visit.elf import libraries_in
 from stanch.collect.visit.refusals import RefusalError
 from stanch.collect.visit.survey import survey
 from stanch.recording import SUFFIX
@@ -42,6 +42,7 @@ class Entry:
 
     def __init__(self, pid: int, usual_filters: int) -> None:
         self._pid = pid
+        self._inner_pid = proc.inner_pid(LOCAL, pid)
         self._door: Door | None = None
         self._tables: SamplerTables | None = None
         self._errand, self._tries, self._beats = Errand.NONE, 0, 0
@@ -103,6 +104,8 @@ class Entry:
             return False
         self._tables = tables = self._tables or SamplerTables.find(LOCAL, self._pid)
         header = tables.header() if tables else None
+        if header and header.status == Status.SAMPLING and header.pid != self._inner_pid:
+            raise RefusalError("it was not made by fork, and may share its parent's memory")
         if tables and header and header.enter and header.status != Status.AWAY:
             is_ours = header.heartbeat >> 32 == os.getpid() or self._errand >= Errand.LOAD
             if is_ours or header.status not in (Status.SAMPLING, Status.HOOKED):
@@ -147,6 +150,8 @@ class Entry:
                 self._door.call_off()
             if tables := self._tables or SamplerTables.find(LOCAL, self._pid):
                 with contextlib.closing(tables):
-                    tables.beat(0)
-                    tables.hurry()
+                    header = tables.header()
+                    if header.pid == self._inner_pid or header.status != Status.SAMPLING:
+                        tables.beat(0)
+                        tables.hurry()
         self._memory.close()

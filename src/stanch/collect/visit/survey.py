@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stanch.collect.elf import Library, Read, Span
 from stanch.collect.layout import CONSTANTS, DOOR, DOOR_CODE
-from stanch.collect.visit.elf import Library, Read, Span
 from stanch.collect.visit.refusals import UNKNOWN_PYTHON, RefusalError
 
 ALLOCATOR_WORDS = 5  # a context, malloc, calloc, realloc and free
@@ -76,6 +76,8 @@ def survey(libraries: list[Library], program: str, read: Read, page: int) -> Sur
     if int.from_bytes(size, "little") != _OBJECT_HEADER:
         raise RefusalError(UNKNOWN_PYTHON)
     glibc, linker = _named(libraries, *_GLIBC), _named(libraries, "ld")
+    if len(_named(libraries, "libc")) > 1:
+        raise RefusalError("it has loaded more than one C library")
     functions = {field: _find(glibc, name).start for field, name in _OF_GLIBC.items()}
     functions |= {field: _find([python], name).start for field, name in _OF_PYTHON.items()}
     lasting = [*glibc, *_named(libraries, "libm"), *homes, *linker]

@@ -82,11 +82,19 @@ def known_about(
         "library": libraries,
         "process": [finding.process.name],
         "orphan": [orphan],
+        "native": [frame.function for frame in finding.native_stack],
     }
     return [
         Known(
-            *(e.id, e.kind, e.package, versions[e.package]),
-            *(e.explanation, e.remedy, e.link, e.reproduced),
+            id=e.id,
+            kind=e.kind,
+            package=e.package,
+            version=versions[e.package],
+            explanation=e.explanation,
+            remedy=e.remedy,
+            link=e.link,
+            reproduced_on=e.reproduced,
+            fixed_in=e.fixed_in,
         )
         for e in entries()
         if finding.cause in e.signature.causes

@@ -7,7 +7,9 @@ from stanch.diagnose.case import Case, ProcessCase
 from stanch.diagnose.claims import Claim, Excuse, Explanation
 from stanch.diagnose.findings import finding_from
 from stanch.diagnose.growth import Growth
-from stanch.diagnose.thresholds import ceilings
+from stanch.diagnose.natives import culprit_in, heaviest_stack
+from stanch.diagnose.thresholds import ceilings, unheld
+from stanch.units import format_duration, format_size
 
 
 def _caller(library: str) -> str:
@@ -29,21 +31,48 @@ def _allowing_for_known_cache(case: Case, growth: Growth, claim: Explanation) ->
     )
 
 
+def _with_its_owner(
+    process: ProcessCase, growth: Growth, claim: Explanation, caller: str
+) -> Explanation:
+    """An experiment can be cut short, so any of the last snapshots may have found it."""
+    for tree in process.comparison.trees[::-1] if process.comparison else ():
+        unowned = sum(tree.unowned[site] for site in growth.gains())
+        for owner in (each for each in tree.snapshot.owners if each.key in tree.nodes):
+            freed = sum(owner.sites.get(site, 0) for site in growth.gains())
+            if freed > unheld.OWNED_SHARE * unowned:
+                kind, when = tree.nodes[owner.key].type, format_duration(tree.time)
+                return replace(
+                    claim,
+                    holder=tree.path(owner.key),
+                    holder_detail=kind,
+                    why=f"{caller} allocates memory that belongs to this {kind}. It is freed only "
+                    "along with that object, which is used again and again.",
+                    proof=f"Destroying it in a snapshot at {when} freed {format_size(freed)} of "
+                    f"the {format_size(max(freed, unowned))} that this line had taken then.",
+                    advice=f"Make a new `{owner.expression}` each time, or now and then.",
+                )
+    return claim
+
+
 def _leak(case: Case, process: ProcessCase, growth: Growth) -> Explanation:
     sites = case.lines.sites(growth.gains())
     is_hint = bool(sites) and sites[0][0].native_thread
     hint = "A native thread allocates it; the line is what Python was doing then."
-    return Explanation(
+    culprit = culprit_in(heaviest_stack(case, growth))
+    caller = _caller(sites[0][0].library if sites else "")
+    caller = f"{culprit.function}, in {culprit.library}," if culprit else caller
+    claim = Explanation(
         process=process,
         takes=[growth],
         growth=growth,
         cause="native_leak",
-        why=f"{_caller(sites[0][0].library if sites else '')} allocates memory and "
-        "does not free it. No Python object was found to hold it.",
+        why=f"{caller} allocates memory and does not free it. "
+        "No Python object was found to hold it.",
         evidence=[hint] if is_hint else [],
         advice="Look for a free, close or destroy call that is missing. Otherwise "
         "upgrade the library, or restart this process now and then.",
     )
+    return _with_its_owner(process, growth, claim, caller)
 
 
 def explain(case: Case) -> Iterator[Claim]:

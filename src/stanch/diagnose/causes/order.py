@@ -8,6 +8,7 @@ from typing import Protocol
 
 from stanch.diagnose.case import Case
 from stanch.diagnose.causes import (
+    autograd_cycle,
     autograd_retention,
     buffer_filling,
     cell_by_cell,
@@ -24,6 +25,7 @@ from stanch.diagnose.causes import (
     object_store,
     process_leak,
     queue_backlog,
+    recompiling,
     refcount_leak,
     retracing,
     shared_memory,
@@ -45,9 +47,13 @@ class Cause(Protocol):
 # report the pieces one by one, or call a framework's capped cache a buffer.
 _FROM_A_FRAMEWORKS_COUNT: tuple[Cause, ...] = (
     retracing,
-    # After retracing, since it takes the growth of any function that was traced lately.
+    # After retracing, which can name the user's function and its argument.
+    recompiling,
+    # After these, since it takes the growth of any function that was traced lately.
     first_traces,
     graph_growth,
+    # Before autograd_retention, which would take the tensors and leave their graphs.
+    autograd_cycle,
     autograd_retention,
 )
 
@@ -112,6 +118,6 @@ ORDER: tuple[Cause, ...] = (
 )
 
 # The rest read figures of the host, or would take a graph's saved tensors for a native leak.
-_POSSIBLE_ON_A_DEVICE = (cell_by_cell, autograd_retention, *_MAY_BE_NO_LEAK, *_HELD)
+_POSSIBLE_ON_A_DEVICE = (cell_by_cell, autograd_cycle, autograd_retention, *_MAY_BE_NO_LEAK, *_HELD)
 _POSSIBLE_ON_A_DEVICE += (cyclic_garbage, unknown)
 ON_A_DEVICE = tuple(cause for cause in ORDER if cause in _POSSIBLE_ON_A_DEVICE)

@@ -44,3 +44,10 @@ UNEXPLAINED_SHARE = 0.5
 JOB_CONFIRMS = 0.5
 # Ray alone has a dozen processes that each creep under the floor. But a hundred could hide a leak.
 MOST_FLOORS_SUMMED = 16
+
+# An experiment must free this share of a growth, or it has found only a bystander.
+OWNED_SHARE = 0.5
+# A library's list with less than this share of a leak is a side effect, and does not name it.
+TELLING_HOLDER_SHARE = 0.3
+# One object that kept a reference could have been caught in passing.
+FEWEST_OBJECTS_OF_A_CALL = 2

@@ -38,6 +38,7 @@ INSPECTORS: tuple[Inspector, ...] = (
     tensorflow.Functions(),
     tensorflow.Graphs(),
     jax.Functions(),
+    jax.Backends(),
     jax.Arrays(),
     jax.OptimizerStates(),
     cupy.Arrays(),

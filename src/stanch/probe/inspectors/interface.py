@@ -75,6 +75,7 @@ class Contents(NamedTuple):
     opaque: int = 0  # bytes of host memory that it has, but whose place it does not tell
     on_devices: Sequence[DeviceBlock] = ()
     released: int = 0  # like `opaque`, where a release is left to find them among the samples
+    is_knot: bool = False  # it may be in a cycle that runs through native code
 
 
 class Leftover(NamedTuple):
@@ -88,7 +89,7 @@ class Leftover(NamedTuple):
 class Count(NamedTuple):
     """A figure that a library keeps itself, and that may rise from snapshot to snapshot."""
 
-    kind: str  # "traces", "operations", "pool" or "steps"
+    kind: str  # "traces", "programs", "operations", "pool" or "steps"
     framework: str
     name: str
     value: int
@@ -172,3 +173,6 @@ class Inspector:
     def release(self, item: Any) -> bool:
         """Make it let go of what it keeps. If this returns False, its owner lets go of it."""
         return False
+
+    def untie(self, item: Any) -> None:
+        """Break the cycle of a knot."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from typing import Any
 
 from ..origin import descends_from, module_of
@@ -18,6 +19,7 @@ from .interface import (
 )
 from .tracing import FEWEST_TRACES, TRACES_COMPARED, Calls, innermost, traces_of
 
+_PROGRAMS_COMPARED, _ALIKE = 16, 5
 _TOTALS = ("bytes_in_use", "pool_bytes", "bytes_limit")
 
 
@@ -44,6 +46,26 @@ class Functions(Inspector):
     def count(self, item: Any) -> Count | None:
         traces = item._cache_size()
         return traces_of("jax.jit", item, traces, _calls) if traces >= FEWEST_TRACES else None
+
+
+class Backends(Inspector):
+    is_counted = True
+
+    def knows(self, kind: type) -> bool:
+        return descends_from(kind, "jaxlib", "Client")
+
+    def count(self, item: Any) -> Count | None:
+        """Only if its newest programs have one name and the same arguments, as in no warm-up."""
+        programs = item.live_executables()  # the newest first
+        if len(programs) < _ALIKE:
+            return None
+        headings = Counter(
+            program.hlo_modules()[0].to_string().partition("\n")[0]
+            for program in programs[:_PROGRAMS_COMPARED]
+        )
+        [(heading, count)] = headings.most_common(1)
+        name = heading.partition(",")[0].split()[-1].replace("jit_", "", 1)
+        return Count("programs", "jax.jit", name, len(programs)) if count >= _ALIKE else None
 
 
 class Arrays(Inspector):

@@ -75,7 +75,13 @@ class Tensors(Inspector):
         gradient = [item.grad] if has_gradient else []
         buffer, node = _storage(item), item.grad_fn
         made = None if node is None else getattr(node, "_sequence_nr", int)()
-        return Contents(gradient, buffer, made, on_devices=_on_device(item, buffer))
+        is_knot = has_gradient and gradient[0].grad_fn is not None
+        return Contents(
+            gradient, buffer, made, on_devices=_on_device(item, buffer), is_knot=is_knot
+        )
+
+    def untie(self, item: Any) -> None:
+        item.grad = None
 
     def graph_size(self, item: Any, seen: dict[int, Any]) -> int:
         return _count_graph_nodes(item, seen)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from stanch.diagnose import stacks
 from stanch.diagnose.history import History, label_of
 from stanch.diagnose.model import HOST_POOL, Diagnosis
+from stanch.diagnose.natives import telling
 from stanch.diagnose.stacks import Stack
 from stanch.report import extremes, sentences
 from stanch.report.html.bands import calm_tone, spike_tone
@@ -61,6 +62,9 @@ def _tree(name: str, found: Iterable[Stack], diagnosis: Diagnosis) -> _Frame:
         path = [
             _Frame(sentences.place(line), trunk.tone, line.text, line.role == "keeps")
             for line in stack.lines
+        ]
+        path += [
+            _Frame(each.function, trunk.tone, each.library) for each in telling(stack.native)[::-1]
         ]
         frame = root
         frame.amount += stack.amount

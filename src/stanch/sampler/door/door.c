@@ -54,7 +54,8 @@ static void load(struct door *door)
         door->enter = library ? CALL(uint64_t, dlsym, void *, char *)(library, door->symbol) : 0;
         door->failed_text = CALL(uint64_t, dlerror, void)();
     }
-    SYSCALL(SYS_close, file);
+    if (file >= 0)
+        SYSCALL(SYS_close, file);
     SYSCALL(SYS_munmap, door->buffer, (long)DOOR_BUFFER);
     door->buffer = 0;
 }

@@ -2,6 +2,7 @@
  * at the hooks, and back again. A slot is one word, so threads may call through it meanwhile. */
 #include "visit.h"
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 
 #ifdef __x86_64__
@@ -25,6 +26,8 @@ static struct hook {
     HOOK(REPORT_USE), HOOK(REPORT_REFUSAL), HOOK(OLD_REPORT_USE), HOOK(OLD_REPORT_REFUSAL),
 };
 
+static bool is_past_linker; /* which is listed after those loaded at the start */
+
 static const struct hook *hook_for(void *function, bool is_own)
 {
     for (const struct hook *hook = hooks; hook < hooks + COUNT(hooks); hook++)
@@ -40,7 +43,8 @@ EXPORT void ffi_call(void *signature, void *function, void *result, void **argum
     ((__typeof__(ffi_call) *)hooks[0].real)(signature, hook ? hook->own : function, result, arguments);
 }
 
-/* One that has never been called still leads into the linker, by way of its own library. */
+/* One that has never been called still leads into the linker, by way of its own library. Only for
+ * those loaded at the start is it sure where that would end. The rest are met again once bound. */
 static const struct hook *hook_for_unbound(const loaded *object, const Elf64_Sym *symbol, const char *name, void *now)
 {
     if ((uint64_t)now == object->dlpi_addr + symbol->st_value || !has_address(object, (uint64_t)now, PF_X))
@@ -84,7 +88,7 @@ static void point_listed(const loaded *object, const Elf64_Rela *entry, const El
         void *now = *slot;
         const Elf64_Sym *symbol = &symbols[ELF64_R_SYM(entry->r_info)];
         const struct hook *hook = hook_for(now, !at_hooks);
-        if (!hook && at_hooks && type == CALL_SLOT)
+        if (!hook && at_hooks && type == CALL_SLOT && !is_past_linker)
             hook = hook_for_unbound(object, symbol, names + symbol->st_name, now);
         if (hook)
             swap(object, slot, now, at_hooks ? hook->own : hook->real);
@@ -99,6 +103,7 @@ static int point_those_of(loaded *object, size_t size, void *at_hooks)
         point_listed(object, calls, calls + dynamic_value(object, DT_PLTRELSZ) / sizeof *calls, at_hooks);
     if (rest) /* the first DT_RELACOUNT name no symbol */
         point_listed(object, rest + dynamic_value(object, DT_RELACOUNT), rest + dynamic_value(object, DT_RELASZ) / sizeof *rest, at_hooks);
+    is_past_linker |= object->dlpi_addr == getauxval(AT_BASE);
     return 0;
 }
 
@@ -108,5 +113,6 @@ void point_slots(bool at_hooks)
         hook->own = hook->own ?: own_function(hook->name);
         hook->real = hook->real ?: next_function(hook->name);
     }
+    is_past_linker = false;
     dl_iterate_phdr(point_those_of, at_hooks ? hooks : NULL);
 }

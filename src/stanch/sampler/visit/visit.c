@@ -18,7 +18,7 @@ const bool is_visitor = true;
 static uint64_t locks[LOADER_LOCKS];
 static const struct loader loader = {locks, (int (*)(void *))pthread_mutex_trylock, (int (*)(void *))pthread_mutex_unlock};
 static bool is_visiting;
-static uint64_t beat, beat_ms, round_ms, libraries;
+static uint64_t beat, beat_ms, round_ms, libraries, entered_ms, pointed_ms;
 
 /* The path that it was loaded by names a descriptor, which a debugger would take for its own. */
 static void take_a_name(void)
@@ -53,7 +53,7 @@ static void enter(void)
     forget_devices();
     has_unread_cells = runs_cells;
     beat = tables.heartbeat;
-    beat_ms = coarse_now_ms();
+    beat_ms = entered_ms = pointed_ms = coarse_now_ms();
     is_visiting = recording = true;
 }
 
@@ -65,6 +65,7 @@ static void leave(void)
     unhook_pymalloc();
     give_up_black_box();
     tables.ask = tables.cure = tables.old_blocks_offered = tables.short_lived_classes = tables.heartbeat = 0;
+    tables.wanted_count = 0;
     tables.status = STATUS_AWAY;
 }
 
@@ -102,8 +103,11 @@ static void make_round(uint64_t now)
         leave();
     } else if (!is_visiting && is_wanted) { /* the hooks could not be taken out, so no door is needed */
         enter();
-    } else if (is_visiting && libraries != libraries_loaded()) {
+    } else if (!is_visiting) {
+        unhook_pymalloc(); /* the tool that had wrapped the hooks has given them back */
+    } else if (libraries != libraries_loaded() || now - pointed_ms > pointed_ms - entered_ms) {
         libraries = libraries_loaded();
+        pointed_ms = now;
         point_slots(true);
     }
     release_loader(&loader, LOADER_LOCKS);

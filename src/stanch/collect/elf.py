@@ -11,10 +11,11 @@ from stanch.collect import proc
 Read = Callable[[int, int], bytes]  # takes an address and a size
 
 _LOAD, _DYNAMIC, _CONSTANTS = 1, 2, 0x6474E552
+_UNWIND_INDEX = 0x6474E550
 _SMALLEST_SEGMENT = 8
 _EXECUTABLE, _WRITABLE = 1, 2
 _NAMES, _SYMBOLS, _GNU_HASH = 5, 6, 0x6FFFFEF5
-_PROGRAM_HEADER, _SYMBOL = struct.Struct("<II8xQ16xQ8x"), struct.Struct("<I2xHQQ")
+_PROGRAM_HEADER, _SYMBOL = struct.Struct("<IIQQ16xQ8x"), struct.Struct("<I2xHQQ")
 
 
 class Span(NamedTuple):
@@ -26,8 +27,9 @@ class Library:
     """Or the program itself. Each method raises OSError if it is no longer there."""
 
     def __init__(self, path: str, start: int, read: Read) -> None:
+        self.path = path
         self.name = path.removesuffix(" (deleted)").rpartition("/")[2]
-        self._start = start
+        self.start = start
         self._read = read
 
     def _numbers(self, layout: str, address: int) -> tuple[int, ...]:
@@ -36,24 +38,24 @@ class Library:
     @cached_property
     def _headers(self) -> list[tuple[int, ...]]:
         try:
-            if self._read(self._start, 5) != b"\x7fELF\x02":
+            if self._read(self.start, 5) != b"\x7fELF\x02":
                 return []
         except OSError as error:
             if error.errno != errno.EIO:
                 raise
             return []  # it has been unloaded
-        offset, count = self._numbers("<32xQ16xH", self._start)
-        data = self._read(self._start + offset, count * _PROGRAM_HEADER.size)
+        offset, count = self._numbers("<32xQ16xH", self.start)
+        data = self._read(self.start + offset, count * _PROGRAM_HEADER.size)
         return list(_PROGRAM_HEADER.iter_unpack(data))
 
     @cached_property
-    def _base(self) -> int:
-        return self._start - min(at for kind, _, at, _ in self._headers if kind == _LOAD)
+    def base(self) -> int:
+        return self.start - min(at for kind, _, _, at, _ in self._headers if kind == _LOAD)
 
     def _segments(self, wanted: int, flag: int) -> list[Span]:
         return [
-            Span(self._base + at, self._base + at + size)
-            for kind, flags, at, size in self._headers
+            Span(self.base + at, self.base + at + size)
+            for kind, flags, _, at, size in self._headers
             if kind == wanted and flags & flag == flag
         ]
 
@@ -68,6 +70,19 @@ class Library:
         spans = (Span(max(a, constants_end), b) for a, b in self._segments(_LOAD, _WRITABLE))
         return [span for span in spans if span.end - span.start >= _SMALLEST_SEGMENT]
 
+    @property
+    def unwind_index(self) -> int | None:
+        return next((start for start, _ in self._segments(_UNWIND_INDEX, 0)), None)
+
+    def is_behind(self, code: proc.Mapping) -> bool:
+        """Whether the linker made that mapping from here. A file may be mapped as data too."""
+        return any(
+            code.start <= self.base + at < code.end
+            and self.base + at - code.start == offset - code.offset
+            for kind, flags, offset, at, _ in self._headers
+            if kind == _LOAD and flags & _EXECUTABLE
+        )
+
     def slack_after(self, segment: Span, page: int) -> Span:
         """The rest of its last page, which is mapped with it and never used."""
         start, end = -(-segment.end // 16) * 16, -(-segment.end // page) * page
@@ -79,7 +94,7 @@ class Library:
         """The linker has added the base to some entries, and not to others."""
         data = b"".join(self._read(a, b - a) for a, b in self._segments(_DYNAMIC, 0))
         entries = struct.iter_unpack("<QQ", data)
-        return {tag: at + self._base if at < self._base else at for tag, at in entries}
+        return {tag: at + self.base if at < self.base else at for tag, at in entries}
 
     def symbol(self, name: str) -> Span | None:
         """One that it defines."""
@@ -97,16 +112,16 @@ class Library:
             text, section, at, size = self._numbers(_SYMBOL.format, place)
             is_like = section and link | 1 == digest | 1
             if is_like and self._read(self._tables[_NAMES] + text, len(wanted)) == wanted:
-                return Span(self._base + at, self._base + at + size)
+                return Span(self.base + at, self.base + at + size)
             index = 0 if link & 1 else index + 1
         return None
 
 
 def libraries_in(mappings: list[proc.Mapping], read: Read) -> list[Library]:
     """Only files with code, since reading any other might reach a device or a file server."""
-    with_code = {(m.inode, m.path) for m in mappings if m.inode and "x" in m.permissions}
-    starts: dict[str, int] = {}
-    for mapping in mappings:
-        if (mapping.inode, mapping.path) in with_code and not mapping.path.startswith("/dev/"):
-            starts.setdefault(mapping.path, mapping.start)
-    return [Library(path, start, read) for path, start in starts.items()]
+    files = [m for m in mappings if m.inode and not m.path.startswith("/dev/")]
+    code: dict[str, list[proc.Mapping]] = {}
+    for mapping in (each for each in files if "x" in each.permissions):
+        code.setdefault(mapping.path, []).append(mapping)
+    found = [Library(m.path, m.start, read) for m in files if not m.offset and m.path in code]
+    return [library for library in found if any(map(library.is_behind, code[library.path]))]

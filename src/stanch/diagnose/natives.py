@@ -1,0 +1,56 @@
+"""What a closer look has shown of a growth: its native stack, and its rehearsal."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from stanch.diagnose.case import Case
+from stanch.diagnose.growth import Growth
+from stanch.recording.events import NativeFrame, Rehearsal
+from stanch.recording.recording import Recording
+
+# Allocators and containers, which only do what they are told.
+_PLUMBING = re.compile(
+    r"^(std|__gnu_cxx|absl|alloc|core|hashbrown|llvm::Small\w+|c10::Small\w+)::|^<(alloc|std|core)::|"
+    r"^operator new|^_*(rust|rdl)_|alloc(at(e|or)|\b|_)|Alloc|^_?Py(Mem|Object|Type)_|^str(n?dup)",
+)
+_SITES_OF_A_REHEARSAL, _MOST_TELLING = 3, 4
+_RUNTIMES = ("libc.so", "libc-", "libstdc++", "libpython", "python", "libffi")
+
+
+def stacks_at(recording: Recording, site: int) -> list[tuple[tuple[NativeFrame, ...], float]]:
+    """Each with its share of the site. One with no frames stands for a site that has none."""
+    stacks = recording.native_stacks[site].stacks if site in recording.native_stacks else []
+    whole = sum(stack.weight for stack in stacks)
+    return [(tuple(stack.frames), stack.weight / whole) for stack in stacks] or [((), 1)]
+
+
+def heaviest_stack(case: Case, growth: Growth) -> list[NativeFrame]:
+    weights: Counter[tuple[NativeFrame, ...]] = Counter()
+    for site, gain in growth.gains().items():
+        for frames, share in stacks_at(case.timeline.recording, site):
+            weights[frames] += int(gain * share) if frames else 0
+    return [frame for frames, _ in (+weights).most_common(1) for frame in frames]
+
+
+def telling(frames: Sequence[NativeFrame]) -> list[NativeFrame]:
+    """The few that say most, from the culprit outwards."""
+    own = [frame for frame in frames if not frame.library.startswith(_RUNTIMES)]
+    culprit = culprit_in(own)
+    own = own[own.index(culprit) :] if culprit else own
+    named = [frame for frame in own if not frame.function.startswith(("0x", "std::"))]
+    return list(dict.fromkeys(named or own))[:_MOST_TELLING]
+
+
+def culprit_in(frames: Sequence[NativeFrame]) -> NativeFrame | None:
+    """The innermost that has a name, and a purpose of its own. A maintainer would look there."""
+    own = (frame for frame in frames if not frame.library.startswith(_RUNTIMES))
+    named = (frame for frame in own if not frame.function.startswith("0x"))
+    return next((frame for frame in named if not _PLUMBING.search(frame.function)), None)
+
+
+def rehearsal_of(case: Case, growth: Growth) -> Rehearsal | None:
+    """Its process's, if that was about this growth."""
+    found = case.timeline.recording.rehearsals.get(growth.series.process.id)
+    lines = case.lines.innermost(growth.gains(), most=_SITES_OF_A_REHEARSAL)
+    return found if found and found.line in lines else None
