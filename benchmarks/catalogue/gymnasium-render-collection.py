@@ -1,38 +1,14 @@
+# /// script
+# requires-python = "==3.11.*"
+# dependencies = ["gymnasium==1.2.2"]
+# ///
 """An environment collects its frames, and nothing calls render() or reset()."""
 
-import argparse
-import time
-
 import gymnasium as gym
-import numpy as np
+from pace import FIXED, ticks
+from screen import Screen
 
-
-class Screen(gym.Env):
-    observation_space = action_space = gym.spaces.Discrete(2)
-    render_mode = "rgb_array"
-
-    def reset(self, *, seed=None, options=None):
-        return 0, {}
-
-    def step(self, action):
-        return 0, 0.0, False, False, {}
-
-    def render(self):
-        return np.full((100, 150, 3), 255, np.uint8)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=60)
-    args = parser.parse_args()
-
-    env = gym.wrappers.RenderCollection(Screen())
-    env.reset()
-    deadline = time.monotonic() + args.seconds
-    while time.monotonic() < deadline:
-        env.step(0)
-        time.sleep(0.05)
-
-
-if __name__ == "__main__":
-    main()
+env = Screen() if FIXED else gym.wrappers.RenderCollection(Screen())
+env.reset()
+for _ in ticks(20):
+    env.step(0)

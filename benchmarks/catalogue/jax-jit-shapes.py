@@ -1,11 +1,13 @@
+# /// script
+# requires-python = "==3.11.*"
+# dependencies = ["jax==0.10.2"]
+# ///
 """A jitted function gets a batch of a new length on each call."""
-
-import argparse
-import time
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from pace import FIXED, ticks
 
 
 @jax.jit
@@ -13,18 +15,5 @@ def normalise(returns):
     return (returns - jnp.mean(returns)) / (jnp.std(returns) + 1e-8)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=60)
-    args = parser.parse_args()
-
-    length = 1
-    deadline = time.monotonic() + args.seconds
-    while time.monotonic() < deadline:
-        length += 1
-        normalise(np.ones(length, np.float32))
-        time.sleep(1)
-
-
-if __name__ == "__main__":
-    main()
+for step in ticks(1):
+    normalise(np.ones(64 if FIXED else step + 2, np.float32))

@@ -1,3 +1,7 @@
+# /// script
+# requires-python = "==3.11.*"
+# dependencies = ["keras==3.16.0", "tensorflow-cpu==2.22.0"]
+# ///
 """Each pass builds a new functional model around one lasting layer."""
 
 import argparse

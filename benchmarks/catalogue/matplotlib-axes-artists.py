@@ -1,3 +1,7 @@
+# /// script
+# requires-python = "==3.11.*"
+# dependencies = ["matplotlib==3.11.2"]
+# ///
 """Each pass draws a new image over the last one, on the same axes."""
 
 import argparse

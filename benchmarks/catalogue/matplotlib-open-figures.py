@@ -1,3 +1,7 @@
+# /// script
+# requires-python = "==3.11.*"
+# dependencies = ["matplotlib==3.11.2"]
+# ///
 """Each pass makes a pyplot figure and never closes it."""
 
 import argparse

@@ -1,3 +1,7 @@
+# /// script
+# requires-python = "==3.11.*"
+# dependencies = ["stable-baselines3==2.9.2", "torch==2.13.0"]
+# ///
 """A Monitor wraps a bandit, whose every step is a whole episode."""
 
 import argparse

@@ -1,3 +1,7 @@
+# /// script
+# requires-python = "==3.8.*"
+# dependencies = ["tensorflow-cpu==2.4.1", "protobuf==3.20.3"]
+# ///
 """Each pass enters nested name scopes eagerly. It grows on TensorFlow 2.4."""
 
 import argparse

@@ -1,23 +1,16 @@
-"""Each pass calls tf.py_function eagerly. It grows on TensorFlow 2.4."""
-
-import argparse
-import time
+# /// script
+# requires-python = "==3.11.*"
+# dependencies = ["tensorflow-cpu==2.22.0"]
+# ///
+"""Each pass calls tf.py_function eagerly."""
 
 import numpy as np
 import tensorflow as tf
+from pace import FIXED, ticks
 
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=60)
-    args = parser.parse_args()
-
-    signal = np.ones(8192, np.float32)
-    deadline = time.monotonic() + args.seconds
-    while time.monotonic() < deadline:
+signal = np.ones(16384, np.float32)
+for _ in ticks(10):
+    if FIXED:
+        tf.numpy_function(np.cos, [tf.constant(signal)], tf.float32)
+    else:
         tf.py_function(np.cos, [tf.constant(signal)], tf.float32)
-        time.sleep(0.1)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,3 +1,7 @@
+# /// script
+# requires-python = "==3.11.*"
+# dependencies = ["torch==2.13.0"]
+# ///
 """Each pass registers a forward hook to mask a layer's output, and never removes it."""
 
 import argparse
