@@ -1,5 +1,6 @@
 """`stanch attach`, on jobs that stanch did not start."""
 
+import ctypes.util
 import json
 import os
 import signal
@@ -8,6 +9,7 @@ import time
 
 import psutil
 import pytest
+from interpreters import find_python
 
 from stanch.recording.reader import read_parts
 from stanch.units import MB
@@ -164,6 +166,102 @@ def test_a_death_after_the_attach_is_explained(workspace):
     assert doctor.communicate()[0].startswith("DIED")
     death = workspace.report()["death"]
     assert (death["cause"], death["lines"][0]["line"]) == ("allocation_failed", 6)
+
+
+UNTIL_TOLD = """
+    import ctypes, os, select, sys
+    def work():
+        while not select.select([sys.stdin], [], [], 0.01)[0]:
+            step()
+        sys.stdin.readline()
+    def step():
+        return [str(n) for n in range(300)]
+    def allocator():
+        table = (ctypes.c_void_p * 5)()
+        ctypes.pythonapi.PyMem_GetAllocator(2, table)
+        return list(table)
+    def await_leaving():
+        while allocator() != at_first:
+            step()
+    at_first = allocator()
+"""
+SUBINTERPRETER = """
+    import _interpreters
+    other, own = _interpreters.create(), []
+    _interpreters.exec(other, "kept = []")
+    def step():
+        _interpreters.exec(other, "kept += [str(n) * 3 for n in range(300)]")
+        own.extend(str(n) * 3 for n in range(300))
+    print("up", flush=True)
+    work()
+    await_leaving()
+"""
+TRACEMALLOC = """
+    import time, tracemalloc
+    print("up", flush=True)
+    while allocator() == at_first:
+        step()
+    tracemalloc.start()
+    work()
+    for _ in range(50):
+        time.sleep(0.01), step()
+    tracemalloc.stop()
+    await_leaving()
+"""
+EXEC_BESIDE_A_COPY = """
+    import psutil
+    print("up", flush=True)
+    while not psutil.Process().children():
+        step()
+    check = "import psutil; input(); assert not psutil.Process().children()"
+    os.execv(sys.executable, [sys.executable, "-c", f"print('execed', flush=True); {check}"])
+"""
+OWN_ALLOCATOR = """
+    libc = ctypes.CDLL(None)
+    libc.dlopen.restype = ctypes.c_void_p
+    deep = ctypes.CDLL("", handle=libc.dlopen(b"./deep.so", os.RTLD_LAZY | os.RTLD_DEEPBIND))
+    deep.take()
+    print("up", flush=True)
+    work()
+    deep.give_back()
+"""
+DEEP = "void *malloc(unsigned long), free(void *), *it; void take(void) { it = malloc(99); }"
+DEEP += "void give_back(void) { free(it); }"
+
+
+@pytest.mark.parametrize("kind", ["SUBINTERPRETER", "TRACEMALLOC", "OWN_ALLOCATOR"])
+def test_an_unusual_job_is_left_as_it_was(workspace, tool, kind):
+    python = sys.executable
+    if kind == "SUBINTERPRETER":
+        python = find_python("3.13") or pytest.skip("no Python 3.13 was found")
+    if kind == "OWN_ALLOCATOR":
+        workspace.plain(
+            tool("gcc"),
+            "-shared",
+            "-fPIC",
+            "-o",
+            "deep.so",
+            workspace.write("deep.c", DEEP),
+            check=True,
+        )
+        workspace.env |= {
+            "LD_PRELOAD": ctypes.util.find_library("jemalloc") or pytest.skip("no jemalloc")
+        }
+    job = running(workspace, python, workspace.write("job.py", UNTIL_TOLD + globals()[kind]))
+    doctor = attach(workspace, job.pid)
+    workspace.recording_when(lambda r: len(r.readings) > 6 and not r.processes[1].blind)
+    stop(doctor)
+    assert (job.communicate("\n", timeout=200), job.returncode) == (("", ""), 0)
+
+
+def test_a_job_that_runs_exec_beside_a_copy_keeps_no_zombie(workspace):
+    job = running(
+        workspace, sys.executable, workspace.write("job.py", UNTIL_TOLD + EXEC_BESIDE_A_COPY)
+    )
+    doctor = attach(workspace, job.pid)
+    assert job.stdout.readline() == "execed\n"
+    doctor.kill()
+    assert (job.communicate("\n", timeout=200), job.returncode) == (("", ""), 0)
 
 
 def refusal_for(workspace, pid, within=()):

@@ -233,3 +233,16 @@ def test_what_a_notebook_keeps_unasked_is_named_and_its_remedy_frees_it(
         before = held()
         kernel.run(cell)
         assert before - held() > 0.8 * size, what
+
+
+def test_a_job_that_imported_ipython_may_compile_while_it_shuts_down(workspace):
+    source = """
+        import os, IPython.core.interactiveshell as core
+        core.InteractiveShell.instance().run_cell("kept = bytearray(9 << 20)")
+        class Last:
+            def __del__(self, eval=eval):
+                eval("1 + 1", {"__builtins__": {}})
+        os.register_at_fork(before=Last().__del__)
+    """
+    workspace.env |= {"IPYTHONDIR": str(workspace.folder / "ipython")}
+    assert workspace.run(sys.executable, workspace.write("job.py", source)).returncode == 0

@@ -23,6 +23,7 @@ SHARES = {
     "data_loader": 1,
 }
 TOTAL = int(os.environ.get("STRESS_SNAPSHOTS", "0"))
+OF_VISITS = ["blocking_calls", "loader", "libc_as_data"]
 VISITS = int(os.environ.get("STRESS_VISITS", "0"))
 EXCUSES = {"taken", "busy", "cut short", "it made no Python object while it was asked"}
 # Of a copy made while Python starts, ends, or imports what the probe needs.
@@ -68,8 +69,8 @@ def visited(workspace, count, *command):
     return output
 
 
-@pytest.mark.parametrize("job", [*SHARES, "blocking_calls", "loader"])
+@pytest.mark.parametrize("job", [*SHARES, *OF_VISITS])
 def test_a_hostile_job_is_unharmed_by_visits(workspace, framework_python, job):
     workspace.env |= {"OMP_NUM_THREADS": "4", "OMP_WAIT_POLICY": "passive"}
-    count = max(3, -(-VISITS // (len(SHARES) + 2)))
+    count = max(3, -(-VISITS // len([*SHARES, *OF_VISITS])))
     assert visited(workspace, count, framework_python, STRESS / "hostile.py", job) == "unharmed\n"

@@ -73,6 +73,11 @@ def format_size(size: float) -> str:
     return f"{_rounded(size / KB)} KB" if size >= KB else f"{size:.0f} B"
 
 
+def format_part(part: float, whole: float) -> str:
+    first, second = format_size(part), format_size(max(part, whole))
+    return f"all {second}" if first == second else f"{first} of the {second}"
+
+
 def format_rate(bytes_per_second: float) -> str:
     return f"{format_size(bytes_per_second * 60)}/min"
 

@@ -252,6 +252,16 @@ def loader():
     in_threads(lists_libraries, loads_and_unloads, lambda: [str(n) for n in range(100)])
 
 
+def libc_as_data():
+    """As a symbolizer maps it. The copy lies below the library itself."""
+    with open("/proc/self/maps") as maps:
+        path = next(line.split()[-1] for line in maps if "/libc.so" in line)
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) as copy:
+        while goes_on():
+            assert [str(n) for n in range(100)]
+        assert copy[:] == file.read()
+
+
 def data_loader():
     import torch
 

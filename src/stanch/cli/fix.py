@@ -56,6 +56,10 @@ def fix(
     in_place: Annotated[
         bool, typer.Option("--in-place", help="Let them write to your files too, as the job does.")
     ] = False,
+    try_releases: Annotated[
+        bool,
+        typer.Option("--releases", help="First try later releases of the package that leaks."),
+    ] = False,
     as_json: AsJson = False,
 ) -> int:
     """Try patches for a leak, each in a short run, and show one that is proved.
@@ -83,7 +87,7 @@ def fix(
     if obstacle := isolation.obstacle():
         _ask_to_run_in_place(obstacle)
         isolation = Isolation(files=False, network=False)
-    search = Search(command, longest, isolation, will_write=apply)
+    search = Search(command, longest, isolation, will_write=apply, may_try_releases=try_releases)
     result = search.fix(recordings)
     try:
         if apply and search.cure and (may_change or result.trials[-1].keeps_results):

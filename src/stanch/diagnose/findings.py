@@ -9,7 +9,7 @@ from stanch.diagnose.model import Finding
 from stanch.diagnose.natives import heaviest_stack, rehearsal_of
 from stanch.diagnose.past import past_of
 from stanch.diagnose.thresholds import reporting
-from stanch.units import format_duration, format_size
+from stanch.units import format_duration, format_part, format_size
 
 
 def _detail(holder: Holder) -> str:
@@ -24,8 +24,7 @@ def _proof_by_release(holder: Holder) -> str | None:
     freed = holder.freed
     if not freed or freed < reporting.RELEASE_PROVES * holder.last.size_in_samples:
         return None
-    part, whole = format_size(freed), format_size(max(freed, holder.last.size_in_samples))
-    amount = f"all {whole}" if part == whole else f"{part} of the {whole}"
+    amount = format_part(freed, holder.last.size_in_samples)
     when = format_duration(holder.last.time)
     amount += (
         " that it had gained since stanch came" if holder.tree.is_weighed else " that it held then"

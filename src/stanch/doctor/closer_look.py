@@ -13,6 +13,12 @@ from stanch.recording.events import Event, Place
 _MOST_SITES = 8
 _LEAST_SHARE = 0.05  # of a process's growth
 _INSIDE_A_LIBRARY = ("refcount_leak", "native_leak")
+# The objects whose buffers a library allocates.
+_BUFFERS_OF = {
+    "_multiarray": {"ndarray"},
+    "libc10": {"Tensor"},
+    "python": {"bytearray", "list", "dict"},
+}
 _MOST_PROCESSES = 2  # the rest are workers like them
 
 
@@ -29,9 +35,12 @@ def _plan_for(case: Case, process: ProcessCase) -> RehearsalPlan | None:
         if finding.cause in _INSIDE_A_LIBRARY and growth:
             sites = [site for site, _ in case.lines.sites(growth.gains()) if site.in_user_code]
             lines: list[Place] = list(dict.fromkeys(site.stack[0] for site in sites))
-            nodes = process.series.snapshots[-1].nodes if finding.cause == "refcount_leak" else []
-            types = sorted({node.type for node in nodes if node.orphan and node.instances > 1})
-            return RehearsalPlan(types, lines[:_MOST_SITES]) if lines else None
+            nodes = process.series.snapshots[-1].nodes
+            types = {node.type for node in nodes if node.orphan and node.instances > 1}
+            types = types if finding.cause == "refcount_leak" else set()
+            for library, kinds in _BUFFERS_OF.items():
+                types |= kinds if sites and library in sites[0].library else set()
+            return RehearsalPlan(sorted(types), lines[:_MOST_SITES]) if lines else None
     return None
 
 

@@ -32,7 +32,8 @@ EXIT_BUSY = 70
 
 def send(message: dict[str, Any]) -> None:
     text = json.dumps(message, ensure_ascii=False)
-    data = text.encode(errors="replace") + b"\n"
+    # The job's own code may have written to a descriptor of this number.
+    data = b"\n" + text.encode(errors="replace") + b"\n"
     while data:
         data = data[os.write(REPLY_FD, data) :]
 

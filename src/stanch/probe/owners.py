@@ -7,12 +7,14 @@ lines use. Nothing can run safely afterwards, so this is the last that a copy do
 from __future__ import annotations
 
 import ast
+import contextlib
 import gc
 import time
 import types
+from functools import partial
 from typing import Any, Iterator, NamedTuple
 
-from .inspectors import inspector_for
+from .inspectors import INSPECTORS, inspector_for
 from .origin import is_user_class, module_of, namespace_of
 from .samples import Sample, Samples
 from .scopes import UNKNOWN, CodeIndex, Scope
@@ -98,16 +100,22 @@ def find_suspects(code: CodeIndex, walk: HeapWalk, tree: HolderTree) -> list[Sus
     return sorted(found.values(), key=lambda each: (is_user_class(type(each.item)), -each.depth))
 
 
+def _experiments(suspects: list[Suspect], destroy: Any) -> Iterator[tuple[int | None, str, Any]]:
+    for inspector in INSPECTORS:
+        yield from ((None, name, empty) for name, empty in inspector.native_caches().items())
+    yield from ((each.key, each.expression, partial(destroy, each.item)) for each in suspects)
+
+
 def destroy_each(suspects: list[Suspect], samples: Samples, destroy: Any) -> Iterator[Any]:
     """Each result becomes an Owner of recording/events.py."""
-    for suspect in suspects:
+    for key, expression, action in _experiments(suspects, destroy) if _growing(samples) else ():
         samples.take_freed()
         die_after(seconds=3)
-        destroy(suspect.item)
+        with contextlib.suppress(Exception):
+            action()
         freed = [sample for sample in samples.take_freed() if not sample.claimed]
         if sum(sample.weight for sample in freed) >= _LEAST_BYTES / 2:
-            sites = Samples.by_stack(freed)
-            yield {"key": suspect.key, "expression": suspect.expression, "sites": sites}
+            yield {"key": key, "expression": expression, "sites": Samples.by_stack(freed)}
 
 
 def untie(knots: list[Any], samples: Samples) -> dict[int, int]:

@@ -26,12 +26,14 @@ _FEWEST_CALLS, _MOST_CALLS = 6, 400
 
 
 class Rehearsal:
-    def __init__(self, plan: dict[str, Any], count_bytes: Any, send: Callable[[Any], None]) -> None:
+    def __init__(
+        self, plan: dict[str, Any], given: dict[str, Any], send: Callable[[Any], None]
+    ) -> None:
         """The plan has the `types` of leaked objects, and the `lines` that allocate."""
-        self._surplus = Surplus(plan["types"]) if plan["types"] else None
+        self._surplus = Surplus(plan["types"], given) if plan["types"] else None
         self._allocating = {(os.path.basename(path), line) for path, line in plan["lines"]}
         self._call = (os.path.basename(plan["lines"][0][0]), plan["lines"][0][1])
-        self._count_bytes, self._send = count_bytes, send
+        self._count_bytes, self._send = given["count_bytes"], send
         self._until = time.process_time() + _SECONDS_A_PART
         self._sizes: list[int] = []  # before each run of the call
         self._files: set[str] = set()  # of the libraries that it uses
@@ -118,4 +120,4 @@ def rehearse(given: dict[str, Any], plan: dict[str, Any], send: Callable[[Any], 
     if given["collector_was_on"]:
         gc.enable()
     send({"calls": []})
-    Rehearsal(plan, given["count_bytes"], send).begin(sys._getframe())
+    Rehearsal(plan, given, send).begin(sys._getframe())

@@ -10,15 +10,26 @@ from collections import Counter
 from itertools import islice
 from typing import Any, Iterable, NamedTuple
 
-from .inspectors import inspector_for
-from .origin import is_user_file, name_of
+from .origin import is_user_file, module_of, name_of
 from .records import Place
 
 _MOST_WATCHED, _ENOUGH_LEFT_BEHIND = 300, 12
 _MOST_REACHED, _MOST_OF_ONE_CONTAINER = 1200, 24
+_MOST_BYTES_SCANNED = 160
 _OPAQUE = (type, types.ModuleType, types.FunctionType, types.FrameType, types.CodeType)
 # Before 3.13, a frame's variables are copied into a dictionary once they are looked at.
 _REFERENCES_A_LOCAL = 2 if sys.version_info < (3, 13) else 1
+
+
+def _types_named(names: list[str]) -> set[int]:
+    """By their ids."""
+    kinds = {id(object): object}
+    waiting = [object]
+    for kind in waiting:
+        fresh = [each for each in type.__subclasses__(kind) if id(each) not in kinds]
+        kinds.update(zip(map(id, fresh), fresh))
+        waiting += fresh
+    return {key for key, kind in kinds.items() if name_of(kind) in names}
 
 
 def _referents(item: Any) -> Iterable[Any]:
@@ -27,8 +38,6 @@ def _referents(item: Any) -> Iterable[Any]:
         return islice(item, _MOST_OF_ONE_CONTAINER)
     if kind is dict:
         return [part for pair in islice(item.items(), _MOST_OF_ONE_CONTAINER) for part in pair]
-    if name_of(kind) == "ndarray":
-        return inspector_for(kind).contents(item).referents or ()
     return () if issubclass(kind, _OPAQUE) else gc.get_referents(item)[:_MOST_REACHED]
 
 
@@ -65,8 +74,10 @@ class _Watched:
 
 
 class Surplus:
-    def __init__(self, type_names: list[str]) -> None:
-        self._type_names = set(type_names)
+    def __init__(self, type_names: list[str], given: dict[str, Any]) -> None:
+        self._types = _types_named(type_names)
+        self._given = given
+        self._words = given["memory"].cast("Q")  # as in samples.py
         self._watched: dict[int, _Watched] = {}
         # By frame: the line that it is on, and each object's surplus before that.
         self._lines: dict[int, tuple[_Rise, dict[int, int]]] = {}
@@ -78,6 +89,19 @@ class Surplus:
     @property
     def has_enough(self) -> bool:
         return len(self._left_behind()) >= _ENOUGH_LEFT_BEHIND
+
+    def _unlisted_parts(self, item: Any, listed: list[Any]) -> Iterable[Any]:
+        """An array does not tell the collector of its base, nor Cython of an array that it has."""
+        kind, words, known = type(item), self._words, set(map(id, listed))
+        if module_of(kind) == "builtins" or issubclass(kind, _OPAQUE):
+            return
+        size = min(vars(type)["__basicsize__"].__get__(kind), _MOST_BYTES_SCANNED)
+        for address in words[id(item) // 8 + 1 : (id(item) + size) // 8 - 1].tolist():
+            is_new = address % 16 == 0 and 0 < address < 1 << 47 and address not in known
+            if is_new and self._given["resident_bytes"](address, 16):
+                count, its_type = words[address // 8 - 1], words[address // 8]
+                if its_type in self._types and 0 < count < 1 << 20:
+                    yield self._given["object_at"](address)
 
     def _references_from(self, frames: list[types.FrameType], result: Any) -> Counter[int]:
         """It also takes new objects under watch."""
@@ -92,9 +116,10 @@ class Surplus:
         for item in reached:
             if id(item) not in seen and len(seen) < _MOST_REACHED:
                 seen.add(id(item))
-                if name_of(type(item)) in self._type_names and len(self._watched) < _MOST_WATCHED:
+                if id(type(item)) in self._types and len(self._watched) < _MOST_WATCHED:
                     self._watched.setdefault(id(item), _Watched(item))
                 parts = list(_referents(item))
+                parts += list(self._unlisted_parts(item, parts))
                 counts.update(map(id, parts))
                 reached += parts
         return counts
@@ -131,7 +156,11 @@ class Surplus:
 
     def verdict(self) -> list[tuple[Place, str, int]]:
         """Each line, with a type and how many of those leaked there. The surest comes first."""
-        suspects = self._left_behind()
+        before = {key: sys.getrefcount(each.item) for key, each in self._watched.items()}
+        gc.collect()  # garbage may be what keeps them
+        for key, each in self._watched.items():
+            each.surplus += sys.getrefcount(each.item) - before[key]
+        suspects = [each for each in self._left_behind() if each.surplus > 0]
         own = {id(part) for each in self._watched.values() for part in (each, vars(each))}
         items = tuple(each.item for each in suspects)
         holders = [h for h in gc.get_referrers(*items) if id(h) not in own and h is not items]

@@ -305,8 +305,8 @@ class Proof(Record):
 class Owner(Record):
     """What came back when the copy destroyed the object at this node, of unowned memory."""
 
-    key: int
-    expression: str  # by which the allocating line reaches it
+    key: int | None  # None for a cache in a library's native code, which was emptied
+    expression: str  # by which the allocating line reaches it, or the name of that cache
     sites: SiteBytes
 
 

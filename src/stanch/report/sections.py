@@ -52,8 +52,8 @@ def _proof(finding: Finding) -> str:
 
 
 def _native(finding: Finding) -> str:
-    """Beside a holder that Python can see into, it would only distract."""
-    is_wanted = finding.cause == "native_leak" or not (finding.holder or finding.proof)
+    """Beside a cause in Python, it would only distract."""
+    is_wanted = finding.cause in ("native_leak", "unknown")
     frames = telling(finding.native_stack) if is_wanted else []
     names = (
         f"{f.library}+{f.function}" if f.function.startswith("0x") else f.function for f in frames

@@ -28,6 +28,7 @@ class Trial(Struct):
     keeps_results: bool
     diff: str
     after: Figures | None
+    release: str | None = None  # like pandas==1.3.5, if it is that which was tried
     comparison: str = ""  # of seeded runs, if they were made and found no change
 
 

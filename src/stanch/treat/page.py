@@ -1,5 +1,6 @@
 """The page of `stanch fix`."""
 
+import shlex
 from collections.abc import Iterator
 
 from rich.console import RenderableType
@@ -31,7 +32,7 @@ def _row(title: str, figures: Figures) -> list[str]:
 def _trial(trial: Trial, before: Figures) -> Iterator[RenderableType]:
     word = (trial.status.upper(), f"bold {_STATUS_COLOURS[trial.status]}")
     yield Text.assemble(word, "  ", plain(" ".join(patch.summary for patch in trial.patches)))
-    yield Text()
+    yield from [Text()] * bool(trial.diff)
     for line in trial.diff.split("\n")[:-1]:
         text = "  " + plain(line.removesuffix("\r").expandtabs(4))
         yield Text(text, _DIFF_STYLES.get(line[:1], ""), no_wrap=True, overflow="ignore")
@@ -57,6 +58,8 @@ def _closing(fix: Fix) -> str:
         return "No patch was proved, and no file was changed."
     if fix.written:
         return f"Written to {', '.join(fix.written)}."
+    if release := fix.trials[-1].release:
+        return f"Nothing was installed for the job. To do so: pip install {shlex.quote(release)}"
     flags = "--apply" + " --allow-behaviour-change" * (not fix.trials[-1].keeps_results)
     return f"No file was changed. Make the edit above, or run again with {flags}."
 

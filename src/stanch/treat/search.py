@@ -1,16 +1,21 @@
 """Diagnoses the job, then tries patches until one is proved."""
 
+import os
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import libcst as cst
 
 from stanch.diagnose.diagnosis import examine
 from stanch.diagnose.machines import combine
 from stanch.diagnose.model import Finding
+from stanch.errors import StanchError
 from stanch.recording.recording import Recording
 from stanch.report.stderr import say
+from stanch.treat import releases
 from stanch.treat.apply import check_writable
 from stanch.treat.comparison import compare
 from stanch.treat.gauge import Baseline, Gauges
@@ -41,12 +46,14 @@ class Search:
     longest: float  # seconds, for each run
     isolation: Isolation
     will_write: bool
+    may_try_releases: bool = False
 
     def __post_init__(self) -> None:
         self._narrator = Narrator(self.longest)
         self.cure: dict[Source, bytes] = {}  # the files of the proved trial
         self._leaks: list[LeakContext] = []
         self._anchors: list[Anchor] = []
+        self._measured: tuple[Baseline, float] | None = None
 
     def _run(
         self,
@@ -54,8 +61,13 @@ class Search:
         stand_ins: dict[Source, bytes],
         is_enough: Callable[[Progress], bool],
         is_seeded: bool = False,
+        packages: str = "",
     ) -> Run:
+        """`packages` is a folder whose modules come before the job's own libraries."""
         settings = {b"PYTHONHASHSEED": b"0"} if is_seeded else {}
+        if packages:
+            paths = filter(None, [packages, os.environ.get("PYTHONPATH")])
+            settings[b"PYTHONPATH"] = os.fsencode(os.pathsep.join(paths))
         with self._narrator.running(title) as show:
 
             def is_over(progress: Progress) -> bool:
@@ -68,11 +80,17 @@ class Search:
         return unpatched.failure and f"{unpatched.failure} {self.isolation.hint}".strip()
 
     def _measure(
-        self, title: str, patches: list[Patch], is_enough: Callable[[Progress], bool]
+        self,
+        title: str,
+        patches: list[Patch],
+        is_enough: Callable[[Progress], bool],
+        packages: str = "",
     ) -> Gauges:
         edits = [edits for patch in patches for edits in patch.edits]
         stand_ins = edited([anchor.edits for anchor in self._anchors] + edits)
-        return Gauges(self._run(title, stand_ins, is_enough), stand_ins, self._leaks)
+        return Gauges(
+            self._run(title, stand_ins, is_enough, packages=packages), stand_ins, self._leaks
+        )
 
     def fix(self, recordings: list[Recording] | None) -> Fix:
         times = "once to diagnose it, " * (recordings is None) + "once unpatched"
@@ -100,13 +118,56 @@ class Search:
             elif leaks and not self._leaks:
                 self._leaks = leaks
         try:
-            self._try_patches(fix)
+            self._check_files()
+            if self.may_try_releases:
+                self._try_releases(fix)
+            if fix.outcome != "proved":
+                self._try_patches(fix)
         except UndecidedError as error:
             fix.outcome, fix.reason = "undecided", str(error)
         return fix
 
+    def _yardstick(self, fix: Fix) -> tuple[Baseline, Callable[[Progress], bool]]:
+        """The unpatched run, which is made once, and when a trial has run for long enough."""
+        if self._measured is None:
+            self._anchors = anchors_for(self._leaks)
+            self._measured = self._baseline()
+        baseline, seconds = self._measured
+        fix.iteration, fix.before = self._anchors[baseline.counter].line, baseline.figures
+        return baseline, lambda now: now.seconds_at_work >= seconds and now.verdict != "undecided"
+
+    def _try_release(self, fix: Fix, name: str, python: str, release: str) -> bool | None:
+        baseline, is_enough = self._yardstick(fix)
+        say(f"installing {name} {release} into a folder of its own.")
+        with tempfile.TemporaryDirectory(prefix="stanch-release-") as folder:
+            releases.install(name, release, python, Path(folder))
+            gauges = self._measure(f"{name} {release}", [], is_enough, folder)
+        effect = "Another release may compute otherwise."
+        trial = judge(
+            [Patch("release", f"Use {name} {release}.", effect, [])], {}, baseline, gauges
+        )
+        trial.release = f"{name}=={release}"
+        fix.trials.append(trial)
+        return trial.status == "proved" if trial.after else None
+
+    def _try_releases(self, fix: Fix) -> None:
+        leak = next(filter(releases.guilty_package, self._leaks), None)
+        if leak is None or (guilty := releases.guilty_package(leak)) is None:
+            say("no release is tried, since no package is to blame.")
+            return
+        name, own, hint = guilty
+        python = ".".join(map(str, leak.version("python")))
+        try:
+            later = releases.later_releases(name, own, python)
+            say(f"{name} has {len(later)} releases after {own} for Python {python}.")
+            releases.first_to_cure(later, hint, partial(self._try_release, fix, name, python))
+        except StanchError as error:
+            say(f"no more releases are tried: {error}")
+        if proved := [trial for trial in fix.trials if trial.status == "proved"]:
+            fix.trials.sort(key=lambda trial: trial is proved[-1])
+            fix.outcome = "proved"
+
     def _try_patches(self, fix: Fix) -> None:
-        self._check_files()
         say("reading the job's code.")
         offers = [(leak, patches_for(leak)) for leak in self._leaks]
         fix.advice += [Advice(leak.finding, why_none(leak)) for leak, own in offers if not own]
@@ -116,17 +177,13 @@ class Search:
         if self.will_write:
             check_writable(e.source for _, own in offers for patch in own for e in patch.edits)
         say(f"{total} {'patch' if total == 1 else 'patches'} to try.")
-        self._anchors = anchors_for(self._leaks)
-        baseline, seconds = self._baseline()
-        fix.iteration, fix.before = self._anchors[baseline.counter].line, baseline.figures
-
-        def is_enough(progress: Progress) -> bool:
-            return progress.seconds_at_work >= seconds and progress.verdict != "undecided"
-
+        baseline, is_enough = self._yardstick(fix)
         kept: list[Patch] = []  # with several leaks, the patches that each cured one
         for leak, own in offers:
             for patch in own:
-                title = f"patch {len(fix.trials) + 1} of {total}, {patch.name}"
+                title = (
+                    f"patch {sum(not t.release for t in fix.trials) + 1} of {total}, {patch.name}"
+                )
                 gauges = self._measure(title, [*kept, patch], is_enough)
                 files = edited(edits for each in [*kept, patch] for edits in each.edits)
                 fix.trials.append(trial := judge([*kept, patch], files, baseline, gauges))

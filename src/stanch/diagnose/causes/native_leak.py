@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from stanch.diagnose.case import Case, ProcessCase
+from stanch.diagnose.causes._calls import with_its_call
 from stanch.diagnose.claims import Claim, Excuse, Explanation
 from stanch.diagnose.findings import finding_from
 from stanch.diagnose.growth import Growth
+from stanch.diagnose.holders import SnapshotTree
 from stanch.diagnose.natives import culprit_in, heaviest_stack
 from stanch.diagnose.thresholds import ceilings, unheld
-from stanch.units import format_duration, format_size
+from stanch.recording.events import Owner
+from stanch.units import format_duration, format_part
 
 
 def _caller(library: str) -> str:
@@ -31,26 +34,42 @@ def _allowing_for_known_cache(case: Case, growth: Growth, claim: Explanation) ->
     )
 
 
+def _owned(
+    claim: Explanation, tree: SnapshotTree, owner: Owner, caller: str, amount: str
+) -> Explanation:
+    when = f"in a snapshot at {format_duration(tree.time)} freed {amount} that this line had taken"
+    if owner.key is None:
+        return replace(
+            claim,
+            cause="container_growth",
+            holder=owner.expression,
+            why=f"{caller} allocates memory for a cache that nothing limits. Each call of this "
+            "line looks new to that cache.",
+            proof=f"Emptying it {when}.",
+            advice="Make the operation or function once, outside the loop, and call that.",
+        )
+    kind = tree.nodes[owner.key].type
+    return replace(
+        claim,
+        holder=tree.path(owner.key),
+        holder_detail=kind,
+        why=f"{caller} allocates memory that belongs to this {kind}. It is freed only along "
+        "with that object, which is used again and again.",
+        proof=f"Destroying it {when}.",
+        advice=f"Make a new `{owner.expression}` each time, or now and then.",
+    )
+
+
 def _with_its_owner(
     process: ProcessCase, growth: Growth, claim: Explanation, caller: str
 ) -> Explanation:
     """An experiment can be cut short, so any of the last snapshots may have found it."""
     for tree in process.comparison.trees[::-1] if process.comparison else ():
         unowned = sum(tree.unowned[site] for site in growth.gains())
-        for owner in (each for each in tree.snapshot.owners if each.key in tree.nodes):
+        for owner in tree.snapshot.owners:
             freed = sum(owner.sites.get(site, 0) for site in growth.gains())
-            if freed > unheld.OWNED_SHARE * unowned:
-                kind, when = tree.nodes[owner.key].type, format_duration(tree.time)
-                return replace(
-                    claim,
-                    holder=tree.path(owner.key),
-                    holder_detail=kind,
-                    why=f"{caller} allocates memory that belongs to this {kind}. It is freed only "
-                    "along with that object, which is used again and again.",
-                    proof=f"Destroying it in a snapshot at {when} freed {format_size(freed)} of "
-                    f"the {format_size(max(freed, unowned))} that this line had taken then.",
-                    advice=f"Make a new `{owner.expression}` each time, or now and then.",
-                )
+            if freed > unheld.OWNED_SHARE * unowned and owner.key in (None, *tree.nodes):
+                return _owned(claim, tree, owner, caller, format_part(freed, unowned))
     return claim
 
 
@@ -72,7 +91,9 @@ def _leak(case: Case, process: ProcessCase, growth: Growth) -> Explanation:
         advice="Look for a free, close or destroy call that is missing. Otherwise "
         "upgrade the library, or restart this process now and then.",
     )
-    return _with_its_owner(process, growth, claim, caller)
+    claim = _with_its_owner(process, growth, claim, caller)
+    # Large buffers look unowned when none of their few small objects happens to be a sample.
+    return claim if claim.holder else with_its_call(case, growth, claim)
 
 
 def explain(case: Case) -> Iterator[Claim]:

@@ -2,15 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
 from stanch.diagnose.case import Case, ProcessCase
+from stanch.diagnose.causes._calls import with_its_call
 from stanch.diagnose.claims import Claim, Explanation, Postponement
 from stanch.diagnose.growth import Growth, merged
-from stanch.diagnose.lines import distinct
-from stanch.diagnose.natives import rehearsal_of
-from stanch.diagnose.thresholds import trends, unheld
-from stanch.recording.events import HolderNode, short_place
+from stanch.diagnose.thresholds import trends
+from stanch.recording.events import HolderNode
 
 _SELF_CONTAINED = ("str", "bytes", "int", "float", "tuple")
 _OWN_ONLY_PYTHONS_MEMORY = ("dict", "list", "set")
@@ -44,24 +42,6 @@ def _suspect(process: ProcessCase, growth: Growth) -> Iterator[Claim]:
             "in the process can hide that from its size for a while.",
             advice="Let the job run longer.",
         )
-
-
-def _with_its_call(case: Case, growth: Growth, claim: Explanation) -> Explanation:
-    rehearsal = rehearsal_of(case, growth)
-    call = rehearsal.calls[0] if rehearsal and rehearsal.calls else None
-    if call is None or call.count < unheld.FEWEST_OBJECTS_OF_A_CALL:
-        return claim
-    where = short_place(call.place.file, call.place.line)
-    return replace(
-        claim,
-        lines=distinct(case.lines.at([call.place], "keeps"), case.lines_of(growth)),
-        why=f"The call at {where} takes a reference to each {call.type} that it is given, and "
-        "does not give it back. Nothing in Python refers to them, so nothing can free them.",
-        proof=f"When a snapshot ran on, {call.count} {call.type} objects each gained a reference "
-        "across that line, and still had it once the job had let go of them.",
-        advice="The fault is in the library that this line calls. Do the same another way, pass "
-        "it one object again and again, or try another release with `stanch fix --releases`.",
-    )
 
 
 def _explain(case: Case, process: ProcessCase) -> Iterator[Claim]:
@@ -98,7 +78,7 @@ def _explain(case: Case, process: ProcessCase) -> Iterator[Claim]:
         advice="Look for a missing Py_DECREF, or a native container that keeps them, "
         "in the extension that these objects are passed to. Try its newest version.",
     )
-    yield _with_its_call(case, growth, claim)
+    yield with_its_call(case, growth, claim)
 
 
 def explain(case: Case) -> Iterator[Claim]:

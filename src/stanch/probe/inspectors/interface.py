@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from types import FrameType
-from typing import Any, NamedTuple, Sequence
+from typing import Any, Callable, NamedTuple, Sequence
 
 from ..records import Ceiling, Narrower, Place, Progress
 
@@ -123,6 +123,10 @@ class Inspector:
     def leftovers(self) -> list[Leftover]:
         """They get only what none of the user's own names leads to."""
         return []
+
+    def native_caches(self) -> dict[str, Callable[[], object]]:
+        """How to empty each cache that it keeps in native code, by a name for the user."""
+        return {}
 
     def contents(self, item: Any) -> Contents:
         return Contents()

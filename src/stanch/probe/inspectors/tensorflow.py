@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from functools import partial
-from typing import Any
+from typing import Any, Callable
 
 from ..origin import descends_from, namespace_of
 from .interface import VISIT_ALL, Contents, Count, Device, DeviceBlock, DeviceTotals, Inspector
@@ -36,6 +36,11 @@ class Functions(Inspector):
 
     def knows(self, kind: type) -> bool:
         return descends_from(kind, "tensorflow", "Function")
+
+    def native_caches(self) -> dict[str, Callable[[], object]]:
+        context = namespace_of(sys.modules.get("tensorflow.python.eager.context")).get("_context")
+        empty = getattr(context, "clear_kernel_cache", None)
+        return {"TensorFlow's cache of eager kernels": empty} if empty else {}
 
     def count(self, item: Any) -> Count | None:
         traces = item.experimental_get_tracing_count()

@@ -19,12 +19,14 @@ from stanch.treat.recipes import (
     figures,
     folding,
     graphs,
+    known,
     runtime,
     tensors,
     workers,
 )
 
 _RECIPES = (
+    *(known.renew_owner, known.work_around),
     *(tensors.detach, tensors.take_item, tensors.copy_view, errors.drop_traceback),
     *(compiling.pass_tensor, compiling.relax_shapes, compiling.use_single_batches),
     *(compiling.clear_traces, folding.fold_calls, workers.recycle, workers.pack),
@@ -36,7 +38,7 @@ _RECIPES = (
 )
 _MOST_PATCHES = 4
 _WHY_NONE = {
-    "native_leak": "The memory is held by native code, which no edit to Python can free.",
+    "native_leak": "The memory is held by native code, and stanch knows no edit that frees it.",
     "refcount_leak": "Native code holds the references, and only it can give them back.",
     "copy_on_write": "The data needs another layout, which changes all code that reads it.",
     "retracing": "Only you know how the arguments can be padded without changing the results.",

@@ -1,0 +1,31 @@
+"""Shared by the causes for which a rehearsal can find the call that keeps a reference."""
+
+from dataclasses import replace
+
+from stanch.diagnose.case import Case
+from stanch.diagnose.claims import Explanation
+from stanch.diagnose.growth import Growth
+from stanch.diagnose.lines import distinct
+from stanch.diagnose.natives import rehearsal_of
+from stanch.diagnose.thresholds import unheld
+from stanch.recording.events import short_place
+
+
+def with_its_call(case: Case, growth: Growth, claim: Explanation) -> Explanation:
+    rehearsal = rehearsal_of(case, growth)
+    call = rehearsal.calls[0] if rehearsal and rehearsal.calls else None
+    if call is None or call.count < unheld.FEWEST_OBJECTS_OF_A_CALL:
+        return claim
+    where = short_place(call.place.file, call.place.line)
+    return replace(
+        claim,
+        cause="refcount_leak",
+        orphan_type=call.type,
+        lines=distinct(case.lines.at([call.place], "keeps"), case.lines_of(growth)),
+        why=f"The call at {where} takes a reference to each {call.type} that it is given, and "
+        "does not give it back. Nothing in Python refers to them, so nothing can free them.",
+        proof=f"When a snapshot ran on, {call.count} {call.type} objects each gained a reference "
+        "across that line, and still had it once the job had let go of them.",
+        advice="The fault is in the library that this line calls. Do the same another way, pass "
+        "it one object again and again, or try another release with `stanch fix --releases`.",
+    )
