@@ -66,14 +66,15 @@ def setup_of(entry: Entry) -> Setup:
     return Setup(python, script["dependencies"], **options)
 
 
-def distribution_of(pin: str) -> str:
-    return canonicalize_name(Requirement(pin).name).removesuffix("-cpu")
+def own_pin(setup: Setup, entry: Entry) -> str:
+    name = canonicalize_name(entry.distribution or entry.package)
+    names = (name, f"{name}-cpu")
+    return next(pin for pin in setup.pins if canonicalize_name(Requirement(pin).name) in names)
 
 
 def upgraded(setup: Setup, entry: Entry) -> Setup:
     """With the release that fixes it, and whatever that release needs."""
-    name = distribution_of(entry.distribution or entry.package)
-    own = next(pin for pin in setup.pins if distribution_of(pin) == name)
+    own = own_pin(setup, entry)
     others = [] if setup.is_complete else [pin for pin in setup.pins if pin != own]
     pins = [f"{own.partition('==')[0]}=={entry.fixed_in}", *others]
     return msgspec.structs.replace(setup, pins=pins, is_complete=False)
@@ -130,7 +131,9 @@ def main() -> int:
     parser.add_argument("ids", nargs="*", default=["*"], help="ids, or patterns like 'pandas-*'")
     parser.add_argument("--jobs", type=int, default=2, help="how many to run at once")
     parser.add_argument("--uv", default="uv")
-    parser.add_argument("--environments", type=Path, default=Path.home() / ".cache/stanch-catalogue")
+    parser.add_argument(
+        "--environments", type=Path, default=Path.home() / ".cache/stanch-catalogue"
+    )
     parser.add_argument("--python", type=Path, help="use this environment, and skip fixed_in")
     options = parser.parse_args()
     if not options.python and not shutil.which(options.uv):

@@ -15,4 +15,3 @@ with tempfile.TemporaryDirectory() as folder:
     env.reset()
     for _ in ticks(15):
         env.step(0)
-    env.close()

@@ -10,7 +10,9 @@ from screen import Screen
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-vector = DummyVecEnv([lambda: Monitor(gym.wrappers.TimeLimit(Screen(), 500) if FIXED else Screen())])
+vector = DummyVecEnv(
+    [lambda: Monitor(gym.wrappers.TimeLimit(Screen(), 500) if FIXED else Screen())]
+)
 vector.reset()
 for _ in ticks(20):
     for _ in range(200):
