@@ -232,3 +232,20 @@ def test_the_plugin_fails_a_step_that_leaks_on_the_card(on_card, framework_pytho
     output = on_card.plain(sys.executable, "-m", "pytest", env=env).stdout
     assert "1 failed, 1 passed" in output and "on cuda:0" in output, output
     assert "test_leak() local kept" in output
+
+
+def test_attaching_finds_what_the_card_held_before_and_a_leak_on_it(on_card, framework_python):
+    source = LEAKS.replace(
+        "kept = []", "kept = []; weights = torch.empty(2**25, device='card'); print(flush=True)"
+    )
+    job = on_card.spawn(
+        [framework_python, on_card.write("job.py", source.replace("2**18", "2**15"))]
+    )
+    job.stdout.readline()
+    on_card.spawn([on_card.command, "attach", "--out", "rec", str(job.pid)])
+    report = on_card.report_when(lambda report: report["verdict"] == "leak")
+    leak = report["findings"][0]
+    assert (leak["pool"], leak["holder"]) == ("cuda:0", "global kept")
+    assert leak["lines"][0]["line"] == on_card.line_of("job.py", "kept.append")
+    holders = {each["holder"]: each["bytes"] for each in report["devices"][0]["holders"]}
+    assert holders["global weights"] == pytest.approx(128 * MB, rel=0.1)

@@ -26,7 +26,7 @@ Display = dict[str, str]  # by MIME type
 _INVENTORY_SECONDS = 60
 _FRAME = (
     '<iframe title="stanch" sandbox="allow-scripts" srcdoc="{}" '
-    'style="width: 100%; height: 56em; border: 0; resize: vertical"></iframe>'
+    'style="width: 100%; height: 72em; border: 0; resize: vertical"></iframe>'
 )
 
 

@@ -28,14 +28,16 @@ def _library(case: Case, entry: Explained) -> str:
 
 
 def _is_part_of(case: Case, part: Explained, whole: Explained) -> bool:
-    """Two holders are two mistakes, and so is one that the user's own line stores into."""
+    """A holder that the user's own line stores into is a mistake of its own."""
     findings = part.finding, whole.finding
     if not all(f.verdict == "leak" and f.cause in _SIDE_EFFECTS and f.lines for f in findings):
         return False
-    if not (part.growth and whole.growth) or all(finding.holder for finding in findings):
+    if not (part.growth and whole.growth):
         return False
     if any(f.holder and (f.cause == "native_leak" or f.lines[0].role == "keeps") for f in findings):
         return False
+    if all(finding.holder for finding in findings):
+        return part.finding.lines == whole.finding.lines
     places = {(line.file, line.line) for line in whole.finding.lines if line.role != "causes"}
     if (part.finding.lines[0].file, part.finding.lines[0].line) in places:
         return True

@@ -15,9 +15,9 @@ _LEAST_SHARE = 0.05  # of a process's growth
 _INSIDE_A_LIBRARY = ("refcount_leak", "native_leak")
 # The objects whose buffers a library allocates.
 _BUFFERS_OF = {
-    "_multiarray": {"ndarray"},
-    "libc10": {"Tensor"},
-    "python": {"bytearray", "list", "dict"},
+    ("_multiarray",): {"ndarray"},
+    ("libc10",): {"Tensor"},
+    ("libpython", "python"): {"bytearray", "list", "dict"},
 }
 _MOST_PROCESSES = 2  # the rest are workers like them
 
@@ -39,7 +39,7 @@ def _plan_for(case: Case, process: ProcessCase) -> RehearsalPlan | None:
             types = {node.type for node in nodes if node.orphan and node.instances > 1}
             types = types if finding.cause == "refcount_leak" else set()
             for library, kinds in _BUFFERS_OF.items():
-                types |= kinds if sites and library in sites[0].library else set()
+                types |= kinds if sites and sites[0].library.startswith(library) else set()
             return RehearsalPlan(sorted(types), lines[:_MOST_SITES]) if lines else None
     return None
 

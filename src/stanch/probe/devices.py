@@ -54,6 +54,10 @@ class DeviceBlocks:
         self._names: dict[Device, str] = {}  # the sampler's
         self._in_use: dict[Inspector, set[Device]] = {}
 
+    def name_of(self, device: Device | None) -> str:
+        """The host has none."""
+        return self._names.get(device) or name_of_device(device) if device else ""
+
     def take_in(self, inspector: Inspector, block: DeviceBlock) -> Sample | None:
         """Return a sample for the block, if it needs one and has had none."""
         self._in_use.setdefault(inspector, set()).add(block.device)
@@ -80,7 +84,7 @@ class DeviceBlocks:
         answers: list[DeviceTotals] = []
         for inspector, devices in self._in_use.items():
             answers += attempt(partial(getattr(inspector, question), devices), seconds=2) or []
-        names = [self._names.get(each.device) or name_of_device(each.device) for each in answers]
+        names = [self.name_of(each.device) for each in answers]
         return [{**each._asdict(), "device": name} for each, name in zip(answers, names)]
 
     def totals(self) -> list[dict[str, Any]]:

@@ -8,11 +8,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from .devices import name_of_device
-from .inspectors.interface import Contents
+from .inspectors.interface import Contents, Device
 from .samples import Samples
 
-HOST = ""
 _LARGE = 1 << 20  # as in collect/residency.py
 _GOLDEN_RATIO = 1.618034
 _LEAST_UNFILLED = 1 << 18
@@ -21,7 +19,7 @@ _LEAST_UNFILLED = 1 << 18
 class Weight(NamedTuple):
     index_in_walk: int
     size: int
-    device: str
+    device: Device | None
 
 
 class Scales:
@@ -32,8 +30,8 @@ class Scales:
         self._resident_bytes = given["resident_bytes"]
         self._grain = grain
         self._sampled = {sample.address: sample for sample in samples.live}
-        self._known: set[tuple[str, int]] = set()
-        self._light: dict[str, int] = {}  # by device
+        self._known: set[tuple[Device | None, int]] = set()
+        self._light: dict[Device | None, int] = {}
         if grain:
             given["walk_weigh"](self._put_whole, grain)
 
@@ -47,12 +45,12 @@ class Scales:
             self._unfilled.append((size - resident, address, size))
         return resident
 
-    def _is_new(self, device: str, key: int) -> bool:
+    def _is_new(self, device: Device | None, key: int) -> bool:
         count = len(self._known)
         self._known.add((device, key))
         return len(self._known) > count
 
-    def _put_whole(self, index: int, size: int, address: int, device: str = HOST) -> int:
+    def _put_whole(self, index: int, size: int, address: int, device: Device | None = None) -> int:
         if not address or self._is_new(device, address):
             is_large = address and size >= _LARGE
             self.weights.append(
@@ -60,7 +58,7 @@ class Scales:
             )
         return 0
 
-    def _put(self, index: int, size: int, device: str = HOST) -> None:
+    def _put(self, index: int, size: int, device: Device | None = None) -> None:
         if size < self._grain:
             size += self._light.pop(device, 0)
             # An even step could keep time with the data.
@@ -73,13 +71,12 @@ class Scales:
         if not self._grain:
             return
         for block in contents.on_devices:
-            device = name_of_device(block.device)
-            if self._is_new(device, block.key):
-                self._put(index, block.size, device)
+            if self._is_new(block.device, block.key):
+                self._put(index, block.size, block.device)
         buffer = None if contents.on_devices else contents.buffer
         if buffer and buffer.address and buffer.size >= _LARGE:
             self._put_whole(index, buffer.size, buffer.address)
-        elif buffer and buffer.address and self._is_new(HOST, buffer.address):
+        elif buffer and buffer.address and self._is_new(None, buffer.address):
             self._put(index, buffer.size)
         # A column of a mapped file is blank in the copy, and takes none of the job's memory.
         pooled = sum(n for _, n, at in contents.pooled if not at or self._resident_bytes(at, 1))

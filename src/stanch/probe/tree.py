@@ -131,7 +131,7 @@ class HolderTree:
         for index, sample in owned:
             self._add_sample(index, sample)
         for index, size, device in walk.scales.weights:
-            self.node_of(index).all_bytes[device] += size
+            self.node_of(index).all_bytes[walk.on_devices.name_of(device)] += size
             for node in self.node_of(index).lineage():
                 node.all_below += size
         for index, count in walk.graph_nodes.items():

@@ -51,7 +51,7 @@ class HeapWalk:
             int, tuple[int, int]
         ] = {}  # address -> most bytes in one view, and its index
         self._given = given
-        self._on_devices = on_devices
+        self.on_devices = on_devices
         self._kinds: dict[int, Kind] = {}
         self._graphs: list[tuple[bool, int, int]] = []  # whether an orphan, when made, and index
         self._capped: list[int] = []
@@ -59,7 +59,16 @@ class HeapWalk:
         self._tenants: dict[str, list[Tenant]] = {}  # by library
         self._in_user_data = True
         self._blocks = {sample.address: sample for sample in samples.live}
-        own = [given, given["frames"], self, vars(self), self._survivors, samples, vars(samples)]
+        own = [
+            given,
+            given["frames"],
+            given["streams"],
+            self,
+            vars(self),
+            self._survivors,
+            samples,
+            vars(samples),
+        ]
         self._ignore(
             [
                 *own,
@@ -111,6 +120,7 @@ class HeapWalk:
             self.root_roles.update(dict.fromkeys(map(id, self._new(names.values())), role))
             self._walk_from([(prefix, names)])
         self._in_user_data = False
+        self._walk_from([("sys.", self._given["streams"])])
         for group in roots.library_roots(self.frames):
             self._walk_from(group)
         self._walk_from([("a thread's local storage", {"": item}) for item in stranded])
@@ -195,7 +205,7 @@ class HeapWalk:
             self._note_buffer(index, contents.buffer)
         for block in contents.on_devices:
             inspector = self.kind_of(self.item(index)).inspector
-            counted = self._on_devices.take_in(inspector, block)
+            counted = self.on_devices.take_in(inspector, block)
             if counted is not None:
                 self.owned.append((index, counted))
         for library, size, address in contents.pooled:

@@ -29,7 +29,7 @@ def _code(text: str) -> str:
 
 def _prose(text: str) -> str:
     """`Names` in a sentence stay code. Anything else that could be markup is escaped."""
-    pieces = re.split(r"(`\w[\w.]*`)", _private(text))
+    pieces = re.split(r"(`[\w%][\w. -]*`)", _private(text))
     pieces[::2] = [_MARKUP.sub(r"\\\g<0>", piece) for piece in pieces[::2]]
     return "".join(pieces)
 

@@ -97,6 +97,22 @@ static void give(object names, const char *name, object value)
     PYTHON(int, PyDict_SetItemString, object, const char *, object)(names, name, need(value));
 }
 
+/* A notebook's streams would open a socket for the first word of a forked child, and abort. */
+static object set_streams_aside(void)
+{
+    static const char *const names[][2] = {{"stdout", "__stdout__"}, {"stderr", "__stderr__"}};
+    object streams = need(PYTHON(object, PyDict_New, void)());
+    for (size_t index = 0; index < COUNT(names); index++) {
+        object own = PYTHON(object, PySys_GetObject, const char *)(names[index][0]);
+        object plain = PYTHON(object, PySys_GetObject, const char *)(names[index][1]);
+        if (own && plain) {
+            give(streams, names[index][0], own);
+            PYTHON(int, PySys_SetObject, const char *, object)(names[index][0], plain);
+        }
+    }
+    return streams;
+}
+
 static void give_functions(object names, struct python_function *function)
 {
     for (; function->name; function++)
@@ -123,12 +139,14 @@ void run_probe(void)
     call(module("sys"), "setrecursionlimit", number(CALLS_A_FRAME * stack_depth() + FRAMES_FOR_PROBE));
     object frames = stacks_of_threads();
     object tracked = call(gc, "get_objects", NULL);
+    object streams = set_streams_aside();
     PYTHON(void, PyOS_AfterFork_Child, void)();
 
     object names = need(PYTHON(object, PyDict_New, void)());
     give(names, "__builtins__", module("builtins"));
     give(names, "collector_was_on", collector_was_on);
     give(names, "frames", frames);
+    give(names, "streams", streams);
     give(names, "tracked", tracked);
     give(names, "samples_address", number((long)tables.samples));
     give(names, "frames_address", number((long)tables.frames));

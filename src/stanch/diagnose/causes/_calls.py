@@ -10,6 +10,11 @@ from stanch.diagnose.natives import rehearsal_of
 from stanch.diagnose.thresholds import unheld
 from stanch.recording.events import short_place
 
+TRY_A_RELEASE = (
+    "`stanch fix --releases` looks for a release without the leak, and "
+    "`stanch report --markdown` is a bug report."
+)
+
 
 def with_its_call(case: Case, growth: Growth, claim: Explanation) -> Explanation:
     rehearsal = rehearsal_of(case, growth)
@@ -26,6 +31,6 @@ def with_its_call(case: Case, growth: Growth, claim: Explanation) -> Explanation
         "does not give it back. Nothing in Python refers to them, so nothing can free them.",
         proof=f"When a snapshot ran on, {call.count} {call.type} objects each gained a reference "
         "across that line, and still had it once the job had let go of them.",
-        advice="The fault is in the library that this line calls. Do the same another way, pass "
-        "it one object again and again, or try another release with `stanch fix --releases`.",
+        advice="The fault is in the library that this line calls. Do the same another way, or "
+        f"pass it one object again and again. {TRY_A_RELEASE}",
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from stanch.diagnose.case import Case, ProcessCase
-from stanch.diagnose.causes._calls import with_its_call
+from stanch.diagnose.causes._calls import TRY_A_RELEASE, with_its_call
 from stanch.diagnose.claims import Claim, Excuse, Explanation
 from stanch.diagnose.findings import finding_from
 from stanch.diagnose.growth import Growth
@@ -14,10 +14,12 @@ from stanch.diagnose.thresholds import ceilings, unheld
 from stanch.recording.events import Owner
 from stanch.units import format_duration, format_part
 
+_FOREIGN_CALL = "A C function called through ctypes or cffi"
+
 
 def _caller(library: str) -> str:
     if library.startswith(("libffi", "_ctypes", "_cffi")):
-        return "A C function called through ctypes or cffi"
+        return _FOREIGN_CALL
     return library or "Native code"
 
 
@@ -88,8 +90,8 @@ def _leak(case: Case, process: ProcessCase, growth: Growth) -> Explanation:
         why=f"{caller} allocates memory and does not free it. "
         "No Python object was found to hold it.",
         evidence=[hint] if is_hint else [],
-        advice="Look for a free, close or destroy call that is missing. Otherwise "
-        "upgrade the library, or restart this process now and then.",
+        advice="Make the free, close or destroy call that belongs to this line, if there is one."
+        + ("" if caller == _FOREIGN_CALL else f" {TRY_A_RELEASE}"),
     )
     claim = _with_its_owner(process, growth, claim, caller)
     # Large buffers look unowned when none of their few small objects happens to be a sample.

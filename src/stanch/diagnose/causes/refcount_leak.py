@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from stanch.diagnose.case import Case, ProcessCase
-from stanch.diagnose.causes._calls import with_its_call
+from stanch.diagnose.causes._calls import TRY_A_RELEASE, with_its_call
 from stanch.diagnose.claims import Claim, Explanation, Postponement
 from stanch.diagnose.growth import Growth, merged
 from stanch.diagnose.thresholds import trends
@@ -75,8 +75,8 @@ def _explain(case: Case, process: ProcessCase) -> Iterator[Claim]:
         cause="refcount_leak",
         why=f"{orphan} objects pile up that nothing in Python refers "
         "to. Native code has taken a reference to each and not given it back.",
-        advice="Look for a missing Py_DECREF, or a native container that keeps them, "
-        "in the extension that these objects are passed to. Try its newest version.",
+        advice="Suspect the library that this line calls, and then any that these objects are "
+        f"passed to. {TRY_A_RELEASE}",
     )
     yield with_its_call(case, growth, claim)
 

@@ -20,8 +20,10 @@ def shell() -> dict[str, Any]:
 
 def text_of_cell(path: str) -> str | None:
     """As it was compiled. It is in no file."""
-    entry = namespace_of(sys.modules.get("linecache")).get("cache", {}).get(path, ())
-    return "".join(entry[2]) if shell() and len(entry) == 4 and entry[1] is None else None
+    caches = namespace_of(sys.modules.get("linecache"))
+    entry = caches.get("cache", {}).get(path, ())
+    is_cell = len(entry) == 4 and (entry[1] is None or path in caches.get("_ipython_cache", ()))
+    return "".join(entry[2]) if shell() and is_cell else None
 
 
 def short_place(path: str, line: int) -> str:

@@ -45,7 +45,7 @@ class Plot {
       text.setAttribute("x", Math.min(x, this.right + 8 - text.getComputedTextLength() / 2));
     }
     const x = (this.left + this.right) / 2;
-    this.svg.append(figure("text", { x, y: this.bottom + 33, "text-anchor": "middle" }, "time since the job started"));
+    this.svg.append(figure("text", { x, y: this.bottom + 33, "text-anchor": "middle" }, "time since the recording began"));
   }
 
   points(times, sizes) {
