@@ -58,9 +58,10 @@ def _reading(reading, factor):
 
 
 def _snapshot(snapshot, factor):
-    sizes = ("sites", "oldest", "untouched", "hidden_by_views", "item_bytes")
+    sizes = ("sites", "oldest", "untouched", "hidden_by_views", "item_bytes", "all_bytes")
     return replace(
-        _scaled(snapshot, factor, "time", "unowned", "sampling_artifacts", "blocks"),
+        _scaled(snapshot, factor, "time", "unowned", "sampling_artifacts", "blocks", "untied"),
+        owners=[_scaled(owner, factor, "sites") for owner in snapshot.owners],
         nodes=[_scaled(node, factor, *sizes) for node in snapshot.nodes],
         proofs=[_scaled(proof, factor, "freed", "sites", "orphans") for proof in snapshot.proofs],
         garbage=_scaled(snapshot.garbage, factor, "sites"),
@@ -96,6 +97,7 @@ def _stretched(recording, factor):
             for key, process in cut.processes.items()
         },
         alarms=[_scaled(alarm, factor, "time") for alarm in cut.alarms],
+        cell_runs=[_scaled(run, factor, "time") for run in cut.cell_runs],
         restarts=[_scaled(restart, factor, "time") for restart in cut.restarts],
     )
 
