@@ -1,6 +1,6 @@
 # /// script
 # requires-python = "==3.11.*"
-# dependencies = ["keras==3.6.0", "tensorflow-cpu==2.18.0"]
+# dependencies = ["keras==3.13.2", "tensorflow-cpu==2.21.0"]
 # tool.catalogue = { seconds = 120 }
 # ///
 """A search builds, trains and drops one model after another."""
