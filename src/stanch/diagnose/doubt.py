@@ -7,7 +7,7 @@ from stanch.diagnose.counted import is_long_enough
 from stanch.diagnose.thresholds import phases, reporting, unheld
 from stanch.diagnose.thresholds.trends import FLOOR, TrendCriteria
 from stanch.diagnose.trend import find_trend
-from stanch.units import format_duration, format_rate
+from stanch.units import format_duration, format_rate, format_size
 
 
 class Doubt(NamedTuple):
@@ -67,5 +67,16 @@ def _unexplained_growth(case: Case) -> Doubt | Creep | None:
     )
 
 
+def _unexplained_stairs(case: Case) -> Doubt | None:
+    for process in case.processes:
+        for growth in process.unclaimed:
+            if (stairs := growth.stairs) and stairs.trend and process.size_confirms(stairs.trend):
+                size, gap = format_size(stairs.size), format_duration(stairs.seconds_apart)
+                return Doubt(f"Memory has grown by {size} every {gap}, with no cause found yet.")
+    return None
+
+
 def reservation_about(case: Case) -> Doubt | Creep | None:
-    return _too_new(case) or _too_early(case) or _unexplained_growth(case)
+    return (
+        _too_new(case) or _too_early(case) or _unexplained_stairs(case) or _unexplained_growth(case)
+    )

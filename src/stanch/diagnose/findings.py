@@ -36,7 +36,10 @@ def _proof_by_release(holder: Holder) -> str | None:
 
 def _evidence(growth: Growth) -> list[str]:
     holder, trend, evidence = growth.holder, growth.trend, []
-    if trend:
+    if trend and (stairs := growth.stairs):
+        size, gap = format_size(stairs.size), format_duration(stairs.seconds_apart)
+        evidence.append(f"It has gained {size} at a time, every {gap}, {len(stairs.steps)} times.")
+    elif trend:
         evidence.append(f"It grew throughout the last {format_duration(trend.end - trend.start)}.")
     if holder and holder.is_container:
         before, after = holder.states[0].length, holder.last.length

@@ -13,7 +13,8 @@ from typing import Literal
 import numpy as np
 
 from stanch.diagnose.holders import Comparison, Holder
-from stanch.diagnose.thresholds import ceilings, sampling
+from stanch.diagnose.stairs import Stairs, find_stairs
+from stanch.diagnose.thresholds import ceilings, containers, sampling
 from stanch.diagnose.thresholds.trends import FLOOR, TrendCriteria
 from stanch.diagnose.timeline import ProcessSeries
 from stanch.diagnose.trend import Series, Trend, find_trend, slope_between
@@ -58,7 +59,14 @@ class Growth:
         criteria = replace(criteria, rise=max(criteria.rise, margin * self.noise))
         grain = self.noise**2 / max(1, self.values[-1])
         trend = find_trend(self.series.times, self.values, criteria, grain)
-        return self._weighed_trend(trend) or trend or self._coarse_trend()
+        is_kept = holder and (is_container or holder.ceiling or holder.is_regrown)
+        stepped = self.stairs.trend if self.stairs and is_kept else None
+        return stepped or self._weighed_trend(trend) or trend or self._coarse_trend()
+
+    @cached_property
+    def stairs(self) -> Stairs | None:
+        has_any = not self.series.stairs.keys().isdisjoint(self.shares)
+        return find_stairs(self.series.times, self.values) if has_any else None
 
     def _coarse_trend(self) -> Trend | None:
         """A few heavy samples rise in fits. The process's size can vouch for the slope."""
@@ -158,6 +166,10 @@ def split_growth(
     for turning in (h for h in comparison.holders if h.net_share < 1 and not h.accumulates):
         artifacts += turning.growth
     holders = [h for h in holders if h.accumulates or h.net_share == 1]
+    for regrown in (holder for holder in holders if holder.is_regrown):
+        for site, size in regrown.last.sites.items():
+            if last.unowned[site] <= containers.NEXT_COPY_IN_SIZES * size:
+                del unowned[site]
     total = sum((holder.growth for holder in holders), garbage + unowned + artifacts)
 
     def shares(gains: Counter[int], net: float = 1) -> dict[int, float]:

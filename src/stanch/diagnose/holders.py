@@ -4,6 +4,7 @@ The holder is the outermost container whose length accounts for the growth below
 Where no container does, it is the object that owns the bytes.
 """
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +12,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
+from stanch.diagnose.stairs import Stairs
 from stanch.diagnose.thresholds import ceilings, containers, reporting, sampling
 from stanch.recording.events import MOST_GRAPH_NODES, Ceiling, HolderNode, Snapshot
 
@@ -207,14 +209,26 @@ class Holder:
         return self.node.queue or is_aging or not has_items or self.weighed_rate > 0
 
     @cached_property
+    def is_regrown(self) -> bool:
+        """Whether each snapshot found a new and larger block in it, as `cat` makes."""
+        return (
+            len(self.states) == containers.SNAPSHOTS_COMPARED
+            and all(
+                later.size > earlier.size > 0 and (later.oldest or 0) > earlier.time
+                for earlier, later in pairwise(self.states)
+            )
+            and (self.node.instances, self.node.length) == (1, None)
+        )
+
+    @cached_property
     def weighed_rate(self) -> float:
         """Its growth by count and item size, if three snapshots show an even pace."""
-        paces = [
-            ((later.node.length or 0) - (earlier.node.length or 0)) / (later.time - earlier.time)
-            for earlier, later in pairwise(self.states)
-        ]
+        amounts = [s.size if self.is_regrown else s.node.length or 0 for s in self.states]
+        points = pairwise(zip(self.states, amounts, strict=True))
+        paces = [(after - before) / (b.time - a.time) for (a, before), (b, after) in points]
         is_even = len(paces) > 1 and min(paces) > sampling.EVEN_PACE * max(paces)
-        return paces[-1] * self.node.item_bytes if is_even and self.is_container else 0
+        unit = 1 if self.is_regrown else self.node.item_bytes * self.is_container
+        return paces[-1] * unit if is_even else 0
 
     @cached_property
     def ceiling(self) -> Ceiling | None:
@@ -285,12 +299,13 @@ class Holder:
         return all(abs(level - amount) < ceilings.GUARD_TOLERANCE for level, amount in readings)
 
 
-def _lengthens(states: list[State]) -> bool:
+def _lengthens(states: list[State], stairs: dict[int, Stairs]) -> bool:
     first, last = states[0], states[-1]
     lengths = [state.length for state in states]
     if not _rises(lengths) or (last.node.length is None and last.node.parent is not None):
         return False
-    if lengths[-1] - lengths[0] < containers.FEWEST_NEW_ITEMS:
+    has_a_step = any(site in stairs for site in last.sites - first.sites)
+    if lengths[-1] - lengths[0] < (1 if has_a_step else containers.FEWEST_NEW_ITEMS):
         return False
     walked = [state.size + state.untouched for state in states]
     byte_gain = 1 - walked[0] / walked[-1] if walked[-1] else 0
@@ -299,20 +314,27 @@ def _lengthens(states: list[State]) -> bool:
     return 1 - first.length / last.length >= containers.LENGTH_EXPLAINS * byte_gain
 
 
+def _to_compare(snapshots: list[Snapshot], stairs: dict[int, Stairs]) -> list[Snapshot]:
+    """The last few. If no step lies between them, the first gives way to one from before it."""
+    chosen = snapshots[-containers.SNAPSHOTS_COMPARED :]
+    steps = (step for own in stairs.values() if own.trend for step in own.steps)
+    last_step = max((step.start for step in steps if step.end < chosen[-1].time), default=math.inf)
+    before = [snapshot for snapshot in snapshots if snapshot.time < last_step]
+    return [before[-1], *chosen[1:]] if before and last_step < chosen[0].time else chosen
+
+
 class Comparison:
     """A process's last snapshots side by side, and the holders that they show."""
 
-    def __init__(self, snapshots: list[Snapshot]) -> None:
-        self.trees = [
-            SnapshotTree(snapshot) for snapshot in snapshots[-containers.SNAPSHOTS_COMPARED :]
-        ]
+    def __init__(self, snapshots: list[Snapshot], stairs: dict[int, Stairs]) -> None:
+        self.trees = [SnapshotTree(snapshot) for snapshot in _to_compare(snapshots, stairs)]
         self.first, self.last = self.trees[0], self.trees[-1]
         self.holders: list[Holder] = []
         waiting = list(self.last.children.get(None, []))
         while waiting:
             node = waiting.pop()
             whole = self._states(node.key, whole=True)
-            is_container = _lengthens(whole) or self._is_filling(whole)
+            is_container = _lengthens(whole, stairs) or self._is_filling(whole)
             states = whole if is_container else self._states(node.key, whole=False)
             if not is_container:
                 waiting += self.last.children.get(node.key, [])

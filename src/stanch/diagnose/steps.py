@@ -4,11 +4,13 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
+from stanch.diagnose.stairs import Stairs
 from stanch.diagnose.thresholds import reporting
 from stanch.diagnose.thresholds.containers import SNAPSHOTS_COMPARED
 from stanch.recording.events import Snapshot
 
 _BEST_NAMES_FIRST = ("step", "iter|update|batch|frame", "episode|epoch|round")
+_EPOCHS = 2
 
 
 class Pace(NamedTuple):
@@ -20,6 +22,17 @@ def _rank(name: str) -> int:
     word = name.rpartition(" ")[2].lower()
     ranks = (rank for rank, pattern in enumerate(_BEST_NAMES_FIRST) if re.search(pattern, word))
     return next(ranks, len(_BEST_NAMES_FIRST))
+
+
+def counter_of(stairs: Stairs, snapshots: list[Snapshot]) -> str | None:
+    """One that goes up by one with each of these steps, as an epoch's number does."""
+    snapshots = [s for s in snapshots if s.steps and s.time > stairs.steps[0].end]
+    if not snapshots:
+        return None
+    first, last = snapshots[0], snapshots[-1]
+    count = sum(first.time < step.end < last.time for step in stairs.steps)
+    names = (name for name, value in last.steps.items() if first.steps.get(name) == value - count)
+    return min((name for name in names if _rank(name) == _EPOCHS), default=None) if count else None
 
 
 def pace_of(snapshots: list[Snapshot]) -> Pace | None:

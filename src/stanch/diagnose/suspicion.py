@@ -21,6 +21,13 @@ def _is_telling(trend: Trend, times: Series, size: Series) -> bool:
     return seconds >= snapshots.PATIENCE_WITH_SLIGHT or bool(min(rise, moved) >= snapshots.SLIGHT)
 
 
+def _rate_of_unseen_step(series: ProcessSeries) -> float:
+    """One snapshot a step, since nothing changes between them."""
+    seen = series.snapshots[-1].time if series.snapshots else 0
+    unseen = (own for own in series.stairs.values() if own.steps[-1].start > seen)
+    return max((own.size / own.seconds_apart for own in unseen), default=0)
+
+
 def _suspicion(series: ProcessSeries) -> float:
     # Imports take more than is charged to them, and a snapshot costs the job page faults.
     is_young = series.times[-1] < snapshots.PATIENCE_WITH_IMPORTS
@@ -39,7 +46,7 @@ def _suspicion(series: ProcessSeries) -> float:
         trend = find_trend(times, values, criteria)
         if trend and _is_telling(trend, times, size):
             return trend.rate
-    return _rate(times, counts, snapshots.OF_COUNTS)
+    return _rate(times, counts, snapshots.OF_COUNTS) or _rate_of_unseen_step(series)
 
 
 def suspects(timeline: Timeline) -> list[int]:

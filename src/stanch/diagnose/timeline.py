@@ -10,6 +10,7 @@ import numpy as np
 
 from stanch.diagnose.model import HOST_POOL
 from stanch.diagnose.pools import Pool
+from stanch.diagnose.stairs import Stairs, find_stairs
 from stanch.diagnose.thresholds import phases
 from stanch.diagnose.trend import Series, Trend, find_trend
 from stanch.recording.events import Process, Reading, Snapshot, Usage
@@ -85,7 +86,14 @@ class ProcessSeries:
         recent = values[max(0, int(np.searchsorted(self.times, self.times[-1] - seconds)) - 1) :]
         least = max(phases.SMALLEST_BURST, phases.SMALLEST_BURST_IN_ERRORS * self.noise(site))
         still = min(phases.STILL_SHARE * values[-1], phases.STILL_RATE * seconds)
-        return bool(values[-1] >= least and np.ptp(recent) <= still)
+        is_still = values[-1] >= least and np.ptp(recent) <= still
+        return bool(is_still and not find_stairs(self.times, values))
+
+    @cached_property
+    def stairs(self) -> dict[int, Stairs]:
+        """By site, for those that grow in steps."""
+        found = {site: find_stairs(self.times, values) for site, values in self.sites.items()}
+        return {site: own for site, own in found.items() if own}
 
     def noise(self, site: int) -> float:
         return self.last.sites.get(site, (0, 0))[1]

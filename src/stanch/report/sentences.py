@@ -58,7 +58,8 @@ def by_step(finding: Finding) -> str:
     if finding.bytes_per_step is None:
         return ""
     size = format_size(finding.bytes_per_step)
-    return f"{size} a step, as counted by {finding.step_counter}"
+    unit = "an epoch" if "epoch" in (finding.step_counter or "").lower() else "a step"
+    return f"{size} {unit}, as counted by {finding.step_counter}"
 
 
 def named_limit(source: str | None, size: int | None) -> str:

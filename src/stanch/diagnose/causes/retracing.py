@@ -50,10 +50,14 @@ def _is_users(case: Case, counter: Counter) -> bool:
     return counter.place is not None and counter.place.file in files
 
 
+def _are_too_many(counter: Counter) -> bool:
+    if counter.place and "/jax/_src/" in counter.place.file:
+        return counter.count >= frameworks.FEWEST_TRACES_OF_AN_OPERATION
+    return counter.count >= frameworks.FEWEST_TRACES
+
+
 def _explain(case: Case, process: ProcessCase) -> Iterator[Claim]:
-    rising = [
-        p for p in rising_counters(process, "traces") if p[0].count >= frameworks.FEWEST_TRACES
-    ]
+    rising = [p for p in rising_counters(process, "traces") if _are_too_many(p[0])]
     if not rising or not process.comparison:
         return
     # The library's own functions retrace whenever the user's function does.

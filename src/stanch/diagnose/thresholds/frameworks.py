@@ -6,6 +6,8 @@ from stanch.units import KB
 SMALLEST_GAIN = 4
 # A handful of shapes is a healthy design.
 FEWEST_TRACES = 10
+# JAX compiles each of its own operations once for the shape of every layer of a model.
+FEWEST_TRACES_OF_AN_OPERATION = 64
 # An autograd graph varies by fewer nodes from step to step.
 FEWEST_NEW_GRAPH_NODES = 20
 # Only the lines of this many largest sites count as the framework's, so as to take no bystander.
