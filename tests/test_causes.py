@@ -1,4 +1,6 @@
-"""Causes that rest on a count of the kernel's or a library's, each found in a running job."""
+"""Causes that rest on what only the kernel or a library knows, each found in a running job."""
+
+import sys
 
 import pytest
 from conftest import OWN_NETWORK
@@ -30,3 +32,14 @@ def test_rays_records_of_tasks_are_a_note_and_no_finding(workspace, framework_py
     workspace.start(framework_python, workspace.job("ray_tasks.py"), within=OWN_NETWORK)
     report = workspace.report_when(lambda r: any("record of each task" in n for n in r["notes"]))
     assert "gcs_server" not in [finding["process"]["name"] for finding in report["findings"]]
+
+
+@pytest.mark.parametrize("kind", ["greenlets", "coroutines"])
+def test_holders_and_ceilings_are_found_in_frames_that_wait(workspace, kind):
+    workspace.start(sys.executable, workspace.job("waiting.py"), kind)
+    report = workspace.report_when(
+        lambda report: report["verdict"] == "leak" and len(report["findings"]) > 1
+    )
+    found = {(f["verdict"], f["holder"].rpartition(" local ")[2]) for f in report["findings"]}
+    assert found == {("leak", "log"), ("bounded", "window")}
+    assert report["findings"][0]["proof"]

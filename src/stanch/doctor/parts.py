@@ -60,6 +60,12 @@ class Parts:
             if self._on_alarm and alarm.finding:
                 self._on_alarm(alarm.finding)
 
+    def withdraw_alarm(self, alarm: LiveAlarm, text: str) -> None:
+        """It can then be raised again."""
+        with self._lock:
+            self._announced.discard(alarm.key)
+        self._warn(text)
+
     def tell_once(self, text: str) -> None:
         if self._is_news(text):
             self._warn(text)

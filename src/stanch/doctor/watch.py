@@ -19,13 +19,14 @@ from stanch.diagnose.pools import findings_in
 from stanch.diagnose.surge import find_surge
 from stanch.diagnose.suspicion import suspects
 from stanch.diagnose.timeline import Timeline
+from stanch.doctor.alarms import Alarms
 from stanch.doctor.closer_look import CloserLook
 from stanch.doctor.inventories import Order, inventories_wanted, never_weighed
 from stanch.doctor.parts import Parts
 from stanch.doctor.snapshots import Snapshots
-from stanch.recording.events import Alarm, Reading
+from stanch.recording.events import Reading
 from stanch.recording.writer import Writer
-from stanch.report.alarms import LiveAlarm, alarm_of_death, alarm_of_surge, alarms_in
+from stanch.report.alarms import alarm_of_death, alarm_of_surge, alarms_in
 
 _READING_SECONDS = 0.5
 _CHECK_SECONDS = 0.2
@@ -83,7 +84,7 @@ class Watch:
         self._order: Order | None = None
         self._surges = 0
         self._undecided: set[int] = set()  # pids
-        self._raised: set[object] = set()
+        self._alarms = Alarms(writer, parts)
         self._diagnosed = self._next_diagnosis = 0.0
         self.latest: Diagnosis | None = None
         self.has_weighed_all = False  # as far as `latest` goes
@@ -196,18 +197,11 @@ class Watch:
         self._undecided = {f.process.pid for f in diagnosis.findings if f.verdict == "undecided"}
         with_host = bool(self._writer.recording.start.ray_node)
         for alarm in alarms_in(diagnosis, with_host, self._target.approach == "outside"):
-            self._raise(alarm, now)
+            self._alarms.raise_once(alarm, now)
+        self._alarms.withdraw_if_healthy(diagnosis, now)
         # The job's own end brings the whole report.
         if diagnosis.death and diagnosis.death.process.pid != self._target.main_pid:
-            self._raise(alarm_of_death(diagnosis.death, with_host), now)
-
-    def _raise(self, alarm: LiveAlarm, now: float) -> bool:
-        is_new = alarm.key not in self._raised
-        if is_new:
-            self._raised.add(alarm.key)
-            self._writer.add(Alarm(now, alarm.text, alarm.kind))
-            self._parts.raise_alarm(alarm)
-        return is_new
+            self._alarms.raise_once(alarm_of_death(diagnosis.death, with_host), now)
 
     def _warn_of_surge(self, now: float) -> None:
         findings = self.latest.findings if self.latest else []
@@ -219,7 +213,7 @@ class Watch:
             else:
                 if surge and self._surges < _MOST_SURGES:
                     alarm = alarm_of_surge(surge, bool(pool.start.ray_node))
-                    self._surges += self._raise(alarm, now)
+                    self._surges += self._alarms.raise_once(alarm, now)
 
     def _processes(self) -> dict[int, WatchedProcess]:
         return {watched.process.id: watched for watched in self._tree.processes.values()}

@@ -107,6 +107,7 @@ class HeapWalk:
         return list(filter(self._given["walk_is_new"], items))
 
     def run(self, threads: dict[int, list[types.FrameType]], stranded: list[object]) -> None:
+        threads = {**threads, **roots.waiting_stacks(self._survivors)}
         self.frames = roots.all_frames(threads)
         self._ignore(
             [stranded, *threads.values(), *self.frames, *roots.user_namespaces(self.frames)]

@@ -35,6 +35,16 @@ def alarms_in(diagnosis: Diagnosis, with_host: bool, from_outside: bool) -> Iter
             yield LiveAlarm(finding.process.name, "growing", text, finding)
 
 
+def withdrawal(alarm: LiveAlarm, diagnosis: Diagnosis) -> str:
+    """Of a warning of a leak, once the job is steady or bounded."""
+    assert alarm.finding
+    holder, lines = alarm.finding.holder, alarm.finding.lines
+    what = holder or (f"the growth at {sentences.place(lines[0])}" if lines else "the growth")
+    if holder and any(finding.holder == holder for finding in diagnosis.findings):
+        return f"WITHDRAWN: {what} was called a leak, but it has a ceiling."
+    return f"WITHDRAWN: {what} was called a leak, but it has levelled off."
+
+
 def alarm_of_death(death: Death, with_host: bool) -> LiveAlarm:
     where = f"It was allocating at {sentences.place(death.lines[0])}." if death.lines else ""
     text = sentences.joined(f"DIED {extremes.death_headline(death, with_host)}", where)

@@ -15,7 +15,7 @@ STANDSTILL_SHARE = 0.6
 ITEMS_IN_TABLES = 2
 # Its oldest sample must be this share of the time old, or it turns over as a rollout does.
 OLDEST_IN_SPANS = 0.5
-# A snapshot often catches a regrown array while its next copy, up to this much larger, has no owner.
+# A snapshot often catches a regrown array while its next copy, up to this size, has no owner yet.
 NEXT_COPY_IN_SIZES = 1.5
 # One more thread is no trend either.
 FEWEST_NEW_ROOTS = 2

@@ -116,6 +116,10 @@ class Inspector:
         """The user's objects that only the library refers to, by the names to report."""
         return {}
 
+    def waiting_stacks(self, objects: list[Any]) -> list[list[FrameType]]:
+        """Those that it has set aside, each innermost first. `objects` are the collector's."""
+        return []
+
     def injected(self) -> dict[str, Any]:
         """Names that it has put among the user's globals."""
         return {}
