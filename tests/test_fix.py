@@ -88,7 +88,7 @@ def test_a_patch_that_slows_the_loop_is_rejected(workspace):
     [trial] = result["trials"]
     assert (code, trial["status"], result["written"]) == (99, "rejected", [])
     assert "gc.collect()" in trial["diff"] and "slows the loop" in trial["reason"]
-    assert "Py_DECREF" in result["advice"][0]["finding"]["advice"]
+    assert result["advice"][0]["finding"]["cause"] == "refcount_leak"
 
 
 def test_a_healthy_job_gets_no_patch(workspace):

@@ -18,11 +18,16 @@ _SITES_OF_A_REHEARSAL, _MOST_TELLING = 3, 4
 _RUNTIMES = ("libc.so", "libc-", "libstdc++", "libpython", "python", "libffi")
 
 
+def _if_foreign(frames: Sequence[NativeFrame]) -> tuple[NativeFrame, ...]:
+    """The interpreter's own frames say no more than the line does."""
+    return () if all(frame.library.startswith(_RUNTIMES) for frame in frames) else tuple(frames)
+
+
 def stacks_at(recording: Recording, site: int) -> list[tuple[tuple[NativeFrame, ...], float]]:
     """Each with its share of the site. One with no frames stands for a site that has none."""
     stacks = recording.native_stacks[site].stacks if site in recording.native_stacks else []
     whole = sum(stack.weight for stack in stacks)
-    return [(tuple(stack.frames), stack.weight / whole) for stack in stacks] or [((), 1)]
+    return [(_if_foreign(stack.frames), stack.weight / whole) for stack in stacks] or [((), 1)]
 
 
 def heaviest_stack(case: Case, growth: Growth) -> list[NativeFrame]:

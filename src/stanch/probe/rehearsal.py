@@ -35,6 +35,7 @@ class Rehearsal:
         self._call = (os.path.basename(plan["lines"][0][0]), plan["lines"][0][1])
         self._count_bytes, self._send = given["count_bytes"], send
         self._until = time.process_time() + _SECONDS_A_PART
+        self._half_time = time.monotonic() + _LONGEST_SECONDS / 2  # a busy machine gives less
         self._sizes: list[int] = []  # before each run of the call
         self._files: set[str] = set()  # of the libraries that it uses
         self._is_in_call = False
@@ -61,7 +62,7 @@ class Rehearsal:
         is_late = time.process_time() > self._until
         if self._surplus:
             self._surplus.note(frame, event == "return", argument)
-            if is_late or self._surplus.has_enough:
+            if is_late or self._surplus.has_enough or time.monotonic() > self._half_time:
                 self._name_call()
         elif is_late or len(self._sizes) >= _MOST_CALLS:
             self._end()

@@ -104,7 +104,7 @@ def explain(case: Case) -> Iterator[Claim]:
             trend = growth.trend if growth.kind == "unowned" else None
             if trend is None or not process.is_sure_without_holder(trend):
                 continue
-            if process.size_confirms(trend):
-                yield _allowing_for_known_cache(case, growth, _leak(case, process, growth))
-            else:
+            if not process.size_confirms(trend):
                 yield Excuse(process=process, takes=[growth])
+            elif process.is_sure_without_holder(process.as_its_size_shows(trend)):
+                yield _allowing_for_known_cache(case, growth, _leak(case, process, growth))

@@ -22,11 +22,12 @@ def _lacks_holder(growth: Growth) -> bool:
 
 def _in_samples(process: ProcessCase, growth: Growth, trend: Trend) -> Claim:
     # One step of the allocator would confirm a small rise, so that needs a slope.
-    is_small = trend.rate * (trend.end - trend.start) < trends.OF_SIZE.rise
+    seen = process.as_its_size_shows(trend) if growth.kind == "unowned" else trend
+    is_small = seen.rate * (seen.end - seen.start) < trends.OF_SIZE.rise
     if not process.size_confirms(trend) or (is_small and not process.series.trend):
         return Excuse(process=process, takes=[growth])
-    if is_small and growth.kind == "unowned" and trend.rate < unheld.UNEXPLAINED_FLOOR:
-        return _creep(process, trend.rate, [growth])
+    if is_small and growth.kind == "unowned" and seen.rate < unheld.UNEXPLAINED_FLOOR:
+        return _creep(process, seen.rate, [growth])
     return Explanation(
         process=process,
         takes=[growth],
