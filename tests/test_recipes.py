@@ -128,3 +128,32 @@ def test_many_short_native_calls_become_one(workspace):
     workspace.start(sys.executable, workspace.write("job.py", NATIVE))
     [patch] = patches_for(leads_when(workspace, [""])[""])
     assert "+    simulate(steps=2)" in diff_of(edited(patch.edits)) and patch.effect
+
+
+KNOWN = """
+    import os, time
+    import tensorflow as tf
+    from google.protobuf.wrappers_pb2 import BytesValue
+
+    class Client:
+        def __init__(self):
+            self.reply = BytesValue()
+
+        def receive(self, wire):
+            self.reply.ParseFromString(wire)
+
+    client = Client()
+    while True:
+        client.receive(BytesValue(value=os.urandom(40_000)).SerializeToString())
+        tf.py_function(abs, [1.0], tf.float32)
+        time.sleep(0.08)
+"""
+
+
+def test_a_catalogues_workaround_and_a_fresh_owner_are_patches(workspace, framework_python):
+    workspace.start(framework_python, workspace.write("job.py", KNOWN))
+    leaks = leads_when(workspace, ["reply", "kernels"])
+    [renewed], [renamed] = patches_for(leaks["reply"]), patches_for(leaks["kernels"])
+    assert "+        self.reply = BytesValue()\n" in diff_of(edited(renewed.edits))
+    assert "+    tf.numpy_function(abs," in diff_of(edited(renamed.edits))
+    assert renewed.effect and renamed.effect

@@ -146,7 +146,7 @@ def use_single_batches(leak: LeakContext) -> Iterator[Patch]:
 
 
 def compile_step(leak: LeakContext) -> Iterator[Patch]:
-    is_apt = leak.finding.cause in ("refcount_leak", "native_leak")
+    is_apt = leak.finding.cause in ("refcount_leak", "native_leak") and not leak.finding.holder
     if not is_apt or not leak.version("tensorflow"):
         return
     for source, call in leak.nodes(cst.Call):
