@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from functools import partial
 from typing import Any, List, Tuple
 
 from .accesses import GROWS, SETS_ITEM, SHRINKS, WRAPS, Access, last_name, mentions
@@ -43,7 +44,7 @@ class Guards:
         container = self._path[step + 1] if self._path[step + 1 :] else self
         return self._code.accesses_to(self._path[step], container, name)
 
-    def read(self) -> None:
+    def read(self, is_level: bool) -> None:
         named = next((node.label for node in self._node.lineage() if node.label != ANY_ITEM), "")
         match = _LAST_NAME.search(named)
         name = match.group(1) if match else ""
@@ -52,6 +53,9 @@ class Guards:
         own = self._accesses_to(0, name if named == self._node.label else "")
         owners = [self._accesses_to(step) for step in range(1, len(self._path))]
         self._node.keeps = self._keeping_lines(own, owners)
+        if is_level and not self._node.keeps:  # nothing adds to it now, so name what made it
+            made = [(s, t) for s, t in own if s.is_user and s.name == "__init__"]
+            self._node.keeps = [_place(scope, access.line) for scope, access in made[:1]]
         if self._node.ceiling:
             return
 
@@ -178,6 +182,8 @@ class Guards:
             self._node.guards.append(Ceiling(level, limit, rule, _place(scope, line)))
 
 
-def read_guards(code: CodeIndex, walk: HeapWalk, suspects: list[TreeNode]) -> None:
-    for node in suspects:
-        attempt(Guards(code, walk, node).read, seconds=3)
+def read_guards(
+    code: CodeIndex, walk: HeapWalk, nodes: list[TreeNode], is_level: bool = False
+) -> None:
+    for node in nodes:
+        attempt(partial(Guards(code, walk, node).read, is_level), seconds=3)

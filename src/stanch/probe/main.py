@@ -109,7 +109,8 @@ def _find_holders(
     suspects = tree.suspects()
     if code is not None:
         read_guards(code, walk, suspects)
-        read_guards(code, walk, [node for node in tree.largest_old() if node not in suspects])
+        level = [node for node in tree.largest_old() if node not in suspects]
+        read_guards(code, walk, level, is_level=True)
         read_learners(code, walk, tree.nodes, suspects)
         send({"steps": attempt(lambda: read_steps(code, counts), seconds=2) or {}})
         progress = attempt(lambda: read_progress(code, walk.frames), seconds=2)
