@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
@@ -108,6 +109,27 @@ def test_papermill_and_nbconvert_side_by_side_get_a_verdict_each(workspace, fram
     assert run.wait() == 0
     alarms = [alarm for alarm in workspace.report()["alarms"] if alarm["kind"] == "leak"]
     assert len(alarms) == 1 and "at Cell In[2], line 5, held by global history" in alarms[0]["text"]
+
+
+def test_attaching_to_a_server_weighs_each_of_its_kernels(workspace, framework_python):
+    cell = "{0} = b'x' * ({1} << 20); open('{0}', 'w').close()\n"
+    cell += "while True: str(time.sleep(0.05)) * 2"
+    sizes = {"images": 90, "labels": 40}
+    names = [notebook(workspace, f"{n}.ipynb", SET_UP, cell.format(n, sizes[n])) for n in sizes]
+    workspace.env |= {"PATH": f"{Path(framework_python).parent}:{os.environ['PATH']}"}
+    workspace.env |= {"IPYTHONDIR": str(workspace.folder / "ipython")}
+    script = "".join(f"jupyter nbconvert --execute --inplace {name} & " for name in names)
+    server = workspace.spawn(["sh", "-c", script + "wait"])
+    while not all((workspace.folder / name).exists() for name in sizes):
+        assert server.poll() is None
+        time.sleep(0.2)
+    workspace.spawn([workspace.command, "attach", "--out", "rec", str(server.pid)])
+
+    def held(report):
+        return {each["holder"]: each["bytes"] / MB for each in report["holders"]}
+
+    found = held(workspace.report_when(lambda r: {f"global {n}" for n in sizes} <= set(held(r))))
+    assert {name: found[f"global {name}"] for name in sizes} == pytest.approx(sizes, rel=0.15)
 
 
 def test_each_statement_has_its_line_and_an_edited_cell_is_new_code(

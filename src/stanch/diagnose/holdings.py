@@ -40,12 +40,11 @@ class _Part(NamedTuple):
 
 
 def _inventory_for(recording: Recording, key: int) -> Inventory | None:
-    name = recording.processes[key].name
+    process = recording.processes[key]
     alike = [k for k in recording.inventories if k in recording.processes]
-    alike = [k for k in alike if recording.processes[k].name == name]
-    alike.sort(
-        key=lambda k: (k == key, recording.processes[k].main == recording.processes[key].main)
-    )
+    alike = [k for k in alike if recording.processes[k].name == process.name]
+    alike = [k for k in alike if k == key or not process.is_kernel]  # each runs its own cells
+    alike.sort(key=lambda k: (k == key, recording.processes[k].main == process.main))
     return recording.inventories[alike[-1]][-1] if alike else None
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from stanch.diagnose.composition import nearest_reading
 from stanch.diagnose.model import Diagnosis
 from stanch.diagnose.thresholds.peaks import LARGE_JOB
-from stanch.recording.events import Usage
+from stanch.recording.events import Process, Usage
 from stanch.recording.recording import Recording
 
 _YOUNGEST_SECONDS = 15  # before that it is still building what it will hold
@@ -30,6 +30,11 @@ class Order:
     def is_over(self, recording: Recording, key: int) -> bool:
         is_met = any(taken.time >= self.time for taken in recording.inventories.get(key, []))
         return is_met or self.tries >= _TRIES_FOR_AN_ORDER
+
+
+def _kind_of(process: Process) -> object:
+    """One process speaks for all of its kind. No two kernels are of a kind."""
+    return process.id if process.is_kernel else (process.name, process.main)
 
 
 def _own(usage: Usage) -> int:
@@ -58,15 +63,15 @@ def _lowest_lately(recording: Recording, key: int) -> Usage | None:
 
 
 def _large(recording: Recording) -> Iterator[int]:
-    """One of each name, which speaks for its like."""
+    """One of each kind."""
     last = recording.readings[-1]
-    by_kind: Counter[tuple[str, bool]] = Counter()
-    first: dict[tuple[str, bool], int] = {}
+    by_kind: Counter[object] = Counter()
+    first: dict[object, int] = {}
     for key, usage in last.processes.items():
         process = recording.processes[key]
-        by_kind[process.name, process.main] += _own(usage)
+        by_kind[_kind_of(process)] += _own(usage)
         if last.time > process.started + _YOUNGEST_SECONDS:
-            first.setdefault((process.name, process.main), key)
+            first.setdefault(_kind_of(process), key)
     for kind, key in first.items() if by_kind.total() >= LARGE_JOB else ():
         is_large = by_kind[kind] >= _LEAST_SHARE * by_kind.total()
         lowest = _lowest_lately(recording, key) if is_large else None
@@ -75,16 +80,14 @@ def _large(recording: Recording) -> Iterator[int]:
 
 
 def never_weighed(recording: Recording) -> list[int]:
-    """Of a job that stanch attached to: the largest of each name that has no inventory yet."""
-    largest: dict[tuple[str, bool], int] = {}
+    """Of a job that stanch attached to: the largest of each kind that has no inventory yet."""
+    largest: dict[object, int] = {}
     last = recording.readings[-1].processes if recording.readings else {}
     for key in sorted(last, key=lambda key: -last[key].share):
         process = recording.processes[key]
         if process.earlier_seconds and not process.blind:
-            largest.setdefault((process.name, process.main), key)
-    weighed = {
-        (p.name, p.main) for p in recording.processes.values() if p.id in recording.inventories
-    }
+            largest.setdefault(_kind_of(process), key)
+    weighed = {_kind_of(p) for p in recording.processes.values() if p.id in recording.inventories}
     return [key for kind, key in largest.items() if kind not in weighed]
 
 
