@@ -98,7 +98,9 @@ def test_papermill_and_nbconvert_side_by_side_get_a_verdict_each(workspace, fram
         run = workspace.start("sh", "-c", script, stderr=log)
 
     def is_decided(report):
-        return sorted(kernel["verdict"] for kernel in report["kernels"]) == ["leak", "steady"]
+        verdicts = sorted(kernel["verdict"] for kernel in report["kernels"])
+        has_warned = any(alarm["kind"] == "leak" for alarm in report["alarms"])
+        return verdicts == ["leak", "steady"] and has_warned
 
     report = workspace.report_when(lambda r: is_decided(r) and "cell by cell" in str(r["notes"]))
     [leak] = report["findings"]

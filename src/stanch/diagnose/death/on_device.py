@@ -72,6 +72,9 @@ def _grown(recording: Recording, request: Request, findings: list[Finding]) -> i
     )
     risen = lows[0] - lows[rising] if rising >= devices.READINGS_OF_A_RISE else 0
     leaked = sum(f.held_bytes for f in findings if f.verdict == "leak")
+    # A pass of over 30 s is found as a graph that grows, but is not kept from step to step.
+    graphs = sum(f.held_bytes for f in findings if f.cause == "autograd_retention")
+    leaked -= min(graphs, request.since_backward)
     # An evaluation with gradients on, if it is slow, is found as a buffer that its loop fills.
     filled = sum(f.held_bytes for f in findings if f.verdict == "bounded")
     return max(risen - request.since_backward, leaked + max(0, filled - request.without_backward))
