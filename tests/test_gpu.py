@@ -87,7 +87,7 @@ def test_programs_and_their_healthy_twins(workspace, framework_python, programs)
     # Each of these fills the card in one pass. Side by side, that can take as long as a leak.
     jobs = "1" if "large_batch" in programs else "4"
     done = workspace.plain(
-        *(sys.executable, ROOT / "benchmarks" / "gpu" / "run.py", "--stand-in", "--jobs", "4"),
+        *(sys.executable, ROOT / "benchmarks" / "gpu" / "run.py", "--stand-in", "--jobs", jobs),
         *("--python", framework_python, "--stanch", workspace.command, "--only", *programs.split()),
         # A rate depends on how much CPU the job gets, so only the benchmark scores it.
         *("--checks", "verdict", "line", "process", "cause", "holder", "death", "peak", "pool"),
