@@ -16,7 +16,7 @@ from stanch.diagnose.pools import rate_in
 from stanch.diagnose.thresholds import phases, trends, unheld
 from stanch.diagnose.thresholds.containers import SNAPSHOTS_COMPARED
 from stanch.diagnose.timeline import ProcessSeries, Timeline
-from stanch.diagnose.trend import Series, Trend, find_trend, slope_between
+from stanch.diagnose.trend import Trend, find_trend, slope_between
 from stanch.recording.events import Process
 
 
@@ -80,12 +80,8 @@ class ProcessCase:
     def as_its_size_shows(self, trend: Trend) -> Trend:
         """Without the imports, and no faster than the process has lately grown."""
         start = max(trend.start, min(self.series.imports_ended, phases.LONGEST_WAIT_FOR_IMPORTS))
-        rate = slope_between(self.series.times, self._size, trend.lately)
+        rate = slope_between(self.series.times, self.series.with_shared, trend.lately)
         return Trend(min(trend.rate, rate), start, trend.end)
-
-    @property
-    def _size(self) -> Series:
-        return self.series.own + self.series.of(lambda usage: usage.shared_resident)
 
     def is_sure_without_holder(self, trend: Trend) -> bool:
         """No release proves such a leak, and libraries fill small caches as they warm up."""
@@ -107,7 +103,7 @@ class ProcessCase:
         least = unheld.CONFIRMING_SHARE * trend.rate
         if self.info.earlier_seconds:  # old memory is freed unseen, as a native cache turns over
             least += rate_in(HOST_POOL, self.findings)
-        return slope_between(self.series.times, self._size, trend.start) >= least
+        return slope_between(self.series.times, self.series.with_shared, trend.start) >= least
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,12 +15,12 @@ _PLUMBING = re.compile(
     r"^operator new|^_*(rust|rdl)_|alloc(at(e|or)|\b|_)|Alloc|^_?Py(Mem|Object|Type)_|^str(n?dup)",
 )
 _SITES_OF_A_REHEARSAL, _MOST_TELLING = 3, 4
-_RUNTIMES = ("libc.so", "libc-", "libstdc++", "libpython", "python", "libffi")
+RUNTIMES = ("libc.so", "libc-", "libstdc++", "libpython", "python", "libffi")
 
 
 def _if_foreign(frames: Sequence[NativeFrame]) -> tuple[NativeFrame, ...]:
     """The interpreter's own frames say no more than the line does."""
-    return () if all(frame.library.startswith(_RUNTIMES) for frame in frames) else tuple(frames)
+    return () if all(frame.library.startswith(RUNTIMES) for frame in frames) else tuple(frames)
 
 
 def stacks_at(recording: Recording, site: int) -> list[tuple[tuple[NativeFrame, ...], float]]:
@@ -40,7 +40,7 @@ def heaviest_stack(case: Case, growth: Growth) -> list[NativeFrame]:
 
 def telling(frames: Sequence[NativeFrame]) -> list[NativeFrame]:
     """The few that say most, from the culprit outwards."""
-    own = [frame for frame in frames if not frame.library.startswith(_RUNTIMES)]
+    own = [frame for frame in frames if not frame.library.startswith(RUNTIMES)]
     culprit = culprit_in(own)
     own = own[own.index(culprit) :] if culprit else own
     named = [frame for frame in own if not frame.function.startswith(("0x", "std::"))]
@@ -49,7 +49,7 @@ def telling(frames: Sequence[NativeFrame]) -> list[NativeFrame]:
 
 def culprit_in(frames: Sequence[NativeFrame]) -> NativeFrame | None:
     """The innermost that has a name, and a purpose of its own. A maintainer would look there."""
-    own = (frame for frame in frames if not frame.library.startswith(_RUNTIMES))
+    own = (frame for frame in frames if not frame.library.startswith(RUNTIMES))
     named = (frame for frame in own if not frame.function.startswith("0x"))
     return next((frame for frame in named if not _PLUMBING.search(frame.function)), None)
 

@@ -5,21 +5,12 @@ from msgspec.structs import replace
 from stanch.diagnose.case import Case, Explained
 from stanch.diagnose.growth import merged
 from stanch.diagnose.lines import distinct
+from stanch.diagnose.natives import RUNTIMES
 from stanch.diagnose.thresholds import unheld
 from stanch.units import format_rate
 
 _SIDE_EFFECTS = ("native_leak", "refcount_leak", "container_growth")
-_EVERYONES = (
-    "libc.so",
-    "libc-",
-    "libstdc++",
-    "libpython",
-    "python",
-    "libffi",
-    "_ctypes",
-    "_cffi",
-    "_multiarray",
-)
+_EVERYONES = (*RUNTIMES, "_ctypes", "_cffi", "_multiarray")
 
 
 def _library(case: Case, entry: Explained) -> str:

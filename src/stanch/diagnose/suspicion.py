@@ -36,7 +36,7 @@ def _suspicion(series: ProcessSeries) -> float:
     if not series.last.sites or times[-1] - times[0] < snapshots.OF_SIZE.seconds:
         return 0
     counts = series.of(lambda usage: usage.threads + usage.descriptors)[counted]
-    size = (series.own + series.of(lambda usage: usage.shared_resident))[counted]
+    size = series.with_shared[counted]
     candidates = [(size, snapshots.OF_SIZE)]
     for site, all_values in series.sites.items():
         values = all_values[counted]

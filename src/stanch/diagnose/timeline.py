@@ -65,6 +65,11 @@ class ProcessSeries:
         return self.of(lambda usage: usage.anonymous - usage.imports)
 
     @cached_property
+    def with_shared(self) -> Series:
+        """That, and the shared memory that it has touched."""
+        return self.own + self.of(lambda usage: usage.shared_resident)
+
+    @cached_property
     def trend(self) -> Trend | None:
         return find_trend(self.times, self.own)
 
