@@ -3,7 +3,7 @@ BIN := .venv/bin
 SAMPLER := src/stanch/sampler/libstanch.so
 CARD := .tools/card/libstand_in_card.so
 
-.PHONY: demo install test replay replay-accept lint accuracy fixes overhead flakes stress wheel \
+.PHONY: demo install test replay replay-accept lint accuracy trainers fixes overhead flakes stress wheel \
 	wheel-aarch64 aarch64 gpu gpu-stand-in gpu-wheels lock
 
 demo: install
@@ -50,6 +50,7 @@ SCORE = $(BIN)/python benchmarks/accuracy/score.py --stanch $(CURDIR)/$(BIN)/sta
 accuracy: install .venv-jobs/installed
 	$(SCORE) benchmarks/accuracy/cases
 	$(SCORE) benchmarks/accuracy/variations
+	$(SCORE) benchmarks/accuracy/lifelike
 	$(SCORE) benchmarks/accuracy/hard small_objects behind_both
 	$(SCORE) --jobs 2 benchmarks/accuracy/deaths
 	$(SCORE) --jobs 2 benchmarks/accuracy/sudden
@@ -57,6 +58,17 @@ accuracy: install .venv-jobs/installed
 fixes: install .venv-jobs/installed
 	$(BIN)/python benchmarks/accuracy/fixes.py benchmarks/accuracy/cases \
 		--env modern=.venv-jobs/bin/python --jobs 4
+
+.trainers/%/installed: benchmarks/trainers/envs/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-deps --requirement $<
+	touch $@
+
+TRAIN = $(BIN)/python benchmarks/trainers/run.py --stanch $(CURDIR)/$(BIN)/stanch
+
+trainers: install .trainers/trainers/installed .trainers/cleanrl/installed
+	$(TRAIN) --jobs 2
+	$(TRAIN) --jobs 9 --busy
 
 overhead: install .venv-jobs/installed
 	.venv-jobs/bin/pip install --quiet memray scalene
