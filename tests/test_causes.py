@@ -1,5 +1,6 @@
 """Causes that rest on what only the kernel or a library knows, each found in a running job."""
 
+import math
 import sys
 
 import pytest
@@ -32,6 +33,18 @@ def test_rays_records_of_tasks_are_a_note_and_no_finding(workspace, framework_py
     workspace.start(framework_python, workspace.job("ray_tasks.py"), within=OWN_NETWORK)
     report = workspace.report_when(lambda r: any("record of each task" in n for n in r["notes"]))
     assert "gcs_server" not in [finding["process"]["name"] for finding in report["findings"]]
+
+
+def test_object_refs_that_are_kept_are_a_leak_in_rays_store(workspace, framework_python):
+    workspace.env["RAY_USAGE_STATS_ENABLED"] = "0"
+    workspace.start(framework_python, workspace.job("ray_tasks.py"), "refs", within=OWN_NETWORK)
+    report = workspace.report_when(lambda report: report["verdict"] == "leak")
+    leak = report["findings"][0]
+    assert (leak["holder"], leak["process"]["main"]) == ("global kept", True)
+    assert leak["lines"][0]["line"] == workspace.line_of("ray_tasks.py", "kept.append")
+    forecast = report["forecast"]  # the store is far smaller than the machine
+    if_endless = forecast["room_bytes"] / leak["bytes_per_second"]
+    assert (forecast["seconds_left"] or math.inf) > 2 * if_endless
 
 
 @pytest.mark.parametrize("kind", ["greenlets", "coroutines"])

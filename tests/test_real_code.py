@@ -1,5 +1,6 @@
 """What real training code does: it is installed, loads data, is edited, and has drivers."""
 
+import json
 import sys
 
 import pytest
@@ -7,6 +8,7 @@ from interpreters import find_python
 
 from stanch.collect.host import LOCAL
 from stanch.collect.installed import Installed, installed_job
+from stanch.collect.plugins import plugins_in
 from stanch.units import MB
 
 SITE = "lib/python3/site-packages"
@@ -105,6 +107,68 @@ def test_an_installed_trainer_gets_its_own_lines_and_ceilings(workspace, command
 def test_the_package_is_the_one_that_was_run_or_else_the_parents(words, package):
     found = installed_job(LOCAL, 1, ["python", *words.split()], Installed("parent"))
     assert found.package == package
+
+
+PLUGGED = """
+    import importlib, sys, time
+    import keeper
+    plugin = importlib.import_module(sys.argv[1].partition(":")[0])
+    store = keeper.Store()
+    while True:
+        plugin.on_step()
+        store.remember()
+        time.sleep(0.02)
+"""
+PLUGIN = """
+    import os
+    frames = []
+
+    def on_step():
+        frames.append(os.urandom(20_000))
+"""
+KEEPER = """
+    class Store:
+        def __init__(self):
+            self.rows = []
+
+        def remember(self):
+            self.rows.append(b"x" * (10_000 + len(self.rows) % 2))
+"""
+
+
+def install(workspace, name, source="", **metadata):
+    (workspace.folder / SITE).mkdir(parents=True, exist_ok=True)
+    workspace.write(f"{SITE}/{name}.py", source)
+    metadata |= {"RECORD": f"{name}.py,,\n", "METADATA": f"Name: {name}\n"}
+    for file, text in metadata.items():
+        workspace.write(f"{SITE}/{name}-1.2.dist-info/{file}", text)
+
+
+def test_an_installed_plugin_gets_its_own_line_and_its_version(workspace):
+    install(workspace, "mazes", PLUGIN)
+    install(workspace, "keeper", KEEPER)
+    script = workspace.write("job.py", PLUGGED)
+    workspace.start("env", f"PYTHONPATH={SITE}", sys.executable, script, "mazes:Maze-v0")
+    named, imported = workspace.report_when(lambda report: decided(report, 2))["findings"]
+    assert [line["role"] for line in named["lines"]] == ["keeps"]
+    assert named["lines"][0]["text"].startswith("frames.append")
+    assert list(named["releases"].values()) == ["mazes 1.2"]
+    assert [line["text"][:14] for line in imported["lines"]] == ["self.rows.appe", "store.remember"]
+    assert "keeper.py is in keeper 1.2." in workspace.stanch("report", "rec").stdout
+
+
+def test_a_plugin_is_named_built_from_source_or_hooked_in(workspace):
+    def built_in(folder):
+        return {"direct_url.json": json.dumps({"url": f"file://{folder}", "dir_info": {}})}
+
+    for name in ("listed", "also", "dotted", "gymnasium", "plain"):
+        install(workspace, name)
+    install(workspace, "own", **built_in(workspace.folder))
+    install(workspace, "from_conda", **built_in("/no/such/feedstock"))
+    install(workspace, "hooked", **{"entry_points.txt": "[zoo.callbacks]\na = hooked:A\n"})
+    words = "--gym-packages listed also -p wrapper:dotted.a.B,gymnasium.wrappers.C --log plain.txt"
+    found = plugins_in([workspace.folder / SITE], words.split(), "zoo")
+    assert found == {"listed", "also", "dotted", "own", "hooked"}
 
 
 @pytest.mark.parametrize("version", ["3.8", "3.13"])  # a comprehension has no frame from 3.12 on

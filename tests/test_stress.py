@@ -49,6 +49,11 @@ def test_a_hostile_job_is_unharmed(workspace, framework_python, job):
     assert output == "unharmed\n" and taken >= count
 
 
+def test_an_audit_hook_does_not_run_in_the_copy(workspace, any_python):
+    output, taken = forced(workspace, 3, any_python, STRESS / "hostile.py", "audit_hook")
+    assert output == "unharmed\n" and taken >= 3
+
+
 @pytest.mark.parametrize("framework", ["numpy", "torch", "tensorflow", "jax"])
 def test_seeded_training_gives_the_same_bits(workspace, framework_python, framework):
     job = [framework_python, STRESS / "seeded.py", framework]

@@ -31,7 +31,7 @@ def ask_in_turn(self, reading):
         self._snapshots.ask(watched, reading.processes[watched.process.id], reading.time)
 
 
-def taken(self, process, cloned, pause, now):
+def taken(self, process, *_):
     kept = self._writer.recording.snapshots[process]
     count("taken")
     if not kept[-1].released_all:

@@ -146,6 +146,15 @@ def signal_handlers():
     assert handled.count("own") == sent and "199" in handled
 
 
+def audit_hook():
+    def refuse(event, arguments):
+        assert event not in ("builtins.id", "gc.get_objects", "sys._current_frames"), event
+
+    if sys.version_info >= (3, 8):  # noqa: UP036
+        sys.addaudithook(refuse)
+    in_threads(*[lambda: [str(n) for n in range(20_000)]] * 2)
+
+
 def finalizers():
     gc.disable()
     shared, paths, folders = mmap.mmap(-1, 4096), [], []

@@ -1,24 +1,14 @@
 """Finds the job's own code when it was installed, and so lies among the libraries."""
 
+import contextlib
 import os
 import re
 from typing import NamedTuple
 
-from stanch.collect.host import Host
+from stanch.collect import plugins, proc
+from stanch.collect.host import LOCAL, Host
+from stanch.recording.packages import LAUNCHERS
 
-# These start other people's code, and are no trainer themselves.
-_LAUNCHERS = {"torch", "ray", "accelerate", "deepspeed", "horovod", "lightning", "mpi4py", "jax"}
-_LAUNCHERS |= {"pytest", "_pytest", "coverage", "debugpy", "wandb", "mlflow", "stanch", "joblib"}
-_LAUNCHERS |= {"IPython", "ipykernel", "ipykernel_launcher", "jupyter_core", "papermill"}
-_LAUNCHERS |= {
-    "jupyterlab",
-    "jupyter_server",
-    "jupyter_client",
-    "notebook",
-    "nbconvert",
-    "nbclient",
-}
-_LAUNCHERS |= {"jupyter", "jupyterhub", "colab_kernel_launcher"}
 _OPTIONS_WITH_A_VALUE = ("-W", "-X", "--check-hash-based-pycs")
 _CONSOLE_SCRIPT = re.compile(
     rb"^from (\w+)[\w.]* import .*^ +sys\.exit\([\w.]+\(\)\)\s*\Z", re.M | re.S
@@ -29,6 +19,11 @@ _LONGEST_CONSOLE_SCRIPT = 1024
 class Installed(NamedTuple):
     package: str = ""  # whose files count as the user's
     script: str = ""  # the end of the path of a console script, which does not
+    plugins: frozenset[str] = frozenset()  # whose files also do
+
+    @property
+    def packages(self) -> list[str]:
+        return list(filter(None, [self.package, *sorted(self.plugins)]))
 
 
 def _of_script(host: Host, pid: int, path: str) -> Installed:
@@ -56,6 +51,11 @@ def _named_in(host: Host, pid: int, words: list[str]) -> Installed:
 
 def installed_job(host: Host, pid: int, words: list[str], inherited: Installed) -> Installed:
     """From a Python's command line. A worker that names no package has its parent's."""
-    package, script = _named_in(host, pid, words)
-    package = "" if package in _LAUNCHERS else package
-    return Installed(package or inherited.package, script or inherited.script)
+    package, script, _ = _named_in(host, pid, words)
+    package = ("" if package in LAUNCHERS else package) or inherited.package
+    found = inherited.plugins
+    if host is LOCAL:
+        with contextlib.suppress(OSError, ValueError, TypeError):  # of damaged metadata
+            folders = plugins.folders_of(pid, words[0], proc.environment(host, pid))
+            found |= plugins.plugins_in(folders, words[1:], package)
+    return Installed(package, script or inherited.script, found)

@@ -1,12 +1,12 @@
 """Which release of which package a file of the job belongs to, by pip's own records."""
 
 import contextlib
-import functools
 from collections.abc import Iterable
 from pathlib import Path
 
+_releases: dict[tuple[str, ...], tuple[str, str] | None] = {}
 
-@functools.cache
+
 def _release_with(folder: str, file: str) -> tuple[str, str] | None:
     """The likeliest records are read first, since some have megabytes."""
     top = file.partition("/")[0].partition(".")[0].lower()
@@ -21,11 +21,15 @@ def _release_with(folder: str, file: str) -> tuple[str, str] | None:
     return None
 
 
+def release_of(path: str) -> tuple[str, str] | None:
+    """Its name and version. The files of one subpackage are taken to share them."""
+    folder, mark, file = path.rpartition("-packages/")
+    key = folder, *file.split("/")[:2]
+    if mark and key not in _releases:
+        _releases[key] = _release_with(folder + mark, file)
+    return _releases.get(key)
+
+
 def versions_behind(root: str, paths: Iterable[str]) -> dict[str, str]:
     """By the names that pip knows. `root` goes before each path."""
-    by_package = {}
-    for path in sorted(paths):
-        folder, mark, file = path.rpartition("-packages/")
-        if mark:
-            by_package[folder, tuple(file.split("/")[:2])] = root + folder + mark, file
-    return dict(filter(None, (_release_with(*pair) for pair in by_package.values())))
+    return dict(filter(None, (release_of(root + path) for path in sorted(paths))))

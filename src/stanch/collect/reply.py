@@ -171,6 +171,7 @@ class Reply:
         for node in snapshot.nodes:
             node.oldest = node.oldest and node.oldest - self._started
             node.keeps = [placed(place) for place in node.keeps]
+            node.library_keeps = [placed(place) for place in node.library_keeps]
             node.episode_end = node.episode_end and placed(node.episode_end)
             node.unread_guard = node.unread_guard and placed(node.unread_guard)
             if node.episode:

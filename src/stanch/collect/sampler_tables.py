@@ -241,9 +241,10 @@ class SamplerTables:
         self._write_word("cure", CONSTANTS["CURE_AWAIT_LAST_ERROR"])
         self.hurry()
 
-    def name_job(self, package: str, console_script: str) -> None:
-        for field, name in (("job_package", package), ("console_script", console_script)):
-            self._write(field, name.encode()[: place_of(HEADER, field)[1] - 1])
+    def name_job(self, packages: list[str], console_script: str) -> None:
+        names = {"job_packages": "\0".join(packages), "console_script": console_script}
+        for field, name in names.items():
+            self._write(field, name.encode()[: place_of(HEADER, field)[1] - 2])
         self._write_word("knows_job", 1)
 
     def beat(self, value: int) -> None:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from stanch.collect import proc
 from stanch.collect.cells import Cells
-from stanch.collect.host import Host
+from stanch.collect.host import LOCAL, Host
+from stanch.collect.packages import release_of
 from stanch.recording.events import Event, Place, Purpose, Site, SourceLine
 
 _LONGEST_LINE = 200
@@ -38,7 +39,8 @@ class SiteRegistry:
         if (name, line) not in self._quoted:
             self._quoted.add((name, line))
             text = proc.printable(self._host.source_line(file, line)) if text is None else text
-            self._record(SourceLine(name, line, text.strip()[:_LONGEST_LINE]))
+            release = " ".join(release_of(name) or ()) if self._host is LOCAL else ""
+            self._record(SourceLine(name, line, text.strip()[:_LONGEST_LINE], release))
         return Place(name, line, function)
 
     def _id_of(self, site: Site) -> int:

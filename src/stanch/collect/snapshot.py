@@ -101,7 +101,8 @@ class PendingSnapshot:
             "may_count": self._is_counting,
             "may_free": watched.may_free_in_copy,
             "packages": packages,
-            "installed": tuple(watched.installed),
+            "installed": (watched.installed.packages, watched.installed.script),
+            "age": now - watched.process.started + (watched.process.earlier_seconds or 0),
             "edited": self._sampled.edited_sources(),
             "layout": layout.for_probe(),
             "resident": self._sampled.residency.by_address(),
@@ -138,6 +139,10 @@ class PendingSnapshot:
                 copy = self._sampled.tables.header().copy_pid
                 self.copy_pid = (self._files.pid_of(copy) if copy > 0 else copy) or None
         return self.copy_pid
+
+    @property
+    def cpu_seconds(self) -> float:
+        return self._ticks / os.sysconf("SC_CLK_TCK")
 
     def pause(self) -> float:
         """How long the job stood still to be copied."""

@@ -269,7 +269,7 @@ class WatchedProcess:
         self._parent = None
         if any(self.installed):
             with contextlib.suppress(OSError):  # reading may be allowed where writing is not
-                tables.name_job(*self.installed)
+                tables.name_job(self.installed.packages, self.installed.script)
 
     def measure_share(self, usage: Usage, alone: bool) -> None:
         """Reading smaps holds the job's memory lock, so a lone process is spared it."""

@@ -18,6 +18,7 @@ from stanch.diagnose.thresholds.containers import SNAPSHOTS_COMPARED
 from stanch.diagnose.timeline import ProcessSeries, Timeline
 from stanch.diagnose.trend import Trend, find_trend, slope_between
 from stanch.recording.events import Process
+from stanch.recording.packages import is_of_framework
 
 
 class Explained(NamedTuple):
@@ -146,7 +147,10 @@ class Case:
 
     def lines_of(self, growth: Growth) -> list[Line]:
         gains = growth.gains()
-        keeps = growth.holder.node.keeps if growth.holder else []
+        node = growth.holder.node if growth.holder else None
+        keeps = node.keeps if node else []
+        if node and not keeps:
+            keeps = [place for place in node.library_keeps if not is_of_framework(place.file)]
         keeping = self.lines.keeping(keeps, gains)
         return distinct(keeping, self.lines.allocating(self.lines.without_callers(keeping, gains)))
 

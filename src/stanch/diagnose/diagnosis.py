@@ -35,6 +35,7 @@ from stanch.diagnose.pools import Pool, Recurrence, host_forecast, rate_in
 from stanch.diagnose.settle import settle_all_causes
 from stanch.diagnose.thresholds.reporting import RECENT_GROWTH, SMALLEST_BLIND_PROCESS
 from stanch.diagnose.timeline import Timeline
+from stanch.diagnose.together import with_one_time
 from stanch.diagnose.trend import find_trend, slope_between
 from stanch.diagnose.views import views_of
 from stanch.recording.events import NOT_STARTED_BY_STANCH, Summit
@@ -147,6 +148,7 @@ def _at_the_end(recording: Recording) -> Examination:
     timeline = Timeline(recording)
     case = settle_all_causes(open_case(timeline))
     findings = merge_workers(case.findings)
+    with_one_time(findings)
     verdict = findings[0].verdict if findings else "steady"
     notes, floor = list(case.notes), case.floor
     match reservation_about(case) if verdict in ("steady", "bounded") else None:

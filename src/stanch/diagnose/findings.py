@@ -119,6 +119,8 @@ def finding_from(case: Case, claim: Explanation) -> Finding:
     )
     if growth:
         _add_measured(finding, case, claim, growth)
+    releases = case.timeline.recording.releases
+    finding.releases = {at.file: releases[at.file] for at in finding.lines if releases.get(at.file)}
     if snapshots := claim.process.series.snapshots:
         path = growth.holder.heaviest_path if growth and growth.holder else ""
         libraries = _libraries(case, growth) if growth else []

@@ -20,10 +20,14 @@ def seconds_to_fill(room: float, endless: float, buffers: list[tuple[float, floa
     return elapsed + room / endless if endless > 0 else math.inf
 
 
+def _levels_off(finding: Finding) -> bool:
+    """So does a leak in Ray's store, which goes on to the disk."""
+    return finding.verdict == "bounded" or finding.seconds_until_full is not None
+
+
 def growth_within(seconds: float, findings: list[Finding]) -> float:
     return sum(
-        f.bytes_per_second
-        * min(seconds, f.seconds_until_full or 0 if f.verdict == "bounded" else seconds)
+        f.bytes_per_second * min(seconds, f.seconds_until_full or 0 if _levels_off(f) else seconds)
         for f in findings
     )
 
@@ -51,9 +55,9 @@ def forecast(host: str, pool: Pool, verdict: Verdict, findings: list[Finding]) -
     buffers = [
         (finding.bytes_per_second, finding.seconds_until_full or 0)
         for finding in findings
-        if finding.verdict == "bounded"
+        if _levels_off(finding)
     ]
-    endless = sum(f.bytes_per_second for f in findings if f.verdict != "bounded")
+    endless = sum(f.bytes_per_second for f in findings if not _levels_off(f))
 
     def seconds_at(endless: float) -> float:
         seconds = 0 if held > limit.size else seconds_to_fill(limit.room, endless, buffers)

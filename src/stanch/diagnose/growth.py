@@ -170,14 +170,22 @@ def split_growth(
         for site, size in regrown.last.sites.items():
             if last.unowned[site] <= containers.NEXT_COPY_IN_SIZES * size:
                 del unowned[site]
+    # A holder that only the last snapshot has is no verdict yet, but its bytes are not unowned.
+    fresh: Counter[int] = Counter()
+    for holder in (h for h in comparison.holders if len(h.states) == 1 and not h.ceiling):
+        fresh += holder.growth
     total = sum((holder.growth for holder in holders), garbage + unowned + artifacts)
+    fresh = Counter(
+        {s: size for s, size in fresh.items() if size > containers.MOSTLY_NEW * total[s]}
+    )
+    total += fresh
 
     def shares(gains: Counter[int], net: float = 1) -> dict[int, float]:
         return {
             site: net * gain / total[site] for site, gain in gains.items() if site in series.sites
         }
 
-    unexamined = {site: 1.0 for site in series.sites if site not in total}
+    unexamined = {site: 1.0 for site in series.sites if site not in total} | shares(fresh)
     return [
         *(Growth(series, "held", shares(h.growth, h.net_share), h) for h in holders),
         Growth(series, "garbage", shares(garbage)),

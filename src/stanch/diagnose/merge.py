@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from stanch.diagnose.model import GRAVEST_FIRST, Finding, Line
 from stanch.diagnose.pools import is_device
+from stanch.diagnose.thresholds import unheld
 from stanch.recording.events import CELL
 
 
@@ -43,6 +44,17 @@ def _same_leak(leak: Finding, other: Finding) -> bool:
     return leak.verdict == "leak" and are_workers and is_unexamined and is_there
 
 
+def _absorb_its_holes(
+    leak: Finding, other: Finding, lack: float, merged: dict[object, Finding]
+) -> None:
+    """Only a snapshot shows the free heap that a leak traps. `lack` is what that would add."""
+    for key, rest in list(merged.items()):
+        is_bare = rest.cause == "unknown" and not rest.lines and not rest.process.main
+        is_of_them = is_bare and (rest.process == other.process or other.process_count > 1)
+        if is_of_them and rest.bytes_per_second < unheld.SIBLINGS_DIFFER * lack:
+            leak.bytes_per_second += merged.pop(key).bytes_per_second
+
+
 def merge_workers(findings: list[Finding]) -> list[Finding]:
     merged: dict[object, Finding] = {}
     for finding in sorted(findings, key=lambda finding: -finding.bytes_per_second):
@@ -55,7 +67,10 @@ def merge_workers(findings: list[Finding]) -> list[Finding]:
             merged[key] = replace(finding)
     for own_key, other in list(merged.items()):
         if leak := next((each for each in merged.values() if _same_leak(each, other)), None):
+            lack = leak.bytes_per_second / leak.process_count
+            lack -= other.bytes_per_second / other.process_count
             _absorb(leak, merged.pop(own_key))
+            _absorb_its_holes(leak, other, lack * other.process_count, merged)
     return sorted(
         merged.values(), key=lambda f: (GRAVEST_FIRST.index(f.verdict), -f.bytes_per_second)
     )

@@ -99,6 +99,7 @@ class Finding(Struct, kw_only=True):
     native_stack: list[NativeFrame] = []  # innermost first
     bytes_per_call: int | None = None  # of its first line
     packages: dict[str, str] = {}  # the versions of those on its stacks
+    releases: dict[str, str] = {}  # the package and version of each installed file in `lines`
 
 
 class Forecast(Struct):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stanch.diagnose.thresholds import snapshots
+from stanch.diagnose.thresholds import resources, snapshots
 from stanch.diagnose.thresholds.trends import FLOOR, TrendCriteria
 from stanch.diagnose.timeline import ProcessSeries, Timeline
 from stanch.diagnose.trend import Series, Trend, find_trend
@@ -55,4 +55,8 @@ def suspects(timeline: Timeline) -> list[int]:
     forks = [s.process.id for s in timeline.processes if s.process.forked and s.last.sites]
     if forks:
         rates[forks[0]] += _rate(*timeline.lost_sharing(), snapshots.OF_SIZE)
+    # A driver keeps its tasks' results in Ray's store without touching them.
+    for series in timeline.processes:
+        if series.process.main and series.last.sites and timeline.readings[-1].shared.store:
+            rates[series.process.id] += _rate(*timeline.object_store(), resources.OF_OBJECT_STORE)
     return sorted((key for key in rates if rates[key]), key=lambda key: -rates[key])

@@ -144,6 +144,9 @@ class Timeline:
         values = [figure(reading) for reading in readings]
         return np.array([r.time for r in readings]), np.array(values, float)
 
+    def object_store(self) -> tuple[Series, Series]:
+        return self.exact(lambda reading: reading.shared.store.held if reading.shared.store else 0)
+
     def lost_sharing(self) -> tuple[Series, Series]:
         """Rises as forked workers write to pages that they shared with their parent."""
         forks = {s.process.id for s in self.processes if s.process.forked}

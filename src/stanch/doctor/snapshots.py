@@ -23,8 +23,8 @@ _GAP_IN_PAUSES = 200
 _ADVANCE_SECONDS = 400  # the quick ones may spend what this much time will earn
 _SLOWEST_PAUSE_A_GB = 0.05  # any more was spent waiting for a core
 _GAP_IN_WALKS = 30
-_URGENT_SNAPSHOTS = 8  # up to this many, an undecided finding may hurry the next
-_URGENT_GAP_IN_WALKS = 4
+_URGENT_SNAPSHOTS = 6  # that an undecided finding may hurry
+_URGENT_GAP_IN_WALKS = 4  # by their CPU time, since a busy machine stretches the rest
 _RETRY_SECONDS = 2
 _ROOM_KEPT_FREE = 50 * MB
 
@@ -34,6 +34,7 @@ class _Schedule:
     """When one process may have its next snapshot, and what its earlier ones cost it."""
 
     taken: int = 0
+    hurried: int = 0
     failures: int = 0
     earliest: float = 0  # even when the diagnosis is waiting
     due: float = 0
@@ -153,24 +154,27 @@ class Snapshots:
             if isinstance(result, Rehearsal):
                 self._writer.add(result)
             else:
-                self._keep(watched, result, now)
+                self._keep(watched, result, now, self.pending.cpu_seconds)
         except SnapshotError as error:
             self._fail(watched, now, str(error))
         self._drop_pending()
 
-    def _keep(self, watched: WatchedProcess, result: list[Found], now: float) -> None:
+    def _keep(self, watched: WatchedProcess, result: list[Found], now: float, work: float) -> None:
         for device, snapshot, inventory in result:
             events: list[Measurement] = [inventory] if self._is_inventory else [snapshot, inventory]
             for event in events:
                 self._writer.add(OnDevice(watched.pool_of(device), event) if device else event)
-        self._plan_next(watched.process.id, snapshot.time, snapshot.pause, now)
+        self._plan_next(watched.process.id, snapshot.time, snapshot.pause, now, work)
 
-    def _plan_next(self, process: int, cloned: float, pause: float, now: float) -> None:
+    def _plan_next(
+        self, process: int, cloned: float, pause: float, now: float, work: float
+    ) -> None:
         schedule = self._schedule_of(process)
         # However slow the walk, the job's age at most doubles, so that a holder stays fresh.
         walk = now - cloned
         cost = max(_GAP_IN_PAUSES * pause, min(_GAP_IN_WALKS * walk, cloned))
-        urgent = max(_GAP_IN_PAUSES * pause, _URGENT_GAP_IN_WALKS * walk)
+        urgent = max(_GAP_IN_PAUSES * pause, _URGENT_GAP_IN_WALKS * min(walk, work or walk))
+        schedule.hurried += cloned < schedule.due
         schedule.taken += 1
         schedule.due = schedule.earliest = cloned + _SHORTEST_GAP
         if (later := schedule.taken - _QUICK_SNAPSHOTS) >= 0:
@@ -178,7 +182,7 @@ class Snapshots:
             # The first few may have come too soon to see the job at work.
             schedule.due = cloned + (max(gap, cost) if later else gap)
             if later > 0:
-                is_urgent = schedule.taken < _URGENT_SNAPSHOTS
+                is_urgent = schedule.hurried < _URGENT_SNAPSHOTS
                 schedule.earliest += urgent if is_urgent else max(cost, gap / 4)
         schedule.failures = 0
 

@@ -233,13 +233,13 @@ class Watch:
                 and self._snapshots.is_rehearsal_due(key, reading.time)
             ):
                 self._snapshots.ask(processes[key], reading.processes[key], reading.time, plan=plan)
+        there = [key for key in self._suspects if key in processes and key in reading.processes]
+        needed = {key for key in there if processes[key].process.pid in self._undecided}
         # With many workers, finish the diagnosis of one before starting on the next.
-        for key in sorted(self._suspects, key=lambda k: self._snapshots.taken(k) not in (1, 2)):
-            watched = processes.get(key)
-            if watched and key in reading.processes:
-                needed = watched.process.pid in self._undecided
-                if self._snapshots.is_due(key, reading.time, needed):
-                    self._snapshots.ask(watched, reading.processes[key], reading.time)
+        there.sort(key=lambda key: (self._snapshots.taken(key) not in (1, 2), key not in needed))
+        for key in there:
+            if self._snapshots.is_due(key, reading.time, key in needed):
+                self._snapshots.ask(processes[key], reading.processes[key], reading.time)
         if self._snapshots.pending or self.latest is None:
             return
         for key in inventories_wanted(recording, self.latest):

@@ -53,6 +53,8 @@ class Guards:
         own = self._accesses_to(0, name if named == self._node.label else "")
         owners = [self._accesses_to(step) for step in range(1, len(self._path))]
         self._node.keeps = self._keeping_lines(own, owners)
+        stores = [_place(s, t.line) for s, t in own if not s.is_user and self._grows(t)]
+        self._node.library_keeps = [at for at in dict.fromkeys(stores) if at.file[:1] == "/"][:6]
         if is_level and not self._node.keeps:  # nothing adds to it now, so name what made it
             made = [(s, t) for s, t in own if s.is_user and s.name == "__init__"]
             self._node.keeps = [_place(scope, access.line) for scope, access in made[:1]]
@@ -64,6 +66,9 @@ class Guards:
         self._work_loops = {id(vars(loop).get("test")) for _, way in ways for loop in way.loops}
         # Replacing an owner empties the container too.
         resets = [(s, t) for group in (own, *owners) for s, t in group if t.action == SHRINKS]
+        for method in {scope.name for scope, _ in resets if not scope.is_user} - {"__init__"}:
+            for owner in self._path:
+                self._code.add_owner(owner, method)
         for scope, access in own:
             self._read_trim(scope, access)
             if self._grows(access):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+import time
 from functools import partial
 from typing import Any
 
@@ -101,7 +102,7 @@ def _find_holders(
     tree = HolderTree(walk, walk.owned, previous)
     counts = counters.read_counts(walk)
     placed = counters.place_in_tree(counts, walk, tree)
-    code = attempt(lambda: CodeIndex(walk, edited), seconds=10)
+    code = attempt(lambda: CodeIndex(walk, edited, time.time() - request["age"]), seconds=10)
     may_own = None
     if code is not None and previous:
         may_own = attempt(partial(owners.find_suspects, code, walk, tree), seconds=3)

@@ -16,8 +16,8 @@ _job_marks: list[str] = []
 _console_scripts: list[str] = []
 
 
-def name_job(package: str, console_script: str) -> None:
-    _job_marks[:] = [f"-packages/{package}{end}" for end in ("/", ".py") if package]
+def name_job(packages: list[str], console_script: str) -> None:
+    _job_marks[:] = [f"-packages/{package}{end}" for end in ("/", ".py") for package in packages]
     _console_scripts[:] = [console_script]
 
 
@@ -28,6 +28,10 @@ def is_user_file(path: object) -> bool:
         return False
     is_of_job = any(mark in path for mark in _job_marks)
     return is_of_job or not any(mark in path for mark in _LIBRARY_MARKS)
+
+
+def is_generated(path: str) -> bool:
+    return path.startswith("<") and not path.startswith(("<frozen", "<_stanch"))
 
 
 def namespace_of(owner: object) -> dict[Any, Any]:

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
 import types
 from typing import Any, Iterator
 
 from . import roots
 from .accesses import CALLS, FUNCTIONS, WRAPS, Access, accesses_in, index_of, last_name
+from .bytecode import statements_of
 from .inspectors.ipython import text_of_cell
 from .labels import bound_names, frame_of
-from .origin import ancestry, class_namespace, is_user_file
+from .origin import ancestry, class_namespace, is_generated, is_user_file
 from .walk import HeapWalk
 
 UNKNOWN: Any = object()
 _LARGEST_SOURCE = 500_000
+_COUNTER = re.compile(r"(step|epoch|iteration|batch_idx)$")
 _HARMLESS_CALL = re.compile(
     r"(len|sum|min|max|int|float|abs|round|range|values|items|time|monotonic|perf_counter)$"
     r"|.*(size|sizeof|length|bytes|count|usage|numel|__len__)$"
@@ -42,26 +45,38 @@ def _flags_in(tree: ast.AST) -> Iterator[tuple[str, ast.expr]]:
 
 
 class SourceFile:
-    def __init__(self, path: str, as_it_runs: bytes | None) -> None:
-        source: str | bytes
+    def __init__(self, path: str, as_it_runs: bytes | None, started: float) -> None:
+        """A file that has changed since `started` may not be what runs, and is not read."""
+        source: str | bytes = ""
         try:
             cell = text_of_cell(path)
             if cell is not None or as_it_runs is not None:
                 source = cell or (as_it_runs or b"").decode()
-            else:
+            elif os.stat(path).st_mtime < started:
                 with open(path, "rb") as file:
                     source = file.read(_LARGEST_SOURCE + 1)
             self.tree = ast.parse(source if len(source) <= _LARGEST_SOURCE else "")
         except (OSError, SyntaxError, ValueError):
             self.tree = ast.parse("")
         self.functions = list(_functions_in(self.tree))
+        self.last_statements: dict[str, ast.stmt | None] = {
+            function.name: function.body[-1]
+            for function in reversed(self.functions)
+            if isinstance(function.body[-1], ast.Return)
+        }
         used = ast.walk(self.tree) if is_user_file(path) else ()
         self.names_used = {last_name(node) for node in used}
         self.flags = dict(_flags_in(self.tree)) if is_user_file(path) else {}
 
+    def take_in(self, code: types.CodeType, body: list[ast.stmt]) -> None:
+        """What it would have learnt from the source of this function."""
+        self.names_used.update(code.co_names)
+        self.flags.update(flag for statement in body for flag in _flags_in(statement))
+        self.last_statements.setdefault(code.co_name, body[-1] if body else None)
+
     def definition_of(self, code: types.CodeType) -> Any:
         if code.co_name.startswith(("<module>", "<cell line")):
-            return self.tree
+            return self.tree if self.tree.body else None
         for function in self.functions:
             first = min(part.lineno for part in [function, *function.decorator_list])
             starts_here = first <= code.co_firstlineno <= function.lineno
@@ -84,8 +99,10 @@ class Scope:
         self.line = 0  # that its frame is at
         self.code, self._names, self._globals = code, names, outer
         definition = file.definition_of(code)
-        self.body: list[ast.stmt] = definition.body if definition else []
+        self.body: list[ast.stmt] = definition.body if definition else statements_of(code)
         self.accesses = list(accesses_in(self.body))
+        if definition is None:
+            file.take_in(code, self.body)
 
     def _assigned(self, name: str) -> ast.expr | None:
         values = [
@@ -104,10 +121,9 @@ class Scope:
             return self._assigned(expression.id) or expression
         called = expression.func if isinstance(expression, ast.Call) else expression
         if isinstance(called, ast.Attribute) and last_name(called.value) == "self":
-            for function in self.file.functions:
-                final = function.body[-1]
-                if function.name == called.attr and isinstance(final, ast.Return):
-                    return final.value or expression
+            final = self.file.last_statements.get(called.attr)
+            if isinstance(final, ast.Return):
+                return final.value or expression
             if called is expression:
                 return self.file.flags.get(called.attr, expression)
         return expression
@@ -171,25 +187,37 @@ def _code_of(owner: Any) -> Iterator[tuple[types.CodeType, dict[str, Any], dict[
         yield code, names, function.__globals__
 
 
+def _is_read_whole(code: types.CodeType) -> bool:
+    """Dataclasses and the like generate special methods, which limit nothing."""
+    is_made_up = is_generated(code.co_filename) and not code.co_name.startswith("__")
+    return is_made_up or is_user_file(code.co_filename)
+
+
 class CodeIndex:
     """The statements that touch each object, over all the scopes that can be read."""
 
-    def __init__(self, walk: HeapWalk, edited: dict[bytes, bytes]) -> None:
+    def __init__(self, walk: HeapWalk, edited: dict[bytes, bytes], started: float) -> None:
         """`edited` has the earlier text of files that have changed since the job read them."""
-        self._edited = edited
+        self._edited, self._started = edited, started
         self.user_scopes: list[Scope] = []
         self._files: dict[str, SourceFile] = {}
         self._added: set[tuple[int, types.CodeType]] = set()
         self._accesses: dict[Any, list[tuple[Scope, Access]]] = {}
         self._with_frame: set[types.CodeType] = set()
         self._calls: dict[str, list[tuple[Scope, Access]]] = {}
+        self._counters = {
+            name: value
+            for frame in walk.frames[:200]
+            for name, value in roots.locals_of(frame).items()
+            if type(value) is int and _COUNTER.search(name)
+        }
         for frame in walk.frames[:200]:
-            if is_user_file(frame.f_code.co_filename):
+            if _is_read_whole(frame.f_code):
                 self.add_owner(frame)
         for names in roots.user_namespaces(walk.frames):
             for value in list(names.values()):
                 function = _plain_function(value)
-                if function and is_user_file(function.__code__.co_filename):
+                if function and _is_read_whole(function.__code__):
                     self.add_owner(function)
         for instances in walk.noted.values():
             if walk.kind_of(walk.item(instances[0])).is_user:
@@ -199,14 +227,16 @@ class CodeIndex:
         """Of a library's code, only the functions that use the name are read."""
         for code, names, outer in _code_of(owner):
             is_relevant = name in code.co_names + code.co_varnames + code.co_freevars
-            if (id(owner), code) in self._added or not (
-                is_relevant or is_user_file(code.co_filename)
-            ):
+            if (id(owner), code) in self._added or not (is_relevant or _is_read_whole(code)):
                 continue
             self._added.add((id(owner), code))
             if code.co_filename not in self._files:
                 as_it_runs = self._edited.get(code.co_filename.encode(errors="surrogateescape"))
-                self._files[code.co_filename] = SourceFile(code.co_filename, as_it_runs)
+                self._files[code.co_filename] = SourceFile(
+                    code.co_filename, as_it_runs, self._started
+                )
+            if not is_user_file(code.co_filename):
+                names = {**self._counters_passed_to(code), **names}
             scope = Scope(code, self._files[code.co_filename], names, outer)
             frame = frame_of(owner)
             scope.has_frame, scope.line = frame is not None, (frame and frame.f_lineno) or 0
@@ -216,6 +246,11 @@ class CodeIndex:
                 self._with_frame.add(code)
             for access in scope.accesses:
                 self._file_access(scope, access)
+
+    def _counters_passed_to(self, code: types.CodeType) -> dict[str, int]:
+        """A library hands its step down under one name, so a running loop has the argument."""
+        arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        return {name: self._counters[name] for name in arguments if name in self._counters}
 
     def _file_access(self, scope: Scope, access: Access) -> None:
         subject = access.subject

@@ -52,6 +52,7 @@ class TreeNode:
         self.graph_nodes = 0
         self.hidden_by_views: dict[str, int] = {}  # by device, with "" for the host
         self.files = 0
+        self.object_refs = 0  # with descendants
         self.wanted = False  # if so, it is kept however light it is
         self.is_orphan: bool = parent.is_orphan if parent else False
         self.is_chain = self.is_queue = False
@@ -65,6 +66,7 @@ class TreeNode:
         self.episode_end: Place | None = None
         self.episode: Episode | None = None
         self.keeps: list[Place] = []
+        self.library_keeps: list[Place] = []
         self.narrower: Narrower | None = None
 
     def lineage(self) -> list[TreeNode]:
@@ -95,6 +97,7 @@ class TreeNode:
             "graph_nodes": self.graph_nodes,
             "pinned": self.hidden_by_views,
             "files": self.files,
+            "object_refs": self.object_refs,
             "length": self.length,
             "filled": self.filled,
             "item_bytes": self.item_bytes,
@@ -108,6 +111,7 @@ class TreeNode:
             "episode_end": as_json(self.episode_end),
             "episode": as_json(self.episode),
             "keeps": as_json(self.keeps),
+            "library_keeps": as_json(self.library_keeps),
             "narrower": as_json(self.narrower),
         }
 
@@ -140,6 +144,9 @@ class HolderTree:
         for index in walk.files:
             for node in self.node_of(index).lineage():
                 node.files += 1
+        for index in walk.object_refs:
+            for node in self.want(index).lineage():
+                node.object_refs += 1
         # A list of native handles may have no sampled byte of its own.
         longest = sorted(walk.long_containers, key=self._length, reverse=True)
         for index in longest[:_MOST_UNSAMPLED]:

@@ -44,6 +44,7 @@ class HeapWalk:
         self.noted: dict[int, list[int]] = {}  # instances, by the id of their type
         self.knots: list[Any] = []  # orphans that a cycle in native code keeps alive
         self.files: list[int] = []
+        self.object_refs: list[int] = []
         self.graph_nodes: dict[int, int] = {}
         self.opaque: dict[int, int] = {}
         self.views: dict[int, list[int]] = {}  # buffer -> [its size, bytes in view]
@@ -200,6 +201,8 @@ class HeapWalk:
             self.knots.append(self.item(index))
         if contents.graph_made is not None:
             self._graphs.append((bool(self.orphans), contents.graph_made, index))
+        if contents.is_object_ref:
+            self.object_refs.append(index)
         if contents.opaque:
             self.opaque[index] = contents.opaque
         if contents.buffer is not None:

@@ -112,6 +112,7 @@ class SourceLine(Record, tag=True):
     file: str
     line: int
     text: str
+    release: str = ""  # the name and version of the installed package that has the file
 
 
 class Usage(Record):
@@ -261,6 +262,7 @@ class HolderNode(Record):
     # Bytes of buffers that its views keep alive, but do not show.
     hidden_by_views: int = field(default=0, name="pinned")
     files: int = 0
+    object_refs: int = 0  # of Ray, with descendants
     length: int | None = None
     filled: int | None = None  # slots that hold more than a placeholder
     item_bytes: int = 0  # weighed directly; a lower bound
@@ -274,6 +276,7 @@ class HolderNode(Record):
     episode_end: Place | None = None  # a test of `done`, under which it is emptied
     episode: Episode | None = None
     keeps: list[Place] = []  # the lines that store into it
+    library_keeps: list[Place] = []  # the same, outside the user's code
     narrower: Narrower | None = None
     all_bytes: int = 0  # without descendants; weighed, with what is older than the sampler
 

@@ -23,6 +23,7 @@ class Recording:
     native_stacks: dict[int, events.NativeStacks] = field(default_factory=dict)  # by site
     rehearsals: dict[int, events.Rehearsal] = field(default_factory=dict)
     source: dict[tuple[str, int], str] = field(default_factory=dict)
+    releases: dict[str, str] = field(default_factory=dict)  # by file
     readings: list[events.Reading] = field(default_factory=list)
     summits: list[events.Summit] = field(default_factory=list)
     requests: dict[tuple[int, events.Outcome], events.Request] = field(default_factory=dict)
@@ -53,6 +54,7 @@ class Recording:
                 self.rehearsals[event.process] = event
             case events.SourceLine():
                 self.source[event.file, event.line] = event.text
+                self.releases[event.file] = event.release
             case events.Reading():
                 self.readings.append(event)
             case events.Summit():
@@ -92,6 +94,7 @@ class Recording:
             cell_runs=self.cell_runs,
             sites=self.sites,
             source=self.source,
+            releases=self.releases,
             endings=self.endings,
             alarms=self.alarms,
             restarts=self.restarts,
@@ -120,7 +123,8 @@ class Recording:
         yield from self.sites.values()
         yield from self.native_stacks.values()
         yield from self.rehearsals.values()
-        yield from (events.SourceLine(*at, text) for at, text in self.source.items())
+        for (file, line), text in self.source.items():
+            yield events.SourceLine(file, line, text, self.releases.get(file, ""))
         yield from self._measurements()
         for pool, own in self.devices.items():
             yield from (events.OnDevice(pool, event) for event in own._measurements())

@@ -61,9 +61,19 @@ def _native(finding: Finding) -> str:
     return " < ".join(names)
 
 
+def _releases(finding: Finding) -> str:
+    files = dict.fromkeys(line.file for line in finding.lines[:_MOST_LINES])
+    return " ".join(
+        f"{file.rpartition('-packages/')[2]} is in {finding.releases[file]}."
+        for file in files
+        if file in finding.releases
+    )
+
+
 def _of_finding(finding: Finding, tone: Tone, headline: str) -> Section:
     rows = [
         Row("holder", sentences.holder(finding), is_code=True),
+        Row("from", _releases(finding), is_evidence=True),
         Row("why", finding.why, is_evidence=tone != "undecided"),
         Row("next" if tone == "undecided" else "fix", _advice(finding.advice, tone)),
         Row("native", _native(finding), is_code=True, is_evidence=True),

@@ -130,6 +130,7 @@ void run_probe(void)
         {0},
     };
     PYTHON(void, PyErr_Clear, void)();
+    drop_audit_hooks();
     if (PYTHON(int, PyObject_IsTrue, object)(call(module("_imp"), "lock_held", NULL)))
         leave_copy(COPY_BUSY);
     call(module("_imp"), "acquire_lock", NULL); /* the after-fork call releases it */

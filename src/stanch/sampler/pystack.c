@@ -138,10 +138,16 @@ static const char *text_of(char *string)
 static bool is_of_job_package(const char *file)
 {
     const char *inside = strstr(file, "-packages/");
-    size_t length = strlen(tables.job_package);
-    if (!inside || !length || strncmp(inside += strlen("-packages/"), tables.job_package, length))
+    if (!inside)
         return false;
-    return inside[length] == '/' || !strcmp(inside + length, ".py");
+    inside += strlen("-packages/");
+    size_t length = strcspn(inside, "/.");
+    if (inside[length] != '/' && strcmp(inside + length, ".py"))
+        return false;
+    for (const char *name = tables.job_packages; *name; name += strlen(name) + 1)
+        if (strlen(name) == length && !strncmp(name, inside, length))
+            return true;
+    return false;
 }
 
 static bool is_console_script(const char *file)

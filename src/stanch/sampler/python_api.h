@@ -47,5 +47,8 @@ size_t size_of_array(object array);
 size_t size_of_object(object item, bool has_sizeof);
 extern struct python_function weigh_functions[];
 
+/* copy_audit.c */
+void drop_audit_hooks(void);
+
 /* copy_experiments.c */
 extern struct python_function experiment_functions[];

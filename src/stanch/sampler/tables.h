@@ -211,7 +211,8 @@ struct tables {
     /* Size classes in which nothing lasts: bit log2(size), and 32 more for KIND_OBJECT. */
     uint64_t short_lived_classes;
     /* See collect/installed.py. They are written once, and then the flag is set. */
-    char job_package[64], console_script[64];
+    char job_packages[512]; /* each ends in a zero, and an empty one ends the list */
+    char console_script[64];
     uint64_t knows_job;
     char box_path[64];
     uint64_t is_vetted; /* no seccomp filter of its own stands in the way of a system call */

@@ -23,6 +23,11 @@ def _depth(growth: Growth) -> int:
     return len(growth.holder.tree.lineage(growth.holder.node.key)) if growth.holder else 0
 
 
+def _lies_in(inner: Growth, outer: Growth) -> bool:
+    assert inner.holder and outer.holder
+    return outer.holder.node in inner.holder.tree.lineage(inner.holder.node.key)[:-1]
+
+
 def _may_be_in_graph(case: Case, growth: Growth) -> bool:
     is_unheld = growth.holder.is_orphan if growth.holder else growth.kind == "unowned"
     return is_unheld and comes_from(case, growth, "torch")
@@ -37,7 +42,8 @@ def explain(case: Case) -> Iterator[Claim]:
             assert holder is not None
             # The graph is native, so unless a release freed it, it has no owner yet.
             native = [other for other in process.unclaimed if _may_be_in_graph(case, other)]
-            parts = [growth, *([] if growth.trend else native)]
+            is_inside = any(_lies_in(growth, other) and not other.trend for other in growing)
+            parts = [growth, *(native if is_inside or not growth.trend else [])]
             whole = merged(parts, holder)
             if not whole.trend:
                 continue

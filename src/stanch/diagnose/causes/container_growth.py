@@ -1,10 +1,13 @@
 """Something in Python keeps what it is given, and nothing limits it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from stanch.diagnose.case import Case
 from stanch.diagnose.claims import Claim, Explanation
+from stanch.diagnose.growth import Growth
 from stanch.diagnose.holders import Holder
+from stanch.diagnose.thresholds import containers, unheld
 
 _KEYED = ("dict", "defaultdict", "OrderedDict", "Counter", "set")
 
@@ -45,10 +48,19 @@ def _wording(holder: Holder) -> tuple[str, str]:
     )
 
 
+def _may_be_warming_up(growth: Growth, holder: Holder) -> bool:
+    """No line of the user's stores into it, and it has gained little."""
+    trend = growth.trend
+    rise = trend.rate * (trend.end - trend.start) if trend else 0
+    is_seen_enough = len(holder.states) >= containers.SNAPSHOTS_COMPARED
+    least = containers.LIBRARYS_RISE if is_seen_enough else unheld.CLEAR_RISE
+    return not holder.node.keeps and rise < least
+
+
 def explain(case: Case) -> Iterator[Claim]:
     for process, growth, holder in case.growing_holders(lambda holder: not holder.is_orphan):
         why, advice = _wording(holder)
-        yield Explanation(
+        claim = Explanation(
             process=process,
             takes=[growth],
             growth=growth,
@@ -56,3 +68,13 @@ def explain(case: Case) -> Iterator[Claim]:
             why=why,
             advice=advice,
         )
+        if _may_be_warming_up(growth, holder):
+            why = "It has gained little so far, and may be a library's cache that is still filling."
+            claim = replace(
+                claim,
+                verdict="undecided",
+                cause="unknown",
+                why=why,
+                advice="Let the job run longer.",
+            )
+        yield claim

@@ -40,7 +40,8 @@ def explain(case: Case) -> Iterator[Claim]:
         rate = min(unexplained, _free_space_rate(process))
         if trend is None or rate <= 0 or rate < unheld.FRAGMENTATION_SHARE * unexplained:
             continue
-        if rate < unheld.HOLES_IN_FINDINGS * (trend.rate - unexplained):
+        is_pinned_by_leak = any(f.verdict == "leak" and f.proof for f in process.findings)
+        if is_pinned_by_leak or rate < unheld.HOLES_IN_FINDINGS * (trend.rate - unexplained):
             yield from _charged_to_leaks(process, rate)
             continue
         seconds = trend.end - trend.start

@@ -10,6 +10,7 @@ from stanch.diagnose.case import Case
 from stanch.diagnose.causes import (
     autograd_cycle,
     autograd_retention,
+    boosted_trees,
     buffer_filling,
     cell_by_cell,
     container_growth,
@@ -87,6 +88,8 @@ _NOT_HELD: tuple[Cause, ...] = (
     # Before native_leak: the buffers of leaked objects look like unowned native memory.
     refcount_leak,
     cyclic_garbage,
+    # Before native_leak, since a model that grows is unowned native memory too.
+    boosted_trees,
     native_leak,
 )
 

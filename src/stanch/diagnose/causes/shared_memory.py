@@ -41,7 +41,7 @@ def _kept_mapped(case: Case, shared: SharedMemory, trend: Trend) -> Explanation:
     if growth and growth.holder and growth.holder.ceiling:
         age = max(0, trend.end - growth.holder.last.time)
         return filling_up(process, growth, shared.held, trend.rate, age)
-    return Explanation(
+    claim = Explanation(
         process=process,
         takes=[growth] if growth else [],
         growth=growth,
@@ -49,6 +49,13 @@ def _kept_mapped(case: Case, shared: SharedMemory, trend: Trend) -> Explanation:
         lines=distinct(case.lines_of(growth), lines) if growth else lines,
         why="Ever more shared-memory segments are kept mapped.",
         advice="Close and unlink each one. Clone a DataLoader's batch to keep it.",
+    )
+    graph = next((f for f in process.findings if f.cause == "autograd_retention"), None)
+    if graph is None or (growth and growth.holder and growth.holder.node.keeps):
+        return claim
+    why = "The graphs that it keeps have saved a DataLoader's batches, which lie in shared memory."
+    return replace(
+        claim, growth=None, lines=graph.lines, holder=graph.holder, why=why, advice=graph.advice
     )
 
 

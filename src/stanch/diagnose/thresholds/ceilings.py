@@ -23,3 +23,5 @@ UNSEEN_IN_WALKED = 2
 AGREEMENT_IN_ERRORS = 3
 # A smaller type of number that saves less of a buffer than this is not worth the change.
 LEAST_SAVING = 0.1
+# Buffers whose filled shares differ by more than this part are not arrays of one buffer.
+IN_STEP = 0.2

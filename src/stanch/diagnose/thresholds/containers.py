@@ -17,6 +17,10 @@ ITEMS_IN_TABLES = 2
 OLDEST_IN_SPANS = 0.5
 # A snapshot often catches a regrown array while its next copy, up to this size, has no owner yet.
 NEXT_COPY_IN_SIZES = 1.5
+# A new holder with this many times a site's other gains says that the site has only just begun.
+MOSTLY_NEW = 4
+# A library fills small caches of its own as it warms up, so its container must gain this much.
+LIBRARYS_RISE = 2 << 20
 # One more thread is no trend either.
 FEWEST_NEW_ROOTS = 2
 # Views that show more than a quarter of their bytes are an ordinary container, not the cause.

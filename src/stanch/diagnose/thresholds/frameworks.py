@@ -21,3 +21,6 @@ LEAST_SIZE_IN_SAMPLED = 0.5
 MOST_BYTES_A_TASK = 8 * KB
 # That growth is counted from this share of its readings on, to leave out its start-up.
 GCS_START_UP_SHARE = 1 / 20
+
+# Growth that is much older than the training under way was left by earlier ones, and is no model.
+ONE_TRAINING_SHARE = 0.6

@@ -17,6 +17,10 @@ NEW_SEGMENTS_SHARE = 0.5
 UNMAPPED_SHARE = 0.5
 # The store has a known capacity, so like any buffer it must not wait as long as a leak.
 OF_OBJECT_STORE = replace(trends.OF_SHARES, seconds=12)
+# Tasks in flight come and go by a few.
+FEWEST_NEW_REFERENCES = 8
+# Ray spills from 80% of its store on, so that a leak takes no more memory from about here.
+SPILLS_AT = 0.75
 
 # Every new worker copies some pages. Copying that has slowed below this share is nearly done.
 COPYING_GOES_ON = 0.4

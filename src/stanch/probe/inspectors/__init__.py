@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from . import (
     arrow,
+    boosting,
     cupy,
     executors,
     greenlet,
@@ -32,6 +33,7 @@ INSPECTORS: tuple[Inspector, ...] = (
     keras.Optimizers(),
     keras.Fitting(),
     lightning.Trainers(),
+    boosting.Rounds(),
     transformers.Trainers(),
     transformers.DataSets(),
     tensorflow.Variables(),
@@ -53,6 +55,7 @@ INSPECTORS: tuple[Inspector, ...] = (
     stable_baselines3.Algorithms(),
     stable_baselines3.ReplayBuffers(),
     ray.Actors(),
+    ray.ObjectRefs(),
     ray.ReplayBuffers(),
     ray.Episodes(),
 )

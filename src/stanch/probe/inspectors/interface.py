@@ -76,6 +76,7 @@ class Contents(NamedTuple):
     on_devices: Sequence[DeviceBlock] = ()
     released: int = 0  # like `opaque`, where a release is left to find them among the samples
     is_knot: bool = False  # it may be in a cycle that runs through native code
+    is_object_ref: bool = False  # it keeps an object in Ray's store
 
 
 class Leftover(NamedTuple):

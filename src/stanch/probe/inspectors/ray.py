@@ -8,7 +8,7 @@ from typing import Any
 
 from ..origin import descends_from, name_of, namespace_of
 from ..records import Ceiling
-from .interface import REPLAY_BUFFER, Inspector
+from .interface import REPLAY_BUFFER, VISIT_ALL, Contents, Inspector
 
 
 class Actors(Inspector):
@@ -18,6 +18,16 @@ class Actors(Inspector):
         tables = [namespace_of(worker).get("actors") for worker in workers]
         actors = [actor for table in tables if type(table) is dict for actor in table.values()]
         return {f"actor {name_of(type(actor))}": actor for actor in actors}
+
+
+class ObjectRefs(Inspector):
+    visits = VISIT_ALL
+
+    def knows(self, kind: type) -> bool:
+        return descends_from(kind, "ray", "ObjectRef", "ObjectID")
+
+    def contents(self, item: Any) -> Contents:
+        return Contents(is_object_ref=True)
 
 
 class ReplayBuffers(Inspector):

@@ -1,0 +1,32 @@
+"""Arrays of one buffer fill in step, but their estimates differ. They get one time."""
+
+from itertools import groupby
+
+from stanch.diagnose.model import Finding
+from stanch.diagnose.thresholds import ceilings
+
+
+def _share(buffer: Finding) -> float:
+    return buffer.held_bytes / max(1, buffer.bound_bytes or 0)
+
+
+def _owner(buffer: Finding) -> tuple[int, str, str]:
+    """The object whose attribute or item it is; for a variable, its function."""
+    path = buffer.holder or ""
+    end = max(map(path.rfind, (".", "[", " ")))
+    return buffer.process.pid, buffer.pool, path[: max(0, end)]
+
+
+def with_one_time(findings: list[Finding]) -> None:
+    buffers = [f for f in findings if f.verdict == "bounded" and f.holder and f.bytes_per_second]
+    for _, group in groupby(sorted(buffers, key=_owner), _owner):
+        rest = sorted(group, key=lambda buffer: -buffer.held_bytes)
+        while rest:
+            share = _share(rest[0])
+            alike = [b for b in rest if abs(_share(b) - share) <= ceilings.IN_STEP * share]
+            rest = [buffer for buffer in rest if not any(buffer is each for each in alike)]
+            rooms = [max(0, (buffer.bound_bytes or 0) - buffer.held_bytes) for buffer in alike]
+            seconds = sum(rooms) / sum(buffer.bytes_per_second for buffer in alike)
+            for buffer, room in zip(alike, rooms, strict=True) if alike[1:] and seconds else ():
+                buffer.seconds_until_full = seconds
+                buffer.bytes_per_second = room / seconds
