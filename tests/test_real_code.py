@@ -211,3 +211,26 @@ def test_a_ceiling_survives_an_edit_and_memory_that_no_child_inherits(workspace)
     script.write_text("# Next: a lower rate.\n" * 7 + script.read_text())
     report = workspace.report_when(lambda report: decided(report, 1))
     assert [finding["verdict"] for finding in report["findings"]] == ["bounded"]
+
+
+SLOW_TO_END = """
+    import os, signal, time
+    told, kept, saving = [], [], []
+    signal.signal(signal.SIGTERM, lambda *_: told.append(True))
+    while not told:
+        kept.append(os.urandom(20_000))
+        time.sleep(0.02)
+    for _ in range(200):
+        saving.append(os.urandom(len(kept.pop()) * 10))
+        time.sleep(0.1)
+"""
+
+
+def test_what_a_job_does_once_it_is_told_to_end_is_left_out(workspace):
+    run = workspace.start(sys.executable, workspace.write("job.py", SLOW_TO_END))
+    workspace.recording_when(lambda r: r.alarms and r.readings[-1].time > r.alarms[0].time + 5)
+    run.terminate()
+    run.communicate()
+    report = workspace.report()
+    assert [(f["verdict"], f["holder"]) for f in report["findings"]] == [("leak", "global kept")]
+    assert report["findings"][0]["held_bytes"] > 0 and not report["notes"]

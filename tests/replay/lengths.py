@@ -75,7 +75,10 @@ def _measured(recording, factor):
         readings=[_reading(reading, factor) for reading in recording.readings],
         summits=[],
         requests={},
-        inventories={},
+        inventories={
+            key: [replace(each, time=each.time * factor, held=[]) for each in taken]
+            for key, taken in recording.inventories.items()
+        },
         snapshots={
             key: [_snapshot(snapshot, factor) for snapshot in taken]
             for key, taken in recording.snapshots.items()

@@ -1,6 +1,7 @@
 """A recording's readings as series, up to the moment when the job began to shut down."""
 
 import math
+import signal
 from collections.abc import Callable
 from functools import cached_property
 from itertools import chain, repeat
@@ -13,7 +14,7 @@ from stanch.diagnose.pools import Pool
 from stanch.diagnose.stairs import Stairs, find_stairs
 from stanch.diagnose.thresholds import phases
 from stanch.diagnose.trend import Series, Trend, find_trend
-from stanch.recording.events import Process, Reading, Snapshot, Usage
+from stanch.recording.events import End, Process, Reading, Snapshot, Usage
 from stanch.recording.recording import Recording
 
 
@@ -25,6 +26,14 @@ def _highest_to_last(sizes: list[int]) -> int:
     """A spike is not the size from which a shutdown begins."""
     count = min(len(sizes), phases.READINGS_OF_A_LEVEL)
     return max(min(sizes[first : first + count]) for first in range(len(sizes) - count + 1))
+
+
+def _until_told_to_end(readings: list[Reading], end: End) -> list[Reading]:
+    """A trainer that catches the signal saves and tears down, which is not its usual work."""
+    if end.told_at is None or end.exit_code == -signal.SIGKILL:
+        return readings
+    is_slow = phases.SLOW_SHUTDOWN < end.time - end.told_at < phases.LONGEST_TOLD_SHUTDOWN
+    return [r for r in readings if r.time <= end.told_at or not is_slow] or readings
 
 
 def _before_shutdown(readings: list[Reading]) -> list[Reading]:
@@ -118,7 +127,9 @@ class Timeline:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
         readings = [reading for reading in recording.readings if reading.processes]
-        self.readings = _before_shutdown(readings) if recording.end and readings else readings
+        if recording.end and readings:
+            readings = _before_shutdown(_until_told_to_end(readings, recording.end))
+        self.readings = readings
         self.times: Series = np.array([reading.time for reading in self.readings])
         alive = self.readings[-1].processes if self.readings else {}
         self.processes = [

@@ -10,6 +10,12 @@ def _share(buffer: Finding) -> float:
     return buffer.held_bytes / max(1, buffer.bound_bytes or 0)
 
 
+def _are_in_step(first: Finding, other: Finding) -> bool:
+    sooner, later = sorted(buffer.seconds_until_full or 0 for buffer in (first, other))
+    is_as_full = abs(_share(other) - _share(first)) <= ceilings.IN_STEP * _share(first)
+    return is_as_full and later <= ceilings.IN_STEP_TIMES * sooner
+
+
 def _owner(buffer: Finding) -> tuple[int, str, str]:
     """The object whose attribute or item it is; for a variable, its function."""
     path = buffer.holder or ""
@@ -22,11 +28,10 @@ def with_one_time(findings: list[Finding]) -> None:
     for _, group in groupby(sorted(buffers, key=_owner), _owner):
         rest = sorted(group, key=lambda buffer: -buffer.held_bytes)
         while rest:
-            share = _share(rest[0])
-            alike = [b for b in rest if abs(_share(b) - share) <= ceilings.IN_STEP * share]
+            alike = [rest[0], *(other for other in rest[1:] if _are_in_step(rest[0], other))]
             rest = [buffer for buffer in rest if not any(buffer is each for each in alike)]
-            rooms = [max(0, (buffer.bound_bytes or 0) - buffer.held_bytes) for buffer in alike]
+            rooms = [max(1, (buffer.bound_bytes or 0) - buffer.held_bytes) for buffer in alike]
             seconds = sum(rooms) / sum(buffer.bytes_per_second for buffer in alike)
-            for buffer, room in zip(alike, rooms, strict=True) if alike[1:] and seconds else ():
+            for buffer, room in zip(alike, rooms, strict=True) if alike[1:] else ():
                 buffer.seconds_until_full = seconds
                 buffer.bytes_per_second = room / seconds

@@ -153,7 +153,8 @@ class Session:
             from stanch.diagnose.machines import diagnose_job
             from stanch.recording.events import End
 
-            self.is_saved = self._parts.local.finish(End(elapsed, code, self._supervisor.timed_out))
+            end = End(elapsed, code, self._supervisor.timed_out, told_at=self._supervisor.told_at)
+            self.is_saved = self._parts.local.finish(end)
             return diagnose_job([writer.recording for writer in self._parts.writers])
         except Exception as error:
             self._parts.report_failed_diagnosis(error)

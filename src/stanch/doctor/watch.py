@@ -236,7 +236,7 @@ class Watch:
         there = [key for key in self._suspects if key in processes and key in reading.processes]
         needed = {key for key in there if processes[key].process.pid in self._undecided}
         # With many workers, finish the diagnosis of one before starting on the next.
-        there.sort(key=lambda key: (self._snapshots.taken(key) not in (1, 2), key not in needed))
+        there.sort(key=lambda key: (key not in needed, self._snapshots.taken(key) not in (1, 2)))
         for key in there:
             if self._snapshots.is_due(key, reading.time, key in needed):
                 self._snapshots.ask(processes[key], reading.processes[key], reading.time)

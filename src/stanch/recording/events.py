@@ -447,6 +447,7 @@ class End(Record, tag=True):
     exit_code: int | None  # negative for a signal; None if stanch did not start the job
     timed_out: bool = False
     lost: bool = False  # a Ray node that died, or could no longer be reached
+    told_at: Seconds | None = None  # when a signal or --for last told it to end
 
 
 Measurement = Reading | Summit | Request | Snapshot | Inventory

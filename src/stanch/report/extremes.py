@@ -113,8 +113,8 @@ def peak(found: Peak, with_host: bool, title: str = "Peak") -> str:
 
 
 def finish(found: Finish) -> str:
-    word, _, place = found.counter.partition(" ")
-    loop = f"Its loop {place}" if place else "It"
+    word, _, place = found.counter.partition(" (")
+    loop = f"Its loop ({place}" if place else "It"
     at = f"{loop} is at {word} {found.done + 1:,} of {found.total:,}."
     dies = f"at {word} {found.dies_at or 0:,}"
     if word == "clock":  # whose readings mean nothing to the user

@@ -44,6 +44,7 @@ class Supervisor:
         self.signalled: set[int] = set()  # the pids that stanch has set out to end
         self.timed_out = False
         self.was_cancelled = False  # by a signal from outside the job
+        self.told_at: float | None = None  # when it was last told to end, since `started`
         self._arguments = arguments
         self._deadline = math.inf
         self._endings: list[tuple[float, int]] = []  # when to send which signal to all
@@ -118,6 +119,7 @@ class Supervisor:
         while (code := self._reap()) is None:
             if time.monotonic() >= self._deadline:
                 self.timed_out, self._deadline = True, math.inf
+                self.told_at = time.monotonic() - self.started
                 on_time_out()
                 self.end_after(0)
             if self._endings and time.monotonic() >= self._endings[0][0]:
@@ -148,7 +150,8 @@ class Supervisor:
         is_ending = received.si_signo in _ENDS_JOBS
         if is_ending and signal.getsignal(received.si_signo) != signal.SIG_IGN:  # as by nohup
             is_own = received.si_pid in (self.pid, *self.exits, *self._tree())
-            self.was_cancelled |= not is_own
+            if not is_own:
+                self.was_cancelled, self.told_at = True, time.monotonic() - self.started
 
     def end_stragglers(self) -> None:
         """Give the job's other processes their grace, then end them."""

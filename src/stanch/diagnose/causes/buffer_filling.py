@@ -4,9 +4,20 @@ from collections.abc import Iterator
 
 from stanch.diagnose.case import Case
 from stanch.diagnose.causes._ceilings import filling_up
-from stanch.diagnose.claims import Claim
+from stanch.diagnose.claims import Claim, Excuse
+from stanch.diagnose.growth import Growth
 from stanch.diagnose.past import past_of
 from stanch.diagnose.thresholds import ceilings
+from stanch.diagnose.trend import slope_between
+
+
+def _present_pace(growth: Growth) -> float:
+    """Only the pages of an array are counted exactly enough to go by their later half."""
+    ceiling, trend = growth.holder and growth.holder.ceiling, growth.trend
+    if not (trend and ceiling and ceiling.rule == "preallocated"):
+        return growth.rate
+    lately = slope_between(growth.series.times, growth.values, trend.lately)
+    return lately if 0 < lately < ceilings.SLOWED_DOWN * trend.rate else trend.rate
 
 
 def explain(case: Case) -> Iterator[Claim]:
@@ -14,4 +25,6 @@ def explain(case: Case) -> Iterator[Claim]:
         age = max(0, float(process.series.times[-1]) - holder.last.time)
         most = holder.last.size + ceilings.MOST_GAIN_IN_RATES * growth.rate * age
         held = max(holder.last.size, min(float(growth.values[-1]) + past_of(growth).size, most))
-        yield filling_up(process, growth, held, growth.rate, age, growth.noise)
+        pace = _present_pace(growth)
+        yield filling_up(process, growth, held, pace, age, growth.noise)
+        yield Excuse(process=process, settling_rate=growth.rate - pace)

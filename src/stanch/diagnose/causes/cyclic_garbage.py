@@ -2,10 +2,17 @@
 
 from collections.abc import Iterator
 
-from stanch.diagnose.case import Case
+from stanch.diagnose.case import Case, ProcessCase
 from stanch.diagnose.claims import Claim, Excuse, Explanation
-from stanch.diagnose.thresholds import unheld
+from stanch.diagnose.growth import Growth
+from stanch.diagnose.thresholds import containers, unheld
 from stanch.units import format_size
+
+
+def _piles_up(process: ProcessCase, growth: Growth) -> bool:
+    """A compiler leaves a burst of cycles, which two snapshots cannot tell from a trend."""
+    is_seen_enough = len(process.series.snapshots) >= containers.SNAPSHOTS_COMPARED
+    return is_seen_enough or growth.values[-1] > unheld.GARBAGE_SIZE
 
 
 def explain(case: Case) -> Iterator[Claim]:
@@ -16,6 +23,8 @@ def explain(case: Case) -> Iterator[Claim]:
             is_large = growth.rate > unheld.GARBAGE_RATE or growth.values[-1] > unheld.GARBAGE_SIZE
             if snapshot.collector_on and not is_large:
                 yield Excuse(process=process, takes=[growth])
+                continue
+            if snapshot.collector_on and not _piles_up(process, growth):
                 continue
             types = f" ({', '.join(snapshot.garbage.types)})" if snapshot.garbage.types else ""
             if snapshot.collector_on:

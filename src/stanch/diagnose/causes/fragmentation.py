@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from stanch.diagnose.case import Case, ProcessCase
-from stanch.diagnose.claims import Claim, Explanation, Surcharge
+from stanch.diagnose.claims import Claim, Excuse, Explanation, Surcharge
 from stanch.diagnose.model import HOST_POOL
 from stanch.diagnose.pools import findings_in
 from stanch.diagnose.thresholds import containers, unheld
@@ -34,11 +34,22 @@ def _charged_to_leaks(process: ProcessCase, rate: float) -> Iterator[Surcharge]:
             yield Surcharge(process=process, finding=finding, bytes_per_second=share, evidence=text)
 
 
+def _settling(process: ProcessCase, rate: float) -> Iterator[Excuse]:
+    """Slight growth is not unexplained, as far as snapshots show it to be the heap's slack."""
+    is_slight = unheld.UNEXPLAINED_FLOOR <= process.unexplained_rate < unheld.SLIGHT_WITH_HOLES
+    if is_slight and all(finding.verdict != "leak" for finding in process.findings):
+        note = f"In {process.info.name}, free space in malloc's heap grows by {format_rate(rate)}."
+        yield Excuse(process=process, note=note, settling_rate=rate, floor=unheld.SLIGHT_WITH_HOLES)
+
+
 def explain(case: Case) -> Iterator[Claim]:
     for process in case.processes:
         trend, unexplained = process.size_trend, process.unexplained_rate
         rate = min(unexplained, _free_space_rate(process))
-        if trend is None or rate <= 0 or rate < unheld.FRAGMENTATION_SHARE * unexplained:
+        if trend is None or rate <= 0:
+            continue
+        if rate < unheld.FRAGMENTATION_SHARE * unexplained:
+            yield from _settling(process, rate)
             continue
         is_pinned_by_leak = any(f.verdict == "leak" and f.proof for f in process.findings)
         if is_pinned_by_leak or rate < unheld.HOLES_IN_FINDINGS * (trend.rate - unexplained):
@@ -46,6 +57,7 @@ def explain(case: Case) -> Iterator[Claim]:
             continue
         seconds = trend.end - trend.start
         if rate * seconds < unheld.FRAGMENTATION_RISE and seconds < unheld.FRAGMENTATION_SECONDS:
+            yield from _settling(process, rate)
             continue
         lasting = process.lengthening()
         if trend.is_dying_away or (lasting and lasting.holder and lasting.holder.ceiling):

@@ -1,6 +1,7 @@
 """Ray's object store takes memory as its pages are first written, and keeps it."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from stanch.diagnose.case import Case, ProcessCase
 from stanch.diagnose.causes._ceilings import being_written
 from stanch.diagnose.claims import Claim, Explanation
 from stanch.diagnose.holders import Holder
-from stanch.diagnose.thresholds import resources, trends
+from stanch.diagnose.thresholds import containers, resources, sampling, trends
 from stanch.diagnose.trend import Series, Trend, find_trend
 from stanch.recording.events import ObjectStore
 from stanch.units import format_size
@@ -16,7 +17,11 @@ from stanch.units import format_size
 
 def _new_references(holder: Holder) -> int:
     is_limited = holder.ceiling or holder.node.unread_guard or holder.is_orphan
-    if is_limited or not (holder.is_container and holder.accumulates):
+    # So few bytes may have no old sample to show that it keeps them, but an even pace does.
+    pairs = pairwise(holder.states)
+    paces = [(b.node.object_refs - a.node.object_refs) / (b.time - a.time) for a, b in pairs]
+    is_kept = holder.accumulates or min(paces) > sampling.EVEN_PACE * max(paces)
+    if is_limited or not (holder.is_container and is_kept):
         return 0
     return holder.node.object_refs - holder.states[0].node.object_refs
 
@@ -26,7 +31,8 @@ def _hoarder(case: Case) -> tuple[ProcessCase, Holder] | None:
         (process, holder)
         for process in case.processes
         for holder in (process.comparison.holders if process.comparison else ())
-        if process.is_fully_examined and _new_references(holder) >= resources.FEWEST_NEW_REFERENCES
+        if len(holder.states) == containers.SNAPSHOTS_COMPARED
+        and _new_references(holder) >= resources.FEWEST_NEW_REFERENCES
     ]
     return max(found, key=lambda pair: _new_references(pair[1]), default=None)
 

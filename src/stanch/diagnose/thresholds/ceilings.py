@@ -25,3 +25,7 @@ AGREEMENT_IN_ERRORS = 3
 LEAST_SAVING = 0.1
 # Buffers whose filled shares differ by more than this part are not arrays of one buffer.
 IN_STEP = 0.2
+# Nor are those whose times differ by more than this factor, which no error of sampling explains.
+IN_STEP_TIMES = 2
+# A buffer that has lately filled at under this share of its pace has left its random warm-up.
+SLOWED_DOWN = 0.8

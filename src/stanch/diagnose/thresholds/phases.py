@@ -34,7 +34,11 @@ READINGS_OF_A_LIVE_SITE = 3
 
 # Memory that is freed at exit would hide a leak, so up to this many last seconds are dropped.
 LONGEST_SHUTDOWN = 15
-# This many always are: locals are freed before the size of the process shows it.
+# A job that takes longer than this to obey a signal has more to drop than its last dip.
+SLOW_SHUTDOWN = 5
+# One that runs on for longer than this did not obey it.
+LONGEST_TOLD_SHUTDOWN = 120
+# This many last seconds always go: locals are freed before the size of the process shows it.
 ALWAYS_SHUTDOWN = 1
 # A reading with less than this share of the late peak is on its way down.
 WHOLE_SHARE = 0.95

@@ -40,6 +40,8 @@ TRIM_PROVES = 0.25
 
 # Libraries' own buffers wander by this much, which must not spoil a steady verdict.
 UNEXPLAINED_FLOOR = 4 * FLOOR
+# A young heap of a real trainer gathers holes at up to this rate, and mostly stops.
+SLIGHT_WITH_HOLES = 2 * UNEXPLAINED_FLOOR
 # Under this share of a growth, what is left unexplained is the error of the findings' rates.
 UNEXPLAINED_SHARE = 0.5
 # The job must grow by this share of what a process does, or memory only moved between processes.
