@@ -110,12 +110,13 @@ def test_the_package_is_the_one_that_was_run_or_else_the_parents(words, package)
 
 
 PLUGGED = """
-    import importlib, sys, time
+    import importlib, itertools, sys, time
     import keeper
     plugin = importlib.import_module(sys.argv[1].partition(":")[0])
-    store = keeper.Store()
-    while True:
+    store, tracker = keeper.Store(), keeper.Tracker(every=20_000)
+    for step in itertools.count(1):
         plugin.on_step()
+        tracker.after(step)
         store.remember()
         time.sleep(0.02)
 """
@@ -133,6 +134,21 @@ KEEPER = """
 
         def remember(self):
             self.rows.append(b"x" * (10_000 + len(self.rows) % 2))
+
+    class Tracker:
+        def __init__(self, every):
+            self.every, self.scalars = every, []
+
+        def track(self, step):
+            self.scalars.append(b"x" * (5000 + step % 2))
+
+        def write(self):
+            self.scalars.clear()
+
+        def after(self, step):
+            self.track(step)
+            if not step % self.every:
+                self.write()
 """
 
 
@@ -144,12 +160,13 @@ def install(workspace, name, source="", **metadata):
         workspace.write(f"{SITE}/{name}-1.2.dist-info/{file}", text)
 
 
-def test_an_installed_plugin_gets_its_own_line_and_its_version(workspace):
+def test_installed_packages_get_their_lines_versions_and_ceilings(workspace):
     install(workspace, "mazes", PLUGIN)
     install(workspace, "keeper", KEEPER)
     script = workspace.write("job.py", PLUGGED)
     workspace.start("env", f"PYTHONPATH={SITE}", sys.executable, script, "mazes:Maze-v0")
-    named, imported = workspace.report_when(lambda report: decided(report, 2))["findings"]
+    named, imported, flushed = workspace.report_when(lambda report: decided(report, 3))["findings"]
+    assert (flushed["verdict"], flushed["capacity"]) == ("bounded", 20_000)
     assert [line["role"] for line in named["lines"]] == ["keeps"]
     assert named["lines"][0]["text"].startswith("frames.append")
     assert list(named["releases"].values()) == ["mazes 1.2"]

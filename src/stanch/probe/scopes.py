@@ -208,8 +208,8 @@ class CodeIndex:
         self._counters = {
             name: value
             for frame in walk.frames[:200]
-            for name, value in roots.locals_of(frame).items()
-            if type(value) is int and _COUNTER.search(name)
+            for name, value in list(frame.f_locals.items())
+            if type(value) is int and _COUNTER.search(str(name))
         }
         for frame in walk.frames[:200]:
             if _is_read_whole(frame.f_code):
