@@ -199,7 +199,9 @@ SUBINTERPRETER = """
 TRACEMALLOC = """
     import time, tracemalloc
     print("up", flush=True)
-    while allocator() == at_first:
+    before = at_first  # the door is gone within a step, and the sampler stays
+    while not at_first != before == allocator():
+        before = allocator()
         step()
     tracemalloc.start()
     work()

@@ -21,7 +21,8 @@ LIBRARIES = [
 ]
 PROBE_MAY_IMPORT = {
     *("__future__", "ast", "collections", "gc", "json", "numbers", "os", "re", "signal", "time"),
-    *("contextlib", "functools", "itertools", "operator", "sys", "types", "typing", "weakref"),
+    *("contextlib", "dis", "functools", "itertools", "operator", "sys", "types", "typing"),
+    "weakref",
 }
 
 

@@ -36,17 +36,18 @@ def _may_be_in_graph(case: Case, growth: Growth) -> bool:
 def explain(case: Case) -> Iterator[Claim]:
     for process in case.processes:
         growing = [growth for growth in process.unclaimed if _graph_grows(growth)]
+        # The graph is native, so unless a release freed it, it has no owner yet.
+        native = [other for other in process.unclaimed if _may_be_in_graph(case, other)]
         # The first takes the native part, and a tensor or a list says more than what it lies in.
         for growth in sorted(growing, key=_depth, reverse=True):
             holder = growth.holder
             assert holder is not None
-            # The graph is native, so unless a release freed it, it has no owner yet.
-            native = [other for other in process.unclaimed if _may_be_in_graph(case, other)]
             is_inside = any(_lies_in(growth, other) and not other.trend for other in growing)
             parts = [growth, *(native if is_inside or not growth.trend else [])]
             whole = merged(parts, holder)
             if not whole.trend:
                 continue
+            native = [other for other in native if other not in parts]
             gains, count = whole.gains(), holder.node.graph_nodes
             keeps = case.lines.keeping(holder.node.keeps, gains)
             yield Explanation(

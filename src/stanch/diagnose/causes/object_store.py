@@ -1,81 +1,24 @@
 """Ray's object store takes memory as its pages are first written, and keeps it."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
-import numpy as np
-
-from stanch.diagnose.case import Case, ProcessCase
+from stanch.diagnose.case import Case
 from stanch.diagnose.causes._ceilings import being_written
-from stanch.diagnose.claims import Claim, Explanation
-from stanch.diagnose.holders import Holder
-from stanch.diagnose.thresholds import containers, resources, sampling, trends
-from stanch.diagnose.trend import Series, Trend, find_trend
-from stanch.recording.events import ObjectStore
-from stanch.units import format_size
+from stanch.diagnose.claims import Claim
+from stanch.diagnose.thresholds import resources
+from stanch.diagnose.trend import find_trend
 
 
-def _new_references(holder: Holder) -> int:
-    is_limited = holder.ceiling or holder.node.unread_guard or holder.is_orphan
-    # So few bytes may have no old sample to show that it keeps them, but an even pace does.
-    pairs = pairwise(holder.states)
-    paces = [(b.node.object_refs - a.node.object_refs) / (b.time - a.time) for a, b in pairs]
-    is_kept = holder.accumulates or min(paces) > sampling.EVEN_PACE * max(paces)
-    if is_limited or not (holder.is_container and is_kept):
-        return 0
-    return holder.node.object_refs - holder.states[0].node.object_refs
-
-
-def _hoarder(case: Case) -> tuple[ProcessCase, Holder] | None:
-    found = [
-        (process, holder)
-        for process in case.processes
-        for holder in (process.comparison.holders if process.comparison else ())
-        if len(holder.states) == containers.SNAPSHOTS_COMPARED
-        and _new_references(holder) >= resources.FEWEST_NEW_REFERENCES
-    ]
-    return max(found, key=lambda pair: _new_references(pair[1]), default=None)
-
-
-def _until_it_spilled(times: Series, held: Series, store: ObjectStore) -> Trend | None:
-    if store.held < resources.SPILLS_AT * store.capacity:
-        return find_trend(times, held, trends.OF_SHARES)
-    end = 1 + int(np.argmax(held >= resources.SPILLS_AT * store.capacity))
-    return find_trend(times[:end], held[:end], resources.OF_OBJECT_STORE)
-
-
-def _leak(
-    case: Case, process: ProcessCase, holder: Holder, store: ObjectStore, rate: float
-) -> Explanation:
-    before, after = holder.states[0].node.object_refs, holder.node.object_refs
-    return Explanation(
-        process=process,
-        takes=[growth for growth in process.unclaimed if growth.holder is holder],
-        cause="container_growth",
-        is_shared=True,
-        bytes_per_second=rate,
-        held_bytes=store.held,
-        seconds_until_full=max(0, store.capacity - store.held) / rate,
-        lines=case.lines.at(holder.node.keeps[:2], "keeps"),
-        holder=holder.path,
-        holder_detail=f"{holder.node.type} of {holder.last.length:,.0f}",
-        why="Each ObjectRef in it keeps an object in Ray's store, and nothing limits it. Once the "
-        f"store's {format_size(store.capacity)} are full, Ray fills the disk.",
-        evidence=[f"Its ObjectRefs went from {before:,} to {after:,}."],
-        advice="Drop each ObjectRef once you have its result, and keep only what you need of that.",
-    )
+def _has_its_leak(case: Case) -> bool:
+    entries = (entry for process in case.processes for entry in process.explained)
+    return any(e.is_shared and e.finding.cause == "container_growth" for e in entries)
 
 
 def explain(case: Case) -> Iterator[Claim]:
     store = case.timeline.readings[-1].shared.store
-    if store is None:
+    if store is None or store.held >= store.capacity or _has_its_leak(case):
         return
-    times, held = case.timeline.object_store()
-    if (hoarder := _hoarder(case)) and (trend := _until_it_spilled(times, held, store)):
-        yield _leak(case, *hoarder, store, trend.rate)
-    elif store.held < store.capacity and (
-        trend := find_trend(times, held, resources.OF_OBJECT_STORE)
-    ):
+    if trend := find_trend(*case.timeline.object_store(), resources.OF_OBJECT_STORE):
         yield being_written(
             max(case.processes, key=lambda process: process.series.last.shared_resident),
             store,

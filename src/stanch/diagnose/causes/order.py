@@ -21,6 +21,7 @@ from stanch.diagnose.causes import (
     first_traces,
     fragmentation,
     graph_growth,
+    kept_object_refs,
     library_episode,
     native_leak,
     object_store,
@@ -80,6 +81,8 @@ _HELD: tuple[Cause, ...] = (
     # Before unbounded_episode, which would report each of a library's lists by itself.
     library_episode,
     unbounded_episode,
+    # Before container_growth, which would see only the references, and not what they keep.
+    kept_object_refs,
     # Last of these, since it takes every holder that is left.
     container_growth,
 )

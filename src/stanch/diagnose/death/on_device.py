@@ -13,7 +13,7 @@ from stanch.diagnose.death.evidence import Evidence
 from stanch.diagnose.holdings import holdings_at
 from stanch.diagnose.model import Death, Finding, Holding, Reason
 from stanch.diagnose.thresholds import devices, peaks
-from stanch.recording.events import ALLOWED_SHARE, Place, Purpose, Reading, Request
+from stanch.recording.events import ALLOWED_SHARE, Place, Purpose, Reading, Request, Usage
 from stanch.recording.recording import Recording
 from stanch.units import format_duration, format_size
 
@@ -58,19 +58,26 @@ class _Scene(NamedTuple):
         return max(usage.reserved, usage.share + self.request.size) + self.others
 
 
+def _in_the_model(recording: Recording, usage: Usage) -> int:
+    known = usage.sites.keys() & recording.sites.keys()
+    return sum(usage.sites[s][0] for s in known if recording.sites[s].purpose in _OF_THE_MODEL)
+
+
 def _grown(recording: Recording, request: Request, findings: list[Finding]) -> int:
     """A leak may fill a card before there is a verdict. What lasts has then risen all along.
 
-    So it has in one slow forward pass, which is therefore left out.
+    So it has in one slow forward pass, and while a model is built. These are left out.
     """
-    usages = [
-        r.processes.get(request.process) for r in recording.readings if r.time <= request.time
-    ]
-    lows = [usage.anonymous for usage in usages if usage][::-1]
+    earlier = (r for r in reversed(recording.readings) if r.time <= request.time)
+    usages = [usage for r in earlier if (usage := r.processes.get(request.process))]
+    lows = [usage.anonymous for usage in usages]
     rising = next(
-        (n for n, (low, earlier) in enumerate(pairwise(lows)) if low <= earlier), len(lows) - 1
+        (n for n, (low, before) in enumerate(pairwise(lows)) if low <= before), len(lows) - 1
     )
-    risen = lows[0] - lows[rising] if rising >= devices.READINGS_OF_A_RISE else 0
+    risen = 0
+    if rising >= devices.READINGS_OF_A_RISE:
+        built = _in_the_model(recording, usages[0]) - _in_the_model(recording, usages[rising])
+        risen = lows[0] - lows[rising] - max(0, built)
     leaked = sum(f.held_bytes for f in findings if f.verdict == "leak")
     # A pass of over 30 s is found as a graph that grows, but is not kept from step to step.
     graphs = sum(f.held_bytes for f in findings if f.cause == "autograd_retention")
