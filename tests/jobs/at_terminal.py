@@ -48,7 +48,9 @@ def lead_workers():
     worker = subprocess.Popen(["sleep", "100"])
     try:
         ready()
-        time.sleep(100)
+        # Python misses a signal that lands just before a sleep until that sleep ends.
+        for _ in range(1000):
+            time.sleep(0.1)
     except KeyboardInterrupt:
         print("worker ended with", worker.wait(20))
 
