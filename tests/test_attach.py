@@ -200,7 +200,7 @@ TRACEMALLOC = """
     import time, tracemalloc
     print("up", flush=True)
     before = at_first  # the door is gone within a step, and the sampler stays
-    while not at_first != before == allocator():
+    while before == at_first or before != allocator():
         before = allocator()
         step()
     tracemalloc.start()

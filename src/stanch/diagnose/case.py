@@ -122,6 +122,10 @@ class Case:
         return [finding for process in self.processes for finding in process.findings]
 
     @property
+    def shared_findings(self) -> list[Finding]:
+        return [e.finding for p in self.processes for e in p.explained if e.is_shared]
+
+    @property
     def sampled_findings(self) -> list[tuple[Finding, Growth]]:
         """Those whose size over time is known."""
         return [(f, growth) for p in self.processes for f, growth, _ in p.explained if growth]

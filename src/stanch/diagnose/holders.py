@@ -6,6 +6,7 @@ Where no container does, it is the object that owns the bytes.
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -220,15 +221,19 @@ class Holder:
             and (self.node.instances, self.node.length) == (1, None)
         )
 
+    def even_pace(self, amounts: Sequence[float]) -> float:
+        """The latest pace of an amount given for each state, or 0 unless it rises evenly."""
+        points = pairwise(zip(self.states, amounts, strict=True))
+        paces = [(after - before) / (b.time - a.time) for (a, before), (b, after) in points]
+        is_even = len(paces) > 1 and min(paces) > sampling.EVEN_PACE * max(paces)
+        return paces[-1] if is_even else 0
+
     @cached_property
     def weighed_rate(self) -> float:
         """Its growth by count and item size, if three snapshots show an even pace."""
         amounts = [s.size if self.is_regrown else s.node.length or 0 for s in self.states]
-        points = pairwise(zip(self.states, amounts, strict=True))
-        paces = [(after - before) / (b.time - a.time) for (a, before), (b, after) in points]
-        is_even = len(paces) > 1 and min(paces) > sampling.EVEN_PACE * max(paces)
         unit = 1 if self.is_regrown else self.node.item_bytes * self.is_container
-        return paces[-1] * unit if is_even else 0
+        return self.even_pace(amounts) * unit
 
     @cached_property
     def ceiling(self) -> Ceiling | None:

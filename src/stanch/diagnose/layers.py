@@ -127,10 +127,9 @@ def _share_of(key: int, moment: Moment) -> int:
 
 def _by_process(part: Part, course: _Course) -> Iterator[Layer]:
     own: dict[int, list[Finding]] = {}
-    shared: list[Finding] = []
     for each in part.case.processes:
         own[each.info.id] = [entry.finding for entry in each.explained if not entry.is_shared]
-        shared += [entry.finding for entry in each.explained if entry.is_shared]
+    shared = part.case.shared_findings
     yield Layer("shared memory", course.of_readings(lambda reading: reading.shared.held), shared)
     seen = {key for reading in course.readings for key in reading.processes}
     for key in sorted(seen & part.recording.processes.keys()):

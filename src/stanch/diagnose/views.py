@@ -40,7 +40,7 @@ def _of_process(process: ProcessCase, verdict: Verdict) -> Iterator[Forecast]:
 def _of_shared_memory(case: Case, verdict: Verdict) -> Iterator[Forecast]:
     """Not all shared memory lies in /dev/shm."""
     timeline = case.timeline
-    findings = [e.finding for process in case.processes for e in process.explained if e.is_shared]
+    findings = case.shared_findings
     space = timeline.readings[-1].shared_space if findings else None
     if space is not None:
         taken = timeline.exact(lambda r: -r.shared_space.room if r.shared_space else 0)

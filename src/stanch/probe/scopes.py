@@ -205,6 +205,7 @@ class CodeIndex:
         self._accesses: dict[Any, list[tuple[Scope, Access]]] = {}
         self._with_frame: set[types.CodeType] = set()
         self._calls: dict[str, list[tuple[Scope, Access]]] = {}
+        # Not roots.locals_of, which leaves out a loop's counter at the top of a script.
         self._counters = {
             name: value
             for frame in walk.frames[:200]

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from stanch.diagnose.case import Case, ProcessCase
 from stanch.diagnose.claims import Claim, Explanation
 from stanch.diagnose.growth import Growth
 from stanch.diagnose.holders import Holder
-from stanch.diagnose.thresholds import resources, sampling, trends
+from stanch.diagnose.thresholds import resources, trends
 from stanch.diagnose.trend import Series, Trend, find_trend
 from stanch.recording.events import ObjectStore
 from stanch.units import format_size
@@ -18,13 +17,12 @@ from stanch.units import format_size
 
 def _new_references(holder: Holder) -> int:
     is_limited = holder.ceiling or holder.node.unread_guard or holder.is_orphan
+    counts = [state.node.object_refs for state in holder.states]
     # So few bytes may have no old sample to show that it keeps them, but an even pace does.
-    pairs = pairwise(holder.states)
-    paces = [(b.node.object_refs - a.node.object_refs) / (b.time - a.time) for a, b in pairs]
-    is_even = len(paces) > 1 and min(paces) > sampling.EVEN_PACE * max(paces)
+    is_even = holder.even_pace(counts) > 0
     if is_limited or not (holder.is_container and (holder.accumulates or is_even)):
         return 0
-    return holder.node.object_refs - holder.states[0].node.object_refs
+    return counts[-1] - counts[0]
 
 
 def _hoarder(case: Case) -> tuple[ProcessCase, Holder] | None:
@@ -44,9 +42,10 @@ def _growths_of(process: ProcessCase, holder: Holder) -> list[Growth]:
 def _until_it_spilled(
     times: Series, held: Series, store: ObjectStore, is_sure: bool
 ) -> Trend | None:
-    if store.held < resources.SPILLS_AT * store.capacity:
+    spills_at = resources.SPILLS_AT * store.capacity
+    if store.held < spills_at:
         return find_trend(times, held, resources.OF_OBJECT_STORE if is_sure else trends.OF_SHARES)
-    end = 1 + int(np.argmax(held >= resources.SPILLS_AT * store.capacity))
+    end = 1 + int(np.argmax(held >= spills_at))
     return find_trend(times[:end], held[:end], resources.OF_OBJECT_STORE)
 
 

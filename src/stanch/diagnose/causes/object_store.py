@@ -10,8 +10,7 @@ from stanch.diagnose.trend import find_trend
 
 
 def _has_its_leak(case: Case) -> bool:
-    entries = (entry for process in case.processes for entry in process.explained)
-    return any(e.is_shared and e.finding.cause == "container_growth" for e in entries)
+    return any(finding.cause == "container_growth" for finding in case.shared_findings)
 
 
 def explain(case: Case) -> Iterator[Claim]:

@@ -58,9 +58,16 @@ class _Scene(NamedTuple):
         return max(usage.reserved, usage.share + self.request.size) + self.others
 
 
+def _by_purpose(recording: Recording, sizes: dict[int, int]) -> Counter[Purpose | None]:
+    totals: Counter[Purpose | None] = Counter()
+    for site, size in sizes.items():
+        totals[recording.sites[site].purpose if site in recording.sites else None] += size
+    return totals
+
+
 def _in_the_model(recording: Recording, usage: Usage) -> int:
-    known = usage.sites.keys() & recording.sites.keys()
-    return sum(usage.sites[s][0] for s in known if recording.sites[s].purpose in _OF_THE_MODEL)
+    totals = _by_purpose(recording, {site: held[0] for site, held in usage.sites.items()})
+    return sum(totals[purpose] for purpose in _OF_THE_MODEL)
 
 
 def _grown(recording: Recording, request: Request, findings: list[Finding]) -> int:
@@ -90,9 +97,7 @@ def _grown(recording: Recording, request: Request, findings: list[Finding]) -> i
 def _scene(recording: Recording, request: Request, findings: list[Finding]) -> _Scene:
     sites = all_sites(recording, {request.process: request.usage})
     sites[request.site or 0] += request.size
-    by_purpose: Counter[Purpose | None] = Counter()
-    for site, size in sites.items():
-        by_purpose[recording.sites[site].purpose if site in recording.sites else None] += size
+    by_purpose = _by_purpose(recording, sites)
     earlier = [reading for reading in recording.readings if reading.time <= request.time]
     last = earlier[-1] if earlier else nearest_reading(recording, request.time)
     assert last is not None
