@@ -48,15 +48,19 @@ def comes_from(case: Case, growth: Growth, framework: str) -> bool:
     return is_runtime or any(mark in library for mark in marks)
 
 
-def framework_growth(case: Case, among: Sequence[Growth], framework: str) -> list[Growth]:
-    """Its own growth, and what its helper libraries allocate on the same lines."""
-
+def on_the_lines_of(case: Case, known: Sequence[Growth], among: Sequence[Growth]) -> list[Growth]:
     def lines(growth: Growth) -> set[Place]:
         return case.lines.innermost(growth.gains(), most=frameworks.SITES_OF_A_FRAMEWORK)
 
+    shared: set[Place] = set().union(*(lines(growth) for growth in known if growth.trend))
+    return [growth for growth in among if lines(growth) & shared]
+
+
+def framework_growth(case: Case, among: Sequence[Growth], framework: str) -> list[Growth]:
+    """Its own growth, and what its helper libraries allocate on the same lines."""
     own = [growth for growth in among if comes_from(case, growth, framework)]
-    shared: set[Place] = set().union(*(lines(growth) for growth in own if growth.trend))
-    return [g for g in among if g in own or (not g.holder and lines(g) & shared)]
+    helpers = on_the_lines_of(case, own, [growth for growth in among if not growth.holder])
+    return [growth for growth in among if growth in own or growth in helpers]
 
 
 def whole_rate(process: ProcessCase, growth: Growth, parts: list[Growth]) -> float:

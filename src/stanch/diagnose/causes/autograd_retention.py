@@ -1,9 +1,9 @@
 """A kept tensor still carries its autograd graph."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from stanch.diagnose.case import Case
-from stanch.diagnose.causes._frameworks import comes_from
+from stanch.diagnose.causes._frameworks import comes_from, on_the_lines_of
 from stanch.diagnose.claims import Claim, Explanation
 from stanch.diagnose.growth import Growth, merged
 from stanch.diagnose.lines import distinct
@@ -28,16 +28,23 @@ def _lies_in(inner: Growth, outer: Growth) -> bool:
     return outer.holder.node in inner.holder.tree.lineage(inner.holder.node.key)[:-1]
 
 
-def _may_be_in_graph(case: Case, growth: Growth) -> bool:
-    is_unheld = growth.holder.is_orphan if growth.holder else growth.kind == "unowned"
-    return is_unheld and comes_from(case, growth, "torch")
+def _is_unheld(growth: Growth) -> bool:
+    return growth.holder.is_orphan if growth.holder else growth.kind == "unowned"
+
+
+def _may_be_in_graph(case: Case, among: Sequence[Growth]) -> list[Growth]:
+    """Saved tensors that only the last snapshot saw are unexamined, on the lines of the nodes."""
+    of_torch = [growth for growth in among if comes_from(case, growth, "torch")]
+    unheld = [growth for growth in of_torch if _is_unheld(growth)]
+    unexamined = [growth for growth in of_torch if growth.kind == "unexamined" and growth.trend]
+    return unheld + on_the_lines_of(case, unheld, unexamined)
 
 
 def explain(case: Case) -> Iterator[Claim]:
     for process in case.processes:
         growing = [growth for growth in process.unclaimed if _graph_grows(growth)]
         # The graph is native, so unless a release freed it, it has no owner yet.
-        native = [other for other in process.unclaimed if _may_be_in_graph(case, other)]
+        native = _may_be_in_graph(case, process.unclaimed)
         # The first takes the native part, and a tensor or a list says more than what it lies in.
         for growth in sorted(growing, key=_depth, reverse=True):
             holder = growth.holder
