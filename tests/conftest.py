@@ -33,6 +33,24 @@ OWN_NETWORK += ["sh", "-c", 'ip link set lo up && "$@"', "sh"]
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_modifyitems(config, items):
+    """Starts each worker on its part of the slow tests, so that the run does not end on one."""
+    workers = getattr(config, "workerinput", {}).get("workercount", 1)
+    slow = [item for item in items if item.get_closest_marker("slow")]
+    rest = [item for item in items if not item.get_closest_marker("slow")]
+    # The cases of one test stay with one worker: side by side, they would starve each other.
+    names = list(dict.fromkeys(item.originalname for item in slow))
+    ordered = []
+    for worker in range(workers):
+        # xdist's worksteal gives each worker one stretch of this length.
+        share = (len(items) - len(ordered)) // (workers - worker)
+        first = [item for item in slow if item.originalname in names[worker::workers]]
+        others = max(0, share - len(first))
+        ordered += first + rest[:others]
+        del rest[:others]
+    items[:] = ordered + rest
+
+
 class SampledJob:
     """A job with the sampler and no doctor. It prints a word at each stage, and waits."""
 

@@ -205,6 +205,7 @@ def test_a_snapshot_taken_during_shutdown_does_not_hide_the_holder(workspace):
     assert [finding.holder for finding in diagnose(recording).findings] == ["main() local kept"]
 
 
+@pytest.mark.slow
 def test_a_slow_compile_warm_up_raises_no_alarm(workspace, framework_python):
     workspace.write(
         "warm_up.py",

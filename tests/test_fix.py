@@ -47,6 +47,7 @@ def fix(workspace, *words):
     return *run.communicate(), run.returncode
 
 
+@pytest.mark.slow
 def test_a_proved_patch_that_keeps_results_is_shown_and_written(workspace):
     script = workspace.write("job.py", CYCLES)
     expected = script.read_text().replace("disable", "enable")
@@ -58,6 +59,7 @@ def test_a_proved_patch_that_keeps_results_is_shown_and_written(workspace):
     assert script.read_text() == expected
 
 
+@pytest.mark.slow
 def test_a_workers_module_is_patched_but_a_change_of_behaviour_is_not_written(workspace):
     workspace.write("job.py", WORKERS)
     module = workspace.write("explorer.py", EXPLORER)
@@ -81,6 +83,7 @@ def test_a_workers_module_is_patched_but_a_change_of_behaviour_is_not_written(wo
     assert code == 98 and "has changed since the job was diagnosed" in " ".join(page.split())
 
 
+@pytest.mark.slow
 def test_a_patch_that_slows_the_loop_is_rejected(workspace):
     workspace.write("job.py", SURPLUS_REFERENCES)
     output, _, code = fix(workspace, "--apply", "--json", sys.executable, "job.py")

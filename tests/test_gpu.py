@@ -83,6 +83,7 @@ def on_card(workspace):
         "fast_leak fragmented_cache shared_card",
     ],
 )
+@pytest.mark.slow
 def test_programs_and_their_healthy_twins(workspace, framework_python, programs):
     # Each of these fills the card in one pass. Side by side, that can take as long as a leak.
     jobs = "1" if "large_batch" in programs else "4"
@@ -210,6 +211,7 @@ def test_a_job_is_warned_and_restarted_before_the_card_is_full(on_card, framewor
     assert "RUNNING OUT" in done.stderr and "cuda:0's 1 GB" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_kept_graph_on_the_card_is_fixed(on_card, framework_python):
     source = (ROOT / "benchmarks" / "accuracy" / "gpu" / "kept_losses.py").read_text()
     script = on_card.write("job.py", source.replace("loss.item() if fixed else loss", "loss"))
@@ -226,6 +228,7 @@ def test_a_kept_graph_on_the_card_is_fixed(on_card, framework_python):
     assert fix["before"]["bytes_per_iteration"] == pytest.approx(384 * 1024, rel=0.1)
 
 
+@pytest.mark.slow
 def test_the_plugin_fails_a_step_that_leaks_on_the_card(on_card, framework_python):
     env = {name: value for name, value in on_card.env.items() if not name.startswith("PYTEST")}
     [packages] = (ROOT / ".venv-jobs" / "lib").glob("*/site-packages")

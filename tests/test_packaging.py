@@ -80,6 +80,7 @@ def committed_copy(workspace):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.slow
 def test_the_demo_runs_from_an_install(workspace, source):
     copy = committed_copy(workspace)
     target = f"git+file://{copy}"

@@ -6,6 +6,8 @@ import signal
 import socket
 import sys
 
+import pytest
+
 from stanch.recording.reader import read_parts
 from stanch.units import MB
 
@@ -21,6 +23,7 @@ GOES_ON = """
 """
 
 
+@pytest.mark.slow
 def test_a_trainer_that_leaks_three_times_its_limit_does_every_step(workspace):
     steps, leak = 7_000, 45_000
     assert steps * leak > 3 * 100 * MB
