@@ -79,21 +79,30 @@ def committed_copy(workspace):
     return copy
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+def install(workspace, target, folder, *options):
+    home = workspace.folder / folder
+    workspace.plain(sys.executable, "-m", "venv", "--without-pip", home, check=True)
+    pip = [sys.executable, "-m", "pip", "--python", home / "bin" / "python"]
+    workspace.plain(*pip, "install", "--no-compile", *options, target, check=True)
+    return home
+
+
+def test_an_install_from_git_builds_the_sampler(workspace):
+    home = install(workspace, f"git+file://{committed_copy(workspace)}", "env", "--no-deps")
+    [package] = home.glob("lib/*/site-packages/stanch")
+    assert [name for name in LIBRARIES if not (package / name).is_file()] == []
+
+
 @pytest.mark.slow
-def test_the_demo_runs_from_an_install(workspace, source):
+def test_the_demo_runs_from_a_wheel(workspace):
     copy = committed_copy(workspace)
-    target = f"git+file://{copy}"
-    if source == "wheel":
-        workspace.plain(sys.executable, "-m", "build", "--wheel", "-n", copy, check=True)
-        [target] = (copy / "dist").glob(f"*-manylinux_2_17_{platform.machine()}.whl")
-        with zipfile.ZipFile(target) as wheel:
-            for name in LIBRARIES:
-                assert f"stanch/{name}" in wheel.namelist()
+    workspace.plain(sys.executable, "-m", "build", "--wheel", "-n", copy, check=True)
+    [target] = (copy / "dist").glob(f"*-manylinux_2_17_{platform.machine()}.whl")
+    with zipfile.ZipFile(target) as wheel:
+        for name in LIBRARIES:
+            assert f"stanch/{name}" in wheel.namelist()
     # LD_PRELOAD cannot carry a path with a space.
-    home = workspace.folder / ("my env" if source == "wheel" else "env")
-    workspace.plain(sys.executable, "-m", "venv", home, check=True)
-    workspace.plain(home / "bin" / "python", "-m", "pip", "install", target, check=True)
+    home = install(workspace, target, "my env")
 
     done = workspace.plain(home / "bin" / "stanch", "demo")
     assert done.returncode == 0

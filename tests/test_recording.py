@@ -122,7 +122,9 @@ def test_a_full_disk_is_reported_and_spares_the_job(workspace):
 
 def test_a_recording_holds_no_arguments_or_environment(workspace):
     workspace.env["TOKEN"] = "hunter2"
-    workspace.run(sys.executable, "-c", "import time; time.sleep(3)", "--password=hunter2")
+    run = workspace.start(sys.executable, "-c", "input()", "--password=hunter2")
+    workspace.recording_when(lambda recording: recording.readings)
+    run.communicate("\n")
     [file] = (workspace.folder / "rec").iterdir()
     assert read_parts(file)[0].readings
     assert b"hunter2" not in file.read_bytes()
