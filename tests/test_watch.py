@@ -49,3 +49,25 @@ def test_a_permission_failure_says_what_to_do(workspace):
     # From a user namespace of its own, stanch may not read this process.
     done = workspace.plain("unshare", "-r", workspace.command, "watch", str(os.getpid()))
     assert done.returncode == 2 and "with sudo" in done.stderr
+
+
+EXECS_LATE = """
+    import os, sys
+    if os.fork() == 0:
+        os.read(0, 1)
+        os.execv(sys.executable, [sys.executable, "child.py"])
+    os.wait()
+"""
+
+
+def test_a_child_that_was_seen_before_its_exec_is_no_fork_afterwards(workspace):
+    # Under `run` on a busy machine, too, the exec can come before any tables are opened.
+    workspace.write("child.py", "input()")
+    job = workspace.spawn([sys.executable, workspace.write("launch.py", EXECS_LATE)])
+    workspace.spawn([workspace.command, "watch", "--out", "rec", str(job.pid)])
+    workspace.recording_when(lambda r: any(p.forked and p.parent for p in r.processes.values()))
+    print(file=job.stdin, flush=True)
+    recording = workspace.recording_when(
+        lambda r: any(process.name == "child.py" for process in r.processes.values())
+    )
+    assert [p.forked for p in recording.processes.values() if p.name == "child.py"] == [False]
