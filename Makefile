@@ -31,7 +31,7 @@ $(CARD): .venv-jobs/installed benchmarks/gpu/card.py $(wildcard benchmarks/gpu/s
 
 # The tests mostly wait on sleeping jobs, so more run at once than there are cores.
 test: install $(CARD)
-	$(BIN)/pytest --numprocesses 9 --dist worksteal
+	$(BIN)/pytest --numprocesses 8 --dist worksteal
 
 replay: install
 	$(BIN)/pytest --numprocesses 2 --quiet tests/replay
