@@ -76,6 +76,11 @@ class Lines:
 
         return self.at(sorted(places, key=distance)[:1], "keeps")
 
+    def keeping_unsampled(self, places: list[Place]) -> list[Line]:
+        """With no allocations to go by, those that were seen to run, if any was."""
+        seen = {place for site in self._recording.sites.values() for place in site.stack}
+        return self.at(([place for place in places if place in seen] or places)[:2], "keeps")
+
 
 def distinct(*groups: list[Line]) -> list[Line]:
     lines: dict[tuple[str, int], Line] = {}

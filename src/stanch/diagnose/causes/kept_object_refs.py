@@ -64,7 +64,7 @@ def _leak(
         bytes_per_second=rate,
         held_bytes=store.held,
         seconds_until_full=max(0, store.capacity - store.held) / rate,
-        lines=case.lines.keeping(keeps, gains) if gains else case.lines.at(keeps[:2], "keeps"),
+        lines=case.lines.keeping(keeps, gains) if gains else case.lines.keeping_unsampled(keeps),
         holder=holder.path,
         holder_detail=f"{holder.node.type} of {holder.last.length:,.0f}",
         why="Each ObjectRef in it keeps an object in Ray's store, and nothing limits it. Once the "
