@@ -34,7 +34,7 @@ test: install $(CARD)
 	$(BIN)/pytest --numprocesses 8 --dist worksteal
 
 replay: install
-	$(BIN)/pytest --numprocesses 2 --quiet tests/replay
+	$(BIN)/pytest --numprocesses 2 --dist worksteal --quiet tests/replay
 
 replay-accept: install
 	$(BIN)/python tests/replay/manage.py accept
