@@ -171,10 +171,11 @@ class WatchedProcess:
             except PermissionError:
                 self._update(blind=_NO_ACCESS)
 
-    def _has_execed_since_found(self) -> bool:
+    def _has_execed(self) -> bool:
         """The tables tell only of an exec that comes after they were opened."""
-        pids = [self.process.pid] if self.process.forked else []
-        return any(not each.has_not_execed for each in proc.identities(self._host, pids).values())
+        pid = self.process.pid
+        found = proc.identities(self._host, [pid]).get(pid)
+        return found is not None and not found.has_not_execed
 
     def _pay_visit(self, now: float) -> None:
         age = now - self.process.started + (self.process.earlier_seconds or 0)
@@ -218,7 +219,7 @@ class WatchedProcess:
             raise ReplacedError
         if now >= self._next_check:
             self._check(now)
-            if self._has_execed_since_found():
+            if self.process.forked and self._has_execed():
                 raise ReplacedError
         if self._common.approach == "attached":
             self._pay_visit(now)
