@@ -126,7 +126,9 @@ def _find_holders(
             "unfilled": walk.scales.unfilled(),
         }
     )
-    return release.choose(suspects, walk), may_own or [], walk.knots if previous else []
+    targets = release.choose(suspects, walk)
+    walk.orphans.clear()  # a release may free them
+    return targets, may_own or [], walk.knots if previous else []
 
 
 def _measure_heap(given: dict[str, Any]) -> None:

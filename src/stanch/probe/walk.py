@@ -37,7 +37,8 @@ class HeapWalk:
         self.scales = scales
         self.root_roles: dict[int, str] = {}  # by id
         self.root_names = roots.RootNames()
-        self.orphans: set[int] = set()  # by id
+        # By id. They are held, since some are the probe's own, and would die under the walk.
+        self.orphans: dict[int, Any] = {}
         self.frames: list[types.FrameType] = []
         self.owned: list[tuple[int, Sample]] = []
         self.long_containers: list[int] = []
@@ -249,7 +250,7 @@ class HeapWalk:
         self._walk_orphans(self._untracked_orphans())
 
     def _walk_orphans(self, items: list[Any]) -> None:
-        self.orphans.update(map(id, items))
+        self.orphans.update(zip(map(id, items), items))
         self._walk_on(ROOT, items)
         self._walk_capped()
 
