@@ -5,6 +5,7 @@ import mmap
 import time
 
 libc = ctypes.CDLL(None)
+libc.prctl(41, 1, 0, 0, 0)  # PR_SET_THP_DISABLE: beside 16 KB pages, a huge one has 32 MB
 large = b"x" * 12_345_678
 mapped = mmap.mmap(-1, 100 << 20, flags=mmap.MAP_PRIVATE)
 mapped.write(large[: 10 << 20])
