@@ -23,6 +23,14 @@ JOB = """
 """
 
 
+def runner_of(script):
+    def run(title, stand_ins, is_enough):
+        words = [sys.executable, str(script)]
+        return run_job(words, Isolation(files=False, network=False), stand_ins, is_enough, {})
+
+    return run
+
+
 @pytest.mark.parametrize(
     ("clock", "rate", "doubt"),
     [
@@ -38,10 +46,21 @@ def test_only_agreement_clears_a_patch_that_computes_anew(workspace, clock, rate
     [step] = source.all(cst.AugAssign)
     [half] = [number for number in source.all(cst.Float) if number.value == "0.5"]
     patch = Patch("rate", "", None, [Edits(source).rewrite(half, rate)], computes_anew=True)
-
-    def run(title, stand_ins, is_enough):
-        words = [sys.executable, str(script)]
-        return run_job(words, Isolation(files=False, network=False), stand_ins, is_enough, {})
-
-    found = compare(run, [patch], Anchor(None, step, Edits(source)), {source})
+    found = compare(runner_of(script), [patch], Anchor(None, step, Edits(source)), {source})
     assert doubt in found.doubt if doubt else found.doubt is None and "agree on" in found.account
+
+
+def test_a_list_that_is_shortened_is_compared_by_its_end(workspace):
+    job = """
+        import time
+        kept, latest = [1], 0
+        while True:
+            kept.append(latest := kept[-1] + 1)
+            time.sleep(0.05)
+    """
+    script = workspace.write("job.py", job)
+    source = Source(str(script))
+    step = source.all(cst.Expr)[0]
+    patch = Patch("keep", "", None, [Edits(source).after(step, "del kept[:-1]")], shortens={"kept"})
+    found = compare(runner_of(script), [patch], Anchor(None, step, Edits(source)), {source})
+    assert found.doubt is None and "agree on" in found.account

@@ -28,6 +28,7 @@ HOLDERS = {
     "main() local errors": "errors.append",
     "main() local unenforced.items": "items.append",
     "main() local head": None,
+    "main() local transcripts": "transcripts.append",
     "side_thread() local in_thread": "in_thread.append",
 }
 

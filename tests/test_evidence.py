@@ -12,6 +12,12 @@ import pytest
 from stanch.treat.evidence.gradients import where_gradient_may_flow
 from stanch.treat.evidence.project import Project, Use
 from stanch.treat.evidence.pyplot import where_closed_figure_is_missed
+from stanch.treat.evidence.reach import (
+    choice_in,
+    reach_of,
+    where_changed_by_place,
+    where_seen_unnamed,
+)
 from stanch.treat.evidence.reading import reads_of
 from stanch.treat.evidence.tracing import where_tracing_matters
 from stanch.treat.evidence.views import where_base_may_change
@@ -368,3 +374,70 @@ def test_tracing_once_is_harmless_only_if_no_python_runs_for_its_effect(workspac
 def test_a_default_argument_and_one_key_of_a_dict_are_followed(workspace, text, reads):
     project = project_of(workspace, text)
     assert [read.is_whole for read in reads_of(project, marked(project)[0])] == reads
+
+
+@pytest.mark.parametrize(
+    ("ending", "reach"),
+    [
+        ("kept[-1] - kept[-3]", ("3", True)),
+        ("if kept and ready: np.mean(kept[-WINDOW:])", ("WINDOW", True)),
+        ("for WINDOW in (1, 9): np.mean(kept[-WINDOW:])", ("WINDOW", False)),
+        ("kept[-WINDOW:], kept[-9]", None),
+        ("def report(WINDOW): return kept[-WINDOW:]", None),
+        ("kept[-1], kept[0]", None),
+        ("kept[-0:]", None),
+        ("kept[-5:-1]", None),
+        ("kept[-1], kept.pop()", None),
+        ("kept[-1], 3 in kept", None),
+        ("def get(): return kept\nmine = get()\nmine[-2]", ("2", True)),
+        ("def get(): return kept\nmine = get()\nmine[-2], sum(get())", None),
+        ("", None),
+    ],
+)
+def test_old_items_are_out_of_reach_only_if_every_read_is_near_the_end(workspace, ending, reach):
+    project = project_of(workspace, f"WINDOW, kept = 4, []\nkept.append(1)  # here\n{ending}")
+    container = marked(project)[0]
+    assert reach_of(project, container, reads_of(project, container)) == reach
+
+
+@pytest.mark.parametrize(
+    ("base", "ending", "is_trap"),
+    [
+        ("object", "main(**vars(parser.parse_args()))", False),
+        ("object", "torch.save(Agent(), 'agent.pt')", True),
+        ("keras.callbacks.Callback", "import keras", True),
+        ("object", "del Agent().kept[-1]", True),
+        ("object", "Agent().kept[0] = 1", True),
+    ],
+)
+def test_items_out_of_reach_may_yet_be_saved_or_uncovered(workspace, base, ending, is_trap):
+    text = f"""
+        class Agent({base}):
+            def __init__(self): self.kept = []
+            def step(self):
+                self.kept.append(1)  # here
+                return self.kept[-1]
+        {ending}
+    """
+    project = project_of(workspace, text)
+    checks = (where_seen_unnamed, where_changed_by_place)
+    assert any(check(project, marked(project)[0]) for check in checks) == is_trap
+
+
+@pytest.mark.parametrize(
+    ("ending", "choice"),
+    [
+        ("min(runs, key=lambda run: abs(run[0]))", "min"),
+        ("sorted(runs, reverse=True)[:3]", "sorted[:3]"),
+        ("sorted(runs)[-1]", "sorted[-1:]"),
+        ("sorted(runs)[1:]", None),
+        ("sorted(runs)", None),
+        ("min(runs, key=lambda run: abs(run[0] - target))", None),
+        ("max(runs, others)", None),
+    ],
+)
+def test_the_best_can_be_chosen_early_only_by_a_rule_that_stands(workspace, ending, choice):
+    project = project_of(workspace, f"runs = []\nruns.append(1)  # here\n{ending}")
+    container = marked(project)[0]
+    found = choice_in(*reads_of(project, container), container)
+    assert (found and found.function + found.part) == choice

@@ -101,6 +101,56 @@ def test_each_kind_of_leak_gets_its_patch_and_the_job_runs_with_all(workspace, f
     assert done.returncode == 0, done.stderr
 
 
+# By holder: text of its first patch, and whether that keeps the results.
+OUTLIVING = {
+    "states": ("del states[:-WINDOW]", True),
+    "bank": ("np.full((4, 500), step)])[-8:]", True),
+    "captured": ("del captured[name][:-1]", True),
+    "candidates": ("candidates[:] = [max(candidates, key=lambda", True),
+    "episodes": ("if key != 'frames'}", False),
+    "results": ("item.logits = None", False),
+    "passes": ("+    if passes is None:", False),
+    "trace": ("+        self.trace = []", False),
+    "video": ("+        self.video = []\n+        self.rewards = []", False),
+    "outputs": ("+            metric.clear()", False),
+    "": ("libc.free(ctypes.cast(block, ctypes.c_void_p))", False),
+}
+
+
+def test_what_outlives_its_use_is_let_go_and_the_job_prints_the_same(workspace, framework_python):
+    workspace.start(framework_python, name := workspace.job("outliving.py"))
+    leaks, all_edits = leads_when(workspace, OUTLIVING), []
+    for holder, (text, keeps_results) in OUTLIVING.items():
+        patch = patches_for(leaks[holder])[0]
+        assert text in diff_of(edited(patch.edits)), holder
+        assert (patch.effect is None) == keeps_results, (holder, patch.effect)
+        all_edits += patch.edits
+    [content] = edited(all_edits).values()
+    workspace.write("stop", "")
+    patched = workspace.plain(framework_python, workspace.write("patched.py", content.decode()))
+    assert (patched.stderr, patched.stdout) == ("", workspace.plain(framework_python, name).stdout)
+
+
+STATIC = """
+    import functools, time
+    import jax, jax.numpy as jnp
+
+    @functools.partial(jax.jit, static_argnames=("power", "rate"))
+    def update(weights, power, rate):
+        return weights - rate * weights**power
+
+    for step in range(10**9):
+        update(jnp.ones(8), 2, 0.99**step)
+        time.sleep(1)
+"""
+
+
+def test_a_static_argument_that_changes_is_traced(workspace, framework_python):
+    workspace.start(framework_python, workspace.write("job.py", STATIC))
+    patch = patches_for(leads_when(workspace, ["update"])["update"])[0]
+    assert 'static_argnames=("power",))' in diff_of(edited(patch.edits)) and not patch.effect
+
+
 def test_a_changing_python_argument_becomes_a_tensor(workspace, framework_python):
     workspace.start(framework_python, workspace.write("job.py", COMPILED))
     [patch] = patches_for(leads_when(workspace, ["act"])["act"])

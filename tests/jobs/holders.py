@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import io
 import itertools
 import os
 import queue
@@ -87,6 +88,7 @@ def main():
     slotted, closure, running, task = Slotted(), make_closure(), generator(), coroutine()
     repeating = itertools.cycle(iter(item, None))
     backlog, errors, head, unenforced = queue.Queue(), [], None, Unenforced()
+    transcripts = []
     threading.Thread(target=side_thread, daemon=True).start()
     for step in itertools.count():
         history.append(item())
@@ -96,6 +98,8 @@ def main():
         unenforced.items.append(item())
         backlog.put(item())
         head = Link(head)
+        transcripts.append(io.StringIO())
+        transcripts[-1].write(item().hex()[:5000])
         with_default(), closure(), next(running), task.send(None), next(repeating), cached(step)
         try:
             fail()

@@ -218,6 +218,12 @@ class HeapWalk:
             self._tenants.setdefault(library, []).append(tenant)
         if contents.referents:
             self._given["walk_adopt"](index, contents.referents)
+        for words in contents.pointers:
+            address = id(self.item(index))
+            for word in words:
+                address = address and self.samples.words[address // 8 - 1 + word]
+            if address:
+                self._given["walk_adopt"](index, [self._given["object_at"](address)])
 
     def _note_buffer(self, index: int, buffer: Buffer) -> None:
         if buffer.owner is not None:

@@ -6,6 +6,7 @@ can change a job's memory: it makes eager TensorFlow leak.
 """
 
 import math
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -72,6 +73,12 @@ def _paths(keys: Iterable[_Key]) -> set[str]:
     return {key.path for key in keys}
 
 
+def _is_renumbered(path: str, patches: list[Patch]) -> bool:
+    """Whether it counts from the front of a container that a patch shortens."""
+    names = (name for patch in patches for name in patch.shortens)
+    return any(re.search(rf"\b{name}('\])?(\['\w+'\])?\[#?\d", path) for name in names)
+
+
 def compare(run: Runner, patches: list[Patch], anchor: Anchor, seeded: set[Source]) -> Comparison:
     """Each file of `seeded` seeds the libraries once it has imported them."""
     watching = [Edits(source, opening=[_call_witness("seed")]) for source in seeded]
@@ -96,7 +103,8 @@ def compare(run: Runner, patches: list[Patch], anchor: Anchor, seeded: set[Sourc
     if second.failure and not has_caught_up(second.progress):
         return Comparison("", f"A seeded run with it did not get as far. {second.failure}")
     after = _Values(second.progress.notes)
-    shared, differing = before.shared_with(after), before.differences(after)
+    shared = {key for key in before.shared_with(after) if not _is_renumbered(key.path, patches)}
+    differing = before.differences(after) & shared
     reached = max((key.iteration for key in shared), default=0)
     if reached < _FEWEST_ITERATIONS:
         return Comparison("Seeded runs showed nothing to compare.", _unless(not needs_agreement))

@@ -16,6 +16,7 @@ from stanch.diagnose.holders import Holder, SnapshotTree
 from stanch.diagnose.model import HOST_POOL, Finding, Line
 from stanch.recording.events import Snapshot
 from stanch.treat.evidence.project import Project, Use
+from stanch.treat.evidence.reading import names_of
 from stanch.treat.source import Loop, Source, Sources, Syntax, last_name, names_in
 
 _STORING = {  # by method, which of its arguments is stored
@@ -152,7 +153,7 @@ class LeakContext:
     def store(self) -> Store | None:
         stores = self.stores_at([line for line in self.finding.lines if line.role == "keeps"])
         named = [store for store in stores if last_name(store.target) == self.holder_name]
-        return next(iter(named or stores or self._stores_by_name()), None)
+        return next(iter(named or stores or self._stores_by_name() or self._by_alias()), None)
 
     def _stores_by_name(self) -> list[Store]:
         """Where no line was seen to keep it, the only one that builds on a thing of its name."""
@@ -166,6 +167,16 @@ class LeakContext:
             if last_name(store.target) == name
             and (isinstance(node, cst.AugAssign) or name in names_in(store.value))
         ]
+        return found if len(found) == 1 else []
+
+    def _by_alias(self) -> list[Store]:
+        """Or the only one that adds to it under another name, as a hook does in its closure."""
+        found = []
+        for source in self.files() if self.holder and self.holder.is_container else ():
+            for store in (each for c in source.all(cst.Call) for each in _stores(source, c)):
+                use = self.use_of(source, store.target)
+                if use and self.holder_name in {v.name for v in names_of(self.project, use)}:
+                    found.append(store)
         return found if len(found) == 1 else []
 
     @cached_property

@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -112,6 +112,7 @@ class Patch:
     effect: str | None  # on what the job computes; None if it keeps the results
     edits: list[Edits]
     computes_anew: bool = False  # so the code cannot clear it, unless seeded runs agree too
+    shortens: Collection[str] = ()  # the names of a container that loses items which none reads
 
 
 class _Editor(cst.CSTTransformer):

@@ -77,6 +77,8 @@ class Contents(NamedTuple):
     released: int = 0  # like `opaque`, where a release is left to find them among the samples
     is_knot: bool = False  # it may be in a cycle that runs through native code
     is_object_ref: bool = False  # it keeps an object in Ray's store
+    # Referents that only its C struct has. Each is the words to follow, which may be NULL.
+    pointers: Sequence[tuple[int, ...]] = ()
 
 
 class Leftover(NamedTuple):

@@ -1,10 +1,11 @@
 """Finds the code that reads a container's items, under any of its names."""
 
 import ast
+import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stanch.treat.evidence.code import called_name
+from stanch.treat.evidence.code import Variable, called_name
 from stanch.treat.evidence.project import LostError, Project, Use
 
 _READS_NO_ITEM = {"append", "appendleft", "extend", "insert", "add", "update", "clear"}
@@ -15,13 +16,15 @@ _DRAWS_A_FEW = {"sample", "choice", "choices"}
 class Read(NamedTuple):
     place: str
     is_whole: bool  # or it may be
+    use: Use | None = None  # of the container; None if it could not be followed
+    is_count: bool = False  # only its length is read
 
 
 def _is_tail(index: ast.expr) -> bool:
     return not isinstance(index, ast.Slice) or isinstance(index.lower, ast.UnaryOp)
 
 
-def _climb(use: Use, depth: int) -> Use:
+def climb(use: Use, depth: int) -> Use:
     """From `logs` to `logs["loss"]`, if the container is one of several in another."""
     code, node = use
     for _ in range(depth):
@@ -37,13 +40,31 @@ def _have_other_keys(one: ast.AST, other: ast.AST) -> bool:
     return False
 
 
-def _reads(project: Project, container: Use) -> Iterator[Read]:
+def _given_to(project: Project, returned: Use) -> list[Variable]:
+    """What a function's callers name its result. Empty if one does anything else with it."""
+    code, function = returned.code, returned.code.scope_of(returned.node)
+    is_plain = isinstance(function, ast.FunctionDef) and not function.decorator_list
+    found = []
+    if isinstance(function, ast.FunctionDef) and is_plain and code.parent(function) is code.tree:
+        for at, node in project.uses(Variable(code.tree, function.name)):
+            match at.parent(node), at.parent(at.parent(node)):
+                case ast.Call(func=func), ast.Assign(targets=[ast.Name() | ast.Attribute() as to]):
+                    if func is not node:
+                        return []
+                    found.append(project.variable_of(Use(at, to)))
+                case _:
+                    return []
+    return found
+
+
+def _reads(project: Project, container: Use, seen: set[Variable]) -> Iterator[Read]:
+    """`seen` gains each name that the container goes by."""
     depth = ast.unparse(container.node).count("[")
-    seen = project.owners(container)
+    seen |= project.owners(container)
     waiting = list(seen)
     while waiting:
         for use in project.uses(waiting.pop()):
-            code, node = _climb(use, depth)
+            code, node = here = climb(use, depth)
             if _have_other_keys(node, container.node):
                 continue
             above, place = code.parent(node), code.place(node)
@@ -51,27 +72,47 @@ def _reads(project: Project, container: Use) -> Iterator[Read]:
             aliases = []
             match code.parent(argument):
                 case ast.Attribute(attr=method) if method not in _READS_NO_ITEM:
-                    yield Read(place, method not in _READS_A_FEW)
+                    yield Read(place, method not in _READS_A_FEW, here)
                 case ast.Subscript(ctx=ast.Load(), slice=index):
-                    yield Read(place, not _is_tail(index))
+                    yield Read(place, not _is_tail(index), here)
                 case ast.Compare():
-                    yield Read(place, False)
-                case ast.Call() as call if called_name(call) != "len":
+                    yield Read(place, False, here)
+                case ast.Call(func=ast.Name(id="len")):
+                    yield Read(place, False, here, is_count=True)
+                case ast.Call() as call:
                     is_own = not project.is_of_library(Use(code, call.func))
                     if not (aliases := project.receivers(call, argument) if is_own else []):
-                        yield Read(place, called_name(call) not in _DRAWS_A_FEW)
+                        yield Read(place, called_name(call) not in _DRAWS_A_FEW, here)
                 case ast.Assign(targets=[ast.Name() | ast.Attribute() as target]):
                     aliases = [project.variable_of(Use(code, target))]
-                case ast.Attribute() | ast.Subscript() | ast.Call() | ast.If() | ast.While():
+                case ast.Return():
+                    if not (aliases := _given_to(project, here)):
+                        yield Read(place, True, here)
+                case ast.Attribute() | ast.Subscript() | ast.If() | ast.While():
+                    pass
+                case ast.UnaryOp(op=ast.Not()):
+                    pass
+                case ast.BoolOp() as test if isinstance(code.parent(test), ast.If | ast.While):
+                    pass
+                case ast.IfExp(test=test) if test is node:
                     pass
                 case _:
-                    yield Read(place, True)
+                    yield Read(place, True, here)
             waiting += set(aliases) - seen
             seen |= set(aliases)
 
 
-def reads_of(project: Project, container: Use) -> list[Read]:
+def reads_of(project: Project, container: Use, with_counts: bool = False) -> list[Read]:
     try:
-        return list(_reads(project, container))
+        reads = list(_reads(project, container, set()))
     except LostError as lost:
         return [Read(str(lost), True)]
+    return [read for read in reads if with_counts or not read.is_count]
+
+
+def names_of(project: Project, container: Use) -> set[Variable]:
+    """As far as it can be followed."""
+    seen: set[Variable] = set()
+    with contextlib.suppress(LostError):
+        list(_reads(project, container, seen))
+    return seen

@@ -59,7 +59,7 @@ def _stores(project: Project, variable: Variable) -> list[Use]:
     return [use for use in mentions if isinstance(getattr(use.node, "ctx", None), ast.Store)]
 
 
-def _may_change(project: Project, variable: Variable) -> bool:
+def may_change(project: Project, variable: Variable) -> bool:
     """Unless it is set once, outside any loop, or only by constructors."""
     stores = _stores(project, variable)
     for code, node in stores:
@@ -91,7 +91,7 @@ def _leans_on_python(project: Project, use: Use, function: Use) -> bool:
             is_local = variable.scope is function.node or (
                 variable.scope and function.node in _around(use, variable.scope)
             )
-            return not is_local and _may_change(project, variable)
+            return not is_local and may_change(project, variable)
     return False
 
 

@@ -10,6 +10,8 @@ from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import Source, inside, last_name, names_in
 
 _CLOSING_METHODS = ("close", "shutdown", "stop", "terminate")
+_ALLOCATING = ("malloc", "calloc", "strdup")
+_KEEPS_NO_POINTER = ("memset", "memmove", "memcpy", "string_at", "free")
 _LEAVES_BLOCK = (cst.Return, cst.Continue, cst.Break, cst.Raise)
 
 
@@ -45,7 +47,7 @@ def _in_caller(leak: LeakContext, binding: Binding) -> Binding | None:
     return None
 
 
-def _at_end_of_block(edits: Edits, node: cst.CSTNode, name: str, code: str) -> Edits | None:
+def at_end_of_block(edits: Edits, node: cst.CSTNode, name: str, code: str) -> Edits | None:
     last = edits.source.block_of(node)[-1]
     if not (isinstance(last, cst.SimpleStatementLine) and isinstance(last.body[-1], _LEAVES_BLOCK)):
         return edits.after(last, code)
@@ -64,7 +66,7 @@ def _releasing(binding: Binding, method: str) -> Edits | None:
     uses = [n for n in inside(source.scope_of(assignment), cst.Name) if n.value == name]
     is_local = all(any(above in later for above in source.ancestors(use)) for use in uses)
     if is_local:
-        return _at_end_of_block(edits, assignment, name, code)
+        return at_end_of_block(edits, assignment, name, code)
     loops = source.loops_around(assignment)
     if not loops:
         return None
@@ -150,7 +152,7 @@ def _naming_and_releasing(source: Source, call: cst.Call, method: str) -> Edits 
     ):
         return None
     edits.change(statement, lambda old: cst.Assign([cst.AssignTarget(cst.Name(name))], old.value))
-    return _at_end_of_block(edits, call, name, f"{name}.{method}()")
+    return at_end_of_block(edits, call, name, f"{name}.{method}()")
 
 
 def release(leak: LeakContext) -> Iterator[Patch]:
@@ -163,4 +165,29 @@ def release(leak: LeakContext) -> Iterator[Patch]:
         if edits:
             effect = f"Code or a process that uses the {what} after that will find it gone."
             yield Patch("release", f"Release each {what} when its turn is over.", effect, [edits])
+            return
+
+
+def free_block(leak: LeakContext) -> Iterator[Patch]:
+    """Of C's, through ctypes. Any use but a copy might keep the pointer, so it rules this out."""
+    for source, call in leak.nodes(cst.Call) if leak.finding.cause == "native_leak" else ():
+        made = _binding(source, call) if last_name(call.func) in _ALLOCATING else None
+        if not (
+            made and isinstance(made.target, cst.Name) and isinstance(call.func, cst.Attribute)
+        ):
+            continue
+        name, edits = made.target.value, Edits(source)
+        uses = [n for n in inside(source.scope_of(call), cst.Name) if n.value == name]
+        arguments = [source.parent(use) for use in uses if use is not made.target]
+        users = [source.parent(each) for each in arguments if isinstance(each, cst.Arg)]
+        if sum(last_name(user) in _KEEPS_NO_POINTER for user in users) < len(arguments):
+            continue
+        for user in users:
+            if last_name(user) == "free":  # on some branch, and so not a second time
+                edits.after(user, f"{name} = None")
+        ctypes, library = edits.module("ctypes"), source.code(call.func.value)
+        code = f"{library}.free({ctypes}.cast({name}, {ctypes}.c_void_p))"
+        if at_end_of_block(edits, call, name, code):
+            effect = f"It must be this library's `free` that goes with its `{last_name(call)}`."
+            yield Patch("free", f"Free `{name}` once it has been copied.", effect, [edits])
             return

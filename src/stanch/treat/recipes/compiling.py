@@ -2,6 +2,7 @@
 
 import builtins
 from collections.abc import Collection, Iterator
+from functools import partial
 
 import libcst as cst
 
@@ -9,9 +10,10 @@ from stanch.recording.events import Counter
 from stanch.treat.evidence.tracing import where_tracing_matters
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import Source, last_name, names_in
+from stanch.treat.source import Source, inside, last_name, names_in
 
 _SINGLE_BATCH = {"predict": ("predict_on_batch", 1), "fit": ("train_on_batch", 2)}
+_STATIC = ("static_argnames", "static_argnums")
 _SECONDS_A_TRACE_IS_KEPT = 5
 _STEPS_OF_PREDICT = ("predict", "predict_on_batch", "predict_step")
 _ONE_BATCH_IGNORES = {"verbose", "batch_size", "shuffle"}
@@ -88,6 +90,49 @@ def relax_shapes(leak: LeakContext) -> Iterator[Patch]:
         summary = f"Let one trace of `{counter.name}` serve all lengths."
         effect = _tracing_doubt(leak, source, function, any_shape=True)
         yield Patch("relax_shapes", summary, effect, [edits], computes_anew=True)
+
+
+def _static_parameters(function: cst.FunctionDef, option: cst.Arg) -> dict[str, str]:
+    """By name, how the option spells each."""
+    names = [p.name.value for p in (*function.params.posonly_params, *function.params.params)]
+    found = {str(s.evaluated_value): s.value for s in inside(option.value, cst.SimpleString)}
+    numbers = [n for n in inside(option.value, cst.Integer) if n.evaluated_value < len(names)]
+    return found | {names[number.evaluated_value]: number.value for number in numbers}
+
+
+def _without(keyword: str, call: cst.Call) -> cst.BaseExpression:
+    others = [a for a in call.args if not (a.keyword and a.keyword.value == keyword)]
+    if last_name(call) == "partial" and len(others) == 1:
+        return others[0].value
+    last = [each.with_changes(comma=cst.MaybeSentinel.DEFAULT) for each in others[-1:]]
+    return call.with_changes(args=others[:-1] + last)
+
+
+def trace_static_argument(leak: LeakContext) -> Iterator[Patch]:
+    """JAX compiles once for each value of a static argument."""
+    if not (found := _retraced(leak, by="jax.jit")) or found[0].by_shape:
+        return
+    counter, source, function = found
+    wrappers = [call for each in function.decorators for call in inside(each, cst.Call)]
+    wrappers += [
+        c for c in source.all(cst.Call) if c.args and last_name(c.args[0].value) == counter.name
+    ]
+    calls = [call for _, call in leak.nodes(cst.Call)]
+    for wrapper, option in [(each, given) for each in wrappers for given in each.args]:
+        keyword = option.keyword.value if option.keyword else ""
+        static = _static_parameters(function, option) if keyword in _STATIC else {}
+        for name in static:
+            given = [a for call in calls for a in _arguments_named(call, function, [name])]
+            if given and not any(names_in(argument.value) for argument in given):
+                continue  # a constant
+            edits, rest = Edits(source), [text for other, text in static.items() if other != name]
+            if rest:
+                edits.rewrite(option.value, f"({', '.join(rest)},)")
+            else:
+                edits.change(wrapper, partial(_without, keyword))
+            effect = _tracing_doubt(leak, source, function, tensors=[name])
+            summary = f"Let `{name}` be traced, and not static."
+            yield Patch("traced_argument", summary, effect, [edits], computes_anew=True)
 
 
 def clear_traces(leak: LeakContext) -> Iterator[Patch]:

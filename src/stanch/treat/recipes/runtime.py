@@ -12,7 +12,7 @@ from stanch.treat.source import Source, inside
 _M_MMAP_THRESHOLD = -3
 
 
-def _finalizer_doubt(leak: LeakContext) -> str | None:
+def finalizer_doubt(leak: LeakContext) -> str | None:
     """Collecting is unseen, but for code that runs or a reference that dies when it happens."""
     if leak.project.unread:
         return f"{leak.unread_code} may depend on when objects are freed."
@@ -33,7 +33,7 @@ def _enable(leak: LeakContext) -> Iterator[Patch]:
     ]
     if all_edits:
         yield Patch(
-            "enable_collector", "Leave the cycle collector on.", _finalizer_doubt(leak), all_edits
+            "enable_collector", "Leave the cycle collector on.", finalizer_doubt(leak), all_edits
         )
 
 
@@ -50,12 +50,12 @@ def run_collector(leak: LeakContext) -> Iterator[Patch]:
         yield Patch(
             "collect",
             "Collect cycles on every step.",
-            _finalizer_doubt(leak),
+            finalizer_doubt(leak),
             [edits.before(first, collect)],
         )
         return
     edits.every(1, loop, collect, "collection")
-    yield Patch("collect", "Collect cycles once a second.", _finalizer_doubt(leak), [edits])
+    yield Patch("collect", "Collect cycles once a second.", finalizer_doubt(leak), [edits])
 
 
 def mapping_large_blocks(source: Source) -> Edits:

@@ -1,0 +1,191 @@
+"""Which of a container's items the job's code can still get at: those at one end, or the best."""
+
+import ast
+import builtins
+from typing import NamedTuple
+
+from stanch.treat.evidence.code import called_name
+from stanch.treat.evidence.project import LostError, Project, Use
+from stanch.treat.evidence.reading import Read, climb, names_of
+from stanch.treat.evidence.tracing import may_change
+
+_TAKES_WHOLE_OBJECTS = {"dump", "dumps", "save", "asdict", "astuple", "savez", "getattr", "vars"}
+_PLAIN_BASES = ("object", "abc.ABC", "torch.nn.Module")
+_ITERATING = {"sum", "min", "max", "sorted", "enumerate", "reversed", "zip", "sample", "choice"}
+
+
+class Reach(NamedTuple):
+    depth: str  # an expression that holds where the container is filled
+    is_fixed: bool
+
+
+def _depth(read: Read, from_front: bool) -> ast.expr | None:
+    """`n` for `x[-n]` and `x[-n:]`, or from the front for `x[:n]`."""
+    above = read.use.code.parent(read.use.node) if read.use else None
+    index = above.slice if isinstance(above, ast.Subscript) else None
+    match index.elts[0] if isinstance(index, ast.Tuple) and index.elts else index:
+        case ast.Slice(lower=None, upper=depth, step=None) if from_front:
+            return None if isinstance(depth, ast.UnaryOp) else depth
+        case ast.UnaryOp(op=ast.USub(), operand=depth) if not from_front:
+            return depth
+        case ast.Slice(lower=ast.UnaryOp(op=ast.USub(), operand=depth), upper=None, step=None):
+            return None if from_front else depth
+    return None
+
+
+def reach_of(
+    project: Project, container: Use, reads: list[Read], from_front: bool = False
+) -> Reach | None:
+    """None unless there are reads, and all stay within one distance of that end."""
+    depths = [_depth(read, from_front) for read in reads]
+    numbers = [d.value for d in depths if isinstance(d, ast.Constant) and type(d.value) is int]
+    others = [(r.use, d) for r, d in zip(reads, depths, strict=True) if r.use and d]
+    others = [(use, depth) for use, depth in others if not isinstance(depth, ast.Constant)]
+    if not reads or len(numbers) + len(others) < len(reads) or 0 in numbers:
+        return None
+    if not others:
+        return Reach(str(max(numbers)), is_fixed=True)
+    if len({ast.unparse(depth) for _, depth in others}) > 1 or max(numbers, default=1) > 1:
+        return None
+    if not all(_means_the_same(use, depth, container) for use, depth in others):
+        return None
+    use, depth = others[0]
+    try:
+        is_fixed = not may_change(project, project.defined(Use(use.code, depth)))
+    except LostError:
+        is_fixed = False
+    return Reach(ast.unparse(depth), is_fixed)
+
+
+def _means_the_same(read: Use, depth: ast.expr, container: Use) -> bool:
+    """At the read and where the container is filled: a global, or its own object's attribute."""
+    code = container.code
+    match depth:
+        case ast.Name(id=name) if read.code is code:
+            return all(code.variable(name, at.node).scope is code.tree for at in (read, container))
+        case ast.Attribute(value=ast.Name(id="self")):
+            text = ast.unparse(container.node)
+            return text.startswith("self.") and text == ast.unparse(read.node)
+    return False
+
+
+class Choice(NamedTuple):
+    """As `max(checkpoints.values(), key=...)`, or `sorted(runs, key=...)[:3]`."""
+
+    function: str
+    view: str  # ".values()", ".items()" or nothing
+    options: str  # each after a comma
+    part: str  # the slice of a sorted list
+
+
+def _has_no_free_variable(use: Use, option: ast.expr) -> bool:
+    given = {each.arg for each in ast.walk(option) if isinstance(each, ast.arg)}
+    names = [each for each in ast.walk(option) if isinstance(each, ast.Name)]
+    return all(n.id in given or hasattr(builtins, n.id) or use.code.dotted(n) for n in names)
+
+
+def _sorted_part(taken: ast.AST) -> str | None:
+    text = ast.unparse(taken.slice) if isinstance(taken, ast.Subscript) else ""
+    if text in ("0", "-1"):
+        return "[:1]" if text == "0" else "[-1:]"
+    is_end = text.removeprefix(":").isdigit() and text[0] == ":"
+    is_end |= text[:1] == "-" and text[-1:] == ":" and text[1:-1].isdigit()
+    return f"[{text}]" if is_end else None
+
+
+def choice_in(read: Read, container: Use) -> Choice | None:
+    if read.use is None or read.use.code is not container.code:
+        return None
+    code, given = read.use
+    view = ""
+    if getattr(code.parent(given), "attr", "") in ("values", "items"):
+        view, given = f".{vars(code.parent(given))['attr']}()", code.parent(code.parent(given))
+    match call := code.parent(given):
+        case ast.Call(func=ast.Name(id="max" | "min" | "sorted" as name), args=[_]):
+            options = [each for each in call.keywords if each.arg != "default"]
+            part = _sorted_part(code.parent(call)) if name == "sorted" else ""
+            if part is not None and all(_has_no_free_variable(read.use, o.value) for o in options):
+                return Choice(name, view, "".join(f", {ast.unparse(o)}" for o in options), part)
+    return None
+
+
+def takes_items_apart(read: Read) -> bool:
+    """Whether the job's own code gets the items, and not a library that may save them whole."""
+    above = read.use.code.parent(read.use.node) if read.use else None
+    if isinstance(above, ast.Call):
+        return called_name(above) in _ITERATING
+    if isinstance(above, ast.Subscript) and read.use:
+        return takes_items_apart(read._replace(use=Use(read.use.code, above))) or not isinstance(
+            read.use.code.parent(above), ast.Call | ast.keyword | ast.Return
+        )
+    is_view = isinstance(above, ast.Attribute) and above.attr in ("values", "items")
+    return is_view or isinstance(above, ast.comprehension | ast.For | ast.Compare)
+
+
+def is_field_read(project: Project, label: str, but_of: str) -> bool:
+    """`label` is `['name']` or `.name`. `but_of` is the item itself, as it is before it is kept."""
+    name = label.strip(".[]'")
+    for code in project.files:
+        for node in code.all(ast.expr, name):
+            above = code.parent(node)
+            if isinstance(node, ast.Attribute) and label == f".{node.attr}":
+                if isinstance(node.ctx, ast.Load) and ast.unparse(node.value) != but_of:
+                    return True
+            elif isinstance(node, ast.Constant) and node.value == name:
+                is_set = isinstance(getattr(above, "ctx", None), ast.Store)
+                is_early = isinstance(above, ast.Subscript) and ast.unparse(above.value) == but_of
+                if not (is_set or is_early or (isinstance(above, ast.Dict) and node in above.keys)):
+                    return True
+    return False
+
+
+def where_changed_by_place(project: Project, container: Use) -> str | None:
+    """As by `del x[-1]`, after which an older item is within reach."""
+    depth = ast.unparse(container.node).count("[")
+    for variable in names_of(project, container):
+        for use in project.uses(variable):
+            code, node = climb(use, depth)
+            above = code.parent(node)
+            is_set = isinstance(above, ast.Subscript) and not isinstance(above.ctx, ast.Load)
+            if is_set or getattr(above, "attr", "") == "insert":
+                return code.place(node)
+    return None
+
+
+def where_objects_are_saved(project: Project) -> str | None:
+    for code in project.files:
+        for call in code.all(ast.Call):
+            is_options = any(ast.unparse(given).endswith(".parse_args()") for given in call.args)
+            if called_name(call) in _TAKES_WHOLE_OBJECTS and not is_options:
+                return code.place(call)
+    return None
+
+
+def where_seen_unnamed(project: Project, container: Use) -> str | None:
+    """An attribute may be read with no mention of it: by a pickle, or by a library's base class."""
+    attributes = [each for each in names_of(project, container) if each.scope is None]
+    if attributes and (place := where_objects_are_saved(project)):
+        return place
+    for attribute in attributes:
+        made = [use for use in project.mentions(attribute) if _is_stored(use)]
+        if not made:
+            return container.code.place(container.node)
+        for code, node in made:
+            owner = next((a for a in code.ancestors(node) if isinstance(a, ast.ClassDef)), None)
+            is_own = ast.unparse(getattr(node, "value", ast.Name("self"))) == "self"
+            if owner is None or not is_own or _has_foreign_base(project, Use(code, owner)):
+                return code.place(node)
+    return None
+
+
+def _is_stored(use: Use) -> bool:
+    return isinstance(getattr(use.node, "ctx", None), ast.Store)
+
+
+def _has_foreign_base(project: Project, owner: Use) -> bool:
+    return any(
+        (code.dotted(base) or ast.unparse(base)) not in _PLAIN_BASES
+        and (project.is_of_library(Use(code, base)) or not project.definitions(ast.unparse(base)))
+        for code, node in project.lineage(owner)
+        for base in getattr(node, "bases", ())
+    )
