@@ -20,7 +20,8 @@ import machine
 REPOSITORY = machine.HERE.parents[1]
 TOOLS = REPOSITORY / ".tools" / "aarch64"
 ROOT = TOOLS / "root"
-KERNELS = {"4k": "linux-image-arm64", "16k": "linux-image-6.12-arm64-16k"}
+# Before Linux 6.6, a trial's overlay is incomplete on tmpfs, which is all that the guest has.
+KERNELS = {"4k": "linux-image-6.12-arm64", "16k": "linux-image-6.12-arm64-16k"}
 PACKAGES = ["python3", "libstdc++6", "bash", "dash", "coreutils", "util-linux", "mount"]
 PATIENCE_SECONDS = 3600
 # Those that go through the sampler, the copy or the overlay, and need no framework or compiler.
@@ -32,6 +33,8 @@ TESTS = [
     "test_placeholders.py",
     "test_weights.py",
     "test_overlay.py",
+    "test_diagnosis.py::test_every_kind_of_holder_is_named_with_the_line_that_keeps",
+    "test_library_leaks.py::test_the_call_is_told_from_the_lines_that_hold_an_object_for_a_while",
     "test_deaths.py::test_a_refusal_is_explained_on_any_python",
     "test_deaths.py::test_a_brief_peak_has_its_size_and_line",
     "test_deaths.py::test_memory_that_is_never_written_is_no_peak",

@@ -10,7 +10,7 @@ from .inspectors.interface import VISIT_ALL
 from .origin import ancestry, class_namespace, descends_from, is_user_class, module_of
 
 # The bits of a plan; see sampler/copy_walk.c.
-_HAS_SIZEOF, _VISIT_FIRST, _VISIT_LONG = 1, 1 << 17, 1 << 18
+_HAS_SIZEOF, _VISIT_FIRST, _VISIT_LONG = 1, 1 << 16, 1 << 17
 _MOST_WORDS_SCANNED = 14
 _WITH_SAFE_SIZEOF = ("builtins", "collections", "array", "_io")
 _NO_BUFFERS: tuple[type, ...] = (tuple, type, types.FunctionType, types.MethodType, types.CodeType)

@@ -97,7 +97,7 @@ class Surplus:
             return
         size = min(vars(type)["__basicsize__"].__get__(kind), _MOST_BYTES_SCANNED)
         for address in words[id(item) // 8 + 1 : (id(item) + size) // 8 - 1].tolist():
-            is_new = address % 16 == 0 and 0 < address < 1 << 47 and address not in known
+            is_new = address % 16 == 0 and 0 < address < 1 << 48 and address not in known
             if is_new and self._given["resident_bytes"](address, 16):
                 count, its_type = words[address // 8 - 1], words[address // 8]
                 if its_type in self._types and 0 < count < 1 << 20:

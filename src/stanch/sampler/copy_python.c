@@ -155,7 +155,7 @@ void run_probe(void)
     give(names, "samples_used", number(tables.samples_used));
     /* The whole address space from its second word, since a view may not start at NULL. */
     give(names, "memory", PYTHON(object, PyMemoryView_FromMemory, char *, long, int)(
-                              (char *)8, 1l << 47, BUFFER_READ));
+                              (char *)8, 1l << 48, BUFFER_READ));
     give_functions(names, functions);
     give_functions(names, walk_functions);
     give_functions(names, weigh_functions);

@@ -9,14 +9,14 @@ enum { TP_TRAVERSE = 184, TP_IS_GC = 328 };
 enum { ARRAY_BASE = 48, ARRAY_DTYPE = 56, DTYPE_KIND = 24, ROOT = -1, SHORTEST_NOTED = 8 };
 #define IS_CLASS (1ul << 31)
 
-/* A type's plan, as probe/kinds.py makes it. Bits 2 to 15 mark the words of an
+/* A type's plan, as probe/kinds.py makes it. Bits 2 to 14 mark the words of an
  * instance that may point to a buffer of its own. */
 enum {
     HAS_SIZEOF = 1,
-    VISIT_ALL = 1 << 16,
-    VISIT_FIRST = 1 << 17,
-    VISIT_LONG = 1 << 18,
-    VISIT_VIEWS = 1 << 19,
+    VISIT_ALL = 1 << 15,
+    VISIT_FIRST = 1 << 16,
+    VISIT_LONG = 1 << 17,
+    VISIT_VIEWS = 1 << 18,
 };
 
 struct table {
@@ -34,8 +34,9 @@ static object weigher;
 static size_t grain, lent; /* the second counts references that the probe has added */
 static struct pan { size_t sum, due; } pans[64], pan_of_leaves;
 
-/* A slot holds an address in its low 44 bits, less the three that are always zero. */
-enum { KEY_BITS = 44 };
+/* A slot holds an address, which has 48 bits on Arm, less the three that are always zero.
+ * A plan fills the rest. */
+enum { KEY_BITS = 45 };
 static uint64_t key_in(uint64_t slot) { return slot & ((1ull << KEY_BITS) - 1); }
 
 static uint64_t *find(const struct table *table, uint64_t key)
@@ -194,7 +195,7 @@ static bool take_step(object planner, object visitor, object claimer, bool note_
     if (weigher && !is_leaf(item))
         weigh_step(plan);
     bool is_view = (plan & VISIT_VIEWS) && FIELD(object, item, ARRAY_BASE);
-    for (int word = 2; word < 16 && !is_view; word++)
+    for (int word = 2; word < 15 && !is_view; word++)
         if ((plan >> word & 1) && !claim(claimer, find_sample(FIELD(void *, item, 8 * word))))
             return false;
 

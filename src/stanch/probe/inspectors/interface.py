@@ -9,7 +9,7 @@ from ..records import Ceiling, Narrower, Place, Progress
 
 # For which instances the walk calls `contents`. These are bits of sampler/copy_walk.c, which
 # reads an ndarray's base and dtype itself, since a call for each array would be slow.
-VISIT_NONE, VISIT_ALL, VISIT_VIEWS_AND_OBJECT_ARRAYS = 0, 1 << 16, 1 << 19
+VISIT_NONE, VISIT_ALL, VISIT_VIEWS_AND_OBJECT_ARRAYS = 0, 1 << 15, 1 << 18
 MOST_GRAPH_NODES = 300_000  # that are counted for one object, as in recording/events.py
 WEIGHTS, GRADIENTS, OPTIMIZER_STATE = "weights", "gradients", "optimizer state"
 DATA_SET, REPLAY_BUFFER = "the data set", "the replay buffer"
