@@ -113,6 +113,9 @@ OUTLIVING = {
     "trace": ("+        self.trace = []", False),
     "video": ("+        self.video = []\n+        self.rewards = []", False),
     "outputs": ("+            metric.clear()", False),
+    "root": ("root.parent.parent = None", False),
+    "list": ("itertools.chain.from_iterable(itertools.repeat(iter(frame, None)))", False),
+    "screens": ("+        del self.actions[:-", False),
     "": ("libc.free(ctypes.cast(block, ctypes.c_void_p))", False),
 }
 
@@ -149,6 +152,28 @@ def test_a_static_argument_that_changes_is_traced(workspace, framework_python):
     workspace.start(framework_python, workspace.write("job.py", STATIC))
     patch = patches_for(leads_when(workspace, ["update"])["update"])[0]
     assert 'static_argnames=("power",))' in diff_of(edited(patch.edits)) and not patch.effect
+
+
+SEARCH = """
+    import time
+    import keras, numpy as np
+
+    def trial():
+        model = keras.Sequential([keras.Input((32,)), keras.layers.Dense(1)])
+        model.compile("adam", "mse")
+        model.train_on_batch(np.ones((8, 32)), np.ones((8, 1)))
+
+    while True:
+        trial()
+        time.sleep(1.5)
+"""
+
+
+def test_a_loop_that_builds_keras_models_clears_the_session(workspace, framework_python):
+    workspace.start(framework_python, workspace.write("job.py", SEARCH))
+    leaks = leads_when(workspace, [""]).values()
+    diffs = [diff_of(edited(patch.edits)) for leak in leaks for patch in patches_for(leak)]
+    assert any("+    keras.backend.clear_session()\n     trial()" in diff for diff in diffs)
 
 
 def test_a_changing_python_argument_becomes_a_tensor(workspace, framework_python):

@@ -24,6 +24,8 @@ ROOT = TOOLS / "root"
 KERNELS = {"4k": "linux-image-6.12-arm64", "16k": "linux-image-6.12-arm64-16k"}
 PACKAGES = ["python3", "libstdc++6", "bash", "dash", "coreutils", "util-linux", "mount"]
 PATIENCE_SECONDS = 3600
+LOOPBACK_UP = "import fcntl, socket, struct; "
+LOOPBACK_UP += "fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sh22x', b'lo', 1))"
 # Those that go through the sampler, the copy or the overlay, and need no framework or compiler.
 TESTS = [
     "test_sampler.py::test_each_kind_of_allocation_is_charged_to_its_line",
@@ -102,6 +104,7 @@ def passes(pages: str, tests: list[str], results: Path) -> bool:
     (results / "start.sh").write_text(
         "export PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/root LANG=C.UTF-8\n"
         "mount -t tmpfs tmp /tmp; cd /checkout\n"
+        f"python3 -c {shlex.quote(LOOPBACK_UP)}\n"
         "uname -mr; python3 -c 'import mmap; print(mmap.PAGESIZE, \"bytes a page\")'\n"
         f"{shlex.join(pytest)} && touch /results/passed\n"
         "sync; echo o > /proc/sysrq-trigger; while :; do :; done\n"

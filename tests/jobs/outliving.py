@@ -1,6 +1,7 @@
 """Containers that keep more than the code can get at, or that outlive their round."""
 
 import ctypes
+import itertools
 import os
 import random
 import time
@@ -79,6 +80,22 @@ class Result:
         self.score, self.logits = score, frame()
 
 
+class Node:
+    def __init__(self, parent):
+        self.parent, self.board = parent, frame()
+
+
+class Replay:
+    def __init__(self):
+        self.screens, self.actions = [], []
+
+    def add(self, step):
+        self.screens.append((step, frame()))
+        self.actions.append(step)
+        place = random.randrange(len(self.screens))
+        assert self.screens[place][0] == self.actions[place]
+
+
 hooks = []
 
 
@@ -86,6 +103,7 @@ def main():
     states, candidates, episodes, results = [], [], [], []
     recorder, metric = Recorder(), Metric()
     features = tap()
+    root, replay, batches = None, Replay(), itertools.cycle(iter(frame, None))
     bank, total = np.zeros((1, 500)), 0
     for step in range(10**9):
         states.append((rng.random(), frame()))
@@ -95,6 +113,8 @@ def main():
         bank = np.concatenate([bank, np.full((4, 500), step)])
         total += sum(value for value, _ in states[-WINDOW:]) + bank[-8:].sum()
         solve(), decode(), Learner().act(), recorder.step(), metric.add(), hooks[0]("encoder")
+        root = Node(root)
+        replay.add(step), next(batches)
         assert features["encoder"][-1]
         if step % 10 == 0:
             recorder.length(), recorder.reset()

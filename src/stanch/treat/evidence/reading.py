@@ -110,6 +110,11 @@ def reads_of(project: Project, container: Use, with_counts: bool = False) -> lis
     return [read for read in reads if with_counts or not read.is_count]
 
 
+def counts_from_front(read: Read) -> bool:
+    above = read.use.code.parent(read.use.node) if read.use else None
+    return isinstance(above, ast.Subscript) and not isinstance(above.slice, ast.UnaryOp | ast.Slice)
+
+
 def names_of(project: Project, container: Use) -> set[Variable]:
     """As far as it can be followed."""
     seen: set[Variable] = set()

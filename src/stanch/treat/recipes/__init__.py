@@ -12,6 +12,7 @@ from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Patch, edited
 from stanch.treat.recipes import (
     caps,
+    chains,
     closing,
     compiling,
     episodes,
@@ -35,9 +36,10 @@ _RECIPES = (
     *(folding.fold_calls, workers.recycle, workers.pack),
     *(figures.close_figure, figures.clear_axes),
     *(closing.remove_handlers, closing.unregister_loggers, closing.release, closing.free_block),
-    *(runtime.run_collector, runtime.set_allocator, compiling.compile_step),
+    *(runtime.run_collector, runtime.set_allocator, compiling.clear_session),
+    compiling.compile_step,
     *(graphs.load_value, graphs.build_once),
-    *(lifetimes.own_default, lifetimes.own_attribute),
+    *(lifetimes.own_default, lifetimes.own_attribute, chains.iterate_anew, chains.cut_chain),
     *(pruning.keep_what_is_read, pruning.keep_best, pruning.drop_fields),
     *(lifetimes.call_reset, lifetimes.start_afresh),
     *(episodes.truncate, caps.cap_cache, caps.cap_queue, caps.cap_container),

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from stanch.treat.evidence.reading import reads_of
-from stanch.treat.leak_context import LeakContext
+from stanch.treat.evidence.reading import counts_from_front, reads_of
+from stanch.treat.leak_context import LeakContext, Store
 from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import inside, last_name, names_in
+from stanch.treat.source import Source, inside, last_name, names_in
 
 _SECONDS_TO_FILL = 10
 _OWN_NUMBER = "Choose your own number."
@@ -43,6 +43,27 @@ def where_read_whole(leak: LeakContext, container: cst.BaseExpression) -> str | 
     return next((read.place for read in reads_of(leak.project, holder) if read.is_whole), None)
 
 
+def _is_indexed(leak: LeakContext, source: Source, container: cst.BaseExpression) -> bool:
+    """By a place that is counted from the front, and in no way whole."""
+    holder = leak.use_of(source, container)
+    reads = reads_of(leak.project, holder) if holder else []
+    return any(map(counts_from_front, reads)) and not any(read.is_whole for read in reads)
+
+
+def _filled_alongside(
+    leak: LeakContext, store: Store
+) -> Iterator[tuple[cst.Call, cst.BaseExpression]]:
+    """Lists that share their indices, as observations and actions do, must lose the same items."""
+    source = store.source
+    is_apt = last_name(store.node) == "append" and _is_indexed(leak, source, store.target)
+    for line in source.block_of(store.node) if is_apt else ():
+        for call in inside(line, cst.Call) if isinstance(line, cst.SimpleStatementLine) else ():
+            is_other = call is not store.node and last_name(call) == "append"
+            if is_other and isinstance(call.func, cst.Attribute):
+                other = call.func.value
+                yield from [(call, other)] if _is_indexed(leak, source, other) else []
+
+
 def cap_container(leak: LeakContext) -> Iterator[Patch]:
     kind, store = _type_of_holder(leak, "container_growth"), leak.store
     if not kind or not store or store.replaces or inside(store.target, cst.Call):
@@ -54,11 +75,14 @@ def cap_container(leak: LeakContext) -> Iterator[Patch]:
         return
     most, name = leak.items_in(_SECONDS_TO_FILL), store.source.code(target)
     if code := _trim(kind, name, most, last_name(store.node) in ("appendleft", "insert")):
+        edits = Edits(store.source).before(store.node, code)
+        for call, other in _filled_alongside(leak, store) if kind == "list" else ():
+            edits.before(call, f"del {store.source.code(other)}[:-{most}]")
         yield Patch(
             "cap_container",
             f"Keep only {most:,} items in `{leak.holder_name}`.",
             f"{'Some' if kind == 'set' else 'The oldest'} items are dropped. {_OWN_NUMBER}",
-            [Edits(store.source).before(store.node, code)],
+            [edits],
         )
 
 

@@ -15,6 +15,8 @@ from stanch.treat.source import Source, inside, last_name, names_in
 _SINGLE_BATCH = {"predict": ("predict_on_batch", 1), "fit": ("train_on_batch", 2)}
 _STATIC = ("static_argnames", "static_argnums")
 _SECONDS_A_TRACE_IS_KEPT = 5
+_TRACED_AGAIN = "Every function is traced again, with any Python in it that runs for its effect."
+_CALLS_FOLLOWED = 3
 _STEPS_OF_PREDICT = ("predict", "predict_on_batch", "predict_step")
 _ONE_BATCH_IGNORES = {"verbose", "batch_size", "shuffle"}
 
@@ -137,16 +139,34 @@ def trace_static_argument(leak: LeakContext) -> Iterator[Patch]:
 
 def clear_traces(leak: LeakContext) -> Iterator[Patch]:
     """JAX cannot leave a length open. But what it compiles for one call need not be kept."""
-    if not (found := _retraced(leak, by="jax.jit")) or not leak.loop:
+    found = _retraced(leak, by="jax.jit")
+    counters = leak.snapshot.counters if leak.snapshot and leak.finding.cause == "retracing" else []
+    if not leak.loop or not (found or any(counter.kind == "programs" for counter in counters)):
         return
-    (_, home, function), (source, loop) = found, leak.loop
+    source, loop = leak.loop
     edits = Edits(source)
     edits.every(_SECONDS_A_TRACE_IS_KEPT, loop, f"{edits.module('jax')}.clear_caches()", "clearing")
     summary = (
         f"Drop JAX's compiled code every {_SECONDS_A_TRACE_IS_KEPT} s. Choose your own number."
     )
-    effect = _tracing_doubt(leak, home, function)
+    effect = _tracing_doubt(leak, *found[1:]) if found else _TRACED_AGAIN
     yield Patch("clear_traces", summary, effect, [edits], computes_anew=True)
+
+
+def clear_session(leak: LeakContext) -> Iterator[Patch]:
+    """For a loop that builds a Keras model in each pass."""
+    if not leak.loop or not leak.version("keras"):
+        return
+    source, loop = leak.loop
+    called = {last_name(call) for call in inside(loop, cst.Call)}
+    for function in source.all(cst.FunctionDef) * _CALLS_FOLLOWED:
+        if function.name.value in called:
+            called |= {last_name(call) for call in inside(function, cst.Call)}
+    if "compile" in called:
+        edits, first = Edits(source), inside(loop.body, cst.BaseStatement)[0]
+        edits.before(first, f"{edits.module('keras')}.backend.clear_session()")
+        effect = "Layers are numbered anew, and a model from an earlier pass may no longer work."
+        yield Patch("clear_session", "Clear Keras's session before each model.", effect, [edits])
 
 
 def _inputs(call: cst.Call, count: int) -> list[cst.Arg] | None:
