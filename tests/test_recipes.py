@@ -26,13 +26,14 @@ COMPILED = """
     import tensorflow as tf
 
     @tf.function
-    def act(obs, noise):
+    def act(policy, obs, noise):
         for _ in range(20):
             obs = tf.tanh(obs + noise)
         return obs
 
+    policy = tf.Module()
     for step in range(10**9):
-        act(tf.zeros(8), noise=0.99**step)
+        act(policy, tf.zeros(8), noise=0.99**step)
         time.sleep(0.1)
 """
 
@@ -113,6 +114,7 @@ OUTLIVING = {
     "trace": ("+        self.trace = []", False),
     "video": ("+        self.video = []\n+        self.rewards = []", False),
     "outputs": ("+            metric.clear()", False),
+    "lineage": ("item.champion = copied(item.champion)", False),
     "root": ("root.parent.parent = None", False),
     "list": ("itertools.chain.from_iterable(itertools.repeat(iter(frame, None)))", False),
     "screens": ("+        del self.actions[:-", False),
@@ -179,7 +181,9 @@ def test_a_loop_that_builds_keras_models_clears_the_session(workspace, framework
 def test_a_changing_python_argument_becomes_a_tensor(workspace, framework_python):
     workspace.start(framework_python, workspace.write("job.py", COMPILED))
     [patch] = patches_for(leads_when(workspace, ["act"])["act"])
-    assert "noise=tf.convert_to_tensor(0.99**step))" in diff_of(edited(patch.edits))
+    assert "act(policy, tf.zeros(8), noise=tf.convert_to_tensor(0.99**step))" in diff_of(
+        edited(patch.edits)
+    )
 
 
 def test_leaks_behind_errors_hooks_graphs_and_views_get_their_patches(workspace, framework_python):

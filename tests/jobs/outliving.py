@@ -85,6 +85,11 @@ class Node:
         self.parent, self.board = parent, frame()
 
 
+class Generation:
+    def __init__(self):
+        self.champion = np.ones((50, 50))[0]
+
+
 class Replay:
     def __init__(self):
         self.screens, self.actions = [], []
@@ -103,6 +108,7 @@ def main():
     states, candidates, episodes, results = [], [], [], []
     recorder, metric = Recorder(), Metric()
     features = tap()
+    lineage = []
     root, replay, batches = None, Replay(), itertools.cycle(iter(frame, None))
     bank, total = np.zeros((1, 500)), 0
     for step in range(10**9):
@@ -114,6 +120,8 @@ def main():
         total += sum(value for value, _ in states[-WINDOW:]) + bank[-8:].sum()
         solve(), decode(), Learner().act(), recorder.step(), metric.add(), hooks[0]("encoder")
         root = Node(root)
+        generation = Generation()
+        lineage.append(generation)
         replay.add(step), next(batches)
         assert features["encoder"][-1]
         if step % 10 == 0:

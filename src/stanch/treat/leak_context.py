@@ -14,7 +14,7 @@ from stanch.diagnose.diagnosis import Examination
 from stanch.diagnose.growth import Growth
 from stanch.diagnose.holders import Holder, SnapshotTree
 from stanch.diagnose.model import HOST_POOL, Finding, Line
-from stanch.recording.events import Snapshot
+from stanch.recording.events import HolderNode, Snapshot
 from stanch.treat.evidence.project import Project, Use
 from stanch.treat.evidence.reading import names_of
 from stanch.treat.source import Loop, Source, Sources, Syntax, last_name, names_in
@@ -66,6 +66,13 @@ class LeakContext:
         else:
             return ""
         return next((item.type for key in keys for item in tree.children.get(key, [])), "")
+
+    @property
+    def fields(self) -> list[HolderNode]:
+        """What the holder's items refer to."""
+        children = self.holder.tree.children if self.holder else {}
+        items = children.get(self.holder.node.key, []) if self.holder else []
+        return [field for item in items for field in children.get(item.key, [])]
 
     @property
     def snapshot(self) -> Snapshot | None:

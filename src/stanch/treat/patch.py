@@ -58,6 +58,14 @@ class Edits:
 
         return self.change(node, filled)
 
+    def pass_a_copy(self, node: cst.BaseExpression, helper: str, lines: list[str]) -> "Edits":
+        """The lines change the copy, which they call `item`."""
+        name, copying = self.unused(helper), f"item = {self.module('copy')}.copy(item)"
+        self.opening.append(
+            "\n    ".join([f"\n\ndef {name}(item):", copying, *lines, "return item"])
+        )
+        return self.rewrite(node, f"{name}({{it}})")
+
     def set_argument(self, call: cst.Call, keyword: str, value: object) -> "Edits":
         given = cst.parse_expression(f"f({keyword}={value})")
         [argument] = inside(given, cst.Arg)[:1]

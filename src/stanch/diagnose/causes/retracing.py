@@ -39,7 +39,12 @@ def _wording(counter: Counter) -> tuple[str, str]:
         return f"The shape of {names} keeps changing, {kept}.", fix
     if counter.arguments:
         fix = f"Pass {names} as a tensor, such as tf.constant({counter.arguments[0]})."
-        return f"{names} is a Python value that keeps changing, {kept}.", fix
+        what = (
+            "are Python values that keep"
+            if counter.arguments[1:]
+            else "is a Python value that keeps"
+        )
+        return f"{names} {what} changing, {kept}.", fix
     fix = "Pass changing values as arrays of one shape, not as Python or static arguments."
     return f"An argument keeps changing, {kept}.", fix
 

@@ -13,8 +13,12 @@ from .tracing import FEWEST_TRACES, TRACES_COMPARED, Calls, traces_of
 _FEWEST_OPERATIONS = 50
 
 
-def _seen(value: Any) -> str:
+def _seen(trace: Any, name: str, value: Any) -> str:
     leaves = sys.modules["tensorflow"].nest.flatten(value)
+    # For an object such as a model, each trace has a new stand-in. Its key tells which it was.
+    if any(type(leaf).__name__ == "UnknownArgument" for leaf in leaves):
+        parameters = getattr(getattr(trace, "function_type", None), "parameters", {})
+        return f"object {hash(parameters[name].type_constraint) if name in parameters else 0}"
     shapes = [str(leaf.shape) for leaf in leaves if hasattr(leaf, "shape")]
     plain = (int, float, str, bool, type(None))
     rest = [v if isinstance(v, plain) else id(v) for v in leaves if not hasattr(v, "shape")]
@@ -27,7 +31,7 @@ def _calls(function: Any, python_function: Any) -> Calls:
     for trace in list(function._list_all_concrete_functions())[-TRACES_COMPARED:]:
         positional, keywords = trace.structured_input_signature
         arguments = {**dict(zip(names, positional)), **keywords}
-        calls.append({name: _seen(value) for name, value in arguments.items()})
+        calls.append({name: _seen(trace, name, value) for name, value in arguments.items()})
     return calls
 
 

@@ -127,9 +127,8 @@ def drop_fields(leak: LeakContext) -> Iterator[Patch]:
         return
     if leak.item_type != "dict" and not leak.project.definitions(leak.item_type):
         return  # a library reads its own objects' fields
-    fields = [f for item in tree.children.get(key, []) for f in tree.children.get(item.key, [])]
     least = _HEAVY_FIELD * tree.walked_bytes(key)
-    labels = {f.label for f in fields if tree.walked_bytes(f.key) > least}
+    labels = {f.label for f in leak.fields if tree.walked_bytes(f.key) > least}
     itself = store.source.code(store.value)
     names = sorted(
         label.strip(".[]'")
@@ -143,10 +142,7 @@ def drop_fields(leak: LeakContext) -> Iterator[Patch]:
         test = f"key != {names[0]!r}" if len(names) == 1 else f"key not in {tuple(names)!r}"
         edits.rewrite(store.value, f"{{key: part for key, part in {{it}}.items() if {test}}}")
     else:
-        helper, copy = edits.unused("lightened"), edits.module("copy")
-        body = f"item = {copy}.copy(item)\n    {''.join(f'item.{n} = ' for n in names)}None"
-        edits.opening.append(f"\n\ndef {helper}(item):\n    {body}\n    return item")
-        edits.rewrite(store.value, f"{helper}({{it}})")
+        edits.pass_a_copy(store.value, "lightened", [f"item.{name} = None" for name in names])
     listed = " and ".join(f"`{name}`" for name in names)
     effect = f"A copy of each item is kept, without {listed}, which no code reads by name."
     if place := where_objects_are_saved(leak.project):

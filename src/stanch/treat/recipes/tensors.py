@@ -34,6 +34,8 @@ class _Conversion:
             self._whole()
         else:
             self._parts(leak.item_type)
+            if not self.edits and leak.project.definitions(leak.item_type):
+                self._fields(leak)
 
     def _guarded(self, code: str) -> str:
         """Through a helper that lets other values pass."""
@@ -77,6 +79,14 @@ class _Conversion:
             self.edits.rewrite(value, f"{{key: {each} for key, part in {{it}}.items()}}")
         elif holder in ("tuple", "list"):
             self.edits.rewrite(value, f"{holder}({self._guarded('part')} for part in {{it}})")
+
+    def _fields(self, leak: LeakContext) -> None:
+        """Of a record of the job's own, which was made elsewhere."""
+        labels = {field.label for field in leak.fields if field.type == self._kind}
+        if names := sorted(label for label in labels if label.startswith(".")):
+            lines = [f"item{name} = {self._guarded(f'item{name}')}" for name in names]
+            self.edits.pass_a_copy(self._store.value, "unburdened", lines)
+            self.effect = f"A copy of the {leak.item_type} is stored, which misses later changes."
 
 
 def _spelt_out(value: cst.BaseExpression, holder: str) -> list[cst.BaseExpression] | None:
