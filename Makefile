@@ -3,7 +3,7 @@ BIN := .venv/bin
 SAMPLER := src/stanch/sampler/libstanch.so
 CARD := .tools/card/libstand_in_card.so
 
-.PHONY: demo install test replay replay-accept lint accuracy trainers fixes overhead flakes stress wheel \
+.PHONY: demo install card test retest replay replay-accept lint accuracy trainers fixes overhead flakes stress wheel \
 	wheel-aarch64 aarch64 gpu gpu-stand-in gpu-wheels lock
 
 demo: install
@@ -29,9 +29,18 @@ $(SAMPLER): .venv/installed hatch_build.py $(wildcard src/stanch/sampler/*.[ch] 
 $(CARD): .venv-jobs/installed benchmarks/gpu/card.py $(wildcard benchmarks/gpu/stand_in/*.[ch]*)
 	.venv-jobs/bin/python benchmarks/gpu/card.py
 
+card: $(CARD)
+
 # The tests mostly wait on sleeping jobs, so more run at once than there are cores.
-test: install $(CARD)
-	$(BIN)/pytest --numprocesses 8 --dist worksteal
+test: install card
+	$(BIN)/python -m compileall -q src
+	$(BIN)/pytest --numprocesses 8 --dist worksteal --cache-clear
+
+# Sampling is random, and the tests crowd the machine. So up to three that failed get a second run.
+retest:
+	test "$$(grep -c :: .pytest_cache/v/cache/lastfailed)" -le 3
+	$(BIN)/pytest --numprocesses 3 --last-failed --last-failed-no-failures none
+	@echo "FLAKY: the tests that failed above passed on a second run. Each may still show a real fault."
 
 replay: install
 	$(BIN)/pytest --numprocesses 2 --dist worksteal --quiet tests/replay

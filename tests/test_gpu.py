@@ -74,12 +74,11 @@ def on_card(workspace):
 @pytest.mark.parametrize(
     "programs",
     [
-        "kept_losses activation_hooks",
-        "kept_outputs hidden_state",
+        # One of each kind. `make gpu-stand-in` runs them all.
+        "kept_losses hidden_state",
         "kept_outputs_async two_ranks",
-        # caught_error is left to the benchmark: on a busy machine its holder can be missed.
-        "replay_that_fits replay_too_large evaluation_spike",
-        "evaluation_with_gradients large_batch large_batch_async large_model",
+        "replay_too_large evaluation_spike",
+        "evaluation_with_gradients large_batch large_model",
         "fast_leak fragmented_cache shared_card",
     ],
 )
