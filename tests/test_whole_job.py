@@ -58,6 +58,8 @@ def test_a_librarys_loop_is_read(workspace, framework_python):
         "with_stable_baselines3": [("timestep", 20_000)],
         "with_tqdm": [("pass", 20_000)],
         "with_keras": [("epoch", 5), ("step", 4000)],
+        "with_xgboost": [("boosting", 20_000)],
+        "with_lightgbm": [("boosting", 20_000)],
     }
     assert loops_of(workspace, framework_python, expected) == expected
 

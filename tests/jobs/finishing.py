@@ -86,6 +86,26 @@ def with_keras():
     model.fit(rows, rows, batch_size=1, epochs=5, verbose=0, callbacks=[each_step])
 
 
+def with_xgboost():
+    import numpy as np
+    import xgboost
+
+    class EachRound(xgboost.callback.TrainingCallback):
+        def after_iteration(self, *_):
+            leak()
+
+    rows = xgboost.DMatrix(np.eye(8), label=np.arange(8))
+    xgboost.train({"nthread": 1}, rows, 20_000, callbacks=[EachRound()])
+
+
+def with_lightgbm():
+    import lightgbm
+    import numpy as np
+
+    rows = lightgbm.Dataset(np.random.rand(100, 2), label=np.random.rand(100))
+    lightgbm.train({"num_threads": 1, "verbose": -1}, rows, 20_000, callbacks=[lambda _: leak()])
+
+
 def with_lightning():
     import lightning
     import torch

@@ -11,6 +11,7 @@ from .accesses import Access, Conditions, last_name
 from .scopes import UNKNOWN, CodeIndex, Scope
 
 _EPISODE_END = re.compile(r"(^|_)(dones?|terminated|truncated|terminal|game_over)($|_)")
+_ORDERINGS = (ast.Gt, ast.GtE, ast.Lt, ast.LtE)
 Reading = Any  # (level, limit); either may be UNKNOWN
 
 
@@ -41,7 +42,7 @@ def readings(scope: Scope, test: ast.expr, outcome: bool) -> Iterator[Reading]:
     elif isinstance(test, ast.Compare) and len(test.ops) == 1:
         operator = type(test.ops[0])
         left, right = number(scope, test.left), number(scope, test.comparators[0])
-        if operator in (ast.Gt, ast.GtE, ast.Lt, ast.LtE):
+        if operator in _ORDERINGS:
             rising_left = (operator in (ast.Gt, ast.GtE)) == outcome
             yield (left, right) if rising_left else (right, left)
         elif operator is (ast.Eq if outcome else ast.NotEq):
@@ -75,8 +76,23 @@ def _is_setting(scope: Scope, test: ast.expr) -> bool:
     return is_plain and scope.meaning_of(test) is test
 
 
+def _counters(node: ast.AST) -> list[ast.expr]:
+    """`steps_done % 100` and `len(done) < steps` count work, but `done > 0.5` tests a flag."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod):
+        return [node.left]
+    if not (isinstance(node, ast.Compare) and isinstance(node.ops[0], _ORDERINGS)):
+        return []
+    sides = [node.left, *node.comparators]
+    # Python 3.7 keeps a number in `n`.
+    if any(vars(side).get("value", vars(side).get("n")) in (0, 0.5, 1) for side in sides):
+        return []
+    return [s for s in sides if not isinstance(s, ast.Call) or last_name(s.func) == "len"]
+
+
 def ends_episode(test: ast.expr) -> bool:
-    return any(_EPISODE_END.search(last_name(part)) for part in ast.walk(test))
+    counting = {part for node in ast.walk(test) for c in _counters(node) for part in ast.walk(c)}
+    flags = (part for part in ast.walk(test) if part not in counting)
+    return any(_EPISODE_END.search(last_name(part)) for part in flags)
 
 
 def ways_to(
