@@ -68,9 +68,10 @@ fixes: install .venv-jobs/installed
 	$(BIN)/python benchmarks/accuracy/fixes.py benchmarks/accuracy/cases \
 		--env modern=.venv-jobs/bin/python --jobs 4
 
+# CleanRL's release declares Python 3.10 at most, but runs on 3.11.
 .trainers/%/installed: benchmarks/trainers/envs/%.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --no-deps --requirement $<
+	$(@D)/bin/pip install --quiet --no-deps --ignore-requires-python --requirement $<
 	touch $@
 
 TRAIN = $(BIN)/python benchmarks/trainers/run.py --stanch $(CURDIR)/$(BIN)/stanch
