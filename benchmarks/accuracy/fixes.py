@@ -25,6 +25,8 @@ from score import OWN_NETWORK, without_hints
 ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "RAY_USAGE_STATS_ENABLED": "0"}
 # A heap moves in steps of a megabyte or two, so a slow leak is measured for longer.
 FEWEST_SECONDS, MOST_SECONDS, CLEAR_RISE = 100, 600, 40 * 2**20
+# Ray's own processes still grow in their first two minutes, leak or none.
+FEWEST_SECONDS_ON_RAY = 300
 WARM_UP = 0.3
 
 
@@ -76,7 +78,8 @@ def growth_per_step(prefix: list[str], source: str, seconds: int, *options: str)
 def share_left(case: dict, prefix: list[str], sources: list[str], findings: list[dict]) -> float:
     rate = sum(finding["bytes_per_second"] for finding in findings if finding["verdict"] == "leak")
     has_buffer = case["twin"] and any(finding["bound_bytes"] for finding in findings)
-    seconds = max(FEWEST_SECONDS, case["seconds"], min(MOST_SECONDS, round(CLEAR_RISE / rate)))
+    fewest = FEWEST_SECONDS_ON_RAY if case.get("ray") else FEWEST_SECONDS
+    seconds = max(fewest, case["seconds"], min(MOST_SECONDS, round(CLEAR_RISE / rate)))
     runs = [(source, seconds) for source in sources] + [
         (sources[0], seconds, "--fixed")
     ] * has_buffer
