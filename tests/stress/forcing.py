@@ -13,6 +13,7 @@ from stanch.__main__ import main
 from stanch.doctor import snapshots, watch
 
 wanted, tally, turns = int(sys.argv.pop(1)), Counter(), Counter()
+keep = snapshots.Snapshots._keep
 
 
 def count(outcome):
@@ -31,8 +32,9 @@ def ask_in_turn(self, reading):
         self._snapshots.ask(watched, reading.processes[watched.process.id], reading.time)
 
 
-def taken(self, process, *_):
-    kept = self._writer.recording.snapshots[process]
+def taken(self, pending, *rest):
+    keep(self, pending, *rest)
+    kept = self._writer.recording.snapshots[pending.watched.process.id]
     count("taken")
     if not kept[-1].released_all:
         count("cut short")
@@ -43,10 +45,10 @@ def failed(self, watched, now, reason):
     count(reason or "busy")
 
 
-assert all(hasattr(snapshots.Snapshots, name) for name in ("_plan_next", "_fail"))
+assert hasattr(snapshots.Snapshots, "_fail")
 assert hasattr(watch.Watch, "_ask_for_snapshot")
 watch._READING_SECONDS = watch._CHECK_SECONDS = 0.03
 watch._EARLY_SHARE, watch._LATER_SHARE, watch._DIAGNOSIS_SECONDS = 1, 1, 30
 watch.Watch._ask_for_snapshot = ask_in_turn
-snapshots.Snapshots._plan_next, snapshots.Snapshots._fail = taken, failed
+snapshots.Snapshots._keep, snapshots.Snapshots._fail = taken, failed
 main()

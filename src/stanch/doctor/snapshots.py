@@ -1,7 +1,7 @@
-"""Schedules snapshots: one at a time, ever rarer, and never when memory is short."""
+"""Takes snapshots: one at a time, when they are due, and never when memory is short."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Collection
 
 from stanch.collect.host import Host
 from stanch.collect.limits import Limits
@@ -11,35 +11,12 @@ from stanch.collect.target import WatchTarget
 from stanch.collect.watchdog import Watchdog
 from stanch.collect.watched import WatchedProcess
 from stanch.diagnose import catalogue
+from stanch.doctor.schedule import Schedule
 from stanch.recording.events import Measurement, Note, OnDevice, Pauses, Rehearsal, Snapshot, Usage
 from stanch.recording.writer import Writer
-from stanch.units import GB, MB
+from stanch.units import MB
 
-_SHORTEST_GAP = 8.5
-_QUICK_SNAPSHOTS = 3  # what a diagnosis needs
-_LATER_GAP = 20
-_LONGEST_GAP = 900
-_GAP_IN_PAUSES = 200
-_ADVANCE_SECONDS = 400  # the quick ones may spend what this much time will earn
-_SLOWEST_PAUSE_A_GB = 0.05  # any more was spent waiting for a core
-_GAP_IN_WALKS = 30
-_URGENT_SNAPSHOTS = 6  # that an undecided finding may hurry
-_URGENT_GAP_IN_WALKS = 4  # by their CPU time, since a busy machine stretches the rest
-_RETRY_SECONDS = 2
 _ROOM_KEPT_FREE = 50 * MB
-
-
-@dataclass
-class _Schedule:
-    """When one process may have its next snapshot, and what its earlier ones cost it."""
-
-    taken: int = 0
-    hurried: int = 0
-    failures: int = 0
-    earliest: float = 0  # even when the diagnosis is waiting
-    due: float = 0
-    pause: float = 0  # the last
-    paused: float = 0
 
 
 def _copies_pinned_pages(host: Host) -> bool:
@@ -57,8 +34,8 @@ class Snapshots:
         self._limits = limits
         self._watchdog = watchdog
         self._writer = writer
-        self._schedules: dict[int, _Schedule] = {}
-        self._inventory_schedules: dict[int, _Schedule] = {}
+        self._schedules: dict[int, Schedule] = {}
+        self._inventory_schedules: dict[int, Schedule] = {}
         self._is_inventory = False  # whether the latest ask was for no more
         self._last_copy = 0
         self._turn: int | None = None
@@ -66,28 +43,29 @@ class Snapshots:
     def copies(self) -> set[int]:
         return {self._last_copy, (self.pending and self.pending.find_copy()) or 0}
 
-    def is_due(self, process: int, now: float, needed: bool) -> bool:
-        schedule = self._schedules.get(process, _Schedule())
-        affordable = _GAP_IN_PAUSES * (schedule.paused + schedule.pause)
-        affordable -= _ADVANCE_SECONDS if schedule.taken < _QUICK_SNAPSHOTS else 0
-        due = max(affordable, schedule.earliest if needed else schedule.due)
-        return self.pending is None and now >= due
+    def is_due(self, process: int, now: float, needed: Collection[int]) -> bool:
+        """The diagnosis is waiting for the `needed` processes."""
+        schedule = self._schedules.get(process, Schedule())
+        awaited = [self._schedules[key] for key in needed if key in self._schedules]
+        if process not in needed and any(schedule.would_hold_up(each, now) for each in awaited):
+            return False
+        return self.pending is None and now >= schedule.next_snapshot(process in needed)
 
     def is_rehearsal_due(self, process: int, now: float) -> bool:
         """It waits only after a failure."""
-        schedule = self._inventory_schedules.get(process, _Schedule())
+        schedule = self._inventory_schedules.get(process, Schedule())
         return self.pending is None and (not schedule.failures or now >= schedule.due)
 
     def is_inventory_due(self, process: int, now: float) -> bool:
-        schedule = self._inventory_schedules.get(process, _Schedule())
-        return self.pending is None and now >= max(schedule.due, _GAP_IN_PAUSES * schedule.paused)
+        schedule = self._inventory_schedules.get(process, Schedule())
+        return self.pending is None and now >= schedule.next_inventory()
 
-    def _schedule_of(self, process: int) -> _Schedule:
+    def _schedule_of(self, process: int) -> Schedule:
         schedules = self._inventory_schedules if self._is_inventory else self._schedules
-        return schedules.setdefault(process, _Schedule())
+        return schedules.setdefault(process, Schedule())
 
     def taken(self, process: int) -> int:
-        return self._schedules.get(process, _Schedule()).taken
+        return self._schedules.get(process, Schedule()).taken
 
     def ask(
         self,
@@ -154,43 +132,23 @@ class Snapshots:
             if isinstance(result, Rehearsal):
                 self._writer.add(result)
             else:
-                self._keep(watched, result, now, self.pending.cpu_seconds)
+                self._keep(self.pending, result, now)
         except SnapshotError as error:
             self._fail(watched, now, str(error))
         self._drop_pending()
 
-    def _keep(self, watched: WatchedProcess, result: list[Found], now: float, work: float) -> None:
+    def _keep(self, pending: PendingSnapshot, result: list[Found], now: float) -> None:
+        watched = pending.watched
         for device, snapshot, inventory in result:
             events: list[Measurement] = [inventory] if self._is_inventory else [snapshot, inventory]
             for event in events:
                 self._writer.add(OnDevice(watched.pool_of(device), event) if device else event)
-        self._plan_next(watched.process.id, snapshot.time, snapshot.pause, now, work)
-
-    def _plan_next(
-        self, process: int, cloned: float, pause: float, now: float, work: float
-    ) -> None:
-        schedule = self._schedule_of(process)
-        # However slow the walk, the job's age at most doubles, so that a holder stays fresh.
-        walk = now - cloned
-        cost = max(_GAP_IN_PAUSES * pause, min(_GAP_IN_WALKS * walk, cloned))
-        urgent = max(_GAP_IN_PAUSES * pause, _URGENT_GAP_IN_WALKS * min(walk, work or walk))
-        schedule.hurried += cloned < schedule.due
-        schedule.taken += 1
-        schedule.due = schedule.earliest = cloned + _SHORTEST_GAP
-        if (later := schedule.taken - _QUICK_SNAPSHOTS) >= 0:
-            gap = min(_LONGEST_GAP, _LATER_GAP * 2 ** min(10, later))
-            # The first few may have come too soon to see the job at work.
-            schedule.due = cloned + (max(gap, cost) if later else gap)
-            if later > 0:
-                is_urgent = schedule.hurried < _URGENT_SNAPSHOTS
-                schedule.earliest += urgent if is_urgent else max(cost, gap / 4)
-        schedule.failures = 0
+        schedule = self._schedule_of(watched.process.id)
+        schedule.succeed(snapshot.time, now, snapshot.pause, pending.cpu_seconds, pending.size)
 
     def _fail(self, watched: WatchedProcess, now: float, reason: str) -> None:
         schedule = self._schedule_of(watched.process.id)
-        wait = _RETRY_SECONDS * 2 ** min(10, schedule.failures)
-        schedule.due = schedule.earliest = now + min(_LONGEST_GAP, wait)
-        schedule.failures += 1
+        schedule.fail(now)
         is_awaited = not self._is_inventory or watched.process.earlier_seconds
         if schedule.failures == 3 and watched.sampled and is_awaited:
             text = f"No snapshot of {watched.process.name}: {reason or 'it was always busy'}."
@@ -198,9 +156,7 @@ class Snapshots:
 
     def _count_pause(self, pending: PendingSnapshot) -> None:
         if pause := pending.pause():
-            schedule = self._schedule_of(pending.watched.process.id)
-            schedule.pause = min(pause, _SLOWEST_PAUSE_A_GB * pending.size / GB)
-            schedule.paused += schedule.pause
+            self._schedule_of(pending.watched.process.id).count_pause(pause, pending.size)
             past = self._writer.recording.pauses
             self._writer.add(Pauses(past.count + 1, past.seconds + pause, max(past.longest, pause)))
 

@@ -238,7 +238,7 @@ class Watch:
         # With many workers, finish the diagnosis of one before starting on the next.
         there.sort(key=lambda key: (key not in needed, self._snapshots.taken(key) not in (1, 2)))
         for key in there:
-            if self._snapshots.is_due(key, reading.time, key in needed):
+            if self._snapshots.is_due(key, reading.time, needed):
                 self._snapshots.ask(processes[key], reading.processes[key], reading.time)
         if self._snapshots.pending or self.latest is None:
             return
