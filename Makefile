@@ -3,7 +3,7 @@ BIN := .venv/bin
 SAMPLER := src/stanch/sampler/libstanch.so
 CARD := .tools/card/libstand_in_card.so
 
-.PHONY: demo install card test retest replay replay-accept lint accuracy trainers fixes overhead flakes stress wheel \
+.PHONY: demo install card test test-long retest replay replay-accept lint accuracy trainers fixes overhead flakes stress wheel \
 	wheel-aarch64 aarch64 gpu gpu-stand-in gpu-wheels lock
 
 demo: install
@@ -34,7 +34,10 @@ card: $(CARD)
 # The tests mostly wait on sleeping jobs, so more run at once than there are cores.
 test: install card
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest --numprocesses 8 --dist worksteal --cache-clear
+	$(BIN)/pytest --numprocesses 8 --dist worksteal --cache-clear -m "not long"
+
+test-long: install card
+	$(BIN)/pytest --numprocesses 2 -m long
 
 # Sampling is random, and the tests crowd the machine. So up to three that failed get a second run.
 retest:

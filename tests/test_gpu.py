@@ -210,7 +210,7 @@ def test_a_job_is_warned_and_restarted_before_the_card_is_full(on_card, framewor
     assert "RUNNING OUT" in done.stderr and "cuda:0's 1 GB" in done.stderr
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_kept_graph_on_the_card_is_fixed(on_card, framework_python):
     source = (ROOT / "benchmarks" / "accuracy" / "gpu" / "kept_losses.py").read_text()
     script = on_card.write("job.py", source.replace("loss.item() if fixed else loss", "loss"))
