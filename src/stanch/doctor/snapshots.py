@@ -46,10 +46,10 @@ class Snapshots:
     def is_due(self, process: int, now: float, needed: Collection[int]) -> bool:
         """The diagnosis is waiting for the `needed` processes."""
         schedule = self._schedules.get(process, Schedule())
-        awaited = [self._schedules[key] for key in needed if key in self._schedules]
-        if process not in needed and any(schedule.would_hold_up(each, now) for each in awaited):
+        if self.pending or now < schedule.next_snapshot(process in needed):
             return False
-        return self.pending is None and now >= schedule.next_snapshot(process in needed)
+        awaited = (self._schedules[key] for key in needed if key in self._schedules)
+        return process in needed or not any(schedule.would_hold_up(each, now) for each in awaited)
 
     def is_rehearsal_due(self, process: int, now: float) -> bool:
         """It waits only after a failure."""

@@ -70,8 +70,10 @@ class LeakContext:
     @property
     def fields(self) -> list[HolderNode]:
         """What the holder's items refer to."""
-        children = self.holder.tree.children if self.holder else {}
-        items = children.get(self.holder.node.key, []) if self.holder else []
+        if self.holder is None:
+            return []
+        children = self.holder.tree.children
+        items = children.get(self.holder.node.key, [])
         return [field for item in items for field in children.get(item.key, [])]
 
     @property
