@@ -26,6 +26,18 @@ def _size_at_snapshot(holder: Holder, held: float, gained: float, noise: float) 
     return weighed if weighed and size - weighed < ceilings.AGREEMENT_IN_ERRORS * noise else size
 
 
+def _fixed_part(holder: Holder, size: float, noise: float) -> float:
+    """What it would take with no items, such as an allocator's spare pages."""
+    first, last = holder.states[0], holder.last
+    if not holder.is_container or size != last.size:
+        return 0
+    share = first.length / last.length
+    if share > ceilings.MOST_SHARE_TO_COMPARE:
+        return 0
+    fixed = (first.size - share * size) / (1 - share)
+    return min(fixed, size) if fixed > ceilings.AGREEMENT_IN_ERRORS * noise else 0
+
+
 def _narrower(holder: Holder, bound: float) -> Narrower | None:
     """For the type of number that has most to save."""
     nodes = holder.tree.below(holder.node.key) if holder.is_container else [holder.node]
@@ -50,7 +62,8 @@ def filling_up(
     holder = growth.holder
     assert holder is not None and holder.ceiling is not None
     ceiling, then = holder.ceiling, _size_at_snapshot(holder, held, rate * age, noise)
-    bound = max(held, then * ceiling.limit / max(1e-9, ceiling.level))
+    fixed = _fixed_part(holder, then, noise)
+    bound = max(held, fixed + (then - fixed) * ceiling.limit / max(1e-9, ceiling.level))
     share = held / max(1, bound)
     is_bytes = ceiling.rule == "preallocated"
     limit = format_size(ceiling.limit) if is_bytes else f"{ceiling.limit:,.0f}"

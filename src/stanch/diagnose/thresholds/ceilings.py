@@ -21,6 +21,8 @@ MOST_GAIN_IN_RATES = 1.5
 UNSEEN_IN_WALKED = 2
 # Samples within this many errors of the weighed size yield to it, or their error is scaled up.
 AGREEMENT_IN_ERRORS = 3
+# Two snapshots tell a fixed part from the items only if the first had at most this share of them.
+MOST_SHARE_TO_COMPARE = 0.6
 # A smaller type of number that saves less of a buffer than this is not worth the change.
 LEAST_SAVING = 0.1
 # Buffers whose filled shares differ by more than this part are not arrays of one buffer.
