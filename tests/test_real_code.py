@@ -214,6 +214,30 @@ def test_tables_in_a_librarys_own_allocator_have_their_holder(workspace, framewo
     assert found["global window"]["bound_bytes"] == pytest.approx(4000 * 85 * 1024, rel=0.25)
 
 
+CHECKPOINTS = """
+    import copy, time
+    import numpy as np, torch
+    model, table = torch.nn.Linear(256, 256), np.ones((5000, 4096), np.float32)
+    copies, aliases, borrowed = [], [], []
+    while True:
+        copies.append(copy.deepcopy(model.state_dict()))
+        aliases.append([model.state_dict(), bytearray(50_000)])
+        borrowed.append([torch.from_numpy(table[len(borrowed)]), bytearray(50_000)])
+        time.sleep(0.2)
+"""
+
+
+def test_a_short_list_is_weighed_with_the_tensors_that_only_it_keeps(workspace, framework_python):
+    def weights(recording):
+        nodes = [n for taken in recording.snapshots.values() for s in taken for n in s.nodes]
+        return {n.label: n.item_bytes for n in nodes if n.item_bytes and "global" in n.label}
+
+    workspace.start(framework_python, workspace.write("job.py", CHECKPOINTS))
+    found = weights(workspace.recording_when(lambda recording: len(weights(recording)) >= 3))
+    expected = {"global copies": 257 * 256 * 4, "global aliases": 50_000, "global borrowed": 50_000}
+    assert found == pytest.approx(expected, rel=0.05)
+
+
 def test_a_line_of_stanchs_does_not_land_in_a_progress_bar(workspace):
     script = "import os; from stanch.report.stderr import say\n"
     script += "os.write(2, b'\\r 5%'); say('a'); say('b')"

@@ -1,14 +1,15 @@
-"""Weighs a container's items directly, for when they are too small to be sampled often."""
+"""Weighs a container's items directly, for when few of them are sampled."""
 
 from __future__ import annotations
 
 import gc
 import sys
 from itertools import islice
-from typing import Any
+from typing import Any, Callable
 
 _ITEMS_WEIGHED = 12
 _MOST_OBJECTS = 400
+_MAY_BE_UNWRITTEN = 1 << 20  # as in collect/residency.py
 
 
 def _rounded_size(item: object) -> int:
@@ -23,7 +24,7 @@ def _owned_alone(items: list[Any]) -> list[Any]:
     return [item for item, count in zip(items[:-1], counts) if count <= counts[-1]]
 
 
-def bytes_an_item(container: Any) -> int:
+def bytes_an_item(container: Any, native_bytes: Callable[[Any], int]) -> int:
     """A lower bound: what only the container keeps, with its own slot."""
     length = len(container)
     if isinstance(container, list):
@@ -37,6 +38,7 @@ def bytes_an_item(container: Any) -> int:
     while waiting and objects < _MOST_OBJECTS:
         owned = _owned_alone(waiting)
         objects += len(owned)
-        total += sum(map(_rounded_size, owned))
+        sizes = (_rounded_size(item) + native_bytes(item) for item in owned)
+        total += sum(size for size in sizes if size < _MAY_BE_UNWRITTEN)
         waiting = gc.get_referents(*owned)
     return total // count + sys.getsizeof(container) // length

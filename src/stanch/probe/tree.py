@@ -28,6 +28,7 @@ _MOST_UNSAMPLED = 150
 _MOST_SUSPECTS = 40
 _FEWEST_SLOTS = 64
 _SHORTEST_WEIGHED = 500
+_SHORTEST_LOG = 12
 _LIGHTEST_NODE, _LIGHTEST_OLD_NODE = 48 * 1024, 1 << 20
 
 
@@ -252,9 +253,8 @@ class HolderTree:
             node.length = len(items)
         elif kind.measure is not None:
             node.length = sum(map(self._length, node.objects))
-            is_plain = issubclass(kind.type, (list, dict, set, deque))
-            if is_plain and self._length(node.objects[-1]) >= _SHORTEST_WEIGHED:
-                node.item_bytes = attempt(lambda: bytes_an_item(items[-1]), 1) or 0
+            if self._has_like_items(node, kind.type):
+                node.item_bytes = attempt(lambda: bytes_an_item(items[-1], self._native), 1) or 0
             node.is_queue = containers.is_queue(kind.type)
         if kind.type is list:
             self._count_slots(node, items)
@@ -265,6 +265,17 @@ class HolderTree:
             caps = [capacity for capacity in read if capacity]
             if len(caps) == len(items):
                 node.ceiling = Ceiling(node.length or 0, sum(size for size, _ in caps), caps[0][1])
+
+    def _has_like_items(self, node: TreeNode, kind: type) -> bool:
+        """So that a few can stand for all. A short container may be a record of unlike fields."""
+        length = self._length(node.objects[-1])
+        if length >= _SHORTEST_WEIGHED:
+            return issubclass(kind, (list, dict, set, deque))
+        is_log = issubclass(kind, (list, deque)) and len(node.objects) == 1
+        return is_log and length >= _SHORTEST_LOG and self._has_lengthened(node)
+
+    def _native(self, item: Any) -> int:
+        return self._walk.kind_of(item).inspector.native_bytes(item)
 
     @staticmethod
     def _count_slots(node: TreeNode, lists: list[list[Any]]) -> None:

@@ -138,6 +138,10 @@ class Inspector:
     def contents(self, item: Any) -> Contents:
         return Contents()
 
+    def native_bytes(self, item: Any) -> int:
+        """Host memory that nothing else keeps, and that `sys.getsizeof` leaves out."""
+        return 0
+
     def graph_size(self, item: Any, seen: dict[int, Any]) -> int:
         """`seen` has the nodes that were counted for other objects, by id, and gains its own."""
         return 0

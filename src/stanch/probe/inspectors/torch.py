@@ -38,16 +38,20 @@ def _storage(tensor: Any) -> Buffer | None:
         return None
 
 
+def _users_of_storage(tensor: Any) -> int:
+    """0 if it is unknown, or if the graph keeps this very tensor."""
+    count_uses = getattr(sys.modules["torch"]._C, "_storage_Use_Count", None)
+    if not count_uses or tensor._use_count() != 1:
+        return 0
+    storage = tensor.untyped_storage()
+    return int(count_uses(storage._cdata)) - 1
+
+
 def _on_device(tensor: Any, buffer: Buffer | None) -> list[DeviceBlock]:
     if buffer is None or not buffer.address or tensor.device.type in ("cpu", "meta"):
         return []
-    users = 0  # unknown, or the graph keeps this very tensor
-    count_uses = getattr(sys.modules["torch"]._C, "_storage_Use_Count", None)
-    if count_uses and tensor._use_count() == 1:
-        storage = tensor.untyped_storage()
-        users = count_uses(storage._cdata) - 1
     device = Device(tensor.device.type, tensor.device.index or 0)
-    return [DeviceBlock(device, buffer.size, buffer.address, users)]
+    return [DeviceBlock(device, buffer.size, buffer.address, _users_of_storage(tensor))]
 
 
 def _count_graph_nodes(tensor: Any, seen: dict[int, Any]) -> int:
@@ -79,6 +83,13 @@ class Tensors(Inspector):
         return Contents(
             gradient, buffer, made, on_devices=_on_device(item, buffer), is_knot=is_knot
         )
+
+    def native_bytes(self, item: Any) -> int:
+        buffer = _storage(item) if item.device.type == "cpu" else None
+        if buffer is None or _users_of_storage(item) != 1:
+            return 0
+        storage = item.untyped_storage()
+        return buffer.size if storage.resizable() and not storage.is_shared() else 0  # or borrowed
 
     def untie(self, item: Any) -> None:
         item.grad = None
