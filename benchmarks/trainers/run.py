@@ -88,6 +88,18 @@ def train(name, trainer, is_leaky, folder, args):
             os.killpg(job.pid, signal.SIGKILL)
 
 
+def train_patiently(name, trainer, is_leaky, folder, args):
+    """Ray gives its node 30 s to start, which a busy machine can miss without stanch too."""
+    try:
+        train(name, trainer, is_leaky, folder, args)
+    except RuntimeError:
+        if b"node timed out during startup" not in (folder / "output").read_bytes():
+            raise
+        print(f"again {name}: Ray timed out as it started", flush=True)
+        shutil.rmtree(folder / "recording")
+        train(name, trainer, is_leaky, folder, args)
+
+
 def faults(name, trainer, is_leaky, folder, report):
     leaks = [finding for finding in report["findings"] if finding["verdict"] == "leak"]
     if not is_leaky:
@@ -112,7 +124,7 @@ def is_right(name, trainer, is_leaky, args):
         folder = args.replay / label if args.replay else Path(scratch)
         try:
             if not args.replay:
-                train(name, trainer, is_leaky, folder, args)
+                train_patiently(name, trainer, is_leaky, folder, args)
             report = score.read_report(folder / "recording", args)
             found = faults(name, trainer, is_leaky, folder, report)
             found = found and f"{', '.join(found)} (said {report['verdict']})"

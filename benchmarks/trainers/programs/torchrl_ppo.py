@@ -38,4 +38,6 @@ trainer = PPOTrainer.from_env(
     minibatch_size=128,
 )
 trainer.register_op("batch_process", Features())
+# TorchRL keeps every logged value, which is a leak of its own.
+trainer.register_op("post_steps", lambda: trainer._log_dict.clear())
 trainer.train()
