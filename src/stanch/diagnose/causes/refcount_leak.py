@@ -7,7 +7,8 @@ from stanch.diagnose.case import Case, ProcessCase
 from stanch.diagnose.causes._calls import TRY_A_RELEASE, with_its_call
 from stanch.diagnose.claims import Claim, Explanation, Postponement
 from stanch.diagnose.growth import Growth, merged
-from stanch.diagnose.thresholds import trends
+from stanch.diagnose.thresholds import sampling, trends
+from stanch.diagnose.trend import Trend
 from stanch.recording.events import HolderNode
 
 _SELF_CONTAINED = ("str", "bytes", "int", "float", "tuple")
@@ -44,6 +45,24 @@ def _suspect(process: ProcessCase, growth: Growth) -> Iterator[Claim]:
         )
 
 
+def _by_size(process: ProcessCase, growth: Growth) -> Trend | None:
+    """A few heavy samples can be half of the truth, or rise in fits.
+
+    If Python's count of objects keeps up, the process's size is the better measure, as far as
+    the samples' error allows.
+    """
+    size = process.size_trend
+    if not size or size.is_dying_away or growth.noise < sampling.COARSE * growth.values[-1]:
+        return None
+    rise = growth.value_at(size.end) - growth.value_at(size.start)
+    error = sampling.COARSE_RISE_IN_ERRORS * growth.noise
+    most = (rise + error) / (size.end - size.start)
+    rate = min(most, process.unexplained_rate - process.start_up_rate)
+    is_more = rate > (growth.trend.rate if growth.trend else trends.FLOOR)
+    is_sure = rise >= error and process.blocks_confirm(rate)
+    return Trend(rate, size.start, size.end) if is_more and is_sure else None
+
+
 def _explain(case: Case, process: ProcessCase) -> Iterator[Claim]:
     orphans = [g for g in process.unclaimed if g.holder and g.holder.is_orphan]
     orphans.sort(key=lambda growth: -growth.rate)
@@ -56,6 +75,7 @@ def _explain(case: Case, process: ProcessCase) -> Iterator[Claim]:
     if not growth.trend and any(part.trend for part in parts):
         growth = max((part for part in parts if part.trend), key=lambda part: part.rate)
         growth = merged([growth])  # with no holder, since none is real
+    growth.trend = _by_size(process, growth) or growth.trend
     if not growth.trend:
         yield from _suspect(process, growth)
         return
