@@ -67,6 +67,13 @@ class ProcessCase:
         return max(0, self.size_trend.rate - rate_in(HOST_POOL, self.findings) - self.settling_rate)
 
     @property
+    def start_up_rate(self) -> float:
+        """A slow start-up and a leak after it make one long trend. This much of it has passed."""
+        if (trend := self.size_trend) is None:
+            return 0
+        return max(0, trend.rate - slope_between(self.series.times, self.series.own, trend.lately))
+
+    @property
     def is_fully_examined(self) -> bool:
         """Whether the snapshots have released all that grew, and so tell unowned from held."""
         if len(self.series.snapshots) < SNAPSHOTS_COMPARED or self.comparison is None:

@@ -57,9 +57,8 @@ def _in_size(case: Case, process: ProcessCase, own: float, in_job: float) -> Ite
     trend, rate = process.size_trend, process.unexplained_rate - own
     if trend is None or trend.is_dying_away:
         return
-    if process.findings:  # a slow start-up and the finding after it make one long trend
-        lately = slope_between(process.series.times, process.series.own, trend.lately)
-        rate -= max(0, trend.rate - lately)
+    if process.findings or own:
+        rate -= process.start_up_rate
     if rate < max(trends.FLOOR, unheld.UNEXPLAINED_SHARE * trend.rate):
         return
     if case.unexplained_rate(trend.start) - in_job < unheld.JOB_CONFIRMS * rate:
