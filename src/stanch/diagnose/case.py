@@ -95,7 +95,7 @@ class ProcessCase:
         """No release proves such a leak, and libraries fill small caches as they warm up."""
         seconds = trend.end - trend.start
         least = unheld.CLEAR_RISE_IF_LONG if seconds >= unheld.LONG_SECONDS else unheld.CLEAR_RISE
-        seen_after = trend.start + unheld.SNAPSHOT_INTO_TREND * seconds
+        seen_after = trend.start + unheld.SNAPSHOT_INTO_TREND * min(seconds, unheld.LONG_SECONDS)
         return trend.rate * seconds >= least and self.series.snapshots[-1].time > seen_after
 
     def blocks_confirm(self, rate: float) -> bool:

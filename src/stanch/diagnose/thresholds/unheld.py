@@ -9,7 +9,8 @@ CLEAR_RISE = 8 * MB
 LONG_SECONDS = 75
 # So after that, a slow leak need not wait for the whole of CLEAR_RISE.
 CLEAR_RISE_IF_LONG = 4 * MB
-# The last snapshot must lie this far into the trend, or it did not see this growth.
+# The last snapshot must lie this far into the trend, or it did not see this growth. Only its
+# first LONG_SECONDS count, or a leak would be lost again as it lasts.
 SNAPSHOT_INTO_TREND = 0.4
 # The process must grow by this share of what its samples say, or they missed frees.
 CONFIRMING_SHARE = 1 / 3
