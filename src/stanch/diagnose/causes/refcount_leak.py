@@ -1,15 +1,18 @@
 """Python objects stay alive that no Python object refers to."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from stanch.diagnose.case import Case, ProcessCase
 from stanch.diagnose.causes._calls import TRY_A_RELEASE, with_its_call
 from stanch.diagnose.claims import Claim, Explanation, Postponement
 from stanch.diagnose.growth import Growth, merged
+from stanch.diagnose.model import HOST_POOL
+from stanch.diagnose.pools import rate_in
 from stanch.diagnose.thresholds import sampling, trends
-from stanch.diagnose.trend import Trend
-from stanch.recording.events import HolderNode
+from stanch.diagnose.trend import Trend, slope_between
+from stanch.recording.events import HolderNode, Snapshot
 
 _SELF_CONTAINED = ("str", "bytes", "int", "float", "tuple")
 _OWN_ONLY_PYTHONS_MEMORY = ("dict", "list", "set")
@@ -45,22 +48,34 @@ def _suspect(process: ProcessCase, growth: Growth) -> Iterator[Claim]:
         )
 
 
+def _count_rises_since(snapshots: Sequence[Snapshot]) -> float:
+    """At about its latest pace. Free pools hide a leak's first minute from the process's size."""
+    *earlier, last = snapshots
+    paces = {s.time: (last.blocks - s.blocks) / (last.time - s.time) for s in earlier}
+    latest = paces[earlier[-1].time]
+    alike = (t for t, pace in paces.items() if abs(pace - latest) < sampling.LIKE_PACE * latest)
+    return min(alike, default=math.inf)
+
+
 def _by_size(process: ProcessCase, growth: Growth) -> Trend | None:
     """A few heavy samples can be half of the truth, or rise in fits.
 
     If Python's count of objects keeps up, the process's size is the better measure, as far as
     the samples' error allows.
     """
-    size = process.size_trend
-    if not size or size.is_dying_away or growth.noise < sampling.COARSE * growth.values[-1]:
+    spans = [t for t in (process.size_trend, growth.trend) if t and not t.is_dying_away]
+    if not spans or growth.noise < sampling.COARSE * growth.values[-1]:
         return None
-    rise = growth.value_at(size.end) - growth.value_at(size.start)
+    series, start = process.series, min(span.start for span in spans)
+    span = Trend(0, min(start, _count_rises_since(series.snapshots)), spans[0].end)
+    rise = growth.value_at(span.end) - growth.value_at(span.start)
     error = sampling.COARSE_RISE_IN_ERRORS * growth.noise
-    most = (rise + error) / (size.end - size.start)
-    rate = min(most, process.unexplained_rate - process.start_up_rate)
+    rate = slope_between(series.times, series.own, span.lately)
+    rate -= rate_in(HOST_POOL, process.findings) + process.settling_rate
+    rate = min(rate, (rise + error) / (span.end - span.start))
     is_more = rate > (growth.trend.rate if growth.trend else trends.FLOOR)
     is_sure = rise >= error and process.blocks_confirm(rate)
-    return Trend(rate, size.start, size.end) if is_more and is_sure else None
+    return Trend(rate, span.start, span.end) if is_more and is_sure else None
 
 
 def _explain(case: Case, process: ProcessCase) -> Iterator[Claim]:

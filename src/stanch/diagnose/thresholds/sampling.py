@@ -24,3 +24,5 @@ WEIGHED_MARGIN_IN_ERRORS = 2
 WEIGHED_SHARE_SEEN = 0.5
 # A container's slowest pace must be this share of its fastest, or a burst would be extrapolated.
 EVEN_PACE = 0.8
+# A count of objects whose pace differs by under this share rose for the same reason.
+LIKE_PACE = 0.4
