@@ -61,17 +61,16 @@ class ProcessCase:
         return found[-1][1] if found else None
 
     @property
-    def unexplained_rate(self) -> float:
-        if self.size_trend is None:
-            return 0
-        return max(0, self.size_trend.rate - rate_in(HOST_POOL, self.findings) - self.settling_rate)
+    def _explained_rate(self) -> float:
+        return rate_in(HOST_POOL, self.findings) + self.settling_rate
 
     @property
-    def start_up_rate(self) -> float:
-        """A slow start-up and a leak after it make one long trend. This much of it has passed."""
-        if (trend := self.size_trend) is None:
-            return 0
-        return max(0, trend.rate - slope_between(self.series.times, self.series.own, trend.lately))
+    def unexplained_rate(self) -> float:
+        return max(0, self.size_trend.rate - self._explained_rate) if self.size_trend else 0
+
+    def unexplained_since(self, since: float) -> float:
+        """A slow start-up and a leak after it make one long trend. This can leave the first out."""
+        return slope_between(self.series.times, self.series.own, since) - self._explained_rate
 
     @property
     def is_fully_examined(self) -> bool:

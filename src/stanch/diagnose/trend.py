@@ -19,6 +19,11 @@ from stanch.diagnose.thresholds.trends import TrendCriteria
 Series = NDArray[np.float64]
 
 
+def later_part(start: float, end: float) -> float:
+    """When the part of a span begins that is furthest from warm-up."""
+    return max(start, end - max(TrendCriteria.seconds, (end - start) / 2))
+
+
 @dataclass(frozen=True)
 class Trend:
     """Growth at this rate, seen from `start` to `end`."""
@@ -32,8 +37,7 @@ class Trend:
 
     @property
     def lately(self) -> float:
-        """The start of its later part, which is furthest from warm-up."""
-        return max(self.start, self.end - max(TrendCriteria.seconds, (self.end - self.start) / 2))
+        return later_part(self.start, self.end)
 
     @property
     def is_dying_away(self) -> bool:

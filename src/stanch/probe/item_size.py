@@ -7,9 +7,10 @@ import sys
 from itertools import islice
 from typing import Any, Callable
 
+from .scales import MAY_BE_UNWRITTEN
+
 _ITEMS_WEIGHED = 12
 _MOST_OBJECTS = 400
-_MAY_BE_UNWRITTEN = 1 << 20  # as in collect/residency.py
 
 
 def _rounded_size(item: object) -> int:
@@ -39,6 +40,6 @@ def bytes_an_item(container: Any, native_bytes: Callable[[Any], int]) -> int:
         owned = _owned_alone(waiting)
         objects += len(owned)
         sizes = (_rounded_size(item) + native_bytes(item) for item in owned)
-        total += sum(size for size in sizes if size < _MAY_BE_UNWRITTEN)
+        total += sum(size for size in sizes if size < MAY_BE_UNWRITTEN)
         waiting = gc.get_referents(*owned)
     return total // count + sys.getsizeof(container) // length

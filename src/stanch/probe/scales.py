@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from .inspectors.interface import Contents, Device
 from .samples import Samples
 
-_LARGE = 1 << 20  # as in collect/residency.py
+MAY_BE_UNWRITTEN = 1 << 20  # from this size, as in collect/residency.py
 _GOLDEN_RATIO = 1.618034
 _LEAST_UNFILLED = 1 << 18
 
@@ -52,7 +52,7 @@ class Scales:
 
     def _put_whole(self, index: int, size: int, address: int, device: Device | None = None) -> int:
         if not address or self._is_new(device, address):
-            is_large = address and size >= _LARGE
+            is_large = address and size >= MAY_BE_UNWRITTEN
             self.weights.append(
                 Weight(index, self._written(address, size) if is_large else size, device)
             )
@@ -74,7 +74,7 @@ class Scales:
             if self._is_new(block.device, block.key):
                 self._put(index, block.size, block.device)
         buffer = None if contents.on_devices else contents.buffer
-        if buffer and buffer.address and buffer.size >= _LARGE:
+        if buffer and buffer.address and buffer.size >= MAY_BE_UNWRITTEN:
             self._put_whole(index, buffer.size, buffer.address)
         elif buffer and buffer.address and self._is_new(None, buffer.address):
             self._put(index, buffer.size)

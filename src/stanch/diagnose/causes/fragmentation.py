@@ -53,7 +53,8 @@ def explain(case: Case) -> Iterator[Claim]:
             continue
         is_pinned_by_leak = any(f.verdict == "leak" and f.proof for f in process.findings)
         if is_pinned_by_leak or rate < unheld.HOLES_IN_FINDINGS * (trend.rate - unexplained):
-            yield from _charged_to_leaks(process, min(rate, unexplained - process.start_up_rate))
+            lately = process.unexplained_since(trend.lately)
+            yield from _charged_to_leaks(process, min(rate, lately))
             continue
         seconds = trend.end - trend.start
         if rate * seconds < unheld.FRAGMENTATION_RISE and seconds < unheld.FRAGMENTATION_SECONDS:

@@ -8,10 +8,8 @@ from stanch.diagnose.case import Case, ProcessCase
 from stanch.diagnose.causes._calls import TRY_A_RELEASE, with_its_call
 from stanch.diagnose.claims import Claim, Explanation, Postponement
 from stanch.diagnose.growth import Growth, merged
-from stanch.diagnose.model import HOST_POOL
-from stanch.diagnose.pools import rate_in
 from stanch.diagnose.thresholds import sampling, trends
-from stanch.diagnose.trend import Trend, slope_between
+from stanch.diagnose.trend import Trend, later_part
 from stanch.recording.events import HolderNode, Snapshot
 
 _SELF_CONTAINED = ("str", "bytes", "int", "float", "tuple")
@@ -66,16 +64,14 @@ def _by_size(process: ProcessCase, growth: Growth) -> Trend | None:
     spans = [t for t in (process.size_trend, growth.trend) if t and not t.is_dying_away]
     if not spans or growth.noise < sampling.COARSE * growth.values[-1]:
         return None
-    series, start = process.series, min(span.start for span in spans)
-    span = Trend(0, min(start, _count_rises_since(series.snapshots)), spans[0].end)
-    rise = growth.value_at(span.end) - growth.value_at(span.start)
+    start = min(_count_rises_since(process.series.snapshots), *(span.start for span in spans))
+    end = spans[0].end
+    rise = growth.value_at(end) - growth.value_at(start)
     error = sampling.COARSE_RISE_IN_ERRORS * growth.noise
-    rate = slope_between(series.times, series.own, span.lately)
-    rate -= rate_in(HOST_POOL, process.findings) + process.settling_rate
-    rate = min(rate, (rise + error) / (span.end - span.start))
+    rate = min(process.unexplained_since(later_part(start, end)), (rise + error) / (end - start))
     is_more = rate > (growth.trend.rate if growth.trend else trends.FLOOR)
     is_sure = rise >= error and process.blocks_confirm(rate)
-    return Trend(rate, span.start, span.end) if is_more and is_sure else None
+    return Trend(rate, start, end) if is_more and is_sure else None
 
 
 def _explain(case: Case, process: ProcessCase) -> Iterator[Claim]:

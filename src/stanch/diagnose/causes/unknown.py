@@ -58,7 +58,7 @@ def _in_size(case: Case, process: ProcessCase, own: float, in_job: float) -> Ite
     if trend is None or trend.is_dying_away:
         return
     if process.findings or own:
-        rate -= process.start_up_rate
+        rate = min(rate, process.unexplained_since(trend.lately) - own)
     if rate < max(trends.FLOOR, unheld.UNEXPLAINED_SHARE * trend.rate):
         return
     if case.unexplained_rate(trend.start) - in_job < unheld.JOB_CONFIRMS * rate:
