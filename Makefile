@@ -21,9 +21,10 @@ $(SAMPLER): .venv/installed hatch_build.py $(wildcard src/stanch/sampler/*.[ch] 
 	$(BIN)/python hatch_build.py
 
 # The jobs get an environment of their own, without stanch, as a user's would.
+# They import a small part of it, so compiling it all would waste most of the install's time.
 .venv-jobs/installed: requirements/jobs.txt
 	$(PYTHON) -m venv .venv-jobs
-	.venv-jobs/bin/pip install --quiet --requirement requirements/jobs.txt
+	.venv-jobs/bin/pip install --quiet --no-compile --requirement requirements/jobs.txt
 	touch $@
 
 $(CARD): .venv-jobs/installed benchmarks/gpu/card.py $(wildcard benchmarks/gpu/stand_in/*.[ch]*)

@@ -76,7 +76,7 @@ def on_card(workspace):
     [
         # One of each kind. `make gpu-stand-in` runs them all.
         "kept_losses hidden_state",
-        "kept_outputs_async two_ranks",
+        pytest.param("kept_outputs_async two_ranks", marks=pytest.mark.long),
         "replay_too_large evaluation_spike",
         "evaluation_with_gradients large_batch large_model",
         "fast_leak fragmented_cache shared_card",
