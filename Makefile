@@ -3,6 +3,9 @@ BIN := .venv/bin
 SAMPLER := src/stanch/sampler/libstanch.so
 CARD := .tools/card/libstand_in_card.so
 
+# Container images often set it, and each test would then compile the frameworks anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo install card test test-long retest replay replay-accept lint accuracy trainers fixes overhead flakes stress wheel \
 	wheel-aarch64 aarch64 gpu gpu-stand-in gpu-wheels lock
 
