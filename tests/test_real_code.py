@@ -9,6 +9,7 @@ from interpreters import find_python
 from stanch.collect.host import LOCAL
 from stanch.collect.installed import Installed, installed_job
 from stanch.collect.plugins import plugins_in
+from stanch.diagnose.holders import SnapshotTree
 from stanch.units import MB
 
 SITE = "lib/python3/site-packages"
@@ -275,3 +276,59 @@ def test_what_a_job_does_once_it_is_told_to_end_is_left_out(workspace):
     report = workspace.report()
     assert [(f["verdict"], f["holder"]) for f in report["findings"]] == [("leak", "global kept")]
     assert report["findings"][0]["held_bytes"] > 0 and not report["notes"]
+
+
+HOOKS = """
+    import time
+
+    class Trainer:
+        def fit(self, module, hook):
+            self.module, self.hook, module.trainer = module, hook, self
+            while True:
+                hook.on_step()
+                getattr(module, open("phase").read() or "fit", self.wait)()
+
+        def wait(self):
+            self.note = str(time.sleep(0.02)) * 20  # a snapshot is taken at a new object
+"""
+HOOKED = """
+    import os, time
+    import framework
+
+    class Module:
+        def training_step(self):
+            self.note = str(time.sleep(0.02)) * 20
+
+        def validation_step(self):
+            self.training_step()
+
+    class Keeper:
+        def __init__(self):
+            self.scores = []
+
+        def on_step(self):
+            self.scores.append(os.urandom(20_000))
+
+    framework.Trainer().fit(Module(), Keeper())
+"""
+
+
+@pytest.mark.parametrize("version", ["3.7", "3.14"])
+def test_a_holder_is_followed_whichever_function_a_snapshot_catches(workspace, version):
+    def seen(recording):
+        trees = [SnapshotTree(s) for taken in recording.snapshots.values() for s in taken]
+        return [
+            (t.path(n.key), n.key) for t in trees for n in t.nodes.values() if n.label == ".scores"
+        ]
+
+    install(workspace, "framework", HOOKS)
+    script, phases = workspace.write("job.py", HOOKED), ["validation_step", "fit", "training_step"]
+    workspace.write("phase", phases[0])
+    python = find_python(version) or pytest.skip(f"no Python {version} was found")
+    workspace.start("env", f"PYTHONPATH={SITE}", python, script)
+    for taken, phase in enumerate(phases, 1):
+        workspace.write("phase", phase)
+        found = seen(workspace.recording_when(lambda r, taken=taken: len(seen(r)) >= taken))
+    paths, keys = zip(*found, strict=True)
+    assert len({path.partition("(")[0] for path in paths}) > 1
+    assert len(set(keys)) == 1

@@ -97,6 +97,11 @@ class PendingSnapshot:
         request = {
             "grain": max(_FINEST_GRAIN, size // _MOST_GRAINS) if is_visit else 0,
             "previous": _sizes_in(previous),
+            "earlier": [
+                (node.key, (node.parent, node.label, node.type), node.address)
+                for snapshot in previous[:1]
+                for node in snapshot.nodes
+            ],
             "name_garbage": sum(sum(s.garbage.sites.values()) for s in previous) > _SOME_GARBAGE,
             "may_count": self._is_counting,
             "may_free": watched.may_free_in_copy,

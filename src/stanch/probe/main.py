@@ -99,7 +99,7 @@ def _find_holders(
 ) -> tuple[list[release.Target], list[owners.Suspect], list[Any]]:
     samples, previous, edited = walk.samples, request["previous"], request["edited"]
     walk.run(given["frames"], stranded)
-    tree = HolderTree(walk, walk.owned, previous)
+    tree = HolderTree(walk, walk.owned, previous, request["earlier"])
     counts = counters.read_counts(walk)
     placed = counters.place_in_tree(counts, walk, tree)
     code = attempt(lambda: CodeIndex(walk, edited, time.time() - request["age"]), seconds=10)

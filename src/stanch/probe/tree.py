@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter, deque
-from typing import Any
+from typing import Any, Sequence
 
 from . import containers
 from .inspectors.interface import MOST_GRAPH_NODES
 from .item_size import bytes_an_item
+from .keys import EarlierNode, Keys, Step
 from .labels import Labeller
 from .origin import name_of
 from .records import Ceiling, Episode, Narrower, Place, as_json
@@ -32,10 +33,6 @@ _SHORTEST_LOG = 12
 _LIGHTEST_NODE, _LIGHTEST_OLD_NODE = 48 * 1024, 1 << 20
 
 
-def _key(parent: TreeNode | None, label: str, type_name: str) -> int:
-    return hash((parent.key if parent else 0, label, type_name))
-
-
 class TreeNode:
     """Becomes a HolderNode of recording/events.py, which describes the fields."""
 
@@ -43,7 +40,8 @@ class TreeNode:
         self.parent = parent
         self.label = label
         self.type_name = type_name
-        self.key: int = _key(parent, label, type_name)
+        self.key = 0
+        self.address = 0  # of its object, if it has only one
         self.depth: int = parent.depth + 1 if parent else 0
         self.objects: list[int] = []  # by their index in the walk
         self.samples: list[Sample] = []
@@ -70,6 +68,10 @@ class TreeNode:
         self.library_keeps: list[Place] = []
         self.narrower: Narrower | None = None
 
+    @property
+    def step(self) -> Step:
+        return self.parent.key if self.parent else None, self.label, self.type_name
+
     def lineage(self) -> list[TreeNode]:
         """This node and its ancestors, nearest first."""
         nodes = [self]
@@ -90,6 +92,7 @@ class TreeNode:
             "parent": self.parent.key if self.parent else None,
             "label": self.label,
             "type": self.type_name,
+            "address": self.address,
             "instances": len(self.objects),
             "sites": Samples.by_stack(self.samples),
             "oldest": self._oldest_by_device(),
@@ -123,12 +126,14 @@ class HolderTree:
         walk: HeapWalk,
         owned: list[tuple[int, Sample]],
         previous: dict[int, tuple[int, int, int]],
+        earlier: Sequence[EarlierNode] = (),
     ) -> None:
         """`previous` maps the last snapshot's keys to their length, graph nodes and bytes."""
         self._walk = walk
         self._previous = previous
         self._labeller = Labeller(walk)
-        self._by_key: dict[int, TreeNode] = {}
+        self._keys = Keys(earlier)
+        self._children: dict[tuple[TreeNode | None, str, str], TreeNode] = {}
         # For each object: its node, and the object whose names its children go by.
         self._placed: dict[int, tuple[TreeNode, int]] = {}
         self.nodes: list[TreeNode] = []
@@ -152,6 +157,14 @@ class HolderTree:
         longest = sorted(walk.long_containers, key=self._length, reverse=True)
         for index in longest[:_MOST_UNSAMPLED]:
             self.want(index)
+        self._follow_moves()
+
+    def _follow_moves(self) -> None:
+        self._keys.take_back()
+        for node in self.nodes:
+            if len(node.objects) == 1 and not node.is_orphan:
+                node.address = id(self._walk.item(node.objects[0]))
+            node.key = self._keys.give(node.step, node.address, node.lineage()[-1].label)
 
     def want(self, index: int) -> TreeNode:
         for node in self.node_of(index).lineage():
@@ -185,18 +198,19 @@ class HolderTree:
         return node, index
 
     def _child(self, parent: TreeNode | None, label: str, item: object) -> TreeNode:
-        key = _key(parent, label, name_of(type(item)))
-        if key in self._by_key:
-            return self._by_key[key]
-        node = TreeNode(parent, label, name_of(type(item)))
+        place = parent, label, name_of(type(item))
+        if place in self._children:
+            return self._children[place]
+        node = TreeNode(*place)
         if parent is not None:
             step = (label, node.type_name)
             alike = [n for n in parent.lineage() if (n.label, n.type_name) == step]
             if len(alike) >= _REPEATS_OF_A_CHAIN:
                 alike[0].is_chain = True
-                self._by_key[node.key] = alike[0]
+                self._children[place] = alike[0]
                 return alike[0]
-        self._by_key[node.key] = node
+        node.key = self._keys.give(node.step)
+        self._children[place] = node
         self.nodes.append(node)
         return node
 

@@ -279,6 +279,7 @@ class HolderNode(Record):
     library_keeps: list[Place] = []  # the same, outside the user's code
     narrower: Narrower | None = None
     all_bytes: int = 0  # without descendants; weighed, with what is older than the sampler
+    address: int = 0  # of its object, if it has only one
 
 
 class Counter(Record):
