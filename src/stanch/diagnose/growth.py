@@ -94,14 +94,19 @@ class Growth:
         The container's length is then the better measure, if the process grows with it.
         """
         rate = self.holder.weighed_rate if self.holder else 0
+        if self.holder and sampled and self.noise > sampling.COARSE * self.values[-1]:
+            rate = rate or self.holder.mean_weighed_rate  # the samples show that it is no burst
         margin = sampling.WEIGHED_MARGIN_IN_ERRORS * self.noise
         error = margin / (sampled.end - sampled.start) if sampled else 0
         if rate < FLOOR or (sampled and sampled.rate > rate + error):
             return None  # it holds more than the probe could weigh
         size = sampled or self.series.trend
-        if size is None or size.rate < sampling.WEIGHED_SHARE_SEEN * rate or size.is_dying_away:
+        if size is None or size.is_dying_away:
             return None
-        return Trend(rate, size.start, size.end)
+        whole = self.series.trend.rate if self.series.trend else 0
+        seen = max(size.rate, min(size.rate + error, whole))
+        is_seen = seen >= sampling.WEIGHED_SHARE_SEEN * rate
+        return Trend(rate, size.start, size.end) if is_seen else None
 
     @property
     def rate(self) -> float:

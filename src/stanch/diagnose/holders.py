@@ -235,6 +235,14 @@ class Holder:
         unit = 1 if self.is_regrown else self.node.item_bytes * self.is_container
         return self.even_pace(amounts) * unit
 
+    @property
+    def mean_weighed_rate(self) -> float:
+        """The same at an uneven pace, if it has grown between every two snapshots."""
+        lengths = [state.node.length or 0 for state in self.states]
+        if not self.is_container or len(set(lengths)) < containers.SNAPSHOTS_COMPARED:
+            return 0
+        return self.node.item_bytes * (lengths[-1] - lengths[0]) / self.seconds
+
     @cached_property
     def ceiling(self) -> Ceiling | None:
         """The tightest limit that the snapshots show to be enforced."""

@@ -13,7 +13,11 @@ from stanch.diagnose.trend import Trend, later_part
 from stanch.recording.events import HolderNode, Snapshot
 
 _SELF_CONTAINED = ("str", "bytes", "int", "float", "tuple")
-_OWN_ONLY_PYTHONS_MEMORY = ("dict", "list", "set")
+# The walk sees all that these refer to, so a library's unowned memory is not theirs.
+_OWN_ONLY_PYTHONS_MEMORY = (
+    *("dict", "list", "set", "frozenset", "deque", "OrderedDict", "defaultdict"),
+    *("function", "method", "partial", "cell", "code", "frame", "generator", "ReferenceType"),
+)
 
 
 def _owner_of(case: Case, process: ProcessCase, buffers: Growth) -> HolderNode | None:
