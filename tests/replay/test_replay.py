@@ -154,3 +154,14 @@ def test_some_report_or_alarm_changes_without_each_cause(cause, monkeypatch):
         return name == word and first_bad_alarm(answer, parts)
 
     assert any(map(notices, likeliest_first))
+
+
+@pytest.mark.parametrize(("seconds", "mb_per_min"), [(36, 33), (37, 160)])
+def test_the_first_alarm_on_kept_graphs_names_their_holder_and_all_that_is_known(
+    seconds, mb_per_min
+):
+    """At first only the saved batches show, in shared memory. No release has proved the rest."""
+    cut = [lengths.as_it_stood(part, seconds) for part in stored.parts_of("lightning_fit-hooks")]
+    (leak,) = [finding for finding in diagnose_job(cut).findings if finding.verdict == "leak"]
+    assert leak.holder.endswith(".scores")
+    assert leak.bytes_per_second * 60 / MB == pytest.approx(mb_per_min, rel=0.2)

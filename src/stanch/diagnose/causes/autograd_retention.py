@@ -50,7 +50,8 @@ def explain(case: Case) -> Iterator[Claim]:
             holder = growth.holder
             assert holder is not None
             is_inside = any(_lies_in(growth, other) and not other.trend for other in growing)
-            parts = [growth, *(native if is_inside or not growth.trend else [])]
+            has_its_graph = growth.trend and holder.freed is not None and not is_inside
+            parts = [growth, *([] if has_its_graph else native)]
             whole = merged(parts, holder)
             if not whole.trend:
                 continue

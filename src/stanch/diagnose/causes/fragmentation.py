@@ -8,6 +8,7 @@ from stanch.diagnose.claims import Claim, Excuse, Explanation, Surcharge
 from stanch.diagnose.model import HOST_POOL
 from stanch.diagnose.pools import findings_in
 from stanch.diagnose.thresholds import containers, unheld
+from stanch.diagnose.trend import slope_between
 from stanch.units import format_rate, format_size
 
 
@@ -20,6 +21,16 @@ def _free_space_rate(process: ProcessCase) -> float:
     if len(heaps) < containers.SNAPSHOTS_COMPARED:
         return 0
     return min(sum(rates) / len(rates), unheld.FREE_SPACE_IN_SLOWER_RATES * min(rates))
+
+
+def _speed_up(process: ProcessCase, lately: float) -> float:
+    """Of the leaks since the snapshots, which measured their holes."""
+    snapshots, times = process.series.snapshots, process.series.times
+    start, end = snapshots[-containers.SNAPSHOTS_COMPARED].time, snapshots[-1].time
+    leaks = [growth for found, growth, _ in process.explained if growth and found.verdict == "leak"]
+    then = sum(growth.value_at(end) - growth.value_at(start) for growth in leaks) / (end - start)
+    now = sum(slope_between(times, growth.values, lately) for growth in leaks)
+    return max(1, now / then) if then > 0 else 1
 
 
 def _charged_to_leaks(process: ProcessCase, rate: float) -> Iterator[Surcharge]:
@@ -54,6 +65,7 @@ def explain(case: Case) -> Iterator[Claim]:
         is_pinned_by_leak = any(f.verdict == "leak" and f.proof for f in process.findings)
         if is_pinned_by_leak or rate < unheld.HOLES_IN_FINDINGS * (trend.rate - unexplained):
             lately = process.unexplained_since(trend.lately)
+            rate *= _speed_up(process, trend.lately)
             yield from _charged_to_leaks(process, min(rate, lately))
             continue
         seconds = trend.end - trend.start
