@@ -57,20 +57,27 @@ def _absorb_its_holes(
 
 def merge_workers(findings: list[Finding]) -> list[Finding]:
     merged: dict[object, Finding] = {}
+    slower: list[tuple[Finding, Finding, float]] = []  # a leak, another's part, and what that lacks
+
+    def absorb(first: Finding, other: Finding) -> None:
+        lack = first.bytes_per_second / first.process_count * other.process_count
+        if first.verdict == "leak" and first.process != other.process:
+            slower.append((first, other, lack - other.bytes_per_second))
+        _absorb(first, other)
+
     for finding in sorted(findings, key=lambda finding: -finding.bytes_per_second):
         line = [_where(line) for line in finding.lines[:1]]
         what = (finding.verdict, finding.cause, is_device(finding.pool), finding.holder)
         key = (*what, finding.process.main, *line)
         if key in merged:
-            _absorb(merged[key], finding)
+            absorb(merged[key], finding)
         else:
             merged[key] = replace(finding)
     for own_key, other in list(merged.items()):
         if leak := next((each for each in merged.values() if _same_leak(each, other)), None):
-            lack = leak.bytes_per_second / leak.process_count
-            lack -= other.bytes_per_second / other.process_count
-            _absorb(leak, merged.pop(own_key))
-            _absorb_its_holes(leak, other, lack * other.process_count, merged)
+            absorb(leak, merged.pop(own_key))
+    for leak, other, lack in slower:
+        _absorb_its_holes(leak, other, lack, merged)
     return sorted(
         merged.values(), key=lambda f: (GRAVEST_FIRST.index(f.verdict), -f.bytes_per_second)
     )

@@ -8,7 +8,7 @@ from stanch.diagnose.claims import Claim, Excuse, Explanation, Surcharge
 from stanch.diagnose.model import HOST_POOL
 from stanch.diagnose.pools import findings_in
 from stanch.diagnose.thresholds import containers, unheld
-from stanch.diagnose.trend import slope_between
+from stanch.diagnose.trend import Trend, slope_between
 from stanch.units import format_rate, format_size
 
 
@@ -53,9 +53,21 @@ def _settling(process: ProcessCase, rate: float) -> Iterator[Excuse]:
         yield Excuse(process=process, note=note, settling_rate=rate, floor=unheld.SLIGHT_WITH_HOLES)
 
 
+def _trend_of_a_proved_leak(process: ProcessCase) -> Trend | None:
+    """Holes open in fits, so that the size can stand still for a while as the leak goes on."""
+    if process.series.own[-1] < unheld.SIZE_STILL_HELD * process.series.own.max():
+        return None
+    for finding, growth, _ in process.explained:
+        if finding.verdict == "leak" and finding.proof and growth and growth.trend:
+            return growth.trend
+    return None
+
+
 def explain(case: Case) -> Iterator[Claim]:
     for process in case.processes:
         trend, unexplained = process.size_trend, process.unexplained_rate
+        if trend is None and (trend := _trend_of_a_proved_leak(process)):
+            unexplained = process.unexplained_since(trend.lately)
         rate = min(unexplained, _free_space_rate(process))
         if trend is None or rate <= 0:
             continue

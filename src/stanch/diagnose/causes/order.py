@@ -30,6 +30,7 @@ from stanch.diagnose.causes import (
     recompiling,
     refcount_leak,
     retracing,
+    segment_table,
     shared_memory,
     task_events,
     thread_leak,
@@ -73,6 +74,7 @@ _MAY_BE_NO_LEAK: tuple[Cause, ...] = (
     # Before unread_guard: growth that is clearly ending needs no limit, and is steady.
     dying_away,
     unread_guard,
+    segment_table,
 )
 
 _HELD: tuple[Cause, ...] = (

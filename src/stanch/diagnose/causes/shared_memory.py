@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from stanch.diagnose.case import Case, ProcessCase
+from stanch.diagnose.case import Case
 from stanch.diagnose.causes._ceilings import being_written, filling_up
 from stanch.diagnose.claims import Claim, Explanation
-from stanch.diagnose.growth import Growth
 from stanch.diagnose.lines import distinct
 from stanch.diagnose.thresholds import resources, trends, unheld
 from stanch.diagnose.trend import Trend, find_trend, slope_between
@@ -36,19 +35,9 @@ def _never_unlinked(case: Case, shared: SharedMemory) -> Explanation:
     )
 
 
-def _keeper_of_graphs(process: ProcessCase) -> Growth | None:
-    """A graph saves its batch. PyTorch's own table of the segments only lengthens with it."""
-    for growth in process.unclaimed:
-        holder = growth.holder
-        if holder and holder.is_container and holder.node.keeps and holder.node.graph_nodes:
-            return growth
-    return None
-
-
 def _kept_mapped(case: Case, shared: SharedMemory, trend: Trend) -> Explanation:
     process = max(case.processes, key=lambda other: other.series.last.shared_resident)
-    growth = _keeper_of_graphs(process) or process.lengthening()
-    lines = case.lines.stack(shared.site, "allocates")
+    growth, lines = process.lengthening(), case.lines.stack(shared.site, "allocates")
     if growth and growth.holder and growth.holder.ceiling:
         age = max(0, trend.end - growth.holder.last.time)
         return filling_up(process, growth, shared.held, trend.rate, age)

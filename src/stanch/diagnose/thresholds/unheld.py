@@ -30,6 +30,8 @@ FRAGMENTATION_SHARE = 0.5
 HOLES_IN_FINDINGS = 3
 # Holes under this share of a leak's rate are within its error, and not worth a sentence.
 HOLES_WORTH_CHARGING = 0.05
+# A process under this share of its largest size has given its holes back.
+SIZE_STILL_HELD = 0.9
 # The holes of workers with one leak grow within this factor of each other.
 SIBLINGS_DIFFER = 2
 # A heap gathers fewer holes than this as a job warms up.
