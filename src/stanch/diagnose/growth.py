@@ -50,6 +50,11 @@ class Growth:
     def noise(self) -> float:
         return math.hypot(*(self.series.noise(site) * s for site, s in self.shares.items()))
 
+    @property
+    def is_coarse(self) -> bool:
+        """Whether a few heavy samples stand for it."""
+        return bool(self.noise > sampling.COARSE * self.values[-1])
+
     @cached_property
     def trend(self) -> Trend | None:
         holder = self.holder
@@ -71,8 +76,8 @@ class Growth:
     def _coarse_trend(self) -> Trend | None:
         """A few heavy samples rise in fits. The process's size can vouch for the slope."""
         times, values = self.series.times, self.values
-        is_coarse = sampling.COARSE * values[-1] < self.noise < sampling.TOO_COARSE * values[-1]
-        size = self.series.trend if is_coarse else None
+        is_usable = self.noise < sampling.TOO_COARSE * values[-1]
+        size = self.series.trend if self.is_coarse and is_usable else None
         if size is None:
             return None
         first, middle, last = np.interp(np.linspace(size.start, size.end, 3), times, values)
@@ -94,7 +99,7 @@ class Growth:
         The container's length is then the better measure, if the process grows with it.
         """
         rate = self.holder.weighed_rate if self.holder else 0
-        if self.holder and sampled and self.noise > sampling.COARSE * self.values[-1]:
+        if self.holder and sampled and self.is_coarse:
             rate = rate or self.holder.mean_weighed_rate  # the samples show that it is no burst
         margin = sampling.WEIGHED_MARGIN_IN_ERRORS * self.noise
         error = margin / (sampled.end - sampled.start) if sampled else 0

@@ -59,7 +59,7 @@ def merge_workers(findings: list[Finding]) -> list[Finding]:
     merged: dict[object, Finding] = {}
     slower: list[tuple[Finding, Finding, float]] = []  # a leak, another's part, and what that lacks
 
-    def absorb(first: Finding, other: Finding) -> None:
+    def join(first: Finding, other: Finding) -> None:
         lack = first.bytes_per_second / first.process_count * other.process_count
         if first.verdict == "leak" and first.process != other.process:
             slower.append((first, other, lack - other.bytes_per_second))
@@ -70,12 +70,12 @@ def merge_workers(findings: list[Finding]) -> list[Finding]:
         what = (finding.verdict, finding.cause, is_device(finding.pool), finding.holder)
         key = (*what, finding.process.main, *line)
         if key in merged:
-            absorb(merged[key], finding)
+            join(merged[key], finding)
         else:
             merged[key] = replace(finding)
     for own_key, other in list(merged.items()):
         if leak := next((each for each in merged.values() if _same_leak(each, other)), None):
-            absorb(leak, merged.pop(own_key))
+            join(leak, merged.pop(own_key))
     for leak, other, lack in slower:
         _absorb_its_holes(leak, other, lack, merged)
     return sorted(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from stanch.diagnose.case import Case, ProcessCase
+from stanch.diagnose.case import Case, Explained, ProcessCase
 from stanch.diagnose.claims import Claim, Excuse, Explanation, Surcharge
 from stanch.diagnose.model import HOST_POOL
 from stanch.diagnose.pools import findings_in
@@ -53,14 +53,16 @@ def _settling(process: ProcessCase, rate: float) -> Iterator[Excuse]:
         yield Excuse(process=process, note=note, settling_rate=rate, floor=unheld.SLIGHT_WITH_HOLES)
 
 
+def _proved_leaks(process: ProcessCase) -> list[Explained]:
+    return [e for e in process.explained if e.finding.verdict == "leak" and e.finding.proof]
+
+
 def _trend_of_a_proved_leak(process: ProcessCase) -> Trend | None:
     """Holes open in fits, so that the size can stand still for a while as the leak goes on."""
     if process.series.own[-1] < unheld.SIZE_STILL_HELD * process.series.own.max():
         return None
-    for finding, growth, _ in process.explained:
-        if finding.verdict == "leak" and finding.proof and growth and growth.trend:
-            return growth.trend
-    return None
+    growths = (leak.growth for leak in _proved_leaks(process))
+    return next((growth.trend for growth in growths if growth and growth.trend), None)
 
 
 def explain(case: Case) -> Iterator[Claim]:
@@ -74,7 +76,7 @@ def explain(case: Case) -> Iterator[Claim]:
         if rate < unheld.FRAGMENTATION_SHARE * unexplained:
             yield from _settling(process, rate)
             continue
-        is_pinned_by_leak = any(f.verdict == "leak" and f.proof for f in process.findings)
+        is_pinned_by_leak = bool(_proved_leaks(process))
         if is_pinned_by_leak or rate < unheld.HOLES_IN_FINDINGS * (trend.rate - unexplained):
             lately = process.unexplained_since(trend.lately)
             rate *= _speed_up(process, trend.lately)

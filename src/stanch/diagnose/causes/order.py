@@ -74,6 +74,7 @@ _MAY_BE_NO_LEAK: tuple[Cause, ...] = (
     # Before unread_guard: growth that is clearly ending needs no limit, and is steady.
     dying_away,
     unread_guard,
+    # Before container_growth, so that shared_memory gets to name what keeps the segments.
     segment_table,
 )
 

@@ -66,7 +66,7 @@ def _by_size(process: ProcessCase, growth: Growth) -> Trend | None:
     the samples' error allows.
     """
     spans = [t for t in (process.size_trend, growth.trend) if t and not t.is_dying_away]
-    if not spans or growth.noise < sampling.COARSE * growth.values[-1]:
+    if not spans or not growth.is_coarse:
         return None
     start = min(_count_rises_since(process.series.snapshots), *(span.start for span in spans))
     end = spans[0].end
