@@ -94,6 +94,32 @@ def test_an_installed_trainer_gets_its_own_lines_and_ceilings(workspace, command
     assert {line["file"] for finding in findings for line in finding["lines"]} == {str(name)}
 
 
+QUICK_START = """
+    import itertools, os, random, signal, time
+    kept = []
+    for step in itertools.count():
+        kept.append(random.randbytes(100_000))
+        if step == 50:
+            os.kill(os.getppid(), signal.SIGCONT)
+        time.sleep(0.02)
+"""
+
+
+def test_an_installed_trainer_that_starts_before_the_doctor_looks_keeps_its_lines(workspace):
+    (workspace.folder / SITE).mkdir(parents=True)
+    name = workspace.write(f"{SITE}/quick.py", QUICK_START)
+    script = f'kill -STOP $PPID; PYTHONPATH={SITE} exec "$0" -m quick'
+    workspace.start("sh", "-c", script, sys.executable)
+    recording = workspace.recording_when(lambda recording: len(recording.readings) > 5)
+    line = str(name), workspace.line_of(name, "kept.append")
+    stacks = {
+        (site.in_user_code, *((place.file, place.line) for place in site.stack))
+        for site in recording.sites.values()
+        if line in [(place.file, place.line) for place in site.stack]
+    }
+    assert stacks == {(True, line)}
+
+
 @pytest.mark.parametrize(
     ("words", "package"),
     [

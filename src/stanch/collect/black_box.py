@@ -12,7 +12,8 @@ from stanch.collect import proc
 from stanch.collect.host import Host
 from stanch.collect.layout import BLACK_BOX, CONSTANTS, SLOT, place_of
 from stanch.collect.sampler_tables import PURPOSES, STACK_HINT, STACK_IMPORT, purpose_in
-from stanch.collect.sites import Author, SiteRegistry
+from stanch.collect.sites import Author, SiteRegistry, users_lines
+from stanch.recording.events import Place
 from stanch.units import KB
 
 NAME = "stanch-black-box"
@@ -82,13 +83,16 @@ class Census:
     def _text(self, offset: int) -> bytes:
         return bytes(self._raw["text"][offset:]).partition(b"\0")[0]
 
+    def _frame(self, index: int, author: Author) -> tuple[Place, bool]:
+        frame = self._raw["frames"][index]
+        file, function = self._text(frame["file"]), proc.printable(self._text(frame["function"]))
+        place = self._registry.place(author, file, int(frame["line"]), function)
+        return place, author.installed.is_users(os.fsdecode(file), bool(frame["is_user"]))
+
     def _site(self, stack: Any, author: Author) -> int:
-        frames = self._raw["frames"][[index for index in stack["frames"].tolist() if index]]
-        places = [
-            self._registry.place(author, self._text(file), line, proc.printable(self._text(name)))
-            for file, name, line in frames[["file", "function", "line"]].tolist()
-        ]
-        is_users, is_hint = bool(frames["is_user"].any()), bool(stack["flags"] & STACK_HINT)
+        frames = [self._frame(index, author) for index in stack["frames"].tolist() if index]
+        places, is_users = users_lines(frames)
+        is_hint = bool(stack["flags"] & STACK_HINT)
         if self._is_of_device:
             purpose = purpose_in(int(stack["flags"]))
             return self._registry.site_on_device(places, is_users, is_hint, purpose)

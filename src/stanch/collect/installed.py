@@ -25,6 +25,13 @@ class Installed(NamedTuple):
     def packages(self) -> list[str]:
         return list(filter(None, [self.package, *sorted(self.plugins)]))
 
+    def is_users(self, file: str, as_sampled: bool) -> bool:
+        """The sampler goes by the path alone until it is told, and a quick job is ahead of that."""
+        if self.script and os.path.basename(file) == self.script:
+            return False
+        inside = re.search(r"-packages/([^/.]+)(/|\.py$)", file)
+        return as_sampled or bool(inside and inside[1] in self.packages)
+
 
 def _of_script(host: Host, pid: int, path: str) -> Installed:
     if inside := re.search(r"-packages/(\w+)", path):

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stanch.collect import proc, sampler_tables
-from stanch.collect.cells import Cells
 from stanch.collect.host import Host
 from stanch.collect.residency import LARGE, Residency
 from stanch.collect.sampler_tables import AllocatorTotals, Header, SamplerTables, Samples
 from stanch.collect.short_lived import ShortLivedClasses
-from stanch.collect.sites import Author, SiteRegistry
+from stanch.collect.sites import Author, SiteRegistry, users_lines
 from stanch.recording.events import Place, SiteBytes, Usage
 
 _SMALLEST_SITE = 32 * 1024
@@ -32,9 +31,8 @@ class DeviceUse(NamedTuple):
 
 class SampledProcess:
     def __init__(
-        self, host: Host, pid: int, tables: SamplerTables, registry: SiteRegistry, kernel: int
+        self, host: Host, pid: int, tables: SamplerTables, registry: SiteRegistry, author: Author
     ) -> None:
-        """`kernel` is the pid by which its cells go, if it has any: for a fork, its parent's."""
         self.tables = tables
         self.residency = Residency(host, pid)
         self.new_segments: list[tuple[int, int]] = []  # hash of the name, site
@@ -44,7 +42,7 @@ class SampledProcess:
         self._host = host
         self._registry = registry
         self._files: set[bytes] = set()  # the user's
-        self.author = Author(host.link(f"/proc/{pid}/cwd"), Cells(kernel))
+        self.author = author
         self._cell_runs: list[tuple[int, int]] = []
         self._site_of: dict[int, int] = {}
         self._originals: dict[Place, tuple[bytes, int]] = {}
@@ -102,6 +100,7 @@ class SampledProcess:
     def _frame(self, header: Header, index: int) -> tuple[Place, bool]:
         if index not in self._frames:
             file, line, function, is_user = self.tables.frame(header, index)
+            is_user = self.author.installed.is_users(os.fsdecode(file), is_user)
             self._files.update([file] if is_user else [])
             self._frames[index] = (
                 self.place(file, line, proc.printable(function)),
@@ -113,7 +112,7 @@ class SampledProcess:
         stack = int(sample["stack"])
         if stack not in self._site_of:
             frames = [self._frame(header, i) for i in sample["frames"].tolist() if i]
-            places, is_users = [place for place, _ in frames], any(own for _, own in frames)
+            places, is_users = users_lines(frames)
             is_hint = bool(sample["flags"] & sampler_tables.STACK_HINT)
             if sample["kind"] == sampler_tables.KIND_DEVICE:
                 purpose = sampler_tables.purpose_in(int(sample["flags"]))

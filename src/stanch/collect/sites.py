@@ -7,6 +7,7 @@ from typing import NamedTuple
 from stanch.collect import proc
 from stanch.collect.cells import Cells
 from stanch.collect.host import LOCAL, Host
+from stanch.collect.installed import Installed
 from stanch.collect.packages import release_of
 from stanch.recording.events import Event, Place, Purpose, Site, SourceLine
 
@@ -19,6 +20,13 @@ class Author(NamedTuple):
 
     folder: bytes
     cells: Cells
+    installed: Installed = Installed()
+
+
+def users_lines(frames: list[tuple[Place, bool]]) -> tuple[list[Place], bool]:
+    """Or all of them if none is the user's, and whether any is."""
+    own = [place for place, is_users in frames if is_users]
+    return own or [place for place, _ in frames], bool(own)
 
 
 class SiteRegistry:

@@ -8,13 +8,14 @@ import msgspec
 
 from stanch.collect import proc, raylet
 from stanch.collect.cards import Cards
+from stanch.collect.cells import Cells
 from stanch.collect.host import Host
 from stanch.collect.installed import Installed, installed_job
 from stanch.collect.limits import Limits
 from stanch.collect.names import Namer, is_kernel, name_of_kernel, rank_in
 from stanch.collect.sampled import DeviceUse, SampledProcess
 from stanch.collect.sampler_tables import Header, SamplerTables, Status
-from stanch.collect.sites import SiteRegistry
+from stanch.collect.sites import Author, SiteRegistry
 from stanch.collect.target import Approach
 from stanch.collect.visit.entry import HOOKED, Entry
 from stanch.collect.visit.refusals import UNKNOWN_PYTHON, RefusalError
@@ -260,10 +261,11 @@ class WatchedProcess:
         if header.status != Status.SAMPLING:
             self.sampled = None
         elif self.sampled is None:
-            registry = self._common.registry
-            pid, kernel = self.process.pid, (self._forked_from or self).process.pid
-            self.sampled = SampledProcess(self._host, pid, tables, registry, kernel)
             self._name_job(tables)
+            host, pid = self._host, self.process.pid
+            cells = Cells((self._forked_from or self).process.pid)  # a fork's go by its parent
+            author = Author(host.link(f"/proc/{pid}/cwd"), cells, self.installed)
+            self.sampled = SampledProcess(host, pid, tables, self._common.registry, author)
         return self.sampled
 
     @property
