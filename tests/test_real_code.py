@@ -241,6 +241,31 @@ def test_tables_in_a_librarys_own_allocator_have_their_holder(workspace, framewo
     assert found["global window"]["bound_bytes"] == pytest.approx(4000 * 85 * 1024, rel=0.25)
 
 
+LOOKALIKE = """
+    import ctypes, itertools, mmap, time
+    libc, word = ctypes.CDLL(None), ctypes.c_uint64
+    libc.mmap.restype = word
+    private = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+
+    def mapped_at(address):
+        assert libc.mmap(word(address), word(256 << 20), 3, private, -1, word(0)) == address
+        return word(address)
+
+    half_a_pointer, pointer = mapped_at(33 << 32), mapped_at((35 << 32) + 4096)
+    for offset in itertools.count(0, 40_000):
+        ctypes.memset(half_a_pointer.value + offset, 1, 40_000)
+        ctypes.memset(pointer.value + offset, 1, 40_000)
+        time.sleep(0.02)
+"""
+
+
+def test_a_word_whose_lower_half_is_zero_holds_no_mapping(workspace):
+    """Every compiled regular expression has one, and an allocator's regions are well aligned."""
+    workspace.start(sys.executable, workspace.write("job.py", LOOKALIKE))
+    [[snapshot, *_]] = workspace.recording_when(lambda found: found.snapshots).snapshots.values()
+    assert [node.label for node in snapshot.nodes if node.untouched] == ["global pointer"]
+
+
 CHECKPOINTS = """
     import copy, time
     import numpy as np, torch

@@ -185,6 +185,13 @@ static bool claim(object claimer, const struct sample *sample)
     return !sample || answer(TELL(claimer, "lK", cursor, sample->address)) >= 0;
 }
 
+/* An int of 0 beside padding that once held half a pointer looks like the start of a mapping. */
+static const struct sample *sample_pointed_to(object item, int word)
+{
+    void *address = FIELD(void *, item, 8 * word);
+    return (uint32_t)(uint64_t)address ? find_sample(address) : NULL;
+}
+
 /* Returns false with an exception set. */
 static bool take_step(object planner, object visitor, object claimer, bool note_lengths)
 {
@@ -196,7 +203,7 @@ static bool take_step(object planner, object visitor, object claimer, bool note_
         weigh_step(plan);
     bool is_view = (plan & VISIT_VIEWS) && FIELD(object, item, ARRAY_BASE);
     for (int word = 2; word < 15 && !is_view; word++)
-        if ((plan >> word & 1) && !claim(claimer, find_sample(FIELD(void *, item, 8 * word))))
+        if ((plan >> word & 1) && !claim(claimer, sample_pointed_to(item, word)))
             return false;
 
     object dtype = plan & VISIT_VIEWS ? FIELD(object, item, ARRAY_DTYPE) : NULL;
