@@ -160,8 +160,10 @@ void run_probe(void)
     give_functions(names, walk_functions);
     give_functions(names, weigh_functions);
     give_functions(names, experiment_functions);
-    need(PYTHON(object, PyRun_StringFlags, const char *, int, object, object, void *)(
-        read_request(), FILE_INPUT, names, names, NULL));
+    /* PyRun would keep the parser's list of tokens alive, for the walk to take for the job's. */
+    object code = need(PYTHON(object, Py_CompileString, const char *, const char *, int)(
+        read_request(), "<string>", FILE_INPUT));
+    need(PYTHON(object, PyEval_EvalCode, object, object, object)(code, names, names));
     if (!tables.is_rehearsal)
         leave_copy(COPY_DONE);
 }
