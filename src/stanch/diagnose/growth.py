@@ -93,6 +93,12 @@ class Growth:
             return None
         return Trend(min(size.rate, rise / seconds), size.start, size.end)
 
+    def _rate_while_weighed(self, sampled: Trend, error: float) -> float:
+        """A burst before the snapshots is no sign that they missed anything."""
+        start = self.holder.states[0].time if self.holder else sampled.start
+        since = slope_between(self.series.times, self.values, start)
+        return since if since < sampled.rate - error else sampled.rate
+
     def _weighed_trend(self, sampled: Trend | None) -> Trend | None:
         """Where the job churns, a few coarse samples stand for many small objects.
 
@@ -103,7 +109,7 @@ class Growth:
             rate = rate or self.holder.mean_weighed_rate  # the samples show that it is no burst
         margin = sampling.WEIGHED_MARGIN_IN_ERRORS * self.noise
         error = margin / (sampled.end - sampled.start) if sampled else 0
-        if rate < FLOOR or (sampled and sampled.rate > rate + error):
+        if rate < FLOOR or (sampled and self._rate_while_weighed(sampled, error) > rate + error):
             return None  # it holds more than the probe could weigh
         size = sampled or self.series.trend
         if size is None or size.is_dying_away:
