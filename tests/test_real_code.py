@@ -227,6 +227,20 @@ def test_a_loop_that_ends_is_bounded_if_its_results_are_used(workspace, version)
         assert by_function[name]["bound_bytes"] / MB == pytest.approx(items * 20_000 / MB, rel=0.25)
 
 
+@pytest.mark.parametrize("version", ["3.8", "3.11", "3.13", "3.15"])  # each lays frames out anew
+def test_a_result_that_has_no_name_yet_is_bounded_by_its_iterators(workspace, version):
+    python = find_python(version) or pytest.skip(f"no Python {version} was found")
+    workspace.start(python, workspace.job("unnamed_results.py"))
+    report = workspace.report_when(lambda report: decided(report, 7))
+    found = {finding["lines"][0]["function"]: finding for finding in report["findings"]}
+    endless = found.pop("endless")
+    assert (endless["verdict"], endless["cause"]) == ("leak", "container_growth")
+    assert endless["holder"] == "the list that endless() is building"
+    ways = ("keyed", "filtered", "nested", "mapped", "generated", "listed")
+    capacities = {name: finding["capacity"] for name, finding in found.items()}
+    assert capacities == pytest.approx(dict.fromkeys(ways, 10_000), rel=0.02)
+
+
 def test_tables_in_a_librarys_own_allocator_have_their_holder(workspace, framework_python):
     workspace.start(framework_python, workspace.write("job.py", TABLES))
     report = workspace.report_when(

@@ -11,7 +11,7 @@ from .accesses import GROWS, SETS_ITEM, SHRINKS, WRAPS, Access, last_name, menti
 from .conditions import Reading, ends_episode, number, readings, ways_to
 from .labels import ANY_ITEM
 from .learners import time_limits
-from .loops import comprehension_under_way, is_read_after, progress_in
+from .loops import final_length, is_read_after, progress_in
 from .records import Ceiling, Place
 from .scopes import UNKNOWN, CodeIndex, Scope
 from .timeout import attempt
@@ -168,16 +168,17 @@ class Guards:
             self._offer(scope, loop.lineno, reading, rule="loop")
 
     def _read_comprehension(self) -> None:
-        """Until it is done, its list has no name, and seems to be held by native code."""
-        node = self._node
-        if not (node.is_orphan and node.parent is None and type(self._path[0]) is list):
+        result = self._walk.unfinished.results.get(id(self._path[0]))
+        if result is None:
             return
-        others = (node.length or 0) - max(len(self._walk.item(index)) for index in node.objects)
-        for scope in self._code.user_scopes:
-            line, passes = comprehension_under_way(scope) or (0, UNKNOWN)
-            if passes is not UNKNOWN:
-                node.keeps = [_place(scope, line)]
-                self._offer(scope, line, (node.length, passes + others), rule="loop")
+        code, line = result.frame.f_code, result.frame.f_lineno
+        place, length = Place(code.co_filename, line, code.co_name), len(self._path[0])
+        scopes = (s for s in self._code.user_scopes if (s.code, s.line) == (code, line))
+        scope = next(scopes, None)
+        self._node.keeps = [place] if scope else []
+        limit = final_length(scope, length, result.loops)
+        if limit is not UNKNOWN:
+            self._node.guards.append(Ceiling(length, limit, "loop", place))
 
     def _offer(self, scope: Scope, line: int, reading: Reading, rule: str = "code") -> None:
         level, limit = reading

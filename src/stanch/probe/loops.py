@@ -7,9 +7,11 @@ from typing import Any, Iterator
 
 from .accesses import Access, last_name
 from .conditions import Reading, number, progress_of
+from .iterators import Position, share_done
 from .scopes import UNKNOWN, Scope
 
 _KEEP_THE_LENGTH = ("tqdm", "track", "enumerate", "zip", "sorted", "reversed", "list")
+_COMPREHENSIONS = (ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp)
 
 
 def unwrapped(items: ast.expr) -> ast.expr:
@@ -29,8 +31,20 @@ def passes_over(scope: Scope, items: ast.expr) -> Any:
         return UNKNOWN
 
 
+def _is_at(scope: Scope, node: Any) -> bool:
+    last = max(getattr(part, "lineno", 0) for part in ast.walk(node))
+    return bool(node.lineno <= scope.line <= last)
+
+
+def _by_iterator(scope: Scope, loop: ast.For, grower: Access) -> Iterator[Reading]:
+    """Where the source does not tell, as with `for path in glob(...)`."""
+    position = scope.outermost_loop
+    if position and position.total and loop is grower.loops[0] and _is_at(scope, loop):
+        yield position.total - position.left, position.total
+
+
 def progress_in(scope: Scope, loop: ast.stmt, grower: Access, length: Any) -> Iterator[Reading]:
-    """By the loop's counter, or else by the container, if that gains one item in each pass."""
+    """By the loop's counter, by a container that gains one item a pass, or by its iterator."""
     counted = [reading for reading in progress_of(scope, loop) if UNKNOWN not in reading]
     yield from counted
     statement = next((s for s in vars(loop)["body"] if s.lineno == grower.line), None)
@@ -38,9 +52,10 @@ def progress_in(scope: Scope, loop: ast.stmt, grower: Access, length: Any) -> It
         isinstance(statement, ast.Expr)
         and last_name(vars(statement.value).get("func", loop)) == "append"
     )
-    if not counted and isinstance(loop, ast.For) and is_one_a_pass and not grower.conditions:
-        reading = length, passes_over(scope, loop.iter)
-        yield from [] if UNKNOWN in reading else [reading]
+    if not counted and isinstance(loop, ast.For):
+        is_plain = is_one_a_pass and not grower.conditions
+        reading = length, passes_over(scope, loop.iter) if is_plain else UNKNOWN
+        yield from _by_iterator(scope, loop, grower) if UNKNOWN in reading else [reading]
 
 
 def is_read_after(scope: Scope, loop: ast.stmt, container: ast.expr) -> bool:
@@ -60,11 +75,20 @@ def is_read_after(scope: Scope, loop: ast.stmt, container: ast.expr) -> bool:
     )
 
 
-def comprehension_under_way(scope: Scope) -> tuple[int, Any] | None:
-    """Its line, and how long its list will be."""
+def _passes_of_comprehension(scope: Scope) -> Any:
     for node in (node for statement in scope.body for node in ast.walk(statement)):
-        if isinstance(node, ast.ListComp) and len(node.generators) == 1:
-            last = max(getattr(part, "lineno", 0) for part in ast.walk(node))
-            if node.lineno <= scope.line <= last and not node.generators[0].ifs:
-                return node.lineno, passes_over(scope, node.generators[0].iter)
-    return None
+        if isinstance(node, _COMPREHENSIONS) and _is_at(scope, node):
+            return passes_over(scope, node.generators[0].iter)
+    return UNKNOWN
+
+
+def final_length(scope: Scope | None, length: int, loops: list[Position | None]) -> Any:
+    """Of a comprehension's result, if the passes to come add as much as those so far."""
+    outermost, *inner = loops
+    if outermost is None:
+        return UNKNOWN
+    total = outermost.total or (_passes_of_comprehension(scope) if scope else UNKNOWN)
+    if total is UNKNOWN or total <= outermost.left:
+        return UNKNOWN if inner else length + outermost.left + 1
+    share = share_done([Position(outermost.left, total), *inner])
+    return round(length / share) if share else UNKNOWN

@@ -12,6 +12,7 @@ from . import roots
 from .accesses import CALLS, FUNCTIONS, WRAPS, Access, accesses_in, index_of, last_name
 from .bytecode import statements_of
 from .inspectors.ipython import text_of_cell
+from .iterators import Position
 from .labels import bound_names, frame_of
 from .origin import ancestry, class_namespace, is_generated, is_user_file
 from .walk import HeapWalk
@@ -97,6 +98,7 @@ class Scope:
         self.is_user = is_user_file(self.path)
         self.has_frame = False
         self.line = 0  # that its frame is at
+        self.outermost_loop: Position | None = None  # that its frame is in
         self.code, self._names, self._globals = code, names, outer
         definition = file.definition_of(code)
         self.body: list[ast.stmt] = definition.body if definition else statements_of(code)
@@ -199,6 +201,7 @@ class CodeIndex:
     def __init__(self, walk: HeapWalk, edited: dict[bytes, bytes], started: float) -> None:
         """`edited` has the earlier text of files that have changed since the job read them."""
         self._edited, self._started = edited, started
+        self._loops = walk.unfinished.outermost_loops
         self.user_scopes: list[Scope] = []
         self._files: dict[str, SourceFile] = {}
         self._added: set[tuple[int, types.CodeType]] = set()
@@ -241,6 +244,7 @@ class CodeIndex:
             scope = Scope(code, self._files[code.co_filename], names, outer)
             frame = frame_of(owner)
             scope.has_frame, scope.line = frame is not None, (frame and frame.f_lineno) or 0
+            scope.outermost_loop = self._loops.get(frame) if frame else None
             if scope.is_user:
                 self.user_scopes.append(scope)
             if scope.has_frame:

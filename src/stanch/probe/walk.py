@@ -10,6 +10,7 @@ import contextlib
 import gc
 import types
 import weakref
+from functools import partial
 from itertools import chain
 from typing import Any, Iterable
 
@@ -21,6 +22,8 @@ from .kinds import Kind
 from .origin import name_of, namespace_of
 from .samples import Sample, Samples
 from .scales import Scales
+from .timeout import attempt
+from .unfinished import Unfinished
 
 ROOT = -1
 _SHORTEST_NOTED = 8
@@ -40,6 +43,7 @@ class HeapWalk:
         # By id. They are held, since some are the probe's own, and would die under the walk.
         self.orphans: dict[int, Any] = {}
         self.frames: list[types.FrameType] = []
+        self.unfinished = Unfinished(given)
         self.owned: list[tuple[int, Sample]] = []
         self.long_containers: list[int] = []
         self.noted: dict[int, list[int]] = {}  # instances, by the id of their type
@@ -239,9 +243,11 @@ class HeapWalk:
             self.views.setdefault(buffer.address, [buffer.size, 0])[1] += shown
 
     def _walk_unreached(self) -> None:
-        """Loops under way, classes, and objects that only native code refers to."""
+        """Results and loops under way, classes, and objects that only native code refers to."""
         rest = self._new(self._survivors)
         self._survivors.clear()
+        results = attempt(partial(self.unfinished.find, self.frames, rest), seconds=3)
+        self._walk_from([("", results or {})])
         self._walk_from(
             [("generator ", {f"{g.__name__}()": g}) for g in rest if id(type(g)) in _LOOPS]
         )
