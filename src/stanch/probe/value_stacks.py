@@ -6,7 +6,6 @@ The stack's height is not stored while a frame runs, so a slot may point to a de
 from __future__ import annotations
 
 import sys
-from bisect import bisect_right
 from types import FrameType
 from typing import Any
 
@@ -24,13 +23,22 @@ def _readable_edges() -> list[int]:
     return [int(e, 16) for span, mode in spans if mode[:2] == b"rw" for e in span.split(b"-")]
 
 
+def _edges_up_to(edges: list[int], address: int) -> int:
+    """`bisect` would load a library, and a thread that is gone may hold the linker's lock."""
+    low, high = 0, len(edges)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if edges[middle] <= address else (low, middle)
+    return low
+
+
 class ValueStacks:
     def __init__(self, given: dict[str, Any]) -> None:
         self._words, self._object_at = given["memory"].cast("Q"), given["object_at"]
         self._edges = _readable_edges()
 
     def _word(self, address: int) -> int:
-        is_readable = address % 8 == 0 and bisect_right(self._edges, address) % 2
+        is_readable = address % 8 == 0 and _edges_up_to(self._edges, address) % 2
         return int(self._words[address // 8 - 1]) if is_readable else 0
 
     def _slots(self, frame: FrameType) -> list[int]:
