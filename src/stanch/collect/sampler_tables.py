@@ -219,7 +219,7 @@ class SamplerTables:
     def ask(
         self, request_path: str, reply_path: str, seconds: int, is_rehearsal: bool = False
     ) -> None:
-        """Ask for a snapshot, which may take that long."""
+        """Ask for a snapshot, which may take that much CPU time."""
         self._write("request_path", request_path.encode())
         self._write("reply_path", reply_path.encode())
         self._write_word("copy_pid", 0)
