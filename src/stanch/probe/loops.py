@@ -31,15 +31,15 @@ def passes_over(scope: Scope, items: ast.expr) -> Any:
         return UNKNOWN
 
 
-def _is_at(scope: Scope, node: Any) -> bool:
+def spans(node: Any, line: int) -> bool:
     last = max(getattr(part, "lineno", 0) for part in ast.walk(node))
-    return bool(node.lineno <= scope.line <= last)
+    return bool(node.lineno <= line <= last)
 
 
 def _by_iterator(scope: Scope, loop: ast.For, grower: Access) -> Iterator[Reading]:
     """Where the source does not tell, as with `for path in glob(...)`."""
     position = scope.outermost_loop
-    if position and position.total and loop is grower.loops[0] and _is_at(scope, loop):
+    if position and position.total and loop is grower.loops[0] and spans(loop, scope.line):
         yield position.total - position.left, position.total
 
 
@@ -77,7 +77,7 @@ def is_read_after(scope: Scope, loop: ast.stmt, container: ast.expr) -> bool:
 
 def _passes_of_comprehension(scope: Scope) -> Any:
     for node in (node for statement in scope.body for node in ast.walk(statement)):
-        if isinstance(node, _COMPREHENSIONS) and _is_at(scope, node):
+        if isinstance(node, _COMPREHENSIONS) and spans(node, scope.line):
             return passes_over(scope, node.generators[0].iter)
     return UNKNOWN
 

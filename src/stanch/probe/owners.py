@@ -15,6 +15,7 @@ from functools import partial
 from typing import Any, Iterator, NamedTuple
 
 from .inspectors import INSPECTORS, inspector_for
+from .loops import spans
 from .origin import is_user_class, module_of, namespace_of
 from .samples import Sample, Samples
 from .scopes import UNKNOWN, CodeIndex, Scope
@@ -58,12 +59,11 @@ def _dotted(node: ast.AST) -> str:
 
 def _used_at(scope: Scope, line: int) -> Iterator[tuple[str, Any]]:
     for statement in (node for part in scope.body for node in ast.walk(part)):
-        if isinstance(statement, ast.stmt) and not hasattr(statement, "body"):
-            nodes = list(ast.walk(statement))
-            if statement.lineno <= line <= max(getattr(node, "lineno", 0) for node in nodes):
-                named = [(_dotted(node), node) for node in nodes if _dotted(node)]
-                for text, node in sorted(named, key=lambda pair: -len(pair[0])):
-                    yield text, scope.evaluate(node)
+        is_simple = isinstance(statement, ast.stmt) and not hasattr(statement, "body")
+        if is_simple and spans(statement, line):
+            named = [(_dotted(node), node) for node in ast.walk(statement) if _dotted(node)]
+            for text, node in sorted(named, key=lambda pair: -len(pair[0])):
+                yield text, scope.evaluate(node)
 
 
 def _may_own(item: Any) -> bool:

@@ -13,7 +13,7 @@ from .conditions import number, readings
 from .inspectors import INSPECTORS
 from .inspectors.ipython import short_place
 from .inspectors.tqdm import bar_over, bars_among
-from .loops import passes_over, unwrapped
+from .loops import passes_over, spans, unwrapped
 from .origin import is_user_file
 from .records import Progress
 from .roots import locals_of
@@ -26,8 +26,7 @@ _CLOCKS = ("time", "monotonic", "perf_counter")
 def _loops_around(node: Any, line: int) -> Iterator[ast.For | ast.While]:
     for field in ("body", "orelse", "finalbody", "handlers"):
         for statement in getattr(node, field, ()):
-            last = max(getattr(part, "lineno", 0) for part in ast.walk(statement))
-            if statement.lineno <= line <= last and not isinstance(statement, FUNCTIONS):
+            if spans(statement, line) and not isinstance(statement, FUNCTIONS):
                 if isinstance(statement, (ast.For, ast.While)):
                     yield statement
                 yield from _loops_around(statement, line)

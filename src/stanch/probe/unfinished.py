@@ -65,11 +65,11 @@ class Unfinished:
             self.outermost_loops[frame] = position_of(iterators[0], stacks)
             self._iterators += iterators
         for slot, value in enumerate(values, 1):
-            loops = [position_of(each, stacks) for each in takewhile(is_iterator, values[slot:])]
-            if loops and any(type(value) is kind for kind in (list, dict, set)):
-                yield value, Result(_written_in(frame), loops)
-            elif loops and stacks.makes_a_list(value):
-                self._calls.append(Result(_written_in(frame), loops[:1]))
+            above = list(takewhile(is_iterator, values[slot:]))
+            if above and any(type(value) is kind for kind in (list, dict, set)):
+                yield value, Result(_written_in(frame), [position_of(it, stacks) for it in above])
+            elif above and stacks.makes_a_list(value):
+                self._calls.append(Result(_written_in(frame), [position_of(above[0], stacks)]))
 
     def _filled_by_calls(self, unnamed: list[Any]) -> Iterator[tuple[Any, Result]]:
         """Each has the longest list with no more than an item for each of its passes."""
