@@ -4,7 +4,7 @@
 #pragma once
 #include <stdint.h>
 
-#define TABLES_MAGIC "stanch-tables-7"
+#define TABLES_MAGIC "stanch-tables-8"
 
 enum {
     STACK_DEPTH = 8,
@@ -104,6 +104,7 @@ struct entry {
     int32_t status; /* as `wait` gives it */
     uint64_t time_ms, asked;
     uint64_t anonymous, address_space, data;
+    uint64_t gained; /* by a fork, since it was made */
     uint64_t address_limit, data_limit;
     uint64_t resident; /* for ENTRY_ENDED, the highest ever */
     uint64_t shared_room, shared_size;
