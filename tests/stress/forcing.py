@@ -41,7 +41,7 @@ def taken(self, pending, *rest):
     del kept[:-2]
 
 
-def failed(self, watched, now, reason):
+def failed(self, watched, now, reason, remedy=""):
     count(reason or "busy")
 
 

@@ -28,9 +28,12 @@ class DoctorsFiles:
     def read(self) -> bytes:
         return self._host.read(self.reply_path)
 
-    def close(self, copy: int) -> None:
+    def end(self, copy: int) -> None:
         if copy > 0:
             self._host.end_copy(copy, self._reply)
+
+    def close(self, copy: int) -> None:
+        self.end(copy)
         self._host.close(self._request)
         self._host.close(self._reply)
 
@@ -77,7 +80,11 @@ class CopysFiles:
     def read(self) -> bytes:
         return b"" if self._reply is None else LOCAL.read(f"/proc/self/fd/{self._reply}")
 
-    def close(self, copy: int) -> None:
+    def end(self, copy: int) -> None:
         if self._reply is not None:
             LOCAL.end_copy(copy, self._reply)
+
+    def close(self, copy: int) -> None:
+        self.end(copy)
+        if self._reply is not None:
             os.close(self._reply)

@@ -8,9 +8,7 @@ from typing import NamedTuple
 from stanch.collect import proc, raylet
 from stanch.collect.host import LOCAL, Host
 from stanch.recording.events import Limit
-from stanch.units import GB, MB
 
-_ROOM_FOR_PROBE = 100 * MB
 _RAYLET_SETTLING_SECONDS = 20  # until then, its log may not yet give the threshold
 
 
@@ -50,12 +48,14 @@ class Limits:
         viewer: Path | None = None,
     ) -> None:
         """The cgroups are those of `process`, as mounted for `viewer` if that is another."""
-        self._mounts = (viewer or process) / "mountinfo"
+        self._viewer = viewer or process
         self._given = given
         self.allowance: int | None = None  # Slurm's, where no cgroup enforces it
         self._host = host
         folders = self._cgroup_folders(process, "memory")
         self._cgroups = [(folder, _V1 if is_v1 else _V2) for folder, is_v1 in folders]
+        own, viewers = (self._text(each / "cgroup") for each in (process, self._viewer))
+        self.is_hidden = not folders and own != viewers  # so that there may be any limit
         self._most_tasks = self._task_limit(process)
         self._is_root = host.user_id() == 0
         self._raylets: dict[int, tuple[float, int | None]] = {}  # first seen, threshold
@@ -66,7 +66,14 @@ class Limits:
 
     def _cgroup_folders(self, process: Path, controller: str) -> list[tuple[Path, bool]]:
         """The cgroup of a /proc/PID folder and those above it, each with whether it is v1."""
-        mounts, found = self._text(self._mounts).splitlines(), []
+        found = self._mounted(process, controller, self._viewer, Path("/"))
+        # From a container beside its own, only its own mounts lead there.
+        return found or self._mounted(process, controller, process, process / "root")
+
+    def _mounted(
+        self, process: Path, controller: str, viewer: Path, top: Path
+    ) -> list[tuple[Path, bool]]:
+        mounts, found = self._text(viewer / "mountinfo").splitlines(), []
         for membership in self._text(process / "cgroup").splitlines():
             _, controllers, group = membership.split(":", 2)
             is_v1 = bool(controllers)
@@ -79,7 +86,10 @@ class Limits:
                 matches = kind == "cgroup" and controller in options if is_v1 else kind == "cgroup2"
                 if matches and Path(group).is_relative_to(root):
                     inner = Path(group).relative_to(root)
-                    found += [(point / part, is_v1) for part in (inner, *inner.parents)]
+                    folder = top / point.relative_to("/")
+                    # A cgroup beyond the reader's namespace has a path like /../other.
+                    if ".." not in inner.parts:
+                        found += [(folder / part, is_v1) for part in (inner, *inner.parents)]
         return found
 
     def _task_limit(self, process: Path) -> int | None:
@@ -146,12 +156,13 @@ class Limits:
         return min(sizes, default=None)
 
     def follow_raylets(self, pids: list[int], now: float) -> None:
-        known, self._raylets = self._raylets, {}
+        known, found = self._raylets, {}
         for pid in pids:
             first_seen, threshold = known.get(pid, (now, None))
             if now < first_seen + _RAYLET_SETTLING_SECONDS:
                 threshold = raylet.kill_threshold(self._host, pid, self._of_kernel().size)
-            self._raylets[pid] = first_seen, threshold
+            found[pid] = first_seen, threshold
+        self._raylets = found
 
     def real(self) -> Limit:
         limit = self._of_kernel()
@@ -160,20 +171,12 @@ class Limits:
             return limit
         return Limit(threshold, max(0, limit.room - (limit.size - threshold)), "ray")
 
-    def has_room_for_copy(self, anonymous: int, reserved: int) -> bool:
-        """`reserved` is the process's private address space, which a copy commits again."""
-        if self._text("/proc/sys/vm/overcommit_memory") == "2":
-            machine = proc.figures(self._host, "/proc/meminfo")
-            if machine["CommitLimit"] - machine["Committed_AS"] < 2 * reserved:
-                return False
-        # The job may rewrite, and the probe may touch, much of what the two share. Where
-        # the OOM killer would take the job along with the copy, or Ray a worker in its
-        # place, allow for all of it.
-        limit = self.real()
-        groups = [self._text(folder / "memory.oom.group") for folder, _ in self._cgroups]
-        hits_job = "1" in groups or limit.source == "ray"
-        rewritten = anonymous if hits_job else min(anonymous, anonymous // 2 + 2 * GB)
-        return limit.room >= rewritten + _ROOM_FOR_PROBE
+    def may_commit(self, size: int) -> bool:
+        """A copy commits a process's private address space again, used or not."""
+        if self._text("/proc/sys/vm/overcommit_memory") != "2":
+            return True
+        machine = proc.figures(self._host, "/proc/meminfo")
+        return machine["CommitLimit"] - machine["Committed_AS"] >= 2 * size
 
     def for_forecast(self, held: int, summed_rss: int = 0) -> Limit:
         if self._given is not None:

@@ -11,7 +11,7 @@ class Identity(NamedTuple):
     name: str
     parent: int
     state: str
-    is_clone: bool  # it has no exit signal, like a snapshot's go-between
+    is_clone: bool  # it has no exit signal, or is a snapshot's copy
     has_not_execed: bool
     cpu_ticks: int
     exit_code: int | None  # of a zombie; negative for a signal
@@ -51,7 +51,7 @@ def identities(host: Host, pids: Iterable[int]) -> dict[int, Identity]:
                 name=printable(before.partition(b"(")[2]),
                 parent=int(fields[1]),
                 state=fields[0].decode(),
-                is_clone=fields[35] == b"0",
+                is_clone=fields[35] == b"0" or before.endswith(b"(stanch-snapshot"),
                 has_not_execed=bool(int(fields[6]) & fork_without_exec),
                 cpu_ticks=int(fields[11]) + int(fields[12]),
                 exit_code=_exit_code(fields),

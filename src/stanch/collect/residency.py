@@ -49,6 +49,11 @@ class Residency:
     def by_address(self) -> dict[int, int]:
         return {address: block.resident for (address, _, _), block in self._blocks.items()}
 
+    def within(self, least: int) -> tuple[int, int]:
+        """Of blocks from this size: the bytes in memory, and those of the kernel's zero page."""
+        blocks = [block for (_, size, _), block in self._blocks.items() if size >= least]
+        return sum(b.resident for b in blocks), self._page * sum(b.zero_pages for b in blocks)
+
     def measure(self, large: Samples, forked_ms: int, has_copy: bool) -> list[int]:
         """New blocks are measured at once; unfilled ones again as time allows."""
         started = time.monotonic()

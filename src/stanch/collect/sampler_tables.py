@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import struct
+import time
 from collections.abc import Iterator
 from enum import IntEnum
 from itertools import groupby
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stanch.collect import proc
+from stanch.collect.address_space import AddressSpace, Span
 from stanch.collect.host import Host
 from stanch.collect.layout import (
     CAPTURE,
@@ -68,6 +70,11 @@ class Header(NamedTuple):
     cure_ns: int
     copy_pid: int
     pause_ns: int
+    inherited: int
+    survey_begun: int
+    huge_to_join: int
+    plain: int
+    huge: int
     devices: int
     devices_used: int
     cells: int
@@ -227,12 +234,32 @@ class SamplerTables:
         self._write_word("ask", seconds)
         self.hurry()
 
+    def begin_survey(self) -> int:
+        """Have it note the places that it reuses. Return what `survey_begun` is once it does."""
+        number = time.monotonic_ns()
+        self._write_word("survey", number)
+        self.hurry()
+        return number
+
+    def prepare_copy(self, space: AddressSpace, plain: list[Span], most_inherited: int) -> None:
+        """For the next ask. `plain` is what a survey has found."""
+        huge = [span[:2] for span in space.heap if span.has_huge_pages]
+        huge = sorted(huge, key=lambda span: span[0] - span[1])[: CONSTANTS["MAX_RANGES"]]
+        header = self.header()
+        for name, address, spans in ("plain", header.plain, plain), ("huge", header.huge, huge):
+            if spans:
+                self._write_at(address, np.array(spans, np.uint64).tobytes())
+            self._write_word(f"{name}_count", len(spans))
+        self._write_word("most_left_out", space.most_left_out)
+        self._write_word("most_inherited", most_inherited)
+
     def hurry(self) -> None:
         """Make the job's next new object notice any ask, or else be a candidate for a sample."""
         self._write_word("object_countdown", 0)
 
     def withdraw(self) -> None:
         self._write_word("ask", 0)
+        self._write_word("survey", 0)
 
     def order(self, cure: Cure) -> None:
         self._write_word("cure", _CURES[cure])

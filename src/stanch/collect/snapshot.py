@@ -11,7 +11,10 @@ from typing import NamedTuple
 
 from stanch.collect import layout, proc
 from stanch.collect.channels import CopysFiles, DoctorsFiles
+from stanch.collect.guard import Guard
+from stanch.collect.preparation import PinnedError, Preparation
 from stanch.collect.reply import Found, Reply
+from stanch.collect.room import Room
 from stanch.collect.sampled import SampledProcess
 from stanch.collect.target import WatchTarget
 from stanch.collect.watched import WatchedProcess
@@ -26,13 +29,15 @@ _STUCK_SECONDS = 6  # the probe gives up on a Python lock sooner
 _SOME_GARBAGE = 200_000
 # What is older than the sampler is weighed in parts of about one size.
 _FINEST_GRAIN, _MOST_GRAINS = 16 * KB, 6000
-_BUSY, _CRASHED = 70, 72  # the exit codes of sampler/sampler.h
+_BUSY, _CRASHED, _WRITES_DATA = 70, 72, 74  # the exit codes of sampler/sampler.h
 _FAILURES = {
     71: "the copy could not be sandboxed",
     _CRASHED: "the copy crashed",
     73: "the probe could not start: the copy lacks memory, or a function of Python's",
+    _WRITES_DATA: "it would have needed a copy of the job's arrays",
     -signal.SIGKILL: "the copy ran out of time or memory",
 }
+_PINNED = "it may have pages pinned for a device, which this kernel does not copy safely"
 _FILES_LIMITED = "the limit on a file's size (ulimit -f) is too low for the probe"
 
 
@@ -43,6 +48,10 @@ class RehearsalPlan(NamedTuple):
 
 class SnapshotError(Exception):
     """With no message, the job was merely busy and is worth asking again soon."""
+
+    def __init__(self, reason: str, remedy: str = "") -> None:
+        super().__init__(reason)
+        self.remedy = remedy
 
 
 @functools.cache
@@ -76,19 +85,22 @@ class PendingSnapshot:
         now: float,
         size: int,
         packages: list[str],
+        room: Room,
         plan: RehearsalPlan | None = None,
     ) -> None:
         """`previous` is the last snapshot, for the host and then for each device."""
         assert watched.sampled is not None
         self.watched = watched
         self.plan = plan
-        self.asked = now
-        self.size = size
+        self.inherited = 0
+        self.pause = 0.0  # for which the job stood still to be copied
+        self.guard: Guard | None = None
         self.copy_pid: int | None = None
-        self._target = target
+        self._target, self._room = target, room
+        self._awaited_since = now
         self._host = host = target.host
         self._sampled: SampledProcess = watched.sampled
-        self._cloned, self._pause = now, 0.0
+        self._cloned = now
         self._ticks, self._last_progress = 0, now
         self._exit_code: int | None = None
         self._readings_at_clone: int | None = None
@@ -127,40 +139,48 @@ class PendingSnapshot:
             if error.errno != errno.EFBIG:
                 raise
             raise SnapshotError(_FILES_LIMITED) from None
-        seconds = _SECONDS_ALLOWED + _SECONDS_ALLOWED_A_GB * size // 2**30
+        self._seconds = _SECONDS_ALLOWED + _SECONDS_ALLOWED_A_GB * size // 2**30
         self._silence = "it made no Python object while it was asked"
+        self._preparation = Preparation(host, watched, room)
+
+    def _ask_when_ready(self, now: float) -> None:
+        paths = self._files.request_path, self._files.reply_path
         try:
-            self._sampled.tables.ask(
-                self._files.request_path, self._files.reply_path, seconds, bool(plan)
-            )
+            if self._preparation.is_at_work:
+                self._awaited_since = now
+            if self._preparation.advance():
+                self._sampled.tables.ask(*paths, self._seconds, bool(self.plan))
+                self._awaited_since = self._target.now()
+                self.guard = Guard(self._host, self._room, self.find_copy, self._files.end)
+        except PinnedError:
+            raise SnapshotError(_PINNED) from None
         except OSError as error:  # if it has ended, `poll` finds that out
             if error.errno == errno.ENOSYS:
                 self._silence = "this kernel has no way to write a request into it"
 
     def find_copy(self) -> int | None:
         """Return the copy's pid once it exists, or -errno."""
-        if self.copy_pid is None and self.watched.sampled:
+        if self.copy_pid is None and self._preparation.bound and self.watched.sampled:
             with contextlib.suppress(OSError):
-                copy = self._sampled.tables.header().copy_pid
-                self.copy_pid = (self._files.pid_of(copy) if copy > 0 else copy) or None
+                header = self._sampled.tables.header()
+                if copy := header.copy_pid:
+                    self.inherited = header.inherited
+                    self.pause = header.pause_ns / 1e9 * (copy != -errno.E2BIG)
+                    self.copy_pid = self._files.pid_of(copy) if copy > 0 else copy
         return self.copy_pid
 
     @property
     def cpu_seconds(self) -> float:
-        return self._ticks / os.sysconf("SC_CLK_TCK")
-
-    def pause(self) -> float:
-        """How long the job stood still to be copied."""
-        if not self._pause and self.copy_pid and self.watched.sampled:
-            with contextlib.suppress(OSError):
-                self._pause = self._sampled.tables.header().pause_ns / 1e9
-        return self._pause
+        survey = self._preparation.survey
+        return self._ticks / os.sysconf("SC_CLK_TCK") + (survey.cpu_seconds if survey else 0)
 
     def poll(self, now: float) -> list[Found] | Rehearsal | None:
         """Return None while the work goes on."""
+        if self.guard is None and self.watched.sampled:
+            self._ask_when_ready(now)
         copy = self.find_copy()
         if copy is None:
-            if now > self.asked + _PATIENCE_SECONDS or not self.watched.sampled:
+            if now > self._awaited_since + _PATIENCE_SECONDS or not self.watched.sampled:
                 raise SnapshotError(self._silence)
             with contextlib.suppress(OSError):
                 self._sampled.tables.hurry()
@@ -168,9 +188,13 @@ class PendingSnapshot:
             return None
         if copy == -errno.ECHILD:
             raise SnapshotError("it adopts orphans, so it would see the copy")
+        if copy == -errno.E2BIG and (bound := self._preparation.bound):
+            raise SnapshotError(bound.objection, bound.remedy_for(bound.lack_for(self.inherited)))
         if copy < 0:
             raise SnapshotError(f"it could not be copied: {os.strerror(-copy)}")
         self._files.serve(copy)
+        if self.guard:
+            self.guard.poll()
         if self._readings_at_clone is None:
             self._readings_at_clone = self._sampled.readings
         if copy not in self._target.exits and self._is_at_work(copy, now):
@@ -215,12 +239,24 @@ class PendingSnapshot:
         if reply.unfilled and self.watched.sampled:
             self._offer_unfilled(reply.unfilled)
         self.watched.counted = reply.device_uses(self._is_counting, self.watched.counted)
-        known = {"process": self.watched.process.id, "time": self._cloned, "pause": self.pause()}
+        known = {"process": self.watched.process.id, "time": self._cloned, "pause": self.pause}
         return reply.by_device(known, self._is_counting)
 
+    @property
+    def _code(self) -> int:
+        return self._target.exits.get(self.copy_pid or 0, self._exit_code or _BUSY)
+
+    @property
+    def why_cut_short(self) -> str:
+        """If it was for want of memory."""
+        if self.guard and self.guard.crossed:
+            return self.guard.crossed.objection
+        return _FAILURES[_WRITES_DATA] if self._code == _WRITES_DATA else ""
+
     def _failure(self, reply: Reply, size: int) -> SnapshotError:
-        code = self._target.exits.get(self.copy_pid or 0, self._exit_code or _BUSY)
-        watched = self.watched
+        code, watched = self._code, self.watched
+        if self.guard and (bound := self.guard.crossed):
+            return SnapshotError(bound.objection, bound.remedy_for(self.guard.most_taken))
         if size == watched.largest_file:
             return SnapshotError(_FILES_LIMITED)
         if code == _CRASHED and (watched.devices or watched.needs_counting):
@@ -230,6 +266,9 @@ class PendingSnapshot:
         )
 
     def close(self) -> None:
+        self._preparation.close()
+        if self.guard:
+            self.guard.close()
         if self.watched.sampled:
             with contextlib.suppress(OSError):
                 self._sampled.tables.withdraw()

@@ -16,7 +16,7 @@ from stanch.diagnose.finish import finish_of, size_to_fit
 from stanch.diagnose.forecast import forecast, tightest
 from stanch.diagnose.hindsight import last_moments
 from stanch.diagnose.holdings import holdings_at
-from stanch.diagnose.interventions import summed_cures, summed_pauses
+from stanch.diagnose.interventions import largest_footprint, summed_cures, summed_pauses
 from stanch.diagnose.kernels import kernels_in
 from stanch.diagnose.merge import merge_workers
 from stanch.diagnose.model import (
@@ -30,6 +30,7 @@ from stanch.diagnose.model import (
     ObjectStore,
     Verdict,
 )
+from stanch.diagnose.no_snapshot import advise_on_room, told_notes
 from stanch.diagnose.peaks import peak_of, recurrence_in, usual_at
 from stanch.diagnose.pools import Pool, Recurrence, host_forecast, rate_in
 from stanch.diagnose.settle import settle_all_causes
@@ -157,7 +158,8 @@ def _at_the_end(recording: Recording) -> Examination:
         case Creep(higher_floor, text):
             floor, notes = higher_floor, [*notes, text]
     notes += [] if recording.device else _blind_spots(case)
-    notes += [note.text for note in recording.notes]
+    notes += told_notes(recording)
+    advise_on_room(recording, findings)
     spike = recurrence_in(timeline)
     machine = _machine(case, verdict, findings, spike)
     size_to_fit(host_forecast(machine), findings)
@@ -176,6 +178,7 @@ def _at_the_end(recording: Recording) -> Examination:
         versions=_versions(recording, findings),
         pauses=summed_pauses([recording]),
         healed=summed_cures([recording]),
+        footprint=largest_footprint([recording]),
         holders=_holders(timeline),
         kernels=kernels_in(timeline, case.findings),
         finish=None if is_over else finish_of(recording, now, machine, findings),

@@ -1,6 +1,6 @@
 """What stanch itself did to the job, summed over the parts of a recording."""
 
-from stanch.diagnose.model import Healed, Pauses
+from stanch.diagnose.model import Footprint, Healed, Pauses
 from stanch.recording.recording import Recording
 
 
@@ -11,6 +11,11 @@ def summed_pauses(recordings: list[Recording]) -> Pauses:
         seconds=sum(part.seconds for part in parts),
         longest_seconds=max(part.longest for part in parts),
     )
+
+
+def largest_footprint(recordings: list[Recording]) -> Footprint | None:
+    parts = [recording.footprint for recording in recordings if recording.footprint]
+    return Footprint(max(p.doctor for p in parts), max(p.copy for p in parts)) if parts else None
 
 
 def summed_cures(recordings: list[Recording]) -> list[Healed]:

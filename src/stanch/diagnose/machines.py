@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from stanch.diagnose.diagnosis import diagnose
 from stanch.diagnose.forecast import forecast, most_urgent_first, tightest, time_left
-from stanch.diagnose.interventions import summed_cures, summed_pauses
+from stanch.diagnose.interventions import largest_footprint, summed_cures, summed_pauses
 from stanch.diagnose.merge import merge_workers
 from stanch.diagnose.model import (
     GRAVEST_FIRST,
@@ -201,6 +201,7 @@ def combine(recordings: list[Recording], diagnoses: list[Diagnosis]) -> Diagnosi
         alarms=sorted(alarms, key=lambda alarm: alarm.seconds),
         pauses=summed_pauses(recordings),
         healed=summed_cures(recordings),
+        footprint=largest_footprint(recordings),
         death=min(deaths, key=lambda death: death.seconds, default=None),
         peak=max(peaks, key=lambda peak: peak.held_bytes, default=None),
         devices=[device for part in parts for device in part.diagnosis.devices],

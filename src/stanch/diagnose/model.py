@@ -227,6 +227,13 @@ class Pauses(Struct):
     longest_seconds: float
 
 
+class Footprint(Struct):
+    """The most memory that stanch itself took, on any one machine."""
+
+    doctor_bytes: int
+    snapshot_bytes: int
+
+
 class Healed(Struct):
     """What one cure of `--heal` did, over all processes."""
 
@@ -261,3 +268,4 @@ class Diagnosis(Struct):
     finish: Finish | None = None
     devices: list[Device] = []
     kernels: list[Kernel] = []
+    footprint: Footprint | None = None

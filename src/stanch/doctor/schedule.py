@@ -26,6 +26,7 @@ class Schedule:
     taken: int = 0
     hurried: int = 0
     failures: int = 0
+    reason: str = ""  # for the last of those
     earliest: float = 0  # even when the diagnosis is waiting
     due: float = 0
     pause: float = 0  # the last

@@ -1,43 +1,44 @@
-"""Takes snapshots: one at a time, when they are due, and never when memory is short."""
+"""Takes snapshots: one at a time, when they are due, and only if there is room."""
 
-import re
 from collections.abc import Collection
+from itertools import takewhile
 
-from stanch.collect.host import Host
 from stanch.collect.limits import Limits
 from stanch.collect.reply import Found
+from stanch.collect.room import Room
 from stanch.collect.snapshot import PendingSnapshot, RehearsalPlan, SnapshotError
 from stanch.collect.target import WatchTarget
-from stanch.collect.watchdog import Watchdog
 from stanch.collect.watched import WatchedProcess
 from stanch.diagnose import catalogue
 from stanch.doctor.schedule import Schedule
-from stanch.recording.events import Measurement, Note, OnDevice, Pauses, Rehearsal, Snapshot, Usage
+from stanch.recording.events import (
+    Measurement,
+    Note,
+    OnDevice,
+    Pauses,
+    Reading,
+    Rehearsal,
+    Snapshot,
+    Usage,
+)
 from stanch.recording.writer import Writer
-from stanch.units import MB
 
-_ROOM_KEPT_FREE = 50 * MB
-
-
-def _copies_pinned_pages(host: Host) -> bool:
-    """Before Linux 5.12, a fork could part a process from pages that a device writes to."""
-    numbers = re.findall(rb"\d+", host.read_each(("/proc/sys/kernel/osrelease",))[0])
-    return [int(number) for number in numbers[:2]] >= [5, 12]
+_STRICT_OVERCOMMIT = "More swap, or vm.overcommit_memory=0, would make room."
+_RECENT_SECONDS = 60  # a peak this recent may come again while a copy lives
 
 
 class Snapshots:
-    def __init__(
-        self, target: WatchTarget, limits: Limits, watchdog: Watchdog, writer: Writer
-    ) -> None:
+    def __init__(self, target: WatchTarget, limits: Limits, room: Room, writer: Writer) -> None:
         self.pending: PendingSnapshot | None = None
         self._target = target
         self._limits = limits
-        self._watchdog = watchdog
+        self._room = room
         self._writer = writer
         self._schedules: dict[int, Schedule] = {}
         self._inventory_schedules: dict[int, Schedule] = {}
         self._is_inventory = False  # whether the latest ask was for no more
         self._last_copy = 0
+        self.most_taken = 0  # by any copy
         self._turn: int | None = None
 
     def copies(self) -> set[int]:
@@ -77,18 +78,8 @@ class Snapshots:
     ) -> None:
         """Inventories and rehearsals have a schedule apart, so that they hold up no diagnosis."""
         self._is_inventory = only_inventory or plan is not None
-        if not self._limits.has_room_for_copy(
-            usage.anonymous + watched.pinned_bytes, watched.reserved
-        ):
-            self._fail(watched, now, "there was too little free memory for it")
-        elif not self._watchdog.allows_copy_of(usage):
-            self._fail(watched, now, self._watchdog.objection)
-        elif watched.pinned_bytes and not _copies_pinned_pages(self._target.host):
-            self._fail(
-                watched,
-                now,
-                "it has pinned pages, which this kernel may not copy safely",
-            )
+        if not self._limits.may_commit(watched.reserved):
+            self._fail(watched, now, "there was too little free memory for it", _STRICT_OVERCOMMIT)
         elif watched.has_own_filter:
             self._fail(watched, now, "it has a seccomp filter of its own, which might kill it")
         elif watched.sampled and self._has_turn():
@@ -96,11 +87,27 @@ class Snapshots:
             packages = sorted({"numpy", *(entry.package for entry in catalogue.entries())})
             try:
                 self.pending = PendingSnapshot(
-                    self._target, watched, previous, now, usage.anonymous, packages, plan
+                    self._target,
+                    watched,
+                    previous,
+                    now,
+                    usage.anonymous,
+                    packages,
+                    self._room,
+                    plan,
                 )
             except SnapshotError as error:
                 self._fail(watched, now, str(error))
                 self._drop_pending()
+            self.poll(now)
+
+    def follow(self, reading: Reading) -> None:
+        recording, since = self._writer.recording, reading.time - _RECENT_SECONDS
+        readings = takewhile(lambda each: each.time > since, reversed(recording.readings))
+        summits = takewhile(lambda each: each.time > since, reversed(recording.summits))
+        recent = [each.held for each in readings] + [each.held for each in summits]
+        self._room.held = reading.held
+        self._room.swing = max(recent, default=reading.held) - reading.held
 
     def _last_of(self, process: int) -> list[Snapshot]:
         recording = self._writer.recording
@@ -123,18 +130,17 @@ class Snapshots:
             return
         watched = self.pending.watched
         try:
-            if self._limits.real().room < _ROOM_KEPT_FREE:
-                raise SnapshotError("memory ran short while it was being taken")
-            if not self._watchdog.tolerates(self.pending.find_copy()):
-                raise SnapshotError(self._watchdog.objection)
             if (result := self.pending.poll(now)) is None:
                 return
             if isinstance(result, Rehearsal):
                 self._writer.add(result)
+                if reason := self.pending.why_cut_short:
+                    text = f"The rehearsal of {watched.process.name} was cut short: {reason}."
+                    self._writer.add(Note(now, text))
             else:
                 self._keep(self.pending, result, now)
         except SnapshotError as error:
-            self._fail(watched, now, str(error))
+            self._fail(watched, now, str(error), error.remedy)
         self._drop_pending()
 
     def _keep(self, pending: PendingSnapshot, result: list[Found], now: float) -> None:
@@ -144,26 +150,30 @@ class Snapshots:
             for event in events:
                 self._writer.add(OnDevice(watched.pool_of(device), event) if device else event)
         schedule = self._schedule_of(watched.process.id)
-        schedule.succeed(snapshot.time, now, snapshot.pause, pending.cpu_seconds, pending.size)
+        schedule.succeed(snapshot.time, now, snapshot.pause, pending.cpu_seconds, pending.inherited)
 
-    def _fail(self, watched: WatchedProcess, now: float, reason: str) -> None:
+    def _fail(self, watched: WatchedProcess, now: float, reason: str, remedy: str = "") -> None:
         schedule = self._schedule_of(watched.process.id)
         schedule.fail(now)
         is_awaited = not self._is_inventory or watched.process.earlier_seconds
-        if schedule.failures == 3 and watched.sampled and is_awaited:
+        is_news = schedule.failures == 3 or (schedule.failures > 3 and reason != schedule.reason)
+        schedule.reason = reason
+        if is_news and watched.sampled and is_awaited:
             text = f"No snapshot of {watched.process.name}: {reason or 'it was always busy'}."
-            self._writer.add(Note(now, text))
+            self._writer.add(Note(now, text, watched.process.id, remedy))
 
     def _count_pause(self, pending: PendingSnapshot) -> None:
-        if pause := pending.pause():
-            self._schedule_of(pending.watched.process.id).count_pause(pause, pending.size)
+        if pause := pending.pause:
+            self._schedule_of(pending.watched.process.id).count_pause(pause, pending.inherited)
             past = self._writer.recording.pauses
             self._writer.add(Pauses(past.count + 1, past.seconds + pause, max(past.longest, pause)))
 
     def _drop_pending(self) -> None:
         if self.pending:
-            self._count_pause(self.pending)
             self.pending.close()
+            self._count_pause(self.pending)
+            if self.pending.guard:
+                self.most_taken = max(self.most_taken, self.pending.guard.most_taken)
             self._last_copy = self.pending.copy_pid or 0
             self.pending = None
         if self._turn is not None:

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from stanch.collect import proc
 from stanch.collect.limits import Limits
+from stanch.collect.room import Room
 from stanch.collect.target import WatchTarget
 from stanch.collect.tree import ProcessTree
 from stanch.collect.watchdog import Watchdog
@@ -24,9 +25,10 @@ from stanch.doctor.closer_look import CloserLook
 from stanch.doctor.inventories import Order, inventories_wanted, never_weighed
 from stanch.doctor.parts import Parts
 from stanch.doctor.snapshots import Snapshots
-from stanch.recording.events import Reading
+from stanch.recording.events import Footprint, Reading
 from stanch.recording.writer import Writer
 from stanch.report.alarms import alarm_of_death, alarm_of_surge, alarms_in
+from stanch.units import MB
 
 _READING_SECONDS = 0.5
 _CHECK_SECONDS = 0.2
@@ -78,7 +80,7 @@ class Watch:
         self._tree = ProcessTree(target, limits, writer.add)
         environment = proc.environment(target.host, in_cgroup or "self")
         self._watchdog = Watchdog(target.host, limit, limits.lowest_of_cgroups(), environment)
-        self._snapshots = Snapshots(target, limits, self._watchdog, writer)
+        self._snapshots = Snapshots(target, limits, Room(limits, self._watchdog, limit), writer)
         self._closer_look = CloserLook(writer.add, is_near=target.main_pid is not None)
         self._suspects: list[int] = []
         self._order: Order | None = None
@@ -125,7 +127,7 @@ class Watch:
             self._tree.close()
 
     def _rest(self, ended: threading.Event, seconds: float) -> None:
-        """Keep checking that a copy does not crowd the job, and listen for its last words."""
+        """Keep a snapshot going, and listen for the job's last words."""
         until, is_near = time.monotonic() + seconds, self._target.main_pid is not None
         while (left := until - time.monotonic()) > 0:
             if ended.wait(
@@ -152,9 +154,18 @@ class Watch:
     def _read(self) -> Reading:
         reading = self._measure()
         self._writer.add(reading)
-        self._watchdog.follow(reading)
+        self._watchdog.follow(reading, self._tree.processes)
         self._follow_between(reading)
+        self._snapshots.follow(reading)
+        self._note_footprint()
         return reading
+
+    def _note_footprint(self) -> None:
+        own = proc.figures(self._target.host, "/proc/self/status")
+        taken = Footprint(own.get("VmHWM", own["VmRSS"]), self._snapshots.most_taken)
+        known = self._writer.recording.footprint
+        if known is None or taken.doctor > known.doctor + MB or taken.copy > known.copy:
+            self._writer.add(taken)
 
     def _take_last_look(self) -> None:
         """At how the job ended. The reading is not kept, since it would show a job in ruins."""

@@ -12,14 +12,13 @@ from .samples import Samples
 from .timeout import attempt
 
 
-def take_stranded(tracked: list[object], thread_count: int) -> list[object]:
+def take_stranded(held: list[object]) -> list[object]:
     """Empty the sampler's list, but return what only the lost threads were holding."""
+    held[:] = {id(item): item for item in held}.values()
     control = [[]]  # type: ignore[var-annotated]
     alone = next(sys.getrefcount(item) for item in control)
-    stranded = (
-        [item for item in tracked if sys.getrefcount(item) <= alone] if thread_count > 1 else []
-    )
-    tracked.clear()
+    stranded = [item for item in held if sys.getrefcount(item) <= alone]
+    held.clear()
     return stranded
 
 
@@ -47,7 +46,10 @@ def _name_garbage() -> list[str]:
 
 
 def collect(samples: Samples, with_names: bool) -> dict[str, Any] | None:
-    """Return None if the copy was made in the middle of a collection."""
+    """Return None if the copy was made in the middle of a collection.
+
+    The sampler has frozen all objects but those that may be garbage.
+    """
     phases: list[str] = []
     gc.callbacks[:] = [lambda phase, _: phases.append(phase)]
     names = _name_garbage() if with_names else []  # it takes a pass of its own

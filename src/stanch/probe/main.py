@@ -9,7 +9,7 @@ import time
 from functools import partial
 from typing import Any
 
-from . import counters, garbage, owners, release
+from . import collector, counters, garbage, owners, release
 from .devices import DeviceBlocks
 from .guards import read_guards
 from .inventory import Inventory
@@ -55,6 +55,7 @@ def examine(given: dict[str, Any], request: dict[str, Any]) -> None:
 
 def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     name_job(*request["installed"])
+    collector.start(given)
     if "rehearsal" in request:
         rehearse(given, request["rehearsal"], send)
         return
@@ -63,7 +64,7 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     send({"versions": counters.versions_of(request["packages"])})
     send({"user_files": attempt(user_files, seconds=1) or []})
     on_devices, may_free = DeviceBlocks(samples, request["may_count"]), request["may_free"]
-    stranded = garbage.take_stranded(given["tracked"], len(given["frames"]))
+    stranded = garbage.take_stranded(given["held"])
     send({"phantom": garbage.clear_attribute_cache(samples)})  # Snapshot.sampling_artifacts
     blocks -= sys.getallocatedblocks()  # leaves out what the probe has made
     collected = garbage.collect(samples, request["name_garbage"]) if may_free else {}
@@ -136,8 +137,8 @@ def _measure_heap(given: dict[str, Any]) -> None:
     die_after(seconds=3)
     free = given["free_heap_bytes"]()
     before = _anonymous_bytes()
-    given["trim_heap"]()
-    send({"heap": {"free": free, "trimmed": max(0, before - _anonymous_bytes())}})
+    left_out = given["trim_heap"]()
+    send({"heap": {"free": free, "trimmed": max(0, before - _anonymous_bytes()) + left_out}})
 
 
 def _anonymous_bytes() -> int:

@@ -115,7 +115,7 @@ class Rehearsal:
 
 def rehearse(given: dict[str, Any], plan: dict[str, Any], send: Callable[[Any], None]) -> None:
     """The job goes on once the probe has returned."""
-    given["tracked"].clear()
+    given["held"].clear()
     given["frames"].clear()
     gc.callbacks.clear()
     if given["collector_was_on"]:

@@ -5,11 +5,10 @@ It also finds the native memory behind a holder, which no walk can reach.
 
 from __future__ import annotations
 
-import gc
 from collections import deque
 from typing import Any, Iterator, NamedTuple
 
-from . import containers
+from . import collector, containers
 from .inspectors import inspector_for
 from .labels import frame_of
 from .origin import namespace_of
@@ -115,7 +114,7 @@ def prove_each(targets: list[Target], samples: Samples) -> Iterator[dict[str, An
         is_owed = owed + missing > _WORTH_A_COLLECTION / 8 and extra_collections > 0
         if is_short or is_owed:
             extra_collections -= not is_short
-            attempt(gc.collect, seconds=10)
+            attempt(collector.collect, seconds=10)
             freed += samples.take_freed()
         owed = max(0, owed + target.expected - _bytes_of(freed))
         yield _proof(target.key, freed)

@@ -21,12 +21,12 @@ def all_frames(threads: dict[int, list[FrameType]]) -> list[FrameType]:
     return [frame for key in sorted(threads, reverse=True) for frame in reversed(threads[key])]
 
 
-def waiting_stacks(objects: list[Any]) -> dict[int, list[FrameType]]:
+def waiting_stacks() -> dict[int, list[FrameType]]:
     """As if they were threads, and the last in order."""
     stacks: list[list[FrameType]] = []
     for inspector in INSPECTORS:
         with contextlib.suppress(Exception):
-            stacks += inspector.waiting_stacks(objects)
+            stacks += inspector.waiting_stacks()
     return {-number: stack for number, stack in enumerate(stacks, 1)}
 
 

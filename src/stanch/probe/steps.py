@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ast
-import gc
 import re
 from types import GeneratorType
 from typing import Any
 
 from .accesses import last_name
+from .collector import instances_of
 from .counters import Counts
 from .origin import is_user_file, name_of, namespace_of
 from .scopes import CodeIndex, Scope
@@ -41,7 +41,7 @@ def _attribute(owner: Any, name: str, scope: Scope) -> Any:
     if scope.name != "step":
         return namespace_of(owner).get(name)
     kind = type(owner)
-    counts = [namespace_of(env).get(name) for env in gc.get_objects() if type(env) is kind]
+    counts = [namespace_of(env).get(name) for env in instances_of(kind) if type(env) is kind]
     return sum(count for count in counts if type(count) is int)
 
 
@@ -50,7 +50,7 @@ def read_steps(code: CodeIndex, of_libraries: Counts) -> dict[str, int]:
     for _, count in of_libraries:
         if count.kind == "steps":
             values.setdefault(count.name, count.value)
-    generators = [item for item in gc.get_objects() if type(item) is GeneratorType]
+    generators = instances_of(GeneratorType)
     for generator in [g for g in generators if is_user_file(g.gi_code.co_filename)][:20]:
         if generator.gi_frame is not None:  # one that feeds the loop may count for it
             code.add_owner(generator)

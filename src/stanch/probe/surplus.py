@@ -10,6 +10,7 @@ from collections import Counter
 from itertools import islice
 from typing import Any, Iterable, NamedTuple
 
+from . import collector
 from .origin import is_user_file, module_of, name_of
 from .records import Place
 
@@ -157,13 +158,13 @@ class Surplus:
     def verdict(self) -> list[tuple[Place, str, int]]:
         """Each line, with a type and how many of those leaked there. The surest comes first."""
         before = {key: sys.getrefcount(each.item) for key, each in self._watched.items()}
-        gc.collect()  # garbage may be what keeps them
+        collector.collect()  # garbage may be what keeps them
         for key, each in self._watched.items():
             each.surplus += sys.getrefcount(each.item) - before[key]
         suspects = [each for each in self._left_behind() if each.surplus > 0]
         own = {id(part) for each in self._watched.values() for part in (each, vars(each))}
         items = tuple(each.item for each in suspects)
-        holders = [h for h in gc.get_referrers(*items) if id(h) not in own and h is not items]
+        holders = [h for h in collector.referrers_of(*items) if id(h) not in own and h is not items]
         held = {id(part) for part in gc.get_referents(*holders)}
         leaked = [each for each in suspects if id(each.item) not in held]
         votes = Counter(

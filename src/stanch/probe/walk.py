@@ -35,7 +35,7 @@ class HeapWalk:
     def __init__(
         self, samples: Samples, given: dict[str, Any], on_devices: DeviceBlocks, scales: Scales
     ) -> None:
-        self._survivors = gc.get_objects()
+        given["walk_begin"]()
         self.samples = samples
         self.scales = scales
         self.root_roles: dict[int, str] = {}  # by id
@@ -71,7 +71,6 @@ class HeapWalk:
             given["streams"],
             self,
             vars(self),
-            self._survivors,
             samples,
             vars(samples),
         ]
@@ -113,7 +112,7 @@ class HeapWalk:
         return list(filter(self._given["walk_is_new"], items))
 
     def run(self, threads: dict[int, list[types.FrameType]], stranded: list[object]) -> None:
-        threads = {**threads, **roots.waiting_stacks(self._survivors)}
+        threads = {**threads, **roots.waiting_stacks()}
         self.frames = roots.all_frames(threads)
         self._ignore(
             [stranded, *threads.values(), *self.frames, *roots.user_namespaces(self.frames)]
@@ -150,23 +149,27 @@ class HeapWalk:
 
     def _walk_from(self, group: roots.Roots) -> None:
         self.root_names.add(group)
-        self._walk_on(ROOT, list(chain.from_iterable(names.values() for _, names in group)))
+        self._walk_from_items(list(chain.from_iterable(names.values() for _, names in group)))
+
+    def _walk_from_items(self, items: list[Any]) -> None:
+        self._given["walk_note_lengths"](self._in_user_data)
+        self._given["walk_adopt"](ROOT, items)
+        self._walk_on()
 
     def _walk_capped(self) -> None:
         while self._capped:
-            index = self._capped.pop()
-            self._walk_on(index, gc.get_referents(self.item(index)))
+            self._given["walk_note_lengths"](self._in_user_data)
+            self._given["walk_enter"](self._capped.pop())
+            self._walk_on()
 
-    def _walk_on(self, parent: int, children: list[Any]) -> None:
-        self._given["walk_adopt"](parent, children)
+    def _walk_on(self) -> None:
         while True:
-            self._given["walk_on"](self._plan, self._visit, self._claim, self._in_user_data)
+            self._given["walk_on"](self._plan, self._visit, self._claim)
             if not self._methods:
                 return
             # Only now, since a bound method is a poor name for the object that it is bound to.
             while self._methods:
-                index = self._methods.pop()
-                self._given["walk_adopt"](index, gc.get_referents(self.item(index)))
+                self._given["walk_enter"](self._methods.pop())
 
     def _plan(self, kind: type) -> int:
         return self._kind(kind).plan()
@@ -244,8 +247,7 @@ class HeapWalk:
 
     def _walk_unreached(self) -> None:
         """Results and loops under way, classes, and objects that only native code refers to."""
-        rest = self._new(self._survivors)
-        self._survivors.clear()
+        rest = self._given["walk_unreached"]()
         results = attempt(partial(self.unfinished.find, self.frames, rest), seconds=3)
         self._walk_from([("", results or {})])
         self._walk_from(
@@ -263,7 +265,7 @@ class HeapWalk:
 
     def _walk_orphans(self, items: list[Any]) -> None:
         self.orphans.update(zip(map(id, items), items))
-        self._walk_on(ROOT, items)
+        self._walk_from_items(items)
         self._walk_capped()
 
     def _untracked_orphans(self) -> list[Any]:

@@ -406,6 +406,8 @@ class Note(Record, tag=True):
 
     time: Seconds
     text: str
+    process: int | None = None  # set if it is about that one's snapshots
+    remedy: str = ""
 
 
 class Alarm(Record, tag=True):
@@ -425,6 +427,13 @@ class Pauses(Record, tag=True):
     count: int = 0
     seconds: Seconds = 0
     longest: Seconds = 0
+
+
+class Footprint(Record, tag=True):
+    """The most memory that stanch has taken on this machine. A later event replaces an earlier."""
+
+    doctor: int  # its RSS
+    copy: int  # what any one snapshot added
 
 
 class Healing(Record, tag=True):
@@ -478,6 +487,7 @@ Event = (
     | Note
     | Alarm
     | Pauses
+    | Footprint
     | Healing
     | Restart
     | End

@@ -33,6 +33,7 @@ class Recording:
     notes: list[events.Note] = field(default_factory=list)
     alarms: list[events.Alarm] = field(default_factory=list)
     pauses: events.Pauses = field(default_factory=events.Pauses)
+    footprint: events.Footprint | None = None
     healings: dict[tuple[int, str], events.Healing] = field(default_factory=dict)
     restarts: list[events.Restart] = field(default_factory=list)
     end: events.End | None = None
@@ -73,6 +74,8 @@ class Recording:
                 self.alarms.append(event)
             case events.Pauses():
                 self.pauses = event
+            case events.Footprint():
+                self.footprint = event
             case events.Healing():
                 self.healings[event.process, event.cure] = event
             case events.Restart():
@@ -133,6 +136,8 @@ class Recording:
         yield from self.alarms
         if self.pauses.count:
             yield self.pauses
+        if self.footprint:
+            yield self.footprint
         yield from self.healings.values()
         yield from self.restarts
         if self.end:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stanch.diagnose.model import HOST_POOL, Diagnosis, Finding, Job, Pauses
+from stanch.diagnose.model import HOST_POOL, Diagnosis, Finding, Footprint, Job, Pauses
 from stanch.report import devices, extremes, machines, sentences
 from stanch.report.sections import Section, sections_of
 from stanch.report.tones import buffers_overflow
@@ -97,6 +97,13 @@ def _longest_pause(pauses: Pauses) -> str:
     return f"Its longest pause for a snapshot was {milliseconds:,} ms." if pauses.count else ""
 
 
+def _footprint(taken: Footprint | None) -> str:
+    if taken is None:
+        return ""
+    more = f", and a snapshot {format_size(taken.snapshot_bytes)} more" * bool(taken.snapshot_bytes)
+    return f"stanch took at most {format_size(taken.doctor_bytes)}{more}."
+
+
 def outline_of(diagnosis: Diagnosis) -> Outline:
     sections = sections_of(diagnosis)
     return Outline(
@@ -105,5 +112,9 @@ def outline_of(diagnosis: Diagnosis) -> Outline:
         machines=machines.columns(diagnosis.machines) if diagnosis.machines[1:] else {},
         holders=extremes.holders(diagnosis),
         remarks=list(filter(None, _remarks(diagnosis))),
-        ending=sentences.joined(_ending(diagnosis.job), _longest_pause(diagnosis.pauses)),
+        ending=sentences.joined(
+            _ending(diagnosis.job),
+            _longest_pause(diagnosis.pauses),
+            _footprint(diagnosis.footprint),
+        ),
     )

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { LONGEST_STATE = 320 << 10, MOST_LISTS = 256, LIST_ITEMS = 24, LOWEST_ADDRESS = 1 << 16 };
+enum { LONGEST_STATE = 320 << 10, MOST_LISTS = 256, LOWEST_ADDRESS = 1 << 16 };
 
 /* The kernel reads the mask before it sees that the request means nothing. */
 static bool is_readable(void *address)

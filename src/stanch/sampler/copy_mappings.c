@@ -88,16 +88,25 @@ static bool is_driver_code(const struct mapping *one)
     return one->permissions[2] == 'x' && (strstr(one->path, "/libcuda.so") || strstr(one->path, "/libnvidia-"));
 }
 
-bool replace_mapped_files(void)
+/* A run of like neighbours takes one call, since a job may have tens of thousands. */
+bool replace_mapped_files(void *spared)
 {
     size_t count = 0;
     struct mapping *all = read_mappings(&count);
-    if (!all)
-        return false;
-    for (struct mapping *one = all; one < all + count; one++)
-        if ((is_driver_code(one) || !is_needed(one, all, count)) && !put_zeros(one->start, one->end, one->permissions[1] == 'w'))
-            return false;
-    return true;
+    struct range run = {0};
+    bool is_writable = false;
+    for (struct mapping *one = all; all && one < all + count; one++) {
+        if (one->start == (uint64_t)spared || (!is_driver_code(one) && is_needed(one, all, count)))
+            continue;
+        if (one->start != run.end || is_writable != (one->permissions[1] == 'w')) {
+            if (run.end && !put_zeros(run.start, run.end, is_writable))
+                return false;
+            run.start = one->start;
+            is_writable = one->permissions[1] == 'w';
+        }
+        run.end = one->end;
+    }
+    return all && (!run.end || put_zeros(run.start, run.end, is_writable));
 }
 
 /* A driver may keep a block from children, by MADV_DONTFORK. The probe would still look into it. */

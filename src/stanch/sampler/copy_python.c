@@ -25,11 +25,7 @@ _Noreturn void fail_with_exception(void)
     leave_copy(COPY_FAILED);
 }
 
-static object call(object owner, const char *name, object argument)
-{
-    object method = need(PYTHON(object, PyObject_GetAttrString, object, const char *)(owner, name));
-    return need(PYTHON(object, PyObject_CallFunctionObjArgs, object, ...)(method, argument, NULL));
-}
+static object call(object owner, const char *name, object argument) { return need(CALL(attribute(owner, name), argument)); }
 
 static object module(const char *name)
 {
@@ -53,10 +49,14 @@ static object object_at(object self, object address)
     return found;
 }
 
+/* Returns what it gave back of the memory that was left out. */
 static object trim_heap(object self, object unused)
 {
     (void)self, (void)unused;
-    return number(malloc_trim(0));
+    uint64_t top = (uint64_t)sbrk(0);
+    left_out_discarded = 0;
+    malloc_trim(0);
+    return number(left_out_discarded + left_out_within((uint64_t)sbrk(0), top));
 }
 
 static object free_heap_bytes(object self, object unused)
@@ -77,9 +77,9 @@ static object stacks_of_threads(void)
     object stacks = call(module("sys"), "_current_frames", NULL), thread, frame;
     object none = need(dlsym(RTLD_DEFAULT, "_Py_NoneStruct"));
     for (long at = 0; PYTHON(int, PyDict_Next, object, long *, object *, object *)(stacks, &at, &thread, &frame);) {
-        object stack = need(PYTHON(object, PyList_New, long)(0));
-        for (; frame != none; frame = need(PYTHON(object, PyObject_GetAttrString, object, const char *)(frame, "f_back")))
-            PYTHON(int, PyList_Append, object, object)(stack, frame);
+        object stack = new_list();
+        for (; frame != none; frame = attribute(frame, "f_back"))
+            append(stack, frame);
         PYTHON(int, PyDict_SetItem, object, object, object)(stacks, thread, stack);
     }
     return stacks;
@@ -139,7 +139,9 @@ void run_probe(void)
     call(gc, "disable", NULL);
     call(module("sys"), "setrecursionlimit", number(CALLS_A_FRAME * stack_depth() + FRAMES_FOR_PROBE));
     object frames = stacks_of_threads();
-    object tracked = call(gc, "get_objects", NULL);
+    start_collector(gc);
+    bool has_threads = PYTHON(long, PyDict_Size, object)(frames) > 1;
+    object held = prepare_collection(has_threads ? attribute(module("_thread"), "_local") : NULL);
     object streams = set_streams_aside();
     PYTHON(void, PyOS_AfterFork_Child, void)();
 
@@ -148,7 +150,7 @@ void run_probe(void)
     give(names, "collector_was_on", collector_was_on);
     give(names, "frames", frames);
     give(names, "streams", streams);
-    give(names, "tracked", tracked);
+    give(names, "held", held);
     give(names, "samples_address", number((long)tables.samples));
     give(names, "frames_address", number((long)tables.frames));
     give(names, "text_address", number((long)tables.text));
@@ -157,6 +159,7 @@ void run_probe(void)
     give(names, "memory", PYTHON(object, PyMemoryView_FromMemory, char *, long, int)(
                               (char *)8, 1l << 48, BUFFER_READ));
     give_functions(names, functions);
+    give_functions(names, collector_functions);
     give_functions(names, walk_functions);
     give_functions(names, weigh_functions);
     give_functions(names, experiment_functions);

@@ -5,14 +5,15 @@
 #include "python_api.h"
 #include <stdlib.h>
 
-enum { TP_TRAVERSE = 184, TP_IS_GC = 328 };
 enum { ARRAY_BASE = 48, ARRAY_DTYPE = 56, DTYPE_KIND = 24, ROOT = -1, SHORTEST_NOTED = 8 };
+enum { COMMON = 4096, DEEPEST_FOLDED = 6, MOST_LONGER = 1024 };
 #define IS_CLASS (1ul << 31)
 
 /* A type's plan, as probe/kinds.py makes it. Bits 2 to 14 mark the words of an
  * instance that may point to a buffer of its own. */
 enum {
     HAS_SIZEOF = 1,
+    BUFFER_WORDS = (1 << 15) - 4,
     VISIT_ALL = 1 << 15,
     VISIT_FIRST = 1 << 16,
     VISIT_LONG = 1 << 17,
@@ -24,7 +25,12 @@ struct table {
     size_t capacity, used;
 };
 
-static struct table seen, plans;
+static struct table plans;
+static struct shadow seen; /* a bit for each 16 bytes */
+static struct tracked survivors;
+static uint32_t steps_of_type[1 << 12]; /* by its hash */
+static long longer[64]; /* how many containers of each power of two, or more, have been noted */
+static int notes_lengths;
 static struct step { object item; long parent; } *steps;
 static long step_count, step_capacity, cursor;
 
@@ -61,14 +67,12 @@ static uint64_t *slot_for(struct table *table, object address)
     return find(table, (uint64_t)address >> 3);
 }
 
+static bool is_seen(object item) { return *shadow_at(&seen, (uint64_t)item >> 7) >> ((uint64_t)item >> 4 & 7) & 1; }
+
 static bool see(object item)
 {
-    uint64_t *slot = slot_for(&seen, item);
-    if (*slot)
-        return false;
-    *slot = (uint64_t)item >> 3;
-    seen.used++;
-    return true;
+    uint8_t *bits = shadow_at(&seen, (uint64_t)item >> 7), before = *bits;
+    return (*bits |= 1 << ((uint64_t)item >> 4 & 7)) != before;
 }
 
 /* An object may follow the collector's header and a managed dict's. */
@@ -134,8 +138,79 @@ static size_t weigh_leaf(object item)
 {
     size_t size = size_of_leaf(item);
     if (size >= grain)
-        return *slot_for(&seen, item) ? 0 : size;
+        return is_seen(item) ? 0 : size;
     return put_on(&pan_of_leaves, size / (FIELD(size_t, item, 0) - lent ?: 1));
+}
+
+/* An int of 0 beside padding that once held half a pointer looks like the start of a mapping. */
+static const struct sample *sample_pointed_to(object item, int word)
+{
+    void *address = FIELD(void *, item, 8 * word);
+    return (uint32_t)(uint64_t)address ? find_sample(address) : NULL;
+}
+
+static bool is_view(object item, long plan) { return (plan & VISIT_VIEWS) && FIELD(object, item, ARRAY_BASE); }
+
+/* Only the longest are of use to the probe. Returns its power of two, or else 0. */
+static int noted_length(object item, long plan)
+{
+    long length = notes_lengths && (plan & VISIT_LONG) ? FIELD(long, item, OB_SIZE) : 0;
+    int power = length >= SHORTEST_NOTED ? 63 - __builtin_clzl(length) : 0;
+    return longer[power] < MOST_LONGER ? power : 0;
+}
+
+static bool needs_visit(object item, long plan)
+{
+    object dtype = plan & VISIT_VIEWS ? FIELD(object, item, ARRAY_DTYPE) : NULL;
+    return (plan & (VISIT_ALL | VISIT_FIRST)) || is_view(item, plan) || (dtype && FIELD(char, dtype, DTYPE_KIND) == 'O') ||
+           noted_length(item, plan);
+}
+
+static uint32_t *steps_like(object item) { return &steps_of_type[mix((uint64_t)type_of(item)) >> 52]; }
+
+struct fold {
+    int depth;
+    size_t size, *folded; /* of this object with its leaves, and of all that are done with */
+};
+
+/* Most objects of a large heap lead to no sample, and a step for each would take a quarter as much
+ * memory again. So one of a common type is folded into its parent, with all below it, if the probe
+ * has nothing to hear of them. Returns whether it must have a step after all. */
+static int try_to_fold(object item, void *into)
+{
+    struct fold *outer = into;
+    if (is_leaf(item)) {
+        size_t size = weigher ? size_of_leaf(item) : 0;
+        outer->size += size / (FIELD(size_t, item, 0) ?: 1);
+        return sample_holding(item) || (weigher && size >= grain);
+    }
+    if ((FIELD(unsigned long, type_of(item), TP_FLAGS) & IS_CLASS) || is_seen(item))
+        return false;
+    if (*steps_like(item) < COMMON || outer->depth == DEEPEST_FOLDED)
+        return true;
+    uint64_t slot = *slot_for(&plans, type_of(item));
+    long plan = slot >> KEY_BITS;
+    if (!slot || needs_visit(item, plan) || sample_holding(item))
+        return true;
+    for (long words = plan & BUFFER_WORDS; words; words &= words - 1)
+        if (sample_pointed_to(item, __builtin_ctzl(words)))
+            return true;
+    struct fold own = {outer->depth + 1, 0, outer->folded};
+    if (weigher)
+        own.size = size_of_object(item, plan & HAS_SIZEOF) + (plan & VISIT_VIEWS ? size_of_array(item) : 0);
+    if ((weigher && own.size >= grain) || traverse(item, try_to_fold, &own))
+        return true;
+    *own.folded += see(item) ? own.size : 0;
+    return false;
+}
+
+static bool is_folded(object item, long parent)
+{
+    size_t folded = 0;
+    bool needs_step = try_to_fold(item, &(struct fold){.folded = &folded});
+    if (weigher)
+        tell_weight(parent, put_on(&pan_of_leaves, folded), NULL);
+    return !needs_step;
 }
 
 static int adopt(object item, void *parent)
@@ -143,6 +218,8 @@ static int adopt(object item, void *parent)
     unsigned long flags = FIELD(unsigned long, type_of(item), TP_FLAGS);
     /* A class is walked under its own name, not as some instance's type. */
     if ((flags & IS_CLASS) && (long)parent != ROOT)
+        return 0;
+    if (!is_leaf(item) && (long)parent != ROOT && is_folded(item, (long)parent))
         return 0;
     size_t weight = weigher && is_leaf(item) ? weigh_leaf(item) : 0;
     if ((is_leaf(item) && !weight && !sample_holding(item)) || !see(item)) {
@@ -154,17 +231,9 @@ static int adopt(object item, void *parent)
         steps = need(realloc(steps, step_capacity * sizeof *steps));
     }
     steps[step_count++] = (struct step){item, (long)parent};
+    ++*steps_like(item);
     tell_weight(step_count - 1, weight, NULL);
     return 0;
-}
-
-static void adopt_referents(long index)
-{
-    object item = steps[index].item, type = type_of(item);
-    int (*traverse)(object, int (*)(object, void *), void *) = FIELD(void *, type, TP_TRAVERSE);
-    int (*is_gc)(object) = FIELD(void *, type, TP_IS_GC);
-    if ((FIELD(unsigned long, type, TP_FLAGS) & HAS_GC) && traverse && (!is_gc || is_gc(item)))
-        traverse(item, adopt, (void *)index);
 }
 
 static long plan_for(object type, object planner)
@@ -185,15 +254,8 @@ static bool claim(object claimer, const struct sample *sample)
     return !sample || answer(TELL(claimer, "lK", cursor, sample->address)) >= 0;
 }
 
-/* An int of 0 beside padding that once held half a pointer looks like the start of a mapping. */
-static const struct sample *sample_pointed_to(object item, int word)
-{
-    void *address = FIELD(void *, item, 8 * word);
-    return (uint32_t)(uint64_t)address ? find_sample(address) : NULL;
-}
-
 /* Returns false with an exception set. */
-static bool take_step(object planner, object visitor, object claimer, bool note_lengths)
+static bool take_step(object planner, object visitor, object claimer)
 {
     object item = steps[cursor].item;
     long plan = plan_for(type_of(item), planner);
@@ -201,18 +263,15 @@ static bool take_step(object planner, object visitor, object claimer, bool note_
         return false;
     if (weigher && !is_leaf(item))
         weigh_step(plan);
-    bool is_view = (plan & VISIT_VIEWS) && FIELD(object, item, ARRAY_BASE);
-    for (int word = 2; word < 15 && !is_view; word++)
-        if ((plan >> word & 1) && !claim(claimer, sample_pointed_to(item, word)))
+    for (long words = is_view(item, plan) ? 0 : plan & BUFFER_WORDS; words; words &= words - 1)
+        if (!claim(claimer, sample_pointed_to(item, __builtin_ctzl(words))))
             return false;
 
-    object dtype = plan & VISIT_VIEWS ? FIELD(object, item, ARRAY_DTYPE) : NULL;
-    bool wanted = (plan & (VISIT_ALL | VISIT_FIRST)) || is_view ||
-                  (dtype && FIELD(char, dtype, DTYPE_KIND) == 'O') ||
-                  (note_lengths && (plan & VISIT_LONG) && FIELD(long, item, OB_SIZE) >= SHORTEST_NOTED);
-    long enter = wanted ? answer(TELL(visitor, "lO", cursor, item)) : 1;
+    long enter = needs_visit(item, plan) ? answer(TELL(visitor, "lO", cursor, item)) : 1;
+    for (int power = noted_length(item, plan); power; power--)
+        longer[power]++;
     if (enter > 0)
-        adopt_referents(cursor);
+        traverse(item, adopt, (void *)cursor);
     return enter >= 0;
 }
 
@@ -220,11 +279,10 @@ static object walk_on(object self, object arguments)
 {
     (void)self;
     object planner, visitor, claimer;
-    int note_lengths;
-    if (!PARSE(arguments, "OOOp", &planner, &visitor, &claimer, &note_lengths))
+    if (!PARSE(arguments, "OOO", &planner, &visitor, &claimer))
         return NULL;
     for (; cursor < step_count; cursor++)
-        if (!take_step(planner, visitor, claimer, note_lengths))
+        if (!take_step(planner, visitor, claimer))
             return NULL;
     return number(cursor);
 }
@@ -238,9 +296,42 @@ static object walk_adopt(object self, object arguments)
         return NULL;
     lent = 1;
     for (long at = 0; at < FIELD(long, list, OB_SIZE); at++)
-        adopt(FIELD(object *, list, 24)[at], (void *)parent);
+        adopt(FIELD(object *, list, LIST_ITEMS)[at], (void *)parent);
     lent = 0;
     return number(step_count);
+}
+
+static object walk_enter(object self, object index)
+{
+    (void)self;
+    long parent = PYTHON(long, PyLong_AsLong, object)(index);
+    traverse(steps[parent].item, adopt, (void *)parent);
+    return number(step_count);
+}
+
+static object walk_note_lengths(object self, object is_wanted)
+{
+    (void)self;
+    return number(notes_lengths = PYTHON(int, PyObject_IsTrue, object)(is_wanted));
+}
+
+/* What is made from here on is the probe's own. */
+static object walk_begin(object self, object unused)
+{
+    (void)self, (void)unused;
+    survivors.end = freeze_all().end;
+    return number(0);
+}
+
+static object walk_unreached(object self, object unused)
+{
+    (void)self, (void)unused;
+    survivors.first = freeze_all().first;
+    object found = new_list();
+    FOR_TRACKED(item, survivors)
+        if (!is_seen(item))
+            append(found, item);
+    return found;
 }
 
 static object walk_weigh(object self, object arguments)
@@ -261,7 +352,7 @@ static object walk_see(object self, object item)
 static object walk_is_new(object self, object item)
 {
     (void)self;
-    return number(!*slot_for(&seen, item));
+    return number(!is_seen(item));
 }
 
 static object walk_find(object self, object item)
@@ -284,5 +375,7 @@ struct python_function walk_functions[] = {
     {"walk_on", walk_on, METH_VARARGS, NULL}, {"walk_adopt", walk_adopt, METH_VARARGS, NULL},
     {"walk_see", walk_see, METH_O, NULL},     {"walk_is_new", walk_is_new, METH_O, NULL},
     {"walk_step", walk_step, METH_O, NULL},   {"walk_weigh", walk_weigh, METH_VARARGS, NULL},
-    {"walk_find", walk_find, METH_O, NULL},   {0},
+    {"walk_find", walk_find, METH_O, NULL},   {"walk_enter", walk_enter, METH_O, NULL},
+    {"walk_begin", walk_begin, METH_NOARGS, NULL}, {"walk_unreached", walk_unreached, METH_NOARGS, NULL},
+    {"walk_note_lengths", walk_note_lengths, METH_O, NULL}, {0},
 };

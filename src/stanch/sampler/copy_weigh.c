@@ -1,9 +1,9 @@
 /* The size of one object, for memory that was taken before the sampler came. It runs in the copy. */
 #include "python_api.h"
 #include <stdlib.h>
-#include <sys/mman.h>
+#include <string.h>
 
-enum { TP_BASICSIZE = 32, TP_ITEMSIZE = 40, STR_STATE = 32, STR_HEADER = 49, GC_HEADER = 16 };
+enum { TP_ITEMSIZE = 40, TP_METHODS = 232, TP_BASE = 256, STR_STATE = 32, STR_HEADER = 49, GC_HEADER = 16 };
 enum { ARRAY_DIMENSIONS = 24, ARRAY_SHAPE = 32, ARRAY_STRIDES = 40, ARRAY_FLAGS = 64, OWNS_DATA = 4 };
 
 static size_t rounded(size_t size) { return (size + 15) & ~15ul; }
@@ -36,19 +36,27 @@ size_t size_of_array(object array)
     return most;
 }
 
+/* By its C function, since a bound method would write to the object's count of references. */
+static object size_as_told(object item)
+{
+    for (object type = type_of(item); type; type = FIELD(object, type, TP_BASE))
+        for (struct python_function *method = FIELD(void *, type, TP_METHODS); method && method->name; method++)
+            if (method->name[0] == '_' && method->flags == METH_NOARGS && !strcmp(method->name, "__sizeof__"))
+                return method->body(item, NULL);
+    return NULL;
+}
+
 size_t size_of_object(object item, bool has_sizeof)
 {
-    static object ask;
-    ask = ask ?: PYTHON(object, PySys_GetObject, const char *)("getsizeof");
-    object answer = has_sizeof && ask ? PYTHON(object, PyObject_CallFunctionObjArgs, object, ...)(ask, item, NULL) : NULL;
+    unsigned long flags = FIELD(unsigned long, type_of(item), TP_FLAGS);
+    object answer = has_sizeof ? size_as_told(item) : NULL;
     if (answer) {
         size_t size = PYTHON(size_t, PyLong_AsSize_t, object)(answer);
         PYTHON(void, Py_DecRef, object)(answer);
-        return rounded(size);
+        return rounded(size + (flags & HAS_GC ? GC_HEADER : 0));
     }
     if (has_sizeof)
         PYTHON(void, PyErr_Clear, void)();
-    unsigned long flags = FIELD(unsigned long, type_of(item), TP_FLAGS);
     size_t count = flags & IS_TUPLE ? FIELD(size_t, item, OB_SIZE) : 0;
     return rounded(size_with_items(item, count) + (flags & HAS_GC ? GC_HEADER : 0));
 }
@@ -57,17 +65,10 @@ size_t size_of_object(object item, bool has_sizeof)
 static object resident_bytes(object self, object arguments)
 {
     (void)self;
-    static unsigned char pages[1 << 14];
-    uint64_t start, size, resident = 0;
+    uint64_t start, size;
     if (!PARSE(arguments, "KK", &start, &size))
         return NULL;
-    for (uint64_t at = start & -PAGE; at < start + size; at += sizeof pages * PAGE) {
-        uint64_t left = (start + size - at + PAGE - 1) / PAGE, count = left < sizeof pages ? left : sizeof pages;
-        if (mincore((void *)at, count * PAGE, pages))
-            break;
-        for (uint64_t page = 0; page < count; page++)
-            resident += PAGE * (pages[page] & 1);
-    }
+    uint64_t resident = resident_within(start, size) + left_out_within(start, start + size);
     return number(resident < size ? resident : size);
 }
 

@@ -90,3 +90,22 @@ void unlock(void)
     __atomic_store_n(&locked, 0, __ATOMIC_RELEASE);
     holding = false;
 }
+
+/* For an instant, a snapshot marks ranges that children are not to inherit. A fork must not see
+ * such a mark, and a mapping must not move away with one. So both pass through this gate. */
+static int gate; /* how many are in it, or minus the pid that has closed it */
+
+void enter_gate(void)
+{
+    for (int tries = 0;; tries++) {
+        int found = __atomic_load_n(&gate, __ATOMIC_RELAXED);
+        if (found < 0 && found == -getpid())
+            wait_a_little(tries);
+        else if (__sync_bool_compare_and_swap(&gate, found, found < 0 ? 1 : found + 1))
+            return;
+    }
+}
+
+void leave_gate(void) { __atomic_sub_fetch(&gate, 1, __ATOMIC_RELEASE); }
+bool close_gate(void) { return __sync_bool_compare_and_swap(&gate, 0, -getpid()); }
+void open_gate(void) { __atomic_store_n(&gate, 0, __ATOMIC_RELEASE); }

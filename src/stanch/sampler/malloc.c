@@ -7,6 +7,7 @@
 static THREAD_LOCAL int64_t countdown;
 static THREAD_LOCAL bool counting;
 static bool searching;
+void *real_malloc;
 
 /* Constructors of other libraries allocate before ours runs. dlsym may allocate too,
  * and copes with a refusal. */
@@ -48,6 +49,7 @@ void find_next_allocator(void)
         next_function("posix_memalign"),
     };
     next = allocator;
+    real_malloc = allocator.malloc;
     searching = false;
 }
 
@@ -141,12 +143,26 @@ EXPORT void *calloc(size_t count, size_t size)
     return consider(next.calloc(count, size), count * size, CALLER);
 }
 
+/* The allocator may do it by mremap. */
+static COLD void *resize_large(void *old, size_t size)
+{
+    enter_gate();
+    void *block = next.realloc(old, size);
+    leave_gate();
+    return block;
+}
+
+static inline void *resize(void *old, size_t size)
+{
+    return LIKELY(size < SHORTEST_RANGE / 2) ? next.realloc(old, size) : resize_large(old, size);
+}
+
 EXPORT void *realloc(void *old, size_t size)
 {
     forget(old);
     if (passes(size))
-        return next.realloc(old, size);
-    return consider(next.realloc(old, size), size, CALLER);
+        return resize(old, size);
+    return consider(resize(old, size), size, CALLER);
 }
 
 EXPORT void *memalign(size_t alignment, size_t size)

@@ -29,7 +29,7 @@ static void consider(void *start, size_t size, void *caller)
         return;
     const char *library = library_at(caller);
     /* The allocator's own arenas are counted as the blocks cut from them. */
-    if (library && library == library_at(next.malloc))
+    if (library && library == library_at(real_malloc))
         return;
     uint64_t weight = is_skipped(size, KIND_MMAP) ? 0 : draw_weight(size, KIND_MMAP);
     if (weight)
@@ -40,6 +40,8 @@ EXPORT void *mmap(void *hint, size_t size, int protection, int flags, int fd, of
 {
     void *start = next_mmap ? next_mmap(hint, size, protection, flags, fd, offset)
                             : (void *)syscall(SYS_mmap, hint, size, protection, flags, fd, offset);
+    if (is_surveying && start != MAP_FAILED)
+        note_reuse(start, size);
     if (start == MAP_FAILED && errno == ENOMEM)
         note_failure(size);
     else if ((flags & MAP_ANONYMOUS) && (protection & PROT_WRITE))
@@ -57,6 +59,8 @@ EXPORT int munmap(void *start, size_t size)
 {
     if (size && is_page_start(start))
         forget_range(start, size);
+    if (left_out_count)
+        forget_fetched((uint64_t)start, (uint64_t)start + size);
     return next_munmap ? next_munmap(start, size) : syscall(SYS_munmap, start, size);
 }
 
@@ -68,8 +72,11 @@ EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
     void *target = flags & ~MREMAP_MAYMOVE ? va_arg(rest, void *) : NULL;
     va_end(rest);
     double weight_a_byte = old_size && is_page_start(old) ? forget_range(old, old_size) : 0;
+    enter_gate();
     void *start = next_mremap ? next_mremap(old, old_size, size, flags, target)
                               : (void *)syscall(SYS_mremap, old, old_size, size, flags, target);
+    note_reuse(start == MAP_FAILED ? NULL : start, size);
+    leave_gate();
     if (weight_a_byte && recording) {
         size = start == MAP_FAILED ? old_size : size;
         const char *library = library_at(__builtin_return_address(0));

@@ -50,7 +50,12 @@ static uint64_t weigh(size_t size, bool by_lasting_hook)
     tend_visit();
     if (has_unread_cells)
         read_cells_soon();
-    bool is_called = tables.ask || tables.cure;
+    if (recording && !muted) {
+        follow_survey();
+        if (tables.huge_to_join)
+            join_huge_pages();
+    }
+    bool is_called = tables.ask || tables.cure || is_surveying;
     if (resting) {
         tables.object_countdown = RESTING_COUNTDOWN;
         if (is_called || is_alert())

@@ -31,12 +31,52 @@ static inline void *need(void *result)
 
 #define PARSE(arguments, ...) PYTHON(int, PyArg_ParseTuple, object, const char *, ...)(arguments, __VA_ARGS__)
 
-enum { OB_SIZE = 16, TP_FLAGS = 168, ARRAY_DATA = 16 };
+#define CALL(function, argument) PYTHON(object, PyObject_CallFunctionObjArgs, object, ...)(function, argument, NULL)
+
+enum { OB_SIZE = 16, LIST_ITEMS = 24, ARRAY_DATA = 16 };
+enum { TP_BASICSIZE = 32, TP_FLAGS = 168, TP_TRAVERSE = 184, TP_IS_GC = 328 };
 enum { HAS_GC = 1 << 14, IS_INT = 1 << 24, IS_LIST = 1 << 25, IS_TUPLE = 1 << 26, IS_BYTES = 1 << 27, IS_STR = 1 << 28, IS_DICT = 1 << 29 };
 
 static inline object type_of(object item) { return FIELD(object, item, 8); }
 
 static inline object number(long value) { return need(PYTHON(object, PyLong_FromLong, long)(value)); }
+
+static inline object attribute(object owner, const char *name)
+{
+    return need(PYTHON(object, PyObject_GetAttrString, object, const char *)(owner, name));
+}
+
+static inline object new_list(void) { return need(PYTHON(object, PyList_New, long)(0)); }
+
+static inline void append(object list, object item) { PYTHON(int, PyList_Append, object, object)(list, item); }
+
+/* It stops at the first referent for which `visit` is not 0, and returns that. */
+static inline int traverse(object item, int (*visit)(object, void *), void *argument)
+{
+    object type = type_of(item);
+    int (*own)(object, int (*)(object, void *), void *) = FIELD(void *, type, TP_TRAVERSE);
+    int (*is_gc)(object) = FIELD(void *, type, TP_IS_GC);
+    bool has_gc = (FIELD(unsigned long, type, TP_FLAGS) & HAS_GC) && own && (!is_gc || is_gc(item));
+    return has_gc ? own(item, visit, argument) : 0;
+}
+
+/* copy_shadow.c */
+struct shadow {
+    struct shadow_chunk { uint64_t key; uint8_t *bytes; } chunks[1 << 15];
+};
+uint8_t *shadow_at(struct shadow *shadow, uint64_t index);
+void clear_shadow(struct shadow *shadow);
+
+/* copy_collector.c */
+struct tracked {
+    object first, end;
+};
+#define FOR_TRACKED(item, all) for (object item = (all).first; item != (all).end; item = next_tracked(item))
+void start_collector(object gc);
+struct tracked freeze_all(void);
+object next_tracked(object item);
+object prepare_collection(object local_type);
+extern struct python_function collector_functions[];
 
 /* copy_walk.c; the list ends with a nameless entry */
 extern struct python_function walk_functions[];

@@ -5,6 +5,7 @@
 #include "tables.h"
 #include <stdbool.h>
 #include <stddef.h>
+#include <time.h>
 #include <unistd.h>
 
 #pragma GCC visibility push(hidden)
@@ -15,6 +16,7 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define PAGE ((uint64_t)getpagesize()) /* 4, 16 or 64 KB on Arm; it makes no system call */
+#define HUGE_PAGE (PAGE * PAGE / 8)
 #define FIELD(type, base, offset) (*(type *)((char *)(base) + (offset)))
 
 static inline uint64_t mix(uint64_t value) { return value * 0x9E3779B97F4A7C15ull; }
@@ -42,6 +44,10 @@ void adopt_lock(void);
 bool lock(void);
 void unlock(void);
 void forget_later(const void *address);
+void enter_gate(void);
+void leave_gate(void);
+bool close_gate(void);
+void open_gate(void);
 
 /* malloc.c */
 struct allocator {
@@ -54,6 +60,7 @@ struct allocator {
     int (*posix_memalign)(void **, size_t, size_t);
 };
 extern struct allocator next;
+extern void *real_malloc;
 void find_next_allocator(void);
 bool hooks_are_in_use(void);
 
@@ -63,7 +70,7 @@ void find_next_mmap(void);
 /* odds.c */
 /* Every block of SURE_CANDIDATE bytes is a candidate. A countdown would stop at these often
  * and at random, and the CPU would mispredict each stop. */
-enum { MEAN_GAP = 16384, SURE_CANDIDATE = 4096, ALWAYS_SAMPLED = 8 << 20 };
+enum { MEAN_GAP = 16384, SURE_CANDIDATE = 4096 };
 double random_share(void);
 int64_t next_countdown(void);
 uint64_t draw_weight(size_t size, enum kind kind);
@@ -224,17 +231,44 @@ void start_following(bool hide_preload);
 void restore_ray_hook(void);
 void offer_ray_hook(void);
 
+/* survey.c */
+enum { SURVEY_GRAIN = 1 << 16 };
+extern bool is_surveying;
+void follow_survey(void);
+void end_survey(void);
+void *note_reuse(void *block, size_t size); /* returns the block */
+bool was_reused(uint64_t start, uint64_t end);
+
+/* plain_data.c */
+extern struct range left_out[2 * MAX_RANGES];
+extern size_t left_out_count;
+uint64_t resident_within(uint64_t start, uint64_t size);
+uint64_t leave_out_plain_data(int memory);
+void take_back_plain_data(void);
+uint64_t past_left_out(uint64_t address);
+
+/* huge_pages.c */
+void join_huge_pages_after(long copy);
+void join_huge_pages(void);
+
 /* snapshot.c, sandbox.c, and the copy_ files */
-enum copy_exit { COPY_DONE, COPY_BUSY = 70, COPY_NO_SANDBOX, COPY_CRASHED, COPY_FAILED };
-enum { WAITING_FD, HOLDING_FD }; /* the ends of a pipe, which the job waits on */
-enum { REQUEST_FD = 3, REPLY_FD = 4 };
+enum copy_exit { COPY_DONE, COPY_BUSY = 70, COPY_NO_SANDBOX, COPY_CRASHED, COPY_FAILED, COPY_WRITES_DATA };
+enum { REQUEST_FD = 3, REPLY_FD, MEMORY_FD, PAGEMAP_FD }; /* the last two are of the job */
+enum { VETTED_CALL = 0x57A9C4 }; /* as a fourth argument, it lets a call past the copy's filter */
+void start_snapshots(void);
 void take_snapshot(void);
 bool reap_copy(bool is_unwanted);
 void end_copy(void);
 void forget_copy(void);
 _Noreturn void leave_copy(enum copy_exit code);
 void enter_sandbox(unsigned seconds);
-bool replace_mapped_files(void);
+bool die_after(clockid_t clock, unsigned seconds);
+bool replace_mapped_files(void *spared);
+void hide_left_out(void);
+bool fetch(uint64_t address);
+void forget_fetched(uint64_t start, uint64_t end);
+uint64_t left_out_within(uint64_t start, uint64_t end);
+extern uint64_t left_out_discarded;
 void fill_missing_blocks(void);
 bool use_copy_heap(void);
 bool is_in_copy_heap(void *block);

@@ -7,6 +7,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -26,18 +27,21 @@ static void require(bool condition)
         leave_copy(COPY_NO_SANDBOX);
 }
 
-static void on_crash(int number)
+static void on_fault(int number, siginfo_t *about, void *context)
 {
-    (void)number;
-    leave_copy(COPY_CRASHED);
+    (void)context;
+    int error = errno;
+    if (number != SIGSEGV || !fetch((uint64_t)about->si_addr))
+        leave_copy(COPY_CRASHED);
+    errno = error;
 }
 
-static void die_after(clockid_t clock, unsigned seconds)
+bool die_after(clockid_t clock, unsigned seconds)
 {
     int timer;
     struct sigevent end = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
-    require(!syscall(SYS_timer_create, clock, &end, &timer));
-    require(!syscall(SYS_timer_settime, timer, 0, &(struct itimerspec){.it_value = {seconds, 0}}, NULL));
+    return !syscall(SYS_timer_create, clock, &end, &timer) &&
+           !syscall(SYS_timer_settime, timer, 0, &(struct itimerspec){.it_value = {seconds, 0}}, NULL);
 }
 
 /* Signals stay blocked, so the job's handlers never run. A crash leaves no core. */
@@ -49,7 +53,7 @@ static void set_signals(unsigned seconds)
     sigemptyset(&heard);
     sigaltstack(&(stack_t){.ss_sp = crash_stack, .ss_size = sizeof crash_stack}, NULL);
     for (size_t index = 0; index < COUNT(crashes); index++) {
-        sigaction(crashes[index], &(struct sigaction){.sa_handler = on_crash, .sa_flags = SA_ONSTACK}, NULL);
+        sigaction(crashes[index], &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_ONSTACK | SA_SIGINFO}, NULL);
         sigaddset(&heard, crashes[index]);
     }
     signal(SIGALRM, SIG_DFL); /* the probe's own time limit */
@@ -59,8 +63,8 @@ static void set_signals(unsigned seconds)
 
     /* On a crowded machine a copy that is ended for being slow would only be made again. */
     enum { CROWDING = 5 };
-    die_after(CLOCK_PROCESS_CPUTIME_ID, seconds);
-    die_after(CLOCK_MONOTONIC, tables.is_rehearsal ? seconds : CROWDING * seconds);
+    require(die_after(CLOCK_PROCESS_CPUTIME_ID, seconds));
+    require(die_after(CLOCK_MONOTONIC, tables.is_rehearsal ? seconds : CROWDING * seconds));
 }
 
 static void open_descriptors(void)
@@ -75,29 +79,37 @@ static void volunteer_for_oom_killer(void)
     int fd = open("/proc/self/oom_score_adj", O_WRONLY);
     if (fd >= 0 && write(fd, "1000", 4))
         close(fd);
-    prctl(PR_SET_NAME, "stanch-snapshot");
 }
 
 /* A rehearsal runs the job's own loop, which might read from a named pipe or a device, and so take
  * what the job itself should get. Each open comes here, and is made again with a mark if harmless. */
-enum { VETTED_OPEN = 0x57A9C4 };
-
-static void vet_open(int number, siginfo_t *about, void *context)
+static long vet_open(long folder, long path, long flags)
 {
-    (void)number, (void)about;
-#ifdef __x86_64__
-    long long *registers = ((ucontext_t *)context)->uc_mcontext.gregs, *result = &registers[REG_RAX];
-    long folder = registers[REG_RDI], path = registers[REG_RSI], flags = registers[REG_RDX];
-#else
-    unsigned long long *result = ((ucontext_t *)context)->uc_mcontext.regs;
-    long folder = result[0], path = result[1], flags = result[2];
-#endif
     struct stat status;
     long file = syscall(SYS_newfstatat, folder, path, &status, 0);
     if (!file && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
         file = -1, errno = EPERM;
-    file = file ?: syscall(SYS_openat, folder, path, flags, VETTED_OPEN);
-    *result = file < 0 ? -errno : file;
+    return file ?: syscall(SYS_openat, folder, path, flags, VETTED_CALL);
+}
+
+/* What malloc_trim gives back would have been resident in the job, though it is not in the copy. */
+static long vet_advice(long start, long size, long advice)
+{
+    left_out_discarded += advice == MADV_DONTNEED ? left_out_within(start, start + size) : 0;
+    return syscall(SYS_madvise, start, size, advice, VETTED_CALL);
+}
+
+static void vet_call(int number, siginfo_t *about, void *context)
+{
+    (void)number;
+#ifdef __x86_64__
+    long long *registers = ((ucontext_t *)context)->uc_mcontext.gregs, *result = &registers[REG_RAX];
+    long arguments[] = {registers[REG_RDI], registers[REG_RSI], registers[REG_RDX]};
+#else
+    unsigned long long *result = ((ucontext_t *)context)->uc_mcontext.regs, *arguments = result;
+#endif
+    long answer = (about->si_syscall == SYS_madvise ? vet_advice : vet_open)(arguments[0], arguments[1], arguments[2]);
+    *result = answer < 0 ? -errno : answer;
 }
 
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
@@ -117,8 +129,8 @@ static void vet_open(int number, siginfo_t *about, void *context)
 static void restrict_system_calls(void)
 {
     enum { NO_CALL = 0x7FFFFFFF };
-    if (tables.is_rehearsal)
-        sigaction(SIGSYS, &(struct sigaction){.sa_sigaction = vet_open, .sa_flags = SA_SIGINFO}, NULL);
+    unsigned last_kept = left_out_count ? PAGEMAP_FD : REPLY_FD;
+    sigaction(SIGSYS, &(struct sigaction){.sa_sigaction = vet_call, .sa_flags = SA_SIGINFO}, NULL);
     struct sock_filter rules[] = {
         LOAD(arch), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ARCHITECTURE, 1, 0), REFUSE, LOAD(nr),
         /* A rehearsal's sleeps are over at once. */
@@ -128,7 +140,9 @@ static void restrict_system_calls(void)
         IF_REHEARSING(SYS_select), PRETEND, IF_REHEARSING(SYS_open), REFUSE,
 #endif
         UNLESS_SKIP(tables.is_rehearsal ? SYS_openat : NO_CALL, 4), LOAD(args[3]),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, VETTED_OPEN, 1, 0), ASK_HANDLER, LOAD(nr),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, VETTED_CALL, 1, 0), ASK_HANDLER, LOAD(nr),
+        UNLESS_SKIP(left_out_count ? SYS_madvise : NO_CALL, 4), LOAD(args[3]),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, VETTED_CALL, 1, 0), ASK_HANDLER, LOAD(nr),
         ALLOW(SYS_read), ALLOW(SYS_pread64), ALLOW(SYS_write), ALLOW(SYS_lseek),
         ALLOW(SYS_fstat), ALLOW(SYS_newfstatat),
         ALLOW(SYSCALL_STATX), ALLOW(SYS_getdents64), ALLOW(SYS_getcwd),
@@ -143,7 +157,7 @@ static void restrict_system_calls(void)
         ALLOW_READ_ONLY(SYS_open, 1),
 #endif
         /* A finalizer that closes its old descriptor must not close the reply. */
-        UNLESS_SKIP(SYS_close, 3), LOAD(args[0]), BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, REPLY_FD, 0, 1), PERMIT,
+        UNLESS_SKIP(SYS_close, 3), LOAD(args[0]), BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, last_kept, 0, 1), PERMIT,
         REFUSE,
     };
     require(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
@@ -153,11 +167,9 @@ static void restrict_system_calls(void)
 void enter_sandbox(unsigned seconds)
 {
     set_signals(seconds);
-    require(replace_mapped_files());
-    syscall(SYS_close, WAITING_FD);
-    syscall(SYS_close, HOLDING_FD); /* the job goes on */
+    volunteer_for_oom_killer();
     open_descriptors();
     fill_missing_blocks();
-    volunteer_for_oom_killer();
+    hide_left_out();
     restrict_system_calls();
 }

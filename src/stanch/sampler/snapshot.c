@@ -1,31 +1,43 @@
 /* Clones the job for the probe to examine.
  *
- * The trap: fork would run the job's fork handlers and send it a SIGCHLD. Instead a
- * go-between that shares the job's memory, and has no exit signal, makes the copy and
- * ends. The copy passes to the doctor, so the job never has a child that it can see.
- * The job goes on only once the copy holds none of its files, locks or sockets.
+ * The trap: fork would run the job's fork handlers and send it a SIGCHLD. Instead the job clones a
+ * go-between that has no exit signal, and waits while that lets go of its files, locks and sockets.
+ * The go-between leaves its memory to the copy, and ends. The copy passes to the doctor, so the job
+ * never has a child that it can see. Neither shares the job's memory, which would double its RSS.
  *
  * A visitor's doctor is no ancestor, and the job may be the first process of a container. There
  * the copy stays the job's child, with no exit signal either, so that `wait` passes it over. */
 #include "sampler.h"
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <sched.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { SYSCALL_CLOSE_RANGE = 436, LONGEST_WAIT_SECONDS = 1 };
+enum { SYSCALL_CLOSE_RANGE = 436, LONGEST_WAIT_SECONDS = 1, NO_HUGE_PAGES = 41 };
 
 static jmp_buf job_goes_on; /* for a copy that rehearses */
 static long own_copy; /* a visitor's, until it is reaped */
 
-void forget_copy(void) { own_copy = 0; }
+void start_snapshots(void)
+{
+    static struct surveyed_range plain[MAX_RANGES];
+    static struct range huge[MAX_RANGES];
+    tables.plain = plain;
+    tables.huge = huge;
+}
+
+void forget_copy(void)
+{
+    own_copy = tables.huge_to_join = tables.survey = tables.survey_begun = 0;
+    end_survey();
+}
 
 static bool wait_for_copy(int options)
 {
@@ -60,60 +72,99 @@ _Noreturn void leave_copy(enum copy_exit code)
         syscall(SYS_exit_group, code);
 }
 
-static void close_listed_descriptors(void)
+static bool close_listed_descriptors(int first)
 {
     struct listed { uint64_t inode, offset; uint16_t size; char type, name[]; } *entry;
     uint64_t buffer[128];
-    syscall(SYS_close, 0); /* makes room */
     int folder = syscall(SYS_openat, AT_FDCWD, "/proc/self/fd", O_RDONLY);
     for (long got; (got = syscall(SYS_getdents64, folder, buffer, sizeof buffer)) > 0;)
         for (long at = 0; at < got; at += entry->size) {
             entry = (struct listed *)((char *)buffer + at);
-            if (atoi(entry->name) != folder)
+            if (atoi(entry->name) >= first && atoi(entry->name) != folder)
                 syscall(SYS_close, atoi(entry->name));
         }
-    syscall(SYS_close, folder);
+    return !syscall(SYS_close, folder);
 }
 
-/* The go-between has a table of its own, so the job keeps its descriptors. */
-static bool leave_only_a_pipe(void)
+/* Through these the copy reads what it did not inherit. Only the job itself may open them. */
+struct windows {
+    int memory, pagemap;
+};
+
+static bool leave_only_windows(struct windows windows)
 {
-    int ends[2];
-    if (syscall(SYSCALL_CLOSE_RANGE, 0, ~0u, 0)) { /* before Linux 5.9 */
-        if (access("/proc/self/fd", R_OK))
+    int first_closed = left_out_count ? PAGEMAP_FD + 1 : MEMORY_FD;
+    if (left_out_count) {
+        int pagemap = windows.pagemap == MEMORY_FD ? fcntl(MEMORY_FD, F_DUPFD, PAGEMAP_FD + 1) : windows.pagemap;
+        if (dup2(windows.memory, MEMORY_FD) < 0 || dup2(pagemap, PAGEMAP_FD) < 0)
             return false;
-        close_listed_descriptors();
     }
-    return !pipe(ends);
+    for (int fd = 0; fd < MEMORY_FD; fd++)
+        syscall(SYS_close, fd);
+    return !syscall(SYSCALL_CLOSE_RANGE, first_closed, ~0u, 0) || close_listed_descriptors(first_closed); /* before Linux 5.9 */
+}
+
+static int be_the_copy(void *result)
+{
+    syscall(SYS_munmap, result, PAGE);
+    enter_sandbox(tables.ask);
+    run_probe();
+    _longjmp(job_goes_on, 1);
+}
+
+/* `result` is a page in common with the job, for the copy's pid or -errno. */
+static _Noreturn void go_between(struct windows windows, int *result)
+{
+    recording = is_surveying = false;
+    unlock();
+    open_gate();
+    prctl(PR_SET_NAME, "stanch-snapshot");
+    prctl(NO_HUGE_PAGES, 1, 0, 0, 0); /* its sparse tables would each take whole ones */
+    /* The copy runs further down this stack. Python 3.14 checks that it stays within the thread's. */
+    char *stack = (char *)(((uintptr_t)__builtin_frame_address(0) - 4096) & ~15ull);
+    int flags = CLONE_VM | CLONE_PARENT_SETTID | (is_visitor ? CLONE_PARENT : 0);
+    if (!die_after(CLOCK_MONOTONIC, LONGEST_WAIT_SECONDS) || !use_copy_heap() || !leave_only_windows(windows) ||
+        !replace_mapped_files(result) || clone(be_the_copy, stack, flags, result, result) < 0)
+        *result = -errno;
+    leave_copy(COPY_DONE);
+}
+
+static int open_window(const char *path)
+{
+    return tables.most_left_out ? syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC) : -1;
+}
+
+/* Returns the go-between's pid, or -errno. It opens the gate again. */
+static long clone_job(int *result)
+{
+    struct windows windows = {open_window("/proc/self/mem"), open_window("/proc/self/pagemap")};
+    uint64_t spared = windows.memory >= 0 && windows.pagemap >= 0 ? leave_out_plain_data(windows.memory) : 0;
+    uint64_t whole = measure_process(0).anonymous;
+    tables.inherited = whole > spared ? whole - spared : 0;
+    errno = E2BIG;
+    long pid = tables.most_inherited && tables.inherited > tables.most_inherited ? -1 : syscall(SYS_clone, 0, 0, 0, 0, 0);
+    if (!pid)
+        go_between(windows, result);
+    pid = pid < 0 ? -errno : pid;
+    take_back_plain_data();
+    syscall(SYS_close, windows.memory);
+    syscall(SYS_close, windows.pagemap);
+    open_gate();
+    return pid;
 }
 
 /* Returns the copy's pid, or -errno. */
-static long await_letting_go(long copy)
+static long make_copy(int *result)
 {
-    syscall(SYS_close, HOLDING_FD);
-    struct pollfd end = {.fd = WAITING_FD, .events = POLLIN};
-    if (syscall(SYS_ppoll, &end, 1, &(struct timespec){LONGEST_WAIT_SECONDS, 0}, NULL, 0) > 0)
-        return copy;
-    syscall(SYS_kill, copy, SIGKILL);
-    syscall(SYS_wait4, copy, NULL, __WCLONE, NULL);
-    return -ETIMEDOUT;
-}
-
-static int go_between(void *seconds)
-{
-    long pid = leave_only_a_pipe() ? syscall(SYS_clone, is_visitor ? CLONE_PARENT : 0, 0, 0, 0, 0) : -1;
-    if (pid) {
-        own_copy = is_visitor && pid > 0 ? pid : 0;
-        tables.copy_pid = pid < 0 ? -errno : await_letting_go(pid);
-        return 0;
+    uint64_t all = ~0ull, usual;
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &usual, sizeof all);
+    long pid = close_gate() ? clone_job(result) : 0;
+    if (pid > 0) {
+        syscall(SYS_wait4, pid, NULL, __WCLONE, NULL);
+        pid = *result ?: -ETIMEDOUT;
     }
-    recording = false;
-    unlock();
-    if (!use_copy_heap())
-        leave_copy(COPY_FAILED);
-    enter_sandbox((uintptr_t)seconds);
-    run_probe();
-    _longjmp(job_goes_on, 1);
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &usual, NULL, sizeof usual);
+    return pid;
 }
 
 static bool adopts_orphans(void)
@@ -123,19 +174,17 @@ static bool adopts_orphans(void)
     return subreaper || getpid() == 1;
 }
 
-static void clone_job(uintptr_t seconds)
+/* It returns 0 if another thread is in the gate. */
+static long try_to_copy(void)
 {
-    /* The go-between runs further down this thread's stack, while this thread waits.
-     * Python 3.14 checks that it stays within that stack. */
-    char *stack = (char *)(((uintptr_t)__builtin_frame_address(0) - 4096) & ~15ull);
-    uint64_t all = ~0ull, usual;
-    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &usual, sizeof all);
-    int pid = clone(go_between, stack, CLONE_VM | CLONE_VFORK, (void *)seconds);
-    if (pid < 0)
-        tables.copy_pid = -errno;
-    else
-        syscall(SYS_wait4, pid, NULL, __WCLONE, NULL);
-    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &usual, NULL, sizeof usual);
+    if (!is_visitor && adopts_orphans())
+        return -ECHILD;
+    int *result = (int *)syscall(SYS_mmap, 0l, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0l);
+    if (result == MAP_FAILED)
+        return -errno;
+    long copy = make_copy(result);
+    syscall(SYS_munmap, result, PAGE);
+    return copy;
 }
 
 void take_snapshot(void)
@@ -148,12 +197,17 @@ void take_snapshot(void)
     uint64_t start = now_ns();
     end_copy();
     tables.copy_status = -1;
-    if (!is_visitor && adopts_orphans())
-        tables.copy_pid = -ECHILD;
-    else
-        clone_job(tables.ask);
-    tables.pause_ns = now_ns() - start;
-    __atomic_store_n(&tables.ask, 0, __ATOMIC_RELEASE);
+    long copy = try_to_copy();
+    if (copy > 0) {
+        own_copy = is_visitor ? copy : 0;
+        join_huge_pages_after(copy);
+    }
+    if (copy) {
+        end_survey();
+        tables.pause_ns = now_ns() - start;
+        tables.ask = 0;
+        __atomic_store_n(&tables.copy_pid, copy, __ATOMIC_RELEASE);
+    }
     errno = error;
     unlock();
 }

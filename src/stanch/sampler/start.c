@@ -36,6 +36,7 @@ static void before_fork(void)
     int error = errno;
     has_black_box(); /* for the child to inherit */
     errno = error;
+    enter_gate();
     held_for_fork = lock();
 }
 
@@ -43,6 +44,7 @@ static void after_fork(void)
 {
     if (held_for_fork)
         unlock();
+    leave_gate();
 }
 
 static void after_fork_in_child(void)
@@ -56,6 +58,7 @@ static void after_fork_in_child(void)
     if (held_for_fork)
         adopt_lock();
     after_fork();
+    open_gate();
 }
 
 void find_next_functions(void)
@@ -78,6 +81,7 @@ enum status prepare_sampling(void)
     adopt_lock();
     start_names();
     start_samples();
+    start_snapshots();
     start_libraries();
     start_healing();
     start_reading_errors();

@@ -22,6 +22,9 @@ enum {
     MAX_CAPTURES = 24,
     CAPTURED_BYTES = 32768,
     MAX_OLD_BLOCKS = 64,
+    MAX_RANGES = 2048,
+    SHORTEST_RANGE = 256 << 10,
+    ALWAYS_SAMPLED = 8 << 20,
     DOOR_SLOTS = 4,
     DOOR_BUFFER = 1 << 20,
     LOADER_LOCKS = 2,
@@ -159,6 +162,14 @@ struct old_block {
     uint64_t address, size;
 };
 
+struct range {
+    uint64_t start, end;
+};
+
+struct surveyed_range {
+    uint64_t start, end, has_huge_pages;
+};
+
 enum errand { ERRAND_NONE, ERRAND_HOLD, ERRAND_MAKE_ROOM, ERRAND_LOAD, ERRAND_ENTER };
 
 /* See door/door.c. The doctor writes all of it but `is_in_use`, `buffer` and the failure. */
@@ -189,6 +200,10 @@ struct tables {
     uint64_t cures_done, cure_freed, cure_ns; /* the last two are of the latest */
     int64_t copy_pid; /* of the last snapshot, or -errno */
     uint64_t pause_ns;
+    uint64_t inherited; /* bytes, by that copy; if it was refused for them, copy_pid is -E2BIG */
+    uint64_t survey_begun, huge_to_join;
+    struct surveyed_range *plain; /* room for MAX_RANGES, which the doctor fills; see plain_data.c */
+    struct range *huge;           /* likewise; see huge_pages.c */
     struct device *devices;
     uint64_t devices_used;
     struct cell *cells; /* a ring of MAX_CELLS */
@@ -204,6 +219,10 @@ struct tables {
     uint64_t old_blocks_offered;
     uint64_t ask; /* seconds that a snapshot may take; 0 when none is wanted */
     uint64_t is_rehearsal; /* the copy is to run the job's code on */
+    uint64_t survey; /* the number of the one under way, or 0; see survey.c */
+    uint64_t plain_count, huge_count;
+    uint64_t most_left_out;  /* ranges, each of which takes two more mappings */
+    uint64_t most_inherited; /* bytes; 0 for any number */
     uint64_t wanted_stacks[MAX_WANTED], wanted_count; /* whose samples get a capture */
     uint64_t object_countdown;
     char request_path[64];

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 from types import FrameType
-from typing import Any
 
+from ..collector import instances_of
 from .interface import Inspector
 
 _MOST = 2000
@@ -20,11 +20,11 @@ def _stack(frame: FrameType | None) -> list[FrameType]:
 
 
 class Greenlets(Inspector):
-    def waiting_stacks(self, objects: list[Any]) -> list[list[FrameType]]:
+    def waiting_stacks(self) -> list[list[FrameType]]:
         if "greenlet" not in sys.modules:
             return []
         kind = sys.modules["greenlet"].greenlet
-        found = [item for item in objects if issubclass(type(item), kind)]
+        found = instances_of(kind)
         main = kind.getcurrent()
         while main.parent is not None:
             main = main.parent

@@ -119,8 +119,8 @@ class Inspector:
         """The user's objects that only the library refers to, by the names to report."""
         return {}
 
-    def waiting_stacks(self, objects: list[Any]) -> list[list[FrameType]]:
-        """Those that it has set aside, each innermost first. `objects` are the collector's."""
+    def waiting_stacks(self) -> list[list[FrameType]]:
+        """Those that it has set aside, each innermost first."""
         return []
 
     def injected(self) -> dict[str, Any]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 from typing import Any
 
+from ..collector import referrers_of
 from ..origin import descends_from, name_of
 from ..records import Narrower
 from .interface import (
@@ -126,7 +126,7 @@ def _has_lost_its_model(optimizer: Any) -> bool:
     own = (parameters, optimizer.state)
     return all(
         any(each is mine for mine in own)
-        for each in gc.get_referrers(parameters[0])
+        for each in referrers_of(parameters[0])
         if type(each) is not tuple
     )
 

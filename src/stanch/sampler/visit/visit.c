@@ -61,6 +61,7 @@ static void leave(void)
 {
     recording = is_visiting = false;
     point_slots(false);
+    forget_copy();
     forget_all_samples();
     unhook_pymalloc();
     give_up_black_box();
@@ -96,7 +97,7 @@ static void make_round(uint64_t now)
     if (beat != tables.heartbeat)
         beat = tables.heartbeat, beat_ms = now;
     bool is_wanted = beat && now < beat_ms + 1000 * LEASE_SECONDS;
-    bool has_no_copy = reap_copy(!is_wanted);
+    bool has_no_copy = reap_copy(!is_wanted) && !tables.huge_to_join;
     if (!take_loader(&loader))
         return;
     if (is_visiting && !is_wanted && has_no_copy) {
@@ -111,7 +112,8 @@ static void make_round(uint64_t now)
         point_slots(true);
     }
     release_loader(&loader, LOADER_LOCKS);
-    take_old_blocks();
+    if (!is_surveying) /* it would take them for unknown memory, and they would count twice */
+        take_old_blocks();
 }
 
 void tend_visit(void)

@@ -1,0 +1,69 @@
+"""A job that is wide in one way, and then leaks. Usage: job.py SHAPE [SCALE]
+
+When it ends, it prints when the leak began and its longest stall, by its own clock.
+"""
+
+import ctypes
+import json
+import mmap
+import signal
+import sys
+import tempfile
+import threading
+import time
+
+import numpy as np
+
+GB = 2**30
+
+
+def threads(scale):
+    def idle():
+        while True:
+            time.sleep(1)
+
+    started = [threading.Thread(target=idle, daemon=True) for _ in range(int(2000 * scale))]
+    for thread in started:
+        thread.start()
+    return started
+
+
+def mappings(scale):
+    """Of a file, and none next to its like, so that the kernel joins none."""
+    libc, size = ctypes.CDLL(None), mmap.PAGESIZE
+    with tempfile.TemporaryFile() as file:
+        file.truncate(size)
+        for _ in range(int(60_000 * scale)):
+            libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)
+
+
+def objects(scale):
+    """Each transition is a tuple, an int and a list, which has a float."""
+    return [(n + 1000, [n * 0.5]) for n in range(int(30_000_000 * scale) // 4)]
+
+
+def one_array(scale):
+    return np.ones(int(16 * GB * scale) // 8)
+
+
+def frames(scale):
+    """As a replay buffer of Atari's stacked frames has them, in malloc's heap."""
+    return [np.full((4, 84, 84), n % 256, np.uint8) for n in range(int(16 * GB * scale) // 28224)]
+
+
+def main(shape, scale="1"):
+    held, kept, longest = globals()[shape](float(scale)), [], 0
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    began = last = time.monotonic()
+    print(json.dumps({"began": began}), flush=True)
+    try:
+        while True:
+            kept.append(np.ones(2000))
+            time.sleep(0.02)
+            longest, last = max(longest, time.monotonic() - last - 0.02), time.monotonic()
+    finally:
+        print(json.dumps({"longest_stall": longest, "held": bool(held is not None)}), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

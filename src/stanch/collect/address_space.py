@@ -1,0 +1,54 @@
+"""What matters of a process's mappings when it is about to be copied."""
+
+import re
+from typing import NamedTuple
+
+from stanch.collect.host import Host
+from stanch.collect.layout import CONSTANTS
+
+_MAPPING = re.compile(
+    rb"^([0-9a-f]+)-([0-9a-f]+) (\S+) \S+ \S+ (\d+) *([^\n]*)\n"
+    rb".*?\nAnonHugePages: +(\d+).*?\nVmFlags:([^\n]*)",
+    re.MULTILINE | re.DOTALL,
+)
+# NVIDIA's driver pins pages with no sign in VmPin. The others are AMD's and that of WSL2.
+_DRIVERS = (b"/libcuda.so", b"/dev/nvidia", b"/dev/kfd", b"/dev/dxg")
+_MAPPINGS_KEPT_FREE = 2000
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    has_huge_pages: bool = False
+
+
+class AddressSpace:
+    """Raises OSError if the process is gone."""
+
+    def __init__(self, host: Host, pid: int) -> None:
+        text = host.read(f"/proc/{pid}/smaps")
+        self.has_driver = any(name in text for name in _DRIVERS)
+        self.mapped: list[Span] = []
+        self.heap: list[Span] = []  # private and writable, and of no file
+        may_mark = True
+        for start, end, mode, inode, path, huge, flags in _MAPPING.findall(text):
+            span = Span(int(start, 16), int(end, 16), huge != b"0")
+            self.mapped.append(span)
+            if (mode, inode) == (b"rw-p", b"0") and path != b"[stack]":
+                self.heap.append(span)
+            # Taking the sampler's marks off again would take off one of the job's own.
+            if b" wf" in flags and span.end - span.start >= CONSTANTS["SHORTEST_RANGE"]:
+                may_mark = False
+        most = int(host.read_each(("/proc/sys/vm/max_map_count",))[0] or 0)
+        # Each range that a copy does not inherit cuts a mapping in three.
+        self.most_left_out = may_mark * max(0, most - len(self.mapped) - _MAPPINGS_KEPT_FREE) // 2
+
+
+def copies_pinned_pages(host: Host) -> bool:
+    """Otherwise a fork may part a process from pages that a device writes to.
+
+    Linux does since 5.12. WSL2 hands pages to Windows unseen, and gVisor knows of no pins.
+    """
+    release, status = host.read_each(("/proc/sys/kernel/osrelease", "/proc/self/status"))
+    version = [int(number) for number in re.findall(rb"\d+", release)[:2]]
+    return version >= [5, 12] and b"microsoft" not in release.lower() and b"VmPin:" in status

@@ -1,0 +1,34 @@
+"""What to tell of a process that could not have a snapshot."""
+
+from collections.abc import Iterator
+
+from stanch.diagnose.model import Finding
+from stanch.recording.events import Note
+from stanch.recording.recording import Recording
+from stanch.units import format_duration
+
+
+def _last_taken(recording: Recording, note: Note) -> float | None:
+    taken = recording.inventories.get(note.process or 0)
+    return taken[-1].time if taken else None
+
+
+def _standing(recording: Recording) -> list[Note]:
+    """A later snapshot ends the matter."""
+    return [note for note in recording.notes if (_last_taken(recording, note) or 0) <= note.time]
+
+
+def told_notes(recording: Recording) -> Iterator[str]:
+    for note in _standing(recording):
+        last = _last_taken(recording, note)
+        used = "" if last is None else f"The last one, at {format_duration(last)}, is used."
+        yield " ".join(filter(None, (note.text, used, note.remedy)))
+
+
+def advise_on_room(recording: Recording, findings: list[Finding]) -> None:
+    """Running longer decides nothing while there is no room."""
+    for note in _standing(recording):
+        process = recording.processes.get(note.process or 0)
+        for finding in findings if process and note.remedy else ():
+            if finding.verdict == "undecided" and process and finding.process.pid == process.pid:
+                finding.advice = f"It takes a snapshot to decide. {note.remedy}"

@@ -1,0 +1,32 @@
+/* A sparse array of bytes, for the copy to note something of each object without writing to it.
+ * A write would give the copy a page of its own, and in the end a second heap. */
+#include "python_api.h"
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+enum { CHUNK = 1 << 19 };
+
+uint8_t *shadow_at(struct shadow *shadow, uint64_t index)
+{
+    uint64_t key = index / CHUNK + 1;
+    size_t at = mix(key) >> 32;
+    for (size_t tries = 0; tries < COUNT(shadow->chunks); tries++, at++) {
+        struct shadow_chunk *chunk = &shadow->chunks[at % COUNT(shadow->chunks)];
+        if (!chunk->key) {
+            long bytes = syscall(SYS_mmap, 0l, CHUNK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0l);
+            *chunk = (struct shadow_chunk){key, need(bytes == -1 ? NULL : (uint8_t *)bytes)};
+        }
+        if (LIKELY(chunk->key == key))
+            return chunk->bytes + index % CHUNK;
+    }
+    return need(NULL);
+}
+
+void clear_shadow(struct shadow *shadow)
+{
+    for (struct shadow_chunk *chunk = shadow->chunks; chunk < shadow->chunks + COUNT(shadow->chunks); chunk++)
+        if (chunk->key) {
+            syscall(SYS_munmap, chunk->bytes, CHUNK);
+            *chunk = (struct shadow_chunk){0};
+        }
+}
