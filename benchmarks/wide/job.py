@@ -60,7 +60,8 @@ def main(shape, scale="1"):
         while True:
             kept.append(np.ones(2000))
             time.sleep(0.02)
-            longest, last = max(longest, time.monotonic() - last - 0.02), time.monotonic()
+            now = time.monotonic()
+            longest, last = max(longest, now - last - 0.02), now
     finally:
         print(json.dumps({"longest_stall": longest, "held": bool(held is not None)}), flush=True)
 
