@@ -1,7 +1,7 @@
 """`stanch run`, but taking snapshots of every process, back to back.
 
 Usage: forcing.py COUNT ARGUMENTS... It makes the file `stop` after COUNT snapshots, and keeps
-its tally in `tally.json`.
+its tally in `tally.json`. It takes none while there is a file `wait`.
 """
 
 import json
@@ -26,7 +26,7 @@ def count(outcome):
 def ask_in_turn(self, reading):
     sampled = [m for m in self._tree.processes.values() if m.sampled]
     processes = [m for m in sampled if m.process.id in reading.processes]
-    if processes and self._snapshots.pending is None:
+    if processes and self._snapshots.pending is None and not Path("wait").exists():
         watched = min(processes, key=lambda watched: turns[watched.process.id])
         turns[watched.process.id] += 1
         self._snapshots.ask(watched, reading.processes[watched.process.id], reading.time)

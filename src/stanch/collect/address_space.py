@@ -6,11 +6,8 @@ from typing import NamedTuple
 from stanch.collect.host import Host
 from stanch.collect.layout import CONSTANTS
 
-_MAPPING = re.compile(
-    rb"^([0-9a-f]+)-([0-9a-f]+) (\S+) \S+ \S+ (\d+) *([^\n]*)\n"
-    rb".*?\nAnonHugePages: +(\d+).*?\nVmFlags:([^\n]*)",
-    re.MULTILINE | re.DOTALL,
-)
+_LINES = rb"[0-9a-f]+-|AnonHugePages: +[1-9]|VmFlags:.* wf"
+_MAPPING = re.compile(rb"(\w+)-(\w+) (\S+) \S+ \S+ (\d+) *(.*)\n(AnonHuge.*\n)?(VmFlags.*\n)?")
 # NVIDIA's driver pins pages with no sign in VmPin. The others are AMD's and that of WSL2.
 _DRIVERS = (b"/libcuda.so", b"/dev/nvidia", b"/dev/kfd", b"/dev/dxg")
 _MAPPINGS_KEPT_FREE = 2000
@@ -26,18 +23,19 @@ class AddressSpace:
     """Raises OSError if the process is gone."""
 
     def __init__(self, host: Host, pid: int) -> None:
-        text = host.read(f"/proc/{pid}/smaps")
+        text = host.read_lines(f"/proc/{pid}/smaps", _LINES)
         self.has_driver = any(name in text for name in _DRIVERS)
         self.mapped: list[Span] = []
         self.heap: list[Span] = []  # private and writable, and of no file
         may_mark = True
-        for start, end, mode, inode, path, huge, flags in _MAPPING.findall(text):
-            span = Span(int(start, 16), int(end, 16), huge != b"0")
+        for match in _MAPPING.finditer(text):
+            start, end, mode, inode, path, huge, is_marked = match.groups()
+            span = Span(int(start, 16), int(end, 16), bool(huge))
             self.mapped.append(span)
             if (mode, inode) == (b"rw-p", b"0") and path != b"[stack]":
                 self.heap.append(span)
             # Taking the sampler's marks off again would take off one of the job's own.
-            if b" wf" in flags and span.end - span.start >= CONSTANTS["SHORTEST_RANGE"]:
+            if is_marked and span.end - span.start >= CONSTANTS["SHORTEST_RANGE"]:
                 may_mark = False
         most = int(host.read_each(("/proc/sys/vm/max_map_count",))[0] or 0)
         # Each range that a copy does not inherit cuts a mapping in three.

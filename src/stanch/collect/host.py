@@ -12,6 +12,7 @@ import errno
 import fcntl
 import linecache
 import os
+import re
 import signal
 import time
 from collections.abc import Iterator
@@ -36,6 +37,11 @@ class Host:
             except OSError:
                 found.append(b"")
         return found
+
+    def read_lines(self, path: str, pattern: bytes) -> bytes:
+        """Only those that begin like this, so that a file of 50 MB is never held whole."""
+        with open(path, "rb") as file:
+            return b"".join(filter(re.compile(pattern).match, file))
 
     def read_at(self, path: str, size: int, offset: int) -> bytes:
         with open(path, "rb", buffering=0) as file:

@@ -48,7 +48,7 @@ class Unfinished:
         self._calls: list[Result] = []  # such as `list(map(...))`, whose list is on no stack
 
     def find(self, frames: list[FrameType], unnamed: list[Any]) -> dict[str, Any]:
-        """Return the containers by name. `unnamed` is all that no root leads to."""
+        """Return the containers by name. `unnamed` is the outermost of what no root leads to."""
         found: dict[str, Any] = {}
         stacks = ValueStacks(self._given)
         on_stacks = (self._in_frame(frame, stacks) for frame in frames[:_MOST_FRAMES])

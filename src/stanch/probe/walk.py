@@ -7,7 +7,6 @@ them, and calls back for those that need more than the collector can see.
 from __future__ import annotations
 
 import contextlib
-import gc
 import types
 import weakref
 from functools import partial
@@ -28,7 +27,8 @@ from .unfinished import Unfinished
 ROOT = -1
 _SHORTEST_NOTED = 8
 _ATOMS = {id(kind) for kind in (str, bytes, int, float, complex)}
-_LOOPS = {id(types.GeneratorType), id(types.CoroutineType), id(types.AsyncGeneratorType)}
+_LOOP_TYPES = [types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType]
+_LOOPS = set(map(id, _LOOP_TYPES))
 
 
 class HeapWalk:
@@ -159,7 +159,7 @@ class HeapWalk:
     def _walk_capped(self) -> None:
         while self._capped:
             self._given["walk_note_lengths"](self._in_user_data)
-            self._given["walk_enter"](self._capped.pop())
+            self._given["walk_enter"](self._plan, self._capped.pop())
             self._walk_on()
 
     def _walk_on(self) -> None:
@@ -169,7 +169,7 @@ class HeapWalk:
                 return
             # Only now, since a bound method is a poor name for the object that it is bound to.
             while self._methods:
-                self._given["walk_enter"](self._methods.pop())
+                self._given["walk_enter"](self._plan, self._methods.pop())
 
     def _plan(self, kind: type) -> int:
         return self._kind(kind).plan()
@@ -247,7 +247,7 @@ class HeapWalk:
 
     def _walk_unreached(self) -> None:
         """Results and loops under way, classes, and objects that only native code refers to."""
-        rest = self._given["walk_unreached"]()
+        rest = self._given["walk_unreached"](_LOOP_TYPES)
         results = attempt(partial(self.unfinished.find, self.frames, rest), seconds=3)
         self._walk_from([("", results or {})])
         self._walk_from(
@@ -257,10 +257,8 @@ class HeapWalk:
         self._in_user_data = False
         self._walk_from([("class ", {name_of(c): c}) for c in rest if issubclass(type(c), type)])
 
-        rest = self._new(rest)
-        inner = set(map(id, gc.get_referents(*rest)))
-        self._walk_orphans([item for item in rest if id(item) not in inner])
-        self._walk_orphans(self._new(rest))
+        self._walk_orphans(self._given["walk_unreached"]([]))
+        self._walk_orphans(self._given["walk_unreached"]())  # only cycles are left
         self._walk_orphans(self._untracked_orphans())
 
     def _walk_orphans(self, items: list[Any]) -> None:

@@ -26,6 +26,7 @@ struct table {
 };
 
 static struct table plans;
+static object planner; /* borrowed from the call that is under way */
 static struct shadow seen; /* a bit for each 16 bytes */
 static struct tracked survivors;
 static uint32_t steps_of_type[1 << 12]; /* by its hash */
@@ -67,13 +68,16 @@ static uint64_t *slot_for(struct table *table, object address)
     return find(table, (uint64_t)address >> 3);
 }
 
-static bool is_seen(object item) { return *shadow_at(&seen, (uint64_t)item >> 7) >> ((uint64_t)item >> 4 & 7) & 1; }
+static bool has_bit(struct shadow *set, object item) { return *shadow_at(set, (uint64_t)item >> 7) >> ((uint64_t)item >> 4 & 7) & 1; }
 
-static bool see(object item)
+static int set_bit(object item, void *set)
 {
-    uint8_t *bits = shadow_at(&seen, (uint64_t)item >> 7), before = *bits;
-    return (*bits |= 1 << ((uint64_t)item >> 4 & 7)) != before;
+    *shadow_at(set, (uint64_t)item >> 7) |= 1 << ((uint64_t)item >> 4 & 7);
+    return 0;
 }
+
+static bool is_seen(object item) { return has_bit(&seen, item); }
+static bool see(object item) { return !is_seen(item) && !set_bit(item, &seen); }
 
 /* An object may follow the collector's header and a managed dict's. */
 static const struct sample *sample_holding(object item)
@@ -166,6 +170,20 @@ static bool needs_visit(object item, long plan)
            noted_length(item, plan);
 }
 
+/* Where its plan is kept, or NULL with an exception set. */
+static uint64_t *plan_for(object type)
+{
+    uint64_t *slot = slot_for(&plans, type);
+    if (!*slot) {
+        long plan = answer(TELL(planner, "(O)", type));
+        if (plan < 0)
+            return NULL;
+        *slot = (uint64_t)plan << KEY_BITS | (uint64_t)type >> 3;
+        plans.used++;
+    }
+    return slot;
+}
+
 static uint32_t *steps_like(object item) { return &steps_of_type[mix((uint64_t)type_of(item)) >> 52]; }
 
 struct fold {
@@ -174,7 +192,7 @@ struct fold {
 };
 
 /* Most objects of a large heap lead to no sample, and a step for each would take a quarter as much
- * memory again. So one of a common type is folded into its parent, with all below it, if the probe
+ * memory again. So one of a common type is folded into its parent, with all its parts, if the probe
  * has nothing to hear of them. Returns whether it must have a step after all. */
 static int try_to_fold(object item, void *into)
 {
@@ -186,11 +204,11 @@ static int try_to_fold(object item, void *into)
     }
     if ((FIELD(unsigned long, type_of(item), TP_FLAGS) & IS_CLASS) || is_seen(item))
         return false;
-    if (*steps_like(item) < COMMON || outer->depth == DEEPEST_FOLDED)
+    bool is_common = *steps_like(item) >= COMMON, is_part = outer->depth && FIELD(uint32_t, item, 0) == 1;
+    if (!(is_common || is_part) || outer->depth == DEEPEST_FOLDED)
         return true;
-    uint64_t slot = *slot_for(&plans, type_of(item));
-    long plan = slot >> KEY_BITS;
-    if (!slot || needs_visit(item, plan) || sample_holding(item))
+    long plan = *(uint64_t *)need(plan_for(type_of(item))) >> KEY_BITS;
+    if (needs_visit(item, plan & ~VISIT_FIRST) || sample_holding(item))
         return true;
     for (long words = plan & BUFFER_WORDS; words; words &= words - 1)
         if (sample_pointed_to(item, __builtin_ctzl(words)))
@@ -236,30 +254,21 @@ static int adopt(object item, void *parent)
     return 0;
 }
 
-static long plan_for(object type, object planner)
-{
-    uint64_t slot = *slot_for(&plans, type);
-    if (slot)
-        return slot >> KEY_BITS;
-    long plan = answer(TELL(planner, "(O)", type));
-    if (plan >= 0) {
-        *slot_for(&plans, type) = (uint64_t)(plan & ~VISIT_FIRST) << KEY_BITS | (uint64_t)type >> 3;
-        plans.used++;
-    }
-    return plan;
-}
-
 static bool claim(object claimer, const struct sample *sample)
 {
     return !sample || answer(TELL(claimer, "lK", cursor, sample->address)) >= 0;
 }
 
 /* Returns false with an exception set. */
-static bool take_step(object planner, object visitor, object claimer)
+static bool take_step(object visitor, object claimer)
 {
     object item = steps[cursor].item;
-    long plan = plan_for(type_of(item), planner);
-    if (plan < 0 || !claim(claimer, sample_holding(item)))
+    uint64_t *slot = plan_for(type_of(item));
+    if (!slot)
+        return false;
+    long plan = *slot >> KEY_BITS;
+    *slot &= ~((uint64_t)VISIT_FIRST << KEY_BITS);
+    if (!claim(claimer, sample_holding(item)))
         return false;
     if (weigher && !is_leaf(item))
         weigh_step(plan);
@@ -278,11 +287,11 @@ static bool take_step(object planner, object visitor, object claimer)
 static object walk_on(object self, object arguments)
 {
     (void)self;
-    object planner, visitor, claimer;
+    object visitor, claimer;
     if (!PARSE(arguments, "OOO", &planner, &visitor, &claimer))
         return NULL;
     for (; cursor < step_count; cursor++)
-        if (!take_step(planner, visitor, claimer))
+        if (!take_step(visitor, claimer))
             return NULL;
     return number(cursor);
 }
@@ -301,10 +310,12 @@ static object walk_adopt(object self, object arguments)
     return number(step_count);
 }
 
-static object walk_enter(object self, object index)
+static object walk_enter(object self, object arguments)
 {
     (void)self;
-    long parent = PYTHON(long, PyLong_AsLong, object)(index);
+    long parent;
+    if (!PARSE(arguments, "Ol", &planner, &parent))
+        return NULL;
     traverse(steps[parent].item, adopt, (void *)parent);
     return number(step_count);
 }
@@ -323,14 +334,35 @@ static object walk_begin(object self, object unused)
     return number(0);
 }
 
-static object walk_unreached(object self, object unused)
+static bool is_among(object item, object list)
 {
-    (void)self, (void)unused;
+    long at = 0;
+    while (at < FIELD(long, list, OB_SIZE) && FIELD(object *, list, LIST_ITEMS)[at] != item)
+        at++;
+    return at < FIELD(long, list, OB_SIZE);
+}
+
+/* A list of them all would write to each. So unless it is wanted, those that another of them refers
+ * to are left out, but for classes and the given types. */
+static object walk_unreached(object self, object arguments)
+{
+    (void)self;
+    static struct shadow inner;
+    object types = NULL, found = new_list();
+    if (!PARSE(arguments, "|O", &types))
+        return NULL;
     survivors.first = freeze_all().first;
-    object found = new_list();
     FOR_TRACKED(item, survivors)
-        if (!is_seen(item))
+        if (types && !is_seen(item))
+            traverse(item, set_bit, &inner);
+    FOR_TRACKED(item, survivors) {
+        if (is_seen(item))
+            continue;
+        object type = type_of(item);
+        if (!has_bit(&inner, item) || (FIELD(unsigned long, type, TP_FLAGS) & IS_CLASS) || is_among(type, types))
             append(found, item);
+    }
+    clear_shadow(&inner);
     return found;
 }
 
@@ -375,7 +407,7 @@ struct python_function walk_functions[] = {
     {"walk_on", walk_on, METH_VARARGS, NULL}, {"walk_adopt", walk_adopt, METH_VARARGS, NULL},
     {"walk_see", walk_see, METH_O, NULL},     {"walk_is_new", walk_is_new, METH_O, NULL},
     {"walk_step", walk_step, METH_O, NULL},   {"walk_weigh", walk_weigh, METH_VARARGS, NULL},
-    {"walk_find", walk_find, METH_O, NULL},   {"walk_enter", walk_enter, METH_O, NULL},
-    {"walk_begin", walk_begin, METH_NOARGS, NULL}, {"walk_unreached", walk_unreached, METH_NOARGS, NULL},
+    {"walk_find", walk_find, METH_O, NULL},   {"walk_enter", walk_enter, METH_VARARGS, NULL},
+    {"walk_begin", walk_begin, METH_NOARGS, NULL}, {"walk_unreached", walk_unreached, METH_VARARGS, NULL},
     {"walk_note_lengths", walk_note_lengths, METH_O, NULL}, {0},
 };
