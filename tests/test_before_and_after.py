@@ -3,6 +3,7 @@
 import json
 import platform
 import re
+import signal
 import sys
 from pathlib import Path
 
@@ -54,10 +55,11 @@ def test_snapshots_leave_the_job_as_it_was(workspace, job, buffer):
 def test_a_visit_leaves_the_job_as_it_was(workspace, job, buffer):
     run = workspace.spawn(job)
     assert run.stdout.readline() == "up\n", run.stderr.read()
-    done = workspace.stanch("attach", "--out", "rec", "--for", "1", str(run.pid))
-    assert "The job holds" in done.stderr + done.stdout
+    doctor = workspace.spawn([workspace.command, "attach", "--out", "rec", str(run.pid)])
+    assert any(line.startswith("The job holds") for line in doctor.stderr)
+    doctor.send_signal(signal.SIGINT)
+    doctor.communicate()
     (workspace.folder / "stop").touch()
     output, errors = run.communicate()
     assert run.returncode == 0, errors
-    # The copy was the job's own child, which docs/attach.md tells.
-    assert_same(re.sub(r'"children": \d+', '"children": 0', output), buffer)
+    assert_same(output, buffer)

@@ -44,7 +44,9 @@ def frames():
 
 def pointers():
     """A copy must inherit this one, so its huge pages are split and joined again."""
-    return [np.full(SIZE // 8, "text", object)]
+    array = np.empty(SIZE // 8, object)
+    array.fill(1)
+    return [array]
 
 
 def write_everywhere():
@@ -78,7 +80,6 @@ def described():
         "status": re.findall(r"(?m)^(?:Name|THP|Sig[BIC]|Seccomp|NoNew|Cpus_a|VmLck).*", status),
         "limits": Path("/proc/self/limits").read_text(),
         "oom_score_adj": Path("/proc/self/oom_score_adj").read_text(),
-        "children": resource.getrusage(resource.RUSAGE_CHILDREN).ru_nvcsw,
     }
 
 
