@@ -5,8 +5,7 @@ from __future__ import annotations
 import operator
 import sys
 from collections import deque
-from itertools import repeat
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
 from .origin import ancestry, descends_from, name_of, namespace_of
 
@@ -51,11 +50,11 @@ def may_have_capacity(kind: type) -> bool:
     return issubclass(kind, deque) or is_function_cache(kind) or is_queue(kind)
 
 
-def filled_slots(slots: list[Any]) -> int | None:
-    """Of a list like `[None] * size`, how many slots hold something else."""
-    for filler in (None, 0):
-        if sum(slot is filler for slot in slots[:: max(1, len(slots) // 64)]) > 1:
-            return len(slots) - sum(map(operator.is_, slots, repeat(filler)))
+def filled_slots(slots: Sequence[int]) -> int | None:
+    """Of a list like `[None] * size`, how many slots hold something else. Each is an address."""
+    for filler in (id(None), id(0)):
+        if operator.countOf(slots[:: max(1, len(slots) // 64)], filler) > 1:
+            return len(slots) - operator.countOf(slots, filler)
     return None
 
 

@@ -12,7 +12,7 @@ from collections import Counter, deque
 from typing import Any, Sequence
 
 from . import containers
-from .inspectors.interface import MOST_GRAPH_NODES
+from .inspectors.interface import MOST_GRAPH_NODES, Slots
 from .item_size import bytes_an_item
 from .keys import EarlierNode, Keys, Step
 from .labels import Labeller
@@ -28,6 +28,7 @@ _MOST_NODES = 600
 _MOST_UNSAMPLED = 150
 _MOST_SUSPECTS = 40
 _FEWEST_SLOTS = 64
+_LIST_ITEMS = 2  # the word that points to them, as `Samples.words` counts
 _SHORTEST_WEIGHED = 500
 _SHORTEST_LOG = 12
 _LIGHTEST_NODE, _LIGHTEST_OLD_NODE = 48 * 1024, 1 << 20
@@ -271,9 +272,10 @@ class HolderTree:
                 node.item_bytes = attempt(lambda: bytes_an_item(items[-1], self._native), 1) or 0
             node.is_queue = containers.is_queue(kind.type)
         if kind.type is list:
-            self._count_slots(node, items)
+            words = self._walk.samples.words
+            self._count_slots(node, [Slots(words[id(i) // 8 + _LIST_ITEMS], len(i)) for i in items])
         elif kind.inspector.has_items:
-            self._count_slots(node, [kind.inspector.items(item) for item in items])
+            self._count_slots(node, [kind.inspector.slots(item) for item in items])
         if kind.may_have_capacity:
             read = [containers.capacity_of(item) for item in items]
             caps = [capacity for capacity in read if capacity]
@@ -291,8 +293,8 @@ class HolderTree:
     def _native(self, item: Any) -> int:
         return self._walk.kind_of(item).inspector.native_bytes(item)
 
-    @staticmethod
-    def _count_slots(node: TreeNode, lists: list[list[Any]]) -> None:
+    def _count_slots(self, node: TreeNode, slots: list[Slots]) -> None:
+        lists = [self._walk.samples.words[at // 8 - 1 :][:length] for at, length in slots]
         if any(lists):
             node.length = sum(map(len, lists))
         if len(lists[0]) >= _FEWEST_SLOTS:

@@ -310,6 +310,19 @@ static object walk_adopt(object self, object arguments)
     return number(step_count);
 }
 
+static object walk_adopt_slots(object self, object arguments)
+{
+    (void)self;
+    long parent, length;
+    object *slots;
+    if (!PARSE(arguments, "lKl", &parent, &slots, &length))
+        return NULL;
+    for (long at = 0; at < length; at++)
+        if (slots[at])
+            adopt(slots[at], (void *)parent);
+    return number(step_count);
+}
+
 static object walk_enter(object self, object arguments)
 {
     (void)self;
@@ -409,5 +422,5 @@ struct python_function walk_functions[] = {
     {"walk_step", walk_step, METH_O, NULL},   {"walk_weigh", walk_weigh, METH_VARARGS, NULL},
     {"walk_find", walk_find, METH_O, NULL},   {"walk_enter", walk_enter, METH_VARARGS, NULL},
     {"walk_begin", walk_begin, METH_NOARGS, NULL}, {"walk_unreached", walk_unreached, METH_VARARGS, NULL},
-    {"walk_note_lengths", walk_note_lengths, METH_O, NULL}, {0},
+    {"walk_note_lengths", walk_note_lengths, METH_O, NULL}, {"walk_adopt_slots", walk_adopt_slots, METH_VARARGS, NULL}, {0},
 };

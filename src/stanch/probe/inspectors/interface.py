@@ -65,6 +65,13 @@ class DeviceTotals(NamedTuple):
     share_allowed: float = 0  # of the card
 
 
+class Slots(NamedTuple):
+    """References that lie side by side. A list of the objects would write to each."""
+
+    address: int = 0
+    length: int = 0
+
+
 class Contents(NamedTuple):
     """What an object keeps alive that Python's collector cannot see."""
 
@@ -79,6 +86,7 @@ class Contents(NamedTuple):
     is_object_ref: bool = False  # it keeps an object in Ray's store
     # Referents that only its C struct has. Each is the words to follow, which may be NULL.
     pointers: Sequence[tuple[int, ...]] = ()
+    slots: Slots = Slots()
 
 
 class Leftover(NamedTuple):
@@ -154,9 +162,9 @@ class Inspector:
         """The same, for what may take a call to the driver. It is asked last."""
         return []
 
-    def items(self, item: Any) -> list[Any]:
-        """The Python objects in its slots."""
-        return []
+    def slots(self, item: Any) -> Slots:
+        """Where it keeps its items, if it has any."""
+        return Slots()
 
     def role(self, item: Any, owner: Any) -> str | None:
         """What the user would call the memory in it. `owner` is the object that led to it."""

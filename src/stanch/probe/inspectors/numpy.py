@@ -7,7 +7,7 @@ from typing import Any
 
 from ..origin import descends_from
 from ..records import Narrower
-from .interface import VISIT_VIEWS_AND_OBJECT_ARRAYS, Buffer, Contents, Inspector
+from .interface import VISIT_VIEWS_AND_OBJECT_ARRAYS, Buffer, Contents, Inspector, Slots
 
 _VALUES_READ = 4096
 
@@ -34,11 +34,14 @@ class Arrays(Inspector):
     def contents(self, item: Any) -> Contents:
         base = _native(item, "base")
         if base is None:
-            return Contents(self.items(item))
+            return Contents(slots=self.slots(item))
         return Contents([base], Buffer(_bytes_in(base), _bytes_in(item), owner=base))
 
-    def items(self, item: Any) -> list[Any]:
-        return list(_native(item, "flat")) if _native(item, "dtype").kind == "O" else []
+    def slots(self, item: Any) -> Slots:
+        is_dense = _native(item, "base") is None or _native(item, "flags").forc
+        if _native(item, "dtype").kind != "O" or not is_dense:
+            return Slots()
+        return Slots(_native(item, "__array_interface__")["data"][0], _native(item, "size"))
 
     def narrower(self, item: Any) -> Narrower | None:
         dtype, values = _native(item, "dtype"), _native(item, "flat")[:_VALUES_READ]
@@ -50,7 +53,7 @@ class Arrays(Inspector):
         return Narrower("float64", "float32", 0.5) if dtype.name == "float64" else None
 
     def release(self, item: Any) -> bool:
-        if not self.items(item):
+        if _native(item, "dtype").kind != "O":
             return False
         item.fill(None)
         return True
