@@ -48,7 +48,7 @@ class DeviceBlocks:
     def __init__(self, samples: Samples, may_count: bool) -> None:
         """Where the sampler sees a process's devices, it is believed, and nothing is counted."""
         self._samples = samples
-        self._may_count = may_count
+        self.may_count = may_count
         self._sampled = {sample.address: sample for sample in samples.live if sample.device}
         self._counted: dict[tuple[Device, int], Sample] = {}
         self._names: dict[Device, str] = {}  # the sampler's
@@ -63,7 +63,7 @@ class DeviceBlocks:
         self._in_use.setdefault(inspector, set()).add(block.device)
         if block.key in self._sampled:
             self._names[block.device] = self._sampled[block.key].device
-        if not self._may_count or (block.device, block.key) in self._counted:
+        if not self.may_count or (block.device, block.key) in self._counted:
             return None
         counted = self._samples.counted(name_of_device(block.device), block.size, block.key)
         self._counted[block.device, block.key] = counted

@@ -97,9 +97,7 @@ class HeapWalk:
         return int(self._given["walk_find"](item))
 
     def kind_of(self, item: object) -> Kind:
-        return self._kind(type(item))
-
-    def _kind(self, kind: type) -> Kind:
+        kind = type(item)
         if id(kind) not in self._kinds:
             self._kinds[id(kind)] = Kind(kind)
         return self._kinds[id(kind)]
@@ -171,8 +169,13 @@ class HeapWalk:
             while self._methods:
                 self._given["walk_enter"](self._plan, self._methods.pop())
 
-    def _plan(self, kind: type) -> int:
-        return self._kind(kind).plan()
+    def _plan(self, first: Any) -> int:
+        kind = self.kind_of(first)
+        with contextlib.suppress(Exception):
+            layout = kind.inspector.layout(first, self.samples.words)
+            if layout and not self.on_devices.may_count:  # counting takes a visit to each
+                self._given["walk_know_layout"](kind.type, *layout)
+        return kind.plan()
 
     def _claim(self, index: int, address: int) -> int:
         sample = self._blocks.get(address)

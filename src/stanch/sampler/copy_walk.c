@@ -32,6 +32,7 @@ static struct tracked survivors;
 static uint32_t steps_of_type[1 << 12]; /* by its hash */
 static long longer[64]; /* how many containers of each power of two, or more, have been noted */
 static int notes_lengths;
+static struct { object type; long native, storage, graph, data; } tensor; /* as `Layout` of the probe's inspectors */
 static struct step { object item; long parent; } *steps;
 static long step_count, step_capacity, cursor;
 
@@ -170,12 +171,13 @@ static bool needs_visit(object item, long plan)
            noted_length(item, plan);
 }
 
-/* Where its plan is kept, or NULL with an exception set. */
-static uint64_t *plan_for(object type)
+/* Where the plan of its type is kept, or NULL with an exception set. */
+static uint64_t *plan_for(object item)
 {
+    object type = type_of(item);
     uint64_t *slot = slot_for(&plans, type);
     if (!*slot) {
-        long plan = answer(TELL(planner, "(O)", type));
+        long plan = answer(TELL(planner, "(O)", item));
         if (plan < 0)
             return NULL;
         *slot = (uint64_t)plan << KEY_BITS | (uint64_t)type >> 3;
@@ -185,6 +187,31 @@ static uint64_t *plan_for(object type)
 }
 
 static uint32_t *steps_like(object item) { return &steps_of_type[mix((uint64_t)type_of(item)) >> 52]; }
+
+static long plan_of(object item) { return *(uint64_t *)need(plan_for(item)) >> KEY_BITS & ~VISIT_FIRST; }
+
+static bool has_sample(object item, long plan)
+{
+    for (long words = is_view(item, plan) ? 0 : plan & BUFFER_WORDS; words; words &= words - 1)
+        if (sample_pointed_to(item, __builtin_ctzl(words)))
+            return true;
+    return sample_holding(item);
+}
+
+/* A visit writes to the object. A view or a tensor needs none if its data has no sample. */
+static bool is_dull(object item, long plan)
+{
+    if (is_view(item, plan)) {
+        object base = FIELD(object, item, ARRAY_BASE);
+        long of_base = plan_of(base);
+        return (of_base & VISIT_VIEWS) && !needs_visit(base, of_base) && !has_sample(base, of_base);
+    }
+    if (type_of(item) == tensor.type && !weigher) {
+        void **native = FIELD(void **, item, 8 * tensor.native), **storage = native ? native[tensor.storage] : NULL;
+        return storage && !native[tensor.graph] && !(storage[tensor.data] && find_sample(storage[tensor.data]));
+    }
+    return !needs_visit(item, plan);
+}
 
 struct fold {
     int depth;
@@ -207,16 +234,15 @@ static int try_to_fold(object item, void *into)
     bool is_common = *steps_like(item) >= COMMON, is_part = outer->depth && FIELD(uint32_t, item, 0) == 1;
     if (!(is_common || is_part) || outer->depth == DEEPEST_FOLDED)
         return true;
-    long plan = *(uint64_t *)need(plan_for(type_of(item))) >> KEY_BITS;
-    if (needs_visit(item, plan & ~VISIT_FIRST) || sample_holding(item))
+    long plan = plan_of(item);
+    if (!is_dull(item, plan) || has_sample(item, plan))
         return true;
-    for (long words = plan & BUFFER_WORDS; words; words &= words - 1)
-        if (sample_pointed_to(item, __builtin_ctzl(words)))
-            return true;
     struct fold own = {outer->depth + 1, 0, outer->folded};
     if (weigher)
         own.size = size_of_object(item, plan & HAS_SIZEOF) + (plan & VISIT_VIEWS ? size_of_array(item) : 0);
     if ((weigher && own.size >= grain) || traverse(item, try_to_fold, &own))
+        return true;
+    if (is_view(item, plan) && try_to_fold(FIELD(object, item, ARRAY_BASE), &own))
         return true;
     *own.folded += see(item) ? own.size : 0;
     return false;
@@ -263,7 +289,7 @@ static bool claim(object claimer, const struct sample *sample)
 static bool take_step(object visitor, object claimer)
 {
     object item = steps[cursor].item;
-    uint64_t *slot = plan_for(type_of(item));
+    uint64_t *slot = plan_for(item);
     if (!slot)
         return false;
     long plan = *slot >> KEY_BITS;
@@ -331,6 +357,12 @@ static object walk_enter(object self, object arguments)
         return NULL;
     traverse(steps[parent].item, adopt, (void *)parent);
     return number(step_count);
+}
+
+static object walk_know_layout(object self, object arguments)
+{
+    (void)self;
+    return PARSE(arguments, "Ollll", &tensor.type, &tensor.native, &tensor.storage, &tensor.graph, &tensor.data) ? number(0) : NULL;
 }
 
 static object walk_note_lengths(object self, object is_wanted)
@@ -422,5 +454,6 @@ struct python_function walk_functions[] = {
     {"walk_step", walk_step, METH_O, NULL},   {"walk_weigh", walk_weigh, METH_VARARGS, NULL},
     {"walk_find", walk_find, METH_O, NULL},   {"walk_enter", walk_enter, METH_VARARGS, NULL},
     {"walk_begin", walk_begin, METH_NOARGS, NULL}, {"walk_unreached", walk_unreached, METH_VARARGS, NULL},
-    {"walk_note_lengths", walk_note_lengths, METH_O, NULL}, {"walk_adopt_slots", walk_adopt_slots, METH_VARARGS, NULL}, {0},
+    {"walk_note_lengths", walk_note_lengths, METH_O, NULL}, {"walk_adopt_slots", walk_adopt_slots, METH_VARARGS, NULL},
+    {"walk_know_layout", walk_know_layout, METH_VARARGS, NULL}, {0},
 };

@@ -72,6 +72,15 @@ class Slots(NamedTuple):
     length: int = 0
 
 
+class Layout(NamedTuple):
+    """The words by which the walk can tell, with no visit, that a tensor has nothing to show."""
+
+    native: int  # in the object, for its native part
+    storage: int  # in that
+    graph: int  # likewise; it is NULL if there is neither a graph nor a gradient
+    data: int  # in the storage
+
+
 class Contents(NamedTuple):
     """What an object keeps alive that Python's collector cannot see."""
 
@@ -161,6 +170,10 @@ class Inspector:
     def device_shares(self, devices: set[Device]) -> list[DeviceTotals]:
         """The same, for what may take a call to the driver. It is asked last."""
         return []
+
+    def layout(self, item: Any, words: Sequence[int]) -> Layout | None:
+        """Of its type, if this instance bears it out. `words` are those of `Samples`."""
+        return None
 
     def slots(self, item: Any) -> Slots:
         """Where it keeps its items, if it has any."""

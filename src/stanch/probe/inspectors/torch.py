@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from typing import Any, Sequence
 
 from ..collector import referrers_of
 from ..origin import descends_from, name_of
@@ -22,6 +22,7 @@ from .interface import (
     DeviceBlock,
     DeviceTotals,
     Inspector,
+    Layout,
 )
 from .ipython import shell
 
@@ -83,6 +84,18 @@ class Tensors(Inspector):
         return Contents(
             gradient, buffer, made, on_devices=_on_device(item, buffer), is_knot=is_knot
         )
+
+    def layout(self, item: Any, words: Sequence[int]) -> Layout | None:
+        def first_words(address: int) -> list[int]:
+            return list(words[address // 8 - 1 :][:4])
+
+        if type(item) is not sys.modules["torch"].Tensor:
+            return None
+        storage, native = item.untyped_storage(), first_words(item._cdata)
+        found = native[2], bool(native[3]), first_words(storage._cdata)[2]
+        if found != (storage._cdata, item.requires_grad, storage.data_ptr()):
+            return None
+        return Layout(first_words(id(item)).index(item._cdata), storage=2, graph=3, data=2)
 
     def native_bytes(self, item: Any) -> int:
         buffer = _storage(item) if item.device.type == "cpu" else None
