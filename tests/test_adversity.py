@@ -167,9 +167,7 @@ def test_no_snapshot_is_taken_when_memory_is_nearly_gone(workspace, job):
 )
 def test_no_copy_takes_summed_rss_over_a_limit(workspace, job, way):
     options, variables = (way, {}) if isinstance(way, list) else ([], way)
-    script = workspace.write(
-        "large.py", f"weights = b'x' * (400 << 20)\nexec(open({job!r}).read())"
-    )
+    script = workspace.write("large.py", f"slots = [0] * (50 << 20)\nexec(open({job!r}).read())")
     run = workspace.start(*options, sys.executable, script, env=workspace.env | variables)
     assert workspace.recording_when(lambda recording: recording.notes).pauses.count == 0
     assert "summed RSS could cross the limit of 700 MB" in " ".join(

@@ -1,4 +1,4 @@
-"""A job is the same once a snapshot or a visit is over. `make overhead` has the target for speed."""
+"""A job is the same once a snapshot or a visit is over. Speed is for `make overhead` to judge."""
 
 import json
 import platform

@@ -1,13 +1,17 @@
 """Cgroup limits, read from folders laid out as the kernel lays them out."""
 
+import signal
+import subprocess
 import sys
 from unittest.mock import ANY
 
 import psutil
 import pytest
 
+from stanch.collect.guard import Guard
 from stanch.collect.host import LOCAL
 from stanch.collect.limits import Limits
+from stanch.collect.room import Room
 from stanch.collect.watchdog import Watchdog
 from stanch.recording.events import Limit, Reading, SharedMemory, Usage
 from stanch.units import GB, MB
@@ -90,7 +94,7 @@ def test_slurms_allocation_is_the_limit_until_the_job_outlives_it(workspace):
     for time in (0, 600):
         assert watchdog.allowance == 300 * MB
         usages = {1: Usage(GB, GB, resident=GB)}
-        watchdog.follow(Reading(time, usages, SharedMemory(), Limit(0, 0, "machine")))
+        watchdog.follow(Reading(time, usages, SharedMemory(), Limit(0, 0, "machine")), [])
     assert watchdog.allowance is None
 
 
@@ -110,40 +114,86 @@ def test_the_limit_on_threads_is_the_cgroups_if_that_is_lowest(tmp_path):
     assert lay_out(tmp_path, files).tasks(4096) == 77
 
 
-def test_a_copy_needs_room_within_the_limit(tmp_path):
+def room_in(folder, given=None, used=300 * MB):
     files = {
         "proc/cgroup": "0::/\n",
-        "proc/mountinfo": f"30 1 0:2 / {tmp_path}/cg rw - cgroup2 cgroup2 rw\n",
+        "proc/mountinfo": f"30 1 0:2 / {folder}/cg rw - cgroup2 cgroup2 rw\n",
         "cg/memory.max": 600 * MB,
-        "cg/memory.current": 300 * MB,
+        "cg/memory.current": used,
         "cg/memory.stat": "",
     }
-    limits = lay_out(tmp_path, files)
-    assert limits.has_room_for_copy(100 * MB, reserved=0)
-    assert not limits.has_room_for_copy(300 * MB, reserved=0)
+    return Room(lay_out(folder, files), Watchdog(LOCAL, given, None, {}), given)
+
+
+def test_a_copy_needs_room_within_the_limit(tmp_path):
+    """With no guard, the job may rewrite all that the copy inherits."""
+    room = room_in(tmp_path)
+    assert 100 * MB < room.tightest(is_guarded=False).most_inherited < 300 * MB
+    assert room.tightest(is_guarded=True).most_inherited > 300 * MB
+    room.swing = 280 * MB
+    assert room.tightest(is_guarded=True).most_inherited < MB
+
+
+def test_the_guard_ends_a_copy_when_the_room_is_used_up(tmp_path, workspace):
+    copy = workspace.spawn(["sleep", "300"])
+    guard = Guard(LOCAL, room_in(tmp_path), lambda: copy.pid, lambda _: copy.kill())
+    with pytest.raises(subprocess.TimeoutExpired):
+        copy.wait(1)
+    (tmp_path / "cg/memory.current").write_text(str(595 * MB))
+    assert copy.wait(100) == -signal.SIGKILL
+    guard.close()
+    assert "Raising the limit of 600 MB by 50 MB" in guard.crossed.remedy_for(50 * MB)
+
+
+def seen_from_a_sibling(folder, is_mounted_there):
+    """The viewer's own cgroup has far more room than the job's."""
+    mount = "30 1 0:2 {} {}/cg rw - cgroup2 cgroup2 rw\n"
+    files = {"self/cgroup": "0::/\n", "self/mountinfo": mount.format("/", folder)}
+    files |= {"proc/cgroup": "0::/../x\n"}
+    files |= {"proc/mountinfo": mount.format("/../x", "") if is_mounted_there else ""}
+    for group, size in ("cg", GB), ("x", GB), ("proc/root/cg", 600 * MB):
+        files |= {f"{group}/memory.max": size, f"{group}/memory.current": 500 * MB}
+    lay_out(folder, files)
+    return Limits(None, folder / "proc", viewer=folder / "self")
+
+
+def test_a_sibling_container_reads_the_jobs_limit_through_its_mounts(tmp_path):
+    limits = seen_from_a_sibling(tmp_path, is_mounted_there=True)
+    assert limits.real() == Limit(600 * MB, 100 * MB, "cgroup", group=ANY)
+    assert not limits.is_hidden
+
+
+def test_a_limit_that_cannot_be_seen_leaves_little_room(tmp_path):
+    limits = seen_from_a_sibling(tmp_path, is_mounted_there=False)
+    assert limits.real().source == "machine"
+    room = Room(limits, Watchdog(LOCAL, None, None, {}), None)
+    room.held = 2 * GB
+    bound = room.tightest(is_guarded=True)
+    assert 0 < bound.most_inherited < 0.05 * room.held
+    assert "cannot be seen" in bound.objection and "--limit" in bound.remedy
 
 
 @pytest.mark.parametrize(
-    ("given", "cgroup_limit", "variables", "summed_rss", "seconds", "is_allowed"),
+    ("given", "cgroup_limit", "variables", "summed_rss", "seconds", "limit"),
     [
-        (None, None, {}, GB, 1, True),
-        (2 * GB, None, {}, GB, 1, False),
-        (8 * GB, None, {}, GB, 1, True),
-        (8 * GB, None, {"SLURM_MEM_PER_NODE": "2048"}, GB, 1, False),
-        (None, None, {"SLURM_MEM_PER_CPU": "512", "SLURM_CPUS_ON_NODE": "4"}, GB, 1, False),
-        (None, None, {"SLURM_MEM_PER_NODE": "0"}, GB, 1, True),  # the whole node
-        (None, 2 * GB, {"SLURM_MEM_PER_NODE": "2048"}, GB, 1, True),
-        (None, 64 * GB, {"SLURM_MEM_PER_NODE": "2048"}, GB, 1, False),
-        (2 * GB, None, {}, GB, 600, False),
-        (2 * GB, None, {}, 3 * GB, 60, False),
-        (2 * GB, None, {}, 3 * GB, 600, True),  # it would be dead by now
+        (None, None, {}, GB, 1, None),
+        (2 * GB, None, {}, GB, 1, 2 * GB),
+        (8 * GB, None, {}, GB, 1, 8 * GB),
+        (8 * GB, None, {"SLURM_MEM_PER_NODE": "2048"}, GB, 1, 2 * GB),
+        (None, None, {"SLURM_MEM_PER_CPU": "512", "SLURM_CPUS_ON_NODE": "4"}, GB, 1, 2 * GB),
+        (None, None, {"SLURM_MEM_PER_NODE": "0"}, GB, 1, None),  # the whole node
+        (None, 2 * GB, {"SLURM_MEM_PER_NODE": "2048"}, GB, 1, None),
+        (None, 64 * GB, {"SLURM_MEM_PER_NODE": "2048"}, GB, 1, 2 * GB),
+        (2 * GB, None, {}, GB, 600, 2 * GB),
+        (2 * GB, None, {}, 3 * GB, 60, 2 * GB),
+        (2 * GB, None, {}, 3 * GB, 600, None),  # it would be dead by now
     ],
 )
-def test_a_copy_of_a_gigabyte_needs_room_by_summed_rss(
-    given, cgroup_limit, variables, summed_rss, seconds, is_allowed
+def test_which_limit_a_copy_must_keep_summed_rss_under(
+    given, cgroup_limit, variables, summed_rss, seconds, limit
 ):
     watchdog = Watchdog(LOCAL, given, cgroup_limit, variables)
     usage = Usage(GB, GB, resident=summed_rss)
     for time in range(seconds + 1):
-        watchdog.follow(Reading(time, {1: usage}, SharedMemory(), Limit(0, 0, "machine")))
-    assert watchdog.allows_copy_of(usage) == is_allowed
+        watchdog.follow(Reading(time, {1: usage}, SharedMemory(), Limit(0, 0, "machine")), [])
+    assert watchdog.limit == limit

@@ -91,7 +91,8 @@ def work_while(condition):
 
 
 def is_sound_in_a_fork():
-    if not (pid := os.fork()):
+    pid = os.fork()
+    if not pid:
         os._exit(not all(part[:: PAGE // part.itemsize].all() for part in buffer))
     return os.waitpid(pid, 0)[1] == 0
 

@@ -63,7 +63,7 @@ class Room:
         if limit := self._watchdog.limit:
             room = limit - self._watchdog.summed_rss() - resident - _kept_free(limit)
             objection = f"with the copy, summed RSS could cross the limit of {format_size(limit)}"
-            remedy = "Raising it by {} would make room."
+            remedy = "Raising the limit by {} would make room."
             if limit == self._given:
                 remedy += " So would leaving out --limit, if nothing adds up RSS."
             bounds.append(Bound(room, whole, objection, remedy))
