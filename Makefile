@@ -6,8 +6,8 @@ CARD := .tools/card/libstand_in_card.so
 # Container images often set it, and each test would then compile the frameworks anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install card test test-long retest replay replay-accept lint accuracy trainers fixes overhead flakes stress wheel \
-	wheel-aarch64 aarch64 gpu gpu-stand-in gpu-wheels lock
+.PHONY: demo install card test test-long retest replay replay-accept lint accuracy trainers fixes overhead wide guest flakes \
+	stress wheel wheel-aarch64 aarch64 gpu gpu-stand-in gpu-wheels lock
 
 demo: install
 	$(BIN)/stanch demo
@@ -90,6 +90,13 @@ trainers: install .trainers/trainers/installed .trainers/cleanrl/installed
 overhead: install .venv-jobs/installed
 	.venv-jobs/bin/pip install --quiet memray scalene
 	$(BIN)/python benchmarks/overhead.py --python .venv-jobs/bin/python
+
+wide: install .venv-jobs/installed
+	$(BIN)/python benchmarks/wide/run.py --python .venv-jobs/bin/python
+
+guest: install .venv-jobs/installed
+	$(BIN)/python benchmarks/guest/run.py --stanch $(BIN)/stanch
+	$(BIN)/python benchmarks/guest/snapshots.py --python .venv-jobs/bin/python
 
 # For a machine with no network, run `make gpu-wheels` elsewhere first, and bring .gpu/wheels.
 GPU_PYTHON_VERSION ?= $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_python_version())')

@@ -6,7 +6,7 @@ milliseconds, and they meet the same machine. Each workload reports the CPU time
 loop. A figure is the median over rounds of the ratio within a pair, with its standard error.
 
 The doctor and its snapshots run beside the job. What they cost the job, in page faults and
-pauses, is in its figure.
+pauses, is in its figure. So each row also has the page faults that were added, and the snapshots.
 """
 
 import argparse
@@ -27,6 +27,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+import stanch
+
 WORKLOADS = Path(__file__).absolute().parent / "workloads"
 GATE = ["sh", "-c", 'echo ready; read -r go; exec "$@"', "gate"]
 LONGEST_RUN_SECONDS = 900
@@ -40,6 +42,13 @@ class Arm(NamedTuple):
     share_of_steps: float = 1
 
 
+class Round(NamedTuple):
+    ratio: float
+    plain_seconds: float
+    added_faults: float
+    snapshots: int
+
+
 ARMS = {
     "control": Arm(share_of_rounds=0.25),
     "stanch": Arm(),
@@ -50,7 +59,7 @@ ARMS = {
 
 
 def command(name: str, python: str, workload: Path, steps: int, core: int) -> list[str]:
-    watcher = [sys.executable, "-m", "stanch", "run", "--"] * (name == "stanch")
+    watcher = [sys.executable, "-m", "stanch", "run", "--out", "rec", "--"] * (name == "stanch")
     job = [python, *ARMS[name].python_options.split(), str(workload)]
     job += ["---"] * (name == "scalene") + [str(steps)]
     return [*watcher, "taskset", "--cpu-list", str(core), *GATE, *job]
@@ -70,11 +79,11 @@ def start(words: list[str], log: Path) -> "subprocess.Popen[bytes]":
         )
 
 
-def loop_seconds(run: "subprocess.Popen[bytes]", log: Path) -> float:
+def timing_of(run: "subprocess.Popen[bytes]", log: Path) -> dict[str, float]:
     assert run.stdout
     for line in run.stdout:
         if b'"cpu_s"' in line:
-            return float(json.loads(line)["cpu_s"])
+            return json.loads(line)
     sys.exit(f"No result from {run.args!r}\n{log.read_text(errors='replace')}")
 
 
@@ -91,7 +100,7 @@ def end(run: "subprocess.Popen[bytes]") -> None:
     run.communicate()
 
 
-def ratio(name: str, workload: Path, args: argparse.Namespace, cores: queue.Queue[int]) -> float:
+def play(name: str, workload: Path, args: argparse.Namespace, cores: queue.Queue[int]) -> Round:
     [usual_steps] = re.findall(r"^STEPS = (\w+)", workload.read_text(), re.MULTILINE)
     steps = int(int(usual_steps) * ARMS[name].share_of_steps * args.length)
     with contextlib.ExitStack() as stack:
@@ -112,17 +121,22 @@ def ratio(name: str, workload: Path, args: argparse.Namespace, cores: queue.Queu
         for run in random.sample(runs, 2):
             assert run.stdin
             run.stdin.write(b"\n")
-        plain, other = (loop_seconds(run, log) for run in runs)
-    return other / plain
+        plain, other = (timing_of(run, log) for run in runs)
+        snapshots = stanch.read_report(log.parent / "rec").pauses.count if name == "stanch" else 0
+    faults = other["faults"] - plain["faults"]
+    return Round(other["cpu_s"] / plain["cpu_s"], plain["cpu_s"], faults, snapshots)
 
 
-def summary(ratios: list[float]) -> str:
+def summary(rounds: list[Round]) -> str:
+    ratios, *others = zip(*rounds, strict=True)
+    seconds, faults, snapshots = map(statistics.median, others)
     if len(ratios) == 1:
         return f"{ratios[0]:.1f}  (1 round)"
     medians = [statistics.median(random.choices(ratios, k=len(ratios))) for _ in range(1000)]
     return (
         f"{statistics.median(ratios):.3f} ± {statistics.stdev(medians):.3f}"
         f"  ({len(ratios)} rounds, {min(ratios):.3f} to {max(ratios):.3f})"
+        f"  of {seconds:.0f} s, {faults:+,.0f} faults, {snapshots:.0f} snapshots"
     )
 
 
@@ -134,7 +148,7 @@ def measure(workload: Path, args: argparse.Namespace) -> None:
     with ThreadPoolExecutor(cores.qsize()) as pool:
         rounds = {
             name: [
-                pool.submit(ratio, name, workload, args, cores)
+                pool.submit(play, name, workload, args, cores)
                 for _ in range(math.ceil(count * ARMS[name].share_of_rounds))
             ]
             for name in args.arms
@@ -153,7 +167,7 @@ def main() -> None:
     parser.add_argument("--length", type=float, default=1, help="times the usual steps")
     parser.add_argument("--cores", type=int, default=2, help="pairs to run side by side")
     args = parser.parse_args()
-    for workload in sorted(WORKLOADS.glob("*.py")):
+    for workload in sorted(WORKLOADS.glob("bench_*.py")):
         if not args.names or workload.stem in args.names:
             measure(workload, args)
 

@@ -1,4 +1,4 @@
-"""Unpack qemu and a kernel from Debian's packages, and boot a guest that runs inside.py."""
+"""Unpack qemu and a kernel from Debian's packages, and boot a guest that runs a script."""
 
 import lzma
 import os
@@ -15,8 +15,6 @@ TOOLS = HERE.parents[1] / ".tools" / "guest"
 BOOT = TOOLS / "boot"
 PACKAGES = ["qemu-system-x86", "qemu-system-common", "qemu-system-data", "seabios"]
 MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay"]
-MEGABYTES = 1200
-PATIENCE_SECONDS = 900
 
 
 def _output(*command: str) -> str:
@@ -69,13 +67,14 @@ def share(tag: str, path: Path, options: str) -> list[str]:
     return ["-virtfs", f"local,path={escaped},mount_tag={tag},security_model=none,{options}"]
 
 
-def boot(cgroups: str, stanch: Path, names: list[str], results: Path) -> None:
-    """Return when the guest is down. Its console is left in `results`."""
-    inside = shlex.join([sys.executable, str(HERE / "inside.py"), str(stanch), *names])
+def boot(
+    cgroups: str, script: str, results: Path, megabytes: int = 1200, seconds: int = 900
+) -> None:
+    """Return when the guest has run the script and is down. Its console is left in `results`."""
     (results / "start.sh").write_text(
         "export PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/tmp LANG=C.UTF-8\n"
         f"export PYTHONPYCACHEPREFIX={shlex.quote(str(TOOLS / 'bytecode'))}\n"
-        f"{inside}\n"
+        f"{script}\n"
         "sync; echo o > /proc/sysrq-trigger; while :; do :; done\n"
     )
     with tempfile.TemporaryDirectory() as folder:
@@ -83,7 +82,7 @@ def boot(cgroups: str, stanch: Path, names: list[str], results: Path) -> None:
         write_initrd(initrd, TOOLS, [next(TOOLS.rglob("bin/busybox")), "cpio"])
         command = [TOOLS / "usr/bin/qemu-system-x86_64", "-nodefaults", "-no-user-config"]
         command += ["-L", TOOLS / "usr/share/qemu", "-L", TOOLS / "usr/share/seabios"]
-        command += ["-accel", "tcg,tb-size=128", "-smp", "1", "-m", str(MEGABYTES)]
+        command += ["-accel", "tcg,tb-size=128", "-smp", "1", "-m", str(megabytes)]
         command += ["-cpu", "Nehalem"]  # the oldest that NumPy runs on, which stanch imports
         command += ["-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot"]
         command += ["-kernel", max(BOOT.glob("vmlinuz-*")), "-initrd", initrd]
@@ -101,12 +100,12 @@ def boot(cgroups: str, stanch: Path, names: list[str], results: Path) -> None:
                 env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=console,
-                timeout=PATIENCE_SECONDS,
+                timeout=seconds,
                 check=True,
             )
 
 
-def compile_ahead(stanch: Path) -> None:
+def compile_ahead(stanch: Path, python: str | Path = sys.executable, imports: str = "") -> None:
     """Leave bytecode where the guest looks for it: compiling there takes longer than the jobs."""
     with tempfile.TemporaryDirectory() as folder:
         env = os.environ | {
@@ -114,6 +113,6 @@ def compile_ahead(stanch: Path) -> None:
             "PYTHONDONTWRITEBYTECODE": "",
             "XDG_STATE_HOME": folder,
         }
-        job = "import inside, multiprocessing.popen_fork, time; time.sleep(4)"
-        command = [stanch, "run", "--out", Path(folder, "recording"), sys.executable, "-c", job]
+        job = "import inside, multiprocessing.popen_fork, time; time.sleep(4)\n" + imports
+        command = [stanch, "run", "--out", Path(folder, "recording"), python, "-c", job]
         subprocess.run(command, cwd=HERE, env=env, stderr=subprocess.DEVNULL, check=True)

@@ -16,6 +16,7 @@ kernel are unpacked into .tools/guest, not installed. It takes about six minutes
 import argparse
 import json
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -159,7 +160,9 @@ def main() -> None:
         results.mkdir(parents=True, exist_ok=True)
         for cgroups in "v2", "v1":
             if batch := [scenario for scenario in chosen if scenario.cgroups == cgroups]:
-                machine.boot(cgroups, stanch, [scenario.name for scenario in batch], results)
+                inside = [sys.executable, machine.HERE / "inside.py", stanch]
+                names = [scenario.name for scenario in batch]
+                machine.boot(cgroups, shlex.join(map(str, [*inside, *names])), results)
                 right += sum(print_row(scenario, stanch, results) for scenario in batch)
     print(f"{right} of {len(chosen)} right")
     sys.exit(right < len(chosen))

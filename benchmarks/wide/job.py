@@ -42,6 +42,27 @@ def objects(scale):
     return [(n + 1000, [n * 0.5]) for n in range(int(30_000_000 * scale) // 4)]
 
 
+class Transition:
+    def __init__(self, n):
+        self.state, self.reward, self.name = [n + 1000], n * 0.5, f"step {n}"
+
+
+def ring(scale):
+    """A buffer of fixed length, half full."""
+    count = int(4_000_000 * scale)
+    return [*map(Transition, range(count)), *[None] * count]
+
+
+def small_views(scale):
+    return [(np.ones(8), np.ones(8)[:4]) for _ in range(int(3_000_000 * scale))]
+
+
+def small_tensors(scale):
+    import torch
+
+    return [(torch.ones(8), torch.ones(1)) for _ in range(int(1_000_000 * scale))]
+
+
 def one_array(scale):
     return np.ones(int(16 * GB * scale) // 8)
 

@@ -1,4 +1,4 @@
-"""How long does a snapshot pause a job that is wide in some way, and how soon is its leak named?
+"""What does a snapshot cost a job that is wide in some way, and how soon is its leak named?
 
 Run it alone on a machine with 20 GB free. A stall is the longest delay that the job's own loop saw.
 """
@@ -16,8 +16,10 @@ import stanch
 from stanch.errors import StanchError
 from stanch.units import MB
 
-JOB = Path(__file__).absolute().with_name("job.py")
-SHAPES = ["threads", "mappings", "objects", "one_array", "frames"]
+HERE = Path(__file__).absolute().parent
+OF_OBJECTS = ["objects", "ring", "small_views", "small_tensors"]
+OF_CALL_SITES = ["steady_sites", "leaking_sites"]
+SHAPES = ["threads", "mappings", *OF_CALL_SITES, *OF_OBJECTS, "one_array", "frames"]
 LONGEST_PAUSE, LATEST_VERDICT, PATIENCE = 0.2, 60, 100
 
 
@@ -32,7 +34,8 @@ def is_named(out: Path) -> bool:
 def measure(shape: str, args: argparse.Namespace, folder: Path) -> bool:
     out = folder / shape
     command = [sys.executable, "-m", "stanch", "run", "--out", out]
-    command += [args.python, JOB, shape, str(args.scale)]
+    job = HERE / ("call_sites.py" if shape in OF_CALL_SITES else "job.py")
+    command += [args.python, job, shape, str(args.scale)]
     with (
         (folder / f"{shape}.txt").open("w") as log,
         subprocess.Popen(
@@ -58,7 +61,8 @@ def measure(shape: str, args: argparse.Namespace, folder: Path) -> bool:
         *report.notes,
         flush=True,
     )
-    return seconds is not None and seconds <= LATEST_VERDICT and pause <= LONGEST_PAUSE
+    is_small = copy <= max(100 * MB, report.peak.held_bytes / (4 if shape in OF_OBJECTS else 20))
+    return seconds is not None and seconds <= LATEST_VERDICT and pause <= LONGEST_PAUSE and is_small
 
 
 def main() -> None:

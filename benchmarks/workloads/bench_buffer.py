@@ -5,9 +5,9 @@ Usage: python bench_buffer.py [steps]
 
 import json
 import sys
-import time
 
 import numpy as np
+from timing import Timing
 
 STEPS = 60_000
 SLOTS, READ, WRITTEN = 2**29, 20_000, 2_000
@@ -15,18 +15,14 @@ SLOTS, READ, WRITTEN = 2**29, 20_000, 2_000
 
 def run(steps, kept=None):
     rng, buffer = np.random.default_rng(0), np.ones(SLOTS)
-    cpu, wall = time.process_time(), time.perf_counter()
+    timing = Timing()
     for _ in range(steps):
         slots = rng.integers(SLOTS, size=READ)
         buffer[slots[:WRITTEN]] = 2
         batch = buffer.take(slots)
         if kept is not None:
             kept.append(batch[:100].copy())
-    return {
-        "steps": steps,
-        "cpu_s": round(time.process_time() - cpu, 4),
-        "wall_s": round(time.perf_counter() - wall, 4),
-    }
+    return timing.result(steps)
 
 
 if __name__ == "__main__":

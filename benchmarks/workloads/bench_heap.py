@@ -6,7 +6,7 @@ Usage: python bench_heap.py [steps]
 import json
 import random
 import sys
-import time
+from timing import Timing
 
 STEPS = 100_000
 TRANSITIONS, BATCH = 2_500_000, 256
@@ -16,16 +16,12 @@ def run(steps, kept=None):
     rng = random.Random(0)
     # Each is a tuple, an int and a list, which has a float.
     replay = [(n + 1000, [n * 0.5]) for n in range(TRANSITIONS)]
-    cpu, wall = time.process_time(), time.perf_counter()
+    timing = Timing()
     for _ in range(steps):
         errors = [action - state[0] for action, state in rng.choices(replay, k=BATCH)]
         if kept is not None:
             kept.append(errors[:8])
-    return {
-        "steps": steps,
-        "cpu_s": round(time.process_time() - cpu, 4),
-        "wall_s": round(time.perf_counter() - wall, 4),
-    }
+    return timing.result(steps)
 
 
 if __name__ == "__main__":

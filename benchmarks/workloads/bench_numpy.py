@@ -5,24 +5,20 @@ Usage: python bench_numpy.py [steps]
 
 import json
 import sys
-import time
 
 import numpy as np
+from timing import Timing
 
 STEPS = 200_000
 
 
 def run(steps):
     arrays = [np.linspace(0, 1, size) for size in (64, 1024, 12_000)]
-    cpu, wall = time.process_time(), time.perf_counter()
+    timing = Timing()
     for _ in range(steps):
         for values in arrays:
             (values * 2 + 1) * values - 3
-    return {
-        "steps": steps,
-        "cpu_s": round(time.process_time() - cpu, 4),
-        "wall_s": round(time.perf_counter() - wall, 4),
-    }
+    return timing.result(steps)
 
 
 if __name__ == "__main__":

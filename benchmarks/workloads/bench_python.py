@@ -5,7 +5,7 @@ Usage: python bench_python.py [steps]
 
 import json
 import sys
-import time
+from timing import Timing
 
 STEPS = 6_000_000
 
@@ -20,13 +20,9 @@ def visit(visits, steps):
 def run(steps, warm_up=()):
     visits = {}
     visit(visits, warm_up)
-    cpu, wall = time.process_time(), time.perf_counter()
+    timing = Timing()
     visit(visits, range(steps))
-    return {
-        "steps": steps,
-        "cpu_s": round(time.process_time() - cpu, 4),
-        "wall_s": round(time.perf_counter() - wall, 4),
-    }
+    return timing.result(steps)
 
 
 if __name__ == "__main__":
