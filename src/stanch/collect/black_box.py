@@ -44,6 +44,7 @@ class Entry(NamedTuple):
     anonymous: int
     address_space: int
     data: int
+    gained: int
     address_limit: int
     data_limit: int
     resident: int

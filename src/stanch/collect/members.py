@@ -33,16 +33,20 @@ class Member:
     usage: Usage = field(default_factory=lambda: Usage(0, 0))  # at the last reading that had it
     seen: float = 0
     highest_resident: int = 0
+    private: int = 0
     is_read: bool = False  # a fork may come and go between two readings
     is_recorded: bool = False
 
     def share_at(self, entry: Entry, census: Census) -> int:
         """What it held when it wrote this."""
         usage = self.usage
-        if entry.anonymous:
-            return max(0, usage.share + entry.anonymous - usage.anonymous)
         sampled = sum(size for size, _ in usage.sites.values())
-        return usage.share + max(0, census.weight - sampled)
+        by_samples = max(0, census.weight - sampled)
+        rise = entry.anonymous - usage.anonymous if entry.anonymous else by_samples
+        # A fork may else be charged with its parent's latest gains, or with its unwritten arrays.
+        if entry.parent and not (self.is_read and entry.anonymous):
+            rise = min(rise, entry.gained)
+        return max(0, usage.share + rise)
 
     def usage_at(self, entry: Entry, census: Census) -> Usage:
         share, sites = self.share_at(entry, census), census.sites(self.author)
@@ -89,6 +93,7 @@ class Members:
             member = self.by_pid[pid]
             member.usage, member.seen = reading.processes[watched.process.id], reading.time
             member.highest_resident, member.is_read = watched.highest_resident, True
+            member.private = watched.private
         oldest = reading.time - _REMEMBERED_SECONDS
         self.by_pid = {pid: member for pid, member in self.by_pid.items() if member.seen > oldest}
 

@@ -32,15 +32,26 @@ class Summits:
         self._recent: deque[tuple[float, int]] = deque()  # times and held memory
 
     def _held_at(self, together: dict[int, HighPoint], reading: Reading) -> int:
-        """The others count with the less of their two readings, as those may be their own peaks."""
+        """The others count with the less of their two sizes, as those may be their own peaks.
+
+        All shares are of the last reading, since a fork that comes or goes moves them about.
+        """
         last = self._last or reading
-        others = (
-            min(usage.share, reading.processes.get(key, usage).share)
+        falls = (
+            min(usage.share, usage.anonymous - reading.processes[key].anonymous)
             for key, usage in last.processes.items()
-            if key not in together
+            if key in reading.processes and key not in together
         )
+        others = sum(usage.share for key, usage in last.processes.items() if key not in together)
         shared = min(last.shared.held, reading.shared.held)
-        return shared + sum(others) + sum(point.share for point in together.values())
+        fallen = sum(max(0, fall) for fall in falls) + self._replaced(together, last, reading)
+        return shared + others - fallen + sum(point.share for point in together.values())
+
+    def _replaced(self, together: dict[int, HighPoint], last: Reading, reading: Reading) -> int:
+        """A new worker may have come only after an old one had gone."""
+        gone = last.processes.keys() - reading.processes.keys() - together.keys()
+        left = sum(m.private for m in self._members.by_pid.values() if m.process.id in gone)
+        return min(left, sum(p.share for key, p in together.items() if key not in last.processes))
 
     def highest_of(self, points: list[HighPoint], reading: Reading) -> Summit | None:
         """Call at each reading, with the points since the last."""

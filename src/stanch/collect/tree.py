@@ -2,12 +2,14 @@
 
 import contextlib
 import os
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 
 from stanch.collect import proc, raylet
 from stanch.collect.between import Between
 from stanch.collect.black_box import BlackBox
 from stanch.collect.cards import Cards
+from stanch.collect.host import Host
 from stanch.collect.limits import Limits
 from stanch.collect.names import Namer
 from stanch.collect.segments import Segments
@@ -16,13 +18,47 @@ from stanch.collect.target import WatchTarget
 from stanch.collect.visit.target import AttachedTarget
 from stanch.collect.watched import Common, ReplacedError, WatchedProcess
 from stanch.recording.events import CellRun, Event, Process, Reading, SharedMemory, Usage
+from stanch.units import MB
 
 # The share of time spent reading smaps. The first diagnosis needs readings close together.
 _EARLY_SHARE, _LATER_SHARE, _EARLY_SECONDS = 0.03, 0.003, 120
+_NOTABLE_SURPLUS = 16 * MB  # of a fresh fork over its parent
 
 
 def _has_own_pids(target: WatchTarget) -> bool:
     return isinstance(target, AttachedTarget) and target.has_own_pids
+
+
+def _surplus_of_fork(host: Host, pid: int, parent: int) -> int | None:
+    """None for a child of vfork, whose memory is its parent's very own.
+
+    A true fork begins without the pages of files, so it does not match its parent in those.
+    """
+    try:
+        before, own, after = (
+            proc.figures(host, f"/proc/{p}/status") for p in (parent, pid, parent)
+        )
+    except OSError:
+        return 0
+    marks = [(status.get("RssFile"), status.get("VmPeak")) for status in (own, before, after)]
+    if own.get("RssFile") and marks[0] in marks[1:]:
+        return None
+    return own.get("RssAnon", 0) - after.get("RssAnon", 0)
+
+
+def _make_whole(family: list[tuple[WatchedProcess, Usage]]) -> None:
+    """Shares fall short once a fork has gone, or while one is unknown.
+
+    A family holds at least all of one member, and what is private to the others. What was
+    private before a fork came may be shared with it, so nothing is added to a guess.
+    """
+    private = sum(watched.private for watched, _ in family)
+    floors = [
+        watched.anonymous + (0 if watched.sharing.is_guess else private - watched.private)
+        for watched, _ in family
+    ]
+    missing = max(floors) - sum(usage.share for _, usage in family)
+    family[floors.index(max(floors))][1].share += max(0, missing)
 
 
 class ProcessTree:
@@ -50,7 +86,8 @@ class ProcessTree:
         self._shared = SharedMemory()
         self._strangers = set(target.strangers)
         self._recorded: dict[int, Process] = {}
-        self._next_exact = 0.0
+        self._measured = self._cost_of_measuring = 0.0
+        self._is_in_doubt = False  # a fresh fork has memory that may be its own or its siblings'
         self.between = Between(target, limits, self._box, cards, record)
 
     def discover(self, now: float, copies: Callable[[], set[int]]) -> None:
@@ -82,6 +119,10 @@ class ProcessTree:
 
     def _admit(self, pid: int, identity: proc.Identity, now: float) -> None:
         parent = self.processes.get(identity.parent)
+        if parent and identity.has_not_execed:
+            if (surplus := _surplus_of_fork(self._host, pid, identity.parent)) is None:
+                return
+            self._is_in_doubt |= surplus > _NOTABLE_SURPLUS
         # Behind a shell script, the first Python is the main process.
         under_main = parent is not None and parent.process.main and not self._is_python(parent)
         is_visited = self._target.approach == "attached"
@@ -104,7 +145,6 @@ class ProcessTree:
                 usages[pid] = watched.read(now, has_copy=pid == copied)
             except (OSError, ReplacedError):
                 self.processes.pop(pid).close()  # after an exec, it is discovered anew
-                watched.hand_back()
                 self._recorded.pop(pid, None)
                 continue
             if self._recorded.get(pid) != watched.process:
@@ -114,6 +154,11 @@ class ProcessTree:
             while watched.sampled and watched.sampled.new_segments:
                 name_hash, site = watched.sampled.new_segments.pop(0)
                 self._segments.note(name_hash, watched.process.id, site)
+        families = defaultdict(list)
+        for pid, usage in usages.items():
+            families[self.processes[pid].sharing.family].append((self.processes[pid], usage))
+        for family in families.values():
+            _make_whole(family)
         return usages
 
     def record_cell_runs(self, watched: WatchedProcess) -> None:
@@ -136,27 +181,36 @@ class ProcessTree:
         found = [pid for pid, watched in self.processes.items() if watched.process.name in names]
         return [*found, self._target.raylet] if self._target.raylet else found
 
-    def _measure_shares(self, usages: dict[int, Usage], now: float) -> None:
-        for pid, usage in usages.items():
-            self.processes[pid].measure_share(usage, alone=len(usages) == 1)
+    def _measure_segments(self, usages: dict[int, Usage], now: float) -> None:
         mappers = [pid for pid, usage in usages.items() if usage.shared_resident]
-        share = sum(self.processes[pid].shared_share for pid in usages)
+        share = sum(self.processes[pid].share_of_segments(usages[pid]) for pid in usages)
         store = self._store.measure(self._named(*raylet.STORE_OWNERS))
         self._shared = self._segments.measure(mappers, share, store)
         outside = [self.outside_raylet] if self.outside_raylet else []
         self._limits.follow_raylets(self._named("raylet") + outside, now)
 
+    @contextlib.contextmanager
+    def _at_cost_of_shares(self) -> Iterator[None]:
+        cost = self._host.cost()
+        yield
+        self.cost_of_shares += self._host.cost() - cost
+
     def read(self, now: float, copied: int | None) -> Reading:
         """`copied` is the pid under a snapshot, whose copy would halve its shares."""
-        usages = self._read_members(now, copied)
-        exact = copied is None and now >= self._next_exact
+        budget = _EARLY_SHARE if now < _EARLY_SECONDS or self._is_in_doubt else _LATER_SHARE
+        exact = copied is None and now >= self._measured + self._cost_of_measuring / budget
         self.cost_of_shares = 0
+        # Sizes come after shares. A process that lets go of a page meanwhile raises the others'
+        # shares of it, and must not then count with its own.
+        with self._at_cost_of_shares():
+            for watched in self.processes.values() if exact else ():
+                watched.measure_sharing(alone=len(self.processes) == 1)
+        usages = self._read_members(now, copied)
         if exact:
-            cost = self._host.cost()
-            self._measure_shares(usages, now)
-            budget = _EARLY_SHARE if now < _EARLY_SECONDS else _LATER_SHARE
-            self.cost_of_shares = self._host.cost() - cost
-            self._next_exact = now + self.cost_of_shares / budget
+            with self._at_cost_of_shares():
+                self._measure_segments(usages, now)
+            self._measured, self._cost_of_measuring = now, self.cost_of_shares
+            self._is_in_doubt = False
         by_id = {self.processes[pid].process.id: usage for pid, usage in usages.items()}
         held = self._shared.held + sum(usage.share for usage in usages.values())
         summed = sum(usage.resident for usage in usages.values())

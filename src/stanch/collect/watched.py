@@ -54,6 +54,21 @@ class Common(NamedTuple):
     usual_filters: int  # of seccomp, as a container puts them on every process
 
 
+class Sharing(NamedTuple):
+    """What a process had in common with others, when it was last measured."""
+
+    family: bytes  # forks inherit the place of the stack, so this also finds orphans
+    discount: int = 0  # its anonymous memory, less its share of that
+    common: int = 0  # no more of that memory is mapped by others too
+    of_segments: int | None = None  # its share of shared memory
+    is_guess: bool = False
+
+
+def _family_of(host: Host, pid: int) -> bytes:
+    fields = host.read_each((f"/proc/{pid}/stat",))[0].rpartition(b")")[2].split()
+    return b"".join(fields[25:26])
+
+
 class WatchedProcess:
     """Lives as long as one program image: an exec makes a new one."""
 
@@ -62,12 +77,12 @@ class WatchedProcess:
         self._parent = parent
         self._forked_from = parent if process.forked else None
         self.anonymous = 0
-        self._borrowed = 0  # its share of the pages that it has in common with its parent
+        self.sharing = Sharing(_family_of(common.host, process.pid), is_guess=process.forked)
         self._installed: Installed | None = None
         self.sampled: SampledProcess | None = None
         self.pinned_bytes = self.reserved = 0
         self.has_own_filter = False
-        self.shared_share = self.highest_resident = 0
+        self.highest_resident = 0
         self._is_vetted = False
         self.on_card_since: float | None = None  # set only if the sampler saw no device first
         self._has_driver, self._next_look = False, 0.0
@@ -80,8 +95,6 @@ class WatchedProcess:
         self._entry: Entry | None = None
         self._is_refused = False
         self._next_check = 0.0
-        # Its share of anonymous memory, less the whole. None until it is measured.
-        self._discount: int | None = None
 
     def close(self) -> None:
         if self._entry:
@@ -89,12 +102,6 @@ class WatchedProcess:
         elif self._tables:
             self._tables.close()
         self._tables = self.sampled = self._entry = None
-
-    def hand_back(self) -> None:
-        """It has ended. Until shares are measured again, its parent has what the two shared."""
-        parent = self._forked_from
-        if parent and parent._discount is not None:
-            parent._discount += self._borrowed
 
     @property
     def devices(self) -> dict[str, DeviceUse]:
@@ -207,11 +214,10 @@ class WatchedProcess:
         self.pinned_bytes, self.reserved = status.get("VmPin", 0), status["VmData"]
         self.has_own_filter = proc.seccomp_filters(status) > self._common.usual_filters
         self.highest_resident = status.get("VmHWM", 0)
-        if self._discount is None and self.process.forked:
-            inherited = (self._forked_from and self._forked_from.anonymous) or anonymous
-            self._discount = -min(anonymous, inherited)  # a fresh fork shares all that it was given
+        if self.sharing.is_guess and not self.anonymous:  # a fresh fork may share all that it has
+            self.sharing = self.sharing._replace(discount=anonymous, common=anonymous)
         self.anonymous = anonymous
-        usage.share = max(0, anonymous + (self._discount or 0))
+        usage.share = max(0, anonymous - self.sharing.discount)
         try:
             header = self._tables.header() if self._tables else None
         except OSError:
@@ -281,22 +287,32 @@ class WatchedProcess:
             with contextlib.suppress(OSError):  # reading may be allowed where writing is not
                 tables.name_job(self.installed.packages, self.installed.script)
 
-    def measure_share(self, usage: Usage, alone: bool) -> None:
+    def measure_sharing(self, alone: bool) -> None:
         """Reading smaps holds the job's memory lock, so a lone process is spared it."""
-        self._discount, self.shared_share = 0, usage.shared_resident
-        if not alone:
-            try:
-                rollup = proc.figures(self._host, f"/proc/{self.process.pid}/smaps_rollup")
-            except OSError:
-                rollup = {}
-            if not rollup and not proc.is_running(self._host, self.process.pid):
-                self.shared_share = 0
-            if "Pss" in rollup:  # Pss_Anon and Pss_Shmem came with Linux 5.3
-                whole = rollup["Anonymous"]
-                share = rollup.get("Pss_Anon", min(whole, rollup["Pss"]))
-                self._discount = share - whole + rollup.get("SwapPss", 0) - rollup["Swap"]
-                private = rollup.get("Private_Dirty", share)
-                self._borrowed = max(0, share - private)
-                guess = min(usage.shared_resident, rollup["Pss"] - share)
-                self.shared_share = rollup.get("Pss_Shmem", guess)
-        usage.share = max(0, usage.anonymous + self._discount)
+        host, pid = self._host, self.process.pid
+        if alone:
+            self.sharing = Sharing(_family_of(host, pid))
+            return
+        try:
+            rollup = proc.figures(host, f"/proc/{pid}/smaps_rollup")
+        except OSError:
+            return
+        if "Pss" in rollup:  # Pss_Anon and Pss_Shmem came with Linux 5.3
+            share = rollup.get("Pss_Anon", min(rollup["Anonymous"], rollup["Pss"]))
+            whole, of_files = rollup["Anonymous"] + rollup["Swap"], rollup["Pss"] - share
+            private = max(0, rollup["Private_Dirty"] + rollup["Private_Clean"] - of_files)
+            self.sharing = Sharing(
+                family=_family_of(host, pid),
+                discount=whole - share - rollup.get("SwapPss", 0),
+                common=whole - private,
+                of_segments=rollup.get("Pss_Shmem", of_files),
+            )
+
+    @property
+    def private(self) -> int:
+        """The anonymous memory that is surely its alone."""
+        return max(0, self.anonymous - self.sharing.common)
+
+    def share_of_segments(self, usage: Usage) -> int:
+        measured = self.sharing.of_segments
+        return usage.shared_resident if measured is None else min(measured, usage.shared_resident)

@@ -23,20 +23,28 @@ struct lookout {
 static struct {
     struct lookout climb, summit;
     uint64_t mark, step, record, paid_ms;
+    uint64_t inherited; /* the least that the samples have weighed since the fork */
     int64_t saved_ns;
     bool was_vetted;
 } state = {.step = SMALLEST_STEP, .saved_ns = MOST_SAVED_NS};
 
-void forget_peaks(void)
+static void forget_heights(void)
 {
     state.climb = state.summit = (struct lookout){0};
     state.record = 0;
+}
+
+void forget_peaks(void)
+{
+    forget_heights();
+    state.inherited = live_weight;
 }
 
 /* Sizes stay 0 where the kernel may not be asked. */
 struct entry measure_process(enum entry_kind kind)
 {
     struct entry entry = {.kind = kind, .pid = own_pid, .parent = parent_pid};
+    entry.gained = live_weight > state.inherited ? live_weight - state.inherited : 0;
     char text[160] = {0}, *rest = text;
     int file = tables.is_vetted ? syscall(SYS_openat, AT_FDCWD, "/proc/self/statm", O_RDONLY | O_CLOEXEC) : -1;
     if (file < 0)
@@ -61,7 +69,7 @@ static bool is_time_to_look(struct lookout *lookout, uint64_t sampled, uint64_t 
     lookout->looked_ms = now;
     lookout->looked_at = sampled;
     if (state.was_vetted != (bool)tables.is_vetted) /* heights are now in another measure */
-        forget_peaks();
+        forget_heights();
     state.was_vetted = tables.is_vetted;
     return has_black_box();
 }
@@ -122,6 +130,8 @@ static COLD void look_at_summit(void)
 
 void before_rise(const struct sample *added)
 {
+    if (live_weight < state.inherited)
+        state.inherited = live_weight;
     if (recording && live_weight + added->weight > state.mark + state.step) {
         state.mark = live_weight + added->weight;
         look_at_climb(added);

@@ -1,0 +1,119 @@
+"""A page that forks share counts once, in every reading and at every summit."""
+
+import sys
+import textwrap
+
+import pytest
+
+from stanch.recording.reader import read_parts
+from stanch.units import MB
+
+HELD, SLACK = 200 * MB, 60 * MB
+PRELUDE = f"""
+import mmap, os, subprocess, time
+
+def fill(size={HELD}):
+    return bytearray(b"x") * size
+
+def fork(work):
+    if pid := os.fork():
+        return pid
+    work()
+    os._exit(0)
+
+def in_forks(count, work):
+    for pid in [fork(work) for _ in range(count)]:
+        os.waitpid(pid, 0)
+
+def for_a_while(seconds=6):
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        yield
+
+def little_work():
+    fill(4 << 20)
+    time.sleep(0.05)
+
+time.sleep(1)
+"""
+SHARING = {
+    "forks that come and go": """
+        data = fill()
+        for _ in for_a_while():
+            in_forks(3, lambda: time.sleep(0.01))
+    """,
+    # The child searches this path while it still has its parent's memory.
+    "subprocess": """
+        data, path = fill(), ":".join(f"/none/{n}" for n in range(5000)) + ":/bin"
+        for _ in for_a_while():
+            subprocess.run(["true"], env={"PATH": path})
+    """,
+    "what the parent has just gained": """
+        for _ in for_a_while():
+            data = fill()
+            in_forks(3, little_work)
+            del data
+    """,
+    "an array that nobody has written": """
+        data, unwritten = fill(), bytes(1 << 30)
+        for _ in for_a_while():
+            in_forks(2, little_work)
+    """,
+    "what the parent has let go": """
+        for _ in for_a_while():
+            data = fill()
+            pids = [fork(lambda: time.sleep(0.7)) for _ in range(3)]
+            del data
+            for pid in pids:
+                os.waitpid(pid, 0)
+    """,
+    "orphans": """
+        data = fill()
+        for _ in for_a_while():
+            in_forks(2, lambda: fork(lambda: time.sleep(0.8)))
+            time.sleep(1)
+    """,
+}
+OWNING = {
+    "a brief block": """
+        data = fill()
+        for _ in for_a_while():
+            time.sleep(1)
+            in_forks(1, fill)
+    """,
+    "a copy on write": """
+        def write():
+            data[:: mmap.PAGESIZE] = bytes(len(data) // mmap.PAGESIZE)
+            time.sleep(4)
+        data = fill()
+        in_forks(1, write)
+    """,
+    "a block in each worker": """
+        data = fill()
+        in_forks(4, lambda: (fill(len(data) // 4), time.sleep(4)))
+    """,
+}
+
+
+def record(workspace, source):
+    workspace.write("job.py", PRELUDE + textwrap.dedent(source))
+    done = workspace.run(sys.executable, "job.py")
+    assert done.returncode == 0, done.stderr
+    return read_parts(workspace.folder / "rec")[0]
+
+
+@pytest.mark.parametrize("name", SHARING)
+def test_shared_pages_count_once(workspace, name):
+    record(workspace, SHARING[name])
+    assert HELD < workspace.report()["peak"]["held_bytes"] < HELD + SLACK
+
+
+@pytest.mark.parametrize("name", OWNING)
+def test_what_a_fork_has_of_its_own_counts_too(workspace, name):
+    record(workspace, OWNING[name])
+    assert 2 * HELD < workspace.report()["peak"]["held_bytes"] < 2 * HELD + SLACK
+
+
+def test_a_job_never_holds_less_than_its_largest_process(workspace):
+    for reading in record(workspace, SHARING["forks that come and go"]).readings:
+        assert all(reading.held >= usage.anonymous for usage in reading.processes.values())
