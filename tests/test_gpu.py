@@ -7,6 +7,7 @@ import card
 import pytest
 from interpreters import ROOT
 
+from stanch.collect.sampler_tables import KIND_DEVICE
 from stanch.recording.reader import read_parts
 from stanch.units import GB, MB
 
@@ -61,6 +62,30 @@ STEPS = """
     def test_leak(assert_no_leak):
         kept = []
         assert_no_leak(lambda: kept.append(torch.empty(2**12, device="card")))
+"""
+# The dynamic linker holds its lock while a constructor runs.
+SLOW_TO_LOAD = """
+    #include <unistd.h>
+    __attribute__((constructor)) static void start(void)
+    {
+        char letter = 0;
+        write(100, &letter, 1);
+        read(100, &letter, 1);
+    }
+"""
+ALLOCATES_DURING_A_LOAD = """
+    import ctypes, faulthandler, os, socket, threading, torch
+    torch.empty(0, device="card")  # PyTorch's own first steps need the linker
+    torch.autograd._profiler_enabled()
+    ours, theirs = socket.socketpair()
+    os.dup2(theirs.fileno(), 100)
+    faulthandler.dump_traceback_later(30, exit=True)
+    threading.Thread(target=ctypes.CDLL(None).dlopen, args=(b"./slow.so", os.RTLD_NOW)).start()
+    ours.recv(1)
+    block = torch.empty(2**24, device="card")
+    ours.send(b"x")
+    print("allocated", flush=True)
+    input()
 """
 
 
@@ -165,6 +190,14 @@ def test_pytorchs_profiler_still_hears_of_every_block(on_card, framework_python)
     """
     command = [framework_python, on_card.write("job.py", job)]
     assert on_card.run(*command).stdout == on_card.plain(*command).stdout == "[4194304, -4194304]\n"
+
+
+def test_the_first_block_does_not_wait_for_the_dynamic_linker(on_card, framework_python):
+    source = on_card.write("slow.c", SLOW_TO_LOAD)
+    on_card.plain("cc", "-shared", "-fPIC", source, "-o", "slow.so", check=True)
+    script = on_card.write("job.py", ALLOCATES_DURING_A_LOAD)
+    samples = on_card.sampled(framework_python, script, until="allocated").finish()
+    assert samples["size"][samples["kind"] == KIND_DEVICE].tolist() == [64 * MB]
 
 
 def test_a_retry_inside_the_except_block_is_told_what_pins_the_card(on_card, framework_python):

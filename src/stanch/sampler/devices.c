@@ -2,11 +2,12 @@
  * They bring exact totals, so the driver is never asked. The allocator makes them under its own
  * lock for that device, which therefore also guards the totals here. */
 #include "sampler.h"
-#include <dlfcn.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#pragma weak _r_debug /* or the sampler would need glibc's linker by name, in every program that the job starts */
 
 enum { TYPE_CUDA = 1, SMALLEST_STEP = 1 << 20, STEPS_IN_SIZE = 64 };
 enum { PERIOD_MS = 5000, REWRITTEN_FOR_MS = 300, WENT_ON_MS = 1000, MS_BETWEEN_REFUSALS = 100 };
@@ -27,17 +28,21 @@ static void (*next_use)(void *, int64_t, size_t, size_t, struct torch_device);
 static void (*next_refusal)(int64_t, size_t, size_t, struct torch_device);
 static bool has_searched;
 
-/* Python loads libc10 out of sight of RTLD_NEXT. */
+/* The dynamic linker's locks may be held by a thread that waits for the allocator's, or for the GIL.
+ * So its list is read with neither, and only as far as libc10: a new library goes at the end.
+ * Threads that come here together all find the same. */
 static COLD void find_torch(void)
 {
-    int error = errno;
-    void *library = dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD) ?: RTLD_NEXT;
-    next_use = dlsym(library, REPORT_USE) ?: dlsym(library, OLD_REPORT_USE);
-    next_refusal = dlsym(library, REPORT_REFUSAL) ?: dlsym(library, OLD_REPORT_REFUSAL);
-    is_gradient_on = dlsym(library, "_ZN3c108GradMode10is_enabledEv");
-    dlerror();
+    static const char gradient_mode[] = "_ZN3c108GradMode10is_enabledEv";
+    const struct link_map *library = _r_debug.r_map;
+    while (library && !defined_in(library, gradient_mode))
+        library = library->l_next;
+    if (library) {
+        next_use = defined_in(library, REPORT_USE) ?: defined_in(library, OLD_REPORT_USE);
+        next_refusal = defined_in(library, REPORT_REFUSAL) ?: defined_in(library, OLD_REPORT_REFUSAL);
+        is_gradient_on = defined_in(library, gradient_mode);
+    }
     __atomic_store_n(&has_searched, true, __ATOMIC_RELEASE);
-    errno = error;
 }
 
 /* A fork cannot use its parent's devices. */

@@ -2,7 +2,6 @@
  * Only _dl_find_object (glibc 2.35) does this without a lock; before it, names are lost. */
 #include "sampler.h"
 #include <dlfcn.h>
-#include <link.h>
 #include <string.h>
 
 struct found_object {

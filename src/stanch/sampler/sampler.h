@@ -3,6 +3,7 @@
 #pragma once
 #define _GNU_SOURCE
 #include "tables.h"
+#include <link.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <time.h>
@@ -145,6 +146,11 @@ const struct census *take_census(const struct sample *asker);
 void forget_devices(void);
 uint32_t name_of_device(int index); /* needs the lock */
 void check_device_survival(const struct sample *added);
+
+/* exports.c */
+uint64_t dynamic_value(const struct link_map *map, long tag);
+const void *dynamic_table(const struct link_map *map, long tag);
+void *defined_in(const struct link_map *map, const char *name);
 
 /* last_error.c */
 void start_reading_errors(void);

@@ -76,10 +76,20 @@ static void swap(const loaded *object, void **slot, void *old, void *new)
         mprotect(page, PAGE, PROT_READ);
 }
 
+static struct link_map map_of(const loaded *object)
+{
+    struct link_map map = {.l_addr = object->dlpi_addr};
+    for (const Elf64_Phdr *part = object->dlpi_phdr; part < object->dlpi_phdr + object->dlpi_phnum; part++)
+        if (part->p_type == PT_DYNAMIC)
+            map.l_ld = (void *)(object->dlpi_addr + part->p_vaddr);
+    return map;
+}
+
 static void point_listed(const loaded *object, const Elf64_Rela *entry, const Elf64_Rela *end, bool at_hooks)
 {
-    const Elf64_Sym *symbols = dynamic_table(object, DT_SYMTAB);
-    const char *names = dynamic_table(object, DT_STRTAB);
+    const struct link_map map = map_of(object);
+    const Elf64_Sym *symbols = dynamic_table(&map, DT_SYMTAB);
+    const char *names = dynamic_table(&map, DT_STRTAB);
     for (; entry < end; entry++) {
         unsigned type = ELF64_R_TYPE(entry->r_info);
         void **slot = (void **)(object->dlpi_addr + entry->r_offset);
@@ -98,11 +108,12 @@ static void point_listed(const loaded *object, const Elf64_Rela *entry, const El
 static int point_those_of(loaded *object, size_t size, void *at_hooks)
 {
     (void)size;
-    const Elf64_Rela *calls = dynamic_table(object, DT_JMPREL), *rest = dynamic_table(object, DT_RELA);
+    const struct link_map map = map_of(object);
+    const Elf64_Rela *calls = dynamic_table(&map, DT_JMPREL), *rest = dynamic_table(&map, DT_RELA);
     if (calls)
-        point_listed(object, calls, calls + dynamic_value(object, DT_PLTRELSZ) / sizeof *calls, at_hooks);
+        point_listed(object, calls, calls + dynamic_value(&map, DT_PLTRELSZ) / sizeof *calls, at_hooks);
     if (rest) /* the first DT_RELACOUNT name no symbol */
-        point_listed(object, rest + dynamic_value(object, DT_RELACOUNT), rest + dynamic_value(object, DT_RELASZ) / sizeof *rest, at_hooks);
+        point_listed(object, rest + dynamic_value(&map, DT_RELACOUNT), rest + dynamic_value(&map, DT_RELASZ) / sizeof *rest, at_hooks);
     is_past_linker |= object->dlpi_addr == getauxval(AT_BASE);
     return 0;
 }

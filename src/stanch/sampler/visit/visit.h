@@ -1,15 +1,12 @@
 /* Declarations shared by the files of libstanch-visitor.so, which `stanch attach` loads. */
 #pragma once
 #include "../sampler.h"
-#include <link.h>
 
 #pragma GCC visibility push(hidden)
 
 /* symbols.c; all need the dynamic linker's locks */
 typedef struct dl_phdr_info loaded;
 bool has_address(const loaded *object, uint64_t address, unsigned flags);
-uint64_t dynamic_value(const loaded *object, long tag);
-const void *dynamic_table(const loaded *object, long tag);
 void *own_function(const char *name);
 bool are_in_one_object(void *first, void *second);
 uint64_t libraries_loaded(void);
