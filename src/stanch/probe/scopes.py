@@ -59,10 +59,13 @@ class SourceFile:
             self.tree = ast.parse(source if len(source) <= _LARGEST_SOURCE else "")
         except (OSError, SyntaxError, ValueError):
             self.tree = ast.parse("")
-        self.functions = list(_functions_in(self.tree))
+        functions = list(_functions_in(self.tree))
+        self._by_name: dict[str, list[ast.FunctionDef | ast.AsyncFunctionDef]] = {}
+        for function in functions:
+            self._by_name.setdefault(function.name, []).append(function)
         self.last_statements: dict[str, ast.stmt | None] = {
             function.name: function.body[-1]
-            for function in reversed(self.functions)
+            for function in reversed(functions)
             if isinstance(function.body[-1], ast.Return)
         }
         used = ast.walk(self.tree) if is_user_file(path) else ()
@@ -78,10 +81,9 @@ class SourceFile:
     def definition_of(self, code: types.CodeType) -> Any:
         if code.co_name.startswith(("<module>", "<cell line")):
             return self.tree if self.tree.body else None
-        for function in self.functions:
+        for function in self._by_name.get(code.co_name, ()):
             first = min(part.lineno for part in [function, *function.decorator_list])
-            starts_here = first <= code.co_firstlineno <= function.lineno
-            if function.name == code.co_name and starts_here:
+            if first <= code.co_firstlineno <= function.lineno:
                 return function
         return None
 
