@@ -128,7 +128,7 @@ class Census:
 
     @property
     def weight(self) -> int:
-        return int(self._raw["stacks"]["weight"].sum())
+        return int(self._raw["stacks"]["weight"].sum() + self._raw["lighter"].sum())
 
     def sites(self, author: Author) -> list[HeavySite]:
         return [

@@ -60,6 +60,7 @@ static void count(uint16_t slot)
         tally->variance += weight > size ? weight * (weight - size) : 0;
         return;
     }
+    census.lighter[sample->flags / STACK_ROLE] += touched_share(sample, &(struct tally){0}) * sample->weight;
 }
 
 static uint32_t copy_text(uint32_t id)
