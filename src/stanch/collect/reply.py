@@ -7,8 +7,17 @@ from typing import Any, NamedTuple
 import msgspec
 
 from stanch.collect.packages import versions_behind
-from stanch.collect.sampled import SCATTERED, DeviceUse, SampledProcess
-from stanch.recording.events import Inventory, Place, Process, Rehearsal, SiteBytes, Snapshot, Usage
+from stanch.collect.sampled import DeviceUse, SampledProcess
+from stanch.recording.events import (
+    SCATTERED,
+    Inventory,
+    Place,
+    Process,
+    Rehearsal,
+    SiteBytes,
+    Snapshot,
+    Usage,
+)
 
 _HOST = ""
 _GROWING_LISTS = ("proofs", "counts", "owners")

@@ -13,12 +13,11 @@ from stanch.collect.residency import LARGE, Residency
 from stanch.collect.sampler_tables import AllocatorTotals, Header, SamplerTables, Samples
 from stanch.collect.short_lived import ShortLivedClasses
 from stanch.collect.sites import Author, SiteRegistry, users_lines
-from stanch.recording.events import Place, SiteBytes, Usage
+from stanch.recording.events import SCATTERED, Place, SiteBytes, Usage
 
 _SMALLEST_SITE = 32 * 1024
 _MOST_SITES = 256
 _EVENTS_COMPARED = 32
-SCATTERED = 0  # the site of everything too small to record by itself
 
 
 class DeviceUse(NamedTuple):
@@ -189,8 +188,12 @@ class SampledProcess:
         live = np.bincount(site_ids, weights[rows], minlength=1)
         spread = (weights * np.maximum(0, weights - sizes))[rows]
         variance = np.bincount(site_ids, spread, minlength=1)
-        kept = np.argsort(live)[-_MOST_SITES:]
-        kept = kept[live[kept] >= _SMALLEST_SITE]
+        kept = np.flatnonzero(live >= _SMALLEST_SITE)
+        if len(kept) > _MOST_SITES:  # a young leak is light, but its samples are of every age
+            kept = kept[np.argsort(live[kept], kind="stable")]
+            spans = _spans(site_ids, samples["born_ms"][rows])[kept]
+            longest = kept[np.argsort(spans, kind="stable")]
+            kept = np.union1d(kept[-_MOST_SITES:], longest[-_MOST_SITES:])
         sites = {int(s): (int(live[s]), int(variance[s] ** 0.5)) for s in kept}
         live[kept] = variance[kept] = 0
         return sites | {SCATTERED: (int(live.sum()), int(variance.sum() ** 0.5))}
@@ -205,6 +208,15 @@ class SampledProcess:
             elif int(event["kind"]) in self._starts:
                 self._starts[int(event["kind"])].append(site)
         self._events_seen = header.events_seen
+
+
+def _spans(site_ids: Samples, births: Samples) -> Samples:
+    """By site, the time from its oldest sample to its newest."""
+    newest = np.zeros(site_ids.max() + 1, births.dtype)
+    np.maximum.at(newest, site_ids, births)
+    oldest = newest.copy()
+    np.minimum.at(oldest, site_ids, births)
+    return newest - oldest
 
 
 def _commonest(sites: deque[int]) -> int | None:

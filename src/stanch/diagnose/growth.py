@@ -18,6 +18,7 @@ from stanch.diagnose.thresholds import ceilings, containers, sampling
 from stanch.diagnose.thresholds.trends import FLOOR, TrendCriteria
 from stanch.diagnose.timeline import ProcessSeries
 from stanch.diagnose.trend import Series, Trend, find_trend, slope_between
+from stanch.recording.events import SCATTERED
 from stanch.recording.recording import Recording
 
 Kind = Literal["held", "garbage", "unowned", "unexamined"]
@@ -202,8 +203,17 @@ def split_growth(
         }
 
     unexamined = {site: 1.0 for site in series.sites if site not in total} | shares(fresh)
+    held = [Growth(series, "held", shares(h.growth, h.net_share), h) for h in holders]
+    if SCATTERED in unexamined:
+        # A leak may be spread over many light sites. No holder gets more of them than it gained.
+        before, after = np.interp([first.time, last.time], series.times, series.sites[SCATTERED])
+        whole = max(1, after - before, series.scattered_in(total, last.time))
+        for growth, holder in zip(held, holders, strict=True):
+            if gain := holder.net_share * series.scattered_in(holder.growth, last.time):
+                growth.shares[SCATTERED] = gain / whole
+                unexamined[SCATTERED] -= gain / whole
     return [
-        *(Growth(series, "held", shares(h.growth, h.net_share), h) for h in holders),
+        *held,
         Growth(series, "garbage", shares(garbage)),
         *_by_line(recording, Growth(series, "unowned", shares(unowned))),
         *_by_line(recording, Growth(series, "unexamined", unexamined)),

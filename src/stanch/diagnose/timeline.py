@@ -2,6 +2,7 @@
 
 import math
 import signal
+from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
 from itertools import chain, repeat
@@ -108,6 +109,11 @@ class ProcessSeries:
         """By site, for those that grow in steps."""
         found = {site: find_stairs(self.times, values) for site, values in self.sites.items()}
         return {site: own for site, own in found.items() if own}
+
+    def scattered_in(self, sizes: Counter[int], time: float) -> int:
+        """Of a snapshot's bytes by site, those that the readings have only as a sum."""
+        then = self._usages[int(np.argmin(abs(self.times - time)))].sites
+        return sum(n for site, n in sizes.items() if site not in then and site not in self.sites)
 
     def noise(self, site: int) -> float:
         return self.last.sites.get(site, (0, 0))[1]

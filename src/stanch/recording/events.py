@@ -14,6 +14,7 @@ Purpose = Literal["weights", "gradients", "optimizer state", "saved activations"
 Outcome = Literal["granted", "refused", "tight"]
 Seconds = Annotated[float, Meta(ge=-1e10, le=1e10)]  # any other, or NaN, is damage
 SiteBytes = dict[int, int]
+SCATTERED = 0  # in a reading, the site of everything too small to record by itself
 MOST_GRAPH_NODES = 300_000  # from here up, HolderNode.graph_nodes is a lower bound
 NOT_STARTED_BY_STANCH = "stanch did not start it"  # a value of Process.blind
 CELL = "Cell In"  # begins the last part of Place.file, for a cell of a notebook

@@ -1,0 +1,62 @@
+"""A job that allocates at 20,000 lines, and then leaks. Usage: call_sites.py SHAPE [SCALE]
+
+When it ends, it prints when the leak began and its longest stall, by its own clock.
+"""
+
+import importlib
+import itertools
+import json
+import os
+import signal
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+LINES_A_MODULE, LEAKED_A_STEP = 500, 16_000
+
+
+def makers(scale, folder):
+    """Each allocates at a line of its own, in real files, since the probe reads their source."""
+    sys.path.insert(0, folder)
+    source = "".join(
+        f"def make_{n}(size):\n    return b'x' * size\n" for n in range(LINES_A_MODULE)
+    )
+    names = [f"part_{n}" for n in range(int(20_000 * scale) // LINES_A_MODULE)]
+    for name in names:
+        Path(folder, f"{name}.py").write_text(source)
+        os.utime(
+            Path(folder, f"{name}.py"), (0, 0)
+        )  # a file that is newer than the job is not read
+    modules = [importlib.import_module(name) for name in names]
+    return [getattr(module, f"make_{n}") for module in modules for n in range(LINES_A_MODULE)]
+
+
+def steady_sites(functions):
+    """Every line holds a block for good, and one other line leaks."""
+    return [make(48_000) for make in functions], lambda: [b"x" * LEAKED_A_STEP]
+
+
+def leaking_sites(functions):
+    """The lines leak in turn, so that none of them grows by itself."""
+    turns = itertools.cycle(functions)
+    return None, lambda: [next(turns)(LEAKED_A_STEP // 16) for _ in range(16)]
+
+
+def main(shape, scale="1"):
+    with tempfile.TemporaryDirectory() as folder:
+        (held, step), kept, longest = globals()[shape](makers(float(scale), folder)), [], 0
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        began = last = time.monotonic()
+        print(json.dumps({"began": began}), flush=True)
+        try:
+            while True:
+                kept.extend(step())
+                time.sleep(0.02)
+                longest, last = max(longest, time.monotonic() - last - 0.02), time.monotonic()
+        finally:
+            print(json.dumps({"longest_stall": longest, "held": held is not None}), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
