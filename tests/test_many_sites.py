@@ -14,8 +14,9 @@ WIDE = ROOT / "benchmarks" / "wide" / "call_sites.py"
 YOUNG_LEAK = """
     import time
     held, kept = [], []
-    for n in range(300):
-        held.append(eval(compile("b'x' * 500_000", f"part_{n}.py", "eval")))
+    parts = [compile("b'x' * 500_000", f"part_{n}.py", "eval") for n in range(300)]
+    for part in parts:
+        held.append(eval(part))
         time.sleep(0.025)
     for _ in range(8):
         kept.append(b"x" * 40_000)
