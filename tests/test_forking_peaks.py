@@ -10,7 +10,7 @@ from stanch.units import MB
 
 HELD, SLACK = 200 * MB, 60 * MB
 PRELUDE = f"""
-import mmap, os, subprocess, time
+import mmap, os, socket, subprocess, time
 
 def fill(size={HELD}):
     return bytearray(b"x") * size
@@ -67,6 +67,11 @@ SHARING = {
             for pid in pids:
                 os.waitpid(pid, 0)
     """,
+    "a spike just after a worker has gone": """
+        for _ in for_a_while():
+            in_forks(1, lambda: (fill(), time.sleep(1)))
+            fill()
+    """,
     "orphans": """
         data = fill()
         for _ in for_a_while():
@@ -80,6 +85,16 @@ OWNING = {
         for _ in for_a_while():
             time.sleep(1)
             in_forks(1, fill)
+    """,
+    "a spike just before a worker goes": """
+        ours, theirs = socket.socketpair()
+        pid = fork(lambda: (fill(), theirs.send(b"x"), theirs.recv(1)))
+        ours.recv(1)
+        time.sleep(2)
+        fill()
+        ours.send(b"x")
+        os.waitpid(pid, 0)
+        time.sleep(1)
     """,
     "a copy on write": """
         def write():

@@ -45,6 +45,7 @@ class Entry(NamedTuple):
     address_space: int
     data: int
     gained: int
+    reaped_ms: int
     address_limit: int
     data_limit: int
     resident: int

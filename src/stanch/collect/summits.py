@@ -24,6 +24,10 @@ class HighPoint(NamedTuple):
     def share(self) -> int:
         return self.member.share_at(self.entry, self.census)
 
+    @property
+    def reaped(self) -> float:
+        return self.time - (self.entry.time_ms - self.entry.reaped_ms) / 1000
+
 
 class Summits:
     def __init__(self, members: Members) -> None:
@@ -48,10 +52,20 @@ class Summits:
         return shared + others - fallen + sum(point.share for point in together.values())
 
     def _replaced(self, together: dict[int, HighPoint], last: Reading, reading: Reading) -> int:
-        """A new worker may have come only after an old one had gone."""
+        """What had gone before its place was taken, by a new worker or by the one who reaped it."""
         gone = last.processes.keys() - reading.processes.keys() - together.keys()
-        left = sum(m.private for m in self._members.by_pid.values() if m.process.id in gone)
-        return min(left, sum(p.share for key, p in together.items() if key not in last.processes))
+        private = sum(m.private for m in self._members.by_pid.values() if m.process.id in gone)
+        # Those that stay take over at most the pages that they map, and are not yet charged for.
+        unshared = sum(
+            usage.share if key in gone else usage.share - usage.anonymous
+            for key, usage in last.processes.items()
+        )
+        rises = (
+            max(0, point.share - point.member.usage.share)
+            for key, point in together.items()
+            if key not in last.processes or point.reaped > last.time
+        )
+        return min(max(private, unshared), sum(rises))
 
     def highest_of(self, points: list[HighPoint], reading: Reading) -> Summit | None:
         """Call at each reading, with the points since the last."""

@@ -126,6 +126,8 @@ static bool is_failure(int status)
            (recording && WIFEXITED(status) && WEXITSTATUS(status));
 }
 
+uint64_t reaped_ms;
+
 /* Only its parent learns how a process ended. A shell calls this in a signal handler. */
 EXPORT pid_t wait4(pid_t wanted, int *status, int options, struct rusage *usage)
 {
@@ -136,6 +138,8 @@ EXPORT pid_t wait4(pid_t wanted, int *status, int options, struct rusage *usage)
     pid_t pid = next_wait4 ? next_wait4(wanted, status, options, usage)
                            : syscall(SYS_wait4, wanted, status, options, usage);
     int error = errno;
+    if (pid > 0)
+        reaped_ms = now_ms();
     if (pid > 0 && is_failure(*status) && has_black_box()) {
         struct entry entry = {.kind = ENTRY_ENDED, .pid = pid, .parent = own_pid, .status = *status,
                               .resident = usage->ru_maxrss * 1024};

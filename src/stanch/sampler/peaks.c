@@ -43,7 +43,7 @@ void forget_peaks(void)
 /* Sizes stay 0 where the kernel may not be asked. */
 struct entry measure_process(enum entry_kind kind)
 {
-    struct entry entry = {.kind = kind, .pid = own_pid, .parent = parent_pid};
+    struct entry entry = {.kind = kind, .pid = own_pid, .parent = parent_pid, .reaped_ms = reaped_ms};
     entry.gained = live_weight > state.inherited ? live_weight - state.inherited : 0;
     char text[160] = {0}, *rest = text;
     int file = tables.is_vetted ? syscall(SYS_openat, AT_FDCWD, "/proc/self/statm", O_RDONLY | O_CLOEXEC) : -1;

@@ -170,6 +170,7 @@ void before_fall(uint64_t weight);
 void forget_peaks(void);
 
 /* failures.c */
+extern uint64_t reaped_ms;
 void start_noting_failures(void);
 void *note_failure(size_t size);
 void check_survival(const struct sample *sample);

@@ -108,6 +108,7 @@ struct entry {
     uint64_t time_ms, asked;
     uint64_t anonymous, address_space, data;
     uint64_t gained; /* by a fork, since it was made */
+    uint64_t reaped_ms; /* when it last waited for a child that had ended */
     uint64_t address_limit, data_limit;
     uint64_t resident; /* for ENTRY_ENDED, the highest ever */
     uint64_t shared_room, shared_size;
