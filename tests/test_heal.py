@@ -31,14 +31,15 @@ def test_cycles_are_collected_and_the_collector_stays_off(workspace, every_other
     assert cure["saved_bytes"] > 20 * MB
 
 
-@pytest.mark.parametrize("case", ["tree_search", "retrieval_scoring"])
-def test_a_healed_job_stays_level(workspace, framework_python, case):
-    script = ROOT / "benchmarks" / "accuracy" / "cases" / f"{case}.py"
-    workspace.start("--heal", framework_python, script, "--seconds", "600")
+@pytest.mark.parametrize(
+    "script", ["benchmarks/accuracy/cases/tree_search.py", "tests/jobs/fragmenting.py"]
+)
+def test_a_healed_job_stays_level(workspace, framework_python, script):
+    workspace.start("--heal", framework_python, ROOT / script, "--seconds", "600")
     first = workspace.recording_when(healed).readings[-1]
     workspace.recording_when(lambda recording: recording.readings[-1].time > first.time + 45)
     [recording] = read_parts(workspace.folder / "rec")
     [healing] = recording.healings.values()
     lowest = min(reading.held for reading in recording.readings if reading.time > first.time + 25)
-    # Unhealed, they gain 84 and 165 MB a minute.
+    # Unhealed, they gain 84 and 150 MB a minute.
     assert lowest < first.held + 4 * MB and healing.saved > 50 * MB
