@@ -25,9 +25,8 @@ def makers(scale, folder):
     names = [f"part_{n}" for n in range(int(20_000 * scale) // LINES_A_MODULE)]
     for name in names:
         Path(folder, f"{name}.py").write_text(source)
-        os.utime(
-            Path(folder, f"{name}.py"), (0, 0)
-        )  # a file that is newer than the job is not read
+        # A file that is newer than the job is not read.
+        os.utime(Path(folder, f"{name}.py"), (0, 0))
     modules = [importlib.import_module(name) for name in names]
     return [getattr(module, f"make_{n}") for module in modules for n in range(LINES_A_MODULE)]
 
@@ -53,7 +52,8 @@ def main(shape, scale="1"):
             while True:
                 kept.extend(step())
                 time.sleep(0.02)
-                longest, last = max(longest, time.monotonic() - last - 0.02), time.monotonic()
+                now = time.monotonic()
+                longest, last = max(longest, now - last - 0.02), now
         finally:
             print(json.dumps({"longest_stall": longest, "held": held is not None}), flush=True)
 

@@ -93,10 +93,10 @@ static inline bool is_skipped(size_t size, enum kind kind)
 }
 
 /* samples.c */
-/* Every free tests its block's mark, one bit for 16 bytes. Only blocks 256 MB apart share one. */
+/* Every free tests its block's mark, one bit for 128 bytes. Finer ones miss the cache more often. */
 enum { MARK_COUNT = 1 << 24 };
 extern uint64_t marks[MARK_COUNT / 64];
-static inline uint64_t mark_of(uint64_t address) { return (address >> 4) % MARK_COUNT; }
+static inline uint64_t mark_of(uint64_t address) { return (address >> 7) % MARK_COUNT; }
 static inline bool may_be_sampled(const void *address)
 {
     uint64_t mark = mark_of((uint64_t)address);
