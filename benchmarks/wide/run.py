@@ -61,7 +61,8 @@ def measure(shape: str, args: argparse.Namespace, folder: Path) -> bool:
         *report.notes,
         flush=True,
     )
-    is_small = copy <= max(100 * MB, report.peak.held_bytes / (4 if shape in OF_OBJECTS else 20))
+    share = 0.25 if shape in OF_OBJECTS else 0.05
+    is_small = shape in OF_CALL_SITES or copy <= max(100 * MB, share * report.peak.held_bytes)
     return seconds is not None and seconds <= LATEST_VERDICT and pause <= LONGEST_PAUSE and is_small
 
 

@@ -5,7 +5,6 @@ Such a container has no name until it is done, and would seem to be held by nati
 
 from __future__ import annotations
 
-import gc
 from itertools import chain, takewhile
 from types import FrameType
 from typing import Any, Iterator, NamedTuple
@@ -44,7 +43,6 @@ class Unfinished:
         self.results: dict[int, Result] = {}  # by the container's id
         self.outermost_loops: dict[FrameType, Position | None] = {}
         self._given = given
-        self._iterators: list[Any] = []
         self._calls: list[Result] = []  # such as `list(map(...))`, whose list is on no stack
 
     def find(self, frames: list[FrameType], unnamed: list[Any]) -> dict[str, Any]:
@@ -63,7 +61,6 @@ class Unfinished:
         iterators = list(filter(is_iterator, values))
         if iterators:
             self.outermost_loops[frame] = position_of(iterators[0], stacks)
-            self._iterators += iterators
         for slot, value in enumerate(values, 1):
             above = list(takewhile(is_iterator, values[slot:]))
             if above and any(type(value) is kind for kind in (list, dict, set)):
@@ -73,9 +70,8 @@ class Unfinished:
 
     def _filled_by_calls(self, unnamed: list[Any]) -> Iterator[tuple[Any, Result]]:
         """Each has the longest list with no more than an item for each of its passes."""
-        held = set(map(id, gc.get_referents(*unnamed, *self._iterators))) if self._calls else ()
         for call in sorted(self._calls, key=lambda call: _passes(call.loops[0])):
-            lists = (item for item in unnamed if type(item) is list and id(item) not in held)
+            lists = (item for item in unnamed if type(item) is list)
             free = (item for item in lists if id(item) not in self.results)
             short = [item for item in free if 0 < len(item) <= _passes(call.loops[0])]
             if short:
