@@ -4,6 +4,7 @@ When it ends, it prints when the leak began and its longest stall, by its own cl
 """
 
 import ctypes
+import gc
 import json
 import mmap
 import signal
@@ -73,6 +74,7 @@ def frames(scale):
 
 
 def main(shape, scale="1"):
+    gc.disable()  # a full collection under a snapshot would rewrite the whole heap
     held, kept, longest = globals()[shape](float(scale)), [], 0
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     began = last = time.monotonic()
