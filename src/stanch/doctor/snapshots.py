@@ -38,8 +38,14 @@ class Snapshots:
         self._inventory_schedules: dict[int, Schedule] = {}
         self._is_inventory = False  # whether the latest ask was for no more
         self._last_copy = 0
-        self.most_taken = 0  # by any copy
+        self._most_taken = 0
         self._turn: int | None = None
+
+    @property
+    def most_taken(self) -> int:
+        """By any copy, one that still lives included."""
+        guard = self.pending.guard if self.pending else None
+        return max(self._most_taken, guard.most_taken if guard else 0)
 
     def copies(self) -> set[int]:
         return {self._last_copy, (self.pending and self.pending.find_copy()) or 0}
@@ -172,8 +178,7 @@ class Snapshots:
         if self.pending:
             self.pending.close()
             self._count_pause(self.pending)
-            if self.pending.guard:
-                self.most_taken = max(self.most_taken, self.pending.guard.most_taken)
+            self._most_taken = self.most_taken
             self._last_copy = self.pending.copy_pid or 0
             self.pending = None
         if self._turn is not None:

@@ -170,6 +170,7 @@ class Watch:
     def _take_last_look(self) -> None:
         """At how the job ended. The reading is not kept, since it would show a job in ruins."""
         self._follow_between(self._measure())
+        self._note_footprint()
 
     def _diagnose(self, now: float) -> None:
         """If it fails, the recording and the treatments go on, and it is tried again."""
