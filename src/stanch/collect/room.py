@@ -7,7 +7,7 @@ from stanch.collect.watchdog import Watchdog
 from stanch.units import MB, format_size
 
 # What the probe takes: its code, and for each byte that it inherits, its tables and what it writes.
-_PROBE, _PROBE_SHARE = 20 * MB, 0.125
+_PROBE, _PROBE_SHARE = 20 * MB, 0.05
 _LEAST_KEPT_FREE, _SHARE_KEPT_FREE = 20 * MB, 0.01
 _ROOM_IF_HIDDEN = 0.05  # of what the job holds
 _NO_MEMORY = "there was too little free memory for it"
