@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 TOOLS = HERE.parents[1] / ".tools" / "guest"
@@ -67,9 +68,13 @@ def share(tag: str, path: Path, options: str) -> list[str]:
     return ["-virtfs", f"local,path={escaped},mount_tag={tag},security_model=none,{options}"]
 
 
-def boot(
-    cgroups: str, script: str, results: Path, megabytes: int = 1200, seconds: int = 900
-) -> None:
+class Guest(NamedTuple):
+    megabytes: int = 1200
+    cpu: str = "Nehalem"  # the oldest that NumPy runs on, which stanch imports
+    patience_seconds: int = 900
+
+
+def boot(cgroups: str, script: str, results: Path, guest: Guest) -> None:
     """Return when the guest has run the script and is down. Its console is left in `results`."""
     (results / "start.sh").write_text(
         "export PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/tmp LANG=C.UTF-8\n"
@@ -82,8 +87,8 @@ def boot(
         write_initrd(initrd, TOOLS, [next(TOOLS.rglob("bin/busybox")), "cpio"])
         command = [TOOLS / "usr/bin/qemu-system-x86_64", "-nodefaults", "-no-user-config"]
         command += ["-L", TOOLS / "usr/share/qemu", "-L", TOOLS / "usr/share/seabios"]
-        command += ["-accel", "tcg,tb-size=128", "-smp", "1", "-m", str(megabytes)]
-        command += ["-cpu", "Nehalem"]  # the oldest that NumPy runs on, which stanch imports
+        command += ["-accel", "tcg,tb-size=128", "-smp", "1", "-m", str(guest.megabytes)]
+        command += ["-cpu", guest.cpu]
         command += ["-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot"]
         command += ["-kernel", max(BOOT.glob("vmlinuz-*")), "-initrd", initrd]
         command += ["-append", f"console=ttyS0 quiet panic=-1 mitigations=off cgroups={cgroups}"]
@@ -100,7 +105,7 @@ def boot(
                 env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=console,
-                timeout=seconds,
+                timeout=guest.patience_seconds,
                 check=True,
             )
 

@@ -162,7 +162,8 @@ def main() -> None:
             if batch := [scenario for scenario in chosen if scenario.cgroups == cgroups]:
                 inside = [sys.executable, machine.HERE / "inside.py", stanch]
                 names = [scenario.name for scenario in batch]
-                machine.boot(cgroups, shlex.join(map(str, [*inside, *names])), results)
+                script = shlex.join(map(str, [*inside, *names]))
+                machine.boot(cgroups, script, results, machine.Guest())
                 right += sum(print_row(scenario, stanch, results) for scenario in batch)
     print(f"{right} of {len(chosen)} right")
     sys.exit(right < len(chosen))

@@ -3,7 +3,7 @@
 The guest is that of run.py, with more memory. Four jobs each hold 90% of a cgroup that has
 `memory.oom.group`, with stanch inside it. None may be killed. Three must get holder, ceiling and
 proof. The fourth rewrites its whole heap, so it may instead be told what would make room. Then
-the job of tests/test_before_and_after.py gets forced snapshots. It takes about 25 minutes.
+the job of tests/test_before_and_after.py gets forced snapshots. It takes about 20 minutes.
 """
 
 import argparse
@@ -21,10 +21,10 @@ from scenarios import JOBS, MB
 import stanch
 
 TESTS = machine.HERE.parents[1] / "tests"
-GUEST_MB, LIMIT_MB, HELD_MB = 2800, 2000, 1800
+GUEST = machine.Guest(megabytes=2800, cpu="max", patience_seconds=3600)  # JAX needs AVX
+LIMIT_MB, HELD_MB = 2000, 1800
 MOST_FOR_A_SNAPSHOT = {"array": 100, "frames": 100, "objects": HELD_MB / 4, "rewritten": HELD_MB}
 BUFFERS = ["numpy", "torch", "jax", "pointers"]
-PATIENCE_SECONDS = 3600
 
 
 def near_limit(shape: str, command: Path) -> str:
@@ -110,7 +110,7 @@ def main() -> None:
         stopper = threading.Thread(target=stop_when_settled, args=(shapes, results, is_down))
         stopper.start()
         try:
-            machine.boot("v2", script, results, GUEST_MB, PATIENCE_SECONDS)
+            machine.boot("v2", script, results, GUEST)
         finally:
             is_down.set()
             stopper.join()

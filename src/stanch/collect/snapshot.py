@@ -146,11 +146,12 @@ class PendingSnapshot:
     def _ask_when_ready(self, now: float) -> None:
         paths = self._files.request_path, self._files.reply_path
         try:
-            if self._preparation.is_at_work:
-                self._awaited_since = now
-            if self._preparation.advance():
+            is_ready = self._preparation.advance()
+            # The doctor's own work is no silence of the job's.
+            since = now if is_ready or self._preparation.is_at_work else self._awaited_since
+            self._awaited_since = since + self._target.now() - now
+            if is_ready:
                 self._sampled.tables.ask(*paths, self._seconds, bool(self.plan))
-                self._awaited_since = self._target.now()
                 self.guard = Guard(self._host, self._room, self.find_copy, self._files.end)
         except PinnedError:
             raise SnapshotError(_PINNED) from None
