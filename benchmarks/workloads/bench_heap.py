@@ -6,6 +6,7 @@ Usage: python bench_heap.py [steps]
 import json
 import random
 import sys
+
 from timing import Timing
 
 STEPS = 100_000

@@ -5,6 +5,7 @@ Usage: python bench_python.py [steps]
 
 import json
 import sys
+
 from timing import Timing
 
 STEPS = 6_000_000
