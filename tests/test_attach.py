@@ -278,7 +278,7 @@ def refusal_for(workspace, pid, within=()):
 
 def test_a_job_under_stanch_run_is_refused_with_the_way_to_its_report(workspace):
     run = workspace.start(sys.executable, workspace.job("long_running.py"))
-    recording = workspace.recording_when(lambda recording: recording.sites)
+    recording = workspace.recording_when(lambda recording: recording.sites and recording.readings)
     refusal = refusal_for(workspace, next(iter(recording.processes.values())).pid)
     assert refusal.endswith(f"under `stanch run`. Run: stanch report {workspace.folder}/rec")
     assert run.poll() is None
