@@ -228,7 +228,8 @@ class HeapWalk:
             self._tenants.setdefault(library, []).append(tenant)
         if contents.referents:
             self._given["walk_adopt"](index, contents.referents)
-        self._given["walk_adopt_slots"](index, *contents.slots)
+        if contents.slots.length:
+            self._given["walk_adopt_slots"](index, *contents.slots)
         for words in contents.pointers:
             address = id(self.item(index))
             for word in words:
