@@ -5,13 +5,15 @@ milliseconds. On this machine, a guard therefore has a thread of its own.
 """
 
 import contextlib
+import mmap
 import threading
 import time
 from collections.abc import Callable
 
 from stanch.collect import proc
 from stanch.collect.host import LOCAL, Host
-from stanch.collect.room import Bound, Room
+from stanch.collect.pace import Pace
+from stanch.collect.room import Bound, Room, share_of
 from stanch.units import GB
 
 _FASTEST_RISE = 8 * GB  # a second, as several threads fault in pages
@@ -26,11 +28,16 @@ class Guard:
         room: Room,
         find_copy: Callable[[], int | None],
         end: Callable[[int], None],
+        pace: Pace | None = None,
+        size: int | None = None,
     ) -> None:
+        """With the `size` of its process, a copy is held to a share of that too."""
         self.most_taken = 0
         self.crossed: Bound | None = None
         self._host, self._room, self._find_copy, self._end = host, room, find_copy, end
-        self._taken, self._next_weighing = 0, 0.0
+        self._pace, self._size = pace, size
+        self._taken = self._rewritten = self._faults = 0  # all as of the last weighing
+        self._next_weighing = 0.0
         self._is_over = threading.Event()
         self._thread = threading.Thread(target=self._keep_checking, daemon=True)
         if host is LOCAL:
@@ -49,20 +56,30 @@ class Guard:
         copy, status = self._find_copy() or 0, {}
         with contextlib.suppress(OSError):
             status = proc.figures(self._host, f"/proc/{copy}/status") if copy > 0 else {}
-        bounds = self._room.bounds(True, self._taken, status.get("VmRSS", 0))
+        resident = status.get("VmRSS", 0)
+        is_waiting = self._pace and self._pace.is_ahead()
+        if resident and (is_waiting or time.monotonic() >= self._next_weighing):
+            self._weigh(copy, status.get("VmPTE", 0))
+        bounds = self._room.bounds(True, self._taken, resident)
+        bounds += [share_of(self._size, self._taken, self._rewritten)] if self._size else []
         tightest = min(bounds, key=lambda bound: bound.room)
-        if "VmRSS" in status and tightest.room < 0:
+        if resident and tightest.room < 0:
             self.crossed = self.crossed or tightest
             self._end(copy)
-        elif "VmRSS" in status and time.monotonic() >= self._next_weighing:
-            self._weigh(copy, status.get("VmPTE", 0))
+        elif resident and self._pace:
+            room = min(bound.room for bound in bounds if bound.counts_writes)
+            self._pace.allow(room, self._faults, resident)
+        elif self._pace:
+            self._pace.end()
         return max(_SHORTEST_NAP, min(_LONGEST_NAP, tightest.room / _FASTEST_RISE))
 
     def _weigh(self, copy: int, page_tables: int) -> None:
         began = time.thread_time()
+        self._faults = self._pace.faults() if self._pace else 0
         with contextlib.suppress(OSError):
-            rollup = proc.figures(self._host, f"/proc/{copy}/smaps_rollup")
-            self._taken = rollup.get("Private_Dirty", 0) + page_tables
+            private = proc.figures(self._host, f"/proc/{copy}/smaps_rollup").get("Private_Dirty", 0)
+            self._taken = private + page_tables
+            self._rewritten = max(0, private - mmap.PAGESIZE * proc.page_faults(self._host, copy))
         self.most_taken = max(self.most_taken, self._taken)
         self._next_weighing = (
             time.monotonic() + (time.thread_time() - began) / _SHARE_SPENT_WEIGHING
@@ -72,3 +89,5 @@ class Guard:
         self._is_over.set()
         if self._thread.is_alive():
             self._thread.join()
+        if self._pace:
+            self._pace.end()

@@ -6,9 +6,10 @@ from stanch.collect.layout import CONSTANTS
 from stanch.collect.plain_data import Survey
 from stanch.collect.room import Bound, Room
 from stanch.collect.watched import WatchedProcess
-from stanch.units import MB
+from stanch.units import KB, MB
 
 _WORTH_A_SURVEY = 64 * MB
+_LARGEST_OBJECT = 4 * KB
 _BLOCK = CONSTANTS["ALWAYS_SAMPLED"]
 
 
@@ -23,6 +24,7 @@ class Preparation:
         assert watched.sampled is not None
         self.bound: Bound | None = None  # the one that the copy was held to
         self.survey: Survey | None = None
+        self.is_of_objects = False  # whether most of the process is small objects
         self._host, self._watched, self._room = host, watched, room
         self._tables, self._residency = watched.sampled.tables, watched.sampled.residency
         self._space: AddressSpace | None = None
@@ -43,7 +45,7 @@ class Preparation:
     def advance(self) -> bool:
         header, pid = self._tables.header(), self._watched.process.pid
         in_blocks, zeros = self._residency.within(_BLOCK)
-        if self._space is None and not header.huge_to_join:
+        if self._space is None and not header.left_to_mend:
             self._space = AddressSpace(self._host, pid)
             enough = min(_WORTH_A_SURVEY, self._tightest(self._space).most_inherited)
             may_survey = self._space.most_left_out and self._host is LOCAL
@@ -55,6 +57,8 @@ class Preparation:
         if self._number and self.survey is None:
             samples = self._tables.samples(header)
             is_block = (samples["kind"] == CONSTANTS["KIND_MALLOC"]) & (samples["size"] >= _BLOCK)
+            in_objects = samples["weight"][samples["size"] <= _LARGEST_OBJECT].sum()
+            self.is_of_objects = bool(in_objects > self._watched.anonymous / 2)
             self.survey = Survey(pid, self._space, samples[is_block][["address", "size"]].tolist())
             self.survey.start()
         if self.survey and self.survey.is_alive():
@@ -62,7 +66,9 @@ class Preparation:
         self.bound = self._tightest(self._space)
         # The sampler takes the kernel's zero page for memory that it has left out.
         most = max(1, self.bound.most_inherited - zeros)
-        self._tables.prepare_copy(self._space, self.survey.found if self.survey else [], most)
+        to_mend = [span for span in self._space.heap if span.has_huge_pages or self.is_of_objects]
+        plain = self.survey.found if self.survey else []
+        self._tables.prepare_copy(self._space, plain, to_mend, most)
         return True
 
     def close(self) -> None:

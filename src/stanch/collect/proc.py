@@ -16,6 +16,8 @@ class Identity(NamedTuple):
     cpu_ticks: int
     exit_code: int | None  # of a zombie; negative for a signal
     start_ticks: int  # since the machine's own start
+    page_faults: int  # the minor ones
+    stack_start: int
 
 
 class Mapping(NamedTuple):
@@ -56,6 +58,8 @@ def identities(host: Host, pids: Iterable[int]) -> dict[int, Identity]:
                 cpu_ticks=int(fields[11]) + int(fields[12]),
                 exit_code=_exit_code(fields),
                 start_ticks=int(fields[19]),
+                page_faults=int(fields[7]),
+                stack_start=int(fields[25]),
             )
     return found
 
@@ -67,6 +71,10 @@ def age(host: Host, identity: Identity) -> float:
 
 def is_running(host: Host, pid: int) -> bool:
     return any(found.state != "Z" for found in identities(host, [pid]).values())
+
+
+def page_faults(host: Host, pid: int) -> int:
+    return sum(found.page_faults for found in identities(host, [pid]).values())
 
 
 def figures(host: Host, path: str) -> dict[str, int]:

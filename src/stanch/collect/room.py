@@ -10,6 +10,9 @@ from stanch.units import MB, format_size
 _PROBE, _PROBE_SHARE = 20 * MB, 0.05
 _LEAST_KEPT_FREE, _SHARE_KEPT_FREE = 20 * MB, 0.01
 _ROOM_IF_HIDDEN = 0.05  # of what the job holds
+_SHARE_OF_OBJECTS = 0.22  # a quarter, less what may come between two checks
+_HARMLESS_REWRITE = 40 * MB
+TOO_LARGE = "it rewrote most of its objects under each copy"
 _NO_MEMORY = "there was too little free memory for it"
 
 
@@ -29,11 +32,22 @@ class Bound(NamedTuple):
     def most_inherited(self) -> int:
         return max(1, int((self.room - _PROBE) / self.cost_a_byte))
 
+    @property
+    def counts_writes(self) -> bool:
+        """Or else it counts all that is inherited, whatever becomes of it."""
+        return self.cost_a_byte < 1
+
     def lack_for(self, inherited: int) -> int:
         return int(_PROBE + self.cost_a_byte * inherited - self.room)
 
     def remedy_for(self, lack: int) -> str:
         return self.remedy.format(format_size(max(_PROBE, lack)))
+
+
+def share_of(size: int, taken: int, rewritten: int) -> Bound:
+    """However much room there is. What the probe itself needs is no reason to end a copy."""
+    room = max(int(_SHARE_OF_OBJECTS * size) - taken, _HARMLESS_REWRITE - rewritten)
+    return Bound(room, _PROBE_SHARE, TOO_LARGE, "")
 
 
 class Room:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import struct
+import threading
 import time
 from collections.abc import Iterator
 from enum import IntEnum
@@ -70,11 +71,13 @@ class Header(NamedTuple):
     cure_ns: int
     copy_pid: int
     pause_ns: int
+    held_ns: int
+    longest_hold_ns: int
     inherited: int
     survey_begun: int
-    huge_to_join: int
+    left_to_mend: int
     plain: int
-    huge: int
+    heap: int
     devices: int
     devices_used: int
     cells: int
@@ -123,6 +126,7 @@ class SamplerTables:
         self._memory = memory
         self._address = address
         self._texts: dict[int, bytes] = {0: b""}
+        self._open = threading.Lock()  # a guard's thread must not write to a reused descriptor
 
     @classmethod
     def find(cls, host: Host, pid: int) -> "SamplerTables | None":
@@ -139,7 +143,9 @@ class SamplerTables:
         return None
 
     def close(self) -> None:
-        self._host.close(self._memory)
+        with self._open:
+            memory, self._memory = self._memory, -1
+        self._host.close(memory)
 
     def read(self, address: int, size: int) -> bytes:
         data = self._host.pread(self._memory, size, address)
@@ -241,17 +247,23 @@ class SamplerTables:
         self.hurry()
         return number
 
-    def prepare_copy(self, space: AddressSpace, plain: list[Span], most_inherited: int) -> None:
+    def prepare_copy(
+        self, space: AddressSpace, plain: list[Span], to_mend: list[Span], most_inherited: int
+    ) -> None:
         """For the next ask. `plain` is what a survey has found."""
-        huge = [span[:2] for span in space.heap if span.has_huge_pages]
-        huge = sorted(huge, key=lambda span: span[0] - span[1])[: CONSTANTS["MAX_RANGES"]]
+        heap = sorted(to_mend, key=lambda span: span.start - span.end)[: CONSTANTS["MAX_RANGES"]]
         header = self.header()
-        for name, address, spans in ("plain", header.plain, plain), ("huge", header.huge, huge):
+        for name, address, spans in ("plain", header.plain, plain), ("heap", header.heap, heap):
             if spans:
                 self._write_at(address, np.array(spans, np.uint64).tobytes())
             self._write_word(f"{name}_count", len(spans))
         self._write_word("most_left_out", space.most_left_out)
         self._write_word("most_inherited", most_inherited)
+
+    def pace(self, most_faults: int) -> None:
+        """Have the job wait while it has had more page faults than this, unless it is 0."""
+        with self._open:
+            self._write_word("most_faults", most_faults)
 
     def hurry(self) -> None:
         """Make the job's next new object notice any ask, or else be a candidate for a sample."""

@@ -12,9 +12,11 @@ from typing import NamedTuple
 from stanch.collect import layout, proc
 from stanch.collect.channels import CopysFiles, DoctorsFiles
 from stanch.collect.guard import Guard
+from stanch.collect.host import LOCAL
+from stanch.collect.pace import Pace
 from stanch.collect.preparation import PinnedError, Preparation
 from stanch.collect.reply import Found, Reply
-from stanch.collect.room import Room
+from stanch.collect.room import TOO_LARGE, Room
 from stanch.collect.sampled import SampledProcess
 from stanch.collect.target import WatchTarget
 from stanch.collect.watched import WatchedProcess
@@ -26,6 +28,7 @@ _PATIENCE_SECONDS = 5
 _SECONDS_ALLOWED = 60
 _SECONDS_ALLOWED_A_GB = 30
 _STUCK_SECONDS = 6  # the probe gives up on a Python lock sooner
+_TRIES_TO_BE_SMALL = 3
 _SOME_GARBAGE = 200_000
 # What is older than the sampler is weighed in parts of about one size.
 _FINEST_GRAIN, _MOST_GRAINS = 16 * KB, 6000
@@ -94,6 +97,7 @@ class PendingSnapshot:
         self.plan = plan
         self.inherited = 0
         self.pause = 0.0  # for which the job stood still to be copied
+        self.held = self.longest_hold = 0.0  # for which it then waited, to keep the copy small
         self.guard: Guard | None = None
         self.copy_pid: int | None = None
         self._target, self._room = target, room
@@ -152,12 +156,23 @@ class PendingSnapshot:
             self._awaited_since = since + self._target.now() - now
             if is_ready:
                 self._sampled.tables.ask(*paths, self._seconds, bool(self.plan))
-                self.guard = Guard(self._host, self._room, self.find_copy, self._files.end)
+                self.guard = self._new_guard()
         except PinnedError:
             raise SnapshotError(_PINNED) from None
         except OSError as error:  # if it has ended, `poll` finds that out
             if error.errno == errno.ENOSYS:
                 self._silence = "this kernel has no way to write a request into it"
+
+    def _new_guard(self) -> Guard:
+        """A rehearsal lasts too long for the job to wait, and itself writes as the job does."""
+        pace = size = None
+        if self._host is LOCAL and not self.plan:
+            pace = Pace(self.watched.process.pid, self._sampled.tables)
+            # One that cannot be held back, as in `gc.collect()` at each step, needs an answer too.
+            may_be_small = self.watched.copies_too_large < _TRIES_TO_BE_SMALL
+            if self._preparation.is_of_objects and may_be_small:
+                size = self.watched.anonymous
+        return Guard(self._host, self._room, self.find_copy, self._files.end, pace, size)
 
     def find_copy(self) -> int | None:
         """Return the copy's pid once it exists, or -errno."""
@@ -237,6 +252,8 @@ class PendingSnapshot:
             return reply.rehearsal(self.watched.process, self._cloned, self.plan.lines[0])
         if not reply.has_holders:
             raise self._failure(reply, len(data))
+        if self.watched.copies_too_large < _TRIES_TO_BE_SMALL:
+            self.watched.copies_too_large = 0
         if reply.unfilled and self.watched.sampled:
             self._offer_unfilled(reply.unfilled)
         self.watched.counted = reply.device_uses(self._is_counting, self.watched.counted)
@@ -257,6 +274,7 @@ class PendingSnapshot:
     def _failure(self, reply: Reply, size: int) -> SnapshotError:
         code, watched = self._code, self.watched
         if self.guard and (bound := self.guard.crossed):
+            watched.copies_too_large += bound.objection == TOO_LARGE
             return SnapshotError(bound.objection, bound.remedy_for(self.guard.most_taken))
         if size == watched.largest_file:
             return SnapshotError(_FILES_LIMITED)
@@ -273,6 +291,12 @@ class PendingSnapshot:
         if self.watched.sampled:
             with contextlib.suppress(OSError):
                 self._sampled.tables.withdraw()
+                if self.pause:
+                    header = self._sampled.tables.header()
+                    self.held, self.longest_hold = (
+                        header.held_ns / 1e9,
+                        header.longest_hold_ns / 1e9,
+                    )
         copy = self.find_copy() or 0
         self._files.close(copy)
         self._target.exits.pop(copy, None)

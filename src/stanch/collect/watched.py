@@ -57,16 +57,15 @@ class Common(NamedTuple):
 class Sharing(NamedTuple):
     """What a process had in common with others, when it was last measured."""
 
-    family: bytes  # forks inherit the place of the stack, so this also finds orphans
+    family: int  # forks inherit the place of the stack, so this also finds orphans
     discount: int = 0  # its anonymous memory, less its share of that
     common: int = 0  # no more of that memory is mapped by others too
     of_segments: int | None = None  # its share of shared memory
     is_guess: bool = False
 
 
-def _family_of(host: Host, pid: int) -> bytes:
-    fields = host.read_each((f"/proc/{pid}/stat",))[0].rpartition(b")")[2].split()
-    return b"".join(fields[25:26])
+def _family_of(host: Host, pid: int) -> int:
+    return sum(found.stack_start for found in proc.identities(host, [pid]).values())
 
 
 class WatchedProcess:
@@ -88,6 +87,7 @@ class WatchedProcess:
         self._has_driver, self._next_look = False, 0.0
         self.counted: dict[str, DeviceUse] = {}  # as the last snapshot found them
         self.may_free_in_copy = True
+        self.copies_too_large = 0  # in a row
         self.largest_file: int | None = None
         self._common = common
         self._host = common.host

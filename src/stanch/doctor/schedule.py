@@ -31,15 +31,18 @@ class Schedule:
     due: float = 0
     pause: float = 0  # the last
     paused: float = 0
+    held: float = 0  # for so long the job has waited, to keep its copies small
     walk: float = 0  # how long the last copy lasted
 
     def next_snapshot(self, needed: bool) -> float:
         affordable = _GAP_IN_PAUSES * (self.paused + self.pause)
         affordable -= _ADVANCE_SECONDS if self.taken < _QUICK_SNAPSHOTS else 0
+        if self.taken >= _QUICK_SNAPSHOTS and not (needed and self.hurried < _URGENT_SNAPSHOTS):
+            affordable += _GAP_IN_PAUSES * self.held
         return max(affordable, self.earliest if needed else self.due)
 
     def next_inventory(self) -> float:
-        return max(self.due, _GAP_IN_PAUSES * self.paused)
+        return max(self.due, _GAP_IN_PAUSES * (self.paused + self.held * bool(self.taken)))
 
     def would_hold_up(self, needed: "Schedule", now: float) -> bool:
         """There is one copy at a time, and on a busy machine it can last a minute."""
@@ -71,6 +74,7 @@ class Schedule:
         self.due = self.earliest = now + min(_LONGEST_GAP, wait)
         self.failures += 1
 
-    def count_pause(self, pause: float, size: int) -> None:
+    def count_pause(self, pause: float, size: int, held: float = 0) -> None:
+        self.held += held
         self.pause = _work_in(pause, size)
         self.paused += self.pause

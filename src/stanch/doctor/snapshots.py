@@ -170,9 +170,11 @@ class Snapshots:
 
     def _count_pause(self, pending: PendingSnapshot) -> None:
         if pause := pending.pause:
-            self._schedule_of(pending.watched.process.id).count_pause(pause, pending.inherited)
+            schedule = self._schedule_of(pending.watched.process.id)
+            schedule.count_pause(pause, pending.inherited, pending.held)
             past = self._writer.recording.pauses
-            self._writer.add(Pauses(past.count + 1, past.seconds + pause, max(past.longest, pause)))
+            longest = max(past.longest, pause, pending.longest_hold)
+            self._writer.add(Pauses(past.count + 1, past.seconds + pause + pending.held, longest))
 
     def _drop_pending(self) -> None:
         if self.pending:

@@ -63,7 +63,7 @@ def _used_at(scope: Scope, line: int) -> Iterator[tuple[str, Any]]:
         if is_simple and spans(statement, line):
             named = [(_dotted(node), node) for node in ast.walk(statement) if _dotted(node)]
             for text, node in sorted(named, key=lambda pair: -len(pair[0])):
-                yield text, scope.evaluate(node)
+                yield text, scope.find(node)
 
 
 def _may_own(item: Any) -> bool:

@@ -6,6 +6,7 @@ import ast
 import os
 import re
 import types
+from numbers import Number
 from typing import Any, Iterator
 
 from . import roots
@@ -135,7 +136,21 @@ class Scope:
     def _is_local(self, name: str) -> bool:
         return name in self.code.co_varnames + self.code.co_cellvars
 
-    def evaluate(self, expression: ast.AST, depth: int = 0) -> Any:
+    def find(self, expression: ast.AST, depth: int = 0) -> Any:
+        """As `evaluate`, where only an object that the job has will do.
+
+        The line that made a local may have made a whole data set, which must not be made again.
+        """
+        return self.evaluate(expression, depth, may_build=False)
+
+    def _builds(self, node: ast.AST, depth: int) -> bool:
+        if isinstance(node, ast.BinOp):
+            parts = (part for part in (node.left, node.right) if not isinstance(part, ast.BinOp))
+            values = (self.find(part, depth) for part in parts)
+            return not all(v is UNKNOWN or isinstance(v, (Number, str)) for v in values)
+        return isinstance(node, (ast.ListComp, ast.SetComp, ast.DictComp, ast.Slice))
+
+    def evaluate(self, expression: ast.AST, depth: int = 0, may_build: bool = True) -> Any:
         """Return UNKNOWN where a name is missing, or a call might change things."""
         names = dict(self._globals)
         for node in ast.walk(expression):
@@ -145,7 +160,9 @@ class Scope:
                 names[node.id] = self._names[node.id]
             elif isinstance(node, ast.Name) and self._is_local(node.id):
                 source = self._assigned(node.id) if depth < 3 else None
-                names[node.id] = self.evaluate(source, depth + 1) if source else UNKNOWN
+                names[node.id] = self.evaluate(source, depth + 1, may_build) if source else UNKNOWN
+        if not may_build and any(self._builds(node, depth) for node in ast.walk(expression)):
+            return object()
         try:
             readable = ast.Expression(_for_reading(expression))
             return eval(compile(readable, "<stanch>", "eval"), names)
@@ -272,11 +289,11 @@ class CodeIndex:
         named_key = is_item and type(index_of(subject)).__name__ in ("Str", "Constant")  # type: ignore[arg-type]
         key: Any
         if is_item and not named_key:
-            key = ("in", id(scope.evaluate(vars(subject)["value"])))
+            key = ("in", id(scope.find(vars(subject)["value"])))
         elif isinstance(subject, ast.Call) and isinstance(subject.func, ast.Attribute):
-            key = ("in", id(scope.evaluate(subject.func.value)))  # setdefault(...)
+            key = ("in", id(scope.find(subject.func.value)))  # setdefault(...)
         else:
-            value = scope.evaluate(subject)
+            value = scope.find(subject)
             key = last_name(subject) if value is UNKNOWN else id(value)
         self._accesses.setdefault(key, []).append((scope, access))
 

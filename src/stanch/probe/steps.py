@@ -58,7 +58,7 @@ def read_steps(code: CodeIndex, of_libraries: Counts) -> dict[str, int]:
         for target in _counted(scope):
             name = last_name(target)
             if isinstance(target, ast.Attribute):
-                owner = scope.evaluate(target.value)
+                owner = scope.find(target.value)
                 values[f"{name_of(type(owner))}.{name}"] = _attribute(owner, name, scope)
             elif scope.has_frame:
                 where = "global" if scope.name == "<module>" else f"{scope.name}() local"

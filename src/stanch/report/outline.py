@@ -94,7 +94,8 @@ def _ending(job: Job) -> str:
 
 def _longest_pause(pauses: Pauses) -> str:
     milliseconds = math.ceil(pauses.longest_seconds * 1000)
-    return f"Its longest pause for a snapshot was {milliseconds:,} ms." if pauses.count else ""
+    in_all = f", of {pauses.seconds:.1f} s in all" * (pauses.seconds >= 1)
+    return f"Its longest pause for a snapshot was {milliseconds:,} ms{in_all}." * bool(pauses.count)
 
 
 def _footprint(taken: Footprint | None) -> str:

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 
 enum { DOMAIN_MEM = 1, DOMAIN_OBJECT = 2 };
-enum { RESTING_COUNTDOWN = 1 << 18, COMPILER_BLOCK = 8192, ITS_HEADER = 64 };
+enum { RESTING_COUNTDOWN = 1 << 18, HELD_COUNTDOWN = 256, COMPILER_BLOCK = 8192, ITS_HEADER = 64 };
 
 struct arena_allocator {
     void *context;
@@ -52,10 +52,14 @@ static uint64_t weigh(size_t size, bool by_lasting_hook)
         read_cells_soon();
     if (recording && !muted) {
         follow_survey();
-        if (tables.huge_to_join)
-            join_huge_pages();
+        if (tables.left_to_mend)
+            mend_heap();
+        if (tables.most_faults && keep_pace()) {
+            tables.object_countdown = HELD_COUNTDOWN;
+            return 0;
+        }
     }
-    bool is_called = tables.ask || tables.cure || is_surveying;
+    bool is_called = tables.ask || tables.cure || is_surveying || tables.most_faults;
     if (resting) {
         tables.object_countdown = RESTING_COUNTDOWN;
         if (is_called || is_alert())

@@ -27,15 +27,14 @@ static long own_copy; /* a visitor's, until it is reaped */
 
 void start_snapshots(void)
 {
-    static struct surveyed_range plain[MAX_RANGES];
-    static struct range huge[MAX_RANGES];
+    static struct surveyed_range plain[MAX_RANGES], heap[MAX_RANGES];
     tables.plain = plain;
-    tables.huge = huge;
+    tables.heap = heap;
 }
 
 void forget_copy(void)
 {
-    own_copy = tables.huge_to_join = tables.survey = tables.survey_begun = 0;
+    own_copy = tables.left_to_mend = tables.most_faults = tables.survey = tables.survey_begun = 0;
     end_survey();
 }
 
@@ -200,12 +199,12 @@ void take_snapshot(void)
     long copy = try_to_copy();
     if (copy > 0) {
         own_copy = is_visitor ? copy : 0;
-        join_huge_pages_after(copy);
+        mend_heap_after(copy);
     }
     if (copy) {
         end_survey();
         tables.pause_ns = now_ns() - start;
-        tables.ask = 0;
+        tables.ask = tables.held_ns = tables.longest_hold_ns = 0;
         __atomic_store_n(&tables.copy_pid, copy, __ATOMIC_RELEASE);
     }
     errno = error;
