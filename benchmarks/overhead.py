@@ -5,8 +5,8 @@ and the two start together, pinned to one core: the scheduler interleaves them e
 milliseconds, and they meet the same machine. Each workload reports the CPU time of its own
 loop. A figure is the median over rounds of the ratio within a pair, with its standard error.
 
-The doctor and its snapshots run beside the job. What they cost the job, in page faults and
-pauses, is in its figure. So each row also has the page faults that were added, and the snapshots.
+The doctor and its snapshots run beside the job. The page faults that they cause are in its CPU
+time, and the share of the run for which it stood still is added to the ratio. Each row gives both.
 """
 
 import argparse
@@ -28,10 +28,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import stanch
+from stanch.diagnose.model import Pauses
 
 WORKLOADS = Path(__file__).absolute().parent / "workloads"
 GATE = ["sh", "-c", 'echo ready; read -r go; exec "$@"', "gate"]
 LONGEST_RUN_SECONDS = 900
+NO_PAUSES = Pauses(0, 0, 0)
 # NumPy's speed follows where its arrays happen to lie, which differs from run to run.
 TIMES_THE_ROUNDS = {"bench_numpy": 3}
 
@@ -47,6 +49,7 @@ class Round(NamedTuple):
     plain_seconds: float
     added_faults: float
     snapshots: int
+    paused_seconds: float
 
 
 ARMS = {
@@ -122,21 +125,23 @@ def play(name: str, workload: Path, args: argparse.Namespace, cores: queue.Queue
             assert run.stdin
             run.stdin.write(b"\n")
         plain, other = (timing_of(run, log) for run in runs)
-        snapshots = stanch.read_report(log.parent / "rec").pauses.count if name == "stanch" else 0
+        pauses = stanch.read_report(log.parent / "rec").pauses if name == "stanch" else NO_PAUSES
+    ratio = other["cpu_s"] / plain["cpu_s"] + pauses.seconds / plain["wall_s"]
     faults = other["faults"] - plain["faults"]
-    return Round(other["cpu_s"] / plain["cpu_s"], plain["cpu_s"], faults, snapshots)
+    return Round(ratio, plain["cpu_s"], faults, pauses.count, pauses.seconds)
 
 
 def summary(rounds: list[Round]) -> str:
     ratios, *others = zip(*rounds, strict=True)
-    seconds, faults, snapshots = map(statistics.median, others)
+    seconds, faults, snapshots, paused = map(statistics.median, others)
     if len(ratios) == 1:
         return f"{ratios[0]:.1f}  (1 round)"
     medians = [statistics.median(random.choices(ratios, k=len(ratios))) for _ in range(1000)]
     return (
         f"{statistics.median(ratios):.3f} ± {statistics.stdev(medians):.3f}"
         f"  ({len(ratios)} rounds, {min(ratios):.3f} to {max(ratios):.3f})"
-        f"  of {seconds:.0f} s, {faults:+,.0f} faults, {snapshots:.0f} snapshots"
+        f"  of {seconds:.0f} s, {faults:+,.0f} faults,"
+        f" {snapshots:.0f} snapshots, {paused:.1f} s paused"
     )
 
 

@@ -111,6 +111,18 @@ class Workspace:
     def run(self, *words, **options):
         return self.stanch("run", "--out", "rec", *words, **options)
 
+    def forcing(self, count, *job):
+        """The command for a run with so many snapshots, back to back."""
+        script = ROOT / "tests" / "stress" / "forcing.py"
+        return [sys.executable, script, str(count), "run", "--out", "rec", *job]
+
+    def forced(self, count, *job):
+        """Returns what the job printed."""
+        run = self.spawn(self.forcing(count, *job))
+        output, errors = run.communicate(timeout=PATIENCE_SECONDS + 10 * count)
+        assert run.returncode == 0 and "internal error" not in errors, errors
+        return output
+
     def spawn(self, command, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         options = {**pipes, "text": True, "start_new_session": True, "env": self.env, **options}

@@ -4,12 +4,10 @@ import json
 import platform
 import re
 import signal
-import sys
 from pathlib import Path
 
 import pytest
 
-FORCING = Path(__file__).parent / "stress" / "forcing.py"
 HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 HAS_HUGE_PAGES = HUGE_PAGES.exists() and "[never]" not in HUGE_PAGES.read_text()
 CAN_JOIN = [int(number) for number in re.findall(r"\d+", platform.release())[:2]] >= [6, 1]
@@ -46,9 +44,7 @@ def job(workspace, framework_python, buffer):
 
 @pytest.mark.parametrize("buffer", BUFFERS)
 def test_snapshots_leave_the_job_as_it_was(workspace, job, buffer):
-    done = workspace.plain(sys.executable, FORCING, "3", "run", "--out", "rec", *job)
-    assert done.returncode == 0, done.stderr
-    assert_same(done.stdout, buffer)
+    assert_same(workspace.forced(3, *job), buffer)
 
 
 @pytest.mark.parametrize("buffer", ["numpy", "frames", "pointers"])

@@ -72,6 +72,12 @@ SHARING = {
             in_forks(1, lambda: (fill(), time.sleep(1)))
             fill()
     """,
+    "a spike just after a worker's": """
+        for _ in for_a_while():
+            in_forks(1, fill)
+            fill()
+            time.sleep(0.3)
+    """,
     "orphans": """
         data = fill()
         for _ in for_a_while():

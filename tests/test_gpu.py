@@ -227,8 +227,7 @@ def test_the_copy_never_runs_the_driver_and_proves_by_counting(on_card, framewor
 def test_seeded_training_gives_the_same_bits(on_card, framework_python):
     stress = ROOT / "tests" / "stress"
     job = [framework_python, stress / "seeded.py", "accelerator"]
-    forcing = [sys.executable, stress / "forcing.py", "0", "run", "--out", "rec"]
-    output = on_card.plain(*forcing, *job, "watched").stdout
+    output = on_card.forced(0, *job, "watched")
     assert len(output) == 65 and output == on_card.plain(*job, "plain").stdout
     assert read_parts(on_card.folder / "rec")[0].devices["cuda:0"].snapshots
 

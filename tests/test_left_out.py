@@ -4,7 +4,6 @@ import contextlib
 import json
 import sys
 import time
-from pathlib import Path
 
 import card
 import psutil
@@ -14,7 +13,6 @@ from conftest import PATIENCE_SECONDS
 from stanch.recording.reader import read_parts
 from stanch.units import MB
 
-FORCING = Path(__file__).parent / "stress" / "forcing.py"
 NEAR_ITS_LIMIT = """
     import collections, numpy, select, sys
     if sys.argv[1] == "one block":
@@ -126,20 +124,14 @@ def test_with_no_more_room_the_last_snapshot_is_used(workspace):
     assert "global kept" in verdicts(workspace)
 
 
-def forced(workspace, count, *job):
-    done = workspace.plain(sys.executable, FORCING, str(count), "run", "--out", "rec", *job)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
 def test_a_fork_on_another_thread_inherits_everything(workspace):
     source = workspace.write("forks.c", FORKS_IN_C)
     workspace.plain("cc", "-shared", "-fPIC", source, "-o", "forks.so", check=True)
-    assert forced(workspace, 20, sys.executable, workspace.write("job.py", FORKS)) == "True False\n"
+    assert workspace.forced(20, sys.executable, workspace.write("job.py", FORKS)) == "True False\n"
 
 
 def test_the_copy_fetches_what_it_touches_after_all(workspace, any_python):
-    forced(workspace, 8, any_python, workspace.write("job.py", READS_WHAT_IS_LEFT_OUT))
+    workspace.forced(8, any_python, workspace.write("job.py", READS_WHAT_IS_LEFT_OUT))
     [snapshots] = read_parts(workspace.folder / "rec")[0].snapshots.values()
     last = next(snapshot for snapshot in reversed(snapshots) if snapshot.proofs)
     [kept] = [node for node in last.nodes if node.label == "global kept"]

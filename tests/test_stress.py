@@ -31,10 +31,7 @@ NOT_STARTED = "the probe could not start"
 
 
 def forced(workspace, count, *job):
-    command = [sys.executable, STRESS / "forcing.py", str(count), "run", "--out", "rec", *job]
-    run = workspace.spawn(command)
-    output, errors = run.communicate(timeout=300 + 10 * count)
-    assert run.returncode == 0 and "internal error" not in errors, errors
+    output = workspace.forced(count, *job)
     tally = json.loads((workspace.folder / "tally.json").read_text())
     print(tally)
     assert all(outcome in EXCUSES or outcome.startswith(NOT_STARTED) for outcome in tally)

@@ -57,8 +57,8 @@ class Guard:
         with contextlib.suppress(OSError):
             status = proc.figures(self._host, f"/proc/{copy}/status") if copy > 0 else {}
         resident = status.get("VmRSS", 0)
-        is_waiting = self._pace and self._pace.is_ahead()
-        if resident and (is_waiting or time.monotonic() >= self._next_weighing):
+        is_stale = self._pace and self._pace.may_have_used_its_room()
+        if resident and (is_stale or time.monotonic() >= self._next_weighing):
             self._weigh(copy, status.get("VmPTE", 0))
         bounds = self._room.bounds(True, self._taken, resident)
         bounds += [share_of(self._size, self._taken, self._rewritten)] if self._size else []
@@ -66,9 +66,9 @@ class Guard:
         if resident and tightest.room < 0:
             self.crossed = self.crossed or tightest
             self._end(copy)
-        elif resident and self._pace:
+        elif self._pace and (resident or not copy):
             room = min(bound.room for bound in bounds if bound.counts_writes)
-            self._pace.allow(room, self._faults, resident)
+            self._pace.allow(room, self._faults if copy else self._pace.faults(), copy)
         elif self._pace:
             self._pace.end()
         return max(_SHORTEST_NAP, min(_LONGEST_NAP, tightest.room / _FASTEST_RISE))

@@ -24,6 +24,7 @@ class Preparation:
         assert watched.sampled is not None
         self.bound: Bound | None = None  # the one that the copy was held to
         self.survey: Survey | None = None
+        self.to_inherit = 0  # bytes, roughly
         self.is_of_objects = False  # whether most of the process is small objects
         self._host, self._watched, self._room = host, watched, room
         self._tables, self._residency = watched.sampled.tables, watched.sampled.residency
@@ -45,7 +46,7 @@ class Preparation:
     def advance(self) -> bool:
         header, pid = self._tables.header(), self._watched.process.pid
         in_blocks, zeros = self._residency.within(_BLOCK)
-        if self._space is None and not header.left_to_mend:
+        if self._space is None and not header.huge_to_join:
             self._space = AddressSpace(self._host, pid)
             enough = min(_WORTH_A_SURVEY, self._tightest(self._space).most_inherited)
             may_survey = self._space.most_left_out and self._host is LOCAL
@@ -66,9 +67,9 @@ class Preparation:
         self.bound = self._tightest(self._space)
         # The sampler takes the kernel's zero page for memory that it has left out.
         most = max(1, self.bound.most_inherited - zeros)
-        to_mend = [span for span in self._space.heap if span.has_huge_pages or self.is_of_objects]
         plain = self.survey.found if self.survey else []
-        self._tables.prepare_copy(self._space, plain, to_mend, most)
+        self.to_inherit = self._watched.anonymous - in_blocks - sum(s.end - s.start for s in plain)
+        self._tables.prepare_copy(self._space, plain, most)
         return True
 
     def close(self) -> None:

@@ -75,9 +75,9 @@ class Header(NamedTuple):
     longest_hold_ns: int
     inherited: int
     survey_begun: int
-    left_to_mend: int
+    huge_to_join: int
     plain: int
-    heap: int
+    huge: int
     devices: int
     devices_used: int
     cells: int
@@ -247,13 +247,12 @@ class SamplerTables:
         self.hurry()
         return number
 
-    def prepare_copy(
-        self, space: AddressSpace, plain: list[Span], to_mend: list[Span], most_inherited: int
-    ) -> None:
+    def prepare_copy(self, space: AddressSpace, plain: list[Span], most_inherited: int) -> None:
         """For the next ask. `plain` is what a survey has found."""
-        heap = sorted(to_mend, key=lambda span: span.start - span.end)[: CONSTANTS["MAX_RANGES"]]
+        huge = [span[:2] for span in space.heap if span.has_huge_pages]
+        huge = sorted(huge, key=lambda span: span[0] - span[1])[: CONSTANTS["MAX_RANGES"]]
         header = self.header()
-        for name, address, spans in ("plain", header.plain, plain), ("heap", header.heap, heap):
+        for name, address, spans in ("plain", header.plain, plain), ("huge", header.huge, huge):
             if spans:
                 self._write_at(address, np.array(spans, np.uint64).tobytes())
             self._write_word(f"{name}_count", len(spans))

@@ -167,7 +167,9 @@ class PendingSnapshot:
         """A rehearsal lasts too long for the job to wait, and itself writes as the job does."""
         pace = size = None
         if self._host is LOCAL and not self.plan:
-            pace = Pace(self.watched.process.pid, self._sampled.tables)
+            pace = Pace(
+                self.watched.process.pid, self._sampled.tables, self._preparation.to_inherit
+            )
             # One that cannot be held back, as in `gc.collect()` at each step, needs an answer too.
             may_be_small = self.watched.copies_too_large < _TRIES_TO_BE_SMALL
             if self._preparation.is_of_objects and may_be_small:

@@ -72,10 +72,13 @@ class Summits:
         best: tuple[int, float, dict[int, HighPoint]] | None = None
         by_height = sorted(points, key=lambda point: point.share)
         for time in {round(point.time, 2) for point in points}:
+            near = [point for point in by_height if abs(point.time - time) <= _TOGETHER_SECONDS]
+            # A worker's last high point was over by the time that it was reaped.
+            reaped = max(point.reaped for point in near)
             together = {
                 point.member.process.id: point
-                for point in by_height
-                if abs(point.time - time) <= _TOGETHER_SECONDS
+                for point in near
+                if point.time >= reaped or point.member.process.id in reading.processes
             }
             held = self._held_at(together, reading)
             if best is None or held > best[0]:

@@ -255,12 +255,11 @@ void take_back_plain_data(void);
 uint64_t past_left_out(uint64_t address);
 
 /* pace.c */
-uint64_t page_faults(void);
 bool keep_pace(void);
 
-/* mending.c */
-void mend_heap_after(long copy);
-void mend_heap(void);
+/* huge_pages.c */
+void join_huge_pages_after(long copy);
+void join_huge_pages(void);
 
 /* snapshot.c, sandbox.c, and the copy_ files */
 enum copy_exit { COPY_DONE, COPY_BUSY = 70, COPY_NO_SANDBOX, COPY_CRASHED, COPY_FAILED, COPY_WRITES_DATA };

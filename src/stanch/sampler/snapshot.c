@@ -27,14 +27,15 @@ static long own_copy; /* a visitor's, until it is reaped */
 
 void start_snapshots(void)
 {
-    static struct surveyed_range plain[MAX_RANGES], heap[MAX_RANGES];
+    static struct surveyed_range plain[MAX_RANGES];
+    static struct range huge[MAX_RANGES];
     tables.plain = plain;
-    tables.heap = heap;
+    tables.huge = huge;
 }
 
 void forget_copy(void)
 {
-    own_copy = tables.left_to_mend = tables.most_faults = tables.survey = tables.survey_begun = 0;
+    own_copy = tables.huge_to_join = tables.most_faults = tables.survey = tables.survey_begun = 0;
     end_survey();
 }
 
@@ -199,7 +200,7 @@ void take_snapshot(void)
     long copy = try_to_copy();
     if (copy > 0) {
         own_copy = is_visitor ? copy : 0;
-        mend_heap_after(copy);
+        join_huge_pages_after(copy);
     }
     if (copy) {
         end_survey();

@@ -1,0 +1,81 @@
+"""A job that rewrites its heap waits for its copy, so that the copy stays small."""
+
+import os
+import signal
+import sys
+import time
+
+import pytest
+from conftest import PATIENCE_SECONDS
+
+from stanch.collect.host import LOCAL
+from stanch.collect.sampler_tables import SamplerTables
+from stanch.recording.reader import read_parts
+
+JOB = """
+    import gc, os, random, sys, time
+    def train():
+        replay = [(n + 1000, [n * 0.5]) for n in range(2_000_000)]
+        kept = []
+        print(os.getpid(), flush=True)
+        if os.path.exists("wait"):
+            os.unlink("wait")
+        while not os.path.exists("stop"):
+            kept.append(b"k" * 20_000 + b"%d" % len(kept))
+            if sys.argv[1] == "reads":
+                errors = [action - state[0] for action, state in random.choices(replay, k=20_000)]
+            elif sys.argv[1] == "collects":
+                gc.collect()
+            time.sleep(0.02)
+        [str(n) for n in range(1_000_000)]  # for hours, if it were still held back
+        open("done", "w").close()
+    train()
+"""
+
+
+def holders_with_proof(report):
+    return [f["holder"] for f in report["findings"] if f["verdict"] == "leak" and f["proof"]]
+
+
+def forced(workspace, habit):
+    (workspace.folder / "wait").touch()
+    workspace.forced(2, sys.executable, workspace.write("job.py", JOB), habit)
+    return workspace.report()
+
+
+def test_the_probe_does_not_build_a_locals_data_again(workspace):
+    report = forced(workspace, "rests")
+    assert 0 < report["footprint"]["snapshot_bytes"] < report["peak"]["held_bytes"] / 4
+
+
+def test_a_job_that_reads_all_over_its_heap_gets_a_copy_of_a_quarter(workspace):
+    report = forced(workspace, "reads")
+    assert 0 < report["footprint"]["snapshot_bytes"] < report["peak"]["held_bytes"] / 4
+    [snapshots] = read_parts(workspace.folder / "rec")[0].snapshots.values()
+    assert any(node.label == "train() local kept" for node in snapshots[-1].nodes)
+    assert report["pauses"]["seconds"] > report["pauses"]["count"] * snapshots[-1].pause
+
+
+def test_a_job_that_cannot_be_held_back_still_gets_its_answer(workspace):
+    workspace.start(sys.executable, workspace.write("job.py", JOB), "collects")
+    workspace.report_when(lambda report: holders_with_proof(report) == ["train() local kept"])
+
+
+@pytest.mark.parametrize("blow", [signal.SIGSTOP, signal.SIGKILL], ids=["stopped", "killed"])
+def test_a_job_goes_on_if_the_doctor_fails_while_it_waits(workspace, blow):
+    (workspace.folder / "wait").touch()
+    run = workspace.spawn(
+        workspace.forcing(1000, sys.executable, workspace.write("job.py", JOB), "reads")
+    )
+    pid = int(run.stdout.readline())
+    tables, deadline = SamplerTables.find(LOCAL, pid), time.monotonic() + PATIENCE_SECONDS
+    while not tables.header().held_ns:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    os.kill(run.pid, blow)
+    tables.close()
+    (workspace.folder / "stop").touch()
+    while not (workspace.folder / "done").exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    os.kill(run.pid, signal.SIGCONT)
