@@ -1,17 +1,13 @@
-"""A job that allocates at 20,000 lines, and then leaks. Usage: call_sites.py SHAPE [SCALE]
-
-When it ends, it prints when the leak began and its longest stall, by its own clock.
-"""
+"""A job that allocates at 20,000 lines, and then leaks. Usage: call_sites.py SHAPE [SCALE]"""
 
 import importlib
 import itertools
-import json
 import os
-import signal
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from leaking import leak
 
 LINES_A_MODULE, LEAKED_A_STEP = 500, 16_000
 
@@ -44,18 +40,8 @@ def leaking_sites(functions):
 
 def main(shape, scale="1"):
     with tempfile.TemporaryDirectory() as folder:
-        (held, step), kept, longest = globals()[shape](makers(float(scale), folder)), [], 0
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-        began = last = time.monotonic()
-        print(json.dumps({"began": began}), flush=True)
-        try:
-            while True:
-                kept.extend(step())
-                time.sleep(0.02)
-                now = time.monotonic()
-                longest, last = max(longest, now - last - 0.02), now
-        finally:
-            print(json.dumps({"longest_stall": longest, "held": held is not None}), flush=True)
+        _held, step = globals()[shape](makers(float(scale), folder))
+        leak(step)
 
 
 if __name__ == "__main__":

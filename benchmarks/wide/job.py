@@ -1,19 +1,15 @@
-"""A job that is wide in one way, and then leaks. Usage: job.py SHAPE [SCALE]
-
-When it ends, it prints when the leak began and its longest stall, by its own clock.
-"""
+"""A job that is wide in one way, and then leaks. Usage: job.py SHAPE [SCALE]"""
 
 import ctypes
-import gc
-import json
 import mmap
-import signal
+import random
 import sys
 import tempfile
 import threading
 import time
 
 import numpy as np
+from leaking import leak
 
 GB = 2**30
 
@@ -41,6 +37,11 @@ def mappings(scale):
 def objects(scale):
     """Each transition is a tuple, an int and a list, which has a float."""
     return [(n + 1000, [n * 0.5]) for n in range(int(30_000_000 * scale) // 4)]
+
+
+def read_at_random(scale):
+    """Each read writes a reference count, and so a page that the copy shared."""
+    return objects(scale)
 
 
 class Transition:
@@ -74,19 +75,14 @@ def frames(scale):
 
 
 def main(shape, scale="1"):
-    gc.disable()  # a full collection under a snapshot would rewrite the whole heap
-    held, kept, longest = globals()[shape](float(scale)), [], 0
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    began = last = time.monotonic()
-    print(json.dumps({"began": began}), flush=True)
-    try:
-        while True:
-            kept.append(np.ones(2000))
-            time.sleep(0.02)
-            now = time.monotonic()
-            longest, last = max(longest, now - last - 0.02), now
-    finally:
-        print(json.dumps({"longest_stall": longest, "held": bool(held is not None)}), flush=True)
+    held = globals()[shape](float(scale))
+
+    def step():
+        if shape == "read_at_random":
+            sum(action - state[0] for action, state in random.choices(held, k=4096))
+        return [np.ones(2000)]
+
+    leak(step)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from stanch.errors import StanchError
 from stanch.units import MB
 
 HERE = Path(__file__).absolute().parent
-OF_OBJECTS = ["objects", "ring", "small_views", "small_tensors"]
+OF_OBJECTS = ["objects", "read_at_random", "ring", "small_views", "small_tensors"]
 OF_CALL_SITES = ["steady_sites", "leaking_sites"]
 SHAPES = ["threads", "mappings", *OF_CALL_SITES, *OF_OBJECTS, "one_array", "frames"]
 LONGEST_PAUSE, LATEST_VERDICT, PATIENCE = 0.2, 60, 100
@@ -57,7 +57,8 @@ def measure(shape: str, args: argparse.Namespace, folder: Path) -> bool:
         f"{shape:10} {report.peak.held_bytes / MB:6,.0f} MB, "
         f"verdict {'none' if seconds is None else f'after {seconds:.0f} s'}, "
         f"{report.pauses.count} snapshots of at most {copy / MB:.0f} MB, "
-        f"longest pause {pause * 1000:.0f} ms and stall {stall * 1000:.0f} ms",
+        f"longest pause {pause * 1000:.0f} ms and stall {stall * 1000:.0f} ms, "
+        f"{report.pauses.seconds:.1f} s paused in all",
         *report.notes,
         flush=True,
     )

@@ -254,8 +254,9 @@ class PendingSnapshot:
             return reply.rehearsal(self.watched.process, self._cloned, self.plan.lines[0])
         if not reply.has_holders:
             raise self._failure(reply, len(data))
-        if self.watched.copies_too_large < _TRIES_TO_BE_SMALL:
-            self.watched.copies_too_large = 0
+        # After a large copy, the next is tried small once, as the job may have changed its ways.
+        was_large = self.watched.copies_too_large >= _TRIES_TO_BE_SMALL
+        self.watched.copies_too_large = _TRIES_TO_BE_SMALL - 1 if was_large else 0
         if reply.unfilled and self.watched.sampled:
             self._offer_unfilled(reply.unfilled)
         self.watched.counted = reply.device_uses(self._is_counting, self.watched.counted)
