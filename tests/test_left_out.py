@@ -1,6 +1,7 @@
 """A copy leaves the job's plain data out, so a job near its limit still gets snapshots."""
 
 import contextlib
+import itertools
 import json
 import sys
 import time
@@ -10,6 +11,8 @@ import psutil
 import pytest
 from conftest import PATIENCE_SECONDS
 
+from stanch.collect.address_space import AddressSpace
+from stanch.collect.host import LOCAL
 from stanch.recording.reader import read_parts
 from stanch.units import MB
 
@@ -32,6 +35,13 @@ OUTGROWS_ITS_ROOM = """
         if os.path.exists("grow"):
             os.unlink("grow")
             slots = [0] * (50 << 20)
+"""
+MOVES_ITS_BREAK = """
+    import ctypes
+    data, sbrk = [b"x" * 20_000 + b"%d" % n for n in range(10_000)], ctypes.CDLL(None).sbrk
+    print(flush=True)
+    while True:
+        sbrk(4096), sbrk(-4096)
 """
 FORKS = """
     import ctypes, os, threading
@@ -122,6 +132,14 @@ def test_with_no_more_room_the_last_snapshot_is_used(workspace):
     page = " ".join(run.communicate("\n")[1].split())
     assert "The last one, at" in page and "Raising the limit by" in page
     assert "global kept" in verdicts(workspace)
+
+
+def test_a_heap_that_grows_while_it_is_listed_counts_once(workspace):
+    run = workspace.spawn([sys.executable, workspace.write("job.py", MOVES_ITS_BREAK)])
+    run.stdout.readline()
+    for _ in range(50):
+        spans = AddressSpace(LOCAL, run.pid).mapped
+        assert all(one.end <= other.start for one, other in itertools.pairwise(spans))
 
 
 def test_a_fork_on_another_thread_inherits_everything(workspace):

@@ -30,7 +30,9 @@ class AddressSpace:
         may_mark = True
         for match in _MAPPING.finditer(text):
             start, end, mode, inode, path, huge, is_marked = match.groups()
-            span = Span(int(start, 16), int(end, 16), bool(huge))
+            # The kernel may list a mapping again if it has grown meanwhile.
+            listed = self.mapped[-1].end if self.mapped else 0
+            span = Span(max(listed, int(start, 16)), max(listed, int(end, 16)), bool(huge))
             self.mapped.append(span)
             if (mode, inode) == (b"rw-p", b"0") and path != b"[stack]":
                 self.heap.append(span)

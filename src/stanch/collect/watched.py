@@ -260,7 +260,7 @@ class WatchedProcess:
             heaps = proc.mappings(self._host, self.process.pid, containing=" [heap]")
         except PermissionError:
             return 0
-        return sum(heap.end - heap.start for heap in heaps)
+        return heaps[-1].end - heaps[0].start if heaps else 0  # a part may be listed twice
 
     def _sampled_now(self, tables: SamplerTables, header: Header) -> SampledProcess | None:
         self._update(blind=_BLIND.get(Status(header.status)))
