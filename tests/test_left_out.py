@@ -14,6 +14,7 @@ from conftest import PATIENCE_SECONDS
 from stanch.collect.address_space import AddressSpace
 from stanch.collect.host import LOCAL
 from stanch.recording.reader import read_parts
+from stanch.supervise.command import SAMPLER
 from stanch.units import MB
 
 NEAR_ITS_LIMIT = """
@@ -140,6 +141,13 @@ def test_a_heap_that_grows_while_it_is_listed_counts_once(workspace):
     for _ in range(50):
         spans = AddressSpace(LOCAL, run.pid).mapped
         assert all(one.end <= other.start for one, other in itertools.pairwise(spans))
+
+
+def test_the_sampler_knows_its_own_tables_which_a_copy_must_inherit(workspace):
+    """Python has an `_end` too, and the dynamic linker would take that one."""
+    listed = workspace.plain("readelf", "--relocs", "--wide", SAMPLER, check=True).stdout
+    looked_up = [line.split() for line in listed.splitlines() if "_GLOB_DAT" in line]
+    assert looked_up and [words[4] for words in looked_up if int(words[3], 16)] == []
 
 
 def test_a_fork_on_another_thread_inherits_everything(workspace):

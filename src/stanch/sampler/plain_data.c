@@ -102,7 +102,8 @@ static void leave_out_surveyed(struct surveyed_range range)
 /* Returns how many bytes of the job that spares. Needs the lock, and the gate closed. */
 uint64_t leave_out_plain_data(int memory)
 {
-    extern char __ehdr_start[], _end[];
+    /* The sampler's own memory. Unless they are hidden, these may be the program's. */
+    extern __attribute__((visibility("hidden"))) char __ehdr_start[], _end[];
     note_reuse(__ehdr_start, _end - __ehdr_start);
     note_reuse((char *)__builtin_frame_address(0) - NEAR_THE_STACK, 2 * NEAR_THE_STACK);
     left_out_resident = 0;
