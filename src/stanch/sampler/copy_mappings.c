@@ -88,9 +88,11 @@ static bool is_driver_code(const struct mapping *one)
     return one->permissions[2] == 'x' && (strstr(one->path, "/libcuda.so") || strstr(one->path, "/libnvidia-"));
 }
 
-/* A run of like neighbours takes one call, since a job may have tens of thousands. */
+/* A run of like neighbours takes one call, since a job may have tens of thousands.
+ * The kernel is slower with very long runs, as it first builds a tree of them. */
 bool replace_mapped_files(void *spared)
 {
+    enum { LONGEST_RUN = 32 };
     size_t count = 0;
     struct mapping *all = read_mappings(&count);
     struct range run = {0};
@@ -98,7 +100,7 @@ bool replace_mapped_files(void *spared)
     for (struct mapping *one = all; all && one < all + count; one++) {
         if (one->start == (uint64_t)spared || (!is_driver_code(one) && is_needed(one, all, count)))
             continue;
-        if (one->start != run.end || is_writable != (one->permissions[1] == 'w')) {
+        if (one->start != run.end || is_writable != (one->permissions[1] == 'w') || !((one - all) % LONGEST_RUN)) {
             if (run.end && !put_zeros(run.start, run.end, is_writable))
                 return false;
             run.start = one->start;
