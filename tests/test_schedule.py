@@ -18,6 +18,16 @@ def test_time_spent_waiting_for_a_core_does_not_delay_an_urgent_snapshot():
     assert crowded.next_snapshot(needed=False) > quiet.next_snapshot(needed=False)
 
 
+def test_a_job_that_waited_for_its_copies_earns_that_back_before_a_spare_one():
+    waited, free = after([10, 20, 30], walk=2, pause=0.02), after([10, 20, 30], walk=2, pause=0.02)
+    waited.count_pause(0, 500 * MB, held=5)
+    assert waited.next_snapshot(needed=False) > 1000 > free.next_snapshot(needed=False)
+    assert waited.next_snapshot(needed=True) == free.next_snapshot(needed=True)
+    for now in range(40, 44):
+        waited.fail(now)
+    assert waited.next_snapshot(needed=True) > 1000
+
+
 def test_a_spare_snapshot_waits_only_if_it_would_be_in_the_way():
     needed = after([200, 230, 260, 290])
     assert after([50, 100, 150]).would_hold_up(needed, now=300)

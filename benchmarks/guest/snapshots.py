@@ -1,9 +1,10 @@
 """Are snapshots safe and of use under a real cgroup, and with huge pages at `always`?
 
-The guest is that of run.py, with more memory. Four jobs each hold 90% of a cgroup that has
-`memory.oom.group`, with stanch inside it. None may be killed. Three must get holder, ceiling and
-proof. The fourth rewrites its whole heap, so it may instead be told what would make room. Then
-the job of tests/test_before_and_after.py gets forced snapshots. It takes about 20 minutes.
+The guest is that of run.py, with more memory. Five jobs each hold 90% of a cgroup that has
+`memory.oom.group`, with stanch inside it. None may be killed. Four must get holder, ceiling and
+proof. The fifth rewrites its whole heap and makes no object meanwhile, so it cannot be held back,
+and may instead be told what would make room. Then the job of tests/test_before_and_after.py gets
+forced snapshots. It takes about 25 minutes.
 """
 
 import argparse
@@ -23,7 +24,8 @@ import stanch
 TESTS = machine.HERE.parents[1] / "tests"
 GUEST = machine.Guest(megabytes=2800, cpu="max", patience_seconds=3600)  # JAX needs AVX
 LIMIT_MB, HELD_MB = 2000, 1800
-MOST_FOR_A_SNAPSHOT = {"array": 100, "frames": 100, "objects": HELD_MB / 4, "rewritten": HELD_MB}
+OF_OBJECTS = ["objects", "sampled", "rewritten"]
+MOST_FOR_A_SNAPSHOT = {"array": 100, "frames": 100} | dict.fromkeys(OF_OBJECTS, HELD_MB / 4)
 BUFFERS = ["numpy", "torch", "jax", "pointers"]
 
 

@@ -9,7 +9,7 @@ import sys
 
 from timing import Timing
 
-STEPS = 100_000
+STEPS = 600_000
 TRANSITIONS, BATCH = 2_500_000, 256
 
 

@@ -8,7 +8,7 @@ import sys
 
 from bench_heap import run
 
-STEPS = 100_000
+STEPS = 1_500_000
 
 if __name__ == "__main__":
     print(json.dumps(run(int(sys.argv[1]) if len(sys.argv) > 1 else STEPS, kept=[])), flush=True)

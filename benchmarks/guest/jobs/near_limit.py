@@ -6,6 +6,7 @@ Usage: near_limit.py SHAPE MB STOP_FILE
 import collections
 import gc
 import os
+import random
 import sys
 import time
 
@@ -37,6 +38,8 @@ while not os.path.exists(stop) and time.monotonic() < began + PATIENCE_SECONDS:
     window.append(np.ones(200))
     if shape == "array":
         held[0][:: 1 << 20] = 2
+    elif shape == "sampled":
+        drawn = [random.choice(part)[0] + 1 for part in random.choices(held, k=2000)]
     elif shape == "rewritten":
         sum(len(item[1]) for part in held for item in part)  # each read writes a reference count
     time.sleep(0.1)

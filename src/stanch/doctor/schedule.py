@@ -37,7 +37,8 @@ class Schedule:
     def next_snapshot(self, needed: bool) -> float:
         affordable = _GAP_IN_PAUSES * (self.paused + self.pause)
         affordable -= _ADVANCE_SECONDS if self.taken < _QUICK_SNAPSHOTS else 0
-        if self.taken >= _QUICK_SNAPSHOTS and not (needed and self.hurried < _URGENT_SNAPSHOTS):
+        is_urgent = self.taken < _QUICK_SNAPSHOTS or (needed and self.hurried < _URGENT_SNAPSHOTS)
+        if not is_urgent or self.failures > _QUICK_SNAPSHOTS:
             affordable += _GAP_IN_PAUSES * self.held
         return max(affordable, self.earliest if needed else self.due)
 
