@@ -68,7 +68,7 @@ class Guard:
             self._end(copy)
         elif self._pace and (resident or not copy):
             room = min(bound.room for bound in bounds if bound.counts_writes)
-            self._pace.allow(room, self._faults if copy else self._pace.faults(), copy)
+            self._pace.allow(copy, room, self._taken, self._faults if copy else self._pace.faults())
         elif self._pace:
             self._pace.end()
         return max(_SHORTEST_NAP, min(_LONGEST_NAP, tightest.room / _FASTEST_RISE))

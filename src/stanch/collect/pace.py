@@ -11,11 +11,12 @@ import os
 
 from stanch.collect import proc
 from stanch.collect.host import LOCAL
+from stanch.collect.room import probe_needs
 from stanch.collect.sampler_tables import SamplerTables
 from stanch.units import GB
 
-_SHARE_HELD_BACK = 0.7  # of the room, at first
-_SHARE_UNWEIGHED = 0.25  # less than the job may use at first
+_MOST_FOR_THE_PROBE = 0.8  # of the room
+_SHARE_HELD_BACK = 0.7  # of the rest, at first
 _USUAL_SECONDS, _USUAL_SECONDS_A_GB = 1, 3  # of a copy's CPU time
 _LONGEST_IN_USUAL = 5
 
@@ -26,18 +27,18 @@ class Pace:
     def __init__(self, pid: int, tables: SamplerTables, inherited: int) -> None:
         self._pid, self._tables, self._inherited = pid, tables, inherited
         self._usual = _USUAL_SECONDS + _USUAL_SECONDS_A_GB * inherited / GB
-        self._held_back = 0.0
-        self._most_faults = self._faults_to_weigh_at = 0
+        self._for_probe = self._held_back = 0.0
+        self._first_faults = self._most_faults = self._faults_to_weigh_at = 0
 
     def faults(self) -> int:
         return proc.page_faults(LOCAL, self._pid)
 
     def may_have_used_its_room(self) -> bool:
         """Only weighing the copy tells, since a fault on a new page takes none of it."""
-        return self._most_faults > 0 and self.faults() > self._faults_to_weigh_at
+        return self._most_faults > 0 and self.faults() >= self._faults_to_weigh_at
 
-    def allow(self, room: int, faults: int, copy: int) -> None:
-        """There was so much room when the job had had so many page faults.
+    def allow(self, copy: int, room: int, taken: int, faults: int) -> None:
+        """The copy had so much room, and had taken so much, when the job had had so many faults.
 
         Call it before there is a copy too, with 0, since the job may be quicker than the doctor.
         """
@@ -45,11 +46,16 @@ class Pace:
         ticks = sum(found.cpu_ticks for found in proc.identities(LOCAL, [copy]).values())
         age = ticks / os.sysconf("SC_CLK_TCK") / self._usual
         if not (ticks and self._held_back):
-            self._held_back = _SHARE_HELD_BACK * room
-        pages = (room - self._held_back * math.exp(-age)) / mmap.PAGESIZE
-        self._faults_to_weigh_at = faults + int(_SHARE_UNWEIGHED * room / mmap.PAGESIZE)
+            self._for_probe = min(probe_needs(self._inherited), _MOST_FOR_THE_PROBE * room)
+            self._held_back, self._first_faults = (
+                _SHARE_HELD_BACK * (room - self._for_probe),
+                faults,
+            )
+        by_probe = max(0, taken - (faults - self._first_faults) * mmap.PAGESIZE)  # at least
+        kept = max(0, self._for_probe - by_probe) + self._held_back * math.exp(-age)
+        self._faults_to_weigh_at = faults + int(max(room - kept, room / 8) / mmap.PAGESIZE)
         is_needed = room < self._inherited and age < _LONGEST_IN_USUAL
-        self._set(max(1, faults + int(pages)) if is_needed else 0)
+        self._set(max(1, faults + int((room - kept) / mmap.PAGESIZE)) if is_needed else 0)
 
     def end(self) -> None:
         self._set(0)

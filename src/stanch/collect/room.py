@@ -20,6 +20,10 @@ def _kept_free(limit: int) -> int:
     return max(_LEAST_KEPT_FREE, int(_SHARE_KEPT_FREE * limit))
 
 
+def probe_needs(inherited: int) -> float:
+    return _PROBE + _PROBE_SHARE * inherited
+
+
 class Bound(NamedTuple):
     """One limit, as a copy meets it."""
 

@@ -15,6 +15,7 @@ _GAP_IN_WALKS = 30
 _URGENT_SNAPSHOTS = 6  # that an undecided finding may hurry
 _URGENT_GAP_IN_WALKS = 4  # by their CPU time, since a busy machine stretches the rest
 _RETRY_SECONDS = 2
+_TRIES_WORTH_A_WAIT = 2
 
 
 def _work_in(pause: float, size: int) -> float:
@@ -38,12 +39,15 @@ class Schedule:
         affordable = _GAP_IN_PAUSES * (self.paused + self.pause)
         affordable -= _ADVANCE_SECONDS if self.taken < _QUICK_SNAPSHOTS else 0
         is_urgent = self.taken < _QUICK_SNAPSHOTS or (needed and self.hurried < _URGENT_SNAPSHOTS)
-        if not is_urgent or self.failures > _QUICK_SNAPSHOTS:
-            affordable += _GAP_IN_PAUSES * self.held
+        affordable += _GAP_IN_PAUSES * self._held_to_earn_back(is_urgent)
         return max(affordable, self.earliest if needed else self.due)
 
+    def _held_to_earn_back(self, is_urgent: bool) -> float:
+        return 0 if is_urgent and self.failures < _TRIES_WORTH_A_WAIT else self.held
+
     def next_inventory(self) -> float:
-        return max(self.due, _GAP_IN_PAUSES * (self.paused + self.held * bool(self.taken)))
+        held = self._held_to_earn_back(is_urgent=not self.taken)
+        return max(self.due, _GAP_IN_PAUSES * (self.paused + held))
 
     def would_hold_up(self, needed: "Schedule", now: float) -> bool:
         """There is one copy at a time, and on a busy machine it can last a minute."""
