@@ -30,7 +30,7 @@ def test_a_leak_spread_over_light_sites_is_one_leak_at_its_whole_rate(workspace)
     workspace.start(sys.executable, WIDE, "leaking_sites", "0.5")
     report = workspace.report_when(lambda report: report["verdict"] == "leak")
     leak = report["findings"][0]
-    assert leak["holder"] == "main() local kept" and leak["proof"]
+    assert leak["holder"] == "leak() local kept" and leak["proof"]
     [series] = Timeline(read_parts(workspace.folder / "rec")[0]).processes
     grown = slope_between(series.times, series.own, series.times[-1] / 2)
     assert leak["bytes_per_second"] == pytest.approx(grown, rel=0.35)

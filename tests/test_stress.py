@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from stanch.collect.room import TOO_LARGE
+
 STRESS = Path(__file__).parent / "stress"
 # Each job's part of a hundred snapshots. One of PyTorch takes twenty times as long as the rest.
 SHARES = {
@@ -26,6 +28,7 @@ TOTAL = int(os.environ.get("STRESS_SNAPSHOTS", "0"))
 OF_VISITS = ["blocking_calls", "loader", "libc_as_data"]
 VISITS = int(os.environ.get("STRESS_VISITS", "0"))
 EXCUSES = {"taken", "busy", "cut short", "it made no Python object while it was asked"}
+EXCUSES.add(TOO_LARGE)  # a full collection ran under the copy, as it does during imports
 # Of a copy made while Python starts, ends, or imports what the probe needs.
 NOT_STARTED = "the probe could not start"
 
