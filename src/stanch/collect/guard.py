@@ -67,8 +67,9 @@ class Guard:
             self.crossed = self.crossed or tightest
             self._end(copy)
         elif self._pace and (resident or not copy):
-            room = min(bound.room for bound in bounds if bound.counts_writes)
-            self._pace.allow(copy, room, self._taken, self._faults if copy else self._pace.faults())
+            bound = min((each for each in bounds if each.counts_writes), key=lambda each: each.room)
+            faults = self._faults if copy else self._pace.faults()
+            self._pace.allow(copy, bound, self._taken, faults)
         elif self._pace:
             self._pace.end()
         return max(_SHORTEST_NAP, min(_LONGEST_NAP, tightest.room / _FASTEST_RISE))

@@ -11,7 +11,7 @@ import os
 
 from stanch.collect import proc
 from stanch.collect.host import LOCAL
-from stanch.collect.room import probe_needs
+from stanch.collect.room import Bound
 from stanch.collect.sampler_tables import SamplerTables
 from stanch.units import GB
 
@@ -37,16 +37,17 @@ class Pace:
         """Only weighing the copy tells, since a fault on a new page takes none of it."""
         return self._most_faults > 0 and self.faults() >= self._faults_to_weigh_at
 
-    def allow(self, copy: int, room: int, taken: int, faults: int) -> None:
-        """The copy had so much room, and had taken so much, when the job had had so many faults.
+    def allow(self, copy: int, bound: Bound, taken: int, faults: int) -> None:
+        """The copy met that bound, and had taken so much, when the job had had so many faults.
 
         Call it before there is a copy too, with 0, since the job may be quicker than the doctor.
         """
+        room = bound.room
         # A busy machine slows the job as it does the copy, so only the copy's own work counts.
         ticks = sum(found.cpu_ticks for found in proc.identities(LOCAL, [copy]).values())
         age = ticks / os.sysconf("SC_CLK_TCK") / self._usual
         if not (ticks and self._held_back):
-            self._for_probe = min(probe_needs(self._inherited), _MOST_FOR_THE_PROBE * room)
+            self._for_probe = min(bound.for_probe(self._inherited), _MOST_FOR_THE_PROBE * room)
             self._held_back, self._first_faults = (
                 _SHARE_HELD_BACK * (room - self._for_probe),
                 faults,

@@ -20,10 +20,6 @@ def _kept_free(limit: int) -> int:
     return max(_LEAST_KEPT_FREE, int(_SHARE_KEPT_FREE * limit))
 
 
-def probe_needs(inherited: int) -> float:
-    return _PROBE + _PROBE_SHARE * inherited
-
-
 class Bound(NamedTuple):
     """One limit, as a copy meets it."""
 
@@ -40,6 +36,10 @@ class Bound(NamedTuple):
     def counts_writes(self) -> bool:
         """Or else it counts all that is inherited, whatever becomes of it."""
         return self.cost_a_byte < 1
+
+    def for_probe(self, inherited: int) -> float:
+        """What the job must leave of the room. A mere share is not worth a longer wait."""
+        return 0 if self.objection == TOO_LARGE else _PROBE + _PROBE_SHARE * inherited
 
     def lack_for(self, inherited: int) -> int:
         return int(_PROBE + self.cost_a_byte * inherited - self.room)
