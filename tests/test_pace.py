@@ -48,6 +48,22 @@ def test_the_probe_does_not_build_a_locals_data_again(workspace):
     assert 0 < report["footprint"]["snapshot_bytes"] < report["peak"]["held_bytes"] / 4
 
 
+def test_the_probe_does_not_write_to_the_globals_of_libraries(workspace):
+    """Each of them lies on a page of its own, as a framework's nearly do."""
+    source = """
+        import os, time
+        vars(os).update({f"name_{n}": b"x" * 4096 + b"%d" % n for n in range(60_000)})
+        os.unlink("wait")
+        while not os.path.exists("stop"):
+            [str(n) for n in range(100)]
+            time.sleep(0.02)
+    """
+    (workspace.folder / "wait").touch()
+    workspace.forced(2, sys.executable, workspace.write("job.py", source))
+    report = workspace.report()
+    assert 0 < report["footprint"]["snapshot_bytes"] < report["peak"]["held_bytes"] / 2
+
+
 def test_a_job_that_reads_all_over_its_heap_gets_a_copy_of_a_quarter(workspace):
     report = forced(workspace, "reads")
     assert 0 < report["footprint"]["snapshot_bytes"] < report["peak"]["held_bytes"] / 4

@@ -10,7 +10,7 @@ from .inspectors.interface import VISIT_ALL
 from .origin import ancestry, class_namespace, descends_from, is_user_class, module_of
 
 # The bits of a plan; see sampler/copy_walk.c.
-_HAS_SIZEOF, _VISIT_FIRST, _VISIT_LONG = 1, 1 << 16, 1 << 17
+_HAS_SIZEOF, _VISIT_IN_USER_DATA, _VISIT_FIRST, _VISIT_LONG = 1, 2, 1 << 16, 1 << 17
 _MOST_WORDS_SCANNED = 14
 _WITH_SAFE_SIZEOF = ("builtins", "collections", "array", "_io")
 _NO_BUFFERS: tuple[type, ...] = (tuple, type, types.FunctionType, types.MethodType, types.CodeType)
@@ -53,8 +53,10 @@ class Kind:
             plan |= _HAS_SIZEOF
         if self.is_file or self.inspector.is_counted or self.may_have_capacity:
             plan |= VISIT_ALL
-        if self.type is types.FrameType or self.is_method:
+        if self.type is types.FrameType:
             plan |= VISIT_ALL
+        if self.is_method:
+            plan |= _VISIT_IN_USER_DATA
         if self.is_user:
             plan |= _VISIT_FIRST
         if self.measure is not None and not self.may_have_capacity:

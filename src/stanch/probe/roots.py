@@ -94,20 +94,3 @@ def library_roots(frames: list[FrameType]) -> Iterator[Roots]:
         for name, module in modules()
         if not name.startswith("_stanch_probe")
     ]
-
-
-class RootNames:
-    """Most roots never need a name, so it is looked up only when one does."""
-
-    def __init__(self) -> None:
-        self._groups: list[dict[int, tuple[str, dict[Any, Any]]]] = []
-
-    def add(self, group: Roots) -> None:
-        homes: dict[int, tuple[str, dict[Any, Any]]] = {}
-        for home in reversed(group):
-            homes.update(dict.fromkeys(map(id, home[1].values()), home))
-        self._groups.append(homes)
-
-    def of(self, item: object) -> str:
-        prefix, names = next(homes[id(item)] for homes in self._groups if id(item) in homes)
-        return prefix + next((str(name) for name, value in names.items() if value is item), "?")

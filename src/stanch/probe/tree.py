@@ -187,7 +187,7 @@ class HolderTree:
         if parent_index == ROOT:
             is_orphan = id(item) in walk.orphans
             name = f"a {name_of(type(item))} that only native code refers to"
-            node = self._child(None, name if is_orphan else walk.root_names.of(item), item)
+            node = self._child(None, name if is_orphan else walk.name_of_root(index), item)
             node.is_orphan = is_orphan
         else:
             parent, owner = self._placed[parent_index]

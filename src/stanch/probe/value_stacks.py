@@ -23,7 +23,7 @@ def _readable_edges() -> list[int]:
     return [int(e, 16) for span, mode in spans if mode[:2] == b"rw" for e in span.split(b"-")]
 
 
-def _edges_up_to(edges: list[int], address: int) -> int:
+def edges_up_to(edges: list[int], address: int) -> int:
     """`bisect` would load a library, and a thread that is gone may hold the linker's lock."""
     low, high = 0, len(edges)
     while low < high:
@@ -38,7 +38,7 @@ class ValueStacks:
         self._edges = _readable_edges()
 
     def _word(self, address: int) -> int:
-        is_readable = address % 8 == 0 and _edges_up_to(self._edges, address) % 2
+        is_readable = address % 8 == 0 and edges_up_to(self._edges, address) % 2
         return int(self._words[address // 8 - 1]) if is_readable else 0
 
     def _slots(self, frame: FrameType) -> list[int]:

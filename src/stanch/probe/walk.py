@@ -10,7 +10,6 @@ import contextlib
 import types
 import weakref
 from functools import partial
-from itertools import chain
 from typing import Any, Iterable
 
 from . import containers, roots
@@ -23,6 +22,7 @@ from .samples import Sample, Samples
 from .scales import Scales
 from .timeout import attempt
 from .unfinished import Unfinished
+from .value_stacks import edges_up_to
 
 ROOT = -1
 _SHORTEST_NOTED = 8
@@ -39,7 +39,6 @@ class HeapWalk:
         self.samples = samples
         self.scales = scales
         self.root_roles: dict[int, str] = {}  # by id
-        self.root_names = roots.RootNames()
         # By id. They are held, since some are the probe's own, and would die under the walk.
         self.orphans: dict[int, Any] = {}
         self.frames: list[types.FrameType] = []
@@ -60,6 +59,8 @@ class HeapWalk:
         self.on_devices = on_devices
         self._kinds: dict[int, Kind] = {}
         self._graphs: list[tuple[bool, int, int]] = []  # whether an orphan, when made, and index
+        self._homes: roots.Roots = []
+        self._ends_of_homes: list[int] = []  # the index that follows each one's roots
         self._capped: list[int] = []
         self._methods: list[int] = []
         self._tenants: dict[str, list[Tenant]] = {}  # by library
@@ -95,6 +96,10 @@ class HeapWalk:
     def index_of(self, item: object) -> int:
         """ROOT if the walk has not met it."""
         return int(self._given["walk_find"](item))
+
+    def name_of_root(self, index: int) -> str:
+        prefix, names = self._homes[edges_up_to(self._ends_of_homes, index)]
+        return prefix + str(self._given["walk_name_in"](names, index))
 
     def kind_of(self, item: object) -> Kind:
         kind = type(item)
@@ -146,17 +151,15 @@ class HeapWalk:
                 self.graph_nodes.update({index: size} if size else {})
 
     def _walk_from(self, group: roots.Roots) -> None:
-        self.root_names.add(group)
-        self._walk_from_items(list(chain.from_iterable(names.values() for _, names in group)))
-
-    def _walk_from_items(self, items: list[Any]) -> None:
-        self._given["walk_note_lengths"](self._in_user_data)
-        self._given["walk_adopt"](ROOT, items)
+        self._given["walk_in_user_data"](self._in_user_data)
+        for prefix, names in group:
+            self._homes.append((prefix, names))
+            self._ends_of_homes.append(self._given["walk_adopt_roots"](names))
         self._walk_on()
 
     def _walk_capped(self) -> None:
         while self._capped:
-            self._given["walk_note_lengths"](self._in_user_data)
+            self._given["walk_in_user_data"](self._in_user_data)
             self._given["walk_enter"](self._plan, self._capped.pop())
             self._walk_on()
 
@@ -268,7 +271,9 @@ class HeapWalk:
 
     def _walk_orphans(self, items: list[Any]) -> None:
         self.orphans.update(zip(map(id, items), items))
-        self._walk_from_items(items)
+        self._given["walk_in_user_data"](self._in_user_data)
+        self._given["walk_adopt"](ROOT, items)
+        self._walk_on()
         self._walk_capped()
 
     def _untracked_orphans(self) -> list[Any]:

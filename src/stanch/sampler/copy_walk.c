@@ -13,6 +13,7 @@ enum { COMMON = 4096, DEEPEST_FOLDED = 6, MOST_LONGER = 1024 };
  * instance that may point to a buffer of its own. */
 enum {
     HAS_SIZEOF = 1,
+    VISIT_IN_USER_DATA = 2,
     BUFFER_WORDS = (1 << 15) - 4,
     VISIT_ALL = 1 << 15,
     VISIT_FIRST = 1 << 16,
@@ -31,7 +32,7 @@ static struct shadow seen; /* a bit for each 16 bytes */
 static struct tracked survivors;
 static uint32_t steps_of_type[1 << 12]; /* by its hash */
 static long longer[64]; /* how many containers of each power of two, or more, have been noted */
-static int notes_lengths;
+static int in_user_data;
 static struct { object type; long native, storage, graph, data; } tensor; /* as `Layout` of the probe's inspectors */
 static struct step { object item; long parent; } *steps;
 static long step_count, step_capacity, cursor;
@@ -159,7 +160,7 @@ static bool is_view(object item, long plan) { return (plan & VISIT_VIEWS) && FIE
 /* Only the longest are of use to the probe. Returns its power of two, or else 0. */
 static int noted_length(object item, long plan)
 {
-    long length = notes_lengths && (plan & VISIT_LONG) ? FIELD(long, item, OB_SIZE) : 0;
+    long length = in_user_data && (plan & VISIT_LONG) ? FIELD(long, item, OB_SIZE) : 0;
     int power = length >= SHORTEST_NOTED ? 63 - __builtin_clzl(length) : 0;
     return longer[power] < MOST_LONGER ? power : 0;
 }
@@ -168,7 +169,7 @@ static bool needs_visit(object item, long plan)
 {
     object dtype = plan & VISIT_VIEWS ? FIELD(object, item, ARRAY_DTYPE) : NULL;
     return (plan & (VISIT_ALL | VISIT_FIRST)) || is_view(item, plan) || (dtype && FIELD(char, dtype, DTYPE_KIND) == 'O') ||
-           noted_length(item, plan);
+           ((plan & VISIT_IN_USER_DATA) && in_user_data) || noted_length(item, plan);
 }
 
 /* Where the plan of its type is kept, or NULL with an exception set. */
@@ -336,6 +337,35 @@ static object walk_adopt(object self, object arguments)
     return number(step_count);
 }
 
+static bool next_item(object names, long *at, object *key, object *value)
+{
+    return PYTHON(int, PyDict_Next, object, long *, object *, object *)(names, at, key, value);
+}
+
+/* In Python, a pass over the globals of TensorFlow's modules would write to 60 MB of pages. */
+static object walk_adopt_roots(object self, object names)
+{
+    (void)self;
+    object key, value;
+    for (long at = 0; next_item(names, &at, &key, &value);)
+        adopt(value, (void *)ROOT);
+    return number(step_count);
+}
+
+/* The name under which a dict has that step's object, or else "?". */
+static object walk_name_in(object self, object arguments)
+{
+    (void)self;
+    long index;
+    object names, key, value;
+    if (!PARSE(arguments, "Ol", &names, &index))
+        return NULL;
+    for (long at = 0; next_item(names, &at, &key, &value);)
+        if (value == steps[index].item)
+            return PYTHON(object, PyObject_Str, object)(key);
+    return PYTHON(object, Py_BuildValue, const char *, ...)("s", "?");
+}
+
 static object walk_adopt_slots(object self, object arguments)
 {
     (void)self;
@@ -365,10 +395,10 @@ static object walk_know_layout(object self, object arguments)
     return PARSE(arguments, "Ollll", &tensor.type, &tensor.native, &tensor.storage, &tensor.graph, &tensor.data) ? number(0) : NULL;
 }
 
-static object walk_note_lengths(object self, object is_wanted)
+static object walk_in_user_data(object self, object is_so)
 {
     (void)self;
-    return number(notes_lengths = PYTHON(int, PyObject_IsTrue, object)(is_wanted));
+    return number(in_user_data = PYTHON(int, PyObject_IsTrue, object)(is_so));
 }
 
 /* What is made from here on is the probe's own. */
@@ -454,6 +484,7 @@ struct python_function walk_functions[] = {
     {"walk_step", walk_step, METH_O, NULL},   {"walk_weigh", walk_weigh, METH_VARARGS, NULL},
     {"walk_find", walk_find, METH_O, NULL},   {"walk_enter", walk_enter, METH_VARARGS, NULL},
     {"walk_begin", walk_begin, METH_NOARGS, NULL}, {"walk_unreached", walk_unreached, METH_VARARGS, NULL},
-    {"walk_note_lengths", walk_note_lengths, METH_O, NULL}, {"walk_adopt_slots", walk_adopt_slots, METH_VARARGS, NULL},
+    {"walk_in_user_data", walk_in_user_data, METH_O, NULL}, {"walk_adopt_slots", walk_adopt_slots, METH_VARARGS, NULL},
+    {"walk_adopt_roots", walk_adopt_roots, METH_O, NULL}, {"walk_name_in", walk_name_in, METH_VARARGS, NULL},
     {"walk_know_layout", walk_know_layout, METH_VARARGS, NULL}, {0},
 };
