@@ -7,29 +7,27 @@
 #include <stdlib.h>
 
 /* A shadow byte first counts references from tracked objects, and then says what came of that. */
-enum { MOST_COUNTED = 254, UNREACHED = 255, DEEPEST = 64, FLAGS_IN_LINK = 3 };
+enum { MOST_COUNTED = 254, UNREACHED = 255, DEEPEST = 64 };
 
 static struct shadow shadow;
 static object freeze;
-static size_t header;
-static struct pile { object *items; size_t count, capacity; } waiting;
+size_t gc_header;
+static struct pile waiting;
 
 static uint8_t *note_of(object item) { return shadow_at(&shadow, (uint64_t)item / 32); }
 
-static void push(struct pile *pile, object item)
+void push(struct pile *pile, object item)
 {
     if (pile->count == pile->capacity)
         pile->items = need(realloc(pile->items, (pile->capacity = 2 * pile->capacity + 1024) * sizeof item));
     pile->items[pile->count++] = item;
 }
 
-object next_tracked(object item) { return (char *)(FIELD(uint64_t, item, -header) & ~FLAGS_IN_LINK) + header; }
-
 void start_collector(object gc)
 {
     freeze = attribute(gc, "freeze");
     object list = new_list(), ask = need(PYTHON(object, PySys_GetObject, const char *)("getsizeof"));
-    header = PYTHON(size_t, PyLong_AsSize_t, object)(need(CALL(ask, list))) - FIELD(size_t, type_of(list), TP_BASICSIZE);
+    gc_header = PYTHON(size_t, PyLong_AsSize_t, object)(need(CALL(ask, list))) - FIELD(size_t, type_of(list), TP_BASICSIZE);
 }
 
 /* A new list goes last, and so leads to the head of the ring. */

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 enum { ARRAY_BASE = 48, ARRAY_DTYPE = 56, DTYPE_KIND = 24, ROOT = -1, SHORTEST_NOTED = 8 };
-enum { COMMON = 4096, DEEPEST_FOLDED = 6, MOST_LONGER = 1024 };
+enum { COMMON = 4096, DEEPEST_FOLDED = 6, MOST_LONGER = 1024, LONG_GAP = 256 };
 #define IS_CLASS (1ul << 31)
 
 /* A type's plan, as probe/kinds.py makes it. Bits 2 to 14 mark the words of an
@@ -426,17 +426,31 @@ static object walk_unreached(object self, object arguments)
     object types = NULL, found = new_list();
     if (!PARSE(arguments, "|O", &types))
         return NULL;
+    /* Most of a large heap has been seen, so a second pass takes only the stretches with some that have not. */
+    struct pile stretches = {0};
+    long gap = LONG_GAP;
     survivors.first = freeze_all().first;
-    FOR_TRACKED(item, survivors)
-        if (types && !is_seen(item))
-            traverse(item, set_bit, &inner);
     FOR_TRACKED(item, survivors) {
-        if (is_seen(item))
+        if (is_seen(item)) {
+            gap++;
             continue;
-        object type = type_of(item);
-        if (!has_bit(&inner, item) || (FIELD(unsigned long, type, TP_FLAGS) & IS_CLASS) || is_among(type, types))
-            append(found, item);
+        }
+        if (gap >= LONG_GAP)
+            push(&stretches, item);
+        gap = 0;
+        if (types)
+            traverse(item, set_bit, &inner);
     }
+    for (size_t at = 0; at < stretches.count; at++) {
+        gap = 0;
+        for (object item = stretches.items[at]; item != survivors.end && gap < LONG_GAP; item = next_tracked(item)) {
+            gap = is_seen(item) ? gap + 1 : 0;
+            object type = type_of(item);
+            if (!gap && (!has_bit(&inner, item) || (FIELD(unsigned long, type, TP_FLAGS) & IS_CLASS) || is_among(type, types)))
+                append(found, item);
+        }
+    }
+    free(stretches.items);
     clear_shadow(&inner);
     return found;
 }

@@ -61,20 +61,44 @@ static inline int traverse(object item, int (*visit)(object, void *), void *argu
 }
 
 /* copy_shadow.c */
+enum { SHADOW_CHUNK = 1 << 19 };
 struct shadow {
-    struct shadow_chunk { uint64_t key; uint8_t *bytes; } chunks[1 << 15];
+    struct shadow_chunk { uint64_t key; uint8_t *bytes; } last, chunks[1 << 15];
 };
-uint8_t *shadow_at(struct shadow *shadow, uint64_t index);
+struct shadow_chunk shadow_chunk(struct shadow *shadow, uint64_t key);
 void clear_shadow(struct shadow *shadow);
+
+/* An object mostly lies near the one before it. */
+static inline uint8_t *shadow_at(struct shadow *shadow, uint64_t index)
+{
+    uint64_t key = index / SHADOW_CHUNK + 1;
+    if (!LIKELY(shadow->last.key == key))
+        shadow->last = shadow_chunk(shadow, key);
+    return shadow->last.bytes + index % SHADOW_CHUNK;
+}
 
 /* copy_collector.c */
 struct tracked {
     object first, end;
 };
+struct pile {
+    object *items;
+    size_t count, capacity;
+};
+extern size_t gc_header;
+void push(struct pile *pile, object item);
+
+/* The list mostly runs up through memory, but the processor does not look ahead past a page's end. */
+static inline object next_tracked(object item)
+{
+    enum { FLAGS_IN_LINK = 3, AHEAD = 2048 };
+    __builtin_prefetch((char *)item + AHEAD);
+    return (char *)(FIELD(uint64_t, item, -gc_header) & ~FLAGS_IN_LINK) + gc_header;
+}
+
 #define FOR_TRACKED(item, all) for (object item = (all).first; item != (all).end; item = next_tracked(item))
 void start_collector(object gc);
 struct tracked freeze_all(void);
-object next_tracked(object item);
 object prepare_collection(object local_type);
 extern struct python_function collector_functions[];
 
