@@ -1,6 +1,7 @@
 """A job that rewrites its heap waits for its copy, so that the copy stays small."""
 
 import os
+import re
 import signal
 import sys
 import time
@@ -70,6 +71,79 @@ def test_a_job_that_reads_all_over_its_heap_gets_a_copy_of_a_quarter(workspace):
     [snapshots] = read_parts(workspace.folder / "rec")[0].snapshots.values()
     assert any(node.label == "train() local kept" for node in snapshots[-1].nodes)
     assert report["pauses"]["seconds"] > report["pauses"]["count"] * snapshots[-1].pause
+
+
+def test_a_job_that_reads_all_over_its_heap_keeps_its_pages_where_they_are(workspace):
+    """A page that it writes to under a copy moves, and scattered pages are slower to read."""
+    source = """
+        import os, random, struct, time
+        replay = [(n + 1000, [n * 0.5]) for n in range(2_000_000)]
+        def frames():
+            with open("/proc/self/pagemap", "rb", buffering=0) as pagemap:
+                entries = [os.pread(pagemap.fileno(), 8, id(t) // 4096 * 8) for t in replay[::500]]
+            return [struct.unpack("Q", entry)[0] % 2**55 for entry in entries]
+        before = frames()
+        os.unlink("wait")
+        while not os.path.exists("stop"):
+            errors = [action - state[0] for action, state in random.choices(replay, k=200)]
+        moved = sum(old != new for old, new in zip(before, frames()))
+        open("moved", "w").write(f"{moved / len(before)} {any(before)}")
+    """
+    (workspace.folder / "wait").touch()
+    workspace.forced(1, sys.executable, workspace.write("job.py", source))
+    moved, has_frames = (workspace.folder / "moved").read_text().split()
+    if has_frames == "False":
+        pytest.skip("only root can see where a page lies")
+    assert float(moved) < 0.05
+
+
+GROWING = """
+    import collections, os, sys, time
+    kept, rewards = eval(sys.argv[1]), []
+    def step(n):
+        transition = (n + 1000, [n * 0.5, n * 0.25], f"step {n}")
+        kept.update({n: transition}) if type(kept) is dict else kept.append(transition)
+        if n % 20 == 0:
+            rewards.append(n * 1.5)
+    for n in range(1_500_000):
+        step(n)
+    while not os.path.exists("stop"):
+        for n in range(n + 1, n + 101):
+            step(n)
+        time.sleep(0.02)
+"""
+
+
+@pytest.mark.parametrize("container", ["[]", "{}", "collections.deque()"])
+def test_most_of_a_heap_is_proved_by_a_part_if_other_objects_lie_between(workspace, container):
+    workspace.start(sys.executable, workspace.write("job.py", GROWING), container)
+    report = workspace.report_when(lambda report: "global kept" in holders_with_proof(report))
+    [proof] = [f["proof"] for f in report["findings"] if f["holder"] == "global kept"]
+    assert re.match(r"Releasing the newest \d+% of it", proof)
+    assert report["footprint"]["snapshot_bytes"] < report["peak"]["held_bytes"] / 3
+
+
+def test_letting_go_of_a_few_items_does_not_write_to_all_the_others(workspace):
+    """The ring keeps its length, so it is its items that grow, and are released."""
+    source = """
+        import os, time
+        def transition(n, size):
+            return (n + 1000, [n * 0.5] * 4, b"x" * size + b"%d" % n)
+        ring = [transition(n, 1) for n in range(2_000_000)]
+        os.unlink("wait")
+        n = 0
+        while not os.path.exists("stop"):
+            n += 1
+            ring[n] = transition(n, 50_000)
+            time.sleep(0.02)
+        os._exit(0)  # freeing the ring would write to it all
+    """
+    (workspace.folder / "wait").touch()
+    workspace.forced(3, sys.executable, workspace.write("job.py", source))
+    report = workspace.report()
+    [snapshots] = read_parts(workspace.folder / "rec")[0].snapshots.values()
+    assert any(proof.freed for snapshot in snapshots for proof in snapshot.proofs)
+    assert report["footprint"]["snapshot_bytes"] < report["peak"]["held_bytes"] / 8
 
 
 def test_a_job_that_cannot_be_held_back_still_gets_its_answer(workspace):

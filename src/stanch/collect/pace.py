@@ -13,6 +13,7 @@ from stanch.collect import proc
 from stanch.collect.host import LOCAL
 from stanch.collect.room import Bound
 from stanch.collect.sampler_tables import SamplerTables
+from stanch.collect.scatter import Scatter
 from stanch.units import GB
 
 _MOST_FOR_THE_PROBE = 0.8  # of the room
@@ -24,11 +25,14 @@ _LONGEST_IN_USUAL = 5
 class Pace:
     """See sampler/pace.c."""
 
-    def __init__(self, pid: int, tables: SamplerTables, inherited: int) -> None:
-        self._pid, self._tables, self._inherited = pid, tables, inherited
+    def __init__(
+        self, pid: int, tables: SamplerTables, inherited: int, scatter: Scatter | None
+    ) -> None:
+        self._pid, self._tables, self._inherited, self._scatter = pid, tables, inherited, scatter
         self._usual = _USUAL_SECONDS + _USUAL_SECONDS_A_GB * inherited / GB
         self._for_probe = self._held_back = 0.0
         self._first_faults = self._most_faults = self._faults_to_weigh_at = 0
+        self._faults_at_clone = self.faults()
 
     def faults(self) -> int:
         return proc.page_faults(LOCAL, self._pid)
@@ -55,8 +59,15 @@ class Pace:
         by_probe = max(0, taken - (faults - self._first_faults) * mmap.PAGESIZE)  # at least
         kept = max(0, self._for_probe - by_probe) + self._held_back * math.exp(-age)
         self._faults_to_weigh_at = faults + int(max(room - kept, room / 8) / mmap.PAGESIZE)
+        if not copy:
+            self._faults_at_clone = faults
+        most = faults + int((room - kept) / mmap.PAGESIZE)
+        most = max(most, self._faults_at_clone + bound.always_granted // mmap.PAGESIZE)
+        if self._scatter:
+            since = self.faults() - self._faults_at_clone if copy else 0
+            most = min(most, self._faults_at_clone + self._scatter.most_faults(since, age))
         is_needed = room < self._inherited and age < _LONGEST_IN_USUAL
-        self._set(max(1, faults + int((room - kept) / mmap.PAGESIZE)) if is_needed else 0)
+        self._set(max(1, most) if is_needed else 0)
 
     def end(self) -> None:
         self._set(0)

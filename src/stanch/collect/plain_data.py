@@ -52,6 +52,7 @@ class Survey(threading.Thread):
         """`blocks` are the sampler's to judge, by address and size."""
         super().__init__(daemon=True)
         self.found: list[Span] = []  # the longest first
+        self.of_objects: list[Span] = []
         self.cpu_seconds = 0.0
         self.is_wanted = True
         self._pid, self._heap = pid, space.heap
@@ -103,6 +104,7 @@ class Survey(threading.Thread):
             # A heap of objects shows at once, and is not read whole.
             spots = (at + size // 3 // _PAGE * _PAGE * part for part in (1, 2))
             if all(len(self._pointers_in(memory, spot, _PAGE)) for spot in spots):
+                self.of_objects.append(Span(at, at + size))
                 continue
             is_plain[first : first + size // _PAGE] = True
             is_plain[first + self._pointers_in(memory, at, size) // (_PAGE // 8)] = False

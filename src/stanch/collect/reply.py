@@ -108,6 +108,7 @@ class Reply:
             proof["key"]: {
                 "key": proof["key"],
                 "freed": self._total(device, proof["freed"]),
+                "share": proof["share"],
                 "sites": self._sites(device, proof["sites"]),
                 "orphans": {key: self._sites(device, s) for key, s in proof["orphans"].items()},
             }

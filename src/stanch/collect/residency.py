@@ -24,7 +24,7 @@ class _Block:
     zero_pages: int = 0
 
 
-def _count_pages(host: Host, pid: int, address: int, size: int, page: int) -> tuple[int, int]:
+def count_pages(host: Host, pid: int, address: int, size: int, page: int) -> tuple[int, int]:
     """Return the pages that are present, and those of them that others share."""
     present = shared = 0
     last = (address + size - 1) // page
@@ -66,7 +66,7 @@ class Residency:
                 block = known.get((address, size, born))
                 if block is None or (again and block.resident < size - 2 * page):
                     block = block or _Block()
-                    present, shared = _count_pages(self._host, self._pid, address, size, page)
+                    present, shared = count_pages(self._host, self._pid, address, size, page)
                     # A fork or a snapshot shares written pages too.
                     if not has_copy and born >= forked_ms:
                         block.zero_pages = min(shared, present - block.resident // page)

@@ -12,6 +12,7 @@ _LEAST_KEPT_FREE, _SHARE_KEPT_FREE = 20 * MB, 0.01
 _ROOM_IF_HIDDEN = 0.05  # of what the job holds
 _SHARE_OF_OBJECTS = 0.22  # a quarter, less what may come between two checks
 _HARMLESS_REWRITE = 40 * MB
+_SHARE_FOR_A_RELEASE = 0.03
 TOO_LARGE = "it rewrote most of its objects under each copy"
 _NO_MEMORY = "there was too little free memory for it"
 
@@ -40,6 +41,11 @@ class Bound(NamedTuple):
     def for_probe(self, inherited: int) -> float:
         """What the job must leave of the room. A mere share is not worth a longer wait."""
         return 0 if self.objection == TOO_LARGE else _PROBE + _PROBE_SHARE * inherited
+
+    @property
+    def always_granted(self) -> int:
+        """To the job, however much of a mere share the probe has taken."""
+        return _HARMLESS_REWRITE // 2 if self.objection == TOO_LARGE else 0
 
     def lack_for(self, inherited: int) -> int:
         return int(_PROBE + self.cost_a_byte * inherited - self.room)
@@ -86,6 +92,11 @@ class Room:
                 remedy += " So would leaving out --limit, if nothing adds up RSS."
             bounds.append(Bound(room, whole, objection, remedy))
         return bounds
+
+    def for_a_release(self, size: int) -> int:
+        """What one proof may add to the copy of a process of that size."""
+        room = min(bound.room for bound in self.bounds(True) if bound.counts_writes)
+        return int(min(room / 4, max(_HARMLESS_REWRITE, _SHARE_FOR_A_RELEASE * size)))
 
     def tightest(self, is_guarded: bool) -> Bound:
         """For a copy that is yet to be made."""

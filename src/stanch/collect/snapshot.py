@@ -18,6 +18,7 @@ from stanch.collect.preparation import PinnedError, Preparation
 from stanch.collect.reply import Found, Reply
 from stanch.collect.room import TOO_LARGE, Room
 from stanch.collect.sampled import SampledProcess
+from stanch.collect.scatter import Scatter
 from stanch.collect.target import WatchTarget
 from stanch.collect.watched import WatchedProcess
 from stanch.recording.events import Place, Rehearsal, Snapshot
@@ -121,6 +122,7 @@ class PendingSnapshot:
             "name_garbage": sum(sum(s.garbage.sites.values()) for s in previous) > _SOME_GARBAGE,
             "may_count": self._is_counting,
             "may_free": watched.may_free_in_copy,
+            "budget": room.for_a_release(size),
             "packages": packages,
             "installed": (watched.installed.packages, watched.installed.script),
             "age": now - watched.process.started + (watched.process.earlier_seconds or 0),
@@ -167,13 +169,12 @@ class PendingSnapshot:
         """A rehearsal lasts too long for the job to wait, and itself writes as the job does."""
         pace = size = None
         if self._host is LOCAL and not self.plan:
-            pace = Pace(
-                self.watched.process.pid, self._sampled.tables, self._preparation.to_inherit
-            )
+            pid, survey, scatter = self.watched.process.pid, self._preparation.survey, None
             # One that cannot be held back, as in `gc.collect()` at each step, needs an answer too.
             may_be_small = self.watched.copies_too_large < _TRIES_TO_BE_SMALL
-            if self._preparation.is_of_objects and may_be_small:
-                size = self.watched.anonymous
+            if survey and self._preparation.is_of_objects and may_be_small:
+                size, scatter = self.watched.anonymous, Scatter(pid, survey.of_objects)
+            pace = Pace(pid, self._sampled.tables, self._preparation.to_inherit, scatter)
         return Guard(self._host, self._room, self.find_copy, self._files.end, pace, size)
 
     def find_copy(self) -> int | None:

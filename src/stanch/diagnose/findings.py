@@ -21,8 +21,8 @@ def _detail(holder: Holder) -> str:
 
 
 def _proof_by_release(holder: Holder) -> str | None:
-    freed = holder.freed
-    if not freed or freed < reporting.RELEASE_PROVES * holder.last.size_in_samples:
+    freed, share = holder.freed, holder.tree.share_released.get(holder.node.key, 1)
+    if not freed or freed < reporting.RELEASE_PROVES * share * holder.last.size_in_samples:
         return None
     amount = format_part(freed, holder.last.size_in_samples)
     when = format_duration(holder.last.time)
@@ -31,7 +31,8 @@ def _proof_by_release(holder: Holder) -> str | None:
     )
     if holder.node.key in holder.tree.counted:
         return f"In a snapshot at {when}, nothing else referred to {amount}."
-    return f"Releasing it in a snapshot at {when} freed {amount}."
+    released = "it" if share == 1 else f"the newest {share:.0%} of it"
+    return f"Releasing {released} in a snapshot at {when} freed {amount}."
 
 
 def _evidence(growth: Growth) -> list[str]:

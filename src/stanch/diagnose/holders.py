@@ -30,6 +30,7 @@ class SnapshotTree:
         self.unowned = Counter(snapshot.unowned)
         self.own = {node.key: Counter(node.sites) for node in snapshot.nodes}
         self.freed = {proof.key: proof.freed for proof in snapshot.proofs}
+        self.share_released = {proof.key: proof.share for proof in snapshot.proofs}
         self.counted = {proof.key for proof in snapshot.proofs if proof.is_counted}
         for proof in snapshot.proofs:
             self.own.setdefault(proof.key, Counter()).update(proof.sites)

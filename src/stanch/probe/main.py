@@ -85,7 +85,7 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     if not may_free:
         return
     send({"totals": on_devices.totals()})
-    for proof in release.prove_each(targets, samples):
+    for proof in release.prove_each(targets, samples, given["blank_items"], request["budget"]):
         send({"proofs": [proof]})
     send({"untied": attempt(lambda: owners.untie(knots, samples), seconds=5) or {}})
     send({"released_all": True})
@@ -106,7 +106,9 @@ def _find_holders(
     code = attempt(lambda: CodeIndex(walk, edited, time.time() - request["age"]), seconds=10)
     may_own = None
     if code is not None and previous:
-        may_own = attempt(partial(owners.find_suspects, code, walk, tree), seconds=3)
+        may_own = attempt(
+            partial(owners.find_suspects, code, walk, tree, request["budget"]), seconds=3
+        )
     tree.prune()
     suspects = tree.suspects()
     if code is not None:

@@ -11,9 +11,11 @@ import contextlib
 import gc
 import time
 import types
+from collections import Counter
 from functools import partial
 from typing import Any, Iterator, NamedTuple
 
+from .containers import measure_for
 from .inspectors import INSPECTORS, inspector_for
 from .loops import spans
 from .origin import is_user_class, module_of, namespace_of
@@ -75,10 +77,21 @@ def _may_own(item: Any) -> bool:
 def _parts_of(item: Any) -> Iterator[tuple[str, Any]]:
     names = namespace_of(item)
     yield from ((f".{name}" * is_user_class(type(item)), v) for name, v in list(names.items()))
-    yield from (("", part) for part in gc.get_referents(item) if part is not names)
+    measure = measure_for(type(item))
+    if not measure or measure(item) <= _MOST_SUSPECTS:  # listing items writes to each
+        yield from (("", part) for part in gc.get_referents(item) if part is not names)
 
 
-def find_suspects(code: CodeIndex, walk: HeapWalk, tree: HolderTree) -> list[Suspect]:
+def _too_costly(tree: HolderTree, budget: int) -> set[int]:
+    """The keys of nodes whose destruction would write to more small objects than that."""
+    sizes: Counter[int] = Counter()
+    for node in tree.nodes:
+        size = sum(sample.weight for sample in node.samples if sample.is_small)
+        sizes.update({each.key: size for each in node.lineage()})
+    return {key for key, size in sizes.items() if size > budget}
+
+
+def find_suspects(code: CodeIndex, walk: HeapWalk, tree: HolderTree, budget: int) -> list[Suspect]:
     """Innermost first, so that a library's own object is tried before its wrapper."""
     places = (place for own in _growing(walk.samples) for place in walk.samples.lines_of(own[0]))
     waiting = [
@@ -97,7 +110,9 @@ def find_suspects(code: CodeIndex, walk: HeapWalk, tree: HolderTree) -> list[Sus
             found[id(item)] = Suspect(item, tree.want(index).key, text, depth)
             parts = _parts_of(item) if depth < _DEEPEST else ()
             waiting += [(text + step, part, depth + 1) for step, part in parts]
-    return sorted(found.values(), key=lambda each: (is_user_class(type(each.item)), -each.depth))
+    costly = _too_costly(tree, budget)
+    affordable = (each for each in found.values() if each.key not in costly)
+    return sorted(affordable, key=lambda each: (is_user_class(type(each.item)), -each.depth))
 
 
 def _experiments(suspects: list[Suspect], destroy: Any) -> Iterator[tuple[int | None, str, Any]]:

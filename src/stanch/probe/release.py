@@ -6,12 +6,14 @@ It also finds the native memory behind a holder, which no walk can reach.
 from __future__ import annotations
 
 from collections import deque
+from functools import partial
 from typing import Any, Iterator, NamedTuple
 
 from . import collector, containers
 from .inspectors import inspector_for
 from .labels import frame_of
 from .origin import namespace_of
+from .portion import release_newest, take_like
 from .samples import Sample, Samples
 from .timeout import attempt
 from .tree import TreeNode
@@ -62,25 +64,23 @@ def _empty(item: Any) -> bool:
 _NATIVE = type(list.clear)
 
 
-def _unlink(item: Any, owner: Any) -> None:
-    if owner is None or frame_of(owner) is not None:
-        return
-    if type(owner) is list:
-        owner[:] = [other for other in owner if other is not item]
-        return
-    names = owner if type(owner) is dict else namespace_of(owner)
-    for name in [name for name, value in names.items() if value is item]:
-        names[name] = None
+def _unlink(owner: Any, items: list[Any], blank_items: Any) -> None:
+    is_plain = type(owner) is list or type(owner) is dict
+    blank_items(owner if is_plain else namespace_of(owner), items, None)
     for name in getattr(type(owner), "__slots__", ()):
-        if getattr(owner, name, None) is item:
+        if id(getattr(owner, name, None)) in map(id, items):
             setattr(owner, name, None)
 
 
-def _let_go(objects: list[tuple[Any, Any]]) -> bool:
+def _let_go(objects: list[tuple[Any, Any]], blank_items: Any) -> bool:
+    """An owner may have millions of items, so each is searched only once."""
+    linked: dict[int, tuple[Any, list[Any]]] = {}
     while objects:
         item, owner = objects.pop()
-        if not _empty(item):
-            _unlink(item, owner)
+        if not _empty(item) and owner is not None and frame_of(owner) is None:
+            linked.setdefault(id(owner), (owner, []))[1].append(item)
+    for owner, items in linked.values():
+        _unlink(owner, items, blank_items)
     return True
 
 
@@ -88,33 +88,50 @@ def _bytes_of(freed: list[Sample]) -> int:
     return sum(sample.weight + sample.untouched for sample in freed)
 
 
-def _proof(key: int, freed: list[Sample]) -> dict[str, Any]:
-    orphans = {sample.orphan_node for sample in freed if sample.orphan_node is not None}
+def _proof(key: int, freed: list[Sample], share: float, samples: Samples) -> dict[str, Any]:
+    behind = freed + take_like(freed, share, samples) if share < 1 else freed
+    orphans = {sample.orphan_node for sample in behind if sample.orphan_node is not None}
     return {
         "orphans": {
-            node: Samples.by_stack(sample for sample in freed if sample.orphan_node == node)
+            node: Samples.by_stack(sample for sample in behind if sample.orphan_node == node)
             for node in orphans
         },
         "key": key,
+        "share": share,
         "freed": Samples.by_stack(freed),
-        "sites": Samples.by_stack(sample for sample in freed if not sample.claimed),
+        "sites": Samples.by_stack(sample for sample in behind if not sample.claimed),
     }
 
 
-def prove_each(targets: list[Target], samples: Samples) -> Iterator[dict[str, Any]]:
+def _release_part(target: Target, budget: int, samples: Samples) -> tuple[float, list[Sample]]:
+    """The share is 1 if the rest is to go too, as it must if part of a large one shows nothing."""
+    items = [item for item, _ in target.objects]
+    share = attempt(partial(release_newest, items, target.expected, budget), seconds=5) or 1
+    freed, enough = samples.take_freed(), share * target.expected / 2
+    if share < 1 and _bytes_of(freed) < enough:
+        attempt(collector.collect, seconds=10)
+        freed += samples.take_freed()
+    return 1 if _bytes_of(freed) < enough and target.expected > budget else share, freed
+
+
+def prove_each(
+    targets: list[Target], samples: Samples, blank_items: Any, budget: int
+) -> Iterator[dict[str, Any]]:
     """What two holders share comes back with the second, and may be in cycles."""
     owed, extra_collections = 0, _MOST_EXTRA_COLLECTIONS
     for target in targets:
         samples.take_freed()
-        if not attempt(lambda: _let_go(target.objects), seconds=5):  # noqa: B023
-            continue
-        freed = samples.take_freed()
-        missing = target.expected - _bytes_of(freed)
-        is_short = missing > max(_WORTH_A_COLLECTION, 0.3 * target.expected)
-        is_owed = owed + missing > _WORTH_A_COLLECTION / 8 and extra_collections > 0
-        if is_short or is_owed:
-            extra_collections -= not is_short
-            attempt(collector.collect, seconds=10)
+        share, freed = _release_part(target, budget, samples)
+        if share == 1:
+            if not attempt(partial(_let_go, target.objects, blank_items), seconds=5):
+                continue
             freed += samples.take_freed()
-        owed = max(0, owed + target.expected - _bytes_of(freed))
-        yield _proof(target.key, freed)
+            missing = target.expected - _bytes_of(freed)
+            is_short = missing > max(_WORTH_A_COLLECTION, 0.3 * target.expected)
+            is_owed = owed + missing > _WORTH_A_COLLECTION / 8 and extra_collections > 0
+            if is_short or is_owed:
+                extra_collections -= not is_short
+                attempt(collector.collect, seconds=10)
+                freed += samples.take_freed()
+            owed = max(0, owed + target.expected - _bytes_of(freed))
+        yield _proof(target.key, freed, share, samples)

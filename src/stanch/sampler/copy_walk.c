@@ -233,6 +233,8 @@ static int try_to_fold(object item, void *into)
     if ((FIELD(unsigned long, type_of(item), TP_FLAGS) & IS_CLASS) || is_seen(item))
         return false;
     bool is_common = *steps_like(item) >= COMMON, is_part = outer->depth && FIELD(uint32_t, item, 0) == 1;
+    /* A container's items all get their steps before any part does, so a part counts at once. */
+    *steps_like(item) += outer->depth && !(is_common || is_part);
     if (!(is_common || is_part) || outer->depth == DEEPEST_FOLDED)
         return true;
     long plan = plan_of(item);
@@ -364,6 +366,26 @@ static object walk_name_in(object self, object arguments)
         if (value == steps[index].item)
             return PYTHON(object, PyObject_Str, object)(key);
     return PYTHON(object, Py_BuildValue, const char *, ...)("s", "?");
+}
+
+/* Puts None in place of some items of a list or dict. In Python, a search would write to all the others. */
+static object blank_items(object self, object arguments)
+{
+    (void)self;
+    static struct shadow unwanted;
+    object owner, items, none, key, value;
+    if (!PARSE(arguments, "OOO", &owner, &items, &none))
+        return NULL;
+    traverse(items, set_bit, &unwanted);
+    bool is_list = type_of(owner) == type_of(items);
+    for (long at = 0; is_list && at < FIELD(long, owner, OB_SIZE); at++)
+        if (has_bit(&unwanted, FIELD(object *, owner, LIST_ITEMS)[at]))
+            PYTHON(int, PySequence_SetItem, object, long, object)(owner, at, none);
+    for (long at = 0; !is_list && next_item(owner, &at, &key, &value);)
+        if (has_bit(&unwanted, value))
+            PYTHON(int, PyDict_SetItem, object, object, object)(owner, key, none);
+    clear_shadow(&unwanted);
+    return PYTHON(object, PyErr_Occurred, void)() ? NULL : number(0);
 }
 
 static object walk_adopt_slots(object self, object arguments)
@@ -500,5 +522,5 @@ struct python_function walk_functions[] = {
     {"walk_begin", walk_begin, METH_NOARGS, NULL}, {"walk_unreached", walk_unreached, METH_VARARGS, NULL},
     {"walk_in_user_data", walk_in_user_data, METH_O, NULL}, {"walk_adopt_slots", walk_adopt_slots, METH_VARARGS, NULL},
     {"walk_adopt_roots", walk_adopt_roots, METH_O, NULL}, {"walk_name_in", walk_name_in, METH_VARARGS, NULL},
-    {"walk_know_layout", walk_know_layout, METH_VARARGS, NULL}, {0},
+    {"walk_know_layout", walk_know_layout, METH_VARARGS, NULL}, {"blank_items", blank_items, METH_VARARGS, NULL}, {0},
 };
