@@ -14,7 +14,7 @@ from stanch.collect.host import LOCAL
 from stanch.collect.residency import count_pages
 from stanch.units import MB
 
-_HARMLESS_SHARE, _HARMLESS_BYTES = 0.007, 3 * MB
+_HARMLESS_SHARE, _HARMLESS_BYTES = 0.003, 3 * MB // 2
 _PIECES_READ = 100
 
 
