@@ -71,6 +71,9 @@ class Guard:
             faults = self._faults if copy else self._pace.faults()
             self._pace.allow(copy, bound, self._taken, faults)
         elif self._pace:
+            # A copy that is exiting shows no RSS, but shares its pages until it is a zombie.
+            if any(found.state != "Z" for found in proc.identities(self._host, [copy]).values()):
+                return _SHORTEST_NAP
             self._pace.end()
         return max(_SHORTEST_NAP, min(_LONGEST_NAP, tightest.room / _FASTEST_RISE))
 

@@ -27,7 +27,7 @@ class Scatter:
         self._faults = self._scattered = 0  # as of the last reading
 
     def most_faults(self, faults: int, age: float) -> int:
-        """Both count from the clone. The figure rises with age, or the job would let it lapse."""
+        """Both count from the clone. The figure rises with age, so that the job creeps on."""
         allowed = self._harmless * (1 + age)
         if faults - self._faults > max(0, allowed - self._scattered) / 2:
             # A page that the probe wrote to is the job's own too, but has not moved.

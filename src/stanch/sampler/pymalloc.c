@@ -3,7 +3,8 @@
 #include <dlfcn.h>
 
 enum { DOMAIN_MEM = 1, DOMAIN_OBJECT = 2 };
-enum { RESTING_COUNTDOWN = 1 << 18, HELD_COUNTDOWN = 256, COMPILER_BLOCK = 8192, ITS_HEADER = 64 };
+enum { RESTING_COUNTDOWN = 1 << 18, HELD_COUNTDOWN = 256, PACED_COUNTDOWN = 2048 };
+enum { COMPILER_BLOCK = 8192, ITS_HEADER = 64 };
 
 struct arena_allocator {
     void *context;
@@ -66,11 +67,16 @@ static uint64_t weigh(size_t size, bool by_lasting_hook)
             stay_alert();
         return 0;
     }
+    /* A paced job is checked more often. The gaps have no memory, so one may be cut short and drawn anew. */
+    static bool is_cut_short;
+    bool was_cut_short = is_cut_short;
     tables.object_countdown = next_countdown();
+    if ((is_cut_short = tables.most_faults && tables.object_countdown > PACED_COUNTDOWN))
+        tables.object_countdown = PACED_COUNTDOWN;
     if (may_rest(by_lasting_hook) && recording && !is_called)
         set_resting(true);
     /* malloc samples the large. With an ask waiting, the doctor has cut the countdown short. */
-    if (!size || size > LARGEST_SMALL || tables.ask)
+    if (!size || size > LARGEST_SMALL || tables.ask || was_cut_short)
         return 0;
     return is_skipped(size, KIND_OBJECT) ? 0 : draw_weight(size, KIND_OBJECT);
 }
