@@ -162,7 +162,9 @@ def test_the_copy_fetches_what_it_touches_after_all(workspace, any_python):
     last = next(snapshot for snapshot in reversed(snapshots) if snapshot.proofs)
     [kept] = [node for node in last.nodes if node.label == "global kept"]
     [proof] = [proof for proof in last.proofs if proof.key == kept.key]
-    payloads = sum(sum(node.sites.values()) for node in last.nodes if node.label == ".payload")
+    # The copy may find one more item, which is made but not yet kept.
+    items = {node.key for node in last.nodes if node.parent == kept.key}
+    payloads = sum(sum(node.sites.values()) for node in last.nodes if node.parent in items)
     assert proof.freed >= payloads > 0
 
 

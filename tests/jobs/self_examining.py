@@ -105,5 +105,14 @@ print("up", flush=True)
 work_while(lambda: not os.path.exists("stop"))
 Path("wait").touch()
 deadline = time.monotonic() + 60
-work_while(lambda: described()["huge"] < before["huge"] and time.monotonic() < deadline)
-print(json.dumps({"before": before, "after": described(), "fork": is_sound_in_a_fork()}))
+# One more snapshot may be under way, so the description that ends the wait is the one to keep.
+latest = []
+
+
+def is_recovering():
+    latest[:] = described(), described()
+    return min(each["huge"] for each in latest) < before["huge"] and time.monotonic() < deadline
+
+
+work_while(is_recovering)
+print(json.dumps({"before": before, "after": latest[-1], "fork": is_sound_in_a_fork()}))
