@@ -35,7 +35,7 @@ while shape != "array" and anonymous() < size:
 kept, window, began = [], collections.deque(maxlen=20_000), time.monotonic()
 while not os.path.exists(stop) and time.monotonic() < began + PATIENCE_SECONDS:
     kept.append(np.ones(600))
-    window.append(np.ones(200))
+    window.append(np.ones(500))  # well over the 1 MB a minute that is reported at all
     if shape == "array":
         held[0][:: 1 << 20] = 2
     elif shape == "sampled":

@@ -5,12 +5,17 @@ from typing import NamedTuple
 
 from stanch.collect.host import Host
 from stanch.collect.layout import CONSTANTS
+from stanch.units import KB
 
-_LINES = rb"[0-9a-f]+-|AnonHugePages: +[1-9]|VmFlags:.* wf"
-_MAPPING = re.compile(rb"(\w+)-(\w+) (\S+) \S+ \S+ (\d+) *(.*)\n(AnonHuge.*\n)?(VmFlags.*\n)?")
+_LINES = rb"[0-9a-f]+-|Anonymous: +\d{3}|(LazyFree|AnonHugePages): +[1-9]|VmFlags:.* wf"
+_MAPPING = re.compile(
+    rb"(\w+)-(\w+) (\S+) \S+ \S+ (\d+) *(.*)\n"
+    rb"(?:Anonymous: +(\d+).*\n)?(LazyFree.*\n)?(AnonHuge.*\n)?(VmFlags.*\n)?"
+)
 # NVIDIA's driver pins pages with no sign in VmPin. The others are AMD's and that of WSL2.
 _DRIVERS = (b"/libcuda.so", b"/dev/nvidia", b"/dev/kfd", b"/dev/dxg")
 _MAPPINGS_KEPT_FREE = 2000
+_SPARSEST_RESTORED = 0.01  # of a mapping in use; any less, and it is mostly holes that are read
 
 
 class Span(NamedTuple):
@@ -27,15 +32,20 @@ class AddressSpace:
         self.has_driver = any(name in text for name in _DRIVERS)
         self.mapped: list[Span] = []
         self.heap: list[Span] = []  # private and writable, and of no file
+        self.to_restore: list[Span] = []  # of those; see sampler/restore.c
         may_mark = True
         for match in _MAPPING.finditer(text):
-            start, end, mode, inode, path, huge, is_marked = match.groups()
+            start, end, mode, inode, path, kilobytes, lazily_freed, huge, is_marked = match.groups()
             # The kernel may list a mapping again if it has grown meanwhile.
             listed = self.mapped[-1].end if self.mapped else 0
             span = Span(max(listed, int(start, 16)), max(listed, int(end, 16)), bool(huge))
             self.mapped.append(span)
             if (mode, inode) == (b"rw-p", b"0") and path != b"[stack]":
                 self.heap.append(span)
+                is_dense = int(kilobytes or 0) * KB > _SPARSEST_RESTORED * (span.end - span.start)
+                # A write would take back what an allocator has offered to the kernel.
+                if huge or (is_dense and not lazily_freed):
+                    self.to_restore.append(span)
             # Taking the sampler's marks off again would take off one of the job's own.
             if is_marked and span.end - span.start >= CONSTANTS["SHORTEST_RANGE"]:
                 may_mark = False

@@ -46,7 +46,7 @@ class Preparation:
     def advance(self) -> bool:
         header, pid = self._tables.header(), self._watched.process.pid
         in_blocks, zeros = self._residency.within(_BLOCK)
-        if self._space is None and not header.huge_to_join:
+        if self._space is None and not header.is_joining:
             self._space = AddressSpace(self._host, pid)
             enough = min(_WORTH_A_SURVEY, self._tightest(self._space).most_inherited)
             may_survey = self._space.most_left_out and self._host is LOCAL

@@ -75,9 +75,9 @@ class Header(NamedTuple):
     longest_hold_ns: int
     inherited: int
     survey_begun: int
-    huge_to_join: int
+    is_joining: int
     plain: int
-    huge: int
+    heap: int
     devices: int
     devices_used: int
     cells: int
@@ -249,10 +249,11 @@ class SamplerTables:
 
     def prepare_copy(self, space: AddressSpace, plain: list[Span], most_inherited: int) -> None:
         """For the next ask. `plain` is what a survey has found."""
-        huge = [span[:2] for span in space.heap if span.has_huge_pages]
-        huge = sorted(huge, key=lambda span: span[0] - span[1])[: CONSTANTS["MAX_RANGES"]]
+        # The sampler begins with the last.
+        heap = sorted(space.to_restore, key=lambda s: (s.has_huge_pages, s.end - s.start))
+        heap = heap[-CONSTANTS["MAX_RANGES"] :]
         header = self.header()
-        for name, address, spans in ("plain", header.plain, plain), ("huge", header.huge, huge):
+        for name, address, spans in ("plain", header.plain, plain), ("heap", header.heap, heap):
             if spans:
                 self._write_at(address, np.array(spans, np.uint64).tobytes())
             self._write_word(f"{name}_count", len(spans))

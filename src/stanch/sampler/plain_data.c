@@ -86,7 +86,7 @@ static void leave_out_blocks(int memory)
     }
 }
 
-static void leave_out_surveyed(struct surveyed_range range)
+static void leave_out_surveyed(struct span range)
 {
     uint64_t step = range.has_huge_pages ? HUGE_PAGE : SURVEY_GRAIN, start = range.start;
     for (uint64_t at = start, end; at < range.end; at = end) {

@@ -53,8 +53,8 @@ static uint64_t weigh(size_t size, bool by_lasting_hook)
         read_cells_soon();
     if (recording && !muted) {
         follow_survey();
-        if (tables.huge_to_join)
-            join_huge_pages();
+        if (ranges_to_restore)
+            restore_pages();
         if (tables.most_faults && keep_pace()) {
             tables.object_countdown = HELD_COUNTDOWN;
             return 0;

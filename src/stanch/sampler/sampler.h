@@ -257,9 +257,11 @@ uint64_t past_left_out(uint64_t address);
 /* pace.c */
 bool keep_pace(void);
 
-/* huge_pages.c */
-void join_huge_pages_after(long copy);
-void join_huge_pages(void);
+/* restore.c */
+extern size_t ranges_to_restore;
+void restore_pages_after(long copy);
+void restore_pages(void);
+void forget_pages_to_restore(void);
 
 /* snapshot.c, sandbox.c, and the copy_ files */
 enum copy_exit { COPY_DONE, COPY_BUSY = 70, COPY_NO_SANDBOX, COPY_CRASHED, COPY_FAILED, COPY_WRITES_DATA };

@@ -27,15 +27,15 @@ static long own_copy; /* a visitor's, until it is reaped */
 
 void start_snapshots(void)
 {
-    static struct surveyed_range plain[MAX_RANGES];
-    static struct range huge[MAX_RANGES];
+    static struct span plain[MAX_RANGES], heap[MAX_RANGES];
     tables.plain = plain;
-    tables.huge = huge;
+    tables.heap = heap;
 }
 
 void forget_copy(void)
 {
-    own_copy = tables.huge_to_join = tables.most_faults = tables.survey = tables.survey_begun = 0;
+    own_copy = tables.most_faults = tables.survey = tables.survey_begun = 0;
+    forget_pages_to_restore();
     end_survey();
 }
 
@@ -200,7 +200,7 @@ void take_snapshot(void)
     long copy = try_to_copy();
     if (copy > 0) {
         own_copy = is_visitor ? copy : 0;
-        join_huge_pages_after(copy);
+        restore_pages_after(copy);
     }
     if (copy) {
         end_survey();

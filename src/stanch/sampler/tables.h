@@ -167,7 +167,7 @@ struct range {
     uint64_t start, end;
 };
 
-struct surveyed_range {
+struct span {
     uint64_t start, end, has_huge_pages;
 };
 
@@ -203,9 +203,9 @@ struct tables {
     uint64_t pause_ns;
     uint64_t held_ns, longest_hold_ns; /* while that copy lived; see pace.c */
     uint64_t inherited; /* bytes, by that copy; if it was refused for them, copy_pid is -E2BIG */
-    uint64_t survey_begun, huge_to_join;
-    struct surveyed_range *plain; /* room for MAX_RANGES, which the doctor fills; see plain_data.c */
-    struct range *huge;           /* likewise; see huge_pages.c */
+    uint64_t survey_begun, is_joining;
+    struct span *plain; /* room for MAX_RANGES, which the doctor fills; see plain_data.c */
+    struct span *heap;  /* likewise; see restore.c */
     struct device *devices;
     uint64_t devices_used;
     struct cell *cells; /* a ring of MAX_CELLS */
@@ -222,7 +222,7 @@ struct tables {
     uint64_t ask; /* seconds that a snapshot may take; 0 when none is wanted */
     uint64_t is_rehearsal; /* the copy is to run the job's code on */
     uint64_t survey; /* the number of the one under way, or 0; see survey.c */
-    uint64_t plain_count, huge_count;
+    uint64_t plain_count, heap_count;
     uint64_t most_left_out;  /* ranges, each of which takes two more mappings */
     uint64_t most_inherited; /* bytes; 0 for any number */
     uint64_t most_faults;    /* beyond which the job waits; 0 for any number */

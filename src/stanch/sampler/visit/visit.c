@@ -97,7 +97,7 @@ static void make_round(uint64_t now)
     if (beat != tables.heartbeat)
         beat = tables.heartbeat, beat_ms = now;
     bool is_wanted = beat && now < beat_ms + 1000 * LEASE_SECONDS;
-    bool has_no_copy = reap_copy(!is_wanted) && !tables.huge_to_join;
+    bool has_no_copy = reap_copy(!is_wanted) && !ranges_to_restore;
     if (!take_loader(&loader))
         return;
     if (is_visiting && !is_wanted && has_no_copy) {
