@@ -129,6 +129,18 @@ def test_shared_pages_count_once(workspace, name):
     assert HELD < workspace.report()["peak"]["held_bytes"] < HELD + SLACK
 
 
+def test_a_spike_after_a_reading_is_not_added_to_a_worker_that_was_in_it(workspace):
+    source = """
+        for _ in for_a_while(12):
+            in_forks(1, lambda: (fill(), time.sleep(3.2)))
+            fill()
+    """
+    workspace.write("job.py", PRELUDE + textwrap.dedent(source))
+    doctor = [sys.executable, workspace.job("delayed_doctor.py"), "run", "--out", "rec"]
+    workspace.spawn([*doctor, sys.executable, "job.py"]).communicate()
+    assert HELD < workspace.report()["peak"]["held_bytes"] < HELD + SLACK
+
+
 @pytest.mark.parametrize("name", OWNING)
 def test_what_a_fork_has_of_its_own_counts_too(workspace, name):
     record(workspace, OWNING[name])

@@ -109,13 +109,24 @@ class Between:
             if member := self._members.author_of(entry, time):
                 self._take(member, time, entry, census)
 
+    def _take_points(self, reading: Reading) -> list[HighPoint]:
+        """A later one waits for the next reading, since this one may have workers that it outlived.
+
+        That of a new process cannot wait: it has no size, and counts from the fork.
+        """
+        due: list[HighPoint] = []
+        points, self._points = self._points, []
+        for point in points:
+            is_later = point.time > reading.time and point.member.is_read
+            (self._points if is_later else due).append(point)
+        return due
+
     def follow(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
         """Call with each reading, and the processes that are in it."""
         self._members.admit(processes, reading.time)
         self.listen()
         self._devices.follow(reading.time, processes)
-        points, self._points = self._points, []
-        if summit := self._summits.highest_of(points, reading):
+        if summit := self._summits.highest_of(self._take_points(reading), reading):
             self._record(summit)
         for member, ending in self._endings.since_last(reading):
             self._members.id_of(member)
