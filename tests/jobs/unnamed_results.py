@@ -50,5 +50,13 @@ def endless():
     return [read(name) for name in episodes()]
 
 
+def idling(count):
+    """Its list has no name either, and may be as long as a result."""
+    for _ in listing(count):
+        time.sleep(1000)
+
+
+for count in (600, 1100, 2000, 3600):
+    threading.Thread(target=idling, args=[count]).start()
 for work in (keyed, filtered, nested, mapped, generated, listed, endless):
     threading.Thread(target=work).start()

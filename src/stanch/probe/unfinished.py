@@ -50,7 +50,7 @@ class Unfinished:
         found: dict[str, Any] = {}
         stacks = ValueStacks(self._given)
         on_stacks = (self._in_frame(frame, stacks) for frame in frames[:_MOST_FRAMES])
-        for container, result in chain(*on_stacks, self._filled_by_calls(unnamed)):
+        for container, result in chain(*on_stacks, self._filled_by_calls(unnamed, stacks)):
             if self._given["walk_is_new"](container) and id(container) not in self.results:
                 self.results[id(container)] = result
                 found[_name(container, result, found)] = container
@@ -68,11 +68,14 @@ class Unfinished:
             elif above and stacks.makes_a_list(value):
                 self._calls.append(Result(_written_in(frame), [position_of(above[0], stacks)]))
 
-    def _filled_by_calls(self, unnamed: list[Any]) -> Iterator[tuple[Any, Result]]:
+    def _filled_by_calls(
+        self, unnamed: list[Any], stacks: ValueStacks
+    ) -> Iterator[tuple[Any, Result]]:
         """Each has the longest list with no more than an item for each of its passes."""
         for call in sorted(self._calls, key=lambda call: _passes(call.loops[0])):
             lists = (item for item in unnamed if type(item) is list)
-            free = (item for item in lists if id(item) not in self.results)
+            taken = {*self.results, *stacks.looped_over}
+            free = (item for item in lists if id(item) not in taken)
             short = [item for item in free if 0 < len(item) <= _passes(call.loops[0])]
             if short:
                 yield max(short, key=lambda item: (_has_like_items(item), len(item))), call

@@ -36,6 +36,7 @@ class ValueStacks:
     def __init__(self, given: dict[str, Any]) -> None:
         self._words, self._object_at = given["memory"].cast("Q"), given["object_at"]
         self._edges = _readable_edges()
+        self.looped_over: set[int] = set()  # the ids of lists that only a stack's slot may hold
 
     def _word(self, address: int) -> int:
         is_readable = address % 8 == 0 and edges_up_to(self._edges, address) % 2
@@ -64,6 +65,7 @@ class ValueStacks:
             address = word & ~_TAG
             if word & _TAG == _TAG_OF_AN_INDEX:
                 if values and type(values[-1]) in (list, tuple):
+                    self.looped_over.add(id(values[-1]))
                     values[-1] = iter(values[-1])
                     values[-1].__setstate__(word >> 2)
             elif address in _CONSUMERS:
