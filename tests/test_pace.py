@@ -128,8 +128,8 @@ def test_most_of_a_heap_is_proved_by_a_part_if_other_objects_lie_between(workspa
     workspace.start(sys.executable, workspace.write("job.py", GROWING), container)
     report = workspace.report_when(lambda report: "global kept" in holders_with_proof(report))
     [proof] = [f["proof"] for f in report["findings"] if f["holder"] == "global kept"]
-    assert re.match(r"Releasing the newest \d+% of it", proof)
-    assert report["footprint"]["snapshot_bytes"] < report["peak"]["held_bytes"] / 3
+    assert re.match(r"Releasing \d+% of it", proof)
+    assert report["footprint"]["snapshot_bytes"] < report["peak"]["held_bytes"] / 4
 
 
 def test_letting_go_of_a_few_items_does_not_write_to_all_the_others(workspace):

@@ -67,15 +67,13 @@ class Pace:
             since = self.faults() - self._faults_at_clone if copy else 0
             most = min(most, self._faults_at_clone + self._scatter.most_faults(since, age))
         is_needed = room < self._inherited and age < _LONGEST_IN_USUAL
-        # The job lets a limit lapse if it stands still, so it is odd and even by turns.
-        most += (most - self._most_faults) % 2 == 0
-        self._set(max(1 + self._most_faults % 2, most) if is_needed else 0)
+        self._set(max(1, most) if is_needed else 0)
 
     def end(self) -> None:
         self._set(0)
 
     def _set(self, most_faults: int) -> None:
-        if most_faults != self._most_faults:
+        if most_faults or self._most_faults:
             self._most_faults = most_faults
             with contextlib.suppress(OSError):
                 self._tables.pace(most_faults)

@@ -263,6 +263,7 @@ class SamplerTables:
     def pace(self, most_faults: int) -> None:
         """Have the job wait while it has had more page faults than this, unless it is 0."""
         with self._open:
+            self._write_word("pace_heartbeat", time.monotonic_ns())
             self._write_word("most_faults", most_faults)
 
     def hurry(self) -> None:

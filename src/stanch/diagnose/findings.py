@@ -31,7 +31,7 @@ def _proof_by_release(holder: Holder) -> str | None:
     )
     if holder.node.key in holder.tree.counted:
         return f"In a snapshot at {when}, nothing else referred to {amount}."
-    released = "it" if share == 1 else f"the newest {share:.0%} of it"
+    released = "it" if share == 1 else f"{share:.0%} of it"
     return f"Releasing {released} in a snapshot at {when} freed {amount}."
 
 

@@ -110,7 +110,7 @@ def find_suspects(code: CodeIndex, walk: HeapWalk, tree: HolderTree, budget: int
             found[id(item)] = Suspect(item, tree.want(index).key, text, depth)
             parts = _parts_of(item) if depth < _DEEPEST else ()
             waiting += [(text + step, part, depth + 1) for step, part in parts]
-    costly = _too_costly(tree, budget)
+    costly = _too_costly(tree, budget) if found else set()
     affordable = (each for each in found.values() if each.key not in costly)
     return sorted(affordable, key=lambda each: (is_user_class(type(each.item)), -each.depth))
 

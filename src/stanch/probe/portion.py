@@ -1,4 +1,4 @@
-"""Releases only the newest items of a container that would be costly to release whole.
+"""Releases only some items, the newest if it has an order, of a container that is costly to free.
 
 Freeing an object writes to its page. Where others live on beside it, the copy keeps that page, so
 releasing most of a heap could double it.

@@ -305,7 +305,7 @@ class Proof(Record):
     sites: SiteBytes = {}  # what it freed that the walk had found no owner for
     orphans: dict[int, SiteBytes] = {}  # and what it freed of these nodes
     is_counted: bool = False  # nothing was released, and `freed` is what only it refers to
-    share: float = 1  # of its items, the newest; `sites` and `orphans` are scaled up to all
+    share: float = 1  # of its items; `sites` and `orphans` are scaled up to all
 
 
 class Owner(Record):

@@ -1,5 +1,6 @@
 /* What the probe needs for experiments that no job would survive: probe/owners.py destroys objects
- * that are still in use, and probe/rehearsal.py counts bytes while the job's code runs on. */
+ * that are still in use, probe/release.py takes items out of their owners, and probe/rehearsal.py
+ * counts bytes while the job's code runs on. */
 #include "python_api.h"
 #include <string.h>
 
@@ -34,6 +35,26 @@ static object destroy(object self, object victim)
     return number(0);
 }
 
+/* Puts None in place of some items of a list or dict. In Python, a search would write to all the others. */
+static object blank_items(object self, object arguments)
+{
+    (void)self;
+    static struct shadow unwanted;
+    object owner, items, none, key, value;
+    if (!PARSE(arguments, "OOO", &owner, &items, &none))
+        return NULL;
+    traverse(items, set_bit, &unwanted);
+    bool is_list = type_of(owner) == type_of(items);
+    for (long at = 0; is_list && at < FIELD(long, owner, OB_SIZE); at++)
+        if (has_bit(&unwanted, FIELD(object *, owner, LIST_ITEMS)[at]))
+            PYTHON(int, PySequence_SetItem, object, long, object)(owner, at, none);
+    for (long at = 0; !is_list && next_item(owner, &at, &key, &value);)
+        if (has_bit(&unwanted, value))
+            PYTHON(int, PyDict_SetItem, object, object, object)(owner, key, none);
+    clear_shadow(&unwanted);
+    return PYTHON(object, PyErr_Occurred, void)() ? NULL : number(0);
+}
+
 static void *counted_malloc(void *context, size_t size) { return (void)context, next.malloc(size); }
 static void *counted_calloc(void *context, size_t count, size_t size) { return (void)context, next.calloc(count, size); }
 
@@ -60,5 +81,6 @@ static object count_bytes(object self, object is_on)
 }
 
 struct python_function experiment_functions[] = {
-    {"destroy", destroy, METH_O, NULL}, {"count_bytes", count_bytes, METH_O, NULL}, {0},
+    {"destroy", destroy, METH_O, NULL}, {"count_bytes", count_bytes, METH_O, NULL},
+    {"blank_items", blank_items, METH_VARARGS, NULL}, {0},
 };

@@ -70,14 +70,6 @@ static uint64_t *slot_for(struct table *table, object address)
     return find(table, (uint64_t)address >> 3);
 }
 
-static bool has_bit(struct shadow *set, object item) { return *shadow_at(set, (uint64_t)item >> 7) >> ((uint64_t)item >> 4 & 7) & 1; }
-
-static int set_bit(object item, void *set)
-{
-    *shadow_at(set, (uint64_t)item >> 7) |= 1 << ((uint64_t)item >> 4 & 7);
-    return 0;
-}
-
 static bool is_seen(object item) { return has_bit(&seen, item); }
 static bool see(object item) { return !is_seen(item) && !set_bit(item, &seen); }
 
@@ -339,11 +331,6 @@ static object walk_adopt(object self, object arguments)
     return number(step_count);
 }
 
-static bool next_item(object names, long *at, object *key, object *value)
-{
-    return PYTHON(int, PyDict_Next, object, long *, object *, object *)(names, at, key, value);
-}
-
 /* In Python, a pass over the globals of TensorFlow's modules would write to 60 MB of pages. */
 static object walk_adopt_roots(object self, object names)
 {
@@ -366,26 +353,6 @@ static object walk_name_in(object self, object arguments)
         if (value == steps[index].item)
             return PYTHON(object, PyObject_Str, object)(key);
     return PYTHON(object, Py_BuildValue, const char *, ...)("s", "?");
-}
-
-/* Puts None in place of some items of a list or dict. In Python, a search would write to all the others. */
-static object blank_items(object self, object arguments)
-{
-    (void)self;
-    static struct shadow unwanted;
-    object owner, items, none, key, value;
-    if (!PARSE(arguments, "OOO", &owner, &items, &none))
-        return NULL;
-    traverse(items, set_bit, &unwanted);
-    bool is_list = type_of(owner) == type_of(items);
-    for (long at = 0; is_list && at < FIELD(long, owner, OB_SIZE); at++)
-        if (has_bit(&unwanted, FIELD(object *, owner, LIST_ITEMS)[at]))
-            PYTHON(int, PySequence_SetItem, object, long, object)(owner, at, none);
-    for (long at = 0; !is_list && next_item(owner, &at, &key, &value);)
-        if (has_bit(&unwanted, value))
-            PYTHON(int, PyDict_SetItem, object, object, object)(owner, key, none);
-    clear_shadow(&unwanted);
-    return PYTHON(object, PyErr_Occurred, void)() ? NULL : number(0);
 }
 
 static object walk_adopt_slots(object self, object arguments)
@@ -522,5 +489,5 @@ struct python_function walk_functions[] = {
     {"walk_begin", walk_begin, METH_NOARGS, NULL}, {"walk_unreached", walk_unreached, METH_VARARGS, NULL},
     {"walk_in_user_data", walk_in_user_data, METH_O, NULL}, {"walk_adopt_slots", walk_adopt_slots, METH_VARARGS, NULL},
     {"walk_adopt_roots", walk_adopt_roots, METH_O, NULL}, {"walk_name_in", walk_name_in, METH_VARARGS, NULL},
-    {"walk_know_layout", walk_know_layout, METH_VARARGS, NULL}, {"blank_items", blank_items, METH_VARARGS, NULL}, {0},
+    {"walk_know_layout", walk_know_layout, METH_VARARGS, NULL}, {0},
 };

@@ -18,14 +18,14 @@ static uint64_t page_faults(void)
     return usage.ru_minflt;
 }
 
-/* A doctor that is stopped or dead no longer moves the limit, which then lapses. */
+/* The limit lapses if the doctor is stopped or dead. */
 static bool is_ahead(uint64_t faults)
 {
-    static uint64_t last, moved_ms;
-    uint64_t most = __atomic_load_n(&tables.most_faults, __ATOMIC_RELAXED), now = coarse_now_ms();
-    if (most != last)
-        last = most, moved_ms = now;
-    if (now > moved_ms + DOCTOR_SILENT_MS)
+    static uint64_t beat, beat_ms;
+    uint64_t most = __atomic_load_n(&tables.most_faults, __ATOMIC_ACQUIRE), now = coarse_now_ms();
+    if (beat != tables.pace_heartbeat)
+        beat = tables.pace_heartbeat, beat_ms = now;
+    if (now > beat_ms + DOCTOR_SILENT_MS)
         tables.most_faults = most = 0;
     return most && faults > most;
 }

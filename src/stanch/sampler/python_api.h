@@ -50,6 +50,11 @@ static inline object new_list(void) { return need(PYTHON(object, PyList_New, lon
 
 static inline void append(object list, object item) { PYTHON(int, PyList_Append, object, object)(list, item); }
 
+static inline bool next_item(object names, long *at, object *key, object *value)
+{
+    return PYTHON(int, PyDict_Next, object, long *, object *, object *)(names, at, key, value);
+}
+
 /* It stops at the first referent for which `visit` is not 0, and returns that. */
 static inline int traverse(object item, int (*visit)(object, void *), void *argument)
 {
@@ -75,6 +80,14 @@ static inline uint8_t *shadow_at(struct shadow *shadow, uint64_t index)
     if (!LIKELY(shadow->last.key == key))
         shadow->last = shadow_chunk(shadow, key);
     return shadow->last.bytes + index % SHADOW_CHUNK;
+}
+
+static inline bool has_bit(struct shadow *set, object item) { return *shadow_at(set, (uint64_t)item >> 7) >> ((uint64_t)item >> 4 & 7) & 1; }
+
+static inline int set_bit(object item, void *set)
+{
+    *shadow_at(set, (uint64_t)item >> 7) |= 1 << ((uint64_t)item >> 4 & 7);
+    return 0;
 }
 
 /* copy_collector.c */

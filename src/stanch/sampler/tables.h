@@ -226,6 +226,7 @@ struct tables {
     uint64_t most_left_out;  /* ranges, each of which takes two more mappings */
     uint64_t most_inherited; /* bytes; 0 for any number */
     uint64_t most_faults;    /* beyond which the job waits; 0 for any number */
+    uint64_t pace_heartbeat; /* that limit lapses unless this changes */
     uint64_t wanted_stacks[MAX_WANTED], wanted_count; /* whose samples get a capture */
     uint64_t object_countdown;
     char request_path[64];
