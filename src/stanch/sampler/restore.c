@@ -39,11 +39,11 @@ void restore_pages_after(long copy)
 
 void forget_pages_to_restore(void) { set_ranges_left(0); }
 
-/* Restoring any other page would take memory: it is a hole, or shared with a fork, or of a file. */
+/* Restoring a hole, or a page of a fork or a file, would take memory. A userfaultfd would hear of it. */
 static bool is_own(uint64_t entry)
 {
-    static const uint64_t present = 1ull << 63, of_a_file = 1ull << 61, exclusive = 1ull << 56;
-    return (entry & (present | of_a_file | exclusive)) == (present | exclusive);
+    static const uint64_t present = 1ull << 63, of_a_file = 1ull << 61, watched = 1ull << 57, exclusive = 1ull << 56;
+    return (entry & (present | of_a_file | watched | exclusive)) == (present | exclusive);
 }
 
 /* Returns NULL if they cannot be read. */
