@@ -69,6 +69,10 @@ def command(name: str, python: str, workload: Path, steps: int, core: int) -> li
 
 
 def start(words: list[str], log: Path) -> "subprocess.Popen[bytes]":
+    """All stay in one session, since Linux may share out a core by sessions.
+
+    Otherwise any busy process in the job's session alone adds 2% to TensorFlow's CPU time.
+    """
     with log.open("ab") as errors:
         return subprocess.Popen(
             words,
@@ -78,7 +82,7 @@ def start(words: list[str], log: Path) -> "subprocess.Popen[bytes]":
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,
-            start_new_session=True,
+            preexec_fn=os.setpgrp,
         )
 
 
