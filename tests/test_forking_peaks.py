@@ -78,6 +78,24 @@ SHARING = {
             fill()
             time.sleep(0.3)
     """,
+    "a spike in a dip of its parent's": """
+        ours, theirs = socket.socketpair()
+        def serve():
+            while theirs.recv(1) == b"x":
+                fill()
+                time.sleep(0.15)
+                theirs.send(b"x")
+        pid = fork(serve)
+        for _ in for_a_while(12):
+            data = fill()
+            time.sleep(1.5)
+            del data
+            time.sleep(0.15)
+            ours.send(b"x")
+            ours.recv(1)
+        ours.send(b"-")
+        os.waitpid(pid, 0)
+    """,
     "orphans": """
         data = fill()
         for _ in for_a_while():
@@ -126,7 +144,9 @@ def record(workspace, source):
 @pytest.mark.parametrize("name", SHARING)
 def test_shared_pages_count_once(workspace, name):
     record(workspace, SHARING[name])
-    assert HELD < workspace.report()["peak"]["held_bytes"] < HELD + SLACK
+    peak = workspace.report()["peak"]
+    assert HELD < peak["held_bytes"] < HELD + SLACK
+    assert sum(line["bytes"] for line in peak["lines"]) < HELD + SLACK
 
 
 def test_a_spike_after_a_reading_is_not_added_to_a_worker_that_was_in_it(workspace):
@@ -150,3 +170,26 @@ def test_what_a_fork_has_of_its_own_counts_too(workspace, name):
 def test_a_job_never_holds_less_than_its_largest_process(workspace):
     for reading in record(workspace, SHARING["forks that come and go"]).readings:
         assert all(reading.held >= usage.anonymous for usage in reading.processes.values())
+
+
+def most_in_lines(recording):
+    mains = [key for key, process in recording.processes.items() if process.main]
+    usages = [r.processes[key] for r in recording.readings for key in mains if key in r.processes]
+    return max(sum(size for size, _ in usage.sites.values()) for usage in usages)
+
+
+def test_what_a_parent_wrote_just_before_a_fork_is_still_its_own(workspace):
+    source = """
+        data = fill()
+        in_forks(1, lambda: time.sleep(4))
+    """
+    assert HELD * 0.95 < most_in_lines(record(workspace, source)) < HELD + SLACK
+
+
+def test_pages_that_were_only_read_count_for_nothing(workspace):
+    source = """
+        data = bytes(1 << 30)
+        data.count(b"x")
+        time.sleep(4)
+    """
+    assert most_in_lines(record(workspace, source)) < SLACK

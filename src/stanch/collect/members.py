@@ -34,6 +34,7 @@ class Member:
     seen: float = 0
     highest_resident: int = 0
     private: int = 0
+    lowest: int = 0  # of its anonymous memory, between the last reading and the one in hand
     is_read: bool = False  # a fork may come and go between two readings
     is_recorded: bool = False
 
@@ -75,6 +76,7 @@ class Members:
             if member is None or member.process.id != watched.process.id:
                 member = self.by_pid[pid] = self._new(watched.process, now)
             member.process, member.is_recorded = watched.process, True
+            member.lowest = watched.lowest
             member.author = watched.sampled.author if watched.sampled else member.author
 
     def _new(self, process: Process, now: float) -> Member:

@@ -66,6 +66,7 @@ class Header(NamedTuple):
     events: int
     events_seen: int
     forked_ms: int
+    trough: int
     cures_done: int
     cure_freed: int
     cure_ns: int
@@ -215,6 +216,14 @@ class SamplerTables:
                 address = header.devices + index * DEVICE.itemsize + offset
                 self._write_at(address, struct.pack("<Q", own["round"] + 1))
         return found
+
+    def take_trough(self, header: Header) -> int | None:
+        """The least anonymous memory that the process saw since the last call."""
+        if header.trough:
+            with contextlib.suppress(OSError):  # reading may be allowed where writing is not
+                self._write_word("trough", 0)
+                return header.trough
+        return None
 
     def text(self, header: Header, offset: int) -> bytes:
         if offset not in self._texts:

@@ -39,8 +39,8 @@ class Scatter:
         shares = []
         with contextlib.suppress(OSError):
             for start, end, _ in self._pieces:
-                present, shared = count_pages(LOCAL, self._pid, start, end - start, mmap.PAGESIZE)
-                shares.append((present - shared) / max(1, present))
+                pages = count_pages(LOCAL, self._pid, start, end - start, mmap.PAGESIZE)
+                shares.append((pages.present - pages.shared) / max(1, pages.present))
         quarter = len(shares) // 4
         middle = sorted(shares)[quarter : len(shares) - quarter]
         return int(self._pages * statistics.fmean(middle or [0]))

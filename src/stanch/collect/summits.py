@@ -36,13 +36,14 @@ class Summits:
         self._recent: deque[tuple[float, int]] = deque()  # times and held memory
 
     def _held_at(self, together: dict[int, HighPoint], reading: Reading) -> int:
-        """The others count with the less of their two sizes, as those may be their own peaks.
+        """The others count with their lowest, as both readings may have caught their own peaks.
 
         All shares are of the last reading, since a fork that comes or goes moves them about.
         """
         last = self._last or reading
+        lowest = {member.process.id: member.lowest for member in self._members.by_pid.values()}
         falls = (
-            min(usage.share, usage.anonymous - reading.processes[key].anonymous)
+            min(usage.share, usage.anonymous - lowest[key])
             for key, usage in last.processes.items()
             if key in reading.processes and key not in together
         )

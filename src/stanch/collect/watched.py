@@ -76,6 +76,7 @@ class WatchedProcess:
         self._parent = parent
         self._forked_from = parent if process.forked else None
         self.anonymous = 0
+        self.lowest = 0  # of its anonymous memory, since the reading before
         self.sharing = Sharing(_family_of(common.host, process.pid), is_guess=process.forked)
         self._installed: Installed | None = None
         self.sampled: SampledProcess | None = None
@@ -216,7 +217,7 @@ class WatchedProcess:
         self.highest_resident = status.get("VmHWM", 0)
         if self.sharing.is_guess and not self.anonymous:  # a fresh fork may share all that it has
             self.sharing = self.sharing._replace(discount=anonymous, common=anonymous)
-        self.anonymous = anonymous
+        self.anonymous = self.lowest = anonymous
         usage.share = max(0, anonymous - self.sharing.discount)
         try:
             header = self._tables.header() if self._tables else None
@@ -239,6 +240,7 @@ class WatchedProcess:
         if self._tables:
             self._vet(self._tables)
             header = header or self._tables.header()
+            self.lowest = min(anonymous, self._tables.take_trough(header) or anonymous)
             if sampled := self._sampled_now(self._tables, header):
                 sampled.read_into(usage, header, now, has_copy)
         return usage

@@ -22,9 +22,17 @@ def _sure_sites(usage: Usage) -> Counter[int]:
 def own_sites(recording: Recording, usages: Usages, key: int) -> Counter[int]:
     """What a fork has in common with its parent is the parent's."""
     sites, process = _sure_sites(usages[key]), recording.processes.get(key)
-    if process and process.forked and process.parent and process.parent in usages:
-        sites -= _sure_sites(usages[process.parent])
-    return sites
+    if not (process and process.forked):
+        return sites
+    # An orphan still has what its parent had from the oldest process.
+    donor = process.parent if process.parent in usages else min(usages)
+    if donor is not None and donor != key:
+        sites -= _sure_sites(usages[donor])
+    # What the parent has let go since is shared among its forks.
+    most, total = usages[key].share + usages[key].shared_resident, sites.total()
+    if total <= most:
+        return sites
+    return Counter({site: size * most // total for site, size in sites.items()})
 
 
 def all_sites(recording: Recording, usages: Usages) -> Counter[int]:

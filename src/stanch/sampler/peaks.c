@@ -38,6 +38,7 @@ void forget_peaks(void)
 {
     forget_heights();
     state.inherited = live_weight;
+    tables.trough = 0;
 }
 
 /* Sizes stay 0 where the kernel may not be asked. */
@@ -111,6 +112,8 @@ static COLD void look_at_climb(const struct sample *asker)
         return;
     struct entry entry = measure_process(ENTRY_CLIMB);
     uint64_t height = height_of(entry);
+    if (!tables.trough || entry.anonymous < tables.trough)
+        tables.trough = entry.anonymous;
     entry.asked = asker->size;
     if (height + entry.asked > state.record + state.step / 2 && is_worth_it(height, now, 0))
         note(&state.climb, entry, asker, now);

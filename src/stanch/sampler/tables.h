@@ -198,6 +198,7 @@ struct tables {
     struct sample *events; /* a ring of MAX_EVENTS */
     uint64_t events_seen;
     uint64_t forked_ms; /* samples born before this were inherited */
+    uint64_t trough;    /* the lowest that a climb began from since the doctor cleared this */
     uint64_t cures_done, cure_freed, cure_ns; /* the last two are of the latest */
     int64_t copy_pid; /* of the last snapshot, or -errno */
     uint64_t pause_ns;
