@@ -135,6 +135,17 @@ def test_with_no_more_room_the_last_snapshot_is_used(workspace):
     assert "global kept" in verdicts(workspace)
 
 
+def test_with_room_for_one_snapshot_only_its_holder_is_named(workspace):
+    job = workspace.write("job.py", OUTGROWS_ITS_ROOM)
+    run = workspace.start("--limit", "700M", sys.executable, job)
+    workspace.recording_when(lambda recording: recording.snapshots)
+    (workspace.folder / "grow").touch()
+    report = workspace.report_when(lambda r: r["notes"] and r["findings"])
+    run.communicate("\n")
+    assert [finding["holder"] for finding in report["findings"]] == ["global kept"]
+    assert "The last one, at" in report["notes"][0]
+
+
 def test_a_heap_that_grows_while_it_is_listed_counts_once(workspace):
     run = workspace.spawn([sys.executable, workspace.write("job.py", MOVES_ITS_BREAK)])
     run.stdout.readline()

@@ -134,6 +134,13 @@ def test_a_copy_needs_room_within_the_limit(tmp_path):
     assert room.tightest(is_guarded=True).most_inherited < MB
 
 
+def test_a_guarded_copy_is_tried_where_it_may_fit(tmp_path):
+    """The remedy still asks for enough to be sure."""
+    bound = room_in(tmp_path, used=500 * MB).tightest(is_guarded=True)
+    assert bound.most_inherited > 1800 * MB
+    assert bound.lack_for(4000 * MB) > 100 * MB
+
+
 def test_the_guard_ends_a_copy_when_the_room_is_used_up(tmp_path, workspace):
     copy = workspace.spawn(["sleep", "300"])
     guard = Guard(LOCAL, room_in(tmp_path), lambda: copy.pid, lambda _: copy.kill())

@@ -25,7 +25,16 @@ def test_a_job_that_waited_for_its_copies_earns_that_back_before_a_spare_one():
     assert waited.next_snapshot(needed=True) == free.next_snapshot(needed=True)
     for now in range(40, 44):
         waited.fail(now)
+        waited.count_pause(0, 500 * MB, held=1)
     assert waited.next_snapshot(needed=True) > 1000
+
+
+def test_a_try_that_was_refused_at_once_does_not_put_off_the_next_for_long():
+    schedule = after([10, 20, 30], walk=2, pause=0.02)
+    schedule.count_pause(0, 500 * MB, held=60)
+    for now in range(40, 44):
+        schedule.fail(now)
+    assert schedule.next_snapshot(needed=True) < 100
 
 
 def test_a_spare_snapshot_waits_only_if_it_would_be_in_the_way():

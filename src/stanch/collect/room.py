@@ -8,6 +8,7 @@ from stanch.units import MB, format_size
 
 # What the probe takes: its code, and for each byte that it inherits, its tables and what it writes.
 _PROBE, _PROBE_SHARE = 20 * MB, 0.05
+_LEAST_PROBE_SHARE = 0.02  # it often gets by on this, so a guarded copy is worth a try
 _LEAST_KEPT_FREE, _SHARE_KEPT_FREE = 20 * MB, 0.01
 _ROOM_IF_HIDDEN = 0.05  # of what the job holds
 _SHARE_OF_OBJECTS = 0.22  # a quarter, less what may come between two checks
@@ -48,7 +49,7 @@ class Bound(NamedTuple):
         return _HARMLESS_REWRITE // 2 if self.objection == TOO_LARGE else 0
 
     def lack_for(self, inherited: int) -> int:
-        return int(_PROBE + self.cost_a_byte * inherited - self.room)
+        return int(_PROBE + max(_PROBE_SHARE, self.cost_a_byte) * inherited - self.room)
 
     def remedy_for(self, lack: int) -> str:
         return self.remedy.format(format_size(max(_PROBE, lack)))
@@ -71,7 +72,7 @@ class Room:
         With no guard, it must be assumed that the job rewrites every page that the two share.
         """
         whole = 1 + _PROBE_SHARE
-        cost = _PROBE_SHARE if is_guarded else whole
+        cost = _LEAST_PROBE_SHARE if is_guarded else whole
         real = self._limits.real()
         remedy = "Another {} of free memory would make room."
         if real.source != "machine":

@@ -1,9 +1,11 @@
 """What to tell of a process that could not have a snapshot."""
 
+from collections import Counter
 from collections.abc import Iterator
 
+from stanch.diagnose.composition import by_line
 from stanch.diagnose.model import Finding
-from stanch.recording.events import Note
+from stanch.recording.events import Inventory, Note, Place
 from stanch.recording.recording import Recording
 from stanch.units import format_duration
 
@@ -25,6 +27,25 @@ def told_notes(recording: Recording) -> Iterator[str]:
         yield " ".join(filter(None, (note.text, used, note.remedy)))
 
 
+def _name_holder(recording: Recording, inventory: Inventory, finding: Finding) -> None:
+    """One snapshot cannot show that a holder grows, but it does show who had a line's bytes."""
+    line = next((line for line in finding.lines if line.role == "allocates"), None)
+    if line is None:
+        return
+    place = Place(line.file, line.line, line.function)
+    sizes: Counter[str | None] = Counter()
+    sizes[None] = by_line(recording, Counter(inventory.unowned))[place]
+    for held in inventory.held:
+        sizes[held.path] += by_line(recording, Counter(held.sites))[place]
+    [(path, size)] = sizes.most_common(1)
+    if path and size > sizes.total() / 2:
+        finding.holder = path
+        finding.why = (
+            f"What this line allocates keeps growing. At {format_duration(inventory.time)}, most "
+            f"of it was held by {path}, which may be leaking or still filling."
+        )
+
+
 def advise_on_room(recording: Recording, findings: list[Finding]) -> None:
     """Running longer decides nothing while there is no room."""
     for note in _standing(recording):
@@ -32,3 +53,6 @@ def advise_on_room(recording: Recording, findings: list[Finding]) -> None:
         for finding in findings if process and note.remedy else ():
             if finding.verdict == "undecided" and process and finding.process.pid == process.pid:
                 finding.advice = f"It takes a snapshot to decide. {note.remedy}"
+                taken = recording.inventories.get(process.id)
+                if taken and finding.cause == "unknown" and not finding.holder:
+                    _name_holder(recording, taken[-1], finding)

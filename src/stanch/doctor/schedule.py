@@ -15,7 +15,8 @@ _GAP_IN_WALKS = 30
 _URGENT_SNAPSHOTS = 6  # that an undecided finding may hurry
 _URGENT_GAP_IN_WALKS = 4  # by their CPU time, since a busy machine stretches the rest
 _RETRY_SECONDS = 2
-_TRIES_WORTH_A_WAIT = 2
+# The user is told after so many failures in a row, so no fewer may put off the next try.
+TRIES = 3
 
 
 def _work_in(pause: float, size: int) -> float:
@@ -28,6 +29,7 @@ class Schedule:
     hurried: int = 0
     failures: int = 0
     reason: str = ""  # for the last of those
+    vain_waits: int = 0  # those of them for which the job had waited
     earliest: float = 0  # even when the diagnosis is waiting
     due: float = 0
     pause: float = 0  # the last
@@ -43,7 +45,7 @@ class Schedule:
         return max(affordable, self.earliest if needed else self.due)
 
     def _held_to_earn_back(self, is_urgent: bool) -> float:
-        return 0 if is_urgent and self.failures < _TRIES_WORTH_A_WAIT else self.held
+        return 0 if is_urgent and self.vain_waits < TRIES else self.held
 
     def next_inventory(self) -> float:
         held = self._held_to_earn_back(is_urgent=not self.taken)
@@ -72,7 +74,7 @@ class Schedule:
             self.due = cloned + (max(gap, cost) if later else gap)
             if later > 0:
                 self.earliest += urgent if self.hurried < _URGENT_SNAPSHOTS else max(cost, gap / 4)
-        self.failures = 0
+        self.failures = self.vain_waits = 0
 
     def fail(self, now: float) -> None:
         wait = _RETRY_SECONDS * 2 ** min(10, self.failures)
@@ -80,6 +82,8 @@ class Schedule:
         self.failures += 1
 
     def count_pause(self, pause: float, size: int, held: float = 0) -> None:
+        """Call it after `succeed` or `fail`."""
         self.held += held
+        self.vain_waits += bool(held and self.failures)
         self.pause = _work_in(pause, size)
         self.paused += self.pause

@@ -10,7 +10,7 @@ from stanch.collect.snapshot import PendingSnapshot, RehearsalPlan, SnapshotErro
 from stanch.collect.target import WatchTarget
 from stanch.collect.watched import WatchedProcess
 from stanch.diagnose import catalogue
-from stanch.doctor.schedule import Schedule
+from stanch.doctor.schedule import TRIES, Schedule
 from stanch.recording.events import (
     Measurement,
     Note,
@@ -162,7 +162,8 @@ class Snapshots:
         schedule = self._schedule_of(watched.process.id)
         schedule.fail(now)
         is_awaited = not self._is_inventory or watched.process.earlier_seconds
-        is_news = schedule.failures == 3 or (schedule.failures > 3 and reason != schedule.reason)
+        beyond = schedule.failures - TRIES
+        is_news = beyond == 0 or (beyond > 0 and reason != schedule.reason)
         schedule.reason = reason
         if is_news and watched.sampled and is_awaited:
             text = f"No snapshot of {watched.process.name}: {reason or 'it was always busy'}."
