@@ -12,7 +12,7 @@ import time
 
 import numpy as np
 
-PATIENCE_SECONDS = 480
+PATIENCE_SECONDS, ITEMS_A_SECOND = 480, 9
 shape, size, stop = sys.argv[1], int(sys.argv[2]) << 20, sys.argv[3]
 
 
@@ -34,8 +34,10 @@ while shape != "array" and anonymous() < size:
     held.append(batch())
 kept, window, began = [], collections.deque(maxlen=20_000), time.monotonic()
 while not os.path.exists(stop) and time.monotonic() < began + PATIENCE_SECONDS:
-    kept.append(np.ones(600))
-    window.append(np.ones(500))  # well over the 1 MB a minute that is reported at all
+    # By the clock, as a slow step would keep them under the 1 MB a minute that is reported at all.
+    while len(kept) < ITEMS_A_SECOND * (time.monotonic() - began):
+        kept.append(np.ones(600))
+        window.append(np.ones(500))
     if shape == "array":
         held[0][:: 1 << 20] = 2
     elif shape == "sampled":
