@@ -29,12 +29,13 @@ class Preparation:
         self._host, self._watched, self._room = host, watched, room
         self._tables, self._residency = watched.sampled.tables, watched.sampled.residency
         self._space: AddressSpace | None = None
-        self._number = 0
+        self._number = self._joining_at = 0
+        self._has_joined_more = False
 
     @property
     def is_at_work(self) -> bool:
-        """Or else it is waiting for the job."""
-        return self.survey is not None and self.bound is None
+        """Or else it is waiting for a job that has shown no sign of life."""
+        return self._has_joined_more or (self.survey is not None and self.bound is None)
 
     def _tightest(self, space: AddressSpace) -> Bound:
         """Pinned pages are copied at once, before any guard could act. A far host has none."""
@@ -46,7 +47,9 @@ class Preparation:
     def advance(self) -> bool:
         header, pid = self._tables.header(), self._watched.process.pid
         in_blocks, zeros = self._residency.within(_BLOCK)
-        if self._space is None and not header.is_joining:
+        self._has_joined_more = header.joining_at != self._joining_at
+        self._joining_at = header.joining_at
+        if self._space is None and not header.joining_at:
             self._space = AddressSpace(self._host, pid)
             enough = min(_WORTH_A_SURVEY, self._tightest(self._space).most_inherited)
             may_survey = self._space.most_left_out and self._host is LOCAL

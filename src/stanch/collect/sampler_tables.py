@@ -76,7 +76,7 @@ class Header(NamedTuple):
     longest_hold_ns: int
     inherited: int
     survey_begun: int
-    is_joining: int
+    joining_at: int
     plain: int
     heap: int
     devices: int

@@ -16,8 +16,9 @@ def _last_taken(recording: Recording, note: Note) -> float | None:
 
 
 def _standing(recording: Recording) -> list[Note]:
-    """A later snapshot ends the matter."""
-    return [note for note in recording.notes if (_last_taken(recording, note) or 0) <= note.time]
+    """A later snapshot ends the matter, and a later note on the same process replaces it."""
+    latest = {note.process or note.text: note for note in recording.notes}
+    return [note for note in latest.values() if (_last_taken(recording, note) or 0) <= note.time]
 
 
 def told_notes(recording: Recording) -> Iterator[str]:

@@ -25,7 +25,7 @@ static uint64_t copied_ms, next_slice_ms;
 static void set_ranges_left(size_t count)
 {
     ranges_to_restore = count;
-    tables.is_joining = count && ranges[count - 1].has_huge_pages;
+    tables.joining_at = count && ranges[count - 1].has_huge_pages ? ranges[count - 1].start : 0;
 }
 
 void restore_pages_after(long copy)
@@ -95,8 +95,8 @@ static void restore_a_slice(int pagemap)
     for (uint64_t until = now_ns() + SLICE_NS; ranges_to_restore && now_ns() < until;) {
         struct span *range = &ranges[ranges_to_restore - 1];
         range->start = past_left_out(range->start);
-        if (range->start >= range->end || !(range->has_huge_pages ? join_huge_page : make_writable)(range, pagemap))
-            set_ranges_left(ranges_to_restore - 1);
+        bool is_done = range->start >= range->end || !(range->has_huge_pages ? join_huge_page : make_writable)(range, pagemap);
+        set_ranges_left(ranges_to_restore - is_done);
     }
 }
 

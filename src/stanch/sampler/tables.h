@@ -204,7 +204,8 @@ struct tables {
     uint64_t pause_ns;
     uint64_t held_ns, longest_hold_ns; /* while that copy lived; see pace.c */
     uint64_t inherited; /* bytes, by that copy; if it was refused for them, copy_pid is -E2BIG */
-    uint64_t survey_begun, is_joining;
+    uint64_t survey_begun;
+    uint64_t joining_at; /* the next huge page to be joined, or 0 */
     struct span *plain; /* room for MAX_RANGES, which the doctor fills; see plain_data.c */
     struct span *heap;  /* likewise; see restore.c */
     struct device *devices;
