@@ -10,21 +10,22 @@ from stanch.recording.recording import Recording
 from stanch.units import format_duration
 
 
-def _last_taken(recording: Recording, note: Note) -> float | None:
-    taken = recording.inventories.get(note.process or 0)
-    return taken[-1].time if taken else None
+def _standing(recording: Recording) -> Iterator[tuple[Note, Inventory | None]]:
+    """Each note, with the last inventory of its process.
 
-
-def _standing(recording: Recording) -> list[Note]:
-    """A later snapshot ends the matter, and a later note on the same process replaces it."""
+    A later snapshot ends the matter, and a later note on the same process replaces it.
+    """
     latest = {note.process or note.text: note for note in recording.notes}
-    return [note for note in latest.values() if (_last_taken(recording, note) or 0) <= note.time]
+    for note in latest.values():
+        taken = recording.inventories.get(note.process or 0)
+        last = taken[-1] if taken else None
+        if (last.time if last else 0) <= note.time:
+            yield note, last
 
 
 def told_notes(recording: Recording) -> Iterator[str]:
-    for note in _standing(recording):
-        last = _last_taken(recording, note)
-        used = "" if last is None else f"The last one, at {format_duration(last)}, is used."
+    for note, last in _standing(recording):
+        used = "" if last is None else f"The last one, at {format_duration(last.time)}, is used."
         yield " ".join(filter(None, (note.text, used, note.remedy)))
 
 
@@ -49,11 +50,12 @@ def _name_holder(recording: Recording, inventory: Inventory, finding: Finding) -
 
 def advise_on_room(recording: Recording, findings: list[Finding]) -> None:
     """Running longer decides nothing while there is no room."""
-    for note in _standing(recording):
+    for note, last in _standing(recording):
         process = recording.processes.get(note.process or 0)
-        for finding in findings if process and note.remedy else ():
-            if finding.verdict == "undecided" and process and finding.process.pid == process.pid:
+        if not (process and note.remedy):
+            continue
+        for finding in findings:
+            if finding.verdict == "undecided" and finding.process.pid == process.pid:
                 finding.advice = f"It takes a snapshot to decide. {note.remedy}"
-                taken = recording.inventories.get(process.id)
-                if taken and finding.cause == "unknown" and not finding.holder:
-                    _name_holder(recording, taken[-1], finding)
+                if last and finding.cause == "unknown" and not finding.holder:
+                    _name_holder(recording, last, finding)
