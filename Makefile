@@ -7,7 +7,7 @@ CARD := .tools/card/libstand_in_card.so
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo install card test test-long retest replay replay-accept lint accuracy trainers fixes overhead wide guest flakes \
-	stress wheel wheel-aarch64 aarch64 gpu gpu-stand-in gpu-wheels lock
+	stress wheels aarch64 gpu gpu-stand-in gpu-wheels lock
 
 demo: install
 	$(BIN)/stanch demo
@@ -123,14 +123,12 @@ flakes: install
 stress: install .venv-jobs/installed
 	STRESS_SNAPSHOTS=5000 STRESS_VISITS=1000 $(BIN)/pytest --numprocesses 3 --dist worksteal -rP tests/test_stress.py
 
-wheel: install
-	$(BIN)/python -m build --wheel --no-isolation
-
 # By way of a source archive, so that the libraries in the tree stay this machine's.
-wheel-aarch64: install
+wheels: install
+	STANCH_BUILD_MACHINE=x86_64 $(BIN)/python -m build --no-isolation
 	STANCH_BUILD_MACHINE=aarch64 $(BIN)/python -m build --no-isolation
 
-aarch64: wheel-aarch64
+aarch64: wheels
 	$(BIN)/python benchmarks/guest/aarch64.py dist/*_aarch64.whl
 
 # Needs uv. Nothing else does.

@@ -1,7 +1,7 @@
 """Compiles the sampler while a wheel is built. Run it directly to rebuild in place.
 
 STANCH_BUILD_MACHINE builds for another machine. That too replaces the libraries in the tree, so
-build such a wheel from a source archive, as `make wheel-aarch64` does.
+build such a wheel from a source archive, as `make wheels` does.
 """
 
 import json

@@ -89,5 +89,5 @@ def test_an_entry_needs_its_cause_its_signature_and_its_version(cause, versions,
         why="",
         advice="",
     )
-    assert bool(known_about(finding, versions, "", [], orphan="str")) == fits
-    assert known_about(finding, versions, "", [], orphan="ndarray") == []
+    assert bool(known_about(finding, versions, "", [], [], orphan="str")) == fits
+    assert known_about(finding, versions, "", [], [], orphan="ndarray") == []

@@ -1,10 +1,21 @@
 """The entry point."""
 
 import os
+import signal
 import sys
 
 
+def _end_on_signals() -> None:
+    """Until there is a job to pass them to. PID 1 gets no signal for which it has no handler."""
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            continue
+        is_init = os.getpid() == 1
+        signal.signal(number, (lambda got, _: os._exit(128 + got)) if is_init else signal.SIG_DFL)
+
+
 def main() -> None:
+    _end_on_signals()
     # PYTHONPATH is meant for the job. Its libraries may be built for another Python.
     home = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     jobs = {os.path.abspath(p) for p in os.environ.get("PYTHONPATH", "").split(os.pathsep) if p}

@@ -12,3 +12,14 @@ class StanchError(Exception):
     def __init__(self, message: str, exit_code: int = BAD_INPUT) -> None:
         super().__init__(message)
         self.exit_code = exit_code
+
+
+def described(error: Exception) -> str:
+    """A fault of stanch's own, and its place. Its message may quote the job, and is left out."""
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    file = trace.tb_frame.f_code.co_filename.rpartition("/")[2] if trace else ""
+    cause = error.strerror if isinstance(error, OSError) else getattr(error, "name", None)
+    what = f"{type(error).__name__} ({cause})" if cause else type(error).__name__
+    return f"{what} at {file}:{trace.tb_lineno}" if trace else what

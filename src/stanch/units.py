@@ -9,12 +9,22 @@ KB, MB, GB, TB = 2**10, 2**20, 2**30, 2**40
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
 _SIZE = re.compile(rf"{_NUMBER}\s*(?:([kmgt])i?b?|b|bytes)?", re.ASCII)
 _DURATION_PART = re.compile(rf"{_NUMBER}\s*([a-z]*)\s*", re.ASCII)
+# Slurm's: minutes:seconds, hours:minutes:seconds, or days-hours with or without the rest.
+_CLOCK = re.compile(
+    r"(?:(?P<h>\d+):)?(?P<m>\d+):(?P<s>[0-5]?\d)"
+    r"|(?P<d>\d+)-(?P<hr>\d+)(?::(?P<min>[0-5]?\d)(?::(?P<sec>[0-5]?\d))?)?",
+    re.ASCII,
+)
 _SECONDS_IN = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
     **dict.fromkeys(("d", "day", "days"), 86400),
 }
+
+
+class Share(float):
+    """Of the memory that the job was granted."""
 
 
 def _tidied(text: str) -> str:
@@ -32,14 +42,25 @@ def parse_size(text: str) -> int:
     return int(size)
 
 
+def parse_limit(text: str) -> int | Share:
+    if "%" not in text:
+        return parse_size(text)
+    match = re.fullmatch(rf"{_NUMBER} ?%", _tidied(text), re.ASCII)
+    if not match or not 1 <= float(match[1]) <= 100:
+        raise StanchError(f"{text!r} is not a share of the memory; write it from 1% to 100%")
+    return Share(float(match[1]) / 100)
+
+
 def parse_duration(text: str) -> float:
     tidy = _tidied(text)
+    if clock := _CLOCK.fullmatch(tidy):
+        tidy = "".join(number + unit for unit, number in clock.groupdict().items() if number)
     parts = _DURATION_PART.findall(tidy)
     if len(parts) == 1 and not parts[0][1]:
         parts = [(parts[0][0], "s")]
     known = all(unit in _SECONDS_IN for _, unit in parts)
     if not parts or not known or _DURATION_PART.sub("", tidy):
-        raise StanchError(f"{text!r} is not a duration; write it like 90s, 10m or 1.5h")
+        raise StanchError(f"{text!r} is not a duration; write it like 90s, 1.5h or 01:30:00")
     seconds = sum(float(number) * _SECONDS_IN[unit] for number, unit in parts)
     if seconds <= 0:
         raise StanchError(f"the duration {text!r} must be more than zero")

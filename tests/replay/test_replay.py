@@ -1,5 +1,6 @@
 """Diagnoses stored recordings of real jobs. `make replay` runs this file alone."""
 
+import io
 import struct
 from typing import get_args
 
@@ -118,7 +119,7 @@ def is_within(old, new):
 def test_it_opens_whole(name):
     """Every event, and every field of it, is still understood."""
     for content in stored.files_of(name).values():
-        for body, event in zip(bodies_in(content), frames.decode(content), strict=True):
+        for body, event in zip(bodies_in(content), frames.decode(io.BytesIO(content)), strict=True):
             again = msgspec.msgpack.encode(event)
             assert body == again or is_within(*map(msgspec.msgpack.decode, (body, again)))
 

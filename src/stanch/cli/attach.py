@@ -1,23 +1,22 @@
 """stanch attach"""
 
-import contextlib
 import sys
+from functools import partial
 from typing import TYPE_CHECKING
 
-from stanch.cli.run import Limit, OnAlarm, Out
+from stanch.cli.options import Limit, Notify, OnAlarm, Out, url_to_notify
 from stanch.cli.watch import Duration, Pid, show_outcome
-from stanch.report.stderr import say
-from stanch.units import parse_duration, parse_size
+from stanch.report.stderr import Log
+from stanch.units import parse_duration, parse_limit
 
 if TYPE_CHECKING:
     from stanch.diagnose.model import Diagnosis
 
 
-def _show_holders(diagnosis: "Diagnosis") -> None:
-    from stanch.report.terminal import holders_now, write
+def _show_holders(log: Log, diagnosis: "Diagnosis") -> None:
+    from stanch.report.terminal import holders_now, text_for
 
-    with contextlib.suppress(OSError):
-        write(holders_now(diagnosis), sys.stderr)
+    log.write(text_for(holders_now(diagnosis), sys.stderr))
 
 
 def attach(
@@ -26,12 +25,15 @@ def attach(
     limit: Limit = None,
     duration: Duration = None,
     on_alarm: OnAlarm = None,
+    notify: Notify = None,
 ) -> None:
     """Diagnose a job that is already running. It goes on when stanch leaves."""
-    size = None if limit is None else parse_size(limit)
+    size = None if limit is None else parse_limit(limit)
     seconds = None if duration is None else parse_duration(duration)
+    log = Log()
+    url = url_to_notify(notify, log.say)
     from stanch.doctor.visit import Visit, target_to_enter
 
-    visit = Visit(target_to_enter(pid, say), out, size, on_alarm, say)
-    visit.run(seconds, _show_holders)
-    show_outcome(visit)
+    visit = Visit(target_to_enter(pid, log.say), out, size, on_alarm, log.say, url)
+    visit.run(seconds, partial(_show_holders, log))
+    show_outcome(visit, log)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from stanch.cli.run import conclude, start
 from stanch.doctor.session import Options, Session
-from stanch.report.stderr import say
+from stanch.report.stderr import Log, say
+from stanch.supervise.supervisor import die_like
 from stanch.units import format_size
 
 _JOB = Path(__file__).parent.parent / "demo" / "cartpole.py"
@@ -48,11 +49,14 @@ def demo() -> int:
     with tempfile.TemporaryDirectory(prefix="stanch-demo-") as folder:
         script = Path(folder) / _JOB.name
         script.write_bytes(_JOB.read_bytes())
-        session = start([sys.executable, str(script), str(_SECONDS)], Options())
+        session = start([sys.executable, str(script), str(_SECONDS)], Options(), say)
         ended = threading.Event()
         progress = threading.Thread(target=_show_progress, args=(session, ended))
         progress.start()
         outcome = session.wait()
         ended.set()
         progress.join()
-    return conclude(session, outcome, fail_on_leak=False, command=None)
+    log = Log()
+    conclude(session, outcome, None, log)
+    log.flush()
+    return die_like(outcome.exit_code)

@@ -20,7 +20,7 @@ from stanch.recording.folder import swap_latest_of
 from stanch.recording.reader import read_parts
 from stanch.report import terminal
 from stanch.report.html import html
-from stanch.report.stderr import say
+from stanch.report.stderr import Log, say
 
 Display = dict[str, str]  # by MIME type
 _INVENTORY_SECONDS = 60
@@ -92,9 +92,10 @@ def main(pid: int) -> None:
         _Consultation(pid, Path(folder), None).serve()
         return
     limit = os.environ.get("MEM_LIMIT", "")  # JupyterHub's
-    visit = Visit(
-        target_to_enter(pid, say), None, int(limit) if limit.isdecimal() else None, None, say
-    )
+    size = int(limit) if limit.isdecimal() else None
+    visit = Visit(target_to_enter(pid, say), None, size, None, Log().say)
+    if visit.folder is None:
+        raise StanchError("%stanch needs a folder for its recording; set XDG_STATE_HOME")
     threading.Thread(target=_Consultation(pid, visit.folder, visit).serve, daemon=True).start()
     visit.run(None, greets=False)
 

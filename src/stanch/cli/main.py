@@ -39,6 +39,10 @@ def root(
         raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help())
+    # These have something to tidy up. The others end at once, or set their own handler.
+    is_default = signal.getsignal(signal.SIGINT) != signal.SIG_IGN
+    if context.invoked_subcommand in ("fix", "export", "top") and is_default:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def run_command() -> None:
@@ -47,6 +51,9 @@ def run_command() -> None:
     except StanchError as error:
         say(str(error))
         code = error.exit_code
+    except MemoryError:
+        say("stanch itself ran out of memory; allow it more, as with a higher ulimit -v")
+        code = BAD_INPUT
     except BrokenPipeError:  # as after `| head`
         os._exit(128 + signal.SIGPIPE)
     except Exception as error:

@@ -20,6 +20,13 @@ def report(
     page: Annotated[
         Path | None, typer.Option("--html", metavar="FILE", help="Write a web page with charts.")
     ] = None,
+    attempt: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Of the folder's, from 1. Default: the latest."),
+    ] = None,
+    no_source: Annotated[
+        bool, typer.Option("--no-source", help="Leave out the text of source lines.")
+    ] = False,
 ) -> None:
     """Diagnose a recording: finished, killed or still running."""
     if as_json and as_markdown:
@@ -30,7 +37,9 @@ def report(
     from stanch.recording.reader import read_parts
     from stanch.report import json, markdown, terminal
 
-    parts = read_parts(folder)
+    parts = read_parts(folder, attempt)
+    for part in parts:
+        part.quotes_source = not no_source
     if page:
         from stanch.report.html import html
 

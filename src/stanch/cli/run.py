@@ -1,55 +1,41 @@
 """stanch run"""
 
-import contextlib
-import re
 import shlex
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from stanch.cli.options import Limit, Notify, OnAlarm, Out, url_to_notify
+from stanch.collect.names import words_that_name
 from stanch.doctor.attempts import RestartPlan
 from stanch.doctor.session import Options, Outcome, Session
-from stanch.errors import CANNOT_TELL, LEAK_FOUND, OVER_BUDGET, StanchError
+from stanch.errors import CANNOT_TELL, LEAK_FOUND, OVER_BUDGET, StanchError, described
 from stanch.recording.folder import mark_latest
-from stanch.report.stderr import say
+from stanch.report.stderr import Log
 from stanch.supervise.supervisor import die_like
-from stanch.units import format_size, parse_duration, parse_signal, parse_size
+from stanch.units import format_size, parse_duration, parse_limit, parse_signal, parse_size
 
-_BARE_PYTHON_OPTION = re.compile(r"-[bBEImOPqsSu]+")
+_TERMINATION_LOG = Path("/dev/termination-log")
+_USUAL_CAP = "10m"  # of --until-decided
 
 Command = Annotated[
     list[str],
     typer.Argument(metavar="COMMAND...", help="A script or any command, with its arguments."),
 ]
-Out = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="A new or empty folder for the recording.")
-]
-Limit = Annotated[
-    str | None,
-    typer.Option(
-        metavar="SIZE",
-        help="The limit for forecasts and snapshots, like 8G. It never kills. "
-        "Default: the cgroup's, the machine's or Ray's.",
-    ),
-]
-OnAlarm = Annotated[
-    str | None,
-    typer.Option(
-        metavar="CMD",
-        help="A shell command to run on each alarm, with the finding as JSON on stdin.",
-    ),
-]
 
 
-def say_where(folder: Path) -> None:
-    say(f"to see this again: stanch report {shlex.quote(str(folder))}")
+def how_to_see(folder: Path) -> str:
+    return f"to see this again: stanch report {shlex.quote(str(folder))}"
 
 
-def start(command: list[str], options: Options) -> Session:
-    session = Session(command, options, warn=say)
-    mark_latest(session.path.parent)
+def start(command: list[str], options: Options, say: Callable[[str], None]) -> Session:
+    session = Session(command, options, say)
+    if session.folder:
+        say(f"recording in {session.folder}")
+        mark_latest(session.folder)
     return session
 
 
@@ -62,54 +48,49 @@ def _restart_plan(is_wanted: bool, signal: str | None, wait: str | None) -> Rest
     )
 
 
-def _program_in(command: list[str]) -> list[str]:
-    """The words that name the job. The rest may hold secrets, and a hint often goes to a log."""
-    if not Path(command[0]).name.startswith("python"):
-        return command[:1]
-    for index, word in enumerate(command[1:], 1):
-        if not _BARE_PYTHON_OPTION.fullmatch(word):
-            return command[: index + (not word.startswith("-"))]
-    return command
-
-
 def _fix_hint(folder: Path, command: list[str]) -> str:
-    program = _program_in(command)
+    """The job's arguments may hold secrets, and a hint often goes to a log."""
+    program = words_that_name(command)
     words = shlex.join(["stanch", "fix", "--from", str(folder), *program])
     if program == command:
         return f"to try a patch: {words}"
     return f"to try a patch, add the job's arguments to: {words}"
 
 
-def conclude(
-    session: Session, outcome: Outcome, fail_on_leak: bool, command: list[str] | None
-) -> int:
-    """Print the diagnosis, and return the exit code. `command` would run the job again."""
+def conclude(session: Session, outcome: Outcome, command: list[str] | None, log: Log) -> None:
+    """Print the diagnosis. `command` would run the job again."""
     diagnosis = outcome.diagnosis
     if diagnosis is not None and sys.stderr is not None:
-        from stanch.report.terminal import show
+        try:
+            from stanch.report.terminal import page, text_for
 
-        with contextlib.suppress(OSError):
-            print(file=sys.stderr)
-            show(diagnosis, sys.stderr)
-    if session.is_saved:
-        say_where(session.path.parent)
+            log.write(f"\n{text_for(page(diagnosis), sys.stderr)}")
+        except Exception as error:  # the job's exit code must still get through
+            log.say(f"the diagnosis cannot be shown: {described(error)}.")
+    if session.is_saved and session.folder:
+        log.say(how_to_see(session.folder))
         if command and diagnosis and diagnosis.verdict == "leak" and not diagnosis.kernels:
-            say(_fix_hint(session.path.parent, command))
-    code = 0 if outcome.timed_out else outcome.exit_code
-    if code == 0 and fail_on_leak and diagnosis and diagnosis.verdict == "leak":
-        return LEAK_FOUND
-    return die_like(code)
+            log.say(_fix_hint(session.folder, command))
+    session.close()
 
 
-def _held_to(budget: int, outcome: Outcome, code: int) -> int:
-    peak = outcome.diagnosis.peak if outcome.diagnosis else None
-    if peak is None:
-        say("--max-peak could not be checked: the job's memory was never read.")
-        return code or CANNOT_TELL
-    if peak.held_bytes <= budget:
-        return code
-    say(f"the peak of {format_size(peak.held_bytes)} is over --max-peak, {format_size(budget)}.")
-    return code or OVER_BUDGET
+def _check_for_leak(outcome: Outcome, log: Log) -> int:
+    verdict = outcome.diagnosis.verdict if outcome.diagnosis else "undecided"
+    if verdict == "undecided":
+        log.say("--fail-on-leak cannot tell whether the job leaks.")
+        return CANNOT_TELL
+    return LEAK_FOUND if verdict == "leak" else 0
+
+
+def _check_peak(budget: int, outcome: Outcome, log: Log) -> int:
+    diagnosis = outcome.diagnosis
+    if diagnosis and diagnosis.peak and (peak := diagnosis.peak.held_bytes) > budget:
+        log.say(f"the peak of {format_size(peak)} is over --max-peak, {format_size(budget)}.")
+        return OVER_BUDGET
+    if diagnosis and diagnosis.peak and not diagnosis.job.unwatched_seconds:
+        return 0
+    log.say("--max-peak could not be checked: the job's memory was not read throughout.")
+    return CANNOT_TELL
 
 
 def run(
@@ -120,9 +101,19 @@ def run(
         str | None,
         typer.Option("--for", metavar="TIME", help="End the job after this long, like 90s."),
     ] = None,
+    until_decided: Annotated[
+        bool,
+        typer.Option(
+            "--until-decided",
+            help=f"End the job once there is a verdict. --for is the cap, or else {_USUAL_CAP}.",
+        ),
+    ] = False,
     fail_on_leak: Annotated[
         bool,
-        typer.Option("--fail-on-leak", help=f"Exit {LEAK_FOUND} if the job succeeds but leaks."),
+        typer.Option(
+            "--fail-on-leak",
+            help=f"If the job succeeds, exit {LEAK_FOUND} on a leak, {CANNOT_TELL} if undecided.",
+        ),
     ] = False,
     max_peak: Annotated[
         str | None,
@@ -131,6 +122,7 @@ def run(
         ),
     ] = None,
     on_alarm: OnAlarm = None,
+    notify: Notify = None,
     heal: Annotated[
         bool,
         typer.Option(
@@ -158,13 +150,32 @@ def run(
 
     Options of stanch come before the command. It exits with the job's own code.
     """
-    size = None if limit is None else parse_size(limit)
+    log, problems = Log(), list[str]()
     budget = None if max_peak is None else parse_size(max_peak)
+    duration = _USUAL_CAP if duration is None and until_decided else duration
     seconds = None if duration is None else parse_duration(duration)
-    plan = _restart_plan(restart, restart_signal, restart_wait)
-    session = start(command, Options(out, size, on_alarm, heal, plan))
+    options = Options(
+        out=out,
+        limit=None if limit is None else parse_limit(limit),
+        on_alarm=on_alarm,
+        notify=url_to_notify(notify, problems.append),
+        heal=heal,
+        restart=_restart_plan(restart, restart_signal, restart_wait),
+        until_decided=until_decided,
+        termination_log=_TERMINATION_LOG,
+    )
+    session = start(command, options, log.say)
+    for problem in problems:
+        log.say(problem)
     if seconds:
         session.limit_time(seconds)
     outcome = session.wait()
-    code = conclude(session, outcome, fail_on_leak, command)
-    return code if budget is None else _held_to(budget, outcome, code)
+    conclude(session, outcome, command, log)
+    code = 0 if outcome.timed_out else outcome.exit_code
+    checks = {
+        _check_for_leak(outcome, log) if fail_on_leak and not code else 0,
+        _check_peak(budget, outcome, log) if budget is not None and code >= 0 else 0,
+    }
+    failed = [each for each in (LEAK_FOUND, OVER_BUDGET, CANNOT_TELL) if each in checks]
+    log.flush()
+    return die_like(code or next(iter(failed), 0))

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stanch.cli.run import Limit, Out, say_where
-from stanch.report.stderr import say
-from stanch.units import parse_duration, parse_size
+from stanch.cli.options import Limit, Notify, Out, url_to_notify
+from stanch.cli.run import how_to_see
+from stanch.report.stderr import Log
+from stanch.units import parse_duration, parse_limit
 
 if TYPE_CHECKING:
     from stanch.doctor.visit import Visit
@@ -19,21 +20,28 @@ Duration = Annotated[
 ]
 
 
-def show_outcome(visit: "Visit") -> None:
+def show_outcome(visit: "Visit", log: Log) -> None:
     from stanch.report.terminal import show
 
-    show(visit.diagnosis(), sys.stdout)
-    if visit.is_saved:
-        say_where(visit.folder)
+    diagnosis = visit.diagnosis()
+    log.flush()
+    show(diagnosis, sys.stdout)
+    if visit.is_saved and visit.folder:
+        log.say(how_to_see(visit.folder))
+        log.flush()
 
 
-def watch(pid: Pid, out: Out = None, limit: Limit = None, duration: Duration = None) -> None:
+def watch(
+    pid: Pid, out: Out = None, limit: Limit = None, duration: Duration = None, notify: Notify = None
+) -> None:
     """Watch a job that is already running, from outside. It is never touched."""
-    size = None if limit is None else parse_size(limit)
+    size = None if limit is None else parse_limit(limit)
     seconds = None if duration is None else parse_duration(duration)
+    log = Log()
+    url = url_to_notify(notify, log.say)
     from stanch.collect.outside import OutsideTarget
     from stanch.doctor.visit import Visit
 
-    visit = Visit(OutsideTarget(pid), out, size, None, say)
+    visit = Visit(OutsideTarget(pid), out, size, None, log.say, url)
     visit.run(seconds)
-    show_outcome(visit)
+    show_outcome(visit, log)

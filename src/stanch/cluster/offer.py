@@ -32,7 +32,7 @@ def variables_for_job() -> dict[bytes, bytes]:
 def blind_spot_of(words: list[str]) -> str | None:
     if Path(words[0]).name == "ray" and words[1:3] == ["job", "submit"]:
         return (
-            "This watches only the program that submits. To watch the job, put stanch in "
+            "this watches only the program that submits. To watch the job, put stanch in "
             "its entrypoint: ray job submit -- stanch run train.py"
         )
     return None

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from stanch.collect import plugins, proc
 from stanch.collect.host import LOCAL, Host
+from stanch.collect.names import target_of_python
 from stanch.recording.packages import LAUNCHERS
 
-_OPTIONS_WITH_A_VALUE = ("-W", "-X", "--check-hash-based-pycs")
 _CONSOLE_SCRIPT = re.compile(
     rb"^from (\w+)[\w.]* import .*^ +sys\.exit\([\w.]+\(\)\)\s*\Z", re.M | re.S
 )
@@ -44,16 +44,10 @@ def _of_script(host: Host, pid: int, path: str) -> Installed:
 
 
 def _named_in(host: Host, pid: int, words: list[str]) -> Installed:
-    rest = iter(words[1:])
-    for word in rest:
-        if word in _OPTIONS_WITH_A_VALUE:
-            next(rest, "")
-        elif option := re.fullmatch(r"-[a-zA-Z]*?([mc])(.*)", word, re.S):
-            module = (option[2] or next(rest, "")) if option[1] == "m" else ""
-            return Installed(module.partition(".")[0])
-        elif not word.startswith("-"):
-            return _of_script(host, pid, word)
-    return Installed()
+    kind, text, _ = target_of_python(words)
+    if kind == "script":
+        return _of_script(host, pid, text)
+    return Installed(text.partition(".")[0] if kind == "module" else "")
 
 
 def installed_job(host: Host, pid: int, words: list[str], inherited: Installed) -> Installed:

@@ -1,13 +1,16 @@
-"""The limits that the job will really meet: its cgroup's, the machine's, Ray's or Slurm's."""
+"""The limits that the job will really meet: the kernel's, the kubelet's, Ray's or Slurm's."""
 
 import re
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from stanch.collect import proc, raylet
 from stanch.collect.host import LOCAL, Host
-from stanch.recording.events import Limit
+from stanch.collect.watchdog import slurm_allowance
+from stanch.recording.events import KUBELET, Limit
+from stanch.units import MB, Share
 
 _RAYLET_SETTLING_SECONDS = 20  # until then, its log may not yet give the threshold
 
@@ -17,6 +20,7 @@ class _Files(NamedTuple):
     usage: str
     kills: str  # has the key oom_kill
     cache: tuple[str, ...]  # keys of memory.stat for what the kernel can reclaim
+    inactive: str  # the one of those that is no part of the working set
 
 
 _V1 = _Files(
@@ -24,14 +28,17 @@ _V1 = _Files(
     "memory.usage_in_bytes",
     "memory.oom_control",
     ("total_active_file", "total_inactive_file"),
+    "total_inactive_file",
 )
 _V2 = _Files(
     "memory.max",
     "memory.current",
     "memory.events",
     ("active_file", "inactive_file", "slab_reclaimable"),
+    "inactive_file",
 )
 _NO_LIMIT = 2**62
+_EVICTION_THRESHOLD = 100 * MB  # the kubelet's default; a pod cannot read its setting
 THROTTLE = "memory.high"  # beyond it a job is not killed, but all but stands still
 
 
@@ -42,23 +49,30 @@ def _unescaped(field: str) -> str:
 class Limits:
     def __init__(
         self,
-        given: int | None,
+        given: int | Share | None,
         process: Path = Path("/proc/self"),
         host: Host = LOCAL,
         viewer: Path | None = None,
     ) -> None:
         """The cgroups are those of `process`, as mounted for `viewer` if that is another."""
         self._viewer = viewer or process
-        self._given = given
         self.allowance: int | None = None  # Slurm's, where no cgroup enforces it
         self._host = host
         folders = self._cgroup_folders(process, "memory")
         self._cgroups = [(folder, _V1 if is_v1 else _V2) for folder, is_v1 in folders]
         own, viewers = (self._text(each / "cgroup") for each in (process, self._viewer))
         self.is_hidden = not folders and own != viewers  # so that there may be any limit
+        environment = self._text(process / "environ")
+        self._is_in_pod = "\0KUBERNETES_SERVICE_HOST=" in f"\0{environment}"
         self._most_tasks = self._task_limit(process)
         self._is_root = host.user_id() == 0
         self._raylets: dict[int, tuple[float, int | None]] = {}  # first seen, threshold
+        self.given = int(given * self._least(process)) if isinstance(given, Share) else given
+
+    def _least(self, process: Path) -> int:
+        """Of the sizes that the job was granted."""
+        allowance = slurm_allowance(proc.environment(self._host, process.name))
+        return min(filter(None, [allowance, *(limit.size for limit in self._all_of_kernel())]))
 
     def _text(self, path: Path | str) -> str:
         """Empty if it cannot be read."""
@@ -164,12 +178,30 @@ class Limits:
             found[pid] = first_seen, threshold
         self._raylets = found
 
+    def _of_kubelet(self) -> Iterator[Limit]:
+        """It evicts by the working set of the node, and of all its pods.
+
+        That has the active page cache in it, which the kernel would give back.
+        """
+        machine = proc.figures(self._host, "/proc/meminfo")
+        if "Inactive(file)" in machine:
+            room = machine["MemFree"] + machine["Inactive(file)"] - _EVICTION_THRESHOLD
+            yield Limit(machine["MemTotal"] - _EVICTION_THRESHOLD, max(0, room), KUBELET)
+        for folder, files in self._cgroups:
+            if folder.name in ("kubepods", "kubepods.slice"):
+                size, used = (self._text(folder / name) for name in (files.limit, files.usage))
+                if size.isdigit() and used.isdigit():
+                    idle = self._figures(folder / "memory.stat").get(files.inactive, 0)
+                    threshold = int(size) - _EVICTION_THRESHOLD
+                    yield Limit(threshold, max(0, threshold - int(used) + idle), KUBELET)
+
     def real(self) -> Limit:
         limit = self._of_kernel()
         threshold = min(filter(None, (t for _, t in self._raylets.values())), default=limit.size)
-        if threshold >= limit.size:
-            return limit
-        return Limit(threshold, max(0, limit.room - (limit.size - threshold)), "ray")
+        if threshold < limit.size:
+            limit = Limit(threshold, max(0, limit.room - (limit.size - threshold)), "ray")
+        others = self._of_kubelet() if self._is_in_pod else ()
+        return min([limit, *others], key=lambda each: each.room)
 
     def may_commit(self, size: int) -> bool:
         """A copy commits a process's private address space again, used or not."""
@@ -179,9 +211,11 @@ class Limits:
         return machine["CommitLimit"] - machine["Committed_AS"] >= 2 * size
 
     def for_forecast(self, held: int, summed_rss: int = 0) -> Limit:
-        if self._given is not None:
-            return Limit(self._given, max(0, self._given - held), "--limit")
+        if self.given is not None:
+            return Limit(self.given, max(0, self.given - held), "--limit")
         limits = [self.real()]
+        if limits[0].source == KUBELET:  # margins go by the size, and the node's is not the job's
+            limits[0].size = held + limits[0].room
         if self.allowance:
             limits.append(Limit(self.allowance, max(0, self.allowance - summed_rss), "slurm"))
         return min(limits, key=lambda limit: limit.room)

@@ -1,10 +1,26 @@
 """Names a process as its user knows it. A name never holds the job's arguments."""
 
+import os
 import re
+import shutil
 from collections import Counter
 from pathlib import Path
+from typing import Literal, NamedTuple
 
-_RAY_TITLE = re.compile(r"ray::([^\s.(]+)(\.\w+)?")
+from stanch.recording.secrets import without_tokens
+
+_PYTHON = re.compile(r"python[\d.]*[a-z]?(-dbg|\.bin)?")
+# The first of these letters in a group of options takes the rest of it, or else the next word.
+_TAKES_A_VALUE = re.compile(r"-[a-zA-Z]*?([mcWX])(.*)|--check-hash-based-pycs()()", re.S)
+# These only prepare for the command that follows them.
+_WRAPPERS = frozenset(
+    """
+    env nice ionice nohup setsid stdbuf taskset numactl chrt prlimit time timeout xvfb-run
+    bash sh uv poetry pipenv pdm hatch pixi conda mamba micromamba
+    """.split()  # noqa: SIM905
+)
+_LONGEST_NAME = 60
+_RAY_TITLE = re.compile(r"ray::([\w<>-]+)(\.\w+)?")
 _RAY_DAEMONS = ("DashboardAgent", "RuntimeEnvAgent")
 _KERNELS = ("ipykernel_launcher", "ipykernel", "colab_kernel_launcher", "ipython", "IPython")
 # Of torchrun, Slurm and Open MPI, each with the variable that counts the ranks.
@@ -15,23 +31,68 @@ _RANK_VARIABLES = {
 }
 
 
+class PythonTarget(NamedTuple):
+    """What a Python was told to run."""
+
+    kind: Literal["script", "module", "code", "stdin"]
+    text: str
+    words: int  # of the command, up to and with it; all that follow are the job's arguments
+
+
+def target_of_python(words: list[str]) -> PythonTarget:
+    rest = iter(enumerate(words[1:], 2))
+    for count, word in rest:
+        if option := _TAKES_A_VALUE.fullmatch(word):
+            count, value = (count, option[2]) if option[2] else next(rest, (count, ""))
+            if option[1] in ("m", "c"):
+                return PythonTarget("module" if option[1] == "m" else "code", value, count)
+        elif word == "-":
+            break
+        elif not word.startswith("-"):
+            return PythonTarget("script", word, count)
+    return PythonTarget("stdin", "", 1)
+
+
+def _is_python(word: str) -> bool:
+    return bool(_PYTHON.fullmatch(Path(word).name))
+
+
+def words_that_name(words: list[str]) -> list[str]:
+    """The start of a command, without the job's arguments or code."""
+    target = target_of_python(words) if _is_python(words[0]) else None
+    return words[: target.words if target and target.kind != "code" else 1]
+
+
+def _name_of_program(word: str) -> str:
+    """A process may have put a title in its place, with anything after the first word."""
+    if os.path.isfile(word):
+        return Path(word).name
+    first = re.split(r"[\s=]", word.strip())[0]
+    name = Path(first).name if re.fullmatch(r"[\w./+-]*", first) else first
+    return without_tokens(re.sub(r"(?s)(?<!:):(?!:).*|[^\w.:+-].*", "", name))
+
+
 def name_of_command(words: list[str]) -> str:
     """The script or module for a Python, else the program."""
-    program = Path(words[0]).name
-    if not program.startswith("python"):
-        return program[:60]
-    rest = iter(words[1:])
-    for word in rest:
-        if word in ("-W", "-X"):
-            next(rest, None)
-        elif word == "-m":
-            return next(rest, program)
-        elif word == "-c":
-            is_worker = "multiprocessing" in next(rest, "")
-            return "multiprocessing worker" if is_worker else program
-        elif not word.startswith("-"):
-            return Path(word).name
-    return program
+    program = _name_of_program(words[0])[:_LONGEST_NAME]
+    if not _is_python(words[0]):
+        return program
+    kind, text, _ = target_of_python(words)
+    if kind == "code":
+        return "multiprocessing worker" if "multiprocessing" in text else program
+    return Path(text).name or program
+
+
+def name_of_job(words: list[str]) -> str:
+    """Behind a wrapper, only a file that exists can be told from an argument."""
+    if Path(words[0]).name not in _WRAPPERS:
+        return name_of_command(words)
+    for index, word in enumerate(words[1:], 1):
+        is_script = word.endswith((".py", ".sh")) and os.path.isfile(word)
+        is_program = (_is_python(word) or not any(map(_is_python, words))) and shutil.which(word)
+        if is_script or is_program:
+            return name_of_job(words[index:])
+    return name_of_command(words)
 
 
 def is_kernel(words: list[str]) -> bool:
@@ -61,7 +122,7 @@ class Namer:
         title = _RAY_TITLE.match(words[0])
         if title is None:
             return name_of_command(words)
-        subject, method = title.groups()
+        subject, method = without_tokens(title[1]), title[2]
         if subject in _RAY_DAEMONS:
             return subject
         if earlier.startswith(f"{subject}["):

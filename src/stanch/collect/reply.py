@@ -18,6 +18,7 @@ from stanch.recording.events import (
     Snapshot,
     Usage,
 )
+from stanch.recording.secrets import quotable, without_tokens
 
 _HOST = ""
 _GROWING_LISTS = ("proofs", "counts", "owners")
@@ -87,6 +88,7 @@ class Reply:
     def _node(self, device: str, node: Json, is_counted: bool) -> Json:
         sites = self._sites(device, node["sites"])
         own = {"sites": sites, "pinned": node["pinned"].get(device, 0)}
+        own["label"] = without_tokens(node["label"])
         own["all_bytes"] = node["all_bytes"].get(device, 0)
         own["oldest"] = node["oldest"].get(device)
         if device:
@@ -97,6 +99,7 @@ class Reply:
 
     def _held(self, device: str, held: Json) -> Json:
         return held | {
+            "path": held["path"] and without_tokens(held["path"]),
             "sites": self._sites(device, held["sites"]),
             "opaque": 0 if device else held["opaque"],
             "all_bytes": held["all_bytes"].get(device, 0),
@@ -130,7 +133,7 @@ class Reply:
             "proofs": self._proofs(device),
             "untied": self._sites(device, sent.get("untied", {})),
             "owners": [
-                owner | {"sites": sites}
+                owner | {"sites": sites, "expression": quotable(owner["expression"])}
                 for owner in sent["owners"]
                 if (sites := self._sites(device, owner["sites"]))
             ],

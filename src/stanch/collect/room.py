@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from stanch.collect.limits import Limits
 from stanch.collect.watchdog import Watchdog
+from stanch.recording.events import KUBELET
 from stanch.units import MB, format_size
 
 # What the probe takes: its code, and for each byte that it inherits, its tables and what it writes.
@@ -75,7 +76,7 @@ class Room:
         cost = _LEAST_PROBE_SHARE if is_guarded else whole
         real = self._limits.real()
         remedy = "Another {} of free memory would make room."
-        if real.source != "machine":
+        if real.source not in ("machine", KUBELET):
             remedy = f"Raising the limit of {format_size(real.size)} by {{}} would make room."
         bounds = [Bound(real.room - _kept_free(real.size), cost, _NO_MEMORY, remedy)]
         if self._given and self.held < self._given:

@@ -10,8 +10,8 @@ from stanch.collect.host import LOCAL, Host
 from stanch.collect.installed import Installed
 from stanch.collect.packages import release_of
 from stanch.recording.events import Event, Place, Purpose, Site, SourceLine
+from stanch.recording.secrets import quotable
 
-_LONGEST_LINE = 200
 _DEVICE_ALLOCATOR = "torch's CUDA allocator"
 
 
@@ -48,7 +48,7 @@ class SiteRegistry:
             self._quoted.add((name, line))
             text = proc.printable(self._host.source_line(file, line)) if text is None else text
             release = " ".join(release_of(name) or ()) if self._host is LOCAL else ""
-            self._record(SourceLine(name, line, text.strip()[:_LONGEST_LINE], release))
+            self._record(SourceLine(name, line, quotable(text), release))
         return Place(name, line, function)
 
     def _id_of(self, site: Site) -> int:

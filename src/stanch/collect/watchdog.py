@@ -15,13 +15,15 @@ from stanch.units import MB
 _SECONDS_TO_DISPROVE = 120
 
 
-def _slurm_allowance(environment: dict[str, str]) -> int | None:
+def slurm_allowance(environment: dict[str, str]) -> int | None:
     def number(name: str) -> int:
         text = environment.get(name, "")
         return int(text) if text.isdecimal() else 0
 
     by_cpus = number("SLURM_MEM_PER_CPU") * number("SLURM_CPUS_ON_NODE")
-    return (number("SLURM_MEM_PER_NODE") or by_cpus) * MB or None
+    by_gpus = number("SLURM_MEM_PER_GPU") * number("SLURM_GPUS_ON_NODE")
+    # The others may be set beside this one, to the partition's default.
+    return (by_gpus or number("SLURM_MEM_PER_NODE") or by_cpus) * MB or None
 
 
 class Watchdog:
@@ -31,7 +33,7 @@ class Watchdog:
         self, host: Host, given: int | None, cgroup_limit: int | None, environment: dict[str, str]
     ) -> None:
         self._host = host
-        allowance = _slurm_allowance(environment)
+        allowance = slurm_allowance(environment)
         if allowance and cgroup_limit and cgroup_limit <= allowance:
             allowance = None  # Slurm refuses to run its watchdog beside a cgroup's limit
         self._allowance = allowance

@@ -12,7 +12,7 @@ from stanch.collect.cells import Cells
 from stanch.collect.host import Host
 from stanch.collect.installed import Installed, installed_job
 from stanch.collect.limits import Limits
-from stanch.collect.names import Namer, is_kernel, name_of_kernel, rank_in
+from stanch.collect.names import Namer, is_kernel, name_of_command, name_of_kernel, rank_in
 from stanch.collect.sampled import DeviceUse, SampledProcess
 from stanch.collect.sampler_tables import Header, SamplerTables, Status
 from stanch.collect.sites import Author, SiteRegistry
@@ -162,7 +162,7 @@ class WatchedProcess:
             most = raylet.setting(host, pid, "task_events_max_num_task_in_gcs")
             self._update(task_events_limit=int(most))
         self._update(
-            name=name or proc.printable(host.read(f"/proc/{pid}/comm")).strip(),
+            name=name or name_of_command([proc.printable(host.read(f"/proc/{pid}/comm"))]),
             descriptor_limit=limits.get("Max open files"),
             address_limit=limits.get("Max address space"),
             data_limit=limits.get("Max data size"),

@@ -1,12 +1,12 @@
 """Q-learning on CartPole with radial features and experience replay. It has one bug."""
 
+import math
 import random
 import sys
 import time
 from collections import deque
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
@@ -40,9 +40,26 @@ class Agent:
         self.updates.append(update)
 
 
+class CartPole:
+    """A pole of 1 m and 0.1 kg on a cart of 1 kg, pushed by 10 N in steps of 20 ms."""
+
+    def reset(self) -> Array:
+        self.state, self.steps = np.random.uniform(-0.05, 0.05, 4), 0
+        return self.state
+
+    def step(self, action: int) -> tuple[Array, bool, bool]:
+        _, speed, angle, spin = self.state
+        sine, cosine = math.sin(angle), math.cos(angle)
+        push = (20 * action - 10 + 0.05 * spin**2 * sine) / 1.1
+        turn = (9.8 * sine - cosine * push) / (2 / 3 - cosine**2 / 22)
+        self.state = self.state + 0.02 * np.array([speed, push - turn * cosine / 22, spin, turn])
+        self.steps += 1
+        return self.state, bool((abs(self.state) > SCALE)[::2].any()), self.steps >= 500
+
+
 def train(seconds: float) -> None:
-    env, agent = gym.make("CartPole-v1"), Agent()
-    state = agent.encode(env.reset(seed=0)[0])
+    env, agent = CartPole(), Agent()
+    state = agent.encode(env.reset())
     started = time.monotonic()
     for step in range(int(seconds * STEPS_A_SECOND)):
         elapsed = time.monotonic() - started
@@ -50,11 +67,11 @@ def train(seconds: float) -> None:
             break
         time.sleep(max(0, step / STEPS_A_SECOND - elapsed))
         action = agent.act(state)
-        observation, _, fell, timed_out, _ = env.step(action)
+        observation, fell, timed_out = env.step(action)
         after = agent.encode(observation)
-        agent.replay.append((state, action, after, bool(fell)))
+        agent.replay.append((state, action, after, fell))
         agent.learn()
-        state = agent.encode(env.reset()[0]) if fell or timed_out else after
+        state = agent.encode(env.reset()) if fell or timed_out else after
 
 
 if __name__ == "__main__":

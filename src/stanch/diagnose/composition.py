@@ -82,7 +82,7 @@ class Composition(NamedTuple):
                 place.line,
                 "allocates",
                 place.function,
-                self.recording.source.get((place.file, place.line), ""),
+                self.recording.quote(place),
                 self.sizes[place],
                 self.rises[place],
             )

@@ -14,6 +14,7 @@ from stanch.diagnose.devices import top_of_a_step, with_devices
 from stanch.diagnose.doubt import Creep, Doubt, reservation_about
 from stanch.diagnose.finish import finish_of, size_to_fit
 from stanch.diagnose.forecast import forecast, tightest
+from stanch.diagnose.gaps import could_hide_growth, gaps_in, note_on, unwatched_seconds
 from stanch.diagnose.hindsight import last_moments
 from stanch.diagnose.holdings import holdings_at
 from stanch.diagnose.interventions import largest_footprint, summed_cures, summed_pauses
@@ -83,8 +84,9 @@ def _blind_spots(case: Case) -> list[str]:
 
 def _job(recording: Recording) -> Job:
     start, end, attempts = recording.start, recording.end, 1 + len(recording.restarts)
-    seconds = end.time if end else recording.readings[-1].time if recording.readings else 0
+    seconds = end.time if end else recording.last_read
     job = Job(start.program, start.host, "unfinished", None, None, round(seconds, 1), attempts)
+    job.unwatched_seconds = round(unwatched_seconds(recording.gaps, seconds), 1)
     if earlier := next((p.earlier_seconds for p in recording.processes.values()), None):
         job.earlier_seconds = round(earlier, 1)
     if end is None:
@@ -157,7 +159,10 @@ def _at_the_end(recording: Recording) -> Examination:
             verdict, notes = "undecided", [reason, *notes]
         case Creep(higher_floor, text):
             floor, notes = higher_floor, [*notes, text]
-    notes += [] if recording.device else _blind_spots(case)
+    gaps = gaps_in(recording)
+    if verdict != "leak" and could_hide_growth(gaps, recording.last_read):
+        verdict, notes = "undecided", [*note_on(gaps), *notes]
+    notes += [] if recording.device else [*note_on(gaps), *_blind_spots(case)]
     notes += told_notes(recording)
     advise_on_room(recording, findings)
     spike = recurrence_in(timeline)
@@ -216,7 +221,9 @@ def _with_hindsight(recording: Recording, latest: Examination) -> Examination:
         earlier, case, _ = _at_the_end(moment.recording)
         if any(map(moment.accepts, earlier.findings)):
             earlier.job, earlier.machines[0].lost = diagnosis.job, diagnosis.machines[0].lost
-            earlier.notes += filter(None, [moment.note])
+            stated = note_on(gaps_in(moment.recording))
+            earlier.notes = [note for note in earlier.notes if note not in stated]
+            earlier.notes += filter(None, [moment.note, *note_on(gaps_in(recording))])
             return Examination(earlier, case)
     return latest
 

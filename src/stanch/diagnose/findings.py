@@ -126,5 +126,6 @@ def finding_from(case: Case, claim: Explanation) -> Finding:
         path = growth.holder.heaviest_path if growth and growth.holder else ""
         libraries = _libraries(case, growth) if growth else []
         versions = snapshots[-1].versions
-        finding.known = known_about(finding, versions, path, libraries, claim.orphan_type)
+        source = [case.lines.text(line) for line in finding.lines]
+        finding.known = known_about(finding, versions, path, source, libraries, claim.orphan_type)
     return finding

@@ -210,11 +210,10 @@ def _holding(recording: Recording, parts: list[_Part], scale: float, held: int) 
         places[part.place] += int(part.size)
         processes[part.process] += int(part.size)
     [(path, of_path)], [(at, _)] = paths.most_common(1), places.most_common(1)
-    text = recording.source.get((at.file, at.line), "") if at else ""
     return Holding(
         what=parts[0].what,
         holder=path if of_path >= peaks.NAMING_SHARE * size else None,
-        line=Line(at.file, at.line, "allocates", at.function, text) if at else None,
+        line=Line(at.file, at.line, "allocates", at.function, recording.quote(at)) if at else None,
         bytes=int(size * scale),
         share=round(size * scale / max(1, held), 3),
         process_count=sum(

@@ -16,11 +16,11 @@ class Lines:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
 
-    def text(self, place: Place) -> str:
+    def text(self, place: Place | Line) -> str:
         return self._recording.source.get((place.file, place.line), "")
 
     def at(self, places: Iterable[Place], role: Role) -> list[Line]:
-        return [Line(p.file, p.line, role, p.function, self.text(p)) for p in places]
+        return [Line(p.file, p.line, role, p.function, self._recording.quote(p)) for p in places]
 
     def sites(self, gains: Counter[int]) -> list[tuple[Site, int]]:
         known = self._recording.sites

@@ -217,6 +217,7 @@ class Job(Struct):
     seconds: float
     attempts: int = 1
     earlier_seconds: float | None = None  # for which it had run when stanch attached
+    unwatched_seconds: float = 0
 
 
 class Pauses(Struct):

@@ -1,11 +1,17 @@
 """Which live warnings of one part stand, and taking back those that turn out wrong."""
 
-from stanch.diagnose.model import Diagnosis
+import math
+
+from stanch.diagnose.model import HOST_POOL, Diagnosis, Finding
+from stanch.diagnose.pools import findings_in
+from stanch.diagnose.surge import find_crossing, find_surge
 from stanch.doctor.parts import Parts
 from stanch.recording.events import Alarm
 from stanch.recording.writer import Writer
-from stanch.report.alarms import LiveAlarm, withdrawal
+from stanch.report.alarms import LiveAlarm, alarm_of_crossing, alarm_of_surge, withdrawal
 
+# Whoever was woken by one RUNNING OUT needs no other for this long.
+_SECONDS_BETWEEN_SURGES = 600
 # A leak pauses for an evaluation or a checkpoint, and must not be taken back for that.
 _HEALTHY_SECONDS = 20
 
@@ -17,14 +23,34 @@ class Alarms:
         self._standing: dict[object, LiveAlarm] = {}
         self._withdrawn: set[object] = set()
         self._last_unhealthy = 0.0
+        self._surges: list[float] = []  # when each was told
+        self.seconds_left = math.inf  # if the job climbs on as it does now
 
     def raise_once(self, alarm: LiveAlarm, now: float) -> bool:
         is_new = alarm.key not in self._standing
-        if is_new:
+        if is_new and alarm.kind != "withdrawn":
             self._standing[alarm.key] = alarm
             self._writer.add(Alarm(now, alarm.text, alarm.kind))
             self._parts.raise_alarm(alarm)
         return is_new
+
+    def check_room(self, findings: list[Finding], now: float) -> bool:
+        """Call after each reading. Return whether it raised an alarm."""
+        recording, raised = self._writer.recording, len(self._standing)
+        with_host, self.seconds_left = bool(recording.start.ray_node), math.inf
+        for pool in recording.pools():
+            is_due = not self._surges or now > self._surges[-1] + _SECONDS_BETWEEN_SURGES
+            own = findings_in(pool.device or HOST_POOL, findings)
+            if not is_due or not (surge := find_surge(pool, own)):
+                continue
+            self.seconds_left = min(self.seconds_left, surge.seconds_left)
+            if surge.is_imminent:
+                self._surges.append(now)
+                self.raise_once(alarm_of_surge(surge, len(self._surges), with_host), now)
+        is_told = any(alarm.kind == "over_limit" for alarm in self._standing.values())
+        if not is_told and (crossing := find_crossing(recording)):
+            self.raise_once(alarm_of_crossing(*crossing, with_host), now)
+        return len(self._standing) > raised
 
     def withdraw_if_healthy(self, diagnosis: Diagnosis, now: float) -> None:
         """Each only once: a leak that comes back is one that pauses."""
@@ -38,4 +64,4 @@ class Alarms:
                 if alarm.kind == "leak" and key not in self._withdrawn:
                     self._withdrawn.add(key)
                     del self._standing[key]
-                    self._parts.withdraw_alarm(alarm, withdrawal(alarm, diagnosis))
+                    self._parts.withdraw_alarm(withdrawal(alarm, diagnosis))

@@ -18,6 +18,7 @@ from stanch.doctor.parts import Parts
 from stanch.doctor.watch import Watch
 from stanch.recording.events import End
 from stanch.supervise.supervisor import Supervisor
+from stanch.units import Share
 
 _LOOKING_SECONDS = 2
 _IDLE_SECONDS = 30  # before a node is left; also the wait after a failure
@@ -49,7 +50,12 @@ class _Cluster:
 
 class ClusterWatch:
     def __init__(
-        self, supervisor: Supervisor, parts: Parts, limit: int | None, local: Watch, heal: bool
+        self,
+        supervisor: Supervisor,
+        parts: Parts,
+        limit: int | Share | None,
+        local: Watch,
+        heal: bool,
     ) -> None:
         self._supervisor = supervisor
         self._parts = parts
@@ -115,7 +121,7 @@ class ClusterWatch:
         self._given_up.add(address)
         if address in self._clusters:
             self._clusters.pop(address).link.close()
-        self._parts.lose_sight(f"The workers on the Ray cluster are out of sight: {error}")
+        self._parts.lose_sight(f"the workers on the Ray cluster are out of sight: {error}")
 
     def _tend(self, cluster: _Cluster) -> None:
         nodes = {node["id"]: node for node in cluster.link.ask("nodes", sorted(cluster.jobs))}
@@ -148,7 +154,8 @@ class ClusterWatch:
                 self._watch(node, key, name, visit)
         except Exception as error:
             if not visit.over.is_set():
-                self._parts.lose_sight(f"The Ray node {name} could not be watched: {error!r}")
+                reason = f"the Ray node {name} could not be watched: {error!r}"
+                self._parts.lose_sight(reason, _IDLE_SECONDS)
         # After a visit that ended well, the next may start at once.
         visit.ended = time.monotonic() - (_IDLE_SECONDS if visit.over.is_set() else 0)
         with contextlib.suppress(UnreachableError):

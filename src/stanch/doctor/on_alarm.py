@@ -2,7 +2,6 @@
 
 import os
 import signal
-import tempfile
 import threading
 from collections.abc import Callable
 from typing import Protocol
@@ -53,7 +52,7 @@ class AlarmCommand:
             threading.Thread(target=self._await, args=(pid,), daemon=True).start()
 
     def _start(self, finding: Finding) -> int:
-        with tempfile.TemporaryFile(buffering=0) as file:
+        with open(os.memfd_create("finding"), "r+b", buffering=0) as file:  # the disk may be full
             file.write(as_json(finding))
             file.seek(0)
             return os.posix_spawn(

@@ -4,16 +4,16 @@ import os
 import platform
 import threading
 import time
-import traceback
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
-from stanch.diagnose.model import Finding
+from stanch.diagnose.model import Diagnosis, Finding, Verdict
+from stanch.errors import described
 from stanch.recording import folder
-from stanch.recording.events import Note, Start
+from stanch.recording.events import Gap, Note, Start
 from stanch.recording.writer import Writer
-from stanch.report.alarms import LiveAlarm
+from stanch.report.alarms import LiveAlarm, alarm_of_death
 
 
 class Parts:
@@ -21,30 +21,44 @@ class Parts:
 
     def __init__(
         self,
-        path: Path,
+        path: Path | None,
         program: str,
+        started: float,
         warn: Callable[[str], None],
         on_alarm: Callable[[Finding], None] | None,
+        url: str | None,
     ) -> None:
+        """`started` is on the monotonic clock."""
+        self.warn = warn
+        self.verdicts: dict[int, Verdict] = {}  # of the parts that go on, by their writer's id
         self._path = path
         self._program = program
-        self._warn = warn
+        self._started = started
         self._on_alarm = on_alarm
+        self._notifier = None
         self._announced: set[object] = set()
         self._lock = threading.Lock()
-        self.local = Writer(path, self._start(os.uname().nodename, None))
+        start = self._start(os.uname().nodename, None, time.time() - self._now())
+        self.local = Writer(path, start, warn)
         self.writers = [self.local]
+        if url:
+            from stanch.doctor.notify import Notifier  # only then is its memory worth taking
 
-    def _start(self, host: str, node: str | None) -> Start:
+            self._notifier = Notifier(url, program, warn)
+
+    def _now(self) -> float:
+        return time.monotonic() - self._started
+
+    def _start(self, host: str, node: str | None, unix_time: float) -> Start:
         # The kernel's suffix can name a site's own build.
         system = {"linux": os.uname().release.split("-")[0], "glibc": platform.libc_ver()[1]}
         system = {} if node else system
-        return Start(host, self._program, time.time(), version("stanch"), node, system)
+        return Start(host, self._program, unix_time, version("stanch"), node, system)
 
     def add_node(self, name: str, node: str) -> Writer:
         with self._lock:
-            path = folder.claim_beside(self._path, f"ray{len(self.writers)}")
-            self.writers.append(Writer(path, self._start(name, node)))
+            path = self._path and folder.claim_beside(self._path, f"ray{len(self.writers)}")
+            self.writers.append(Writer(path, self._start(name, node, time.time()), self.warn))
             return self.writers[-1]
 
     def _is_news(self, key: object) -> bool:
@@ -53,34 +67,52 @@ class Parts:
             self._announced.add(key)
         return is_new
 
+    def send(self, alarm: LiveAlarm) -> None:
+        if self._notifier:
+            self._notifier(alarm)
+
     def raise_alarm(self, alarm: LiveAlarm) -> None:
         """A leak that many nodes share is told once."""
         if self._is_news(alarm.key):
-            self._warn(alarm.text)
+            self.warn(alarm.text)
+            self.send(alarm)
             if self._on_alarm and alarm.finding:
                 self._on_alarm(alarm.finding)
 
-    def withdraw_alarm(self, alarm: LiveAlarm, text: str) -> None:
+    def withdraw_alarm(self, withdrawal: LiveAlarm) -> None:
         """It can then be raised again."""
         with self._lock:
-            self._announced.discard(alarm.key)
-        self._warn(text)
+            self._announced.discard(withdrawal.key)
+        self.warn(withdrawal.text)
+        self.send(withdrawal)
+
+    def send_death(self, diagnosis: Diagnosis) -> None:
+        """At the job's end. The log has no need of it, since the whole report follows."""
+        if diagnosis.death:
+            alarm = alarm_of_death(diagnosis.death, diagnosis.forecast, bool(self.writers[1:]))
+            if self._is_news(alarm.key):
+                self.send(alarm)
+
+    def close(self) -> None:
+        if self._notifier:
+            self._notifier.close()
 
     def tell_once(self, text: str) -> None:
         if self._is_news(text):
-            self._warn(text)
+            self.warn(text)
 
-    def lose_sight(self, text: str) -> None:
-        if self._is_news(text):
-            self._warn(text)
-            self.local.add(Note(time.time() - self.local.recording.start.unix_time, text))
+    def lose_sight(self, reason: str, seconds: float | None = None) -> None:
+        """Of the job or a part of it, for so long, or else for good."""
+        self.tell_once(f"{reason}.")
+        now = self._now()
+        self.local.add(Gap(now, None if seconds is None else now + seconds, reason))
 
     def report_failed_diagnosis(self, error: Exception) -> None:
         """Only the first failure is told, since it is likely to come back every few seconds."""
         if self._is_news("failed diagnosis"):
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            self.lose_sight(
-                f"The diagnosis failed with an internal error: {error!r} at "
-                f"{Path(place.filename).name}:{place.lineno}. This stops neither the job nor "
-                "the recording. Please send the recording with a bug report."
+            text = (
+                f"The diagnosis failed with an internal error: {described(error)}. This stops "
+                "neither the job nor the recording. Please send the recording with a bug report."
             )
+            self.warn(text)
+            self.local.add(Note(self._now(), text))

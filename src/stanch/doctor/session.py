@@ -11,21 +11,24 @@ from typing import TYPE_CHECKING
 
 from stanch.cluster.offer import blind_spot_of, variables_for_job
 from stanch.collect import proc
-from stanch.collect.names import name_of_command
+from stanch.collect.names import name_of_job
 from stanch.doctor.attempts import RestartPlan, numbered
-from stanch.errors import StanchError
+from stanch.errors import StanchError, described
 from stanch.recording import folder
 from stanch.supervise import command
 from stanch.supervise.supervisor import Supervisor
+from stanch.units import Share
 
 if TYPE_CHECKING:
     from stanch.diagnose.model import Diagnosis
     from stanch.doctor.cluster import ClusterWatch
+    from stanch.doctor.last_words import LastWords
     from stanch.doctor.parts import Parts
     from stanch.doctor.restart import Restarter
-    from stanch.doctor.watch import Watch
+    from stanch.doctor.watch import Treatment, Watch
 
 _SECONDS_TO_WIND_UP = 30
+_SECONDS_FOR_LAST_ATTEMPT = 5
 
 
 @dataclass
@@ -38,90 +41,143 @@ class Outcome:
 @dataclass
 class Options:
     out: Path | None = None
-    limit: int | None = None
+    limit: int | Share | None = None
     on_alarm: str | None = None
+    notify: str | None = None
     heal: bool = False
     restart: RestartPlan | None = None
+    until_decided: bool = False
+    termination_log: Path | None = None
     variables: dict[bytes, bytes] = field(default_factory=dict)  # added to the job's
+
+
+def _watchable(environment: dict[bytes, bytes], warn: Callable[[str], None]) -> dict[bytes, bytes]:
+    """With the sampler, or else as it is."""
+    try:
+        return command.with_sampler(environment) | variables_for_job()
+    except (StanchError, OSError) as error:
+        warn(f"the job runs without the sampler, and is seen from outside only: {error}.")
+        return environment
 
 
 class Session:
     def __init__(self, words: list[str], options: Options, warn: Callable[[str], None]) -> None:
-        """Starts the job. Bad input raises StanchError before that."""
-        arguments, for_ray = command.resolve(words), variables_for_job()
-        self._environment = environment = command.job_environment(options.variables) | for_ray
-        self.path = folder.claim(options.out)
+        """Starts the job. Only a command that cannot be run raises StanchError."""
+        arguments = command.resolve(words)
+        problems: list[str] = []  # `warn` may start a thread, which must wait for the supervisor
+        environment = _watchable(
+            command.received_environment() | options.variables, problems.append
+        )
+        self._path = folder.claim(options.out, problems.append)
+        self.folder = self._path.parent if self._path else None
+        self._options = options
         try:
             first = numbered(environment, 1) if options.restart else environment
             self._supervisor = Supervisor(arguments, first, restartable=bool(options.restart))
         except StanchError:
-            self.path.unlink()
-            if options.out is None:
-                self.path.parent.rmdir()
+            self._leave_no_recording()
             raise
+        for problem in problems:
+            warn(problem)
+        self._environment = environment
         self._words = [proc.printable(os.fsencode(argument)) for argument in arguments]
         self.is_saved = False
-        self._may_use_cluster = bool(for_ray)
-        self._options = options
         self._warn = warn
         self._ended = threading.Event()
         self._parts: Parts | None = None
         self._watch: Watch | None = None
         self._cluster: ClusterWatch | None = None
         self._restarter: Restarter | None = None
+        self._last_words: LastWords | None = None
+        self._recalling: threading.Thread | None = None
 
     @property
     def latest(self) -> "Diagnosis | None":
         return self._watch.latest if self._watch else None
 
-    def _in_thread(self, work: Callable[[], None]) -> threading.Thread:
+    def _leave_no_recording(self) -> None:
+        with contextlib.suppress(OSError):
+            if self._path:
+                self._path.unlink()
+                if self._options.out is None:
+                    self._path.parent.rmdir()
+
+    def _lose_sight(self, error: Exception) -> None:
+        with contextlib.suppress(Exception):
+            if self._parts:
+                reason = f"stanch stopped watching after an internal error: {described(error)}"
+                self._parts.lose_sight(reason)
+            else:
+                self._warn(f"the job runs unwatched, since stanch failed: {described(error)}.")
+
+    def _in_thread(
+        self, work: Callable[[], None], on_error: Callable[[Exception], None]
+    ) -> threading.Thread | None:
         def guarded() -> None:
             try:
                 work()
             except Exception as error:
-                text = f"stanch stopped watching after an internal error: {error!r}"
-                with contextlib.suppress(Exception):
-                    (self._parts.lose_sight if self._parts else self._warn)(text)
+                on_error(error)
 
         thread = threading.Thread(target=guarded, daemon=True)
-        thread.start()
+        try:
+            thread.start()
+        except RuntimeError as error:  # the job has used up the threads or the address space
+            on_error(error)
+            return None
         return thread
+
+    def _treatments(self, parts: "Parts") -> list["Treatment"]:
+        from stanch.doctor.heal import Healer
+        from stanch.doctor.last_words import LastWords
+        from stanch.doctor.restart import Restarter
+        from stanch.doctor.until_decided import UntilDecided
+
+        options, warn = self._options, self._warn
+        self._last_words = LastWords(parts.local.recording, warn, options.termination_log)
+        treatments: list[Treatment] = [self._last_words]
+        if options.heal:
+            treatments.append(Healer(parts.local, parts.tell_once))
+        if options.restart:
+            self._restarter = Restarter(
+                self._supervisor, self._environment, options.restart, parts.local, warn
+            )
+            treatments.append(self._restarter)
+        if options.until_decided:
+            treatments.append(UntilDecided(parts.verdicts, lambda: self.limit_time(0)))
+        return treatments
 
     def _observe(self) -> None:
         # Imported once the job is under way, so that it does not wait for NumPy.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
         from stanch.doctor.cluster import ClusterWatch
-        from stanch.doctor.heal import Healer
+        from stanch.doctor.last_attempt import tell_of_last_attempt
         from stanch.doctor.on_alarm import AlarmCommand
         from stanch.doctor.parts import Parts
-        from stanch.doctor.restart import Restarter
-        from stanch.doctor.watch import Treatment, Watch
+        from stanch.doctor.watch import Watch
         from stanch.supervise.target import SupervisedTarget
 
-        supervisor, options, warn = self._supervisor, self._options, self._warn
+        supervisor, options, warn, path = self._supervisor, self._options, self._warn, self._path
         on_alarm = AlarmCommand(options.on_alarm, supervisor, warn) if options.on_alarm else None
-        self._parts = parts = Parts(self.path, name_of_command(self._words), warn, on_alarm)
+        name = name_of_job(self._words)
+        self._parts = parts = Parts(path, name, supervisor.started, warn, on_alarm, options.notify)
         if blind_spot := blind_spot_of(self._words):
             parts.lose_sight(blind_spot)
-        treatments: list[Treatment] = [Healer(parts.local, parts.tell_once)] if options.heal else []
-        if options.restart:
-            self._restarter = Restarter(
-                supervisor, self._environment, options.restart, parts.local, warn
+        if path and options.out:
+            self._recalling = self._in_thread(
+                lambda: tell_of_last_attempt(path, parts),
+                lambda error: warn(f"the last attempt cannot be read: {described(error)}."),
             )
-            treatments.append(self._restarter)
+        target, treatments = SupervisedTarget(supervisor), self._treatments(parts)
         self._watch = watch = Watch(
-            SupervisedTarget(supervisor),
-            parts.local,
-            options.limit,
-            parts,
-            treatments=treatments,
+            target, parts.local, options.limit, parts, treatments=treatments
         )
-        if self._may_use_cluster:
+        if b"STANCH_RAY" in self._environment:
             self._cluster = cluster = ClusterWatch(
                 supervisor, parts, options.limit, watch, options.heal
             )
-            self._in_thread(lambda: cluster.run(self._ended))
-        self._watch.run(self._ended)
+            self._in_thread(lambda: cluster.run(self._ended), self._lose_sight)
+        watch.run(self._ended)
 
     def _stop_watching(self) -> None:
         self._ended.set()
@@ -132,31 +188,47 @@ class Session:
         self._supervisor.limit_time(seconds)
 
     def wait(self, leave_nothing: bool = False) -> Outcome:
-        observer = self._in_thread(self._observe)
+        observer = self._in_thread(self._observe, self._lose_sight)
         code = self._supervisor.wait(on_time_out=self._stop_watching)
         while self._restarter and self._restarter.start_again():
             code = self._supervisor.wait(on_time_out=self._stop_watching)
         self._supervisor.witness.close()
         elapsed = time.monotonic() - self._supervisor.started
         self._stop_watching()
-        observer.join(_SECONDS_TO_WIND_UP)
+        if observer:
+            observer.join(_SECONDS_TO_WIND_UP)
+        if self._recalling:
+            self._recalling.join(_SECONDS_FOR_LAST_ATTEMPT)
         if self._cluster:
             self._cluster.close()
         if self._supervisor.timed_out or leave_nothing:
             self._supervisor.end_stragglers()
-        return Outcome(code, self._supervisor.timed_out, self._conclude(code, elapsed))
+        is_stuck = observer is not None and observer.is_alive()
+        return Outcome(code, self._supervisor.timed_out, self._conclude(code, elapsed, is_stuck))
 
-    def _conclude(self, code: int, elapsed: float) -> "Diagnosis | None":
-        if self._parts is None:
+    def _conclude(self, code: int, elapsed: float, is_stuck: bool) -> "Diagnosis | None":
+        if (parts := self._parts) is None:
+            self._leave_no_recording()
             return None
         try:
             from stanch.diagnose.machines import diagnose_job
-            from stanch.recording.events import End
+            from stanch.recording.events import End, Gap
 
+            if is_stuck:
+                parts.local.add(Gap(parts.local.recording.last_read, None, "stanch was stuck"))
             end = End(elapsed, code, self._supervisor.timed_out, told_at=self._supervisor.told_at)
-            self.is_saved = self._parts.local.finish(end)
-            return diagnose_job([writer.recording for writer in self._parts.writers])
+            self.is_saved = parts.local.finish(end)
+            diagnosis = diagnose_job([writer.recording for writer in parts.writers])
+            parts.send_death(diagnosis)
+            if self._last_words:
+                self._last_words.conclude(diagnosis)
+            return diagnosis
         except Exception as error:
-            self._parts.report_failed_diagnosis(error)
+            parts.report_failed_diagnosis(error)
             self._warn("there is no diagnosis of this run.")
             return None
+
+    def close(self) -> None:
+        """Gives the last alarms a moment to arrive."""
+        if self._parts:
+            self._parts.close()

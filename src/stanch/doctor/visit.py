@@ -19,6 +19,7 @@ from stanch.errors import StanchError
 from stanch.recording import folder
 from stanch.recording.events import End, Note
 from stanch.recording.recording import Recording
+from stanch.units import Share
 
 _CHECK_SECONDS = 0.1
 _FIRST_ANSWER_SECONDS = 10  # after which it does not wait for more processes
@@ -46,16 +47,17 @@ class Visit:
         self,
         target: OutsideTarget,
         out: Path | None,
-        limit: int | None,
+        limit: int | Share | None,
         on_alarm: str | None,
         say: Callable[[str], None],
+        notify: str | None = None,
     ) -> None:
-        path = folder.claim(out)
-        folder.mark_latest(path.parent)
-        self.folder, self.is_saved, self.ended = path.parent, False, threading.Event()
+        if (path := folder.claim(out, say)) is not None:
+            folder.mark_latest(path.parent)
+        self.folder, self.is_saved, self.ended = path and path.parent, False, threading.Event()
         self._target, self._say = target, say
         command = AlarmCommand(on_alarm, PlainParent(), say) if on_alarm else None
-        self._parts = Parts(path, target.program, say, command)
+        self._parts = Parts(path, target.program, target.started, say, command, notify)
         if target.approach == "outside":
             self._parts.local.add(Note(0, _WHAT_MORE_SHOWS))
         self.watch = Watch(target, self._parts.local, limit, self._parts)
@@ -106,4 +108,8 @@ class Visit:
         self.is_saved = self._parts.local.finish(end)
 
     def diagnosis(self) -> Diagnosis:
-        return diagnose(self.recording)
+        """At the end. A death is sent to whoever is to be told."""
+        diagnosis = diagnose(self.recording)
+        self._parts.send_death(diagnosis)
+        self._parts.close()
+        return diagnosis

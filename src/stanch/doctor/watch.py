@@ -15,9 +15,7 @@ from stanch.collect.tree import ProcessTree
 from stanch.collect.watchdog import Watchdog
 from stanch.collect.watched import WatchedProcess
 from stanch.diagnose.diagnosis import Examination, examine
-from stanch.diagnose.model import HOST_POOL, Diagnosis
-from stanch.diagnose.pools import findings_in
-from stanch.diagnose.surge import find_surge
+from stanch.diagnose.model import Diagnosis
 from stanch.diagnose.suspicion import suspects
 from stanch.diagnose.timeline import Timeline
 from stanch.doctor.alarms import Alarms
@@ -25,10 +23,10 @@ from stanch.doctor.closer_look import CloserLook
 from stanch.doctor.inventories import Order, inventories_wanted, never_weighed
 from stanch.doctor.parts import Parts
 from stanch.doctor.snapshots import Snapshots
-from stanch.recording.events import Footprint, Reading
+from stanch.recording.events import Footprint, Gap, Reading
 from stanch.recording.writer import Writer
-from stanch.report.alarms import alarm_of_death, alarm_of_surge, alarms_in
-from stanch.units import MB
+from stanch.report.alarms import alarm_of_death, alarms_in
+from stanch.units import MB, Share
 
 _READING_SECONDS = 0.5
 _CHECK_SECONDS = 0.2
@@ -37,7 +35,9 @@ _DIAGNOSIS_SECONDS = 2
 _EARLY_SHARE, _LATER_SHARE, _EARLY_SECONDS = 0.02, 0.005, 180
 _LONGEST_READING_GAP, _LONGEST_WAIT = 5, 30
 _DRIVER_SETTLES_SECONDS = 3  # by then PyTorch has made a tensor, and shown itself
-_MOST_SURGES = 3  # that are told in one run
+_READINGS_IN_TIME_LEFT, _SHORTEST_READING_GAP = 6, 0.1
+# A reading that is later than this leaves a gap. A busy machine stretches the doctor's own work.
+_LATEST_READING_SECONDS, _SLOWEST_WORK = 10, 20
 
 
 def _rest_for(cost: float, now: float) -> float:
@@ -45,7 +45,7 @@ def _rest_for(cost: float, now: float) -> float:
 
 
 class Treatment(Protocol):
-    """Something that the user has allowed the doctor to do to the job."""
+    """Something that the doctor does as the job goes on, beyond watching it."""
 
     def consider(self, examination: Examination) -> None:
         """Called with each new diagnosis."""
@@ -64,13 +64,14 @@ class Watch:
         self,
         target: WatchTarget,
         writer: Writer,
-        limit: int | None,
+        limit: int | Share | None,
         parts: Parts,
         crowding: Callable[[], float] = lambda: 1,
         treatments: Sequence[Treatment] = (),
     ) -> None:
         in_cgroup = "self" if target.approach == "started" else target.main_pid
         limits = Limits(limit, Path(f"/proc/{in_cgroup}"), target.host, Path("/proc/self"))
+        limit = limits.given
         self._target = target
         self._limits = limits
         self._writer = writer
@@ -84,10 +85,10 @@ class Watch:
         self._closer_look = CloserLook(writer.add, is_near=target.main_pid is not None)
         self._suspects: list[int] = []
         self._order: Order | None = None
-        self._surges = 0
         self._undecided: set[int] = set()  # pids
         self._alarms = Alarms(writer, parts)
         self._diagnosed = self._next_diagnosis = 0.0
+        self._measured = self._cpu_then = self._wait = 0.0
         self.latest: Diagnosis | None = None
         self.has_weighed_all = False  # as far as `latest` goes
 
@@ -111,18 +112,21 @@ class Watch:
                 with host.round():
                     reading = self._read()
                 cost = host.cost() - cost - self._tree.cost_of_shares
-                if reading.time >= self._next_diagnosis:
+                if self._check_room(reading.time) or reading.time >= self._next_diagnosis:
                     self._diagnose(reading.time)
-                self._warn_of_surge(reading.time)
-                self._ask_for_snapshot(reading)
                 for treatment in self._treatments:
                     treatment.act(reading, self._processes())
+                self._ask_for_snapshot(reading)
                 # An even beat could keep meeting the same phase of a saw-tooth.
                 wait = min(_rest_for(cost, reading.time), _LONGEST_READING_GAP)
                 wait = max(_READING_SECONDS, wait * self._crowding())
-                self._rest(ended, wait * random.uniform(0.7, 1.3))
+                hurried = self._alarms.seconds_left / _READINGS_IN_TIME_LEFT
+                wait = min(wait, max(_SHORTEST_READING_GAP, hurried))
+                self._wait = wait * random.uniform(0.7, 1.3)
+                self._rest(ended, self._wait)
             self._take_last_look()
         finally:
+            self._parts.verdicts.pop(id(self._writer), None)
             self._snapshots.close()
             self._tree.close()
 
@@ -138,8 +142,17 @@ class Watch:
             if is_near:
                 self._tree.listen()
 
+    def _note_gap(self, now: float) -> None:
+        since, cpu = self._measured, time.process_time()
+        expected = self._wait + _SLOWEST_WORK * (cpu - self._cpu_then)
+        self._measured, self._cpu_then = now, cpu
+        if now - since > expected + _LATEST_READING_SECONDS:
+            self._writer.add(Gap(since, now, "stanch was stopped or held up"))
+            self._next_diagnosis = now
+
     def _measure(self) -> Reading:
         now = self._target.now()
+        self._note_gap(now)
         self._limits.allowance = self._watchdog.allowance
         self._tree.discover(now, self._snapshots.copies)
         pending = self._snapshots.pending
@@ -183,6 +196,7 @@ class Watch:
             self.latest, self._undecided = None, set()
             for treatment in self._treatments:
                 treatment.do_without_diagnosis()
+        self._parts.verdicts[id(self._writer)] = self.latest.verdict if self.latest else "undecided"
         wait = min(_LONGEST_WAIT, _rest_for(time.thread_time() - cost, now))
         self._next_diagnosis = now + max(_DIAGNOSIS_SECONDS, wait * self._crowding())
 
@@ -213,19 +227,15 @@ class Watch:
         self._alarms.withdraw_if_healthy(diagnosis, now)
         # The job's own end brings the whole report.
         if diagnosis.death and diagnosis.death.process.pid != self._target.main_pid:
-            self._alarms.raise_once(alarm_of_death(diagnosis.death, with_host), now)
+            alarm = alarm_of_death(diagnosis.death, diagnosis.forecast, with_host)
+            self._alarms.raise_once(alarm, now)
 
-    def _warn_of_surge(self, now: float) -> None:
-        findings = self.latest.findings if self.latest else []
-        for pool in self._writer.recording.pools():
-            try:
-                surge = find_surge(pool, findings_in(pool.device or HOST_POOL, findings))
-            except Exception as error:
-                self._parts.report_failed_diagnosis(error)
-            else:
-                if surge and self._surges < _MOST_SURGES:
-                    alarm = alarm_of_surge(surge, bool(pool.start.ray_node))
-                    self._surges += self._alarms.raise_once(alarm, now)
+    def _check_room(self, now: float) -> bool:
+        try:
+            return self._alarms.check_room(self.latest.findings if self.latest else [], now)
+        except Exception as error:
+            self._parts.report_failed_diagnosis(error)
+            return False
 
     def _processes(self) -> dict[int, WatchedProcess]:
         return {watched.process.id: watched for watched in self._tree.processes.values()}

@@ -4,24 +4,8 @@ import gzip
 from collections.abc import Hashable
 
 from stanch.diagnose.history import History
+from stanch.export.protobuf import Field, message
 from stanch.report.stderr import plain
-
-
-def _varint(number: int) -> bytes:
-    encoded = bytearray()
-    while number > 0x7F:
-        encoded.append(number & 0x7F | 0x80)
-        number >>= 7
-    return bytes([*encoded, number])
-
-
-def _message(*fields: tuple[int, int | bytes]) -> bytes:
-    return b"".join(
-        _varint(number << 3 | 2) + _varint(len(value)) + value
-        if isinstance(value, bytes)
-        else _varint(number << 3) + _varint(max(0, value))
-        for number, value in fields
-    )
 
 
 def _number_in(table: dict[Hashable, int], key: Hashable, first: int) -> int:
@@ -32,7 +16,7 @@ def profile(history: History) -> bytes:
     strings: dict[Hashable, int] = {"": 0}
     functions: dict[Hashable, int] = {}
     locations: dict[Hashable, int] = {}
-    fields: list[tuple[int, int | bytes]] = []
+    fields: list[Field] = []
 
     def text(value: str) -> int:
         return _number_in(strings, plain(value), first=0)
@@ -40,15 +24,15 @@ def profile(history: History) -> bytes:
     def location(name: str, file: str, line: int) -> int:
         if (name, file) not in functions:
             number = _number_in(functions, (name, file), first=1)
-            fields.append((5, _message((1, number), (2, text(name)), (4, text(file)))))
+            fields.append((5, message((1, number), (2, text(name)), (4, text(file)))))
         if (name, file, line) not in locations:
             number = _number_in(locations, (name, file, line), first=1)
-            source = _message((1, functions[name, file]), (2, line))
-            fields.append((4, _message((1, number), (4, source))))
+            source = message((1, functions[name, file]), (2, line))
+            fields.append((4, message((1, number), (4, source))))
         return locations[name, file, line]
 
     for name in ("inuse_space", "growth"):  # pprof shows the last by default
-        fields.append((1, _message((1, text(name)), (2, text("bytes")))))
+        fields.append((1, message((1, text(name)), (2, text("bytes")))))
     pools = history.by_pool().items()
     for pool, site in ((pool, site) for pool, own in pools for site in own.grown):
         stack = [location(frame.function, frame.library, 0) for frame in site.native]
@@ -56,13 +40,13 @@ def profile(history: History) -> bytes:
         stack = stack or [location("unknown", "", 0)]
         labels = [("process", site.process), ("library", site.library)]
         labels += [("pool", pool)] if history.pools else []
-        sample = _message(
+        sample = message(
             *((1, number) for number in stack),
             *((2, size) for size in (site.live, site.gained)),
-            *((3, _message((1, text(key)), (2, text(value)))) for key, value in labels if value),
+            *((3, message((1, text(key)), (2, text(value)))) for key, value in labels if value),
         )
         fields.append((2, sample))
     fields.append((9, int(history.began * 1e9)))
     fields.append((10, int(history.diagnosis.job.seconds * 1e9)))
     fields += [(6, str(string).encode()) for string in strings]
-    return gzip.compress(_message(*fields))
+    return gzip.compress(message(*fields))

@@ -1,13 +1,34 @@
-"""TensorBoard's event files. A step is a second since the job started."""
+"""TensorBoard's event files. A step is a second since the job started.
 
+The field numbers are those of its event.proto, summary.proto and tensor.proto.
+"""
+
+import os
+import re
+import struct
+import time
 from pathlib import Path
 
-from tensorboardX import SummaryWriter
+import google_crc32c
 
 from stanch.diagnose.history import History, MachineHistory
 from stanch.diagnose.model import HOST_POOL
+from stanch.export.protobuf import Field, Single, message
 from stanch.report.markdown import markdown
 from stanch.units import MB
+
+_DT_STRING = 7
+
+
+def _with_checksum(data: bytes) -> bytes:
+    """As TFRecord masks it."""
+    crc = google_crc32c.value(data)
+    return data + struct.pack("<I", (crc >> 15 | crc << 17) + 0xA282EAD8 & 0xFFFFFFFF)
+
+
+def _as_text(text: str) -> tuple[Field, Field]:
+    tensor = message((1, _DT_STRING), (2, message((2, message((1, 1))))), (8, text.encode()))
+    return (8, tensor), (9, message((1, message((1, b"text")))))
 
 
 class TensorBoardExport:
@@ -15,15 +36,24 @@ class TensorBoardExport:
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        # Absolute, so that no folder's name is taken for a cloud address.
-        self._writer = SummaryWriter(str(folder.absolute()))
+        name = f"events.out.tfevents.{int(time.time())}.{os.uname().nodename}.{os.getpid()}"
+        self._file = (folder / name).open("ab")
         self._written: dict[str, int] = {}  # the last step, by tag
         self._findings: object = None
+        self._add_event((1, time.time()), (3, b"brain.Event:2"))
+
+    def _add_event(self, *fields: Field) -> None:
+        event = message(*fields)
+        self._file.write(_with_checksum(struct.pack("<Q", len(event))) + _with_checksum(event))
+
+    def _add_summary(self, tag: str, seconds: float, began: float, *fields: Field) -> None:
+        value = message((1, re.sub(r"[^-/\w.]", "_", tag).encode()), *fields)
+        self._add_event((1, float(began + seconds)), (2, int(seconds)), (5, message((1, value))))
 
     def _scalar(self, tag: str, value: float, seconds: float, began: float) -> None:
         if int(seconds) > self._written.get(tag, -1):
             self._written[tag] = int(seconds)
-            self._writer.add_scalar(tag, value, int(seconds), walltime=began + seconds)
+            self._add_summary(tag, seconds, began, (2, Single(value)))
 
     def _add_machine(self, history: MachineHistory, prefix: str, began: float) -> None:
         beside = "with_cache_mb" if history.parts[0].recording.device else "summed_rss_mb"
@@ -45,9 +75,9 @@ class TensorBoardExport:
         said = [(f.verdict, f.cause, f.holder) for f in diagnosis.findings]
         if (findings := (diagnosis.verdict, diagnosis.job.state, said)) != self._findings:
             self._findings, seconds = findings, diagnosis.job.seconds
-            text = markdown(diagnosis)
-            self._writer.add_text("memory/diagnosis", text, int(seconds), history.began + seconds)
-        self._writer.flush()
+            text = _as_text(markdown(diagnosis))
+            self._add_summary("memory/diagnosis/text_summary", seconds, history.began, *text)
+        self._file.flush()
 
     def close(self) -> None:
-        self._writer.close()
+        self._file.close()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 import types
+from functools import lru_cache
 from typing import Any
 
 from .origin import ancestry, class_namespace, namespace_of
@@ -59,13 +61,23 @@ def _attributes(item: Any) -> dict[int, str]:
     return found
 
 
+@lru_cache(maxsize=None)
+def _is_in_code(key: str) -> bool:
+    """Python interns the names and the name-like strings of all code, and not the job's data.
+
+    Asking interns it, so the first answer is kept.
+    """
+    twin = f"{key} "[:-1]
+    return sys.intern(twin) is not twin or len(key) == 1
+
+
 def _named_children(item: Any) -> dict[int, str]:
     if type(item) is dict:
         if len(item) > _MOST_NAMED_KEYS:
             return {}
         # Other keys are the user's data, which stays out of the recording.
         names = [key for key in item if type(key) is str and key.isidentifier()]
-        return {id(item[key]): f"[{key!r}]" for key in names}
+        return {id(item[key]): f"[{key!r}]" for key in names if _is_in_code(key)}
     found = _attributes(item)
     frame = frame_of(item)
     if frame is not None:

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 Cure = Literal["collect", "trim"]
-AlarmKind = Literal["leak", "too_large", "growing", "running_out", "death"]
+AlarmKind = Literal["leak", "too_large", "growing", "running_out", "over_limit", "death"]
 Purpose = Literal["weights", "gradients", "optimizer state", "saved activations"]
 Outcome = Literal["granted", "refused", "tight"]
 Seconds = Annotated[float, Meta(ge=-1e10, le=1e10)]  # any other, or NaN, is damage
@@ -18,6 +18,7 @@ SCATTERED = 0  # in a reading, the site of everything too small to record by its
 MOST_GRAPH_NODES = 300_000  # from here up, HolderNode.graph_nodes is a lower bound
 NOT_STARTED_BY_STANCH = "stanch did not start it"  # a value of Process.blind
 CELL = "Cell In"  # begins the last part of Place.file, for a cell of a notebook
+KUBELET = "kubelet"  # a value of Limit.source
 ALLOWED_SHARE = " fraction"  # follows a device's name in Limit.source
 # Alarms that the first release recorded have no kind, but each begins with one of these words.
 _KINDS_IN_FIRST_RELEASE: dict[str, AlarmKind] = {
@@ -412,6 +413,14 @@ class Note(Record, tag=True):
     remedy: str = ""
 
 
+class Gap(Record, tag=True):
+    """A time in which the job, or a part of it, was not watched."""
+
+    time: Seconds
+    until: Seconds | None  # None if it lasted to the end
+    reason: str
+
+
 class Alarm(Record, tag=True):
     """A warning that was given while the job ran."""
 
@@ -487,6 +496,7 @@ Event = (
     | Snapshot
     | Inventory
     | Note
+    | Gap
     | Alarm
     | Pauses
     | Footprint

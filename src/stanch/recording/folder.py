@@ -1,18 +1,18 @@
 """Where recordings live. By default nothing is written beside the job's own files."""
 
 import contextlib
+import itertools
 import os
 import re
 import tempfile
 import time
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 from stanch.errors import StanchError
-from stanch.recording import DRAFT_SUFFIX, SUFFIX
+from stanch.recording import MAGIC, SUFFIX
 
-# Without a job id: the machines of one job start within this long of each other, and keep writing.
-_SAME_JOB_SECONDS = 600
 _TASK_VARIABLES = ("SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "RANK")
 _ATTEMPTS = (("SLURM_STEP_ID", "step"), ("SLURM_RESTART_COUNT", "restart"))
 
@@ -22,52 +22,50 @@ def _home() -> Path:
     return Path(state) / "stanch"
 
 
-def _default_folder() -> Path:
-    prefix = time.strftime("%Y%m%d-%H%M%S-")
-    try:
-        _home().mkdir(parents=True, exist_ok=True)
-        return Path(tempfile.mkdtemp(prefix=prefix, dir=_home()))
-    except OSError:  # containers often have a read-only home
-        return Path(tempfile.mkdtemp(prefix=f"stanch-{prefix}"))
-
-
-def _job_tag() -> str:
-    job = os.environ.get("SLURM_JOB_ID")
-    return f"@{job}" if job and job.isdigit() else ""
-
-
-def _file_name() -> str:
+def _stem() -> str:
     """A launcher may start several runs on one machine, each with a rank."""
     ranks = [os.environ[name] for name in _TASK_VARIABLES if name in os.environ]
     attempts = [f"{mark}{os.environ[name]}" for name, mark in _ATTEMPTS if name in os.environ]
-    stem = "-".join([os.uname().nodename, *ranks, *attempts])
-    return re.sub(r"[^\w.-]", "_", stem)[:200] + _job_tag() + SUFFIX
+    stem = re.sub(r"[^\w.-]", "_", "-".join([os.uname().nodename, *ranks, *attempts]))[:200]
+    job = os.environ.get("SLURM_JOB_ID", "")
+    return f"{stem}@{job}" if job.isdecimal() else stem
 
 
-def _is_from_the_same_job(path: Path) -> bool:
-    tag = "".join(re.findall(r"@\d+", path.name))
-    if path.suffix not in (SUFFIX, DRAFT_SUFFIX) or tag != _job_tag():
-        return False
+def _claim_in(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in itertools.count(1):
+        path = folder.absolute() / f"{_stem()}{f'+{number}' * (number > 1)}{SUFFIX}"
+        with contextlib.suppress(FileExistsError):
+            path.touch(exist_ok=False)
+            break
     try:
-        return bool(tag) or time.time() - path.stat().st_mtime < _SAME_JOB_SECONDS
-    except FileNotFoundError:  # a draft, renamed meanwhile
-        return True
+        path.write_bytes(MAGIC)  # a full disk may still take an empty file
+    except OSError:
+        path.unlink()
+        raise
+    return path
 
 
-def claim(folder: Path | None) -> Path:
-    """Create the empty file of a new recording. Never take over an old one."""
-    try:
-        folder = folder or _default_folder()
-        if folder.exists() and not folder.is_dir():
-            raise StanchError(f"--out {folder} is a file; give a new or empty folder")
-        folder.mkdir(parents=True, exist_ok=True)
-        path = folder.absolute() / _file_name()
-        if path.exists() or not all(map(_is_from_the_same_job, folder.iterdir())):
-            raise StanchError(f"--out {folder} is not empty; give a new or empty folder")
-        path.touch(exist_ok=False)
-    except OSError as error:
-        where = folder or _home()
-        raise StanchError(f"cannot record in {where}: {error.strerror}") from None
+def _claim_by_default() -> Path | None:
+    prefix = time.strftime("%Y%m%d-%H%M%S-")
+    with contextlib.suppress(OSError):
+        _home().mkdir(parents=True, exist_ok=True)
+        return _claim_in(Path(tempfile.mkdtemp(prefix=prefix, dir=_home())))
+    with contextlib.suppress(OSError):  # containers often have a read-only home
+        return _claim_in(Path(tempfile.mkdtemp(prefix=f"stanch-{prefix}")))
+    return None
+
+
+def claim(folder: Path | None, warn: Callable[[str], None]) -> Path | None:
+    """Create the file of a new recording, there or elsewhere. Never take over an old one."""
+    if folder is not None:
+        try:
+            return _claim_in(folder)
+        except OSError as error:
+            reason = "It is a file" if isinstance(error, FileExistsError) else error.strerror
+            warn(f"cannot record in {folder}: {reason}.")
+    if (path := _claim_by_default()) is None:
+        warn("no folder can be written to, so this run is diagnosed, but not saved.")
     return path
 
 

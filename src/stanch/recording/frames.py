@@ -1,23 +1,36 @@
 """The bytes of a recording file: a header, then checksummed frames of one event each."""
 
+import contextlib
 import struct
 import zlib
 from collections.abc import Iterator
+from typing import BinaryIO, TypeVar
 
 import msgspec
 
+from stanch.recording import MAGIC
 from stanch.recording.events import Event, HolderNode, OnDevice, Snapshot
 
 FORMAT_VERSION = 1
-MAGIC = b"\x89stanch\n"
 HEADER = struct.Struct("<8sI")
 _FRAME = struct.Struct("<II")
 
 _LARGEST_FRAME = 64 << 20
 _DEEPEST_PATH = 64
 
+_Decoded = TypeVar("_Decoded")
+
+
+class _Times(msgspec.Struct):
+    """Of any event. Skipping its other fields is many times faster than reading them."""
+
+    time: float = 0
+    unix_time: float | None = None
+
+
 _encoder = msgspec.msgpack.Encoder()
-_decoder = msgspec.msgpack.Decoder(Event)
+_of_events = msgspec.msgpack.Decoder(Event)
+_of_times = msgspec.msgpack.Decoder(_Times)
 
 
 class DamagedError(Exception):
@@ -43,24 +56,42 @@ def _is_tree(nodes: list[HolderNode]) -> bool:
     return True
 
 
-def decode(data: bytes) -> Iterator[Event]:
-    """Yield the events after the header. A torn tail is dropped."""
-    view, offset = memoryview(data), HEADER.size
-    while offset + _FRAME.size <= len(view):
-        size, checksum = _FRAME.unpack_from(view, offset)
-        body = view[offset + _FRAME.size : offset + _FRAME.size + size]
+def _frames(
+    file: BinaryIO, decoder: "msgspec.msgpack.Decoder[_Decoded]"
+) -> Iterator[tuple[int, _Decoded]]:
+    """Each with its offset. A torn tail is dropped."""
+    offset = file.seek(HEADER.size)
+    while len(head := file.read(_FRAME.size)) == _FRAME.size:
+        size, checksum = _FRAME.unpack(head)
         if size > _LARGEST_FRAME:
             raise DamagedError(offset)
-        if len(body) < size:
+        if len(body := file.read(size)) < size:
             return
         if zlib.crc32(body) != checksum:
             raise DamagedError(offset)
         try:
-            event = _decoder.decode(body)
+            yield offset, decoder.decode(body)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             raise DamagedError(offset) from None
+        offset += _FRAME.size + size
+
+
+def decode(file: BinaryIO) -> Iterator[Event]:
+    """Yield the events after the header."""
+    for offset, event in _frames(file, _of_events):
         inner = event.event if isinstance(event, OnDevice) else event
         if isinstance(inner, Snapshot) and not _is_tree(inner.nodes):
             raise DamagedError(offset)
         yield event
-        offset += _FRAME.size + size
+
+
+def span_of(file: BinaryIO) -> tuple[float, float]:
+    """The Unix times of its start and of its latest event."""
+    events = (event for _, event in _frames(file, _of_times))
+    began, seconds = next(events, _Times()).unix_time, 0.0
+    if began is None:
+        raise DamagedError(HEADER.size)
+    with contextlib.suppress(DamagedError):
+        for event in events:
+            seconds = max(seconds, event.time)
+    return began, began + seconds

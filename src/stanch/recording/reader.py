@@ -4,11 +4,13 @@ import contextlib
 import gc
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from stanch.errors import StanchError
-from stanch.recording import SUFFIX, frames
-from stanch.recording.events import Note, Start
+from stanch.recording import MAGIC, SUFFIX, frames
+from stanch.recording.attempts import attempts_among
+from stanch.recording.events import Event, Gap, Note, Start
 from stanch.recording.folder import latest
 from stanch.recording.recording import Recording
 from stanch.units import GB, format_size
@@ -29,7 +31,7 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def _check_header(path: Path, header: bytes) -> None:
-    if not header.startswith(frames.MAGIC[: len(header)]):
+    if not header.startswith(MAGIC[: len(header)]):
         raise StanchError(f"{path} is not a stanch recording")
     if len(header) < frames.HEADER.size:
         raise StanchError(f"{path} holds nothing yet")
@@ -41,13 +43,8 @@ def _check_header(path: Path, header: bytes) -> None:
         )
 
 
-def read_parts(folder: Path | None) -> list[Recording]:
-    """One for each file. A file that cannot be read becomes a note, if another can be."""
-    folder = folder or latest()
-    try:
-        files = files_in(folder)
-    except OSError as error:
-        raise StanchError(f"cannot read {folder}: {error.strerror}") from None
+def read_files(files: list[Path]) -> list[Recording]:
+    """One that cannot be read becomes a gap, if another can be."""
     parts, failures = [], []
     for path in files:
         try:
@@ -57,7 +54,24 @@ def read_parts(folder: Path | None) -> list[Recording]:
     if not parts:
         raise failures[0]
     for failure in failures:
-        parts[0].add(Note(0, f"A part of the recording is left out: {failure}."))
+        parts[0].add(Gap(0, None, f"a part of the recording is left out, since {failure}"))
+    return parts
+
+
+def read_parts(folder: Path | None, attempt: int | None = None) -> list[Recording]:
+    """One for each file of that attempt, which counts from 1, or else of the latest."""
+    folder = folder or latest()
+    try:
+        attempts = attempts_among(files_in(folder))
+    except OSError as error:
+        raise StanchError(f"cannot read {folder}: {error.strerror}") from None
+    count, number = len(attempts), attempt or len(attempts)
+    if number > count:
+        raise StanchError(f"{folder} has no attempt {number}; its latest is {count}")
+    parts = read_files(attempts[number - 1])
+    if count > 1:
+        others = "stanch report --attempt N shows another"
+        parts[0].add(Note(0, f"This is attempt {number} of {count} in its folder; {others}."))
     return parts
 
 
@@ -65,43 +79,50 @@ def read_parts_once_there(folder: Path, seconds: float) -> list[Recording]:
     """For a reader that is started together with the job."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        with contextlib.suppress(StanchError):
-            return read_parts(folder)
+        with contextlib.suppress(StanchError, OSError):
+            newest = max(map(os.stat, files_in(folder)), key=lambda status: status.st_mtime)
+            if newest.st_size > len(MAGIC):
+                return read_parts(folder)
         time.sleep(0.25)
     return read_parts(folder)
 
 
-def _read_part(path: Path) -> Recording:
+def _events_in(path: Path) -> Iterator[Event]:
     try:
         with path.open("rb") as file:
-            header = file.read(frames.HEADER.size)
-            _check_header(path, header)
+            _check_header(path, file.read(frames.HEADER.size))
             if os.fstat(file.fileno()).st_size > _LARGEST_FILE:
                 raise StanchError(
                     f"{path} is over {format_size(_LARGEST_FILE)}, the most that is read"
                 )
-            data = header + file.read()
+            yield from frames.decode(file)
     except OSError as error:
         raise StanchError(f"cannot read {path}: {error.strerror}") from None
 
+
+def _read_part(path: Path) -> Recording:
     recording, was_collecting = None, gc.isenabled()
     gc.disable()  # events form no cycles, and looking for them would triple the time
     try:
-        for event in frames.decode(data):
+        for event in _events_in(path):
             if recording is not None:
                 recording.add(event)
             elif isinstance(event, Start):
                 recording = Recording(event)
     except frames.DamagedError as damage:
         if recording is not None:
-            text = f"The recording is damaged at byte {damage}; the rest was not read."
-            recording.add(Note(0, text))
+            reason = f"the recording is damaged at byte {damage}, and the rest was not read"
+            recording.add(Gap(recording.last_read, None, reason))
+    except MemoryError:
+        recording = None  # or the message itself may find no room
+        size = format_size(path.stat().st_size)
+        raise StanchError(f"{path}, of {size}, does not fit in the memory allowed here") from None
     finally:
         if was_collecting:
             gc.enable()
     if recording is None:
         raise StanchError(f"{path} is damaged or cut short before its first event")
     if recording.readings and not recording.end and not recording.start.ray_node:
-        last = recording.start.unix_time + recording.readings[-1].time
+        last = recording.start.unix_time + recording.last_read
         recording.is_abandoned = time.time() > last + _LONGEST_SILENCE_SECONDS
     return recording

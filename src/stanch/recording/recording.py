@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from stanch.recording import events
 
 # A reading is kept if the next kept one is at least this share of its age away.
-_SPACING = 1 / 100
+SPACING = 1 / 100
 _SNAPSHOTS_KEPT = 4
 _LATEST_SUMMITS_KEPT, _SUMMITS_A_DOUBLING = 12, 4
 _ENDINGS_KEPT = 100
@@ -31,6 +31,7 @@ class Recording:
     snapshots: dict[int, list[events.Snapshot]] = field(default_factory=dict)
     inventories: dict[int, list[events.Inventory]] = field(default_factory=dict)
     notes: list[events.Note] = field(default_factory=list)
+    gaps: list[events.Gap] = field(default_factory=list)
     alarms: list[events.Alarm] = field(default_factory=list)
     pauses: events.Pauses = field(default_factory=events.Pauses)
     footprint: events.Footprint | None = None
@@ -40,6 +41,15 @@ class Recording:
     is_abandoned: bool = False  # it has no end, and nothing writes to it
     devices: dict[str, "Recording"] = field(default_factory=dict)  # with only their own events
     device: str | None = None  # set in what `on` returns
+    quotes_source: bool = True  # if not, the diagnosis still reads it
+
+    @property
+    def last_read(self) -> float:
+        return self.readings[-1].time if self.readings else 0
+
+    def quote(self, place: events.Place) -> str:
+        """The text of that line, for a report."""
+        return self.source.get((place.file, place.line), "") if self.quotes_source else ""
 
     def add(self, event: events.Event) -> None:
         match event:
@@ -70,6 +80,8 @@ class Recording:
                 self.inventories.setdefault(event.process, []).append(event)
             case events.Note():
                 self.notes.append(event)
+            case events.Gap():
+                self.gaps.append(event)
             case events.Alarm():
                 self.alarms.append(event)
             case events.Pauses():
@@ -97,8 +109,10 @@ class Recording:
             cell_runs=self.cell_runs,
             sites=self.sites,
             source=self.source,
+            quotes_source=self.quotes_source,
             releases=self.releases,
             endings=self.endings,
+            gaps=self.gaps,
             alarms=self.alarms,
             restarts=self.restarts,
             end=self.end or (events.End(own.readings[-1].time, None) if is_left else None),
@@ -133,6 +147,7 @@ class Recording:
             yield from (events.OnDevice(pool, event) for event in own._measurements())
         yield from self.endings
         yield from self.notes
+        yield from self.gaps
         yield from self.alarms
         if self.pauses.count:
             yield self.pauses
@@ -165,6 +180,7 @@ class Recording:
             snapshots=snapshots,
             rehearsals={key: r for key, r in self.rehearsals.items() if r.time <= time},
             inventories=inventories,
+            gaps=[gap for gap in self.gaps if gap.time < time],
             restarts=restarts,
             end=None,
             is_abandoned=False,
@@ -178,7 +194,7 @@ class Recording:
         now, kept = self.readings[-1].time, [self.readings[0]]
         highest = max(self.readings, key=lambda reading: reading.held)
         for reading, following in zip(self.readings[1:], self.readings[2:], strict=False):
-            is_due = following.time - kept[-1].time > _SPACING * (now - following.time)
+            is_due = following.time - kept[-1].time > SPACING * (now - following.time)
             if is_due or reading is highest:
                 kept.append(reading)
         self.readings = [*kept, self.readings[-1]]

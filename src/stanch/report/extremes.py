@@ -56,8 +56,8 @@ def _name(holding: Holding) -> str:
     return name + (f", in {holding.process_count} processes" if holding.process_count > 1 else "")
 
 
-def the_rest(death: Death) -> str:
-    return "; ".join(f"{format_size(each.bytes)} {_name(each)}" for each in death.rest)
+def listed(holdings: list[Holding]) -> str:
+    return "; ".join(f"{format_size(each.bytes)} {_name(each)}" for each in holdings)
 
 
 def holders(diagnosis: Diagnosis, is_asked_for: bool = False) -> dict[str, list[str]]:

@@ -75,7 +75,7 @@ def _remarks(diagnosis: Diagnosis) -> Iterator[str]:
     yield from (f"Note: {note}" for note in diagnosis.notes[is_told:])
 
 
-def _ending(job: Job) -> str:
+def ending_of(job: Job) -> str:
     ran = format_duration(job.seconds)
     if job.earlier_seconds:
         ran += f" (and {format_duration(job.earlier_seconds)} before stanch came)"
@@ -114,7 +114,7 @@ def outline_of(diagnosis: Diagnosis) -> Outline:
         holders=extremes.holders(diagnosis),
         remarks=list(filter(None, _remarks(diagnosis))),
         ending=sentences.joined(
-            _ending(diagnosis.job),
+            ending_of(diagnosis.job),
             _longest_pause(diagnosis.pauses),
             _footprint(diagnosis.footprint),
         ),

@@ -93,7 +93,7 @@ def _of_finding(finding: Finding, tone: Tone, headline: str) -> Section:
 def _of_death(death: Death, is_spread: bool) -> Section:
     rows = [
         Row("why", death.why, is_evidence=not death.reason),
-        Row("held" if death.reason else "rest", extremes.the_rest(death), is_evidence=True),
+        Row("held" if death.reason else "rest", extremes.listed(death.rest), is_evidence=True),
         Row("fix", death.advice),
     ]
     headline = extremes.death_headline(death, is_spread)

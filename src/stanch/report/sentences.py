@@ -13,6 +13,7 @@ _LIMIT_NAMES = {
     "ray": "Ray's kill threshold of",
     "--limit": "your limit of",
     "memory.high": "the cgroup's memory.high of",
+    "kubelet": "the kubelet's eviction threshold of",
     "slurm": "Slurm's allocation of",
     "/dev/shm": "/dev/shm's",
     "RLIMIT_AS": "its ulimit -v of",

@@ -2,8 +2,13 @@
 
 import contextlib
 import os
+import select
 import stat
 import sys
+
+from stanch.outbox import Outbox
+
+_SECONDS_AT_THE_END = 5
 
 
 def plain(text: str) -> str:
@@ -28,3 +33,29 @@ def say(text: str) -> None:
     with contextlib.suppress(OSError, ValueError, AttributeError):  # closed or absent
         sys.stderr.write(f"{_to_a_fresh_line()}stanch: {plain(text)}\n")
         sys.stderr.flush()
+
+
+def _write_through(text: str) -> None:
+    """Python's own buffer has a lock, which a blocked thread would hold at exit."""
+    data = (_to_a_fresh_line() + text).encode(sys.stderr.encoding, "backslashreplace")
+    while data:
+        select.select([], [2], [])  # the job may have made it non-blocking
+        with contextlib.suppress(BlockingIOError):
+            data = data[os.write(2, data) :]
+
+
+class Log:
+    """The doctor's stderr. If nobody reads it, the text waits, and the doctor does not."""
+
+    def __init__(self) -> None:
+        self._outbox = Outbox()
+
+    def write(self, text: str) -> None:
+        if sys.stderr is not None:  # or else descriptor 2 may be some other file's
+            self._outbox.put(lambda: _write_through(text), len(text))
+
+    def say(self, text: str) -> None:
+        self.write(f"stanch: {plain(text)}\n")
+
+    def flush(self) -> None:
+        self._outbox.flush(_SECONDS_AT_THE_END)

@@ -88,14 +88,19 @@ def holders_now(diagnosis: Diagnosis) -> Iterator[RenderableType]:
     yield from map(_text, extremes.remedies(diagnosis))
 
 
-def write(parts: Iterable[RenderableType], file: TextIO) -> None:
+def text_for(parts: Iterable[RenderableType], file: TextIO) -> str:
+    """In that file's width, colours and encoding."""
     console = Console(file=file, highlight=False)
     console.width = min(console.width, _WIDEST) if console.is_terminal else _WIDTH_IN_A_LOG
     with console.capture() as captured:
         for part in parts:
             console.print(part, crop=False, overflow=getattr(part, "overflow", None))
     text = "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
-    file.write(text.encode(console.encoding, "backslashreplace").decode(console.encoding))
+    return text.encode(console.encoding, "backslashreplace").decode(console.encoding)
+
+
+def write(parts: Iterable[RenderableType], file: TextIO) -> None:
+    file.write(text_for(parts, file))
     file.flush()
 
 

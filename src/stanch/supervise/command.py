@@ -77,13 +77,19 @@ def preloadable(library: Path) -> bytes:
     return bytes(copy)
 
 
-def job_environment(added: dict[bytes, bytes]) -> dict[bytes, bytes]:
-    """The environment as stanch received it: os.environ has Python's locale changes."""
-    entries = Path("/proc/self/environ").read_bytes().split(b"\0")
-    environment = dict(entry.split(b"=", 1) for entry in entries if b"=" in entry[1:]) | added
+def received_environment() -> dict[bytes, bytes]:
+    """As stanch got it: os.environ has Python's locale changes."""
+    try:
+        entries = Path("/proc/self/environ").read_bytes().split(b"\0")
+    except OSError:
+        return dict(os.environb)
+    return dict(entry.split(b"=", 1) for entry in entries if b"=" in entry[1:])
+
+
+def with_sampler(environment: dict[bytes, bytes]) -> dict[bytes, bytes]:
     theirs = environment.get(b"LD_PRELOAD")
     if theirs is None:
-        environment[b"LD_PRELOAD"] = preloadable(SAMPLER)
-    elif not _MUST_STAY_FIRST.match(theirs):
-        environment[b"LD_PRELOAD"] = preloadable(SAMPLER) + b":" + theirs
-    return environment
+        return environment | {b"LD_PRELOAD": preloadable(SAMPLER)}
+    if _MUST_STAY_FIRST.match(theirs):
+        return environment
+    return environment | {b"LD_PRELOAD": preloadable(SAMPLER) + b":" + theirs}

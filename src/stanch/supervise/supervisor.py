@@ -9,6 +9,7 @@ import signal
 import subprocess
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
 
 from stanch.collect import proc
@@ -50,8 +51,11 @@ class Supervisor:
         self._endings: list[tuple[float, int]] = []  # when to send which signal to all
         self._helpers: set[int] = set()
         self._helper_lock = threading.Lock()
-        self.earlier_pids = proc.running_pids(LOCAL)
-        inherited = [int(name) for name in os.listdir("/proc/self/fd")]
+        self.earlier_pids: set[int] = set()
+        inherited = [0, 1]
+        with contextlib.suppress(OSError):  # with no /proc, the job is not watched, but it runs
+            self.earlier_pids = proc.running_pids(LOCAL)
+            inherited = [int(name) for name in os.listdir("/proc/self/fd")]
         inherited = [fd for fd in inherited if fd != 2 and _is_inheritable(fd)]
         # Orphans pass to stanch: the job's daemons stay in view, and snapshots get reaped.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -188,13 +192,17 @@ class Supervisor:
         return self.witness.heard(received.si_signo) or from_terminal
 
     def _tree(self) -> list[int]:
-        import psutil  # kept off the path to the job's start
-
-        pids = []
-        for child in psutil.Process().children():
-            if child.pid not in self.earlier_pids and not self.is_helper(child.pid):
-                with contextlib.suppress(psutil.Error):
-                    pids += [p.pid for p in (child, *child.children(recursive=True))]
+        try:
+            everyone = proc.identities(LOCAL, proc.running_pids(LOCAL))
+        except OSError:
+            everyone = {}
+        children = defaultdict(list)
+        for pid, identity in everyone.items():
+            children[identity.parent].append(pid)
+        own = children[os.getpid()] if everyone else {self.pid} - self.exits.keys()
+        pids = [pid for pid in own if pid not in self.earlier_pids and not self.is_helper(pid)]
+        for pid in pids:  # which grows meanwhile
+            pids += children.pop(pid, [])
         return pids
 
     def _signal_tree(self, number: int) -> None:

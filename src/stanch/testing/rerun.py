@@ -33,6 +33,7 @@ class Reruns:
         options += ["--numprocesses=0"] if config.pluginmanager.hasplugin("xdist") else []
         options += ["--no-cov"] if config.pluginmanager.hasplugin("pytest_cov") else []
         environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_XDIST")}
+        environment.pop("STANCH_NOTIFY", None)  # a test that leaks is no reason to wake anyone
         environment[RERUN] = json.dumps([self._calls, word, self._request.node.nodeid])
         environment["XDG_STATE_HOME"] = folder  # so that it is not the user's latest recording
         stanch = [sys.executable, "-m", "stanch", "run", "--out", f"{folder}/recording"]

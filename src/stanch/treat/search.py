@@ -14,6 +14,7 @@ from stanch.diagnose.machines import combine
 from stanch.diagnose.model import Finding
 from stanch.errors import StanchError
 from stanch.recording.recording import Recording
+from stanch.recording.secrets import quotable
 from stanch.report.stderr import say
 from stanch.treat import releases
 from stanch.treat.apply import check_writable
@@ -223,7 +224,7 @@ class Search:
                 if (
                     source
                     and line.text.isascii()
-                    and not source.text(line.line).startswith(line.text)
+                    and not quotable(source.text(line.line)).startswith(quotable(line.text))
                 ):
                     raise UndecidedError(f"{line.file} has changed since the job was diagnosed.")
 

@@ -73,12 +73,17 @@ def _is_affected(entry: Entry, version: str | None) -> bool:
 
 
 def known_about(
-    finding: Finding, versions: dict[str, str], holder: str, libraries: list[str], orphan: str
+    finding: Finding,
+    versions: dict[str, str],
+    holder: str,
+    source: list[str],
+    libraries: list[str],
+    orphan: str,
 ) -> list[Known]:
     """`versions` are of the packages that its process has loaded."""
     clues = {
         "holder": [f"{finding.holder} ({finding.holder_detail})", holder] if finding.holder else [],
-        "line": [line.text for line in finding.lines],
+        "line": source,
         "library": libraries,
         "process": [finding.process.name],
         "orphan": [orphan],

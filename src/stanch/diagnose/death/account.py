@@ -9,7 +9,7 @@ from stanch.diagnose.death.on_device import with_reason
 from stanch.diagnose.holdings import holdings_at
 from stanch.diagnose.model import Death, Finding
 from stanch.diagnose.thresholds import peaks
-from stanch.recording.events import Place, Reading, Summit, short_place
+from stanch.recording.events import KUBELET, Place, Reading, Summit, short_place
 from stanch.recording.recording import Recording
 from stanch.units import format_duration, format_size, signal_name
 
@@ -78,6 +78,9 @@ def _why(recording: Recording, evidence: Evidence) -> Iterator[str]:
         others = limit.size - evidence.moment.held if limit else 0
         if limit and evidence.ending.at_most and others > _SHARE_OF_OTHERS * limit.size:
             yield f"Other programs and the kernel held up to {format_size(others)} of the limit."
+    elif limit and limit.source == KUBELET:
+        yield f"The node's working set, with its active page cache, left no room, and {ended}."
+        yield "That the kubelet evicted the pod is inferred."
     elif evidence.ending in recording.endings:
         yield "It got SIGKILL at the limit. The cause is inferred, as the kernel counted no kill."
     else:

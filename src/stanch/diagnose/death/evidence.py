@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from stanch.diagnose.model import DeathCause
 from stanch.diagnose.pools import own_limits
 from stanch.diagnose.thresholds import peaks
-from stanch.recording.events import Ending, Limit, Reading, Request, Summit, Usage
+from stanch.recording.events import KUBELET, Ending, Limit, Reading, Request, Summit, Usage
 from stanch.recording.recording import Recording
 
 
@@ -76,10 +76,16 @@ def _is_enforced(recording: Recording, limit: Limit, time: float) -> bool:
     return limit.source != "--limit" or all(r.held <= limit.size for r in long_ago)
 
 
+def _is_evicted(ending: Ending, last: Reading | None) -> bool:
+    """The kubelet asks first."""
+    is_past = last is not None and last.limit.source == KUBELET and not last.limit.room
+    return is_past and ending.exit_code in (-signal.SIGTERM, 128 + signal.SIGTERM)
+
+
 def _killed(recording: Recording, ending: Ending) -> Evidence | None:
-    if ending.exit_code != -signal.SIGKILL and not ending.killed_at:
-        return None
     last = _last_reading(recording, ending.time, ending.process)
+    if not (ending.exit_code == -signal.SIGKILL or ending.killed_at or _is_evicted(ending, last)):
+        return None
     moment, limit = _as_it_died(recording, ending, last), ending.killed_at
     if limit is None:
         if last is None or not _is_enforced(recording, last.limit, ending.time):

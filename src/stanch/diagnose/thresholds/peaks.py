@@ -47,17 +47,17 @@ BEFORE_THE_RISE = 0.75
 # A rise, or a request, under this share of what was held is only the last straw.
 LAST_STRAW = 0.1
 
-# Growth that would reach the limit within this time is told before there is a verdict.
+# A death within this time is foreseen.
 WARNING_SECONDS = 120
-# Every start-up grows fast for a moment, so it must have lasted this share of the time left,
-SURGE_IN_TIME_LEFT = 1 / 8
-# and at least this long.
+# With less than this left, there may be no later reading to tell of it.
+LAST_CHANCE_SECONDS = 0.4
+# A climb must have lasted this long.
 SHORTEST_SURGE = 1.4
 # Its slowest part must have this share of its pace, or it is one step and not growth.
 EVEN_SURGE = 0.3
 # If imports made this share of it, it will end with them.
 IMPORTED_SHARE = 0.2
-# A finding with this share of its rate already speaks for it.
+# A finding with this share of the growth against a limit already speaks for it.
 EXPLAINED_SHARE = 0.5
 
 # A list of holders is for large jobs. Below this, imports aside, it is not worth a snapshot.
@@ -71,5 +71,5 @@ NAMING_SHARE = 0.8
 
 # A loop that has moved by fewer passes gives too rough a pace, unless an inner loop refines it.
 FEWEST_PASSES, FEWEST_PASSES_ALONE = 10, 2
-# A buffer that is made to fit leaves this share of the limit free.
+# A job that fits leaves this share of the limit free.
 SHARE_KEPT_FREE = 0.05

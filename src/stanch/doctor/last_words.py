@@ -1,0 +1,97 @@
+"""Leaves the diagnosis behind before a death, since Kubernetes and Slurm kill stanch too."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from stanch.collect.watched import WatchedProcess
+from stanch.diagnose.diagnosis import Examination
+from stanch.diagnose.model import Diagnosis
+from stanch.diagnose.pools import host_forecast
+from stanch.diagnose.surge import is_at_the_brink
+from stanch.diagnose.thresholds import peaks
+from stanch.recording.events import Reading
+from stanch.recording.recording import Recording
+from stanch.report import sentences
+from stanch.report.brief import brief
+from stanch.report.stderr import plain
+from stanch.units import format_size
+
+_LONGEST_MESSAGE = 4096  # of a longer one, the kubelet keeps the end
+
+
+class _TerminationLog:
+    """The kubelet shows this file in the pod's status. What the job writes there comes first."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._written = b""
+
+    def show(self, lines: list[str]) -> None:
+        """No lines leave it empty, so that the kubelet may fall back on the job's log."""
+        text = "".join(f"{plain(line)}\n" for line in lines).encode()[:_LONGEST_MESSAGE]
+        text = text.decode(errors="ignore").encode()
+        if text == self._written or not self._path.is_file():
+            return
+        with contextlib.suppress(OSError), self._path.open("r+b", buffering=0) as file:
+            if file.read(_LONGEST_MESSAGE + 1) in (b"", self._written):
+                os.pwrite(file.fileno(), text, 0)  # never empty, at whatever moment the kill comes
+                file.truncate(len(text))
+                self._written = text
+
+
+class LastWords:
+    """A Treatment."""
+
+    def __init__(self, recording: Recording, say: Callable[[str], None], log: Path | None) -> None:
+        self._recording = recording
+        self._say = say
+        self._log = _TerminationLog(log) if log else None
+        self._diagnosis: Diagnosis | None = None
+        self._said: set[object] = set()
+
+    def consider(self, examination: Examination) -> None:
+        self._diagnosis = examination.diagnosis
+
+    def do_without_diagnosis(self) -> None:
+        self._diagnosis = None
+
+    def _is_foreseen(self) -> bool:
+        """A forecast from growth that is undecided may be of a job that is only loading."""
+        if self._diagnosis is None or self._diagnosis.verdict not in ("leak", "bounded"):
+            return False
+        left = host_forecast(self._diagnosis.machines[0]).seconds_left
+        return left is not None and left <= peaks.WARNING_SECONDS
+
+    def act(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
+        limit, diagnosis = reading.limit, self._diagnosis
+        alarms = [
+            alarm.text
+            for alarm in self._recording.alarms
+            if alarm.kind == "running_out" and reading.time < alarm.time + peaks.DYING_SECONDS
+        ]
+        is_at_brink = is_at_the_brink(limit) and reading.held >= peaks.LAST_STRAW * limit.size
+        is_near, lines = bool(alarms) or is_at_brink, []
+        if reading.processes and (is_near or self._is_foreseen()):
+            name = sentences.named_limit(limit.source, limit.size)
+            heading = f"{format_size(limit.room)} is left of {name}. The diagnosis so far:"
+            lines = [heading, *(brief(diagnosis) if diagnosis else ["  There is none."])]
+            stage = is_near, diagnosis.verdict if diagnosis else None
+            if stage not in self._said:
+                self._said.add(stage)
+                for line in lines:
+                    self._say(line)
+            lines = [f"stanch: {text}" for text in (*alarms, heading)] + lines[1:]
+        if self._log and reading.processes:
+            self._log.show(lines)
+
+    def conclude(self, diagnosis: Diagnosis) -> None:
+        """Once the job has ended. The kubelet may have ended it for what was foreseen."""
+        end = self._recording.end
+        if not self._log or end is None:
+            return
+        if diagnosis.death and end.exit_code:
+            self._log.show(["stanch: the job ran out of memory.", *brief(diagnosis)])
+        elif end.told_at is None or end.timed_out:
+            self._log.show([])

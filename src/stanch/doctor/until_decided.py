@@ -1,0 +1,43 @@
+"""`--until-decided`: ends the job once its verdict has stood for long enough."""
+
+from collections.abc import Callable
+
+from stanch.collect.watched import WatchedProcess
+from stanch.diagnose.diagnosis import Examination
+from stanch.diagnose.model import GRAVEST_FIRST, Verdict
+from stanch.diagnose.thresholds.trends import TrendCriteria
+from stanch.recording.events import Reading
+
+# A healthy verdict must outlast the time that a leak needs to show, had it begun just then.
+_SECONDS_TO_STAND: dict[Verdict, float] = {
+    "leak": 5,
+    "bounded": 1.5 * TrendCriteria.seconds,
+    "steady": 1.5 * TrendCriteria.seconds,
+}
+
+
+class UntilDecided:
+    """A Treatment. `verdicts` has the latest of each machine that is being watched."""
+
+    def __init__(self, verdicts: dict[int, Verdict], end_job: Callable[[], None]) -> None:
+        self._verdicts = verdicts
+        self._end_job = end_job
+        self._verdict: Verdict = "undecided"
+        self._since = 0.0
+        self._is_fresh = False
+
+    def consider(self, examination: Examination) -> None:
+        self._is_fresh = True
+
+    def do_without_diagnosis(self) -> None:
+        self._verdict = "undecided"
+
+    def act(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
+        if not self._is_fresh:
+            return
+        self._is_fresh = False
+        verdict = min(list(self._verdicts.values()), key=GRAVEST_FIRST.index)
+        if verdict != self._verdict:
+            self._verdict, self._since = verdict, reading.time
+        if verdict != "undecided" and reading.time - self._since >= _SECONDS_TO_STAND[verdict]:
+            self._end_job()

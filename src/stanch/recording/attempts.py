@@ -1,0 +1,61 @@
+"""Sorts the files of a folder into attempts: the runs that went on at the same time.
+
+A run cannot know at its start whether another machine's file is a peer's, or is left by the run
+that it replaces. Afterwards, their times show it.
+"""
+
+import contextlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from stanch.recording import SUFFIX, frames
+
+# As folder.py writes it.
+_NAME = re.compile(
+    r"(?P<task>.*?)(?:(?P<step>-step\d+)?(?P<slurm_job>(?:-restart\d+)?@\d+))?"
+    rf"(?P<number>\+\d+)?(?:\.ray\d+)?\{SUFFIX}",
+    re.S,
+)
+
+
+@dataclass
+class _Run:
+    """With its Ray nodes. The tasks of one Slurm step count as one."""
+
+    slurm_job: str | None
+    files: list[Path]
+    began: float  # Unix time, as is the next
+    ended: float
+
+
+def _runs_among(files: list[Path]) -> list[_Run]:
+    """Without the files that cannot be read."""
+    runs: dict[tuple[str, ...], _Run] = {}
+    for path in files:
+        if not (name := _NAME.fullmatch(path.name)):
+            continue
+        with contextlib.suppress(OSError, frames.DamagedError), path.open("rb") as file:
+            began, ended = frames.span_of(file)
+            key = name["slurm_job"] or name["task"], name["step"], name["number"]
+            run = runs.setdefault(key, _Run(name["slurm_job"], [], began, ended))
+            run.files.append(path)
+            run.began, run.ended = min(run.began, began), max(run.ended, ended)
+    return sorted(runs.values(), key=lambda run: run.began)
+
+
+def attempts_among(files: list[Path]) -> list[list[Path]]:
+    """Oldest first. A machine that outlives another's restart is in both attempts."""
+    runs = _runs_among(files) if files[1:] else []
+    attempts: list[list[_Run]] = [[]]
+    for run in runs:
+        going = [r for r in attempts[-1] if r.slurm_job == run.slurm_job and r.ended >= run.began]
+        if going != attempts[-1]:
+            attempts.append(going)
+        attempts[-1].append(run)
+    found = [[path for run in attempt for path in run.files] for attempt in attempts]
+    # Only its age tells where a file belongs that cannot be read.
+    for path in set(files).difference(*found):
+        written = path.stat().st_mtime
+        found[sum(attempt[-1].began <= written for attempt in attempts[1:])].append(path)
+    return [sorted(attempt) for attempt in found]

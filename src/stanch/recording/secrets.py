@@ -1,0 +1,42 @@
+"""Takes what looks like a credential out of the text that a recording has to hold.
+
+Arguments and the job's data are kept out altogether. This is for what is written in its code.
+"""
+
+import re
+
+HIDDEN = "..."
+_LONGEST_LINE = 200
+_RUN = re.compile(r"[A-Za-z0-9+=]{16,}")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
+_LONGEST_WORD, _SHORTEST_MEAN_WORD = 23, 3
+_ISSUED = re.compile(
+    r"(?<![A-Za-z0-9])(hf_|sk[-_]|gh[a-z]_|github_pat_|glpat-|xox[a-z]-|wandb_v1_|AKIA|AIza|eyJ)"
+    r"(?=[\w-]*[A-Z0-9]|[a-z]{16})[\w.-]{12,}"
+)
+_ASSIGNED = re.compile(
+    r"""(?i)((?:token|secret|passw(?:or)?d|api_?key|access_?key|credential)(?:s|_key)?["']?\]?\s*[=:]\s*"""
+    r"""[a-z]?(["']))(?:\\.|(?!\2).)+"""
+)
+_IN_A_URL = re.compile(r"(?<=://)[^/\s@'\"]+(?=@)|(?<=Bearer )[^\s'\"{]+")
+
+
+def _hidden_if_random(match: re.Match[str]) -> str:
+    """A name falls into words. Random text falls into scraps, or into none."""
+    pieces = [len(word) for word in _WORD.findall(match[0])] or [_LONGEST_WORD]
+    is_random = max(pieces) > _LONGEST_WORD or sum(pieces) < _SHORTEST_MEAN_WORD * len(pieces)
+    return HIDDEN if is_random else match[0]
+
+
+def without_tokens(text: str) -> str:
+    return _RUN.sub(_hidden_if_random, _ISSUED.sub(HIDDEN, text))
+
+
+def quotable(source: str) -> str:
+    """A line of code as it is recorded. Only its strings and its comment can hold a secret."""
+    source = _ASSIGNED.sub(rf"\1{HIDDEN}", source.strip()[: 2 * _LONGEST_LINE])
+    return re.sub(
+        r"""(["'])(?:\\.|(?!\1).)*\1?|#.*""",
+        lambda quoted: without_tokens(_IN_A_URL.sub(HIDDEN, quoted[0])),
+        source,
+    )[:_LONGEST_LINE]
