@@ -25,10 +25,14 @@ def files_of(name):
 
 
 def parts_of(name):
+    """One that was copied while its job ran is read as it would have been then."""
     with tempfile.TemporaryDirectory() as folder:
         for file, content in files_of(name).items():
             Path(folder, file).write_bytes(content)
-        return read_parts(Path(folder))
+        parts = read_parts(Path(folder))
+    for part in parts:
+        part.is_abandoned &= bool(answer_of(name).death)
+    return parts
 
 
 def answer_of(name):

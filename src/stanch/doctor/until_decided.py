@@ -5,15 +5,10 @@ from collections.abc import Callable
 from stanch.collect.watched import WatchedProcess
 from stanch.diagnose.diagnosis import Examination
 from stanch.diagnose.model import GRAVEST_FIRST, Verdict
-from stanch.diagnose.thresholds.trends import TrendCriteria
 from stanch.recording.events import Reading
 
-# A healthy verdict must outlast the time that a leak needs to show, had it begun just then.
-_SECONDS_TO_STAND: dict[Verdict, float] = {
-    "leak": 5,
-    "bounded": 1.5 * TrendCriteria.seconds,
-    "steady": 1.5 * TrendCriteria.seconds,
-}
+# A slow leak in native code can pass for steady for two minutes, and must not pass CI by that.
+_SECONDS_TO_STAND: dict[Verdict, float] = {"leak": 5, "bounded": 150, "steady": 150}
 
 
 class UntilDecided:

@@ -184,7 +184,7 @@ def _sections(diagnosis: Diagnosis) -> Iterator[Section]:
         time_left = ""
     if not worries and not diagnosis.death and diagnosis.verdict != "bounded":
         yield _without_findings(diagnosis, time_left)
-        time_left = ""
+        time_left = time_left if diagnosis.verdict == "undecided" else ""
     if buffers and buffers_overflow(diagnosis, buffers[0].pool):
         yield _of_finding(buffers[0], "too_large", _too_large(diagnosis, buffers[0], time_left))
     elif diagnosis.verdict == "bounded" and not worries:
