@@ -96,6 +96,7 @@ wide: install .venv-jobs/installed
 
 guest: install .venv-jobs/installed
 	$(BIN)/python benchmarks/guest/run.py --stanch $(BIN)/stanch
+	$(BIN)/python benchmarks/guest/pods.py --stanch $(BIN)/stanch
 	$(BIN)/python benchmarks/guest/snapshots.py --python .venv-jobs/bin/python
 
 # For a machine with no network, run `make gpu-wheels` elsewhere first, and bring .gpu/wheels.

@@ -2,12 +2,15 @@ import contextlib
 import fcntl
 import json
 import os
+import queue
 import shutil
 import signal
 import subprocess
 import sys
 import textwrap
+import threading
 import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import msgspec
@@ -31,6 +34,28 @@ OWN_NETWORK = ["unshare", "-rnpf", "--mount-proc", "--kill-child"]
 OWN_NETWORK += ["sh", "-c", 'ip link set lo up && "$@"', "sh"]
 # A shell starts background commands with it ignored, and the jobs would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def on_host(name):
+    return ["unshare", "-ru", "sh", "-c", f'hostname {name} && exec "$@"', "sh"]
+
+
+def as_init(host="pod", termination_log=None):
+    """PID 1 of a container, which may have that file as its /dev/termination-log."""
+    steps = [f"hostname {host}"]
+    if termination_log:
+        steps += ["mkdir -p dev", "mount -t tmpfs none dev", "mkdir dev/shm"]
+        files = {"null": "/dev/null", "urandom": "/dev/urandom", "termination-log": termination_log}
+        steps += [f"touch dev/{n} && mount --bind {path} dev/{n}" for n, path in files.items()]
+        steps.append("mount --rbind dev /dev")
+    script = " && ".join([*steps, 'exec "$@"'])
+    return ["unshare", "-rupf", "--mount-proc", "--kill-child", "sh", "-c", script, "sh"]
+
+
+def next_said(run):
+    """By `stanch run`, after the line that says where it records."""
+    line = run.stderr.readline()
+    return run.stderr.readline() if line.startswith("stanch: recording in") else line
 
 
 def pytest_collection_modifyitems(config, items):
@@ -84,6 +109,7 @@ class Workspace:
     def __init__(self, folder):
         self.folder = folder
         self.env = os.environ | {"XDG_STATE_HOME": str(folder / "state"), "OMP_NUM_THREADS": "1"}
+        self.env.pop("STANCH_NOTIFY", None)
         self.started = []
 
     def write(self, name, source):
@@ -178,6 +204,44 @@ def workspace(tmp_path):
     space = Workspace(tmp_path)
     yield space
     space.close()
+
+
+class Receiver(ThreadingHTTPServer):
+    """Of webhooks. `answers` has its next statuses, where None is no answer at all."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            status = self.server.answers.pop(0) if self.server.answers else 200
+            self.server.bodies.put(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            if status is None:
+                self.rfile.read()
+            else:
+                self.send_response(status)
+                self.send_header("Location", "/elsewhere")
+                self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), self.Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.answers, self.bodies = [], queue.Queue()
+
+    def next(self):
+        return self.bodies.get(timeout=PATIENCE_SECONDS)
+
+    def so_far(self):
+        return [self.next() for _ in range(self.bodies.qsize())]
+
+
+@pytest.fixture
+def receiver(workspace):
+    workspace.env["no_proxy"] = "127.0.0.1"
+    with Receiver() as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture(params=SUPPORTED)

@@ -2,6 +2,8 @@
 
 import sys
 
+from conftest import next_said
+
 
 def test_a_warning_is_withdrawn_when_growth_ends_and_comes_again_when_it_resumes(workspace):
     source = """
@@ -13,10 +15,10 @@ def test_a_warning_is_withdrawn_when_growth_ends_and_comes_again_when_it_resumes
             time.sleep(0.02)
         """
     job = workspace.start(sys.executable, workspace.write("train.py", source))
-    assert job.stderr.readline().startswith("stanch: LEAK")
+    assert next_said(job).startswith("stanch: LEAK")
     (workspace.folder / "rest").touch()
-    assert job.stderr.readline() == (
+    assert next_said(job) == (
         "stanch: WITHDRAWN: global kept was called a leak, but it has levelled off.\n"
     )
     (workspace.folder / "rest").unlink()
-    assert job.stderr.readline().startswith("stanch: LEAK")
+    assert next_said(job).startswith("stanch: LEAK")

@@ -4,7 +4,7 @@ import struct
 
 import pytest
 
-from stanch.recording import frames
+from stanch.recording import MAGIC, frames
 
 STARTS = ("touch", "started")
 
@@ -32,8 +32,8 @@ def assert_refused(workspace, done, words, code=2):
         (["--restart", "--restart-signal", "SAVE", *STARTS], "'SAVE' is not a signal", 2),
         (["--restart", "--restart-signal", "9", *STARTS], "no job can save on SIGKILL", 2),
         (["--restart-wait", "1m", *STARTS], "need --restart", 2),
-        (["--out", "/proc/nowhere", *STARTS], "cannot record in /proc/nowhere", 2),
-        (["--out", "/etc/passwd", *STARTS], "is a file", 2),
+        (["--limit", "120%", *STARTS], "from 1% to 100%", 2),
+        (["--notify", "hooks.slack.com/services/T1", *STARTS], "begins with https://", 2),
     ],
 )
 def test_run_refuses(workspace, words, message, code):
@@ -63,8 +63,8 @@ def test_a_recording_is_never_overwritten(workspace):
     workspace.run("true")
     [file] = (workspace.folder / "rec").iterdir()
     before = file.read_bytes()
-    assert_refused(workspace, workspace.run(*STARTS), "is not empty")
-    assert file.read_bytes() == before
+    workspace.run(*STARTS, check=True)
+    assert file.read_bytes() == before and workspace.report()["job"]["program"] == "touch"
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_a_recording_is_never_overwritten(workspace):
         (None, "is not a recording"),
         (b"", "holds nothing yet"),
         (b"just some text, long enough", "is not a stanch recording"),
-        (frames.MAGIC + struct.pack("<I", frames.FORMAT_VERSION + 1), "upgrade stanch"),
+        (MAGIC + struct.pack("<I", frames.FORMAT_VERSION + 1), "upgrade stanch"),
         (frames.header() + b"\xff" * 40, "damaged or cut short"),
     ],
 )

@@ -134,13 +134,13 @@ def test_memory_that_is_never_written_is_no_peak(workspace):
     assert to_its_end(workspace, "untouched_block")[2]["peak"]["held_bytes"] < 60 * MB
 
 
-@pytest.mark.parametrize(("budget", "code"), [("150M", 97), ("250M", 0)])
+@pytest.mark.parametrize(("budget", "code"), [("150M --fail-on-leak", 97), ("250M", 0)])
 def test_a_peak_over_its_budget_fails_the_run(workspace, budget, code):
-    assert to_its_end(workspace, "brief_peak", "--max-peak", budget, "--fail-on-leak")[0] == code
+    assert to_its_end(workspace, "brief_peak", "--max-peak", *budget.split())[0] == code
 
 
 def test_fast_growth_is_told_before_any_verdict(workspace):
-    begin(workspace, "surge", "--limit", "500M", "--on-alarm", "touch ran")
+    begin(workspace, "surge", "--limit", "250M", "--on-alarm", "touch ran")
     [alarm, *_] = workspace.report_when(lambda report: report["alarms"])["alarms"]
     assert alarm["kind"] == "running_out"
     assert f"dying.py:{workspace.line_of('dying.py', 'the surge')}" in alarm["text"]

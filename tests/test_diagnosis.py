@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace as replace_fields
 
 import pytest
+from conftest import next_said
 from msgspec.structs import replace
 
 from stanch.diagnose.diagnosis import diagnose
@@ -100,7 +101,7 @@ LEAK = """
 
 def await_alarm(workspace, process):
     """And a little longer, since a job's last moments count as its shutdown."""
-    assert process.stderr.readline().startswith("stanch: LEAK")
+    assert next_said(process).startswith("stanch: LEAK")
     workspace.recording_when(lambda r: r.alarms and r.readings[-1].time > r.alarms[0].time + 6)
 
 

@@ -11,6 +11,7 @@ import urllib.request
 
 import psutil
 import pytest
+from conftest import next_said
 from prometheus_client.parser import text_string_to_metric_families
 
 import stanch
@@ -132,7 +133,7 @@ def test_on_alarm_gets_the_finding_on_stdin_and_is_no_part_of_the_job(workspace)
     script = workspace.job("marked_up.py", saved_as="$(touch bad).py")
     command = "cat > draft; mv draft finding; echo from the command; sleep 3; exit 3"
     run = workspace.start("--on-alarm", command, sys.executable, script, "leaky")
-    said = [run.stderr.readline() for _ in range(3)]
+    said = [next_said(run) for _ in range(3)]
     assert said[1:] == ["from the command\n", "stanch: --on-alarm failed with exit code 3\n"]
     finding = json.loads((workspace.folder / "finding").read_text())
     assert (finding["verdict"], finding["holder"]) == ("leak", "train() local kept")

@@ -3,6 +3,8 @@
 import json
 import sys
 
+from conftest import next_said
+
 from stanch.recording.reader import read_parts
 from stanch.units import MB
 
@@ -50,7 +52,7 @@ def test_a_level_job_near_its_limit_is_not_restarted_for_lack_of_a_diagnosis(wor
 def test_snapshots_go_on_and_the_alarm_comes_once_the_fault_has_passed(workspace):
     job = "import os, time\nkept = []\nwhile 1: kept.append(os.urandom(20_000)); time.sleep(0.02)"
     run = start_faulty(workspace, "in-one-cause", sys.executable, workspace.write("job.py", job))
-    assert FAILED in run.stderr.readline()
+    assert FAILED in next_said(run)
     workspace.recording_when(lambda r: any(len(taken) >= 2 for taken in r.snapshots.values()))
     workspace.write("mended", "")
-    assert "held by global kept" in run.stderr.readline()
+    assert "held by global kept" in next_said(run)

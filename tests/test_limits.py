@@ -14,7 +14,7 @@ from stanch.collect.limits import Limits
 from stanch.collect.room import Room
 from stanch.collect.watchdog import Watchdog
 from stanch.recording.events import Limit, Reading, SharedMemory, Usage
-from stanch.units import GB, MB
+from stanch.units import GB, MB, Share
 
 
 def lay_out(root, files):
@@ -66,6 +66,35 @@ def test_memory_high_comes_first_but_does_not_kill_and_slab_is_room(tmp_path):
     limits = lay_out_v2(tmp_path, {f"cg/pod/app/{name}": text for name, text in files.items()})
     assert limits.real() == Limit(48 * MB, 19 * MB, "memory.high", group=ANY)
     assert (limits.deadly().size, limits.lowest_of_cgroups()) == (64 * MB, 64 * MB)
+
+
+def test_a_share_is_of_the_least_that_the_job_was_granted(tmp_path, workspace):
+    lay_out_v2(tmp_path, {"cg/pod/app/memory.max": 100 * MB})
+    assert Limits(Share(0.8), tmp_path / "proc").for_forecast(0) == Limit(
+        80 * MB, 80 * MB, "--limit"
+    )
+    workspace.env["SLURM_MEM_PER_NODE"] = "1000"
+    workspace.start("--limit", "80%", "cat")
+    assert workspace.recording_when(lambda r: r.readings).readings[0].limit.size == 800 * MB
+
+
+@pytest.mark.parametrize(
+    ("environment", "limit"),
+    [
+        ("A=1\0KUBERNETES_SERVICE_HOST=x\0", Limit(70 * MB, 50 * MB, "kubelet")),
+        ("A=1\0", Limit(400 * MB, 350 * MB, "cgroup", group=ANY)),
+    ],
+)
+def test_in_a_pod_the_active_page_cache_is_no_room(tmp_path, environment, limit):
+    files = {
+        "proc/environ": environment,
+        "proc/cgroup": "0::/kubepods/app\n",
+        "cg/kubepods/memory.max": 400 * MB,
+        "cg/kubepods/memory.current": 350 * MB,
+        "cg/kubepods/memory.stat": f"active_file {200 * MB}\ninactive_file {100 * MB}\n",
+    }
+    limits = lay_out_v2(tmp_path, files)
+    assert limits.for_forecast(20 * MB) == limit and limits.deadly().source == "cgroup"
 
 
 def test_version_1_knows_of_an_ancestor_that_is_out_of_sight(tmp_path):
@@ -188,6 +217,7 @@ def test_a_limit_that_cannot_be_seen_leaves_little_room(tmp_path):
         (8 * GB, None, {}, GB, 1, 8 * GB),
         (8 * GB, None, {"SLURM_MEM_PER_NODE": "2048"}, GB, 1, 2 * GB),
         (None, None, {"SLURM_MEM_PER_CPU": "512", "SLURM_CPUS_ON_NODE": "4"}, GB, 1, 2 * GB),
+        (None, None, {"SLURM_MEM_PER_GPU": "1024", "SLURM_GPUS_ON_NODE": "2"}, GB, 1, 2 * GB),
         (None, None, {"SLURM_MEM_PER_NODE": "0"}, GB, 1, None),  # the whole node
         (None, 2 * GB, {"SLURM_MEM_PER_NODE": "2048"}, GB, 1, None),
         (None, 64 * GB, {"SLURM_MEM_PER_NODE": "2048"}, GB, 1, 2 * GB),

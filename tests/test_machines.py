@@ -1,17 +1,19 @@
 """One `stanch run` a machine, sharing a folder. Each machine is a namespace with its own name."""
 
-import os
 import socket
 import sys
 import time
 from pathlib import Path
 
 import pytest
+from conftest import on_host
 from msgspec.structs import replace
 
 from stanch.diagnose.machines import diagnose_job
-from stanch.recording.events import Limit
-from stanch.recording.reader import read_parts
+from stanch.recording import frames
+from stanch.recording.attempts import attempts_among
+from stanch.recording.events import End, Limit, Start
+from stanch.recording.reader import files_in, read_parts
 
 TRAIN = """
     import os, time
@@ -25,10 +27,6 @@ TRAIN = """
 """
 
 
-def on(host):
-    return ["unshare", "-ru", "sh", "-c", f'hostname {host} && exec "$@"', "sh"]
-
-
 def test_torchrun_on_two_machines_is_merged_by_host_and_rank(workspace, framework_python):
     workspace.write("train.py", TRAIN)
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -40,7 +38,7 @@ def test_torchrun_on_two_machines_is_merged_by_host_and_rank(workspace, framewor
         workspace.start(
             *("--limit", limit, *torchrun, f"--node-rank={index}", f"--nproc-per-node={ranks}"),
             "train.py",
-            within=on(host),
+            within=on_host(host),
         )
         for index, (host, limit, ranks) in enumerate([("alpha", "2G", 2), ("beta", "64G", 1)])
     ]
@@ -66,26 +64,52 @@ def slurm_task(workspace, host, job, rank, code=0):
     variables = {"SLURM_JOB_ID": job, "SLURM_PROCID": str(rank), "SLURM_NTASKS": "3"}
     script = f"import time; time.sleep(4); exit({code})"
     command = [workspace.command, "run", "--out", "rec", sys.executable, "-c", script]
-    return workspace.plain(*on(host), *command, env=workspace.env | variables)
+    return workspace.plain(*on_host(host), *command, env=workspace.env | variables)
 
 
-def test_the_tasks_of_one_slurm_job_share_a_folder_and_no_other_job_may(workspace):
+def test_the_tasks_of_one_slurm_job_are_one_attempt_and_no_other_job_is(workspace):
+    def ranks():
+        return {machine["name"]: machine["ranks"] for machine in workspace.report()["machines"]}
+
     for host, rank, code in (("alpha", 0, 0), ("alpha", 1, 7), ("beta", 2, 0)):
-        assert slurm_task(workspace, host, "41", rank, code).returncode == code
-    assert "is not empty" in slurm_task(workspace, "gamma", "42", 0).stderr
-    assert "is not empty" in slurm_task(workspace, "beta", "41", 2).stderr
-    report = workspace.report()
-    assert {m["name"]: m["ranks"] for m in report["machines"]} == {"alpha": [0, 1], "beta": [2]}
-    assert report["job"]["exit_code"] == 7
+        done = slurm_task(workspace, host, "41", rank, code)
+        assert done.returncode == code and "last attempt" not in done.stderr
+    assert ranks() == {"alpha": [0, 1], "beta": [2]}
+    assert workspace.report()["job"]["exit_code"] == 7
+    assert "exited with code 7" in slurm_task(workspace, "beta", "41", 2).stderr
+    assert ranks() == {"beta": [2]}
     workspace.env["SLURM_RESTART_COUNT"] = "1"
-    assert slurm_task(workspace, "beta", "41", 2).returncode == 0
+    slurm_task(workspace, "alpha", "41", 0)
+    assert ranks() == {"alpha": [0]}
+    slurm_task(workspace, "gamma", "42", 1)
+    assert ranks() == {"gamma": [1]}
 
 
-@pytest.mark.parametrize(("age", "code"), [(0, 0), (3600, 2)])
-def test_another_machines_recording_is_joined_only_while_it_is_fresh(workspace, age, code):
-    workspace.plain(*on("alpha"), workspace.command, "run", "--out", "rec", "true", check=True)
-    os.utime(workspace.folder / "rec" / "alpha.stanch", (time.time() - age,) * 2)
-    assert workspace.run("true").returncode == code
+def test_a_machine_that_joins_late_takes_no_living_one_for_the_last_attempt(workspace):
+    workspace.start("cat", within=on_host("alpha"))
+    workspace.recording_when(lambda recording: recording.readings[5:])
+    late = workspace.plain(*on_host("beta"), workspace.command, "run", "--out", "rec", "sleep", "9")
+    assert "last attempt" not in late.stderr
+    assert {machine["name"] for machine in workspace.report()["machines"]} == {"alpha", "beta"}
+
+
+@pytest.mark.parametrize(
+    ("spans", "attempts"),
+    [
+        ({"a": (0, 9), "b": (1, 9), "c": (10, 19), "d": (12, 19)}, ["a b", "c d"]),
+        ({"a": (0, 5), "b": (1, 19), "a+2": (8, 19)}, ["a b", "a+2 b"]),
+        ({"a": (0, 19), "a.ray1": (1, 3), "a.ray2": (9, 12)}, ["a.ray1 a.ray2 a"]),
+        ({"a-0@7": (0, 9), "b-0@8": (1, 9)}, ["a-0@7", "b-0@8"]),
+        ({"a-0-step0@7": (0, 5), "a-0-step1@7": (6, 9)}, ["a-0-step0@7", "a-0-step1@7"]),
+    ],
+)
+def test_runs_that_overlap_are_one_attempt(tmp_path, spans, attempts):
+    for name, (began, ended) in spans.items():
+        events = Start("host", "train.py", began, "0"), End(ended - began, 0)
+        content = frames.header() + b"".join(map(frames.encode, events))
+        (tmp_path / f"{name}.stanch").write_bytes(content)
+    found = attempts_among(files_in(tmp_path))
+    assert [" ".join(path.stem for path in files) for files in found] == attempts
 
 
 def part_of(recordings, host, began, node=None):

@@ -1,4 +1,5 @@
 import math
+import os
 import resource
 import sys
 
@@ -96,16 +97,44 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
 def test_a_day_of_readings_is_thinned_but_the_last_minute_is_whole(tmp_path):
     path = tmp_path / "host.stanch"
     path.touch()
-    writer = Writer(path, START)
+    writer = Writer(path, START, pytest.fail)
     for second in range(86_400):
         writer.add(reading(float(second)))
-    writer.close()
+    assert writer.finish(None)
     times = [kept.time for kept in read_parts(tmp_path)[0].readings]
     assert times == [kept.time for kept in writer.recording.readings]
     assert len(times) < 2000
     assert times[0] == 0
     assert times[-60:] == list(range(86_340, 86_400))
     assert sum(time < 43_200 for time in times) > 50
+
+
+def test_a_disk_that_does_not_answer_holds_up_no_reading(tmp_path):
+    path, draft = tmp_path / "host.stanch", tmp_path / "host.stanch-new"
+    path.touch()
+    os.mkfifo(draft)  # opening it waits for a reader
+    writer = Writer(path, START, pytest.fail)
+    for second in range(700):
+        writer.add(reading(float(second)))
+    draft.read_bytes()
+    assert writer.finish(None) and read_parts(tmp_path)[0].last_read == 699
+
+
+@pytest.mark.parametrize("is_damaged", [True, False])
+def test_a_recording_beyond_the_memory_allowed_gets_an_answer_or_one_line(workspace, is_damaged):
+    with open(workspace.folder / "host.stanch", "wb") as file:
+        file.write(WHOLE)
+        if is_damaged:
+            file.truncate(1900 << 20)
+        else:
+            usage = events.Usage(1, 1, sites=dict.fromkeys(range(1000, 60_000), (1, 1)))
+            file.write(frames.encode(replace(reading(30), processes={1: usage})) * 200)
+    done = workspace.plain("sh", "-c", f"ulimit -v 600000 && exec {workspace.command} report .")
+    if is_damaged:
+        assert done.returncode == 0 and "is damaged at byte" in done.stdout
+    else:
+        [line] = done.stderr.splitlines()
+        assert done.returncode == 2 and "does not fit in the memory allowed" in line
 
 
 def test_a_full_disk_is_reported_and_spares_the_job(workspace):
@@ -134,7 +163,7 @@ def test_a_part_that_cannot_be_read_is_noted_and_the_rest_is_kept(tmp_path):
     (tmp_path / "a.stanch").write_bytes(WHOLE)
     (tmp_path / "b.stanch").write_bytes(b"")
     [part] = read_parts(tmp_path)
-    assert "b.stanch holds nothing yet" in part.notes[-1].text
+    assert "b.stanch holds nothing yet" in part.gaps[-1].reason
 
 
 def test_a_recording_that_the_job_deletes_is_reported_as_lost(workspace):

@@ -1,9 +1,10 @@
-"""`stanch`, with a fault put into its diagnosis. The first argument says where."""
+"""`stanch`, with a fault put into it. The first argument says where."""
 
 import os
 import sys
 
 from stanch.__main__ import main
+from stanch.collect import tree
 from stanch.diagnose import timeline
 from stanch.diagnose.causes import container_growth
 
@@ -15,8 +16,12 @@ def failing_until_mended(function):
     return failing
 
 
-if sys.argv.pop(1) == "in-one-cause":
+where = sys.argv.pop(1)
+if where == "in-one-cause":
     container_growth.explain = failing_until_mended(container_growth.explain)
+elif where == "in-the-loop":
+    read = tree.ProcessTree.read
+    tree.ProcessTree.read = lambda *rest: 1 / 0 if os.path.exists("broken") else read(*rest)
 else:
     timeline.Timeline.__init__ = failing_until_mended(timeline.Timeline.__init__)
 main()

@@ -1,5 +1,6 @@
 """Records what happens between two readings: summits, refused memory, and processes that fail."""
 
+import math
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ _OUTCOMES: dict[int, Outcome] = {
     Kind.TIGHT: "tight",
 }
 _DANGEROUS_SHARE_OF_ROOM = 0.5
+_SHARE_OF_ROOM_BETWEEN_READINGS = 0.2
 _CASCADE_SECONDS = 2  # one failure brings others, as Python builds its traceback
 
 
@@ -41,12 +43,19 @@ class Between:
         self._endings = Endings(target, limits, self._members)
         self._devices = Devices(cards, self._members, record)
         self._room: int | None = None
+        self._rises: dict[int, int] = {}  # since the last reading, by process
         self._points: list[HighPoint] = []
         self._climbs: dict[int, HighPoint] = {}  # each process's last, until it is recorded
         self._refusals: dict[int, Request] = {}
 
     def id_for(self, pid: int) -> int:
         return self._members.id_for(pid)
+
+    @property
+    def is_reading_due(self) -> bool:
+        """Readings may be seconds apart, and a climb to the limit must not fit between two."""
+        most = _SHARE_OF_ROOM_BETWEEN_READINGS * (self._room or math.inf)
+        return sum(self._rises.values()) > most
 
     def _request(self, point: HighPoint) -> Request:
         time, member, entry, census = point
@@ -68,6 +77,7 @@ class Between:
     def _note_climb(self, point: HighPoint) -> None:
         """Near the limit it is recorded at once, since stanch may be killed along with the job."""
         rise = point.share + point.entry.asked - point.member.usage.share
+        self._rises[point.member.process.id] = max(0, rise)
         self._points.append(point)
         self._climbs[point.member.process.id] = point
         if self._room is not None and rise > _DANGEROUS_SHARE_OF_ROOM * self._room:
@@ -137,7 +147,7 @@ class Between:
             if watched.process.id in self._refusals:
                 watched.hurry()  # a sample of its next object shows whether it went on
         self._members.follow(reading, processes)
-        self._room = reading.limit.room
+        self._room, self._rises = reading.limit.room, {}
         known = {member.process.id for member in self._members.by_pid.values()}
         self._climbs = {key: point for key, point in self._climbs.items() if key in known}
         self._refusals = {key: r for key, r in self._refusals.items() if key in known}

@@ -22,8 +22,7 @@ def slurm_allowance(environment: dict[str, str]) -> int | None:
 
     by_cpus = number("SLURM_MEM_PER_CPU") * number("SLURM_CPUS_ON_NODE")
     by_gpus = number("SLURM_MEM_PER_GPU") * number("SLURM_GPUS_ON_NODE")
-    # The others may be set beside this one, to the partition's default.
-    return (by_gpus or number("SLURM_MEM_PER_NODE") or by_cpus) * MB or None
+    return (number("SLURM_MEM_PER_NODE") or by_cpus or by_gpus) * MB or None
 
 
 class Watchdog:

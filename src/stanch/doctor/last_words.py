@@ -9,11 +9,12 @@ from stanch.collect.watched import WatchedProcess
 from stanch.diagnose.diagnosis import Examination
 from stanch.diagnose.model import Diagnosis
 from stanch.diagnose.pools import host_forecast
-from stanch.diagnose.surge import is_at_the_brink
+from stanch.diagnose.surge import find_surge, is_at_the_brink
 from stanch.diagnose.thresholds import peaks
-from stanch.recording.events import Reading
+from stanch.recording.events import Limit, Reading
 from stanch.recording.recording import Recording
 from stanch.report import sentences
+from stanch.report.alarms import alarm_of_surge
 from stanch.report.brief import brief
 from stanch.report.stderr import plain
 from stanch.units import format_size
@@ -30,9 +31,9 @@ class _TerminationLog:
 
     def show(self, lines: list[str]) -> None:
         """No lines leave it empty, so that the kubelet may fall back on the job's log."""
-        text = "".join(f"{plain(line)}\n" for line in lines).encode()[:_LONGEST_MESSAGE]
-        text = text.decode(errors="ignore").encode()
-        if text == self._written or not self._path.is_file():
+        whole = "stanch: " * bool(lines) + "".join(f"{plain(line)}\n" for line in lines)
+        text = whole.encode()[:_LONGEST_MESSAGE].decode(errors="ignore").encode()
+        if text == self._written:
             return
         with contextlib.suppress(OSError), self._path.open("r+b", buffering=0) as file:
             if file.read(_LONGEST_MESSAGE + 1) in (b"", self._written):
@@ -47,7 +48,7 @@ class LastWords:
     def __init__(self, recording: Recording, say: Callable[[str], None], log: Path | None) -> None:
         self._recording = recording
         self._say = say
-        self._log = _TerminationLog(log) if log else None
+        self._log = _TerminationLog(log) if log and log.is_file() else None
         self._diagnosis: Diagnosis | None = None
         self._said: set[object] = set()
 
@@ -64,27 +65,32 @@ class LastWords:
         left = host_forecast(self._diagnosis.machines[0]).seconds_left
         return left is not None and left <= peaks.WARNING_SECONDS
 
+    def _lines(self, limit: Limit) -> list[str]:
+        name = sentences.named_limit(limit.source, limit.size)
+        heading = f"{format_size(limit.room)} is left of {name}. The diagnosis so far:"
+        return [heading, *(brief(self._diagnosis) if self._diagnosis else ["  There is none."])]
+
     def act(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
+        if not reading.processes:
+            return
         limit, diagnosis = reading.limit, self._diagnosis
-        alarms = [
-            alarm.text
+        is_running_out = any(
+            alarm.kind == "running_out" and reading.time < alarm.time + peaks.DYING_SECONDS
             for alarm in self._recording.alarms
-            if alarm.kind == "running_out" and reading.time < alarm.time + peaks.DYING_SECONDS
-        ]
+        )
         is_at_brink = is_at_the_brink(limit) and reading.held >= peaks.LAST_STRAW * limit.size
-        is_near, lines = bool(alarms) or is_at_brink, []
-        if reading.processes and (is_near or self._is_foreseen()):
-            name = sentences.named_limit(limit.source, limit.size)
-            heading = f"{format_size(limit.room)} is left of {name}. The diagnosis so far:"
-            lines = [heading, *(brief(diagnosis) if diagnosis else ["  There is none."])]
-            stage = is_near, diagnosis.verdict if diagnosis else None
-            if stage not in self._said:
-                self._said.add(stage)
-                for line in lines:
-                    self._say(line)
-            lines = [f"stanch: {text}" for text in (*alarms, heading)] + lines[1:]
-        if self._log and reading.processes:
-            self._log.show(lines)
+        is_near = is_running_out or is_at_brink
+        is_in_danger = is_near or self._is_foreseen()
+        stage = is_near, diagnosis.verdict if diagnosis else None
+        if is_in_danger and stage not in self._said:
+            self._said.add(stage)
+            for line in self._lines(limit):
+                self._say(line)
+        if self._log:
+            # It wakes nobody, and can be taken back, so it is written at the first sign.
+            surge = find_surge(self._recording, [])
+            climb = [alarm_of_surge(surge, 0, with_host=False).text] if surge else []
+            self._log.show([*climb, *self._lines(limit)] if climb or is_in_danger else [])
 
     def conclude(self, diagnosis: Diagnosis) -> None:
         """Once the job has ended. The kubelet may have ended it for what was foreseen."""
@@ -92,6 +98,6 @@ class LastWords:
         if not self._log or end is None:
             return
         if diagnosis.death and end.exit_code:
-            self._log.show(["stanch: the job ran out of memory.", *brief(diagnosis)])
+            self._log.show(["the job ran out of memory.", *brief(diagnosis)])
         elif end.told_at is None or end.timed_out:
             self._log.show([])

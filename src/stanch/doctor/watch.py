@@ -141,6 +141,8 @@ class Watch:
             self._snapshots.poll(self._target.now())
             if is_near:
                 self._tree.listen()
+                if self._tree.between.is_reading_due:
+                    return
 
     def _note_gap(self, now: float) -> None:
         since, cpu = self._measured, time.process_time()

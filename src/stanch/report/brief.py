@@ -14,7 +14,9 @@ _EVIDENCE_WORTH_A_LINE = ("why", "rest", "proof")
 
 
 def brief(diagnosis: Diagnosis) -> Iterator[str]:
-    for section in sections_of(diagnosis)[:_MOST_SECTIONS]:
+    # That the job was steady until a moment ago is beside the point.
+    sections = [section for section in sections_of(diagnosis) if section.tone != "steady"]
+    for section in sections[:_MOST_SECTIONS]:
         yield f"  {section.word}  {section.headline}"
         for line in section.lines:
             yield f"    where   {sentences.place(line)}   {line.text}   ({extremes.part_of(line)})"

@@ -169,7 +169,8 @@ def _sections(diagnosis: Diagnosis) -> Iterator[Section]:
     time_left = sentences.time_left(diagnosis.forecast, is_spread)
     if diagnosis.death:
         yield _of_death(diagnosis.death, is_spread)
-        time_left = time_left if diagnosis.job.state == "unfinished" else ""
+        goes_on = diagnosis.job.state == "unfinished" and not diagnosis.death.process.main
+        time_left = time_left if goes_on else ""
     for finding, twin in _with_twins(worries):
         if finding.verdict == "undecided":
             time_left = sentences.if_it_goes_on(time_left)
