@@ -92,7 +92,7 @@ def test_the_job_runs_when_a_part_of_stanch_is_missing(workspace, hidden, said):
     assert done.returncode == 98
 
 
-@pytest.mark.parametrize("megabytes", [60, 100, 140, 180, 240, 320])
+@pytest.mark.parametrize("megabytes", [50, 80, 110, 140, 190, 320])
 def test_the_job_ends_as_it_would_under_any_limit_on_address_space(workspace, megabytes):
     done = run_after(workspace, f"ulimit -v {megabytes * 1024}", "sh", "-c", "sleep 4; exit 7")
     assert done.returncode == 7 and "Traceback" not in done.stderr, done.stderr

@@ -64,8 +64,8 @@ def test_a_real_recording_with_any_stretch_overwritten_keeps_all_before_it(tmp_p
     content[start : start + data.draw(st.integers(0, 5000))] = bytes([whole[start] ^ 1]) + stretch
     damaged = read_bytes(tmp_path_factory, content)
     before = read_bytes(tmp_path_factory, whole[:start])
-    assert all("damaged" in note.text for note in damaged.notes)
-    damaged.notes.clear()
+    assert all("damaged" in gap.reason for gap in damaged.gaps)
+    damaged.gaps.clear()
     assert damaged == before and diagnose(damaged) == diagnose(before)
 
 
@@ -75,7 +75,7 @@ def test_a_holder_tree_with_a_cycle_or_too_deep_counts_as_damage(tmp_path_factor
     snapshot = events.Snapshot(1, 5.0, 0.0, nodes, {}, events.Garbage(), True)
     recording = read_bytes(tmp_path_factory, WHOLE + frames.encode(snapshot))
     assert recording.readings == READINGS and not recording.snapshots
-    assert "damaged" in recording.notes[0].text
+    assert "damaged" in recording.gaps[0].reason
 
 
 @pytest.mark.parametrize("time", [math.nan, math.inf, 1e300, -1e300])

@@ -88,7 +88,7 @@ def test_keys_from_data_and_tokens_in_code_reach_no_report(workspace):
             by_user[sys.argv[1]].append(os.urandom(20_000))
             named["losses"].append(os.urandom(20_000))
             named["{TOKEN}"].append(os.urandom(20_000))
-            of.__dict__["{TOKEN}"].append(dict(password="{SECRET[::-1]}", at=os.urandom(20_000)))
+            getattr(of, "{TOKEN}").append(dict(password="{SECRET[::-1]}", at=os.urandom(20_000)))
             time.sleep(0.02)
     """
     workspace.start(sys.executable, workspace.write("job.py", source), SECRET)
@@ -128,10 +128,8 @@ def test_a_source_line_loses_its_secret_and_nothing_else(line, kept):
 def test_no_source_leaves_out_every_line_and_keeps_the_rest(workspace, name):
     for file, content in stored.files_of(name).items():
         (workspace.folder / file).write_bytes(content)
-    words = [word for text in stored.parts_of(name)[0].source.values() for word in text.split()]
-    telling = {
-        word for word in words if len(word) > 12 and word.count("(") == 1 and "'" not in word
-    }
+    lines = stored.parts_of(name)[0].source.values()
+    telling = {line[:40] for line in lines if "(" in line and not set(line[:40]) & set("'\"<>&")}
 
     def quoted(*options):
         said = [workspace.stanch("report", ".", *options, *form).stdout for form in FORMS]

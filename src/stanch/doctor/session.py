@@ -1,6 +1,7 @@
 """One run from start to diagnosis. Whatever goes wrong in the doctor, the job goes on."""
 
 import contextlib
+import mmap
 import os
 import threading
 import time
@@ -17,7 +18,7 @@ from stanch.errors import StanchError, described
 from stanch.recording import folder
 from stanch.supervise import command
 from stanch.supervise.supervisor import Supervisor
-from stanch.units import Share
+from stanch.units import MB, Share
 
 if TYPE_CHECKING:
     from stanch.diagnose.model import Diagnosis
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 _SECONDS_TO_WIND_UP = 30
 _SECONDS_FOR_LAST_ATTEMPT = 5
+_ADDRESS_SPACE_FOR_NUMPY = 96 * MB
 
 
 @dataclass
@@ -148,6 +150,8 @@ class Session:
         return treatments
 
     def _observe(self) -> None:
+        # Short of address space, OpenBLAS would not raise an error, but end stanch.
+        mmap.mmap(-1, _ADDRESS_SPACE_FOR_NUMPY, mmap.MAP_PRIVATE).close()
         # Imported once the job is under way, so that it does not wait for NumPy.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
         from stanch.doctor.cluster import ClusterWatch

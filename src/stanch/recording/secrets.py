@@ -9,7 +9,7 @@ HIDDEN = "..."
 _LONGEST_LINE = 200
 _RUN = re.compile(r"[A-Za-z0-9+=]{16,}")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
-_LONGEST_WORD, _SHORTEST_MEAN_WORD = 23, 3
+_LONGEST_WORD, _SHORTEST_MEAN_WORD, _MOST_WORDS = 23, 3, 8
 _ISSUED = re.compile(
     r"(?<![A-Za-z0-9])(hf_|sk[-_]|gh[a-z]_|github_pat_|glpat-|xox[a-z]-|wandb_v1_|AKIA|AIza|eyJ)"
     r"(?=[\w-]*[A-Z0-9]|[a-z]{16})[\w.-]{12,}"
@@ -24,7 +24,8 @@ _IN_A_URL = re.compile(r"(?<=://)[^/\s@'\"]+(?=@)|(?<=Bearer )[^\s'\"{]+")
 def _hidden_if_random(match: re.Match[str]) -> str:
     """A name falls into words. Random text falls into scraps, or into none."""
     pieces = [len(word) for word in _WORD.findall(match[0])] or [_LONGEST_WORD]
-    is_random = max(pieces) > _LONGEST_WORD or sum(pieces) < _SHORTEST_MEAN_WORD * len(pieces)
+    most = min(_MOST_WORDS, sum(pieces) / _SHORTEST_MEAN_WORD)
+    is_random = max(pieces) > _LONGEST_WORD or len(pieces) > most
     return HIDDEN if is_random else match[0]
 
 
