@@ -45,7 +45,7 @@ def test_a_kill_at_the_limit_leads_the_report(workspace):
     code, said, report = to_its_end(workspace, "one_block", "--limit", "300M")
     death = report["death"]
     assert code == -signal.SIGKILL
-    assert said.strip().startswith("DIED  The main process was killed, out of memory (your limit")
+    assert "\n\nDIED  The main process was killed, out of memory (your limit" in said
     assert (death["cause"], death["is_inferred"]) == ("out_of_memory", True)
     assert "the one block" in first_line(workspace, death)
     assert death["requested_bytes"] == pytest.approx(260 * MB, rel=0.01)

@@ -239,7 +239,13 @@ def test_a_job_is_warned_and_restarted_before_the_card_is_full(on_card, framewor
     assert (done.returncode, report["job"]["attempts"], report["death"]) == (99, 2, None), (
         done.stderr
     )
-    assert "RUNNING OUT" in done.stderr and "cuda:0's 1 GB" in done.stderr
+    assert "RUNNING OUT" not in done.stderr and "cuda:0's 1 GB" in done.stderr
+
+
+def test_a_card_that_is_about_to_fill_is_told(on_card, framework_python):
+    said = on_card.run(framework_python, on_card.write("job.py", LEAKS)).stderr
+    [alarm] = [line for line in said.splitlines() if "RUNNING OUT" in line]
+    assert "cuda:0's 1 GB" in alarm and "job.py:7" in alarm
 
 
 @pytest.mark.long

@@ -93,7 +93,7 @@ def test_keys_from_data_and_tokens_in_code_reach_no_report(workspace):
     """
     workspace.start(sys.executable, workspace.write("job.py", source), SECRET)
     report = workspace.report_when(lambda r: [f["verdict"] for f in r["findings"]] == ["leak"] * 4)
-    holders = {"by_user[*]", "named['losses']", "named['...']", "of...."}
+    holders = {"by_user[*]", "named['losses']", "named['...']", "of.__dict__['...']"}
     assert {f["holder"].removeprefix("global ") for f in report["findings"]} == holders
     workspace.stanch("export", "rec", "--prometheus", "job.prom", check=True)
     everything = recorded(workspace) + (workspace.folder / "job.prom").read_text()

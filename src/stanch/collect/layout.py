@@ -21,7 +21,7 @@ DOOR_CODE = bytes.fromhex(_DESCRIPTION["door"]["code"])
 DOOR_OFFSETS: dict[str, int] = _DESCRIPTION["door"]["offsets"]
 
 
-def place_of(struct: np.dtype[np.void], field: str) -> tuple[int, int]:
+def place_of(struct: "np.dtype[np.void]", field: str) -> tuple[int, int]:
     """A field's offset and size, in bytes."""
     assert struct.fields is not None
     kind, offset, *_ = struct.fields[field]
