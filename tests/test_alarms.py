@@ -2,7 +2,36 @@
 
 import sys
 
+import pytest
+import stored
 from conftest import next_said
+
+from stanch.diagnose.diagnosis import diagnose
+from stanch.diagnose.surge import find_surge
+from stanch.recording.events import Limit
+
+
+def runs_out(recording, size):
+    """Whether it would have been told before it met that limit."""
+    readings, findings = recording.readings, diagnose(recording).findings
+    for count, reading in enumerate(readings, 1):
+        if reading.held >= size:
+            break
+        reading.limit, recording.readings = (
+            Limit(size, size - reading.held, "cgroup"),
+            readings[:count],
+        )
+        if (surge := find_surge(recording, findings)) and surge.is_imminent:
+            return True
+    return False
+
+
+@pytest.mark.parametrize("name", ["lidar_onpolicy", "cleanrl_dqn", "sb3_replay_too_large"])
+@pytest.mark.parametrize(("limit_in_peaks", "is_told"), [(1.1, False), (0.98, True)])
+def test_running_out_is_told_only_of_a_job_that_does_not_fit(name, limit_in_peaks, is_told):
+    [recording] = stored.parts_of(name)
+    peak = max(reading.held for reading in recording.readings)
+    assert runs_out(recording, int(limit_in_peaks * peak)) == is_told
 
 
 def test_a_warning_is_withdrawn_when_growth_ends_and_comes_again_when_it_resumes(workspace):

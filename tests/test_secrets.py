@@ -78,6 +78,21 @@ def test_a_job_behind_a_wrapper_goes_by_its_own_name(command, name):
     assert name_of_job(command.replace("PYTHON", sys.executable).split()) == name
 
 
+def test_an_attribute_from_data_stays_out(workspace):
+    source = """
+        import os, sys, time
+        class Config: pass
+        config = Config()
+        vars(config)[sys.argv[1]] = []
+        while True:
+            vars(config)[sys.argv[1]].append(os.urandom(20_000))
+            time.sleep(0.02)
+    """
+    workspace.start(sys.executable, workspace.write("job.py", source), SECRET)
+    [finding] = workspace.report_when(lambda report: report["verdict"] == "leak")["findings"]
+    assert finding["holder"].startswith("global config") and SECRET not in recorded(workspace)
+
+
 def test_keys_from_data_and_tokens_in_code_reach_no_report(workspace):
     source = f"""
         import os, sys, time, types

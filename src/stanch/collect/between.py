@@ -15,6 +15,7 @@ from stanch.collect.summits import HighPoint, Summits
 from stanch.collect.target import Exit, WatchTarget
 from stanch.collect.watched import WatchedProcess
 from stanch.recording.events import Event, Limit, Outcome, Reading, Request
+from stanch.units import MB
 
 _OUTCOMES: dict[int, Outcome] = {
     Kind.CLIMB: "granted",
@@ -22,7 +23,8 @@ _OUTCOMES: dict[int, Outcome] = {
     Kind.TIGHT: "tight",
 }
 _DANGEROUS_SHARE_OF_ROOM = 0.5
-_SHARE_OF_ROOM_BETWEEN_READINGS = 0.2
+_ROOM_FOR_A_CALL = 0.8  # of the room at the last
+_CALL_FORGOTTEN_BY = 1.1  # at each reading
 _CASCADE_SECONDS = 2  # one failure brings others, as Python builds its traceback
 
 
@@ -44,6 +46,7 @@ class Between:
         self._devices = Devices(cards, self._members, record)
         self._room: int | None = None
         self._rises: dict[int, int] = {}  # since the last reading, by process
+        self._room_at_call = math.inf
         self._points: list[HighPoint] = []
         self._climbs: dict[int, HighPoint] = {}  # each process's last, until it is recorded
         self._refusals: dict[int, Request] = {}
@@ -51,11 +54,18 @@ class Between:
     def id_for(self, pid: int) -> int:
         return self._members.id_for(pid)
 
-    @property
-    def is_reading_due(self) -> bool:
-        """Readings may be seconds apart, and a climb to the limit must not fit between two."""
-        most = _SHARE_OF_ROOM_BETWEEN_READINGS * (self._room or math.inf)
-        return sum(self._rises.values()) > most
+    def calls_for_reading(self) -> bool:
+        """Readings may be seconds apart, and a climb to the limit must not fit between two.
+
+        Each call takes less room than the last, or a saw-tooth would make one at every tooth.
+        """
+        left = (self._room or 0) - sum(self._rises.values())
+        if (
+            is_due := bool(self._room and self._rises)
+            and left < _ROOM_FOR_A_CALL * self._room_at_call
+        ):
+            self._room_at_call = max(MB, left)
+        return is_due
 
     def _request(self, point: HighPoint) -> Request:
         time, member, entry, census = point
@@ -77,7 +87,7 @@ class Between:
     def _note_climb(self, point: HighPoint) -> None:
         """Near the limit it is recorded at once, since stanch may be killed along with the job."""
         rise = point.share + point.entry.asked - point.member.usage.share
-        self._rises[point.member.process.id] = max(0, rise)
+        self._rises[point.member.process.id] = max(0, point.share - point.member.usage.share)
         self._points.append(point)
         self._climbs[point.member.process.id] = point
         if self._room is not None and rise > _DANGEROUS_SHARE_OF_ROOM * self._room:
@@ -148,6 +158,7 @@ class Between:
                 watched.hurry()  # a sample of its next object shows whether it went on
         self._members.follow(reading, processes)
         self._room, self._rises = reading.limit.room, {}
+        self._room_at_call = min(max(MB, self._room), _CALL_FORGOTTEN_BY * self._room_at_call)
         known = {member.process.id for member in self._members.by_pid.values()}
         self._climbs = {key: point for key, point in self._climbs.items() if key in known}
         self._refusals = {key: r for key, r in self._refusals.items() if key in known}

@@ -188,9 +188,11 @@ def combine(recordings: list[Recording], diagnoses: list[Diagnosis]) -> Diagnosi
     finishes = filter(None, (part.diagnosis.finish for part in parts))
     findings = merge_workers([finding for _, own in results for finding in own])
     fits = [m.forecast.fits for m in machines if m.name in heard and m.forecast.limit_bytes]
+    unwatched = max(diagnosis.job.unwatched_seconds for diagnosis in diagnoses)
     return replace(
         run.diagnosis,
         verdict=verdict,
+        job=replace(run.diagnosis.job, unwatched_seconds=unwatched),
         forecast=replace(machines[0].forecast, fits=False not in fits and (all(fits) or None)),
         unexplained_share=_unexplained_share(parts),
         findings=most_urgent_first(findings, machines[0].forecast.pool),

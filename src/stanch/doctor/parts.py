@@ -107,6 +107,9 @@ class Parts:
         now = self._now()
         self.local.add(Gap(now, None if seconds is None else now + seconds, reason))
 
+    def report_failure(self, error: Exception) -> None:
+        self.lose_sight(f"stanch stopped watching after an internal error: {described(error)}")
+
     def report_failed_diagnosis(self, error: Exception) -> None:
         """Only the first failure is told, since it is likely to come back every few seconds."""
         if self._is_news("failed diagnosis"):

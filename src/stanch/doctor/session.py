@@ -107,8 +107,7 @@ class Session:
     def _lose_sight(self, error: Exception) -> None:
         with contextlib.suppress(Exception):
             if self._parts:
-                reason = f"stanch stopped watching after an internal error: {described(error)}"
-                self._parts.lose_sight(reason)
+                self._parts.report_failure(error)
             else:
                 self._warn(f"the job runs unwatched, since stanch failed: {described(error)}.")
 

@@ -102,7 +102,8 @@ class Visit:
                         on_holders = None
             finally:
                 ended.set()
-            watching.result()
+            if isinstance(error := watching.exception(), Exception):
+                self._parts.report_failure(error)
         code = target.exits.get(target.main_pid or 0)
         end = End(target.now(), code) if target.has_ended() else None
         self.is_saved = self._parts.local.finish(end)

@@ -141,7 +141,7 @@ class Watch:
             self._snapshots.poll(self._target.now())
             if is_near:
                 self._tree.listen()
-                if self._tree.between.is_reading_due:
+                if self._tree.between.calls_for_reading():
                     return
 
     def _note_gap(self, now: float) -> None:

@@ -57,18 +57,22 @@ def _attributes(item: Any) -> dict[int, str]:
                     continue
     is_class = issubclass(type(item), type)
     names = class_namespace(item) if is_class else namespace_of(item)
-    found.update({id(value): f".{name}" for name, value in list(names.items())})
+    found.update(
+        {id(value): f".{name}" for name, value in list(names.items()) if _is_in_code(name)}
+    )
     return found
 
 
 @lru_cache(maxsize=None)
-def _is_in_code(key: str) -> bool:
-    """Python interns the names and the name-like strings of all code, and not the job's data.
+def _was_interned(text: str) -> bool:
+    """Asking interns it, so the first answer is kept."""
+    twin = f"{text} "[:-1]
+    return sys.intern(twin) is not twin or len(text) == 1
 
-    Asking interns it, so the first answer is kept.
-    """
-    twin = f"{key} "[:-1]
-    return sys.intern(twin) is not twin or len(key) == 1
+
+def _is_in_code(key: object) -> bool:
+    """Python interns the names and the name-like strings of all code, and not the job's data."""
+    return type(key) is str and _was_interned(key)
 
 
 def _named_children(item: Any) -> dict[int, str]:
@@ -76,8 +80,8 @@ def _named_children(item: Any) -> dict[int, str]:
         if len(item) > _MOST_NAMED_KEYS:
             return {}
         # Other keys are the user's data, which stays out of the recording.
-        names = [key for key in item if type(key) is str and key.isidentifier()]
-        return {id(item[key]): f"[{key!r}]" for key in names if _is_in_code(key)}
+        names = [key for key in item if _is_in_code(key) and key.isidentifier()]
+        return {id(item[key]): f"[{key!r}]" for key in names}
     found = _attributes(item)
     frame = frame_of(item)
     if frame is not None:
