@@ -73,6 +73,12 @@ def test_following_adds_each_step_once_and_ends_with_the_job(workspace, framewor
     assert "exited with code 0" in found["memory/diagnosis/text_summary"][-1]
 
 
+def test_a_full_disk_gets_one_line(workspace, recordings):
+    export = f"{workspace.command} export {recordings / 'leaky'} --tensorboard board"
+    done = workspace.plain("sh", "-c", f"ulimit -f 0 && exec {export}")
+    assert (done.returncode, done.stderr) == (2, "stanch: cannot write board: File too large\n")
+
+
 def test_node_exporter_reads_the_textfile(workspace, recordings, tool):
     program, port = tool("prometheus-node-exporter"), free_port()
     workspace.stanch("export", recordings / "leaky", "--prometheus", "job.prom", check=True)

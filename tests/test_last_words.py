@@ -5,6 +5,11 @@ import sys
 import pytest
 from conftest import as_init
 
+from stanch.diagnose.diagnosis import diagnose
+from stanch.recording.events import Limit, Process, Reading, Request, SharedMemory, Start, Usage
+from stanch.recording.recording import Recording
+from stanch.units import MB
+
 CLIMBS = """
     import sys, time
     kept = []
@@ -46,7 +51,7 @@ def test_the_log_the_message_and_the_next_attempt_all_name_the_line(workspace, r
     said = [second.stderr.readline() for _ in range(4)]
     assert said[1] == "stanch: the last attempt, on pod-1, ran out of memory:\n"
     assert "DIED" in said[2] and "job.py:5" in said[3]
-    assert "Its last attempt DIED The main process on pod-1" in receiver.next()["text"]
+    assert "on pod-2: DIED The main process on pod-1" in receiver.next()["text"]
 
 
 def test_a_climb_between_two_slow_readings_is_seen(workspace):
@@ -56,6 +61,21 @@ def test_a_climb_between_two_slow_readings_is_seen(workspace):
     run = workspace.spawn([*doctor, "run", "--out", "rec", "--limit", "200M", *job])
     workspace.recording_when(lambda recording: recording.readings)
     assert "is left of your limit" in run.communicate("\nimport time; time.sleep(5)\n\n")[1]
+
+
+def test_a_recording_that_stops_in_the_middle_of_a_spike_shows_the_death():
+    def reading(time, held):
+        usages = {1: Usage(held * MB, held * MB)}
+        return Reading(time, usages, SharedMemory(), Limit(700 * MB, (700 - held) * MB, "cgroup"))
+
+    recording = Recording(Start("host", "train.py", 0, "0"))
+    asked = Request(4.9, 1, "granted", 800 * MB, None, Usage(100 * MB, 100 * MB))
+    for event in Process(1, 9, "train.py", True, 0), reading(4.5, 100), asked, reading(5, 300):
+        recording.add(event)
+    recording.abandon()
+    assert diagnose(recording).death.requested_bytes == 800 * MB
+    recording.readings[-1] = reading(5, 100)  # it was never written
+    assert diagnose(recording).death is None
 
 
 def test_a_job_that_loads_and_fits_raises_no_alarm(workspace):

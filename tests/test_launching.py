@@ -9,8 +9,9 @@ import sys
 import time
 
 import pytest
-from conftest import as_init, on_host
+from conftest import as_init, next_said, on_host
 
+from stanch.recording import MAGIC
 from stanch.recording.reader import read_parts
 from stanch.units import MB
 
@@ -48,6 +49,15 @@ def test_a_killed_run_is_followed_by_another_attempt(workspace, second_host):
     first = json.loads(workspace.stanch("report", "rec", "--json", "--attempt", "1").stdout)
     assert (first["job"]["program"], first["job"]["host"]) == ("cat", "alpha")
     assert "has no attempt 3" in workspace.stanch("report", "rec", "--attempt", "3").stderr
+
+
+def test_an_attempt_that_is_killed_at_once_is_one_of_its_own(workspace):
+    workspace.run("sleep", "1", check=True)
+    workspace.write("rec/next.stanch", "").write_bytes(MAGIC)
+    run = workspace.start("cat")
+    assert "the last attempt ended before it had recorded anything" in next_said(run)
+    assert "attempt 3 of 3" in workspace.report()["notes"][-1]
+    assert "Not watched" not in workspace.stanch("report", "rec", "--attempt", "1").stdout
 
 
 @pytest.mark.parametrize(

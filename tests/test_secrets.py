@@ -7,7 +7,7 @@ import sys
 import pytest
 import stored
 
-from stanch.collect.names import name_of_command, name_of_job, words_that_name
+from stanch.collect.names import name_of_job, name_of_process, words_that_name
 from stanch.recording.secrets import quotable, without_tokens
 
 SECRET = "opensesame"
@@ -45,22 +45,20 @@ def test_python_goes_by_what_it_runs(workspace, words, name):
 @pytest.mark.parametrize(
     ("title", "name"),
     [
-        (f"worker --token {SECRET}", "worker"),
-        (f"python train.py --key=a/{SECRET}", "python"),
-        (f"gunicorn: worker [{SECRET}]", "gunicorn"),
-        (f"loader:{SECRET}", "loader"),
-        (f"loader-3|https://me:pw@host/{SECRET}", "loader-3"),
-        (f"rollout_{TOKEN}", "rollout_..."),
-        ("VLLM::EngineCore", "VLLM::EngineCore"),
+        (f"worker --token {SECRET}", "python3.11"),
+        (f"python train.py --key=a/{SECRET}", "python3.11"),
+        (SECRET, "python3.11"),
+        ("", "python3.11"),
+        (f"VLLM::Worker_{SECRET}", "VLLM::Worker"),
     ],
 )
-def test_of_a_title_only_its_first_word_is_kept(title, name):
-    assert name_of_command([title, "", ""]) == name
+def test_a_title_is_no_name(title, name):
+    assert name_of_process([title, "", ""], "/usr/bin/python3.11") == name
 
 
 def test_a_title_of_a_real_worker_stays_out(workspace):
-    workspace.start("bash", "-c", f"(exec -a 'worker --token {SECRET}' sleep 600); :")
-    workspace.recording_when(lambda r: "worker" in [p.name for p in r.processes.values()])
+    workspace.start("bash", "-c", f"(exec -a 'worker-{SECRET}' sleep 600); :")
+    workspace.recording_when(lambda r: "sleep" in [p.name for p in r.processes.values()])
     assert SECRET not in recorded(workspace)
 
 
@@ -71,6 +69,8 @@ def test_a_title_of_a_real_worker_stays_out(workspace):
         ("conda run -n test PYTHON train.py", "train.py"),
         ("/usr/bin/env A=1 sleep 5", "sleep"),
         (f"env --split-string {SECRET}", "env"),
+        (f"env /bin/sleep PYTHON {SECRET}", "sleep"),
+        ("bash -c : sleep", "bash"),
         (f"python-tool {SECRET}", "python-tool"),
     ],
 )
@@ -78,19 +78,26 @@ def test_a_job_behind_a_wrapper_goes_by_its_own_name(command, name):
     assert name_of_job(command.replace("PYTHON", sys.executable).split()) == name
 
 
-def test_an_attribute_from_data_stays_out(workspace):
+def test_attributes_and_interned_keys_from_data_stay_out(workspace):
     source = """
-        import os, sys, time
+        import json, os, sys, time
         class Config: pass
-        config = Config()
-        vars(config)[sys.argv[1]] = []
+        loaded, named, by_run = Config(), Config(), {sys.intern(os.environ["RUN"]): []}
+        vars(loaded).update(json.load(open("config.json")))
+        setattr(named, sys.argv[1].partition("=")[2], [])
+        named.replay = []
         while True:
-            vars(config)[sys.argv[1]].append(os.urandom(20_000))
+            for names in vars(loaded), vars(named), by_run:
+                for kept in names.values():
+                    kept.append(os.urandom(20_000))
             time.sleep(0.02)
     """
-    workspace.start(sys.executable, workspace.write("job.py", source), SECRET)
-    [finding] = workspace.report_when(lambda report: report["verdict"] == "leak")["findings"]
-    assert finding["holder"].startswith("global config") and SECRET not in recorded(workspace)
+    workspace.write("config.json", f'{{"{SECRET}1": []}}')
+    workspace.env["RUN"] = f"{SECRET}2"
+    workspace.start(sys.executable, workspace.write("job.py", source), f"--a={SECRET}3", "replay")
+    report = workspace.report_when(lambda r: [f["verdict"] for f in r["findings"]] == ["leak"] * 4)
+    assert any("replay" in finding["holder"] for finding in report["findings"])
+    assert SECRET not in recorded(workspace)
 
 
 def test_keys_from_data_and_tokens_in_code_reach_no_report(workspace):

@@ -1,6 +1,5 @@
 """Not knowing is never good news."""
 
-import dataclasses
 import os
 import signal
 import sys
@@ -67,11 +66,13 @@ def test_a_recording_that_a_full_disk_cuts_short_is_not_steady(workspace):
     assert "to see this again" in run.communicate()[1]
 
 
-def test_a_recording_whose_doctor_was_killed_is_not_steady():
-    [part] = stored.parts_of("healed")
-    assert diagnose_job([part]).verdict == "steady"
-    diagnosis = diagnose_job([dataclasses.replace(part, is_abandoned=True)])
-    assert diagnosis.verdict == "undecided" and "before the job's end" in diagnosis.notes[0]
+def test_a_recording_whose_doctor_was_killed_is_at_once_not_steady(workspace):
+    run = until_steady(workspace, workspace.command)
+    run.kill()
+    run.wait()
+    report = workspace.report()
+    assert report["verdict"] == "undecided" and "before the job's end" in report["notes"][0]
+    assert workspace.stanch("compare", "rec", "rec").returncode == 98
 
 
 @pytest.mark.parametrize(
@@ -94,6 +95,14 @@ def test_a_gap_is_always_stated_and_decides_only_if_it_could_hide_a_leak(name, s
 @pytest.mark.parametrize(("job", "code"), [("true", 98), ("false", 1)])
 def test_a_job_too_short_for_a_verdict_does_not_pass(workspace, job, code):
     assert workspace.run("--fail-on-leak", job).returncode == code
+
+
+def test_a_peak_before_the_first_reading_counts(workspace):
+    job = [sys.executable, "-c", "b'x' * (130 << 20); input()"]
+    run = workspace.start("--max-peak", "50M", *job)
+    workspace.recording_when(lambda recording: recording.readings[2:])
+    run.communicate("\n")
+    assert run.returncode == 97
 
 
 def test_a_failed_diagnosis_does_not_pass(workspace):

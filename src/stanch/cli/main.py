@@ -9,7 +9,7 @@ import typer
 
 from stanch.cli import attach, compare, demo, export, fix, report, run, top, watch
 from stanch.errors import BAD_INPUT, StanchError
-from stanch.report.stderr import say
+from stanch.report.stderr import Log
 
 app = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode=None)
 for takes_a_job in (run.run, fix.fix):
@@ -46,13 +46,14 @@ def root(
 
 
 def run_command() -> None:
+    log = Log()
     try:
         code = app(prog_name="stanch", standalone_mode=False)
     except StanchError as error:
-        say(str(error))
+        log.say(str(error))
         code = error.exit_code
     except MemoryError:
-        say("stanch itself ran out of memory; allow it more, as with a higher ulimit -v")
+        log.say("stanch itself ran out of memory; allow it more, as with a higher ulimit -v")
         code = BAD_INPUT
     except BrokenPipeError:  # as after `| head`
         os._exit(128 + signal.SIGPIPE)
@@ -60,8 +61,9 @@ def run_command() -> None:
         # typer does not export the base class of its usage errors.
         if not hasattr(error, "format_message"):
             raise
-        say(error.format_message())
+        log.say(error.format_message())
         code = BAD_INPUT
+    log.flush()
     if sys.stderr is not None and not sys.stderr.closed:
         try:
             sys.stderr.flush()

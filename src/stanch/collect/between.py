@@ -14,7 +14,7 @@ from stanch.collect.members import Member, Members
 from stanch.collect.summits import HighPoint, Summits
 from stanch.collect.target import Exit, WatchTarget
 from stanch.collect.watched import WatchedProcess
-from stanch.recording.events import Event, Limit, Outcome, Reading, Request
+from stanch.recording.events import Event, Limit, Outcome, Reading, Request, Summit
 from stanch.units import MB
 
 _OUTCOMES: dict[int, Outcome] = {
@@ -25,6 +25,7 @@ _OUTCOMES: dict[int, Outcome] = {
 _DANGEROUS_SHARE_OF_ROOM = 0.5
 _ROOM_FOR_A_CALL = 0.8  # of the room at the last
 _CALL_FORGOTTEN_BY = 1.1  # at each reading
+_LEAST_EARLY_PEAK = 16 * MB
 _CASCADE_SECONDS = 2  # one failure brings others, as Python builds its traceback
 
 
@@ -141,11 +142,23 @@ class Between:
             (self._points if is_later else due).append(point)
         return due
 
+    def _note_early_peak(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
+        """Before the first reading there was no black box, but the kernel has kept the height."""
+        for watched in processes.values():
+            key = watched.process.id
+            if (usage := reading.processes.get(key)) and not watched.process.forked:
+                rise = watched.highest_resident - usage.resident
+                if rise >= _LEAST_EARLY_PEAK:
+                    then = {key: replace(usage, share=usage.share + rise)}
+                    self._record(Summit(reading.time, reading.held + rise, then))
+
     def follow(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
         """Call with each reading, and the processes that are in it."""
         self._members.admit(processes, reading.time)
         self.listen()
         self._devices.follow(reading.time, processes)
+        if self._room is None and self._target.approach == "started":
+            self._note_early_peak(reading, processes)
         if summit := self._summits.highest_of(self._take_points(reading), reading):
             self._record(summit)
         for member, ending in self._endings.since_last(reading):

@@ -7,6 +7,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from stanch.collect.host import Host
+from stanch.collect.proc import printable
 from stanch.recording.secrets import without_tokens
 
 _PYTHON = re.compile(r"python[\d.]*[a-z]?(-dbg|\.bin)?")
@@ -15,12 +17,14 @@ _TAKES_A_VALUE = re.compile(r"-[a-zA-Z]*?([mcWX])(.*)|--check-hash-based-pycs()(
 # These only prepare for the command that follows them.
 _WRAPPERS = frozenset(
     """
-    env nice ionice nohup setsid stdbuf taskset numactl chrt prlimit time timeout xvfb-run
+    env nice ionice nohup setsid stdbuf taskset numactl chrt prlimit time timeout flock setpriv
+    xvfb-run
     bash sh uv poetry pipenv pdm hatch pixi conda mamba micromamba
     """.split()  # noqa: SIM905
 )
 _LONGEST_NAME = 60
 _RAY_TITLE = re.compile(r"ray::([\w<>-]+)(\.\w+)?")
+_ENGINE_TITLE = re.compile(r"(VLLM|sglang)::[A-Za-z]+")
 _RAY_DAEMONS = ("DashboardAgent", "RuntimeEnvAgent")
 _KERNELS = ("ipykernel_launcher", "ipykernel", "colab_kernel_launcher", "ipython", "IPython")
 # Of torchrun, Slurm and Open MPI, each with the variable that counts the ranks.
@@ -63,18 +67,9 @@ def words_that_name(words: list[str]) -> list[str]:
     return words[: target.words if target and target.kind != "code" else 1]
 
 
-def _name_of_program(word: str) -> str:
-    """A process may have put a title in its place, with anything after the first word."""
-    if os.path.isfile(word):
-        return Path(word).name
-    first = re.split(r"[\s=]", word.strip())[0]
-    name = Path(first).name if re.fullmatch(r"[\w./+-]*", first) else first
-    return without_tokens(re.sub(r"(?s)(?<!:):(?!:).*|[^\w.:+-].*", "", name))
-
-
 def name_of_command(words: list[str]) -> str:
     """The script or module for a Python, else the program."""
-    program = _name_of_program(words[0])[:_LONGEST_NAME]
+    program = Path(words[0]).name[:_LONGEST_NAME]
     if not _is_python(words[0]):
         return program
     kind, text, _ = target_of_python(words)
@@ -83,16 +78,34 @@ def name_of_command(words: list[str]) -> str:
     return Path(text).name or program
 
 
-def name_of_job(words: list[str]) -> str:
-    """Behind a wrapper, only a file that exists can be told from an argument."""
-    if Path(words[0]).name not in _WRAPPERS:
+def name_of_process(words: list[str], executable: str, earlier: str = "") -> str:
+    """It may have put a title in the place of its command, and a title may say anything."""
+    first = words[0]
+    is_own = Path(first).name == Path(executable).name or _is_python(first) or shutil.which(first)
+    if first and is_own:
         return name_of_command(words)
-    for index, word in enumerate(words[1:], 1):
+    engine = _ENGINE_TITLE.match(first)
+    return engine[0] if engine else earlier or Path(executable).name or "process"
+
+
+def name_of_job(words: list[str]) -> str:
+    """Behind a wrapper, it is the first word that can be run."""
+    wrapper = Path(words[0]).name
+    for index, word in enumerate(words[1:] if wrapper in _WRAPPERS else (), 1):
+        if wrapper.endswith("sh") and re.fullmatch(r"-[a-z]*c[a-z]*", word):
+            break
         is_script = word.endswith((".py", ".sh")) and os.path.isfile(word)
-        is_program = (_is_python(word) or not any(map(_is_python, words))) and shutil.which(word)
-        if is_script or is_program:
+        if words[index - 1] not in ("-n", "--name") and (is_script or shutil.which(word)):
             return name_of_job(words[index:])
     return name_of_command(words)
+
+
+def executable_of(host: Host, pid: int) -> str:
+    """Empty if it is another user's."""
+    try:
+        return printable(host.link(f"/proc/{pid}/exe")).removesuffix(" (deleted)")
+    except PermissionError:
+        return ""
 
 
 def is_kernel(words: list[str]) -> bool:
@@ -118,10 +131,10 @@ class Namer:
     def __init__(self) -> None:
         self._actors: Counter[str] = Counter()
 
-    def name(self, words: list[str], earlier: str) -> str:
+    def name(self, words: list[str], earlier: str, executable: str = "") -> str:
         title = _RAY_TITLE.match(words[0])
         if title is None:
-            return name_of_command(words)
+            return name_of_process(words, executable, earlier)
         subject, method = without_tokens(title[1]), title[2]
         if subject in _RAY_DAEMONS:
             return subject

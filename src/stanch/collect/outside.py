@@ -8,7 +8,7 @@ import time
 
 from stanch.collect import proc
 from stanch.collect.host import LOCAL
-from stanch.collect.names import is_kernel, name_of_command, name_of_kernel
+from stanch.collect.names import executable_of, is_kernel, name_of_kernel, name_of_process
 from stanch.collect.target import Approach
 from stanch.errors import StanchError
 
@@ -40,7 +40,7 @@ class OutsideTarget:
             if not LOCAL.read(f"/proc/{pid}/{'maps' if needs_maps else 'cmdline'}", 1):
                 raise StanchError(f"process {pid} is part of the kernel")
             words = proc.command_line(LOCAL, pid)
-            self.program = name_of_command(words)
+            self.program = name_of_process(words, executable_of(LOCAL, pid))
             if is_kernel(words):
                 self.program = name_of_kernel(proc.environment(LOCAL, pid))
         except PermissionError:

@@ -12,7 +12,7 @@ from stanch.collect.cells import Cells
 from stanch.collect.host import Host
 from stanch.collect.installed import Installed, installed_job
 from stanch.collect.limits import Limits
-from stanch.collect.names import Namer, is_kernel, name_of_command, name_of_kernel, rank_in
+from stanch.collect.names import Namer, executable_of, is_kernel, name_of_kernel, rank_in
 from stanch.collect.sampled import DeviceUse, SampledProcess
 from stanch.collect.sampler_tables import Header, SamplerTables, Status
 from stanch.collect.sites import Author, SiteRegistry
@@ -150,7 +150,7 @@ class WatchedProcess:
         settling = now < self.process.started + _SETTLING_SECONDS
         self._next_check = now + (0 if settling else _RECHECK_SECONDS)
         words = proc.command_line(host, pid)
-        name = self._common.namer.name(words, self.process.name)
+        name = self._common.namer.name(words, self.process.name, executable_of(host, pid))
         if is_kernel(words) and not self.process.forked:
             name = name_of_kernel(proc.environment(host, pid))
             self._update(is_kernel=True)
@@ -162,7 +162,7 @@ class WatchedProcess:
             most = raylet.setting(host, pid, "task_events_max_num_task_in_gcs")
             self._update(task_events_limit=int(most))
         self._update(
-            name=name or name_of_command([proc.printable(host.read(f"/proc/{pid}/comm"))]),
+            name=name,
             descriptor_limit=limits.get("Max open files"),
             address_limit=limits.get("Max address space"),
             data_limit=limits.get("Max data size"),

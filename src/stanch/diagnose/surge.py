@@ -85,9 +85,8 @@ def _surge_since(recording: Recording, first: Reading, rate: float, limit: Limit
     was = {key: usage.share for key, usage in first.processes.items()}
     key = max(last.processes, key=lambda key: last.processes[key].share - was.get(key, 0))
     line, seconds = next(iter(made_of.lines(places)), None), limit.room / rate
-    is_imminent = is_at_the_brink(limit) or seconds < peaks.LAST_CHANCE_SECONDS
     forecast = _forecast(recording, limit, last.held, seconds)
-    return Surge(rate, seconds, forecast, is_imminent, name_of(recording, key), line)
+    return Surge(rate, seconds, forecast, is_at_the_brink(limit), name_of(recording, key), line)
 
 
 def _surges(recording: Recording, findings: list[Finding]) -> Iterator[Surge]:

@@ -12,6 +12,7 @@ from stanch.report.alarms import LiveAlarm, alarm_of_crossing, alarm_of_surge, w
 
 # Whoever was woken by one RUNNING OUT needs no other for this long.
 _SECONDS_BETWEEN_SURGES = 600
+_SHORT_SECONDS = 2
 # A leak pauses for an evaluation or a checkpoint, and must not be taken back for that.
 _HEALTHY_SECONDS = 20
 
@@ -35,9 +36,10 @@ class Alarms:
         return is_new
 
     def check_room(self, findings: list[Finding], now: float) -> bool:
-        """Call after each reading. Return whether it raised an alarm."""
+        """After each reading. Return whether it raised an alarm, or time has just got short."""
         recording, raised = self._writer.recording, len(self._standing)
-        with_host, self.seconds_left = bool(recording.start.ray_node), math.inf
+        with_host = bool(recording.start.ray_node)
+        was_left, self.seconds_left = self.seconds_left, math.inf
         for pool in recording.pools():
             is_due = not self._surges or now > self._surges[-1] + _SECONDS_BETWEEN_SURGES
             own = findings_in(pool.device or HOST_POOL, findings)
@@ -50,7 +52,7 @@ class Alarms:
         is_told = any(alarm.kind == "over_limit" for alarm in self._standing.values())
         if not is_told and (crossing := find_crossing(recording)):
             self.raise_once(alarm_of_crossing(*crossing, with_host), now)
-        return len(self._standing) > raised
+        return len(self._standing) > raised or self.seconds_left < _SHORT_SECONDS <= was_left
 
     def withdraw_if_healthy(self, diagnosis: Diagnosis, now: float) -> None:
         """Each only once: a leak that comes back is one that pauses."""

@@ -74,23 +74,21 @@ class LastWords:
         if not reading.processes:
             return
         limit, diagnosis = reading.limit, self._diagnosis
-        is_running_out = any(
-            alarm.kind == "running_out" and reading.time < alarm.time + peaks.DYING_SECONDS
-            for alarm in self._recording.alarms
+        surge = find_surge(self._recording, []) if diagnosis else None  # or it may fail too
+        signs = (
+            is_at_the_brink(limit) and reading.held >= peaks.LAST_STRAW * limit.size,
+            surge is not None and surge.seconds_left < peaks.LAST_CHANCE_SECONDS,
+            self._is_foreseen(),
         )
-        is_at_brink = is_at_the_brink(limit) and reading.held >= peaks.LAST_STRAW * limit.size
-        is_near = is_running_out or is_at_brink
-        is_in_danger = is_near or self._is_foreseen()
-        stage = is_near, diagnosis.verdict if diagnosis else None
-        if is_in_danger and stage not in self._said:
+        stage = any(signs) and (signs.index(True), diagnosis.verdict if diagnosis else None)
+        if stage and stage not in self._said:
             self._said.add(stage)
             for line in self._lines(limit):
                 self._say(line)
         if self._log:
             # It wakes nobody, and can be taken back, so it is written at the first sign.
-            surge = find_surge(self._recording, [])
             climb = [alarm_of_surge(surge, 0, with_host=False).text] if surge else []
-            self._log.show([*climb, *self._lines(limit)] if climb or is_in_danger else [])
+            self._log.show([*climb, *self._lines(limit)] if surge or stage else [])
 
     def conclude(self, diagnosis: Diagnosis) -> None:
         """Once the job has ended. The kubelet may have ended it for what was foreseen."""

@@ -12,6 +12,7 @@ from stanch.diagnose.model import Diagnosis, Finding, Verdict
 from stanch.errors import described
 from stanch.recording import folder
 from stanch.recording.events import Gap, Note, Start
+from stanch.recording.liveness import pid_space
 from stanch.recording.writer import Writer
 from stanch.report.alarms import LiveAlarm, alarm_of_death
 
@@ -52,8 +53,8 @@ class Parts:
     def _start(self, host: str, node: str | None, unix_time: float) -> Start:
         # The kernel's suffix can name a site's own build.
         system = {"linux": os.uname().release.split("-")[0], "glibc": platform.libc_ver()[1]}
-        system = {} if node else system
-        return Start(host, self._program, unix_time, version("stanch"), node, system)
+        system, doctor = {} if node else system, (pid_space(), os.getpid())
+        return Start(host, self._program, unix_time, version("stanch"), node, system, doctor)
 
     def add_node(self, name: str, node: str) -> Writer:
         with self._lock:

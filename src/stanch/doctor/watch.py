@@ -233,6 +233,7 @@ class Watch:
             self._alarms.raise_once(alarm, now)
 
     def _check_room(self, now: float) -> bool:
+        """Return whether the limit is so near that the diagnosis must be fresh."""
         try:
             return self._alarms.check_room(self.latest.findings if self.latest else [], now)
         except Exception as error:

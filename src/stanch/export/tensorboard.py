@@ -3,6 +3,7 @@
 The field numbers are those of its event.proto, summary.proto and tensor.proto.
 """
 
+import contextlib
 import os
 import re
 import struct
@@ -80,4 +81,5 @@ class TensorBoardExport:
         self._file.flush()
 
     def close(self) -> None:
-        self._file.close()
+        with contextlib.suppress(OSError):  # `write` has raised it already
+            self._file.close()

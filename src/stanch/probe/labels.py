@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 import types
-from functools import lru_cache
 from typing import Any
 
 from .origin import ancestry, class_namespace, namespace_of
+from .privacy import is_attribute_in_code, is_in_code
 from .roots import locals_of
 from .walk import HeapWalk
 
@@ -57,22 +56,10 @@ def _attributes(item: Any) -> dict[int, str]:
                     continue
     is_class = issubclass(type(item), type)
     names = class_namespace(item) if is_class else namespace_of(item)
-    found.update(
-        {id(value): f".{name}" for name, value in list(names.items()) if _is_in_code(name)}
-    )
+    for name, value in list(names.items()):
+        if is_attribute_in_code(name, type(item)):
+            found[id(value)] = f".{name}"
     return found
-
-
-@lru_cache(maxsize=None)
-def _was_interned(text: str) -> bool:
-    """Asking interns it, so the first answer is kept."""
-    twin = f"{text} "[:-1]
-    return sys.intern(twin) is not twin or len(text) == 1
-
-
-def _is_in_code(key: object) -> bool:
-    """Python interns the names and the name-like strings of all code, and not the job's data."""
-    return type(key) is str and _was_interned(key)
 
 
 def _named_children(item: Any) -> dict[int, str]:
@@ -80,7 +67,7 @@ def _named_children(item: Any) -> dict[int, str]:
         if len(item) > _MOST_NAMED_KEYS:
             return {}
         # Other keys are the user's data, which stays out of the recording.
-        names = [key for key in item if _is_in_code(key) and key.isidentifier()]
+        names = [key for key in item if is_in_code(key) and key.isidentifier()]
         return {id(item[key]): f"[{key!r}]" for key in names}
     found = _attributes(item)
     frame = frame_of(item)

@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from stanch.recording import SUFFIX, frames
+from stanch.recording import MAGIC, SUFFIX, frames
 
 # As folder.py writes it.
 _NAME = re.compile(
@@ -36,7 +36,9 @@ def _runs_among(files: list[Path]) -> list[_Run]:
         if not (name := _NAME.fullmatch(path.name)):
             continue
         with contextlib.suppress(OSError, frames.DamagedError), path.open("rb") as file:
-            began, ended = frames.span_of(file)
+            status = path.stat()
+            is_blank = status.st_size == len(MAGIC)  # it is starting, or was killed at once
+            began, ended = (status.st_mtime,) * 2 if is_blank else frames.span_of(file)
             key = name["slurm_job"] or name["task"], name["step"], name["number"]
             run = runs.setdefault(key, _Run(name["slurm_job"], [], began, ended))
             run.files.append(path)

@@ -50,6 +50,7 @@ class Start(Record, tag=True):
     stanch_version: str
     ray_node: str | None = None  # set if this part was watched from another machine's run
     system: dict[str, str] = {}  # versions of Linux and glibc
+    doctor: tuple[int, int] | None = None  # its `pid_space`, and its pid there
 
 
 class Process(Record, tag=True):

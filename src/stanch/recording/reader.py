@@ -12,11 +12,11 @@ from stanch.recording import MAGIC, SUFFIX, frames
 from stanch.recording.attempts import attempts_among
 from stanch.recording.events import Event, Gap, Note, Start
 from stanch.recording.folder import latest
+from stanch.recording.liveness import has_lost_its_doctor
 from stanch.recording.recording import Recording
 from stanch.units import GB, format_size
 
 _LARGEST_FILE = 2 * GB
-_LONGEST_SILENCE_SECONDS = 30  # of a doctor that still runs
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -69,6 +69,8 @@ def read_parts(folder: Path | None, attempt: int | None = None) -> list[Recordin
     if number > count:
         raise StanchError(f"{folder} has no attempt {number}; its latest is {count}")
     parts = read_files(attempts[number - 1])
+    for part in parts if set(attempts[number - 1]).isdisjoint(attempts[-1]) else ():
+        part.abandon()
     if count > 1:
         others = "stanch report --attempt N shows another"
         parts[0].add(Note(0, f"This is attempt {number} of {count} in its folder; {others}."))
@@ -79,10 +81,8 @@ def read_parts_once_there(folder: Path, seconds: float) -> list[Recording]:
     """For a reader that is started together with the job."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        with contextlib.suppress(StanchError, OSError):
-            newest = max(map(os.stat, files_in(folder)), key=lambda status: status.st_mtime)
-            if newest.st_size > len(MAGIC):
-                return read_parts(folder)
+        with contextlib.suppress(StanchError):
+            return read_parts(folder)
         time.sleep(0.25)
     return read_parts(folder)
 
@@ -100,8 +100,14 @@ def _events_in(path: Path) -> Iterator[Event]:
         raise StanchError(f"cannot read {path}: {error.strerror}") from None
 
 
+def _size_of(path: Path) -> int:
+    with contextlib.suppress(OSError):
+        return path.stat().st_size
+    return 0
+
+
 def _read_part(path: Path) -> Recording:
-    recording, was_collecting = None, gc.isenabled()
+    recording, size, was_collecting = None, _size_of(path), gc.isenabled()
     gc.disable()  # events form no cycles, and looking for them would triple the time
     try:
         for event in _events_in(path):
@@ -115,14 +121,14 @@ def _read_part(path: Path) -> Recording:
             recording.add(Gap(recording.last_read, None, reason))
     except MemoryError:
         recording = None  # or the message itself may find no room
-        size = format_size(path.stat().st_size)
-        raise StanchError(f"{path}, of {size}, does not fit in the memory allowed here") from None
+        problem = f"{path}, of {format_size(size)}, does not fit in the memory allowed here"
+        raise StanchError(problem) from None
     finally:
         if was_collecting:
             gc.enable()
     if recording is None:
         raise StanchError(f"{path} is damaged or cut short before its first event")
-    if recording.readings and not recording.end and not recording.start.ray_node:
-        last = recording.start.unix_time + recording.last_read
-        recording.is_abandoned = time.time() > last + _LONGEST_SILENCE_SECONDS
+    # A file that has changed since it was read may have got its end.
+    if has_lost_its_doctor(recording) and _size_of(path) == size:
+        recording.abandon()
     return recording

@@ -47,6 +47,10 @@ class Recording:
     def last_read(self) -> float:
         return self.readings[-1].time if self.readings else 0
 
+    def abandon(self) -> None:
+        """Call once nothing writes to it any more."""
+        self.is_abandoned = bool(self.readings) and not self.end and not self.start.ray_node
+
     def quote(self, place: events.Place) -> str:
         """The text of that line, for a report."""
         return self.source.get((place.file, place.line), "") if self.quotes_source else ""

@@ -49,6 +49,7 @@ class Log:
 
     def __init__(self) -> None:
         self._outbox = Outbox()
+        self._is_read = True
 
     def write(self, text: str) -> None:
         if sys.stderr is not None:  # or else descriptor 2 may be some other file's
@@ -58,4 +59,4 @@ class Log:
         self.write(f"stanch: {plain(text)}\n")
 
     def flush(self) -> None:
-        self._outbox.flush(_SECONDS_AT_THE_END)
+        self._is_read = self._is_read and self._outbox.flush(_SECONDS_AT_THE_END)

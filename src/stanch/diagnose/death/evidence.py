@@ -203,7 +203,8 @@ def _ending_unseen(recording: Recording) -> list[Ending]:
         climb = max(climbs, key=lambda each: each.usage.share + each.size)
         return [Ending(climb.time, climb.process, -signal.SIGKILL)]
     largest = max(last.processes, key=lambda key: last.processes[key].share)
-    return [Ending(last.time, largest, -signal.SIGKILL)]
+    # It died before the next reading, and may have been writing its last block until then.
+    return [Ending(last.time + peaks.UNSEEN_SECONDS, largest, -signal.SIGKILL)]
 
 
 def find_death(recording: Recording) -> Evidence | None:

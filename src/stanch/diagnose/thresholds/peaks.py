@@ -30,6 +30,8 @@ NEAR_THE_LIMIT = 0.9
 VICTIM_SHARE = 0.5
 # A block is taken to be written at up to this many times its first pace, which a wait may slow.
 WRITING_PACES = 4
+# A job that was killed along with stanch is taken to have outlived its last reading by this long.
+UNSEEN_SECONDS = 0.3
 # A limit that the job stood over for this long is enforced by nobody. Slurm looks every 30 s.
 OUTLIVED_SECONDS = 120
 # An error must end the job within this time to be its cause. Frameworks take seconds to exit.
