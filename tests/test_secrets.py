@@ -87,16 +87,17 @@ def test_attributes_and_interned_keys_from_data_stay_out(workspace):
         setattr(named, sys.argv[1].partition("=")[2], [])
         named.replay = []
         while True:
-            for names in vars(loaded), vars(named), by_run:
-                for kept in names.values():
-                    kept.append(os.urandom(20_000))
+            for kept in [*vars(loaded).values(), *vars(named).values(), *by_run.values()]:
+                kept.append(os.urandom(20_000))
+            del kept
             time.sleep(0.02)
     """
     workspace.write("config.json", f'{{"{SECRET}1": []}}')
     workspace.env["RUN"] = f"{SECRET}2"
     workspace.start(sys.executable, workspace.write("job.py", source), f"--a={SECRET}3", "replay")
-    report = workspace.report_when(lambda r: [f["verdict"] for f in r["findings"]] == ["leak"] * 4)
-    assert any("replay" in finding["holder"] for finding in report["findings"])
+    [[snapshot, *_]] = workspace.recording_when(lambda r: r.snapshots).snapshots.values()
+    labels = [node.label for node in snapshot.nodes if node.type == "list"]
+    assert len(labels) >= 4 and ".replay" in labels
     assert SECRET not in recorded(workspace)
 
 

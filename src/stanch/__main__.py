@@ -1,8 +1,13 @@
 """The entry point."""
 
 import os
-import signal
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:  # `signal` imports `enum`, and PID 1 would be deaf for half as long again
+    import _signal as signal
 
 
 def _end_on_signals() -> None:
