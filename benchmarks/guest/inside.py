@@ -17,6 +17,7 @@ RESULTS = Path("/results")
 ROOTS = {"v1": Path("/sys/fs/cgroup/memory"), "v2": Path("/sys/fs/cgroup")}
 STOP_AFTER = "80s"
 PATIENCE_SECONDS = 240
+BLANK_BYTES = 8  # of a recording, until stanch has loaded
 
 ENTER = 'echo $$ > "$0/cgroup.procs" && exec "$@"'
 # As in a container: the job's own cgroup is mounted in the place of the whole hierarchy.
@@ -70,7 +71,7 @@ def play(scenario: Scenario, stanch: str) -> None:
         )
     must_kill = scenario.ends == "kill -9"
     while run.poll() is None and time.monotonic() < started + PATIENCE_SECONDS:
-        if any(path.stat().st_size for path in folder.glob("recording/*.stanch")):
+        if any(path.stat().st_size > BLANK_BYTES for path in folder.glob("recording/*.stanch")):
             run.stdin.close()
         if must_kill and (text := printed.read_text()).endswith("\n"):
             os.kill(int(text), signal.SIGKILL)

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import machine
-from inside import ENTER, RESULTS, ROOTS, figures, kernel_log
+from inside import BLANK_BYTES, ENTER, RESULTS, ROOTS, figures, kernel_log
 from scenarios import JOBS, LOW, MB, SPIKE
 
 PATIENCE_SECONDS = 300
@@ -63,7 +63,7 @@ def attempt(pod: Pod, folder: Path, number: int, stanch: str) -> None:
     deadline, ending = time.monotonic() + PATIENCE_SECONDS, ""
     while run.poll() is None and not ending:
         time.sleep(1)
-        if number == 1 and any(f.stat().st_size > 500 for f in folder.glob("recording/*")):
+        if number == 1 and any(f.stat().st_size > BLANK_BYTES for f in folder.glob("recording/*")):
             run.stdin.close()
         used = int((pods / "memory.current").read_text())
         working_set = used - figures(pods / "memory.stat")["inactive_file"]

@@ -71,7 +71,6 @@ class Watch:
     ) -> None:
         in_cgroup = "self" if target.approach == "started" else target.main_pid
         limits = Limits(limit, Path(f"/proc/{in_cgroup}"), target.host, Path("/proc/self"))
-        limit = limits.given
         self._target = target
         self._limits = limits
         self._writer = writer
@@ -80,8 +79,10 @@ class Watch:
         self._treatments = treatments
         self._tree = ProcessTree(target, limits, writer.add)
         environment = proc.environment(target.host, in_cgroup or "self")
-        self._watchdog = Watchdog(target.host, limit, limits.lowest_of_cgroups(), environment)
-        self._snapshots = Snapshots(target, limits, Room(limits, self._watchdog, limit), writer)
+        # A size may be some watchdog's, which adds up RSS. A share is only the user's own margin.
+        size = None if isinstance(limit, Share) else limit
+        self._watchdog = Watchdog(target.host, size, limits.lowest_of_cgroups(), environment)
+        self._snapshots = Snapshots(target, limits, Room(limits, self._watchdog, size), writer)
         self._closer_look = CloserLook(writer.add, is_near=target.main_pid is not None)
         self._suspects: list[int] = []
         self._order: Order | None = None
