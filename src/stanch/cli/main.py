@@ -40,8 +40,8 @@ def root(
     if context.invoked_subcommand is None:
         print(context.get_help())
     # These have something to tidy up. The others end at once, or set their own handler.
-    is_default = signal.getsignal(signal.SIGINT) != signal.SIG_IGN
-    if context.invoked_subcommand in ("fix", "export", "top") and is_default:
+    is_ignored = signal.getsignal(signal.SIGINT) == signal.SIG_IGN
+    if context.invoked_subcommand in ("fix", "export", "top") and not is_ignored:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 

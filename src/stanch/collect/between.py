@@ -60,11 +60,10 @@ class Between:
 
         Each call takes less room than the last, or a saw-tooth would make one at every tooth.
         """
-        left = (self._room or 0) - sum(self._rises.values())
-        if (
-            is_due := bool(self._room and self._rises)
-            and left < _ROOM_FOR_A_CALL * self._room_at_call
-        ):
+        if not (self._room and self._rises):
+            return False
+        left = self._room - sum(self._rises.values())
+        if is_due := left < _ROOM_FOR_A_CALL * self._room_at_call:
             self._room_at_call = max(MB, left)
         return is_due
 

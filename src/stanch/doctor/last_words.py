@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 from stanch.collect.watched import WatchedProcess
@@ -11,8 +10,8 @@ from stanch.diagnose.model import Diagnosis
 from stanch.diagnose.pools import host_forecast
 from stanch.diagnose.surge import find_surge, is_at_the_brink
 from stanch.diagnose.thresholds import peaks
+from stanch.doctor.parts import Parts
 from stanch.recording.events import Limit, Reading
-from stanch.recording.recording import Recording
 from stanch.report import sentences
 from stanch.report.alarms import alarm_of_surge
 from stanch.report.brief import brief
@@ -45,9 +44,9 @@ class _TerminationLog:
 class LastWords:
     """A Treatment."""
 
-    def __init__(self, recording: Recording, say: Callable[[str], None], log: Path | None) -> None:
-        self._recording = recording
-        self._say = say
+    def __init__(self, parts: Parts, log: Path | None) -> None:
+        self._parts = parts
+        self._recording = parts.local.recording
         self._log = _TerminationLog(log) if log and log.is_file() else None
         self._diagnosis: Diagnosis | None = None
         self._said: set[object] = set()
@@ -71,10 +70,15 @@ class LastWords:
         return [heading, *(brief(self._diagnosis) if self._diagnosis else ["  There is none."])]
 
     def act(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
-        if not reading.processes:
-            return
+        try:
+            if reading.processes:
+                self._speak_if_due(reading)
+        except Exception as error:  # --restart must go on
+            self._parts.report_failed_diagnosis(error)
+
+    def _speak_if_due(self, reading: Reading) -> None:
         limit, diagnosis = reading.limit, self._diagnosis
-        surge = find_surge(self._recording, []) if diagnosis else None  # or it may fail too
+        surge = find_surge(self._recording, [])
         signs = (
             is_at_the_brink(limit) and reading.held >= peaks.LAST_STRAW * limit.size,
             surge is not None and surge.seconds_left < peaks.LAST_CHANCE_SECONDS,
@@ -84,7 +88,7 @@ class LastWords:
         if stage and stage not in self._said:
             self._said.add(stage)
             for line in self._lines(limit):
-                self._say(line)
+                self._parts.warn(line)
         if self._log:
             # It wakes nobody, and can be taken back, so it is written at the first sign.
             climb = [alarm_of_surge(surge, 0, with_host=False).text] if surge else []

@@ -135,7 +135,7 @@ class Session:
         from stanch.doctor.until_decided import UntilDecided
 
         options, warn = self._options, self._warn
-        self._last_words = LastWords(parts.local.recording, warn, options.termination_log)
+        self._last_words = LastWords(parts, options.termination_log)
         treatments: list[Treatment] = [self._last_words]
         if options.heal:
             treatments.append(Healer(parts.local, parts.tell_once))
