@@ -36,6 +36,11 @@ OWN_NETWORK += ["sh", "-c", 'ip link set lo up && "$@"', "sh"]
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def after(commands):
+    """Of a shell, in a mount namespace of its own."""
+    return ["unshare", "-rm", "sh", "-c", f'{commands} && exec "$@"', "sh"]
+
+
 def on_host(name):
     return ["unshare", "-ru", "sh", "-c", f'hostname {name} && exec "$@"', "sh"]
 

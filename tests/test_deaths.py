@@ -4,19 +4,13 @@ import signal
 import sys
 
 import pytest
+from conftest import after
 
 from stanch.diagnose.machines import diagnose_job
 from stanch.recording.reader import read_parts
 from stanch.units import GB, MB
 
-SMALL_SHM = [
-    "unshare",
-    "-rm",
-    "sh",
-    "-c",
-    'mount -t tmpfs -o size=32m none /dev/shm && exec "$@"',
-    "sh",
-]
+SMALL_SHM = after("mount -t tmpfs -o size=32m none /dev/shm")
 
 
 def begin(workspace, way, *options, python=sys.executable, before=(), within=()):

@@ -9,17 +9,13 @@ import sys
 import time
 
 import pytest
-from conftest import as_init, next_said, on_host
+from conftest import after, as_init, next_said, on_host
 
 from stanch.recording import MAGIC
 from stanch.recording.reader import read_parts
 from stanch.units import MB
 
 JOB = [sys.executable, "-c", "import time; print('ran'); time.sleep(4); exit(7)"]
-
-
-def after(commands):
-    return ["unshare", "-rm", "sh", "-c", f'{commands} && exec "$@"', "sh"]
 
 
 def run_after(workspace, commands, *words):

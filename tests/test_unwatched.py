@@ -7,6 +7,7 @@ import time
 
 import pytest
 import stored
+from conftest import after
 
 from stanch.diagnose.machines import diagnose_job
 from stanch.recording.events import Gap
@@ -53,7 +54,7 @@ def test_a_leak_after_the_doctors_loop_has_failed_is_not_steady(workspace):
 
 def test_a_recording_that_a_full_disk_cuts_short_is_not_steady(workspace):
     (workspace.folder / "rec").mkdir()
-    small = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=1m none rec && exec "$@"', "sh"]
+    small = after("mount -t tmpfs -o size=1m none rec")
     run = workspace.start("cat", within=small)
     disk = f"/proc/{run.pid}/cwd/rec"
     while "STEADY" not in workspace.stanch("report", disk).stdout:

@@ -97,9 +97,13 @@ def play(scenario: Scenario, stanch: str) -> None:
     (folder / "kernel.json").write_text(json.dumps(account, indent=2))
 
 
-def main() -> None:
+def exit_unless_in_guest() -> None:
     if socket.gethostname() != "trainer" or not RESULTS.is_mount():
-        sys.exit("This changes cgroups and exhausts memory. Only run.py starts it, in its guest.")
+        sys.exit("This changes cgroups and exhausts memory, so it runs only in the guest.")
+
+
+def main() -> None:
+    exit_unless_in_guest()
     stanch, *names = sys.argv[1:]
     scenarios = [BY_NAME[name] for name in names]
     # The leaks mostly sleep, so they run side by side, and the last one beside the short jobs.

@@ -1,5 +1,6 @@
 """Unpack qemu and a kernel from Debian's packages, and boot a guest that runs a script."""
 
+import argparse
 import lzma
 import os
 import re
@@ -8,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -121,3 +123,21 @@ def compile_ahead(stanch: Path, python: str | Path = sys.executable, imports: st
         job = "import inside, multiprocessing.popen_fork, time; time.sleep(4)\n" + imports
         command = [stanch, "run", "--out", Path(folder, "recording"), python, "-c", job]
         subprocess.run(command, cwd=HERE, env=env, stderr=subprocess.DEVNULL, check=True)
+
+
+def arguments(description: str, known: Collection[str]) -> argparse.Namespace:
+    """Of a script that plays some of the known scenarios in the guest."""
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("names", nargs="*", metavar="SCENARIO", help=", ".join(known))
+    parser.add_argument("--stanch", type=Path, required=True, metavar="PATH", help="the command")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="for the recordings and logs")
+    args = parser.parse_args()
+    if unknown := [name for name in args.names if name not in known]:
+        parser.error(f"no scenario {unknown[0]}; choose from {', '.join(known)}")
+    if not args.stanch.is_file():
+        parser.error(f"no such command: {args.stanch}")
+    if args.keep and args.keep.exists() and (args.keep.is_file() or any(args.keep.iterdir())):
+        parser.error(f"{args.keep} must be a new or empty folder")
+    return args

@@ -7,10 +7,8 @@ be seen coming. The second log must begin with why the first died. For `evicted`
 the kubelet: it kills the pod when the working set of `kubepods` leaves under 100 MB.
 """
 
-import argparse
 import os
 import shlex
-import socket
 import subprocess
 import sys
 import tempfile
@@ -20,8 +18,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import machine
-from inside import BLANK_BYTES, ENTER, RESULTS, ROOTS, figures, kernel_log
-from scenarios import JOBS, LOW, MB, SPIKE
+from inside import BLANK_BYTES, ENTER, RESULTS, ROOTS, exit_unless_in_guest, figures, kernel_log
+from scenarios import JOBS, LOW, MB, SPIKE, allocating_line
 
 PATIENCE_SECONDS = 300
 CONTAIN = (
@@ -81,8 +79,7 @@ def attempt(pod: Pod, folder: Path, number: int, stanch: str) -> None:
 
 
 def play(stanch: str, names: list[str]) -> None:
-    if socket.gethostname() != "trainer" or not RESULTS.is_mount():
-        sys.exit("This changes cgroups and exhausts memory, so it runs only in the guest.")
+    exit_unless_in_guest()
     (ROOTS["v2"] / "kubepods").mkdir()
     for folder in ROOTS["v2"], ROOTS["v2"] / "kubepods":
         (folder / "cgroup.subtree_control").write_text("+memory")
@@ -98,9 +95,7 @@ def faults(pod: Pod, folder: Path) -> Iterator[str]:
 
     if text("ending-1") != ("evicted" if pod.is_evicted else "killed whole"):
         yield f"BROKEN: the first attempt ended as {text('ending-1')!r}"
-    program = JOBS / pod.job.split()[0]
-    marks = [line.endswith("# allocates") for line in program.read_text().splitlines()]
-    place = f"{program.name}:{marks.index(True) + 1}"
+    place = allocating_line(pod.job)
     if not text("log-1").startswith("stanch: recording in"):
         yield "the log does not begin with where the recording is"
     for name in ("log-1", "message-1") if pod.is_foreseeable else ():
@@ -113,26 +108,17 @@ def faults(pod: Pod, folder: Path) -> Iterator[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("names", nargs="*", metavar="POD", help=", ".join(PODS))
-    parser.add_argument("--stanch", type=Path, required=True, metavar="PATH", help="the command")
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder for the logs")
-    parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
-    args = parser.parse_args()
-    names, stanch = args.names or list(PODS), args.stanch.absolute()
-    if unknown := [name for name in names if name not in PODS]:
-        parser.error(f"no pod {unknown[0]}; choose from {', '.join(PODS)}")
-    if args.inside:
-        play(str(stanch), names)
+    if sys.argv[1:2] == ["--inside"]:
+        play(sys.argv[2], sys.argv[3:])
         return
+    args = machine.arguments(__doc__, PODS)
+    names, stanch = args.names or list(PODS), args.stanch.absolute()
     machine.unpack()
     machine.compile_ahead(stanch)
     with tempfile.TemporaryDirectory() as folder:
         results = (args.keep or Path(folder, "results")).resolve()
-        results.mkdir(parents=True)
-        inside = [sys.executable, Path(__file__).resolve(), "--inside", "--stanch", stanch, *names]
+        results.mkdir(parents=True, exist_ok=True)
+        inside = [sys.executable, Path(__file__).resolve(), "--inside", stanch, *names]
         machine.boot("v2", shlex.join(map(str, inside)), results, machine.Guest())
         wrong = {name: list(faults(PODS[name], results / name)) for name in names}
     for name, found in wrong.items():

@@ -13,7 +13,6 @@ planned. Needs Debian on x86-64 with current package lists, but neither root nor
 kernel are unpacked into .tools/guest, not installed. It takes about six minutes.
 """
 
-import argparse
 import json
 import re
 import shlex
@@ -25,7 +24,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import machine
-from scenarios import BY_NAME, JOBS, MB, SCENARIOS, Scenario
+from scenarios import BY_NAME, MB, SCENARIOS, Scenario, allocating_line
 
 FORECAST_FACTOR = 1.5
 
@@ -76,11 +75,9 @@ def differences(part: str, found: dict, **expected: object) -> Iterator[str]:
 def death_faults(scenario: Scenario, truth: Truth, death: dict) -> Iterator[str]:
     limit = {"limit_bytes": truth.limit_bytes, "limit_source": truth.limit_source}
     yield from differences("death", death, cause="out_of_memory", is_inferred=False, **limit)
-    program = JOBS / scenario.job.split()[0]
-    is_main = program.name != "worker.py"
+    is_main = scenario.job.split()[0] != "worker.py"
     yield from differences("death.process", death["process"], pid=truth.pid, main=is_main)
-    marks = [line.endswith("# allocates") for line in program.read_text().splitlines()]
-    allocating = f"{program.name}:{marks.index(True) + 1}"
+    allocating = allocating_line(scenario.job)
     blamed = [f"{Path(line['file']).name}:{line['line']}" for line in death["lines"][:2]]
     if allocating not in blamed:
         yield f"death.lines start with {blamed}, not {allocating}"
@@ -135,19 +132,7 @@ def print_row(scenario: Scenario, stanch: Path, results: Path) -> bool:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("names", nargs="*", metavar="SCENARIO", help=", ".join(BY_NAME))
-    parser.add_argument("--stanch", type=Path, required=True, metavar="PATH", help="the command")
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="for the recordings and logs")
-    args = parser.parse_args()
-    if unknown := [name for name in args.names if name not in BY_NAME]:
-        parser.error(f"no scenario {unknown[0]}; choose from {', '.join(BY_NAME)}")
-    if not args.stanch.is_file():
-        parser.error(f"no such command: {args.stanch}")
-    if args.keep and args.keep.exists() and (args.keep.is_file() or any(args.keep.iterdir())):
-        parser.error(f"{args.keep} must be a new or empty folder")
+    args = machine.arguments(__doc__, BY_NAME)
     names = {*args.names, *(BY_NAME[name].twin for name in args.names)} or set(BY_NAME)
     chosen = [scenario for scenario in SCENARIOS if scenario.name in names]
     stanch = args.stanch.absolute()

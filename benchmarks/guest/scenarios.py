@@ -43,3 +43,10 @@ SCENARIOS = [
     Scenario("v1-hidden", "v1", SPIKE, {}, {V1_MAX: LOW}, hides_ancestor=True),
 ]
 BY_NAME = {scenario.name: scenario for scenario in SCENARIOS}
+
+
+def allocating_line(job: str) -> str:
+    """The one that its program marks, like leak.py:9."""
+    program = JOBS / job.split()[0]
+    marks = [line.endswith("# allocates") for line in program.read_text().splitlines()]
+    return f"{program.name}:{marks.index(True) + 1}"

@@ -62,16 +62,16 @@ class Limits:
         self._cgroups = [(folder, _V1 if is_v1 else _V2) for folder, is_v1 in folders]
         own, viewers = (self._text(each / "cgroup") for each in (process, self._viewer))
         self.is_hidden = not folders and own != viewers  # so that there may be any limit
-        environment = self._text(process / "environ")
-        self._is_in_pod = "\0KUBERNETES_SERVICE_HOST=" in f"\0{environment}"
+        environment = proc.environment_in(host, str(process))
+        self._is_in_pod = "KUBERNETES_SERVICE_HOST" in environment
         self._most_tasks = self._task_limit(process)
         self._is_root = host.user_id() == 0
         self._raylets: dict[int, tuple[float, int | None]] = {}  # first seen, threshold
-        self.given = int(given * self._least(process)) if isinstance(given, Share) else given
+        self.given = int(given * self._least(environment)) if isinstance(given, Share) else given
 
-    def _least(self, process: Path) -> int:
+    def _least(self, environment: dict[str, str]) -> int:
         """Of the sizes that the job was granted."""
-        allowance = slurm_allowance(proc.environment(self._host, process.name))
+        allowance = slurm_allowance(environment)
         return min(filter(None, [allowance, *(limit.size for limit in self._all_of_kernel())]))
 
     def _text(self, path: Path | str) -> str:

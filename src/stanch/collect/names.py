@@ -18,8 +18,7 @@ _TAKES_A_VALUE = re.compile(r"-[a-zA-Z]*?([mcWX])(.*)|--check-hash-based-pycs()(
 _WRAPPERS = frozenset(
     """
     env nice ionice nohup setsid stdbuf taskset numactl chrt prlimit time timeout flock setpriv
-    xvfb-run
-    bash sh uv poetry pipenv pdm hatch pixi conda mamba micromamba
+    xvfb-run bash sh uv poetry pipenv pdm hatch pixi conda mamba micromamba
     """.split()  # noqa: SIM905
 )
 _LONGEST_NAME = 60

@@ -133,5 +133,9 @@ def command_line(host: Host, pid: int) -> list[str]:
 
 def environment(host: Host, pid: int | str) -> dict[str, str]:
     """As the process was started. Empty if it may not be read."""
-    entries = printable(host.read_each((f"/proc/{pid}/environ",))[0]).split("\0")
+    return environment_in(host, f"/proc/{pid}")
+
+
+def environment_in(host: Host, folder: str) -> dict[str, str]:
+    entries = printable(host.read_each((f"{folder}/environ",))[0]).split("\0")
     return dict(entry.split("=", 1) for entry in entries if "=" in entry)

@@ -1,5 +1,6 @@
 """Runs every cause over a recording and puts the findings together."""
 
+import dataclasses
 import math
 from typing import NamedTuple
 
@@ -218,11 +219,10 @@ def _with_hindsight(recording: Recording, latest: Examination) -> Examination:
     """A leak stays the answer when only the end of its process has hidden it."""
     diagnosis = latest.diagnosis
     for moment in last_moments(recording) if diagnosis.verdict != "leak" else ():
-        earlier, case, _ = _at_the_end(moment.recording)
+        # The gaps are stated below, for the whole recording.
+        earlier, case, _ = _at_the_end(dataclasses.replace(moment.recording, gaps=[]))
         if any(map(moment.accepts, earlier.findings)):
             earlier.job, earlier.machines[0].lost = diagnosis.job, diagnosis.machines[0].lost
-            stated = note_on(gaps_in(moment.recording))
-            earlier.notes = [note for note in earlier.notes if note not in stated]
             earlier.notes += filter(None, [moment.note, *note_on(gaps_in(recording))])
             return Examination(earlier, case)
     return latest

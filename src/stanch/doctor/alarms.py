@@ -27,13 +27,12 @@ class Alarms:
         self._surges: list[float] = []  # when each was told
         self.seconds_left = math.inf  # if the job climbs on as it does now
 
-    def raise_once(self, alarm: LiveAlarm, now: float) -> bool:
-        is_new = alarm.key not in self._standing
-        if is_new and alarm.kind != "withdrawn":
+    def raise_once(self, alarm: LiveAlarm, now: float) -> None:
+        assert alarm.kind != "withdrawn"
+        if alarm.key not in self._standing:
             self._standing[alarm.key] = alarm
             self._writer.add(Alarm(now, alarm.text, alarm.kind))
             self._parts.raise_alarm(alarm)
-        return is_new
 
     def check_room(self, findings: list[Finding], now: float) -> bool:
         """After each reading. Return whether it raised an alarm, or time has just got short."""

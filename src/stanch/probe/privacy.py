@@ -49,7 +49,9 @@ def is_in_code(key: object) -> bool:
 
 def is_attribute_in_code(name: object, kind: type) -> bool:
     """A library's `self.model` stays, though the job has the argument `model`."""
+    if is_in_code(name):
+        return True
+    if type(name) is not str or name not in _given():
+        return False
     members = (member for base in ancestry(kind) for member in class_namespace(base).values())
-    methods = (member for member in members if type(member) is FunctionType)
-    is_given = type(name) is str and name in _given()
-    return is_in_code(name) or (is_given and any(name in f.__code__.co_names for f in methods))
+    return any(type(each) is FunctionType and name in each.__code__.co_names for each in members)

@@ -129,6 +129,6 @@ def _read_part(path: Path) -> Recording:
     if recording is None:
         raise StanchError(f"{path} is damaged or cut short before its first event")
     # A file that has changed since it was read may have got its end.
-    if has_lost_its_doctor(recording) and _size_of(path) == size:
+    if not recording.end and has_lost_its_doctor(recording) and _size_of(path) == size:
         recording.abandon()
     return recording
