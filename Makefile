@@ -6,7 +6,7 @@ CARD := .tools/card/libstand_in_card.so
 # Container images often set it, and each test would then compile the frameworks anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install card test test-long retest replay replay-accept lint accuracy trainers fixes overhead wide guest flakes \
+.PHONY: demo install card test test-long retest replay replay-accept lint accuracy trainers fixes claims cures overhead wide guest flakes \
 	stress wheels aarch64 gpu gpu-stand-in gpu-wheels lock
 
 demo: install
@@ -75,6 +75,9 @@ fixes: install .venv-jobs/installed
 	$(BIN)/python benchmarks/accuracy/fixes.py benchmarks/accuracy/cases \
 		--env modern=.venv-jobs/bin/python --jobs 4
 
+claims: install .venv-jobs/installed
+	$(BIN)/python benchmarks/claims/run.py --python .venv-jobs/bin/python --count 2000
+
 # CleanRL's release declares Python 3.10 at most, but runs on 3.11.
 .trainers/%/installed: benchmarks/trainers/envs/%.txt
 	$(PYTHON) -m venv $(@D)
@@ -86,6 +89,9 @@ TRAIN = $(BIN)/python benchmarks/trainers/run.py --stanch $(CURDIR)/$(BIN)/stanc
 trainers: install .trainers/trainers/installed .trainers/cleanrl/installed
 	$(TRAIN) --jobs 2
 	$(TRAIN) --jobs 9 --busy
+
+cures: install .trainers/trainers/installed .trainers/cleanrl/installed
+	$(BIN)/python benchmarks/trainers/cures.py --stanch $(CURDIR)/$(BIN)/stanch --jobs 2
 
 overhead: install .venv-jobs/installed
 	.venv-jobs/bin/pip install --quiet memray scalene

@@ -47,6 +47,10 @@ def test_run_refuses(workspace, words, message, code):
         (["--for", "10s", *STARTS], "too short to measure", 2),
         (["--from", "nowhere", *STARTS], "there is no folder nowhere", 2),
         (["--allow-behaviour-change", *STARTS], "needs --apply", 2),
+        (["--edited", *STARTS], "needs --from", 2),
+        (["--patch", "none.diff", *STARTS], "No such file", 2),
+        (["--patch", "/dev/null", *STARTS], "changes no file", 2),
+        (["--patch", "/dev/null", "--releases", *STARTS], "only one of", 2),
     ],
 )
 def test_fix_refuses(workspace, words, message, code):

@@ -1,4 +1,4 @@
-"""Seeded runs of a real job, with and without a patch that the code alone had cleared."""
+"""Seeded runs of a real job, with and without a patch that they may convict."""
 
 import sys
 
@@ -7,10 +7,11 @@ import pytest
 
 from stanch.treat.comparison import compare
 from stanch.treat.isolation import Isolation
-from stanch.treat.iterations import Anchor
-from stanch.treat.patch import Edits, Patch
+from stanch.treat.iterations import anchor_at
+from stanch.treat.patch import Edits
 from stanch.treat.run import run_job
-from stanch.treat.source import Source
+from stanch.treat.source import Sources
+from stanch.treat.version import Version
 
 JOB = """
     import time
@@ -23,31 +24,34 @@ JOB = """
 """
 
 
-def runner_of(script):
+def compared(sources, step, edits, shortened=()):
+    script = edits.source.path
+
     def run(title, stand_ins, is_enough):
         words = [sys.executable, str(script)]
         return run_job(words, Isolation(files=False, network=False), stand_ins, is_enough, {})
 
-    return run
+    anchors = [anchor_at(edits.source, step)]
+    arms = Version(sources, anchors), Version(sources, anchors, [edits])
+    return compare(run, arms, 0, {script}, set(shortened))
 
 
 @pytest.mark.parametrize(
-    ("clock", "rate", "doubt"),
+    ("clock", "rate", "told"),
     [
-        ("0", "1 / 2", None),
+        ("0", "1 / 2", "agree on"),
         ("0", "0.5000001", "it changes `weights` by iteration 2"),
-        ("began", "1 / 2", "could not show"),
+        ("began", "1 / 2", "`weights`, differ between unpatched runs too"),
     ],
     ids=["the same", "changed", "unsteady by itself"],
 )
-def test_only_agreement_clears_a_patch_that_computes_anew(workspace, clock, rate, doubt):
+def test_only_a_steady_difference_convicts_a_patch(workspace, clock, rate, told):
     script = workspace.write("job.py", JOB.replace("CLOCK", clock))
-    source = Source(str(script))
+    source = (sources := Sources()).find(str(script))
     [step] = source.all(cst.AugAssign)
     [half] = [number for number in source.all(cst.Float) if number.value == "0.5"]
-    patch = Patch("rate", "", None, [Edits(source).rewrite(half, rate)], computes_anew=True)
-    found = compare(runner_of(script), [patch], Anchor(None, step, Edits(source)), {source})
-    assert doubt in found.doubt if doubt else found.doubt is None and "agree on" in found.account
+    found = compared(sources, step, Edits(source).rewrite(half, rate))
+    assert told in (found.doubt or found.account) and bool(found.doubt) == ("changes" in told)
 
 
 def test_a_list_that_is_shortened_is_compared_by_its_end(workspace):
@@ -59,8 +63,7 @@ def test_a_list_that_is_shortened_is_compared_by_its_end(workspace):
             time.sleep(0.05)
     """
     script = workspace.write("job.py", job)
-    source = Source(str(script))
+    source = (sources := Sources()).find(str(script))
     step = source.all(cst.Expr)[0]
-    patch = Patch("keep", "", None, [Edits(source).after(step, "del kept[:-1]")], shortens={"kept"})
-    found = compare(runner_of(script), [patch], Anchor(None, step, Edits(source)), {source})
+    found = compared(sources, step, Edits(source).after(step, "del kept[:-1]"), ["kept"])
     assert found.doubt is None and "agree on" in found.account

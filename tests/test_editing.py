@@ -1,6 +1,7 @@
 """Edits keep the rest of a file byte for byte, and are written only where it is safe."""
 
 import codecs
+import os
 
 import libcst as cst
 import pytest
@@ -61,6 +62,19 @@ def test_a_link_stays_a_link_and_the_mode_stays(script):
     write_files(patched(link))
     assert link.is_symlink() and script.read_text() == NEW
     assert script.stat().st_mode & 0o777 == 0o750
+
+
+@pytest.mark.parametrize("links", [0, 1])
+def test_hard_links_and_extended_attributes_stay(script, links):
+    others = [script.with_name("other.py")] * links
+    for other in others:
+        other.hardlink_to(script)
+    os.setxattr(script, "user.origin", b"lab")
+    os.utime(script, (0, 0))
+    write_files(patched(script))
+    assert [path.read_text() for path in script.parent.iterdir()] == [NEW] * (1 + links)
+    assert all(map(script.samefile, others)) and os.getxattr(script, "user.origin") == b"lab"
+    assert script.stat().st_mtime > 0  # or Python would go on using its cached bytecode
 
 
 def test_one_changed_file_keeps_all_from_being_written(script):

@@ -31,7 +31,7 @@ def test_scripts_imports_and_workers_are_patched_in_spite_of_caches(workspace, a
 
     sources = [Source(str(path)) for path in (main, helper)]
     count = counting(3).encode()
-    stand_ins = {s: s.content.replace(b"old", b"new").replace(b"pass", count) for s in sources}
+    stand_ins = {s.path: s.content.replace(b"old", b"new").replace(b"pass", count) for s in sources}
     (folder := workspace.folder / "trial").mkdir()
     overlay = Overlay(folder)
     overlay.fill(stand_ins)

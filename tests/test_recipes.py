@@ -14,10 +14,10 @@ PATCHES = {
     "by_step": ("del by_step[next(iter(by_step))]", False),
     "backlog": ("queue.Queue(maxsize=", False),
     "render": ("@functools.lru_cache(typed=True, maxsize=", False),
-    "crops": ("(copied(np.random.rand(5000)[:4]), copied(step))", True),
-    "average": ("detached(0.9 * self.average + value)", True),
+    "crops": ("(np.random.rand(5000)[:4].copy(), step)", True),
+    "average": ("(0.9 * self.average + value).detach()", True),
     "objective": (".sum().detach()", False),
-    "hidden": ("hidden = detached(hidden)", True),
+    "hidden": ("hidden = detached(hidden)", False),
     "seen": ("seen.pop()", False),
     "handlers": ("log.removeHandler(earlier)", False),
 }
@@ -105,9 +105,9 @@ def test_each_kind_of_leak_gets_its_patch_and_the_job_runs_with_all(workspace, f
 # By holder: text of its first patch, and whether that keeps the results.
 OUTLIVING = {
     "states": ("del states[:-WINDOW]", True),
-    "bank": ("np.full((4, 500), step)])[-8:]", True),
+    "bank": ("np.full((4, 500), step)])[-8:]", False),
     "captured": ("del captured[name][:-1]", True),
-    "candidates": ("candidates[:] = [max(candidates, key=lambda", True),
+    "candidates": ("candidates[:] = [max(candidates, key=lambda", False),
     "episodes": ("if key != 'frames'}", False),
     "results": ("item.logits = None", False),
     "passes": ("+    if passes is None:", False),
@@ -153,7 +153,7 @@ STATIC = """
 def test_a_static_argument_that_changes_is_traced(workspace, framework_python):
     workspace.start(framework_python, workspace.write("job.py", STATIC))
     patch = patches_for(leads_when(workspace, ["update"])["update"])[0]
-    assert 'static_argnames=("power",))' in diff_of(edited(patch.edits)) and not patch.effect
+    assert 'static_argnames=("power",))' in diff_of(edited(patch.edits)) and patch.effect
 
 
 SEARCH = """

@@ -16,6 +16,7 @@ from stanch.supervise.command import resolve
 from stanch.units import parse_duration
 
 _SHORTEST_RUN = 45
+_USUAL_LONGEST = "5m"
 
 
 def _ask_to_run_in_place(obstacle: str) -> None:
@@ -37,8 +38,19 @@ def fix(
         typer.Option("--from", metavar="DIR", help="A recording of this job, to save one run."),
     ] = None,
     duration: Annotated[
-        str, typer.Option("--for", metavar="TIME", help="The most that each run may take.")
-    ] = "5m",
+        str | None,
+        typer.Option("--for", metavar="TIME", help="The most that each run may take. Default: 5m."),
+    ] = None,
+    patch: Annotated[
+        typer.FileBinaryRead | None,
+        typer.Option(
+            "--patch", metavar="DIFF", help="Prove this diff, applied or not. - is stdin."
+        ),
+    ] = None,
+    is_edited: Annotated[
+        bool,
+        typer.Option("--edited", help="Prove the edit that you made since --from's recording."),
+    ] = False,
     apply: Annotated[
         bool, typer.Option("--apply", help="Write a proved patch, if it keeps the results.")
     ] = False,
@@ -62,32 +74,40 @@ def fix(
     ] = False,
     as_json: AsJson = False,
 ) -> int:
-    """Try patches for a leak, each in a short run, and show one that is proved.
+    """Try patches for a leak, or your own, each in a short run, and show one that is proved.
 
     Exits 0 if one is proved or nothing leaks, 99 if a leak is left, and 98 if it cannot tell.
     """
-    if (longest := parse_duration(duration)) < _SHORTEST_RUN:
+    if (longest := parse_duration(duration or _USUAL_LONGEST)) < _SHORTEST_RUN:
         raise StanchError(
             f"--for {duration} is too short to measure; give {_SHORTEST_RUN}s or more"
         )
     if may_change and not apply:
         raise StanchError("--allow-behaviour-change needs --apply")
+    if is_edited and not recording:
+        raise StanchError("--edited needs --from, with a recording from before the edit")
+    if (patch is not None) + is_edited + try_releases > 1:
+        raise StanchError("give only one of --patch, --edited and --releases")
     resolve(command)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # this process forks; the job does not see it
     from stanch.recording.reader import read_parts
     from stanch.report import json, terminal
     from stanch.treat.apply import write_files
+    from stanch.treat.diffs import LARGEST_DIFF, read_diff
     from stanch.treat.isolation import Isolation
     from stanch.treat.page import page
     from stanch.treat.search import Search
+    from stanch.treat.trials import Trials
 
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     recordings = read_parts(recording) if recording else None
+    diff = read_diff(patch.read(LARGEST_DIFF + 1)) if patch else None
     isolation = Isolation(files=not in_place, network=not (in_place or with_network))
     if obstacle := isolation.obstacle():
         _ask_to_run_in_place(obstacle)
         isolation = Isolation(files=False, network=False)
-    search = Search(command, longest, isolation, will_write=apply, may_try_releases=try_releases)
+    trials = Trials(command, isolation, longest)
+    search = Search(trials, bool(duration), apply, try_releases, diff, is_edited)
     result = search.fix(recordings)
     try:
         if apply and search.cure and (may_change or result.trials[-1].keeps_results):

@@ -1,5 +1,6 @@
 """Compares what the job computes with and without a patch, in short seeded runs.
 
+They see only a job's first seconds, so they can convict a patch, and never clear one.
 Clocks, threads and GPUs make some values differ whatever the seed. So a value counts against a
 patch only if a second unpatched run gives it again. These runs are not the trials, since seeding
 can change a job's memory: it makes eager TensorFlow leak.
@@ -11,19 +12,17 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from stanch.treat.iterations import Anchor
 from stanch.treat.overlay import Note, counting
-from stanch.treat.patch import Edits, Patch, edited
+from stanch.treat.patch import Edits
 from stanch.treat.run import Progress, Run
-from stanch.treat.source import Source
+from stanch.treat.version import Version
 
-Runner = Callable[[str, dict[Source, bytes], Callable[[Progress], bool]], Run]
+Runner = Callable[[str, dict[str, bytes], Callable[[Progress], bool]], Run]
 
 _SECONDS_AT_WORK = 10
 _FEWEST_ITERATIONS = 4
 _MOST_SLOWDOWN = 3
 _WITNESS = ascii(str(Path(__file__).with_name("witness")))
-_UNCONFIRMED = "It computes in another way, and seeded runs could not show that it gives the same."
 
 
 class _Key(NamedTuple):
@@ -50,9 +49,6 @@ class _Values:
         shared = self.shared_with(other)
         return {key for key in shared if self.digests[key].isdisjoint(other.digests[key])}
 
-    def has_moved(self, path: str) -> bool:
-        return len({min(each) for key, each in self.digests.items() if key.path == path}) > 1
-
 
 class Comparison(NamedTuple):
     account: str
@@ -73,19 +69,24 @@ def _paths(keys: Iterable[_Key]) -> set[str]:
     return {key.path for key in keys}
 
 
-def _is_renumbered(path: str, patches: list[Patch]) -> bool:
+def _is_renumbered(path: str, shortened: set[str]) -> bool:
     """Whether it counts from the front of a container that a patch shortens."""
-    names = (name for patch in patches for name in patch.shortens)
-    return any(re.search(rf"\b{name}('\])?(\['\w+'\])?\[#?\d", path) for name in names)
+    return any(re.search(rf"\b{name}('\])?(\['\w+'\])?\[#?\d", path) for name in shortened)
 
 
-def compare(run: Runner, patches: list[Patch], anchor: Anchor, seeded: set[Source]) -> Comparison:
-    """Each file of `seeded` seeds the libraries once it has imported them."""
+def _watched(version: Version, counter: int, paths: set[str]) -> dict[str, bytes]:
+    """Each of those files seeds the libraries once it has imported them."""
+    anchor = version.anchors[counter]
+    seeded = {anchor.source, *filter(None, map(version.sources.find, paths))}
     watching = [Edits(source, opening=[_call_witness("seed")]) for source in seeded]
     noting = f"{counting(0)}; {_call_witness('note')}"
-    watching.append(Edits(anchor.edits.source).before(anchor.statement, noting))
-    unpatched = edited(watching)
-    needs_agreement = any(patch.computes_anew for patch in patches)
+    return version.stand_ins([*watching, Edits(anchor.source).before(anchor.statement, noting)])
+
+
+def compare(
+    run: Runner, arms: tuple[Version, Version], counter: int, paths: set[str], shortened: set[str]
+) -> Comparison:
+    unpatched, patched = (_watched(version, counter, paths) for version in arms)
 
     def is_long_enough(progress: Progress) -> bool:
         has_iterated = any(iteration >= _FEWEST_ITERATIONS for iteration, _ in _moments(progress))
@@ -98,16 +99,15 @@ def compare(run: Runner, patches: list[Patch], anchor: Anchor, seeded: set[Sourc
     def has_caught_up(progress: Progress) -> bool:
         return _moments(progress) >= moments or progress.seconds_at_work > longest
 
-    patched = edited([*watching, *(edits for patch in patches for edits in patch.edits)])
     second = run("seeded, patched", patched, has_caught_up)
     if second.failure and not has_caught_up(second.progress):
         return Comparison("", f"A seeded run with it did not get as far. {second.failure}")
     after = _Values(second.progress.notes)
-    shared = {key for key in before.shared_with(after) if not _is_renumbered(key.path, patches)}
+    shared = {key for key in before.shared_with(after) if not _is_renumbered(key.path, shortened)}
     differing = before.differences(after) & shared
     reached = max((key.iteration for key in shared), default=0)
     if reached < _FEWEST_ITERATIONS:
-        return Comparison("Seeded runs showed nothing to compare.", _unless(not needs_agreement))
+        return Comparison("Seeded runs showed nothing to compare.", None)
 
     def explains_all(progress: Progress) -> bool:
         unsteady = _paths(before.differences(_Values(progress.notes)))
@@ -126,9 +126,4 @@ def compare(run: Runner, patches: list[Patch], anchor: Anchor, seeded: set[Sourc
     if unsteady_arrays := unsteady & before.arrays:
         example = min(unsteady_arrays, key=lambda path: (len(path), path))
         account += f" Others, such as `{example}`, differ between unpatched runs too."
-    is_telling = not unsteady_arrays and any(map(before.has_moved, agreed & before.arrays))
-    return Comparison(account, _unless(is_telling or not needs_agreement))
-
-
-def _unless(is_cleared: bool) -> str | None:
-    return None if is_cleared else _UNCONFIRMED
+    return Comparison(account, None)

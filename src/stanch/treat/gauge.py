@@ -6,8 +6,8 @@ memory less the buffers, and the samples of the lines that leaked. A saw-tooth b
 and the second sees no free heap.
 """
 
-import difflib
 import math
+import os
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from stanch.diagnose.trend import Series, envelope_since
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.model import Figures
 from stanch.treat.run import Run
-from stanch.treat.source import Source
+from stanch.treat.source import moved
 
 LEAST_SPEED = 0.5  # of the unpatched job's
 _WARM_UP = 1 / 3  # of the time at work
@@ -39,22 +39,10 @@ def _slope(times: Series, values: Series, start: float, noise: float) -> Slope:
     return Slope(max(0, rate), (scatter + noise) / (times[-1] - start))
 
 
-def _moved(source: Source, content: bytes, line: int) -> range:
-    """Where a line of the file lies in its stand-in."""
-    matcher = difflib.SequenceMatcher(
-        None, source.content.splitlines(), content.splitlines(), False
-    )
-    for tag, old, old_end, new, new_end in matcher.get_opcodes():
-        if old < line <= old_end:
-            same = new + line - old
-            return range(same, same + 1) if tag == "equal" else range(new + 1, new_end + 1)
-    return range(0)
-
-
 @dataclass
 class Gauges:
     run: Run
-    stand_ins: dict[Source, bytes]
+    stand_ins: dict[str, bytes]
     leaks: list[LeakContext]
 
     def __post_init__(self) -> None:
@@ -66,6 +54,10 @@ class Gauges:
         self._end = min(float(times[-1]), counts[-1][0]) if len(times) and counts else 0
         began = counts[0][0] if counts else 0
         self._start = began + _WARM_UP * (self._end - began)
+        # A patch that sets a limit is measured once that is reached, if time enough is left.
+        filled = self.run.progress.last_filling({leak.finding.holder for leak in self.leaks})
+        self.is_filling = bool(filled) and self._end - filled < _SHORTEST_WINDOW
+        self._start = self._start if self.is_filling else max(self._start, filled)
 
     @property
     def is_long_enough(self) -> bool:
@@ -120,8 +112,9 @@ class Gauges:
             for line in leak.finding.lines:
                 source = leak.sources.find(line.file)
                 if source and line.role != "causes":
-                    moved = _moved(source, self.stand_ins.get(source, source.content), line.line)
-                    blamed |= {(line.file, number) for number in moved}
+                    text = self.stand_ins.get(os.path.realpath(source.path), source.content)
+                    numbers, _ = moved(source.content, text, line.line)
+                    blamed |= {(line.file, number) for number in numbers}
         timeline = self._case.timeline
         sites = timeline.recording.sites.values()
         chosen = {s.id for s in sites if s.stack and (s.stack[0].file, s.stack[0].line) in blamed}
@@ -142,17 +135,30 @@ def _figures(rate: float, pace: float, is_upper_bound: bool = False) -> Figures:
     return Figures(rate / pace, is_upper_bound, pace, rate)
 
 
+@dataclass
 class Baseline:
-    """The unpatched run, against which others are read."""
+    """The unpatched job, against which trials are read."""
 
-    def __init__(self, gauges: Gauges, counter: int) -> None:
-        self.counter = counter
-        self.gauges = gauges
+    figures: Figures
+    counter: int
+    seconds: float  # at work
+    iterations: float
+    longest_gap: float  # between two of them
+    samples_see_it: bool
+
+    @classmethod
+    def of(cls, gauges: Gauges, counter: int) -> "Baseline":
         found, held = gauges.found, gauges.held()
         # Of two fair measures, the lower asks more of a patch.
         is_fair = held.rate >= found / 2 and held.doubt < held.rate / 10
-        self.figures = _figures(min(found, held.rate) if is_fair else found, gauges.pace(counter))
-        self._samples_see_it = gauges.sampled().rate >= found / 2
+        return cls(
+            _figures(min(found, held.rate) if is_fair else found, gauges.pace(counter)),
+            counter,
+            gauges.run.progress.seconds_at_work,
+            gauges.total(counter),
+            gauges.gaps(counter).max(),
+            samples_see_it=gauges.sampled().rate >= found / 2,
+        )
 
     def read(self, gauges: Gauges, share_left: float) -> Figures:
         """`share_left` is the share of the leak that must be told from none."""
@@ -162,7 +168,7 @@ class Baseline:
         if pace < LEAST_SPEED * self.figures.iterations_per_second and not gauges.found:
             # In so few iterations, a leak may not outgrow the process's free space.
             return _figures(max(floor, held.rate), pace, is_upper_bound=True)
-        slopes = [held, gauges.sampled()] if self._samples_see_it else [held]
+        slopes = [held, gauges.sampled()] if self.samples_see_it else [held]
         sharp = [slope.rate for slope in slopes if slope.doubt < needed]
         if gauges.diagnosis.verdict == "undecided" and not gauges.found:
             sharp.append(held.rate)

@@ -1,15 +1,15 @@
 """Chooses the lines whose runs count as the job's iterations."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import libcst as cst
 
 from stanch.diagnose.model import Line
+from stanch.errors import StanchError
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.overlay import counting
-from stanch.treat.patch import Edits
 from stanch.treat.recipes.folding import repetitions
-from stanch.treat.source import Source, last_name, names_in
+from stanch.treat.source import Source, Sources, last_name, moved, names_in
 
 _MOST_COUNTERS = 6
 # The body of such a function does not run on every call.
@@ -18,8 +18,15 @@ _SKIPS_ITS_BODY = {"function", "jit", "pmap", "script", "compile", "njit", "cach
 
 class Anchor(NamedTuple):
     line: Line
+    source: Source
     statement: cst.CSTNode
-    edits: Edits
+
+
+def anchor_at(source: Source, node: cst.CSTNode) -> Anchor:
+    node = source.statement_of(node)
+    number, scope = source.line_of(node), source.scope_of(node)
+    function = scope.name.value if isinstance(scope, cst.FunctionDef) else "<module>"
+    return Anchor(Line(source.path, number, "causes", function, source.text(number)), source, node)
 
 
 def _runs_as_python(source: Source, node: cst.CSTNode) -> bool:
@@ -54,12 +61,31 @@ def _candidates(leak: LeakContext) -> list[tuple[Source, cst.CSTNode]]:
 
 
 def anchors_for(leaks: list[LeakContext]) -> list[Anchor]:
-    """Best first. The nth adds to counter n."""
-    anchors: list[Anchor] = []
-    for source, node in dict.fromkeys(pair for leak in leaks for pair in _candidates(leak)):
-        if _runs_as_python(source, node) and len(anchors) < _MOST_COUNTERS:
-            number, scope = source.line_of(node), source.scope_of(node)
-            function = scope.name.value if isinstance(scope, cst.FunctionDef) else "<module>"
-            line = Line(source.path, number, "causes", function, source.text(number))
-            anchors.append(Anchor(line, node, Edits(source).before(node, counting(len(anchors)))))
-    return anchors
+    """Best first."""
+    pairs = dict.fromkeys(pair for leak in leaks for pair in _candidates(leak))
+    return [anchor_at(*pair) for pair in pairs if _runs_as_python(*pair)][:_MOST_COUNTERS]
+
+
+def _neighbours(anchor: Anchor) -> Iterator[Anchor]:
+    """It, then the others of its block, nearest first, and so on outwards."""
+    source, node = anchor.source, anchor.statement
+    while _runs_as_python(source, node):
+        block = source.block_of(node)
+        distances = {other: abs(n - block.index(node)) for n, other in enumerate(block)}
+        yield from (anchor_at(source, other) for other in sorted(block, key=distances.__getitem__))
+        node = source.statement_of(source.parent(source.parent(node)))
+
+
+def anchors_in_both(anchors: list[Anchor], patched: Sources) -> tuple[list[Anchor], list[Anchor]]:
+    """Before and after a patch of the user's. A line that it touches may run more or less often."""
+    pairs: dict[Anchor, Anchor] = {}
+    for anchor in anchors:
+        if not (new := patched.find(anchor.source.path)):
+            raise StanchError(f"with the diff, {anchor.source.path} cannot be parsed as Python")
+        for old in _neighbours(anchor):
+            lines, is_same = moved(old.source.content, new.content, old.line.line)
+            same = [n for n in new.all(cst.BaseStatement) if is_same and new.line_of(n) in lines]
+            if same:
+                pairs[old] = anchor_at(new, same[0])
+                break
+    return list(pairs), list(pairs.values())

@@ -6,11 +6,14 @@ from stanch.treat.gauge import LEAST_SPEED, Baseline, Gauges
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.model import Change, Figures, Trial
 from stanch.treat.patch import Patch, diff_of
-from stanch.treat.source import Source
+from stanch.treat.source import File
 
 _MOST_LEFT = 0.1  # of the growth per iteration
 _LEAST_OF_THE_RUN = 0.9
 _SHORTEST_STALL = 5
+_STILL_FILLING = (
+    "It sets a limit that the trial did not reach. Lower that for a trial, or raise --for."
+)
 
 
 def _speed(before: Figures, after: Figures) -> float:
@@ -44,24 +47,24 @@ def _objection(before: Figures, after: Figures, still_leaks: bool) -> str | None
 
 def _mishap(baseline: Baseline, gauges: Gauges) -> str | None:
     """A crash can pass for success, as behind `| tee`, so how far the job got is checked."""
-    counter, unpatched = baseline.counter, baseline.gauges
+    counter = baseline.counter
     if not gauges.is_long_enough:
         return "The job ended before it could be measured."
     if gauges.run.has_ended_by_itself:
-        work = gauges.total(counter) / unpatched.total(counter)
-        time = gauges.run.progress.seconds_at_work / unpatched.run.progress.seconds_at_work
+        work = gauges.total(counter) / baseline.iterations
+        time = gauges.run.progress.seconds_at_work / baseline.seconds
         if max(work, time) < _LEAST_OF_THE_RUN:
             return "The job ended sooner than it does unpatched."
-    longest = max(_SHORTEST_STALL, 3 * unpatched.gaps(counter).max())
+    longest = max(_SHORTEST_STALL, 3 * baseline.longest_gap)
     if not gauges.pace(counter) or gauges.gaps(counter)[-1] > longest:
         return "The job stopped making progress."
     return None
 
 
 def judge(
-    patches: list[Patch], files: dict[Source, bytes], baseline: Baseline, gauges: Gauges
+    patches: list[Patch], files: dict[File, bytes], baseline: Baseline, gauges: Gauges
 ) -> Trial:
-    changes = [Change(p.name, p.summary, p.effect is None, p.effect) for p in patches]
+    changes = [Change(p.name, p.summary, p.effect is None, p.effect, p.grounds) for p in patches]
     keeps_results = all(change.keeps_results for change in changes)
     trial = Trial("rejected", "", changes, keeps_results, diff_of(files), None)
     if mishap := gauges.run.failure or _mishap(baseline, gauges):
@@ -70,7 +73,7 @@ def judge(
         before = baseline.figures
         trial.after = after = baseline.read(gauges, _MOST_LEFT)
         if objection := _objection(before, after, gauges.diagnosis.verdict == "leak"):
-            trial.reason = objection
+            trial.reason = _STILL_FILLING if gauges.is_filling else objection
         else:
             fall = f"{'at least ' * after.is_upper_bound}{_fall(before, after)}"
             trial.status = "proved"

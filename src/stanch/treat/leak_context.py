@@ -1,10 +1,9 @@
 """A leak, with what a recipe needs to patch it."""
 
-import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 import libcst as cst
@@ -14,7 +13,10 @@ from stanch.diagnose.diagnosis import Examination
 from stanch.diagnose.growth import Growth
 from stanch.diagnose.holders import Holder, SnapshotTree
 from stanch.diagnose.model import HOST_POOL, Finding, Line
+from stanch.diagnose.stairs import find_stairs
 from stanch.recording.events import HolderNode, Snapshot
+from stanch.treat.clearance.following import Follower
+from stanch.treat.clearance.shapes import Clearance, clear
 from stanch.treat.evidence.project import Project, Use
 from stanch.treat.evidence.reading import names_of
 from stanch.treat.source import Loop, Source, Sources, Syntax, last_name, names_in
@@ -57,6 +59,15 @@ class LeakContext:
         return "".join(re.findall(r"\w+", path)[-1:])
 
     @property
+    def container_type(self) -> str:
+        """Of what goes by the holder's name. Few large items can pass for the holder themselves."""
+        path = self.holder.tree.lineage(self.holder.node.key) if self.holder else []
+        if self.holder and not self.holder.is_container:
+            named = [n for n, node in enumerate(path) if node.label.endswith(self.holder_name)]
+            path = path[: named[-1] + 1] if named else path
+        return path[-1].type if path else ""
+
+    @property
     def item_type(self) -> str:
         if holder := self.holder:
             tree, keys = holder.tree, [holder.node.key]
@@ -85,13 +96,30 @@ class LeakContext:
         text = self.snapshot.versions.get(package, "") if self.snapshot else ""
         return tuple(int(number) for number in re.findall(r"\d+", text)[:2])
 
+    @property
+    def items_per_second(self) -> float:
+        holder = self.holder
+        if holder is None or not holder.is_container or not holder.seconds:
+            return 0
+        return (holder.last.length - holder.states[0].length) / holder.seconds
+
+    @property
+    def seconds_between_steps(self) -> float:
+        """If it grows now and then, as with each checkpoint. Otherwise zero."""
+        stairs = find_stairs(self.growth.series.times, self.growth.values) if self.growth else None
+        return stairs.seconds_apart if stairs else 0
+
     def items_in(self, seconds: float) -> int:
         """A round number of items that the holder gains within that time."""
-        holder = self.holder
-        assert holder is not None
-        gained = (holder.last.length - holder.states[0].length) / holder.seconds * seconds
-        steps: list[int] = [digit * 10**power for power in range(1, 7) for digit in (1, 2, 5)]
-        return max((step for step in steps if step <= gained), default=steps[0])
+        steps: list[int] = [digit * 10**power for power in range(7) for digit in (1, 2, 5)][1:]
+        return max((step for step in steps if step <= self.items_per_second * seconds), default=2)
+
+    @property
+    def is_kept_by_own_code(self) -> bool:
+        """Then no change to a library's calls can end it."""
+        return bool(
+            self.holder and self.holder.is_container and self.holder.node.keeps and self.store
+        )
 
     @cached_property
     def stack(self) -> list[Line]:
@@ -130,7 +158,9 @@ class LeakContext:
     @cached_property
     def project(self) -> Project:
         loaded = self.snapshot.user_files if self.snapshot else []
-        return _project_of(frozenset([*self._seen_files, *loaded]))
+        return _project_of(
+            frozenset([*self._seen_files, *loaded]), tuple(self.sources.replaced.items())
+        )
 
     @property
     def unread_code(self) -> str:
@@ -139,21 +169,20 @@ class LeakContext:
 
     def use_of(self, source: Source, node: cst.BaseExpression) -> Use | None:
         """None if some of the job's code could not be read, so that nothing is certain."""
-        found = self.project.find(source.path, source.line_of(node), source.code(node))
+        found = self.project.find(source.path, source.end_of(node), source.code(node))
         return None if self.project.unread else found
 
-    def definition_of(self, source: Source, function: cst.FunctionDef) -> Use | None:
-        """As `use_of`."""
-        path, line = os.path.realpath(source.path), source.line_of(function.name)
-        named = [] if self.project.unread else self.project.definitions(function.name.value)
-        here = (use for use in named if use.code.place(use.node) == f"{Path(path).name}:{line}")
-        return next((use for use in here if use.code.path == path), None)
-
-    def doubt_if_defined(self, *methods: str) -> str | None:
-        """A patch that swaps one of a library's methods for another must not meet the job's own."""
-        own = (use for name in methods for use in self.project.definitions(name))
-        places = [self.unread_code] if self.project.unread else [c.place(n) for c, n in own]
-        return f"{places[0]} may define its own `{methods[0]}`." if places else None
+    def clear(
+        self,
+        source: Source,
+        nodes: list[cst.BaseExpression],
+        shape: Callable[[list[Use], Follower], str],
+    ) -> Clearance:
+        """Whether a patch of that shape, at these expressions, keeps the results."""
+        uses = [use for node in nodes if (use := self.use_of(source, node))]
+        if len(uses) < len(nodes):
+            return Clearance(f"It may matter to {self.unread_code}.")
+        return clear(self.project, partial(shape, uses))
 
     def stores_at(self, lines: list[Line]) -> list[Store]:
         return [store for pair in self.nodes(cst.CSTNode, lines) for store in _stores(*pair)]
@@ -161,7 +190,8 @@ class LeakContext:
     @cached_property
     def store(self) -> Store | None:
         stores = self.stores_at([line for line in self.finding.lines if line.role == "keeps"])
-        named = [store for store in stores if last_name(store.target) == self.holder_name]
+        near = [store for store in self.stores_at(self.lines) if not store.replaces]
+        named = [store for store in stores + near if last_name(store.target) == self.holder_name]
         return next(iter(named or stores or self._stores_by_name() or self._by_alias()), None)
 
     def _stores_by_name(self) -> list[Store]:

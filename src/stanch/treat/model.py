@@ -19,6 +19,7 @@ class Change(Struct):
     summary: str
     keeps_results: bool
     effect: str | None
+    grounds: str = ""  # why it keeps the results, if it does
 
 
 class Trial(Struct):
@@ -36,6 +37,7 @@ class Advice(Struct):
     finding: Finding
     why_no_patch: str
     was_tried: bool = False  # the finding's own advice, as a patch that was rejected
+    edit: str = ""  # to make by hand
 
 
 class Fix(Struct):
@@ -47,3 +49,4 @@ class Fix(Struct):
     trials: list[Trial] = []
     advice: list[Advice] = []
     written: list[str] = []
+    is_applied: bool = False  # the user's files had the patch before the trial

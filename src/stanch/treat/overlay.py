@@ -9,7 +9,6 @@ from pathlib import Path
 
 from stanch.errors import StanchError
 from stanch.supervise.command import SAMPLER, preloadable
-from stanch.treat.source import Source
 
 _LIBRARY = SAMPLER.with_name("liboverlay.so")
 _FIRST_COUNTER = 0x57A0000
@@ -39,13 +38,13 @@ class Overlay:
             (folder / "counts").write_bytes(bytes(_COUNTS.size))
             (folder / "notes").touch()
 
-    def fill(self, stand_ins: dict[Source, bytes]) -> None:
+    def fill(self, stand_ins: dict[str, bytes]) -> None:
         """Files go by their inodes, so call this where the job will run."""
         with _setting_up():
-            for source, content in stand_ins.items():
-                status = os.stat(source.path)
+            for path, content in stand_ins.items():
+                status = os.stat(path)
                 (self._folder / f"{status.st_dev}-{status.st_ino}").write_bytes(content)
-                (self._folder / f"uncached-{Path(source.path).name.partition('.')[0]}").touch()
+                (self._folder / f"uncached-{Path(path).name.partition('.')[0]}").touch()
 
     def variables(self) -> dict[bytes, bytes]:
         theirs = os.environb.get(b"LD_PRELOAD")

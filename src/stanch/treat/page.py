@@ -15,7 +15,6 @@ from stanch.treat.model import Figures, Fix, Trial
 from stanch.units import format_rate, format_size
 
 _STATUS_COLOURS = {"proved": "green", "partial": "yellow", "rejected": "red"}
-_KEEP_FEWER = "Use each item as it comes, or write it to disk, and then let go of it."
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -42,7 +41,8 @@ def _trial(trial: Trial, before: Figures) -> Iterator[RenderableType]:
         table.add_row(*_row("after", trial.after))
         yield Padding(table, (1, 0, 0, 2), expand=False)
     effects = " ".join(dict.fromkeys(patch.effect for patch in trial.patches if patch.effect))
-    results = f"It may change results: {effects}" if effects else "It keeps the results."
+    grounds = " ".join(dict.fromkeys(patch.grounds for patch in trial.patches))
+    results = f"It may change results: {effects}" if effects else f"It keeps the results. {grounds}"
     lines = [trial.reason, trial.comparison, results if effects or trial.status == "proved" else ""]
     yield Padding(
         Text("\n".join(plain(line) for line in lines if line)), (1, 0, 1, 2), expand=False
@@ -55,7 +55,10 @@ def _closing(fix: Fix) -> str:
     if fix.outcome == "undecided":
         return f"Cannot tell. {fix.reason}"
     if fix.outcome == "not_proved":
-        return "No patch was proved, and no file was changed."
+        how = " To have an edit of yours proved: git diff | stanch fix --patch - COMMAND"
+        return "No patch was proved, and no file was changed." + how * bool(fix.advice)
+    if fix.is_applied:
+        return "Your files have this edit already."
     if fix.written:
         return f"Written to {', '.join(fix.written)}."
     if release := fix.trials[-1].release:
@@ -75,7 +78,10 @@ def page(fix: Fix) -> Iterator[RenderableType]:
     for advice in fix.advice:
         finding = advice.finding
         yield Text.assemble(("BY HAND", "bold yellow"), "  ", plain(label_of(finding)))
-        untried = _KEEP_FEWER if advice.was_tried else finding.advice
-        steps = [advice.why_no_patch, untried, *(k.remedy for k in finding.known[:1])]
+        steps = [
+            advice.why_no_patch,
+            *advice.edit.split("\n"),
+            *(k.remedy for k in finding.known[:1]),
+        ]
         yield Padding(Text("\n".join(map(plain, steps))), (1, 0, 1, 2), expand=False)
     yield Text(plain(_closing(fix)), "bold")

@@ -9,7 +9,7 @@ from typing import Any
 import libcst as cst
 from libcst.helpers import parse_template_expression
 
-from stanch.treat.source import Loop, Source, inside, names_in
+from stanch.treat.source import File, Loop, Source, inside, names_in
 
 _ATOMS = (cst.Name, cst.Attribute, cst.Subscript, cst.Call, cst.BaseList, cst.BaseDict)
 _USUAL_ALIASES = {"numpy": "np", "tensorflow": "tf", "matplotlib.pyplot": "plt"}
@@ -119,7 +119,7 @@ class Patch:
     summary: str
     effect: str | None  # on what the job computes; None if it keeps the results
     edits: list[Edits]
-    computes_anew: bool = False  # so the code cannot clear it, unless seeded runs agree too
+    grounds: str = ""  # why it keeps them
     shortens: Collection[str] = ()  # the names of a container that loses items which none reads
 
 
@@ -158,7 +158,7 @@ def _opening(source: Source, all_edits: list[Edits]) -> Edits:
     return opening.before(body[0], code) if code else opening
 
 
-def edited(all_edits: Iterable[Edits]) -> dict[Source, bytes]:
+def edited(all_edits: Iterable[Edits]) -> dict[File, bytes]:
     by_file: dict[Source, list[Edits]] = {}
     for edits in all_edits:
         by_file.setdefault(edits.source, []).append(edits)
@@ -168,13 +168,13 @@ def edited(all_edits: Iterable[Edits]) -> dict[Source, bytes]:
     }
 
 
-def diff_of(files: dict[Source, bytes]) -> str:
+def diff_of(files: dict[File, bytes]) -> str:
     lines = []
     for source, content in files.items():
         name = os.path.relpath(source.path)
         name = source.path if name.startswith("../") else name
         old, new = (
-            [line.decode(source.module.encoding) for line in text.splitlines(keepends=True)]
+            [line.decode(source.encoding, "replace") for line in text.splitlines(keepends=True)]
             for text in (source.content, content)
         )
         for line in difflib.unified_diff(old, new, name, name, n=2):

@@ -23,7 +23,6 @@ from stanch.recording.reader import read_parts
 from stanch.recording.recording import Recording
 from stanch.treat.isolation import Isolation
 from stanch.treat.overlay import Note, Overlay
-from stanch.treat.source import Source
 
 _TICK_SECONDS = 0.5
 _LAST_BYTES = 2000
@@ -36,6 +35,10 @@ class Progress:
     verdict_since: float = 0
     counts: list[tuple[float, tuple[int, ...]]] = field(default_factory=list)  # from the first
     notes: list[Note] = field(default_factory=list)  # only a seeded run makes any
+    filling: dict[str | None, float] = field(default_factory=dict)  # when each buffer last was
+
+    def last_filling(self, holders: set[str | None]) -> float:
+        return max((self.filling.get(holder, 0) for holder in holders), default=0)
 
     @property
     def seconds_at_work(self) -> float:
@@ -69,7 +72,9 @@ class Run:
 def _report_verdicts(session: Session, pipe: Connection) -> None:
     with contextlib.suppress(OSError):
         while not pipe.poll(_TICK_SECONDS):
-            pipe.send(session.latest.verdict if session.latest else "undecided")
+            latest = session.latest
+            filling = [f.holder for f in latest.findings if f.seconds_until_full] if latest else []
+            pipe.send([latest.verdict if latest else "undecided", *filling])
     session.limit_time(0)
 
 
@@ -99,7 +104,7 @@ def _last_line(log: Path) -> str:
 def run_job(
     words: list[str],
     isolation: Isolation,
-    stand_ins: dict[Source, bytes],
+    stand_ins: dict[str, bytes],
     is_enough: Callable[[Progress], bool],
     settings: dict[bytes, bytes],
 ) -> Run:
@@ -144,8 +149,10 @@ def _follow(
             if isinstance(message, tuple):
                 raise StanchError(*message)
             progress.seconds = time.monotonic() - started
-            if message != progress.verdict:
-                progress.verdict, progress.verdict_since = message, progress.seconds
+            verdict, *filling = message
+            if verdict != progress.verdict:
+                progress.verdict, progress.verdict_since = verdict, progress.seconds
+            progress.filling |= dict.fromkeys(filling, progress.seconds)
             progress.notes += overlay.new_notes()
             if any(counts := overlay.counts()):
                 progress.counts.append((progress.seconds, counts))

@@ -1,13 +1,12 @@
-"""Diagnoses the job, then tries patches until one is proved."""
+"""Diagnoses the job, then tries patches until one is proved: the recipes', or the user's own."""
 
+import ast
+import contextlib
 import os
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
-
-import libcst as cst
 
 from stanch.diagnose.diagnosis import examine
 from stanch.diagnose.machines import combine
@@ -18,137 +17,136 @@ from stanch.recording.secrets import quotable
 from stanch.report.stderr import say
 from stanch.treat import releases
 from stanch.treat.apply import check_writable
-from stanch.treat.comparison import compare
+from stanch.treat.by_hand import advice_for
+from stanch.treat.diffs import Diff
+from stanch.treat.earlier import from_recording
 from stanch.treat.gauge import Baseline, Gauges
-from stanch.treat.isolation import Isolation
-from stanch.treat.iterations import Anchor, anchors_for
+from stanch.treat.iterations import anchors_for, anchors_in_both
 from stanch.treat.judge import is_part_of_a_cure, judge
 from stanch.treat.leak_context import LeakContext, leaks_in
 from stanch.treat.model import Advice, Fix, Trial
-from stanch.treat.narrator import Narrator
 from stanch.treat.patch import Patch, diff_of, edited
-from stanch.treat.recipes import patches_for, why_none
-from stanch.treat.run import Progress, Run, run_job
-from stanch.treat.source import Source, Sources
+from stanch.treat.recipes import patches_for
+from stanch.treat.source import File, Sources
+from stanch.treat.trials import LONGER, Trials, UndecidedError, seconds_to_show
+from stanch.treat.version import Version
 from stanch.units import format_duration
 
-_SECONDS_AT_WORK = 60
-_SECONDS_FOR_A_SECOND_LEAK = 8
-_LONGER = "Give it longer, with --for and in the job itself."
-
-
-class UndecidedError(Exception):
-    """The unpatched job gives nothing to compare with."""
+_NOT_CLEARED = "Only you can say that your edit does not."
+_SPARE_TIME = 1.5  # for the start-up, and for a trial that is slower
 
 
 @dataclass
 class Search:
-    words: list[str]
-    longest: float  # seconds, for each run
-    isolation: Isolation
+    trials: Trials
+    is_time_fixed: bool  # if not, a leak that comes seldom gets longer runs
     will_write: bool
     may_try_releases: bool = False
+    diff: Diff | None = None
+    is_edited: bool = False  # since the recording, which then stands for the unpatched job
 
     def __post_init__(self) -> None:
-        self._narrator = Narrator(self.longest)
-        self.cure: dict[Source, bytes] = {}  # the files of the proved trial
+        self.cure: dict[File, bytes] = {}  # the files of the proved trial, unless they are written
         self._leaks: list[LeakContext] = []
-        self._anchors: list[Anchor] = []
-        self._measured: tuple[Baseline, float] | None = None
-
-    def _run(
-        self,
-        title: str,
-        stand_ins: dict[Source, bytes],
-        is_enough: Callable[[Progress], bool],
-        is_seeded: bool = False,
-        packages: str = "",
-    ) -> Run:
-        """`packages` is a folder whose modules come before the job's own libraries."""
-        settings = {b"PYTHONHASHSEED": b"0"} if is_seeded else {}
-        if packages:
-            paths = filter(None, [packages, os.environ.get("PYTHONPATH")])
-            settings[b"PYTHONPATH"] = os.fsencode(os.pathsep.join(paths))
-        with self._narrator.running(title) as show:
-
-            def is_over(progress: Progress) -> bool:
-                show(progress)
-                return progress.seconds >= self.longest or is_enough(progress)
-
-            return run_job(self.words, self.isolation, stand_ins, is_over, settings)
-
-    def _failure_of(self, unpatched: Run) -> str | None:
-        return unpatched.failure and f"{unpatched.failure} {self.isolation.hint}".strip()
-
-    def _measure(
-        self,
-        title: str,
-        patches: list[Patch],
-        is_enough: Callable[[Progress], bool],
-        packages: str = "",
-    ) -> Gauges:
-        edits = [edits for patch in patches for edits in patch.edits]
-        stand_ins = edited([anchor.edits for anchor in self._anchors] + edits)
-        return Gauges(
-            self._run(title, stand_ins, is_enough, packages=packages), stand_ins, self._leaks
-        )
+        undone = self.diff.files if self.diff and self.diff.is_applied else {}
+        self._sources = Sources({file.path: file.content for file in undone})
+        self._unpatched = Version(self._sources, [])
 
     def fix(self, recordings: list[Recording] | None) -> Fix:
-        times = "once to diagnose it, " * (recordings is None) + "once unpatched"
-        say(
-            f"the job will run {times} and once for each patch, for up to "
-            f"{format_duration(self.longest)} each, and then briefly to compare results. "
-            f"{self.isolation.promise} Ctrl-C stops."
-        )
+        self._announce(recordings is None)
         failure = None
         if recordings is None:
-            run = self._run("diagnosing", {}, _has_shown_its_leaks)
-            recordings, failure = run.parts, self._failure_of(run)
+            run = self.trials.diagnose(self._sources.replaced)
+            recordings, failure = run.parts, self.trials.failure_of(run)
+            for recording in recordings:
+                self._quote_unpatched(recording)
         examinations = [examine(recording) for recording in recordings]
         diagnosis = combine(recordings, [each.diagnosis for each in examinations])
         if diagnosis.verdict == "undecided" or (failure and diagnosis.verdict != "leak"):
-            return Fix("undecided", diagnosis, failure or _LONGER)
+            return Fix("undecided", diagnosis, failure or LONGER)
         if diagnosis.verdict != "leak":
             return Fix("no_leak", diagnosis)
-        fix, sources = Fix("not_proved", diagnosis), Sources()
+        fix = Fix("not_proved", diagnosis)
+        fix.is_applied = self.is_edited or bool(self.diff and self.diff.is_applied)
         for recording, examination in zip(recordings, examinations, strict=True):
-            leaks = leaks_in(examination, sources)
+            leaks = leaks_in(examination, self._sources)
             if recording.start.ray_node:
                 why = "It is on a Ray node that the job did not start, which trials do not reach."
-                fix.advice += [Advice(leak.finding, why) for leak in leaks]
+                fix.advice += [
+                    Advice(each.finding, why, edit=each.finding.advice) for each in leaks
+                ]
             elif leaks and not self._leaks:
                 self._leaks = leaks
         try:
-            self._check_files()
-            if self.may_try_releases:
-                self._try_releases(fix)
-            if fix.outcome != "proved":
-                self._try_patches(fix)
+            if self._leaks:
+                self._treat(fix)
         except UndecidedError as error:
             fix.outcome, fix.reason = "undecided", str(error)
         return fix
 
-    def _yardstick(self, fix: Fix) -> tuple[Baseline, Callable[[Progress], bool]]:
-        """The unpatched run, which is made once, and when a trial has run for long enough."""
-        if self._measured is None:
-            self._anchors = anchors_for(self._leaks)
-            self._measured = self._baseline()
-        baseline, seconds = self._measured
-        fix.iteration, fix.before = self._anchors[baseline.counter].line, baseline.figures
-        return baseline, lambda now: now.seconds_at_work >= seconds and now.verdict != "undecided"
+    def _announce(self, will_diagnose: bool) -> None:
+        last = "once with your patch" if self.diff else "once for each patch"
+        runs = f"{'once to diagnose it, ' * will_diagnose}once unpatched and {last}"
+        longest = format_duration(self.trials.longest)
+        plan = f"{runs}, for up to {longest} each, and then briefly to compare results"
+        plan = "once, as you have edited it" if self.is_edited else plan
+        say(f"the job will run {plan}. {self.trials.isolation.promise} Ctrl-C stops.")
+
+    def _quote_unpatched(self, recording: Recording) -> None:
+        """The doctor reads lines from the disk, which may have the patch already."""
+        for path, line in recording.source:
+            if os.path.realpath(path) in self._sources.replaced and (
+                own := self._sources.find(path)
+            ):
+                recording.source[path, line] = quotable(own.text(line))
+
+    def _allow(self, seconds: float) -> None:
+        if not self.is_time_fixed and _SPARE_TIME * seconds > self.trials.longest:
+            self.trials.longest = _SPARE_TIME * seconds
+            longest = format_duration(self.trials.longest)
+            say(f"this leak takes long to show, so each run may take {longest}. --for sets that.")
+
+    def _treat(self, fix: Fix) -> None:
+        if self.is_edited:
+            return self._try_edit(fix)
+        self._check_files()
+        self._allow(seconds_to_show(self._leaks))
+        self._unpatched.anchors = anchors_for(self._leaks)
+        if self.diff:
+            return self._try_diff(fix, self.diff)
+        if self.may_try_releases:
+            self._try_releases(fix)
+        if fix.outcome != "proved":
+            self._try_patches(fix)
+
+    @cached_property
+    def _baseline(self) -> Baseline:
+        return self.trials.unpatched(self._unpatched, self._leaks)
+
+    def _try(
+        self,
+        fix: Fix,
+        title: str,
+        version: Version,
+        patches: list[Patch],
+        files: dict[File, bytes],
+        packages: str = "",
+    ) -> tuple[Trial, Gauges]:
+        baseline = self._baseline
+        fix.iteration, fix.before = self._unpatched.anchors[baseline.counter].line, baseline.figures
+        gauges = self.trials.patched(title, version, self._leaks, baseline, packages)
+        fix.trials.append(trial := judge(patches, files, baseline, gauges))
+        return trial, gauges
 
     def _try_release(self, fix: Fix, name: str, python: str, release: str) -> bool | None:
-        baseline, is_enough = self._yardstick(fix)
         say(f"installing {name} {release} into a folder of its own.")
+        patch = Patch(
+            "release", f"Use {name} {release}.", "Another release may compute otherwise.", []
+        )
         with tempfile.TemporaryDirectory(prefix="stanch-release-") as folder:
             releases.install(name, release, python, Path(folder))
-            gauges = self._measure(f"{name} {release}", [], is_enough, folder)
-        effect = "Another release may compute otherwise."
-        trial = judge(
-            [Patch("release", f"Use {name} {release}.", effect, [])], {}, baseline, gauges
-        )
+            trial, _ = self._try(fix, f"{name} {release}", self._unpatched, [patch], {}, folder)
         trial.release = f"{name}=={release}"
-        fix.trials.append(trial)
         return trial.status == "proved" if trial.after else None
 
     def _try_releases(self, fix: Fix) -> None:
@@ -171,47 +169,72 @@ class Search:
     def _try_patches(self, fix: Fix) -> None:
         say("reading the job's code.")
         offers = [(leak, patches_for(leak)) for leak in self._leaks]
-        fix.advice += [Advice(leak.finding, why_none(leak)) for leak, own in offers if not own]
+        fix.advice += [advice_for(leak, []) for leak, own in offers if not own]
         offers = _without_repeats(offers)
         if not (total := sum(len(own) for _, own in offers)):
             return
         if self.will_write:
             check_writable(e.source for _, own in offers for patch in own for e in patch.edits)
         say(f"{total} {'patch' if total == 1 else 'patches'} to try.")
-        baseline, is_enough = self._yardstick(fix)
         kept: list[Patch] = []  # with several leaks, the patches that each cured one
         for leak, own in offers:
             for patch in own:
-                title = (
-                    f"patch {sum(not t.release for t in fix.trials) + 1} of {total}, {patch.name}"
+                number, patches = sum(not t.release for t in fix.trials) + 1, [*kept, patch]
+                version = replace(
+                    self._unpatched, edits=[e for each in patches for e in each.edits]
                 )
-                gauges = self._measure(title, [*kept, patch], is_enough)
-                files = edited(edits for each in [*kept, patch] for edits in each.edits)
-                fix.trials.append(trial := judge([*kept, patch], files, baseline, gauges))
+                files = edited(version.edits)
+                title = f"patch {number} of {total}, {patch.name}"
+                trial, gauges = self._try(fix, title, version, patches, files)
                 if trial.status == "proved":
                     if trial.keeps_results:
-                        self._compare(trial, [*kept, patch], self._anchors[baseline.counter])
+                        self._compare(trial, version, patches)
                     fix.outcome, self.cure = "proved", files
                     fix.advice = [a for a in fix.advice if self._outlasts(a.finding, gauges)]
                     return
-                if is_part_of_a_cure(trial, leak, baseline, gauges):
+                if is_part_of_a_cure(trial, leak, self._baseline, gauges):
                     trial.status = "partial"
                     kept.append(patch)
                     break
             else:
-                was_tried = any(f".{patch.name}()" in leak.finding.advice for patch in own)
-                advice = Advice(leak.finding, "No patch passed its trial.", was_tried)
-                fix.advice += [advice] if own else []
+                fix.advice += [advice_for(leak, fix.trials[-len(own) :])] if own else []
 
-    def _compare(self, trial: Trial, patches: list[Patch], anchor: Anchor) -> None:
-        """Seeded runs can only take away a claim that the code supports."""
-        seeded = {source for leak in self._leaks for source, _ in leak.nodes(cst.Module)}
-        run = partial(self._run, is_seeded=True)
-        trial.comparison, doubt = compare(run, patches, anchor, seeded | {anchor.edits.source})
+    def _try_diff(self, fix: Fix, diff: Diff) -> None:
+        if self.will_write and not diff.is_applied:
+            check_writable(diff.files)
+        sources = Sources({file.path: content for file, content in diff.files.items()})
+        self._unpatched.anchors, anchors = anchors_in_both(self._unpatched.anchors, sources)
+        version, patch = Version(sources, anchors), self._as_patch(diff)
+        trial, _ = self._try(fix, "your patch", version, [patch], diff.files)
+        if trial.status == "proved":
+            self._compare(trial, version, [patch])
+            fix.outcome, self.cure = "proved", {} if diff.is_applied else diff.files
+
+    def _as_patch(self, diff: Diff) -> Patch:
+        """It is cleared only if it is, but for layout and comments, a recipe's that is cleared."""
+        own = Patch("own", "Your patch.", _NOT_CLEARED, [])
+        for patch in (patch for leak in self._leaks for patch in patches_for(leak)):
+            with contextlib.suppress(SyntaxError, ValueError):
+                if _syntax(edited(patch.edits)) == _syntax(diff.files):
+                    return replace(patch, name=own.name, summary=own.summary)
+        return own
+
+    def _try_edit(self, fix: Fix) -> None:
+        longest = self.trials.longest if self.is_time_fixed else None
+        anchor, self._baseline = from_recording(self._leaks, longest)
+        self._allow(self._baseline.seconds)
+        self._unpatched.anchors = [anchor]
+        patch = Patch("own", "Your edit.", _NOT_CLEARED, [])
+        if self._try(fix, "your edit", self._unpatched, [patch], {})[0].status == "proved":
+            fix.outcome = "proved"
+
+    def _compare(self, trial: Trial, version: Version, patches: list[Patch]) -> None:
+        arms, counter = (self._unpatched, version), self._baseline.counter
+        trial.comparison, doubt = self.trials.compare(arms, counter, self._leaks, patches)
         if doubt:
             trial.keeps_results = False
             for change in trial.patches:
-                change.keeps_results, change.effect = False, doubt
+                change.keeps_results, change.effect, change.grounds = False, doubt, ""
 
     def _outlasts(self, finding: Finding, trial: Gauges) -> bool:
         """It was out of the trial's reach, or is small beside the leak that was cured."""
@@ -226,27 +249,14 @@ class Search:
                     and line.text.isascii()
                     and not quotable(source.text(line.line)).startswith(quotable(line.text))
                 ):
-                    raise UndecidedError(f"{line.file} has changed since the job was diagnosed.")
+                    raise UndecidedError(
+                        f"{line.file} has changed since the job was diagnosed. "
+                        "To have that edit proved, add --edited."
+                    )
 
-    def _baseline(self) -> tuple[Baseline, float]:
-        """With how long it was at work. A trial gets as long, so that the leak could show."""
-        if not self._anchors:
-            raise UndecidedError(
-                "No line of the leak runs again and again, to count iterations by."
-            )
 
-        def is_enough(progress: Progress) -> bool:
-            return progress.seconds_at_work >= _SECONDS_AT_WORK and progress.verdict == "leak"
-
-        gauges = self._measure("unpatched", [], is_enough)
-        if gauges.run.failure and gauges.diagnosis.verdict != "leak":
-            raise UndecidedError(self._failure_of(gauges.run))
-        if gauges.diagnosis.verdict != "leak" or not gauges.is_long_enough:
-            raise UndecidedError(f"The leak could not be measured in the unpatched run. {_LONGER}")
-        counter = next((n for n in range(len(self._anchors)) if gauges.pace(n)), None)
-        if counter is None:
-            raise UndecidedError(f"The lines of the leak ran too seldom to be counted. {_LONGER}")
-        return Baseline(gauges, counter), gauges.run.progress.seconds_at_work
+def _syntax(files: dict[File, bytes]) -> dict[str, str]:
+    return {os.path.realpath(file.path): ast.dump(ast.parse(text)) for file, text in files.items()}
 
 
 def _without_repeats(
@@ -257,8 +267,3 @@ def _without_repeats(
     for patch in (patch for _, own in offers for patch in own):
         firsts.setdefault(diff_of(edited(patch.edits)), patch)
     return [(leak, [p for p in own if p in firsts.values()]) for leak, own in offers]
-
-
-def _has_shown_its_leaks(progress: Progress) -> bool:
-    seconds = progress.seconds - progress.verdict_since
-    return progress.verdict == "leak" and seconds >= _SECONDS_FOR_A_SECOND_LEAK

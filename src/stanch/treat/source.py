@@ -1,5 +1,6 @@
 """One of the user's files as a syntax tree, and ways to find things in it."""
 
+import difflib
 import functools
 import os
 from collections.abc import Iterator
@@ -52,16 +53,40 @@ def names_in(node: cst.CSTNode) -> set[str]:
     return {name.value for name in inside(node, cst.Name)}
 
 
-class Source:
-    def __init__(self, path: str) -> None:
-        self.path = path
-        real = os.path.realpath(path)
-        if not is_user_file(real) or any(mark in real for mark in _DOWNLOADED):
-            raise UnpatchableError("it belongs to an installed library")
+def moved(old: bytes, new: bytes, line: int) -> tuple[range, bool]:
+    """Where a line lies in the new text, and whether it is the same there."""
+    matcher = difflib.SequenceMatcher(None, old.splitlines(), new.splitlines(), False)
+    for tag, start, end, new_start, new_end in matcher.get_opcodes():
+        if start < line <= end:
+            same = new_start + line - start
+            return (
+                (range(same, same + 1), True)
+                if tag == "equal"
+                else (range(new_start + 1, new_end + 1), False)
+            )
+    return range(0), False
+
+
+def check_is_users(path: str) -> None:
+    real = os.path.realpath(path)
+    if not is_user_file(real) or any(mark in real for mark in _DOWNLOADED):
+        raise UnpatchableError("it belongs to an installed library")
+
+
+class File:
+    """With its text before a patch."""
+
+    def __init__(self, path: str, content: bytes) -> None:
+        self.path, self.content, self.encoding = path, content, "utf-8"
+
+
+class Source(File):
+    def __init__(self, path: str, content: bytes | None = None) -> None:
+        check_is_users(path)
         try:
-            self.content = Path(path).read_bytes()
+            super().__init__(path, Path(path).read_bytes() if content is None else content)
             wrapper = MetadataWrapper(cst.parse_module(self.content))
-            self.module = wrapper.module
+            self.module, self.encoding = wrapper.module, wrapper.module.encoding
             self._positions = wrapper.resolve(PositionProvider)
             self._parents = wrapper.resolve(ParentNodeProvider)
         except OSError as error:
@@ -78,10 +103,16 @@ class Source:
 
     def text(self, line: int) -> str:
         found = b"".join(self.content.splitlines()[line - 1 : line])
-        return found.decode(self.module.encoding).strip()
+        return found.decode(self.encoding).strip()
 
     def line_of(self, node: cst.CSTNode) -> int:
         return self._positions[node].start.line
+
+    def end_of(self, node: cst.CSTNode) -> tuple[int, int]:
+        """Its last line, and its column there in UTF-8 bytes, as Python's own parser counts."""
+        end = self._positions[node].end
+        text = self.content.splitlines()[end.line - 1].decode(self.encoding)
+        return end.line, len(text[: end.column].encode())
 
     def covers(self, node: cst.CSTNode, line: int) -> bool:
         return self.line_of(node) <= line <= self._positions[node].end.line
@@ -144,13 +175,15 @@ class Source:
 class Sources:
     """Each file is read once, so that all patches and trials are of the same text."""
 
-    def __init__(self) -> None:
+    def __init__(self, replaced: dict[str, bytes] | None = None) -> None:
+        """`replaced` has the files that are to be read otherwise than they are on disk."""
+        self.replaced = {os.path.realpath(path): text for path, text in (replaced or {}).items()}
         self._read: dict[str, Source | UnpatchableError] = {}
 
     def find(self, path: str) -> Source | None:
         if path not in self._read:
             try:
-                self._read[path] = Source(path)
+                self._read[path] = Source(path, self.replaced.get(os.path.realpath(path)))
             except UnpatchableError as error:
                 self._read[path] = error
         found = self._read[path]

@@ -1,5 +1,4 @@
-"""Reads the job's code for anything that a patch could change.
+"""Reads the job's code, so that recipes can propose patches that are likely to suit it.
 
-Each check gives a doubt, as a sentence, or None. It gives None only if it knows every use that it
-meets to be harmless: what it cannot follow is a doubt.
+It may guess, since a trial judges each patch. Only `clearance/` says that one keeps the results.
 """

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 Syntax = TypeVar("Syntax", bound=ast.AST)
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 class Variable(NamedTuple):
@@ -28,10 +29,10 @@ def parameters(function: Function) -> list[str]:
 
 
 class Code:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, text: bytes | None = None) -> None:
         """Raises OSError, SyntaxError, ValueError or RecursionError."""
         self.path = path
-        self.text = Path(path).read_bytes()
+        self.text = Path(path).read_bytes() if text is None else text
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             self.tree = ast.parse(self.text)
@@ -61,45 +62,92 @@ class Code:
         line = next(n.lineno for n in (node, *self.ancestors(node)) if hasattr(n, "lineno"))
         return f"{Path(self.path).name}:{line}"
 
-    def find(self, line: int, text: str) -> ast.expr | None:
-        """The expression with that text, which starts on that line."""
+    def find(self, end: tuple[int, int], text: str) -> ast.expr | None:
+        """The expression with that text that ends nearest. Parsers differ on its parentheses."""
         wanted = ast.unparse(ast.parse(f"({text}\n)", mode="eval"))
-        near = [node for node in self.all(ast.expr) if abs(node.lineno - line) <= 1]
-        same = [node for node in near if ast.unparse(node) == wanted]
-        return min(same, key=lambda node: abs(node.lineno - line), default=None)
+        near = [node for node in self.all(ast.expr) if abs((node.end_lineno or 0) - end[0]) <= 1]
+
+        def distance(node: ast.expr) -> tuple[int, int]:
+            return abs((node.end_lineno or 0) - end[0]), abs((node.end_col_offset or 0) - end[1])
+
+        return min((n for n in near if ast.unparse(n) == wanted), key=distance, default=None)
+
+    def _scopes_seen_from(self, node: ast.AST) -> Iterator[ast.AST]:
+        """Innermost first. Defaults and a comprehension's first iterable run in the outer scope."""
+        path, is_innermost = [node], True
+        parent = self.parent(node)
+        is_walrus = isinstance(parent, ast.NamedExpr) and parent.target is node
+        for above in self.ancestors(node):
+            if isinstance(above, Comprehension):
+                is_within = not is_walrus and above.generators[0].iter not in path
+            elif isinstance(above, ast.Lambda):
+                is_within = path[-1] is above.body
+            else:
+                is_scope = isinstance(above, Function | ast.ClassDef | ast.Module)
+                is_within = is_scope and path[-1] in vars(above)["body"]
+            if is_within and (is_innermost or not isinstance(above, ast.ClassDef)):
+                yield above
+            is_innermost &= not is_within
+            path.append(above)
+
+    @cached_property
+    def _declared(self) -> dict[Variable, ast.Global | ast.Nonlocal]:
+        nodes = [node for node in self._nodes if isinstance(node, ast.Global | ast.Nonlocal)]
+        return {Variable(self.scope_of(node), name): node for node in nodes for name in node.names}
+
+    @cached_property
+    def binders(self) -> dict[str, list[ast.AST]]:
+        """By name, all that binds it but imports: targets, parameters, definitions and patterns."""
+        found: dict[str, list[ast.AST]] = {}
+        for node in self._nodes:
+            match node:
+                case ast.Name(ctx=ast.Load()) | ast.alias():
+                    pass
+                case ast.Name(id=name) | ast.arg(arg=name) | ast.MatchMapping(rest=str(name)):
+                    found.setdefault(name, []).append(node)
+                case _ if isinstance(defined := getattr(node, "name", None), str):
+                    found.setdefault(defined, []).append(node)
+        return found
 
     @cached_property
     def _locals(self) -> set[Variable]:
-        stored = [name for name in self.all(ast.Name) if not isinstance(name.ctx, ast.Load)]
-        found = {Variable(self.scope_of(name), name.id) for name in stored}
-        shared = set()
-        for node in self._nodes:
-            if isinstance(node, Function):
-                found |= {Variable(node, name) for name in parameters(node)}
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-                found.add(Variable(self.scope_of(node), node.name))
-            if isinstance(node, ast.Global | ast.Nonlocal):
-                shared |= {Variable(self.scope_of(node), name) for name in node.names}
-        return found - shared
+        found = {
+            Variable(self._home_of(node), name)
+            for name, nodes in self.binders.items()
+            for node in nodes
+        }
+        made_global = (key for key, node in self._declared.items() if isinstance(node, ast.Global))
+        return found - set(self._declared) | {Variable(self.tree, key.name) for key in made_global}
+
+    def _home_of(self, node: ast.AST) -> ast.AST:
+        return (
+            self.scope_of(node) if isinstance(node, ast.arg) else next(self._scopes_seen_from(node))
+        )
 
     def variable(self, name: str, at: ast.AST) -> Variable:
-        if isinstance(scope := self.scope_of(at), ast.ClassDef) and (scope, name) in self._locals:
-            return Variable(None, name)
-        functions = (above for above in self.ancestors(at) if isinstance(above, Function))
-        return Variable(next((f for f in functions if (f, name) in self._locals), self.tree), name)
+        for scope in [self._home_of(at)] if isinstance(at, ast.arg) else self._scopes_seen_from(at):
+            if isinstance(self._declared.get(Variable(scope, name)), ast.Global):
+                break
+            if (scope, name) in self._locals:
+                return Variable(None if isinstance(scope, ast.ClassDef) else scope, name)
+        return Variable(self.tree, name)
 
     @cached_property
     def imports(self) -> dict[str, str]:
-        """What each imported name stands for. A relative one begins with its dots."""
-        found = {}
+        """What each imported name stands for. A relative one begins with its dots.
+
+        One that may stand for several things, as after `except ImportError`, stands for `?.name`.
+        """
+        pairs = []
         for plain in self.all(ast.Import):
             for alias in plain.names:
                 top = alias.name.partition(".")[0]
-                found[alias.asname or top] = alias.name if alias.asname else top
+                pairs.append((alias.asname or top, alias.name if alias.asname else top))
         for node in self.all(ast.ImportFrom):
             module = "." * node.level + (f"{node.module}." if node.module else "")
-            found |= {alias.asname or alias.name: module + alias.name for alias in node.names}
-        return found
+            pairs += [(alias.asname or alias.name, module + alias.name) for alias in node.names]
+        found = dict(pairs)
+        return found | {name: f"?.{name}" for name, meaning in pairs if meaning != found[name]}
 
     def dotted(self, node: ast.AST) -> str:
         """`torch.nn.functional.relu` for `F.relu`. Empty unless it is reached from an import."""

@@ -11,7 +11,6 @@ from stanch.treat.evidence.code import Code, Function, Variable, called_name, pa
 
 _MAKERS = {"list", "dict", "set", "tuple", "float", "int"}
 _LIBRARIES_OF_MAKERS = ("collections.", "queue.", "torch.", "numpy.")
-_BY_NAME = (b"getattr", b"attrgetter", b"vars(", b"__dict__")
 
 
 class Use(NamedTuple):
@@ -58,7 +57,7 @@ def _makes_the_list(made: Use, container: ast.AST) -> bool:
 
 
 class Project:
-    def __init__(self, paths: Iterable[str]) -> None:
+    def __init__(self, paths: Iterable[str], replaced: Iterable[tuple[str, bytes]] = ()) -> None:
         """Of the files that the job has loaded. Those that they can import are added."""
         self._by_path: dict[str, Code] = {}
         self.unread: list[str] = []
@@ -69,16 +68,17 @@ class Project:
             if path not in seen and is_user_file(path):
                 seen.add(path)
                 try:
-                    self._by_path[path] = code = Code(path)
+                    self._by_path[path] = code = Code(path, dict(replaced).get(path))
                     waiting += _imported_files(code, roots)
                 except (OSError, SyntaxError, ValueError, RecursionError):
                     self.unread += [path] if os.path.isfile(path) else []
         self.files = list(self._by_path.values())
         self._own_names = {p for path in self._by_path for p in Path(path).with_suffix("").parts}
+        self._own_names |= {"__main__", "?"}
 
-    def find(self, path: str, line: int, text: str) -> Use | None:
+    def find(self, path: str, end: tuple[int, int], text: str) -> Use | None:
         code = self._by_path.get(os.path.realpath(path))
-        node = code.find(line, text) if code else None
+        node = code.find(end, text) if code else None
         return Use(code, node) if code and node else None
 
     def definitions(self, name: str) -> list[Use]:
@@ -102,8 +102,7 @@ class Project:
         """Wherever it is read or set, also under the names that it is imported by."""
         name = variable.name
         for code in self.files:
-            self._check_reflection(code, variable)
-            is_shared = not isinstance(variable.scope, Function)
+            is_shared = variable.scope is None or isinstance(variable.scope, ast.Module)
             is_in_reach = is_shared or variable.scope in code.all(ast.AST, name)
             for word in code.all(ast.Name, name) if is_in_reach else ():
                 imported = code.imports.get(word.id, code.imports.get("*", "") and f".{word.id}")
@@ -111,25 +110,9 @@ class Project:
                 if is_imported or (word.id == name and code.variable(name, word) == variable):
                     yield Use(code, word)
             for node in code.all(ast.Attribute, name) if is_shared else ():
-                if node.attr == name and (variable.scope is None or code.dotted(node.value)):
+                is_named = node.attr == name and not self.is_of_library(Use(code, node))
+                if is_named and (variable.scope is None or code.dotted(node.value)):
                     yield Use(code, node)
-
-    def _check_reflection(self, code: Code, variable: Variable) -> None:
-        """Whether the code may get at it without naming it."""
-        for node in code.all(ast.AST, variable.name):
-            if variable.scope is None:
-                is_named = isinstance(node, ast.Constant) and node.value == variable.name
-                is_whole = isinstance(node, ast.Call | ast.Attribute) and _is_all_of_self(node)
-                is_lost = is_whole or (is_named and any(word in code.text for word in _BY_NAME))
-            else:
-                is_lost = (
-                    isinstance(node, ast.Call)
-                    and isinstance(node.func, ast.Name)
-                    and node.func.id in ("locals", "globals", "eval", "exec")
-                    and variable.scope in code.ancestors(node)
-                )
-            if is_lost:
-                raise LostError(Use(code, node))
 
     def uses(self, variable: Variable) -> Iterator[Use]:
         for use in self.mentions(variable):
@@ -246,15 +229,6 @@ class Project:
     def is_of_library(self, use: Use) -> bool:
         dotted = use.code.dotted(use.node)
         return bool(dotted) and dotted[0] != "." and dotted.partition(".")[0] not in self._own_names
-
-
-def _is_all_of_self(node: ast.Call | ast.Attribute) -> bool:
-    match node:
-        case ast.Call(func=ast.Name(id="vars"), args=[ast.Name(id="self")]):
-            return True
-        case ast.Attribute(value=ast.Name(id="self"), attr="__dict__"):
-            return True
-    return False
 
 
 def _assigned(code: Code, target: ast.AST) -> list[ast.AST]:

@@ -5,18 +5,10 @@ import builtins
 from typing import NamedTuple
 
 from stanch.treat.evidence.code import called_name
-from stanch.treat.evidence.project import LostError, Project, Use
-from stanch.treat.evidence.reading import Read, climb, names_of
-from stanch.treat.evidence.tracing import may_change
+from stanch.treat.evidence.project import Project, Use
+from stanch.treat.evidence.reading import Read
 
-_TAKES_WHOLE_OBJECTS = {"dump", "dumps", "save", "asdict", "astuple", "savez", "getattr", "vars"}
-_PLAIN_BASES = ("object", "abc.ABC", "torch.nn.Module")
 _ITERATING = {"sum", "min", "max", "sorted", "enumerate", "reversed", "zip", "sample", "choice"}
-
-
-class Reach(NamedTuple):
-    depth: str  # an expression that holds where the container is filled
-    is_fixed: bool
 
 
 def _depth(read: Read, from_front: bool) -> ast.expr | None:
@@ -33,10 +25,8 @@ def _depth(read: Read, from_front: bool) -> ast.expr | None:
     return None
 
 
-def reach_of(
-    project: Project, container: Use, reads: list[Read], from_front: bool = False
-) -> Reach | None:
-    """None unless there are reads, and all stay within one distance of that end."""
+def reach_of(container: Use, reads: list[Read], from_front: bool = False) -> str | None:
+    """How far from that end the reads go, as an expression that holds where it is filled."""
     depths = [_depth(read, from_front) for read in reads]
     numbers = [d.value for d in depths if isinstance(d, ast.Constant) and type(d.value) is int]
     others = [(r.use, d) for r, d in zip(reads, depths, strict=True) if r.use and d]
@@ -44,17 +34,12 @@ def reach_of(
     if not reads or len(numbers) + len(others) < len(reads) or 0 in numbers:
         return None
     if not others:
-        return Reach(str(max(numbers)), is_fixed=True)
+        return str(max(numbers))
     if len({ast.unparse(depth) for _, depth in others}) > 1 or max(numbers, default=1) > 1:
         return None
     if not all(_means_the_same(use, depth, container) for use, depth in others):
         return None
-    use, depth = others[0]
-    try:
-        is_fixed = not may_change(project, project.defined(Use(use.code, depth)))
-    except LostError:
-        is_fixed = False
-    return Reach(ast.unparse(depth), is_fixed)
+    return ast.unparse(others[0][1])
 
 
 def _means_the_same(read: Use, depth: ast.expr, container: Use) -> bool:
@@ -137,55 +122,3 @@ def is_field_read(project: Project, label: str, but_of: str) -> bool:
                 if not (is_set or is_early or (isinstance(above, ast.Dict) and node in above.keys)):
                     return True
     return False
-
-
-def where_changed_by_place(project: Project, container: Use) -> str | None:
-    """As by `del x[-1]`, after which an older item is within reach."""
-    depth = ast.unparse(container.node).count("[")
-    for variable in names_of(project, container):
-        for use in project.uses(variable):
-            code, node = climb(use, depth)
-            above = code.parent(node)
-            is_set = isinstance(above, ast.Subscript) and not isinstance(above.ctx, ast.Load)
-            if is_set or getattr(above, "attr", "") == "insert":
-                return code.place(node)
-    return None
-
-
-def where_objects_are_saved(project: Project) -> str | None:
-    for code in project.files:
-        for call in code.all(ast.Call):
-            is_options = any(ast.unparse(given).endswith(".parse_args()") for given in call.args)
-            if called_name(call) in _TAKES_WHOLE_OBJECTS and not is_options:
-                return code.place(call)
-    return None
-
-
-def where_seen_unnamed(project: Project, container: Use) -> str | None:
-    """An attribute may be read with no mention of it: by a pickle, or by a library's base class."""
-    attributes = [each for each in names_of(project, container) if each.scope is None]
-    if attributes and (place := where_objects_are_saved(project)):
-        return place
-    for attribute in attributes:
-        made = [use for use in project.mentions(attribute) if _is_stored(use)]
-        if not made:
-            return container.code.place(container.node)
-        for code, node in made:
-            owner = next((a for a in code.ancestors(node) if isinstance(a, ast.ClassDef)), None)
-            is_own = ast.unparse(getattr(node, "value", ast.Name("self"))) == "self"
-            if owner is None or not is_own or _has_foreign_base(project, Use(code, owner)):
-                return code.place(node)
-    return None
-
-
-def _is_stored(use: Use) -> bool:
-    return isinstance(getattr(use.node, "ctx", None), ast.Store)
-
-
-def _has_foreign_base(project: Project, owner: Use) -> bool:
-    return any(
-        (code.dotted(base) or ast.unparse(base)) not in _PLAIN_BASES
-        and (project.is_of_library(Use(code, base)) or not project.definitions(ast.unparse(base)))
-        for code, node in project.lineage(owner)
-        for base in getattr(node, "bases", ())
-    )

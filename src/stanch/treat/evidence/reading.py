@@ -17,14 +17,13 @@ class Read(NamedTuple):
     place: str
     is_whole: bool  # or it may be
     use: Use | None = None  # of the container; None if it could not be followed
-    is_count: bool = False  # only its length is read
 
 
 def _is_tail(index: ast.expr) -> bool:
     return not isinstance(index, ast.Slice) or isinstance(index.lower, ast.UnaryOp)
 
 
-def climb(use: Use, depth: int) -> Use:
+def _climb(use: Use, depth: int) -> Use:
     """From `logs` to `logs["loss"]`, if the container is one of several in another."""
     code, node = use
     for _ in range(depth):
@@ -64,7 +63,7 @@ def _reads(project: Project, container: Use, seen: set[Variable]) -> Iterator[Re
     waiting = list(seen)
     while waiting:
         for use in project.uses(waiting.pop()):
-            code, node = here = climb(use, depth)
+            code, node = here = _climb(use, depth)
             if _have_other_keys(node, container.node):
                 continue
             above, place = code.parent(node), code.place(node)
@@ -78,7 +77,7 @@ def _reads(project: Project, container: Use, seen: set[Variable]) -> Iterator[Re
                 case ast.Compare():
                     yield Read(place, False, here)
                 case ast.Call(func=ast.Name(id="len")):
-                    yield Read(place, False, here, is_count=True)
+                    pass
                 case ast.Call() as call:
                     is_own = not project.is_of_library(Use(code, call.func))
                     if not (aliases := project.receivers(call, argument) if is_own else []):
@@ -102,12 +101,11 @@ def _reads(project: Project, container: Use, seen: set[Variable]) -> Iterator[Re
             seen |= set(aliases)
 
 
-def reads_of(project: Project, container: Use, with_counts: bool = False) -> list[Read]:
+def reads_of(project: Project, container: Use) -> list[Read]:
     try:
-        reads = list(_reads(project, container, set()))
+        return list(_reads(project, container, set()))
     except LostError as lost:
         return [Read(str(lost), True)]
-    return [read for read in reads if with_counts or not read.is_count]
 
 
 def counts_from_front(read: Read) -> bool:

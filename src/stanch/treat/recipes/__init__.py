@@ -1,7 +1,7 @@
 """Each recipe looks at a leak and offers patches. It need not be sure: a trial decides.
 
-What a trial cannot show is whether the job's results stay the same. So a recipe says that
-they do only where the code shows it, and seeded runs then check that.
+What a trial cannot show is whether the job's results stay the same. So a recipe says how they
+may change, unless `clearance/` shows that they cannot.
 """
 
 import warnings
@@ -45,12 +45,6 @@ _RECIPES = (
     *(episodes.truncate, caps.cap_cache, caps.cap_queue, caps.cap_container),
 )
 _MOST_PATCHES = 4
-_WHY_NONE = {
-    "native_leak": "The memory is held by native code, and stanch knows no edit that frees it.",
-    "refcount_leak": "Native code holds the references, and only it can give them back.",
-    "copy_on_write": "The data needs another layout, which changes all code that reads it.",
-    "retracing": "Only you know how the arguments can be padded without changing the results.",
-}
 
 
 def _compiles(content: bytes) -> bool:
@@ -78,15 +72,3 @@ def patches_for(leak: LeakContext) -> list[Patch]:
     """Best first."""
     patches = [patch for recipe in _RECIPES for patch in recipe(leak) if _is_python(patch)]
     return sorted(patches, key=lambda patch: patch.effect is not None)[:_MOST_PATCHES]
-
-
-def why_none(leak: LeakContext) -> str:
-    lines = leak.finding.lines
-    if not lines:
-        return "No line of Python is to blame."
-    if not leak.lines:
-        return f"{lines[0].file} is not patched, since {leak.sources.obstacle(lines[0].file)}."
-    is_container = leak.finding.cause == "container_growth"
-    if is_container and leak.store and (place := caps.where_read_whole(leak, leak.store.target)):
-        return f"{place} may read all of `{leak.holder_name}`, so no item can be dropped."
-    return _WHY_NONE.get(leak.finding.cause, "The code has no shape that stanch can safely edit.")

@@ -35,7 +35,7 @@ def _type_of_holder(leak: LeakContext, cause: str) -> str:
     )
 
 
-def where_read_whole(leak: LeakContext, container: cst.BaseExpression) -> str | None:
+def _where_read_whole(leak: LeakContext, container: cst.BaseExpression) -> str | None:
     """Dropping items would silently change a mean, a plot or a saved log there."""
     holder = leak.use_of(leak.store.source, container) if leak.store else None
     if holder is None:
@@ -71,7 +71,7 @@ def cap_container(leak: LeakContext) -> Iterator[Patch]:
     target = store.target
     while kind in _DICTS and isinstance(target, cst.Subscript) and leak.item_type == "list":
         target = target.value  # it appends to a list in the dict
-    if where_read_whole(leak, target):
+    if _where_read_whole(leak, target):
         return
     most, name = leak.items_in(_SECONDS_TO_FILL), store.source.code(target)
     if code := _trim(kind, name, most, last_name(store.node) in ("appendleft", "insert")):

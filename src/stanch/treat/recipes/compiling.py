@@ -1,13 +1,12 @@
 """Have TensorFlow build a step once, not for every call, and JAX forget what it has built."""
 
 import builtins
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import libcst as cst
 
 from stanch.recording.events import Counter
-from stanch.treat.evidence.tracing import where_tracing_matters
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import Source, inside, last_name, names_in
@@ -17,7 +16,7 @@ _STATIC = ("static_argnames", "static_argnums")
 _SECONDS_A_TRACE_IS_KEPT = 5
 _TRACED_AGAIN = "Every function is traced again, with any Python in it that runs for its effect."
 _CALLS_FOLLOWED = 3
-_STEPS_OF_PREDICT = ("predict", "predict_on_batch", "predict_step")
+_OF_TENSORFLOW = ("tensorflow", "tf", "keras", "protobuf")
 _ONE_BATCH_IGNORES = {"verbose", "batch_size", "shuffle"}
 
 
@@ -35,17 +34,8 @@ def _retraced(
     return None
 
 
-def _tracing_doubt(
-    leak: LeakContext,
-    source: Source,
-    function: cst.FunctionDef,
-    tensors: Collection[str] = (),
-    any_shape: bool = False,
-) -> str | None:
-    place: str | None = leak.unread_code
-    if definition := leak.definition_of(source, function):
-        place = where_tracing_matters(leak.project, definition, tensors, any_shape)
-    return place and f"What {place} does may depend on when `{function.name.value}` is traced."
+def _traced_once(name: str) -> str:
+    return f"Python in `{name}`, such as a random draw or a branch, no longer runs on each call."
 
 
 def _arguments_named(call: cst.Call, function: cst.FunctionDef, names: list[str]) -> list[cst.Arg]:
@@ -60,7 +50,7 @@ def _arguments_named(call: cst.Call, function: cst.FunctionDef, names: list[str]
 def pass_tensor(leak: LeakContext) -> Iterator[Patch]:
     if not (found := _retraced(leak)) or found[0].by_shape:
         return
-    counter, home, function = found
+    counter, _, function = found
     calls = [(s, call) for s, call in leak.nodes(cst.Call) if last_name(call.func) == counter.name]
     for source, call in [(s, c) for s, c in calls if not isinstance(c.func, cst.Call)][:1]:
         edits = Edits(source)
@@ -69,8 +59,8 @@ def pass_tensor(leak: LeakContext) -> Iterator[Patch]:
         if edits.changes:
             names = " and ".join(f"`{name}`" for name in counter.arguments)
             summary = f"Pass {names} as a tensor. A float then has 32 bits."
-            effect = _tracing_doubt(leak, home, function, tensors=counter.arguments)
-            yield Patch("tensor_argument", summary, effect, [edits], computes_anew=True)
+            effect = _traced_once(counter.name)
+            yield Patch("tensor_argument", summary, effect, [edits])
 
 
 def relax_shapes(leak: LeakContext) -> Iterator[Patch]:
@@ -90,8 +80,8 @@ def relax_shapes(leak: LeakContext) -> Iterator[Patch]:
             edits.rewrite(wrapper, f"{{it}}({option}=True)")
     if edits.changes:
         summary = f"Let one trace of `{counter.name}` serve all lengths."
-        effect = _tracing_doubt(leak, source, function, any_shape=True)
-        yield Patch("relax_shapes", summary, effect, [edits], computes_anew=True)
+        effect = _traced_once(counter.name)
+        yield Patch("relax_shapes", summary, effect, [edits])
 
 
 def _static_parameters(function: cst.FunctionDef, option: cst.Arg) -> dict[str, str]:
@@ -132,9 +122,9 @@ def trace_static_argument(leak: LeakContext) -> Iterator[Patch]:
                 edits.rewrite(option.value, f"({', '.join(rest)},)")
             else:
                 edits.change(wrapper, partial(_without, keyword))
-            effect = _tracing_doubt(leak, source, function, tensors=[name])
+            effect = _traced_once(counter.name)
             summary = f"Let `{name}` be traced, and not static."
-            yield Patch("traced_argument", summary, effect, [edits], computes_anew=True)
+            yield Patch("traced_argument", summary, effect, [edits])
 
 
 def clear_traces(leak: LeakContext) -> Iterator[Patch]:
@@ -149,13 +139,19 @@ def clear_traces(leak: LeakContext) -> Iterator[Patch]:
     summary = (
         f"Drop JAX's compiled code every {_SECONDS_A_TRACE_IS_KEPT} s. Choose your own number."
     )
-    effect = _tracing_doubt(leak, *found[1:]) if found else _TRACED_AGAIN
-    yield Patch("clear_traces", summary, effect, [edits], computes_anew=True)
+    yield Patch("clear_traces", summary, _TRACED_AGAIN, [edits])
+
+
+def _may_be_tensorflows(leak: LeakContext) -> bool:
+    """Not if the job's own list holds the memory, or if only other libraries are on its stacks."""
+    packages = [name for name in leak.finding.packages if name != "numpy"]
+    is_on_stack = not packages or any(name.startswith(_OF_TENSORFLOW) for name in packages)
+    return is_on_stack and not leak.is_kept_by_own_code
 
 
 def clear_session(leak: LeakContext) -> Iterator[Patch]:
     """For a loop that builds a Keras model in each pass."""
-    if not leak.loop or not leak.version("keras"):
+    if not leak.loop or not leak.version("keras") or not _may_be_tensorflows(leak):
         return
     source, loop = leak.loop
     called = {last_name(call) for call in inside(loop, cst.Call)}
@@ -192,6 +188,7 @@ def _on_batch(call: cst.Call) -> cst.Call:
 def use_single_batches(leak: LeakContext) -> Iterator[Patch]:
     """These calls often show as several leaks, so the lines of all are changed together."""
     is_apt = any(last_name(call) in _SINGLE_BATCH for _, call in leak.nodes(cst.Call))
+    is_apt &= _may_be_tensorflows(leak)
     lines = [line for finding in leak.process.findings for line in finding.lines]
     all_edits, effects = [], {}
     for source, call in dict.fromkeys(leak.nodes(cst.Call, lines)) if is_apt else ():
@@ -200,19 +197,18 @@ def use_single_batches(leak: LeakContext) -> Iterator[Patch]:
             all_edits.append(edits := Edits(source).change(call, _on_batch))
             if name == "fit":
                 effects[name] = "Each `fit` becomes one update on all its rows, with no History."
-            elif "batch_size" in names_in(call):
-                effects[name] = "`predict` takes all its rows at once, which needs more memory."
+            else:
+                effects[name] = "`predict` takes all its rows at once, and calls no callbacks."
             if name == "predict" and leak.version("tensorflow") < (2, 2):  # it gave a tensor then
                 edits.rewrite(call, f"{edits.module('numpy')}.array({{it}})")
     if all_edits and leak.version("tensorflow"):
         summary = "Use Keras's calls for a single batch."
-        effect = " ".join(effects.values()) or leak.doubt_if_defined(*_STEPS_OF_PREDICT)
-        yield Patch("single_batch", summary, effect, all_edits, computes_anew=True)
+        yield Patch("single_batch", summary, " ".join(effects.values()), all_edits)
 
 
 def compile_step(leak: LeakContext) -> Iterator[Patch]:
     is_apt = leak.finding.cause in ("refcount_leak", "native_leak") and not leak.finding.holder
-    if not is_apt or not leak.version("tensorflow"):
+    if not is_apt or not leak.version("tensorflow") or not _may_be_tensorflows(leak):
         return
     for source, call in leak.nodes(cst.Call):
         loops = source.loops_around(call)

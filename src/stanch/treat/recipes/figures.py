@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from stanch.treat.evidence.pyplot import MAKES_FIGURE, where_closed_figure_is_missed
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import Source, inside, last_name, names_in
 
+_MAKES_FIGURE = ("figure", "subplots", "subplot_mosaic")
 _LEAVES = (cst.Return, cst.Yield, cst.Continue, cst.Break)
 _DRAWS = {"plot", "imshow", "scatter", "bar", "hist", "pcolormesh", "contourf", "quiver", "matshow"}
 
@@ -27,7 +27,7 @@ def _made(leak: LeakContext) -> tuple[Source, cst.Call] | None:
     ]
     for source, call in blamed + nearby:
         repeats = source.loops_around(call) or source.scope_of(call) is not source.module
-        if last_name(call.func) in MAKES_FIGURE and repeats:
+        if last_name(call.func) in _MAKES_FIGURE and repeats:
             return source, call
     return None
 
@@ -60,13 +60,10 @@ def close_figure(leak: LeakContext) -> Iterator[Patch]:
     edits = Edits(source)
     # A figure is full of cycles, and large for the few objects that the collector counts.
     pyplot, collect = edits.module("matplotlib.pyplot"), f"{edits.module('gc')}.collect()"
-    effect: str | None = "Every other figure is closed when this one is made."
+    effect = "Every other figure is closed when this one is made."
     if found := _last_use(source, call, pyplot):
         edits.after(found[0], f"{pyplot}.close({found[1]})\n{collect}")
-        place = (
-            leak.unread_code if leak.project.unread else where_closed_figure_is_missed(leak.project)
-        )
-        effect = place and f"A closed figure is no longer there for {place}."
+        effect = "Code that goes on to use the current figure, as `plt.show` does, finds it gone."
     else:
         edits.before(call, f'{pyplot}.close("all")\n{collect}')
     yield Patch("close_figure", "Close each figure, and collect it.", effect, [edits])

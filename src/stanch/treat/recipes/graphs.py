@@ -32,10 +32,8 @@ def load_value(leak: LeakContext) -> Iterator[Patch]:
             ) if isinstance(source.parent(run), cst.Expr):
                 code = "{}.load({}, {})".format(*map(source.code, (variable, value, session)))
                 summary = "Feed the value to the variable's own initializer."
-                effect, edits = leak.doubt_if_defined("assign", "load"), Edits(source)
-                yield Patch(
-                    "load_value", summary, effect, [edits.rewrite(run, code)], computes_anew=True
-                )
+                effect = "An `assign` of your own, or one that is wrapped, is no longer called."
+                yield Patch("load_value", summary, effect, [Edits(source).rewrite(run, code)])
                 return
 
 

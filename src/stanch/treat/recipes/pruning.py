@@ -1,52 +1,28 @@
 """Drop what the job's code cannot get at any more: old items, all but the best, unread fields."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import libcst as cst
 
+from stanch.treat.clearance import shapes
 from stanch.treat.evidence.project import Use
-from stanch.treat.evidence.reach import (
-    choice_in,
-    is_field_read,
-    reach_of,
-    takes_items_apart,
-    where_changed_by_place,
-    where_objects_are_saved,
-    where_seen_unnamed,
-)
+from stanch.treat.evidence.reach import choice_in, is_field_read, reach_of, takes_items_apart
 from stanch.treat.evidence.reading import names_of, reads_of
 from stanch.treat.leak_context import LeakContext, Store
 from stanch.treat.patch import Edits, Patch
-from stanch.treat.recipes.runtime import finalizer_doubt
 from stanch.treat.source import inside, last_name
 
 _JOINING = ("cat", "concat", "concatenate", "vstack", "append")
-_MERE_DATA = {"list", "tuple", "dict", "OrderedDict", "set", "str", "bytes", "bytearray", "int"}
-_MERE_DATA |= {"float", "float32", "float64", "ndarray", "Tensor", "EagerTensor", "ArrayImpl"}
 _HEAVY_FIELD = 0.03  # of the holder
 
 
 def _filled(leak: LeakContext) -> tuple[Store, Use] | None:
-    store = leak.store if leak.finding.cause == "container_growth" and leak.holder else None
-    if store is None or inside(store.target, cst.Call):
+    """Whatever makes its items heavy, fewer of them weigh less."""
+    if (store := leak.store) is None or leak.holder is None or inside(store.target, cst.Call):
         return None
     container = leak.use_of(store.source, store.target)
     return (store, container) if container else None
-
-
-def _patch(leak: LeakContext, name: str, summary: str, doubt: str | None, edits: Edits) -> Patch:
-    """With the doubts that any dropping of items raises."""
-    filled = _filled(leak)
-    assert leak.holder and filled
-    kinds = {node.type for node in leak.holder.tree.below(leak.holder.node.key)} - _MERE_DATA
-    if kinds and not doubt:
-        doubt = f"Something may depend on each {min(kinds)} being kept alive."
-    if not doubt and (place := where_changed_by_place(leak.project, filled[1])):
-        doubt = f"{place} goes by the places of items in `{leak.holder_name}`."
-    if not doubt and (place := where_seen_unnamed(leak.project, filled[1])):
-        doubt = f"Through {place}, `{leak.holder_name}` may be read or saved with its object."
-    names = {variable.name for variable in names_of(leak.project, filled[1])}
-    return Patch(name, summary, doubt or finalizer_doubt(leak), [edits], shortens=names)
 
 
 def _joins_at_front(store: Store) -> bool | None:
@@ -67,41 +43,46 @@ def keep_what_is_read(leak: LeakContext) -> Iterator[Patch]:
     if not (filled := _filled(leak)) or not leak.holder:
         return
     store, container = filled
-    reads = reads_of(leak.project, container, with_counts=True)
+    reads = reads_of(leak.project, container)
     at_front = _joins_at_front(store) if store.replaces else False
     if store.replaces:
         statement = container.code.parent(container.node)
         reads = [r for r in reads if not r.use or statement not in r.use.code.ancestors(r.use.node)]
-    elif leak.holder.node.type != "list" or last_name(store.node) not in ("append", "extend"):
+    elif leak.container_type not in ("list", "deque") or not _adds_at_end(store):
         return
-    counts = [read.place for read in reads if read.is_count]
-    items = [read for read in reads if not read.is_count]
-    if at_front is None or not (reach := reach_of(leak.project, container, items, at_front)):
+    if at_front is None or not (count := reach_of(container, reads, at_front)):
         return
-    edits, name, count = Edits(store.source), store.source.code(store.target), reach.depth
+    edits, name = Edits(store.source), store.source.code(store.target)
+    clearance = shapes.Clearance(f"Code that takes the size of `{name}` finds it stop at {count}.")
     if store.replaces:
         edits.rewrite(store.value, f"{{it}}[:{count}]" if at_front else f"{{it}}[-{count}:]")
+    elif leak.container_type == "deque":
+        edits.after(store.node, f"while len({name}) > {count}:\n    {name}.popleft()")
     else:
         edits.after(store.node, f"del {name}[:-{count}]")
-    doubt = f"{counts[0]} gets a length that stops at {count}." if counts else None
-    doubt = doubt or (None if reach.is_fixed else f"If `{count}` rises, the items are gone.")
+        clearance = leak.clear(store.source, [store.target], partial(shapes.trimmed, count))
     summary = f"Keep only as much of `{leak.holder_name}` as is ever read."
-    yield _patch(leak, "keep_read", summary, doubt, edits)
+    names = {variable.name for variable in names_of(leak.project, container)}
+    yield Patch("keep_read", summary, clearance.doubt, [edits], clearance.grounds, names)
+
+
+def _adds_at_end(store: Store) -> bool:
+    return isinstance(store.node, cst.AugAssign) or last_name(store.node) in ("append", "extend")
 
 
 def keep_best(leak: LeakContext) -> Iterator[Patch]:
     if not (filled := _filled(leak)) or not leak.holder or filled[0].replaces:
         return
     store, container = filled
-    reads = reads_of(leak.project, container, with_counts=True)
+    reads = reads_of(leak.project, container)
     choices = {choice_in(read, container) for read in reads if read.is_whole}
     if len(choices) != 1 or not (choice := choices.pop()):
         return
     edits, name = Edits(store.source), store.source.code(store.target)
     chosen = f"{choice.function}({name}{choice.view}{choice.options}){choice.part}"
-    if leak.holder.node.type == "list" and not choice.view:
+    if leak.container_type == "list" and not choice.view:
         edits.after(store.node, f"{name}[:] = {chosen if choice.part else f'[{chosen}]'}")
-    elif leak.holder.node.type == "dict" and not choice.part:
+    elif leak.container_type == "dict" and not choice.part:
         best, key = edits.unused("winner"), edits.unused("loser")
         is_loser = {"": f"{key} != {best}", ".items()": f"{key} != {best}[0]"}
         test = is_loser.get(choice.view, f"{name}[{key}] is not {best}")
@@ -109,13 +90,12 @@ def keep_best(leak: LeakContext) -> Iterator[Patch]:
         edits.after(store.node, f"{best} = {chosen}\n{loop}")
     else:
         return
-    others = [read.place for read in reads if not read.is_whole]
-    doubt = f"{others[0]} finds only the best in `{leak.holder_name}`." if others else None
-    if not doubt and not isinstance(store.value, cst.Dict | cst.Tuple):
-        doubt = "An item whose score changes after it is kept may be gone by then."
-    if not doubt and leak.holder.node.type == "dict":
-        doubt = "If the best one's key is used again, the second best is gone."
-    yield _patch(leak, "keep_best", f"Keep only the best in `{leak.holder_name}`.", doubt, edits)
+    effect = (
+        "An item is judged when it is kept. If its score changes later, it may be gone by then."
+    )
+    if others := [read.place for read in reads if not read.is_whole]:
+        effect = f"{others[0]} finds only the best in `{leak.holder_name}`."
+    yield Patch("keep_best", f"Keep only the best in `{leak.holder_name}`.", effect, [edits])
 
 
 def drop_fields(leak: LeakContext) -> Iterator[Patch]:
@@ -145,6 +125,5 @@ def drop_fields(leak: LeakContext) -> Iterator[Patch]:
         edits.pass_a_copy(store.value, "lightened", [f"item.{name} = None" for name in names])
     listed = " and ".join(f"`{name}`" for name in names)
     effect = f"A copy of each item is kept, without {listed}, which no code reads by name."
-    if place := where_objects_are_saved(leak.project):
-        effect += f" But {place} may save an item whole."
+    effect += " An item that is saved whole lacks it too."
     yield Patch("drop_field", f"Leave {listed} out of `{leak.holder_name}`.", effect, [edits])

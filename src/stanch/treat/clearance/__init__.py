@@ -1,0 +1,9 @@
+"""Decides whether a patch can be said to keep the results.
+
+A patch is cleared only if it has one of the shapes in `shapes.py`, and every use of the value that
+it touches, under every alias, is one that `rules.py` lists as harmless for that shape. All else is
+a doubt. So a gap in the lists costs a claim, and cannot make a false one.
+
+`names.py` finds every mention of a variable, `origins.py` says how a value was made, and
+`following.py` goes from there to its uses. `benchmarks/claims` tests the whole.
+"""

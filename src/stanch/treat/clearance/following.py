@@ -1,0 +1,362 @@
+"""Follows a value to every use of it: through names, containers, calls and returns."""
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from stanch.treat.clearance import rules
+from stanch.treat.clearance.names import Doubt, Names, defaults_of
+from stanch.treat.clearance.operations import JOINING, TAKE_CONTAINERS, operation
+from stanch.treat.clearance.origins import Origins
+from stanch.treat.evidence.code import Function, Variable
+from stanch.treat.evidence.project import Project, Use
+
+Slot = int | str | None  # a tuple's place, a dict's key, or any place
+ANY_KEY = "*"  # any place, of what is known to be a dict
+_DEEPEST = 5
+_ADDING = ("append", "appendleft", "extend")
+_EMPTY = ("builtins.list", "builtins.dict", "collections.deque", "collections.OrderedDict")
+_PLAIN_DEFAULTS = ("builtins.list", "builtins.float", "builtins.int")
+_REORDERING = ("builtins.list", "builtins.tuple", "builtins.reversed")
+_PLAIN_DUNDERS = ("__init__", "__len__", "__repr__", "__str__")
+
+
+class Held(NamedTuple):
+    """How an expression holds the value."""
+
+    rule: rules.Rule
+    path: tuple[Slot, ...] = ()  # through the containers around it, outermost first
+    # What lies this near to the value, or further out, is written to in place. So whatever else is
+    # put there may come to hold the value, and is followed too.
+    shared_from: int = _DEEPEST
+
+    def at(self, *path: Slot) -> "Held":
+        return self._replace(path=path)
+
+    def put_at(self, slot: Slot) -> "Held":
+        """In a container that exists already."""
+        return Held(self.rule, (slot, *self.path), min(self.shared_from, len(self.path) + 1))
+
+    @property
+    def item(self) -> "Held":
+        return self.at(*self.path[1:])
+
+
+class Step(NamedTuple):
+    operation: str
+    use: Use
+    result: ast.AST
+
+
+def _slot(index: ast.AST | None) -> Slot:
+    return index.value if isinstance(index, ast.Constant) and isinstance(index.value, str) else None
+
+
+def _may_be(slot: Slot, index: ast.AST | None) -> bool:
+    return slot in (None, ANY_KEY) or not isinstance(index, ast.Constant) or index.value == slot
+
+
+class Follower:
+    """Raises Doubt at the first use that the value's rule does not list."""
+
+    def __init__(self, project: Project) -> None:
+        self.names = Names(project)
+        self.origins = Origins(self.names)
+        self.steps: dict[rules.Rule, list[Step]] = {}  # what was done with the value itself
+        self.adopted: dict[rules.Rule, list[Use]] = {}  # where it was made
+        self.turns: dict[ast.AST, rules.Rule] = {}  # past these nodes, another rule holds
+        self._seen: set[tuple[object, ...]] = set()
+
+    def _is_new(self, *key: object) -> bool:
+        is_new = key not in self._seen
+        self._seen.add(key)
+        return is_new
+
+    def follow(self, use: Use, held: Held) -> None:
+        if len(held.path) > _DEEPEST:
+            raise Doubt(use, "nests it too deeply to follow")
+        held = held._replace(rule=self.turns.get(use.node, held.rule))
+        if self._is_new(use, held) and not self._moves(use, held):
+            self._in_container(use, held) if held.path else self._itself(use, held)
+
+    def adopt(self, use: Use, held: Held) -> None:
+        """Goes back to where the expression's object was made, to follow all its names."""
+        for birth in self.names.births(use):
+            code, node = birth
+            if not self._is_new("adopted", birth, held):
+                continue
+            if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Slice):
+                self.adopt(Use(code, node.value), held.at(_slot(node.slice), *held.path))
+            elif (parts := self._parts(birth, held)) is not None:
+                is_dict = isinstance(node, ast.Dict | ast.DictComp) or (
+                    isinstance(node, ast.Call)
+                    and "dict" in self.names.library_name(Use(code, node.func)).lower()
+                )
+                is_keyed = is_dict and held.path[:1] == (None,)
+                self.follow(birth, held.at(ANY_KEY, *held.path[1:]) if is_keyed else held)
+                for part in parts:
+                    self._put_in(Use(code, part), held)
+            elif self.origins.is_surely(birth, "scalar") or isinstance(node, ast.AugAssign):
+                continue
+            elif not held.path and self.origins.made(birth):
+                self.follow(birth, held)
+            else:
+                raise Doubt(birth, "gives an object that other code may have too")
+            self.adopted.setdefault(held.rule, []).extend([] if held.path else [birth])
+
+    def _parts(self, birth: Use, held: Held) -> list[ast.expr] | None:
+        """Of a container that is made on the spot, those that may be on the value's path."""
+        code, node = birth
+        match node:
+            case ast.List(elts=parts) | ast.Tuple(elts=parts):
+                return parts
+            case ast.Dict(keys=keys, values=parts) if all(keys):
+                slot = next(iter(held.path), None)
+                return [part for key, part in zip(keys, parts, strict=True) if _may_be(slot, key)]
+            case ast.ListComp(elt=part) | ast.DictComp(value=part):
+                return [part]
+            case ast.Call(func=func, args=given, keywords=[] | [ast.keyword(arg="maxlen")]):
+                maker = self.names.library_name(Use(code, func))
+                made_by = [self.names.library_name(Use(code, each)) for each in given]
+                has_default = maker == "collections.defaultdict" and set(made_by) <= {
+                    *_PLAIN_DEFAULTS
+                }
+                return [] if has_default or (maker in _EMPTY and not given) else None
+        return None
+
+    def _put_in(self, part: Use, container: Held) -> None:
+        """An inner container that is put on the path may have other names already."""
+        if len(container.path) > container.shared_from:
+            self.adopt(part, container.item)
+
+    def reach(self, variable: Variable, held: Held) -> None:
+        for code, node in self.names.mentions(variable):
+            is_read = isinstance(getattr(node, "ctx", None), ast.Load)
+            if is_read or isinstance(code.parent(node), ast.AugAssign):
+                self.follow(Use(code, node), held)
+
+    def _assign(self, target: Use, held: Held) -> None:
+        code, node = target
+        match node:
+            case ast.Tuple(elts=parts) | ast.List(elts=parts) if held.path or held.rule.aliases:
+                is_spread = any(isinstance(part, ast.Starred) for part in parts)
+                for place, part in enumerate(parts):
+                    slot = next(iter(held.path), None)
+                    if is_spread or not isinstance(slot, int) or slot == place:
+                        self._assign(Use(code, part), held.item)
+            case ast.Subscript(value=whole, slice=index) if not isinstance(index, ast.Slice):
+                self.adopt(Use(code, whole), held.put_at(_slot(index)))
+            case ast.Name() | ast.Attribute():
+                self.reach(self.names.variable(target), held)
+            case _:
+                raise Doubt(target, held.rule.danger)
+
+    def _moves(self, use: Use, held: Held) -> bool:
+        """Whether the code only hands it on here, or lets go of it."""
+        code, node = use
+        result = Use(code, above := code.parent(node))
+        match above:
+            case ast.Expr() | ast.UnaryOp(op=ast.Not()) | ast.If() | ast.While():
+                pass
+            case ast.IfExp(test=test) | ast.Assert(test=test) if test is node:
+                pass
+            case ast.IfExp() | ast.BoolOp():
+                self.follow(result, held)
+            case ast.Assign(targets=targets):
+                for target in targets:
+                    self._assign(Use(code, target), held)
+            case ast.AnnAssign(target=target):
+                self._assign(Use(code, target), held)
+            case ast.NamedExpr(target=target):
+                self._assign(Use(code, target), held)
+                self.follow(result, held)
+            case ast.Tuple(elts=parts):
+                is_spread = any(isinstance(part, ast.Starred) for part in parts)
+                self.follow(result, held.at(None if is_spread else parts.index(node), *held.path))  # type: ignore[arg-type]
+            case ast.Dict(keys=keys, values=parts) if node in parts and all(keys):
+                self.follow(result, held.at(_slot(keys[parts.index(node)]) or ANY_KEY, *held.path))
+            case ast.List() | ast.ListComp() | ast.GeneratorExp():
+                self.follow(result, held.at(None, *held.path))
+            case ast.DictComp(value=part) if part is node:
+                self.follow(result, held.at(ANY_KEY, *held.path))
+            case ast.Return():
+                for call in self.names.callers(Use(code, code.scope_of(above))):
+                    self.follow(call, held)
+            case ast.arguments() if isinstance(function := code.parent(above), Function):
+                [name] = [key.arg for key, given in defaults_of(function).items() if given is node]
+                self.reach(Variable(function, name), held)
+            case ast.Call(func=func) if func is not node:
+                return self._is_passed_on(result, node, held)
+            case ast.keyword() if isinstance(code.parent(above), ast.Call):
+                return self._is_passed_on(Use(code, code.parent(above)), node, held)
+            case _:
+                return False
+        return True
+
+    def _is_passed_on(self, call: Use, argument: ast.AST, held: Held) -> bool:
+        code, node = call
+        assert isinstance(node, ast.Call) and isinstance(argument, ast.expr)
+        if parameters := list(self.names.parameters_for(call, argument)):
+            for parameter in parameters:
+                self.reach(parameter, held)
+        elif isinstance(node.func, ast.Attribute) and node.func.attr in _ADDING:
+            inner = held.item if node.func.attr == "extend" else held
+            if node.func.attr == "extend" and not held.path and not held.rule.aliases:
+                return False
+            self.adopt(Use(code, node.func.value), inner.put_at(None))
+        elif self.names.library_name(Use(code, node.func)) in ("builtins.max", "builtins.min"):
+            if node.keywords or "compare" not in held.rule.ends or len(held.path) > 1:
+                return False
+            self.follow(call, held if node.args[1:] else held.item)
+        else:
+            return False
+        return True
+
+    def _in_container(self, use: Use, held: Held) -> None:
+        code, node = use
+        name, above = operation(self.names, use, is_list=len(held.path) == 1)
+        result, inner = Use(code, above), held.path[1:]
+        function = (
+            self.names.library_name(Use(code, above.func)) if isinstance(above, ast.Call) else ""
+        )
+        match above:
+            case ast.Subscript(value=whole, slice=index) if whole is node:
+                self._indexed(result, index, held)
+            case ast.For() | ast.comprehension() | ast.Compare(ops=[ast.In() | ast.NotIn()]) if (
+                isinstance(held.path[0], str)
+            ):
+                pass  # only its keys are read
+            case ast.For(target=target) | ast.comprehension(target=target):
+                self._assign(Use(code, target), held.item)
+            case ast.Call(args=[given]) if name in ("append", "appendleft"):
+                self._put_in(Use(code, given), held)
+            case ast.Call(args=[given]) if name == "extend":
+                if len(held.path) > held.shared_from:
+                    self.adopt(Use(code, given), held.at(None, *inner))
+            case ast.Call(args=[] | [_]) if name in ("pop", "popleft", "get"):
+                self.follow(result, held.item)
+            case ast.Call(keywords=[]) if name == "values" or function in _REORDERING:
+                self.follow(result, held.at(None, *inner))
+            case ast.Call() if name == "items" or function == "builtins.enumerate":
+                self.follow(result, held.at(None, 1, *inner))
+            case ast.Call(args=given) if function == "builtins.zip" and not any(
+                isinstance(each, ast.Starred) for each in given
+            ):
+                self.follow(result, held.at(None, given.index(node), *inner))  # type: ignore[arg-type]
+            case _ if name in TAKE_CONTAINERS or (name in JOINING and not inner):
+                self._apply(Step(name, use, above), held.at())
+            case _ if name not in ("len", "truth", "keys", "clear"):
+                raise Doubt(result, held.rule.danger)
+
+    def _indexed(self, use: Use, index: ast.expr, held: Held) -> None:
+        code, node = use
+        above = code.parent(node)
+        is_read = isinstance(vars(node)["ctx"], ast.Load) or isinstance(above, ast.AugAssign)
+        if not isinstance(index, ast.Slice) and not self.origins.is_surely(
+            Use(code, index), "scalar"
+        ):
+            self.names.forbid({"slice", "s_"}, "may make a slice that passes for an index")
+        if isinstance(above, ast.Delete) or not _may_be(held.path[0], index):
+            return
+        if is_read:
+            self.follow(
+                use, held.at(None, *held.path[1:]) if isinstance(index, ast.Slice) else held.item
+            )
+        elif isinstance(above, ast.Assign) and not isinstance(index, ast.Slice):
+            self._put_in(Use(code, above.value), held)
+        else:
+            raise Doubt(Use(code, above), held.rule.danger)
+
+    def _itself(self, use: Use, held: Held) -> None:
+        code, node = use
+        above = code.parent(node)
+        if held.rule is rules.INSTANCE and isinstance(above, ast.Attribute):
+            is_called = getattr(code.parent(above), "func", None) is above
+            is_bound = self.names.project.definitions(above.attr) and not is_called
+            if is_bound or above.attr.startswith("__"):
+                raise Doubt(Use(code, above), held.rule.danger)
+            return
+        name, result = operation(self.names, use, is_list=False)
+        self._apply(Step(name, use, result), held)
+
+    def _apply(self, step: Step, held: Held) -> None:
+        name, (code, node), above = step
+        rule, result = held.rule, Use(code, above)
+        function = (
+            self.names.library_name(Use(code, above.func)) if isinstance(above, ast.Call) else ""
+        )
+        is_listed = name in rule.ends | rule.aliases | rule.derives
+        is_listed &= rule.allows_numpy or not function.startswith("numpy")
+        if not (is_listed or (rule is rules.UNWRITTEN and self._is_first_filling(step))):
+            raise Doubt(result, rule.danger)
+        self.steps.setdefault(rule, []).append(step)
+        if isinstance(above, ast.AugAssign) and above.value is node:
+            self._accumulate(Use(code, above.target), held)
+        elif name == "iterate" and name in rule.aliases:
+            self._assign(Use(code, vars(above)["target"]), Held(rule))
+        elif name in rule.aliases:
+            self.follow(result, Held(rule))
+        elif name in rule.derives:
+            self.follow(result, Held(rules.DERIVED))
+
+    def _accumulate(self, total: Use, held: Held) -> None:
+        """For `total += value`. A tensor joins its graph in place, and a list keeps its rows."""
+        if held.rule.derives:
+            self.adopt(total, Held(rules.DERIVED, shared_from=0))
+            self._assign(total, Held(rules.DERIVED, shared_from=0))
+        elif held.rule.aliases and held.rule is not rules.LET_GO:
+            for birth in self.names.births(total):
+                is_number = {"scalar", "numpy", "torch"} >= {
+                    k.of for k in self.origins.kinds(birth)
+                }
+                if not (is_number or isinstance(birth.node, ast.AugAssign)):
+                    raise Doubt(total, "may be a list, which would keep parts of it")
+
+    def _is_first_filling(self, step: Step) -> bool:
+        """Whether it writes to an array that was just made, before any of it is handed on."""
+        code, node = step.use
+        if step.operation not in ("[]=", "+=", "fill") or not isinstance(node, ast.Name):
+            return False
+        made = [each.node for each in self.names.births(step.use)]
+        fresh = [each for each in made if not isinstance(each, ast.AugAssign)]
+        first = (
+            code.parent(fresh[0]) if len(fresh) == 1 and fresh[0] in code.all(ast.expr) else None
+        )
+        if not isinstance(first, ast.Assign) or [getattr(t, "id", "") for t in first.targets] != [
+            node.id
+        ]:
+            return False
+        scope = code.variable(node.id, node).scope
+        if not scope is code.scope_of(node) is code.scope_of(first):
+            return False
+        for statement in _statements_after(Use(code, first)):
+            uses = [n for n in ast.walk(statement) if isinstance(n, ast.Name) and n.id == node.id]
+            for use in uses:
+                name, _ = operation(self.names, Use(code, use), is_list=False)
+                if name not in rules.UNWRITTEN.ends | {"[]=", "+=", "fill"}:
+                    return False
+            if node in uses:
+                return True
+        return False
+
+    def check_classes(self) -> None:
+        """Each class whose attributes were followed must keep its objects in sight."""
+        for code, kind in self.names.classes:
+            assert isinstance(kind, ast.ClassDef)
+            for base in (*kind.bases, *kind.keywords, *kind.decorator_list):
+                if ast.unparse(base) != "object":
+                    raise Doubt(Use(code, base), f"may read or save what a {kind.name} holds")
+            for call in self.names.callers(Use(code, kind)):
+                self.follow(call, Held(rules.INSTANCE))
+            for method in (each for each in kind.body if isinstance(each, Function)):
+                is_special = method.name.startswith("__") and method.name not in _PLAIN_DUNDERS
+                if is_special or not method.args.args or method.args.posonlyargs:
+                    raise Doubt(Use(code, method), rules.INSTANCE.danger)
+                self.names.check_decorators(Use(code, method))
+                self.reach(Variable(method, method.args.args[0].arg), Held(rules.INSTANCE))
+
+
+def _statements_after(statement: Use) -> Iterator[ast.stmt]:
+    above = statement.code.parent(statement.node)
+    for block in (getattr(above, name, []) for name in ("body", "orelse", "finalbody")):
+        yield from block[block.index(statement.node) + 1 :] if statement.node in block else ()
