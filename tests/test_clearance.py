@@ -156,6 +156,13 @@ GRADIENT_TRAPS = {
         logs["terms"].append(loss)  # here
         sum(terms).backward()
     """,
+    "a total that began as another": """
+        terms = 0
+        terms += penalty * 2
+        total = terms
+        total += loss  # here
+        terms.backward()
+    """,
     "a queue to another thread": """
         import queue
         work = queue.Queue()
@@ -278,6 +285,8 @@ def test_a_kept_loss_is_cleared_only_if_every_use_is_understood(workspace, endin
         ("frame = render()", "print(np.stack(crops).mean(), crops[0].sum())", False),
         ("frame = render()", "print(crops[0].base.sum())", True),
         ("frame = render().T * 2", "", True),
+        ("frame = render().copy('F')", "", True),
+        ("frame = 0; frame += render()", "frame += 1", True),
     ],
 )
 def test_copying_a_view_is_cleared_only_if_both_are_only_read(workspace, before, after, is_trap):
@@ -308,6 +317,7 @@ STATE = "copy.deepcopy(model.state_dict())"
         (STATE, "if len(kept) >= 3: model.load_state_dict(kept[-3])", False),
         (STATE, "if len(kept) > 3: print(1)", True),
         (STATE, "print(len(kept))", True),
+        ("1.5", "print(np.append(kept, 0))", True),
         (STATE, "kept[-1]['folder'] = make_folder()", True),
         (STATE, "remember(kept[-1])", True),
         ("(1.5, np.ones(9), {'note': 'a'})", "print(kept[-WINDOW:])", False),

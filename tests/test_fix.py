@@ -164,7 +164,7 @@ def test_a_surplus_reference_gets_no_trial_but_an_edit_to_make_by_hand(workspace
 def test_a_leak_that_is_declined_is_mended_by_hand_and_proved_against_the_recording(workspace):
     script = recorded(workspace, READ_WHOLE)
     page, _, code = fix(workspace, "--from", "rec", sys.executable, "job.py")
-    assert code == 99 and "at job.py:8 may read every item" in " ".join(page.split())
+    assert code == 99 and "at job.py:7 may read every item" in " ".join(page.split())
 
     script.write_text(
         "\n" + script.read_text().replace("os.urandom(20_000)", "len(os.urandom(20_000))")
@@ -205,6 +205,16 @@ def test_a_diff_is_written_with_leave_though_seeded_runs_convict_it(workspace):
     result, code = fix_with_diff(workspace, script, new, *words, is_applied=False)
     assert code == 0 and "it changes `actions[" in result["trials"][0]["patches"][0]["effect"]
     assert script.read_text() == new
+
+
+@pytest.mark.slow
+def test_a_limit_that_takes_long_to_reach_is_measured_once_it_is_reached(workspace):
+    script = workspace.write("job.py", READ_WHOLE)
+    new = script.read_text().replace("time.sleep", "del frames[:-3500]\n        time.sleep")
+    result, code = fix_with_diff(workspace, script, new, is_applied=False)
+    assert code == 0 and result["trials"][0]["after"]["bytes_per_iteration"] < 2_000, result[
+        "trials"
+    ]
 
 
 @pytest.mark.slow

@@ -15,7 +15,7 @@ PATCHES = {
     "backlog": ("queue.Queue(maxsize=", False),
     "render": ("@functools.lru_cache(typed=True, maxsize=", False),
     "crops": ("(np.random.rand(5000)[:4].copy(), step)", True),
-    "average": ("(0.9 * self.average + value).detach()", True),
+    "average": ("detached(0.9 * self.average + value)", True),
     "objective": (".sum().detach()", False),
     "hidden": ("hidden = detached(hidden)", False),
     "seen": ("seen.pop()", False),

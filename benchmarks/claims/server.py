@@ -85,3 +85,4 @@ def serve():
 
 if __name__ == "__main__":
     serve()
+    os._exit(0)  # PyTorch's finalizers fail once its exit functions are cleared

@@ -78,7 +78,7 @@ def _neighbours(anchor: Anchor) -> Iterator[Anchor]:
 
 def anchors_in_both(anchors: list[Anchor], patched: Sources) -> tuple[list[Anchor], list[Anchor]]:
     """Before and after a patch of the user's. A line that it touches may run more or less often."""
-    pairs: dict[Anchor, Anchor] = {}
+    before, after = [], []
     for anchor in anchors:
         if not (new := patched.find(anchor.source.path)):
             raise StanchError(f"with the diff, {anchor.source.path} cannot be parsed as Python")
@@ -86,6 +86,7 @@ def anchors_in_both(anchors: list[Anchor], patched: Sources) -> tuple[list[Ancho
             lines, is_same = moved(old.source.content, new.content, old.line.line)
             same = [n for n in new.all(cst.BaseStatement) if is_same and new.line_of(n) in lines]
             if same:
-                pairs[old] = anchor_at(new, same[0])
+                before.append(old)
+                after.append(anchor_at(new, same[0]))
                 break
-    return list(pairs), list(pairs.values())
+    return before, after

@@ -61,8 +61,8 @@ static bool is_cache_of_patched(const char *path)
     return !access(mark, F_OK);
 }
 
-/* By inode, so that links and relative paths lead to it too. */
-static void swap_in_stand_in(int file, int flags)
+/* By inode, so that links and relative paths lead to it too. Gives the descriptor to read. */
+static int swap_in_stand_in(int file, int flags, bool may_renumber)
 {
     int error = errno;
     struct stat status;
@@ -71,11 +71,14 @@ static void swap_in_stand_in(int file, int flags)
         snprintf(path, sizeof path, "%s/%lu-%lu", folder, status.st_dev, status.st_ino);
         int stand_in = plain_open(path, O_RDONLY | O_CLOEXEC, 0);
         if (stand_in >= 0) {
-            dup3(stand_in, file, flags & O_CLOEXEC);
-            close(stand_in);
+            /* A snapshot's sandbox refuses dup3, and the probe must read what the job runs. */
+            bool renumbers = dup3(stand_in, file, flags & O_CLOEXEC) < 0 && may_renumber;
+            close(renumbers ? file : stand_in);
+            file = renumbers ? stand_in : file;
         }
     }
     errno = error;
+    return file;
 }
 
 EXPORT int open(const char *path, int flags, ...)
@@ -90,7 +93,7 @@ EXPORT int open(const char *path, int flags, ...)
     }
     int file = plain_open(path, flags, mode);
     if (*folder && file >= 0 && (flags & (O_ACCMODE | O_PATH)) == O_RDONLY)
-        swap_in_stand_in(file, flags);
+        file = swap_in_stand_in(file, flags, true);
     return file;
 }
 
@@ -101,7 +104,7 @@ EXPORT FILE *fopen(const char *path, const char *mode)
         next_fopen = dlsym(RTLD_NEXT, "fopen");
     FILE *stream = next_fopen(path, mode);
     if (*folder && stream && *mode == 'r' && !strchr(mode, '+'))
-        swap_in_stand_in(fileno(stream), strchr(mode, 'e') ? O_CLOEXEC : 0);
+        swap_in_stand_in(fileno(stream), strchr(mode, 'e') ? O_CLOEXEC : 0, false);
     return stream;
 }
 

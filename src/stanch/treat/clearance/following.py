@@ -76,7 +76,9 @@ class Follower:
         if len(held.path) > _DEEPEST:
             raise Doubt(use, "nests it too deeply to follow")
         held = held._replace(rule=self.turns.get(use.node, held.rule))
-        if self._is_new(use, held) and not self._moves(use, held):
+        if isinstance(use.node, ast.AugAssign):  # it makes a new value, if it adds to a number
+            self._reach(self.names.variable(Use(use.code, use.node.target)), held)
+        elif self._is_new(use, held) and not self._moves(use, held):
             self._in_container(use, held) if held.path else self._itself(use, held)
 
     def adopt(self, use: Use, held: Held) -> None:
@@ -87,7 +89,8 @@ class Follower:
                 continue
             if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Slice):
                 self.adopt(Use(code, node.value), held.at(_slot(node.slice), *held.path))
-            elif (parts := self._parts(birth, held)) is not None:
+                continue
+            if (parts := self._parts(birth, held)) is not None:
                 is_dict = isinstance(node, ast.Dict | ast.DictComp) or (
                     isinstance(node, ast.Call)
                     and "dict" in self.names.library_name(Use(code, node.func)).lower()
@@ -96,9 +99,9 @@ class Follower:
                 self.follow(birth, held.at(ANY_KEY, *held.path[1:]) if is_keyed else held)
                 for part in parts:
                     self._put_in(Use(code, part), held)
-            elif self.origins.is_surely(birth, "scalar") or isinstance(node, ast.AugAssign):
+            elif self.origins.is_surely(birth, "scalar"):
                 continue
-            elif not held.path and self.origins.made(birth):
+            elif isinstance(node, ast.AugAssign) or (not held.path and self.origins.made(birth)):
                 self.follow(birth, held)
             else:
                 raise Doubt(birth, "gives an object that other code may have too")
@@ -129,7 +132,7 @@ class Follower:
         if len(container.path) > container.shared_from:
             self.adopt(part, container.item)
 
-    def reach(self, variable: Variable, held: Held) -> None:
+    def _reach(self, variable: Variable, held: Held) -> None:
         for code, node in self.names.mentions(variable):
             is_read = isinstance(getattr(node, "ctx", None), ast.Load)
             if is_read or isinstance(code.parent(node), ast.AugAssign):
@@ -147,7 +150,7 @@ class Follower:
             case ast.Subscript(value=whole, slice=index) if not isinstance(index, ast.Slice):
                 self.adopt(Use(code, whole), held.put_at(_slot(index)))
             case ast.Name() | ast.Attribute():
-                self.reach(self.names.variable(target), held)
+                self._reach(self.names.variable(target), held)
             case _:
                 raise Doubt(target, held.rule.danger)
 
@@ -184,7 +187,7 @@ class Follower:
                     self.follow(call, held)
             case ast.arguments() if isinstance(function := code.parent(above), Function):
                 [name] = [key.arg for key, given in defaults_of(function).items() if given is node]
-                self.reach(Variable(function, name), held)
+                self._reach(Variable(function, name), held)
             case ast.Call(func=func) if func is not node:
                 return self._is_passed_on(result, node, held)
             case ast.keyword() if isinstance(code.parent(above), ast.Call):
@@ -198,7 +201,7 @@ class Follower:
         assert isinstance(node, ast.Call) and isinstance(argument, ast.expr)
         if parameters := list(self.names.parameters_for(call, argument)):
             for parameter in parameters:
-                self.reach(parameter, held)
+                self._reach(parameter, held)
         elif isinstance(node.func, ast.Attribute) and node.func.attr in _ADDING:
             inner = held.item if node.func.attr == "extend" else held
             if node.func.attr == "extend" and not held.path and not held.rule.aliases:
@@ -353,7 +356,7 @@ class Follower:
                 if is_special or not method.args.args or method.args.posonlyargs:
                     raise Doubt(Use(code, method), rules.INSTANCE.danger)
                 self.names.check_decorators(Use(code, method))
-                self.reach(Variable(method, method.args.args[0].arg), Held(rules.INSTANCE))
+                self._reach(Variable(method, method.args.args[0].arg), Held(rules.INSTANCE))
 
 
 def _statements_after(statement: Use) -> Iterator[ast.stmt]:

@@ -97,6 +97,9 @@ class Names:
                     found.setdefault(word, []).append(Use(code, node))
         return found
 
+    def has(self, word: str) -> bool:
+        return word in self._words
+
     def forbid(self, words: set[str], problem: str) -> None:
         for word in sorted(words & self._words.keys()):
             raise Doubt(self._words[word][0], problem)

@@ -99,7 +99,8 @@ def _argument(names: Names, use: Use, given: ast.AST, is_list: bool) -> str:
     if call.args[:1] != [given] or not _has_plain_options(call):
         return UNKNOWN
     module, _, name = function.rpartition(".")
-    if name in ("array", "asarray") and call.args[1:]:  # an array of objects keeps its items
+    # An array of objects keeps its items, and NumPy's `append` is not a list's.
+    if name == "append" or (name in ("array", "asarray") and call.args[1:]):
         return UNKNOWN
     if module == "numpy" and is_list and name in ("mean", "sum", "std", "max", "min", "asarray"):
         return "array"

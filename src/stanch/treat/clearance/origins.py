@@ -9,29 +9,18 @@ from stanch.treat.clearance.names import Doubt, Names
 from stanch.treat.evidence.project import Use
 
 _DRAWS = "random|rand|randn|randint|integers|normal|standard_normal|uniform"
-_ELEMENTWISE = (
-    "abs|exp|log|sqrt|square|pow|tanh|sin|cos|sigmoid|softmax|log_softmax|clip|clamp|relu"
-)
+_ELEMENTWISE = "abs|exp|log|sqrt|square|pow|tanh|sin|cos|sigmoid|softmax|clip|clamp|relu"
 _REDUCING = "sum|mean|std|var|norm"
 _SCALAR = re.compile(
-    r"builtins\.(int|float|bool|str|repr|len|bytes)|math\.\w+|os\.urandom"
-    r"|time\.(time|monotonic|perf_counter)|random\.(Random\(\)\.)?(random|uniform|gauss|randint|randrange)"
+    r"builtins\.(int|float|bool|str|repr|len|bytes)|math\.(?!\w*prod)\w+|os\.urandom"
+    r"|time\.(time|monotonic|perf_counter)"
+    r"|random\.(Random\(\)\.)?(random|uniform|gauss|randint|randrange)"
 )
 _FILLED = re.compile(
     rf"(numpy|torch)\.(zeros|ones|full|empty|arange|linspace|eye|{_DRAWS})"
     rf"|numpy\.random\.((default_rng|RandomState)\(\)\.)?({_DRAWS})"
 )
-_OPTIONS_OF_FILLED = {
-    "size",
-    "shape",
-    "dtype",
-    "device",
-    "generator",
-    "loc",
-    "scale",
-    "low",
-    "high",
-}
+_OPTIONS_OF_FILLED = {"size", "dtype", "device", "generator", "loc", "scale", "low", "high"}
 _COMPUTED = re.compile(
     rf"(numpy|torch)\.({_ELEMENTWISE}|{_REDUCING}|stack|cat|concatenate|array|tensor)"
 )
@@ -66,7 +55,7 @@ class Origins:
         self._kinds: dict[Use, set[Kind]] = {}  # by birth
         self._visited: set[Use] = set()
 
-    def maker(self, callee: Use) -> str:
+    def _maker(self, callee: Use) -> str:
         """`numpy.zeros`, `torch.nn.Linear()` for such a layer, or `random.Random().gauss`."""
         code, node = callee
         if name := self._names.library_name(callee):
@@ -152,7 +141,7 @@ class Origins:
                 return {_A_SCALAR}
             case ast.For(iter=ast.Call(func=func)) | ast.comprehension(iter=ast.Call(func=func)):
                 counts = _PAIRS if isinstance(node.target, ast.Tuple) else _COUNTS
-                return {_A_SCALAR} if self.maker(Use(code, func)) in counts else None
+                return {_A_SCALAR} if self._maker(Use(code, func)) in counts else None
             case ast.BinOp(left=left, right=right) | ast.AugAssign(target=left, value=right):
                 return self._operated(birth, [left, right])
             case ast.UnaryOp(op=ast.USub(), operand=operand):
@@ -169,48 +158,49 @@ class Origins:
         return found
 
     def _called(self, birth: Use, call: ast.Call) -> set[Kind] | None:
-        maker, options = self.maker(Use(birth.code, call.func)), {k.arg for k in call.keywords}
+        maker, options = self._maker(Use(birth.code, call.func)), {k.arg for k in call.keywords}
         library = Kind("torch" if maker.startswith("torch") else "numpy", is_packed=True)
         if _SCALAR.fullmatch(maker):
             return {_A_SCALAR}
+        if any(_UNUSUAL_ARRAY.search(ast.unparse(each)) for each in (*call.args, *call.keywords)):
+            return None
         if _FILLED.fullmatch(maker) and options <= _OPTIONS_OF_FILLED:
-            name = maker.rpartition(".")[2]
-            has_bounds = name in ("normal", "uniform", "integers", "randint")
-            if ".random." in maker and "size" not in options and len(call.args) <= 2 * has_bounds:
-                return self._operated(birth, [*call.args, *(each.value for each in call.keywords)])
-            filling = self._operated(birth, call.args[1:2] if name == "full" else [])
-            return (
-                None
-                if _UNUSUAL_ARRAY.search(ast.unparse(call)) or filling != {_A_SCALAR}
-                else {library}
-            )
-        if _LOSS.fullmatch(maker):
-            return {library._replace(is_packed=False)}
-        if _COMPUTED.fullmatch(maker) and options <= _OPTIONS_OF_COMPUTED and len(call.args) == 1:
-            given = self._operated(birth, call.args)
+            return self._filled(birth, call, maker, library)
+        if _LOSS.fullmatch(maker) or maker == "torch.nn.Linear()":
+            is_hooked = maker.endswith("()") and self._names.has("register_forward_hook")
+            return None if is_hooked else {library._replace(is_packed="Linear" in maker)}
+        if not options <= _OPTIONS_OF_COMPUTED:
+            return None
+        if _COMPUTED.fullmatch(maker) and len(call.args) == 1:
+            kinds = self._operated(birth, call.args)
             # NumPy hands an unknown argument to that argument's own class, or keeps it in an array.
-            return {
-                k if k.of == "other" and library.of == "numpy" else k._replace(of=library.of)
-                for k in given
-            }
-        match call.func:
-            case ast.Attribute(value=whole, attr=method) if not (
-                birth.code.dotted(whole) or self._names.is_member(method)
-            ):
-                if method == "item":
-                    return {_A_SCALAR}
-                if (
-                    _METHOD.fullmatch(method)
-                    and options <= _OPTIONS_OF_COMPUTED
-                    and len(call.args) < 3
-                ):
-                    if isinstance(whole, ast.Call) and self.is_layer(Use(birth.code, whole.func)):
-                        return {Kind("torch", is_packed=False)}
-                    return self._operated(birth, [whole, *call.args * (method != "astype")])
-        return {library} if maker == "torch.nn.Linear()" else None
+            is_open = library.of == "numpy" and any(kind.of == "other" for kind in kinds)
+            return kinds if is_open else {kind._replace(of=library.of) for kind in kinds}
+        return self._by_method(birth, call)
 
-    def is_layer(self, callee: Use) -> bool:
-        return bool(_LAYER.fullmatch(self.maker(callee)))
+    def _filled(self, birth: Use, call: ast.Call, maker: str, library: Kind) -> set[Kind] | None:
+        name = maker.rpartition(".")[2]
+        has_bounds = name in ("normal", "uniform", "integers", "randint")
+        has_size = any(each.arg == "size" for each in call.keywords) or call.args[2 * has_bounds :]
+        if ".random." in maker and not has_size:  # it draws one number
+            return self._operated(birth, [*call.args, *(each.value for each in call.keywords)])
+        has_out = name in ("random", "standard_normal") and call.args[2:]
+        filling = self._operated(birth, call.args[1:2] if name == "full" else [])
+        return {library} if filling == {_A_SCALAR} and not has_out else None
+
+    def _by_method(self, birth: Use, call: ast.Call) -> set[Kind] | None:
+        if not isinstance(call.func, ast.Attribute):
+            return None
+        code, whole, method = birth.code, call.func.value, call.func.attr
+        if code.dotted(whole) or self._names.is_member(method):
+            return None
+        if method == "item":
+            return {_A_SCALAR}
+        if not _METHOD.fullmatch(method) or call.args[2:]:  # a third may be `out`
+            return None
+        if isinstance(whole, ast.Call) and _LAYER.fullmatch(self._maker(Use(code, whole.func))):
+            return {Kind("torch", is_packed=False)}
+        return self._operated(birth, [whole, *call.args * (method != "astype")])
 
     def is_one_number(self, birth: Use) -> bool:
         """Whether it is a tensor with no axes, if it is a tensor."""
@@ -218,6 +208,6 @@ class Origins:
             case ast.Call(func=ast.Attribute(attr=method), args=[], keywords=[]):
                 return bool(re.fullmatch(_REDUCING, method))
             case ast.Call(func=func, args=[_, _], keywords=[]):
-                maker = self.maker(Use(birth.code, func))
+                maker = self._maker(Use(birth.code, func))
                 return bool(_LOSS.fullmatch(maker)) and "functional" in maker
         return False

@@ -66,10 +66,7 @@ def _new_tensors(value: Use, follower: Follower) -> list[Use]:
     for birth in follower.names.births(value):
         if not origins.made(birth):
             raise Doubt(birth, _UNSEEN)
-        if isinstance(birth.node, ast.AugAssign):  # this makes one, if it adds to a number
-            found.append(Use(birth.code, birth.node.target))
-            follower.reach(follower.names.variable(found[-1]), Held(rules.LET_GO))
-        elif not origins.is_surely(birth, "scalar"):
+        if not origins.is_surely(birth, "scalar"):
             found.append(birth)
     return found
 
@@ -107,9 +104,7 @@ def copied(values: list[Use], follower: Follower) -> str:
                     raise Doubt(
                         birth, "may be laid out otherwise than its copy, and so round otherwise"
                     )
-                elif not isinstance(birth.node, ast.AugAssign) and not origins.is_surely(
-                    birth, "scalar"
-                ):
+                elif not origins.is_surely(birth, "scalar"):
                     bases.append(birth)
         rule = rules.PACKED_COPY if is_packed else rules.STRIDED_COPY
         # A tensor's text names the last operation of its graph.

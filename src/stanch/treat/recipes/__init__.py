@@ -29,10 +29,11 @@ from stanch.treat.recipes import (
 )
 
 _RECIPES = (
-    *(known.renew_owner, known.work_around),
     *(tensors.detach, tensors.take_item, tensors.copy_view, errors.drop_traceback),
     *(compiling.pass_tensor, compiling.relax_shapes, compiling.use_single_batches),
-    *(compiling.trace_static_argument, compiling.clear_traces),
+    # A catalogue's workaround comes after the patches that remove the cause itself.
+    *(compiling.trace_static_argument, known.renew_owner, known.work_around),
+    compiling.clear_traces,
     *(folding.fold_calls, workers.recycle, workers.pack),
     *(figures.close_figure, figures.clear_axes),
     *(closing.remove_handlers, closing.unregister_loggers, closing.release, closing.free_block),
