@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from stanch.treat.clearance import rules
-from stanch.treat.clearance.names import Doubt, Names, defaults_of
+from stanch.treat.clearance.mentions import Doubt, is_read
+from stanch.treat.clearance.names import Names, defaults_of
 from stanch.treat.clearance.operations import JOINING, TAKE_CONTAINERS, operation
 from stanch.treat.clearance.origins import Origins
 from stanch.treat.evidence.code import Function, Variable
@@ -134,8 +135,7 @@ class Follower:
 
     def _reach(self, variable: Variable, held: Held) -> None:
         for code, node in self.names.mentions(variable):
-            is_read = isinstance(getattr(node, "ctx", None), ast.Load)
-            if is_read or isinstance(code.parent(node), ast.AugAssign):
+            if is_read(node) or isinstance(code.parent(node), ast.AugAssign):
                 self.follow(Use(code, node), held)
 
     def _assign(self, target: Use, held: Held) -> None:
@@ -254,14 +254,13 @@ class Follower:
     def _indexed(self, use: Use, index: ast.expr, held: Held) -> None:
         code, node = use
         above = code.parent(node)
-        is_read = isinstance(vars(node)["ctx"], ast.Load) or isinstance(above, ast.AugAssign)
         if not isinstance(index, ast.Slice) and not self.origins.is_surely(
             Use(code, index), "scalar"
         ):
             self.names.forbid({"slice", "s_"}, "may make a slice that passes for an index")
         if isinstance(above, ast.Delete) or not _may_be(held.path[0], index):
             return
-        if is_read:
+        if is_read(node) or isinstance(above, ast.AugAssign):
             self.follow(
                 use, held.at(None, *held.path[1:]) if isinstance(index, ast.Slice) else held.item
             )

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from stanch.treat.clearance.names import Doubt, Names
+from stanch.treat.clearance.mentions import Doubt
+from stanch.treat.clearance.names import Names
 from stanch.treat.evidence.project import Use
 
 _DRAWS = "random|rand|randn|randint|integers|normal|standard_normal|uniform"

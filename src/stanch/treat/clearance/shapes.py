@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from stanch.treat.clearance import rules
 from stanch.treat.clearance.following import ANY_KEY, Follower, Held, Step
-from stanch.treat.clearance.names import Doubt
+from stanch.treat.clearance.mentions import Doubt
 from stanch.treat.evidence.project import Project, Use
 
 # PyTorch's and Python's ways to tie an object's life to a graph's, but for an attribute.
@@ -186,6 +186,8 @@ def _let_go(items: list[Use], follower: Follower) -> None:
                     parts = [*filter(None, keys), *values]
                 case ast.Call() if _is_copy_of_state(birth, follower):
                     follower.follow(birth, Held(rules.LET_GO, (ANY_KEY,)))
+                case ast.Call(func=ast.Attribute(value=array, attr="tolist")):
+                    parts = [array]
                 case _ if whole := origins.viewed(birth):
                     parts = [whole.node]
                 case _ if "other" in kinds or isinstance(node, ast.AugAssign):
