@@ -243,7 +243,14 @@ def test_the_doubt_names_the_line_that_differentiates(workspace):
     [
         ("print(f'{kept[-1]:.3f}', float(kept[0]))", {"detach", "item"}),
         ("print(torch.stack(kept).std().item(), max(kept).item())", {"detach"}),
+        ("print('{} {:.4}'.format(1, kept[0]), '%s %.2f' % ('a', kept[0]))", {"detach", "item"}),
+        ("print('{} {:.4}'.format(kept[0], 1))", set()),
+        ("print('%s %.2f' % (kept[0], 1))", set()),
+        ("print('{0.requires_grad:d}'.format(kept[0]))", set()),
+        ("net.fc = torch.nn.Linear(2, 2)", {"detach", "item"}),
         ("loss /= 2", {"detach"}),
+        ("shown = loss.detach(); shown *= 100", {"detach"}),
+        ("(kept[0] * np.ones(2)).sum().item()", set()),
         ("print(kept[-1])", set()),
         ("np.mean(kept)", set()),
         ("torch.save(kept, 'losses.pt')", set()),
@@ -286,6 +293,9 @@ def test_a_kept_loss_is_cleared_only_if_every_use_is_understood(workspace, endin
         ("frame = render()", "print(crops[0].base.sum())", True),
         ("frame = render().T * 2", "", True),
         ("frame = render().copy('F')", "", True),
+        ("frame = np.ones(99)", "top = frame[:9]; top *= 2", True),
+        ("frame = torch.ones(99)", "print(torch.cat(crops).mean().item())", False),
+        ("frame = torch.ones(99)", "(torch.cat(crops) * weight).sum().backward()", True),
         ("frame = 0; frame += render()", "frame += 1", True),
     ],
 )
@@ -307,6 +317,23 @@ def test_a_loop_writes_the_same_base_again_unless_it_makes_one(workspace, each_p
     assert bool(doubt_of(workspace, text, shapes.copied)) == is_trap
 
 
+def test_an_array_is_not_still_being_filled_once_a_function_may_have_sliced_it(workspace):
+    text = """
+        crops = []
+        def record():
+            crops.append(frame[:4])  # here
+        frame = np.zeros(99)
+        for i in range(3): frame += 1; record()
+    """
+    assert doubt_of(workspace, text, shapes.copied)
+
+
+def test_no_number_is_taken_in_a_function_that_a_library_may_trace(workspace):
+    text = "kept = []\ndef predict(x):\n    kept.append(x.mean())  # here\npredict(torch.ones(3))\n"
+    assert not doubt_of(workspace, text, shapes.as_numbers)
+    assert doubt_of(workspace, f"{text}torch.vmap(predict)(batch)", shapes.as_numbers)
+
+
 STATE = "copy.deepcopy(model.state_dict())"
 
 
@@ -317,6 +344,9 @@ STATE = "copy.deepcopy(model.state_dict())"
         (STATE, "if len(kept) >= 3: model.load_state_dict(kept[-3])", False),
         (STATE, "if len(kept) > 3: print(1)", True),
         (STATE, "print(len(kept))", True),
+        ("{k: v.cpu().clone() for k, v in net.state_dict().items()}", "print(kept[-3:])", False),
+        ("1.5", "import sys\ndef end():\n    sys.path.append('tools'); import report", True),
+        ("1.5", "try: import fast as me\nexcept OSError: import train as me\nshow(me)", True),
         ("1.5", "print(np.append(kept, 0))", True),
         (STATE, "kept[-1]['folder'] = make_folder()", True),
         (STATE, "remember(kept[-1])", True),
@@ -343,6 +373,7 @@ def test_trimming_is_cleared_only_if_plain_data_goes_out_of_reach(workspace, ite
         ("object", "torch.save(Agent(), 'agent.pt')", True),
         ("object", "register(Agent().step)", True),
         ("keras.callbacks.Callback", "import keras; Agent().step()", True),
+        ("object", "    show = describe\n        Agent().show()", True),
         ("object", "del Agent().kept[-1]", True),
         ("object", "Agent().kept[0] = 1", True),
     ],

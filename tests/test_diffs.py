@@ -16,6 +16,7 @@ SAVED_AS = {
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "blank lines stripped": lambda text: text.replace("\n \n", "\n\n").rstrip().encode(),
     "wrong numbers": lambda text: re.sub("@@.*@@", "@@ -40,2 +40,2 @@", text).encode(),
+    "in colour": lambda text: re.sub(r"(?m)^[-+].*", "\x1b[32m\\g<0>\x1b[m", text).encode(),
     "no numbers": lambda text: re.sub("@@.*@@", "@@", text).encode(),
     "in a message": lambda text: f"Try this:\n\n```diff\n{text}```\n- It keeps less.\n".encode(),
     "by mail": lambda text: f"Subject: Fix\n\n---\n a | 1 +\n\n{text}-- \n2.39.5\n\n".encode(),

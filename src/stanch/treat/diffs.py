@@ -13,6 +13,7 @@ from stanch.errors import StanchError
 from stanch.treat.source import File, UnpatchableError, check_is_users
 
 LARGEST_DIFF = 10 * 2**20
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _HUNK = re.compile(r"^@@(?: -(\d+))?.*\n((?:(?!--- .*\n\+\+\+ |-- $)[-+ \\].*\n|\n)*)", re.M)
 
 
@@ -83,8 +84,9 @@ def read_diff(data: bytes) -> Diff:
     if len(data) > LARGEST_DIFF:
         raise StanchError("the diff is over 10 MB; give only the files that end the leak")
     text = data.decode(json.detect_encoding(data), "surrogateescape").replace("\r\n", "\n")
+    text = _HUNK.sub(_recounted, _COLOUR.sub("", text) + "\n")
     try:
-        parts = [part for part in PatchSet(_HUNK.sub(_recounted, f"{text}\n")) if len(part)]
+        parts = [part for part in PatchSet(text) if len(part)]
     except UnidiffParseError as error:
         raise StanchError(f"the diff cannot be read: {str(error).strip()}") from None
     # A trial sees a file that is added or removed as it is now, with or without the patch.

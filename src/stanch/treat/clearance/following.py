@@ -14,7 +14,7 @@ from stanch.treat.evidence.project import Project, Use
 
 Slot = int | str | None  # a tuple's place, a dict's key, or any place
 ANY_KEY = "*"  # any place, of what is known to be a dict
-_DEEPEST = 5
+_DEEPEST, _MOST_USES = 5, 20_000
 _ADDING = ("append", "appendleft", "extend")
 _EMPTY = ("builtins.list", "builtins.dict", "collections.deque", "collections.OrderedDict")
 _PLAIN_DEFAULTS = ("builtins.list", "builtins.float", "builtins.int")
@@ -74,8 +74,8 @@ class Follower:
         return is_new
 
     def follow(self, use: Use, held: Held) -> None:
-        if len(held.path) > _DEEPEST:
-            raise Doubt(use, "nests it too deeply to follow")
+        if len(held.path) > _DEEPEST or len(self._seen) > _MOST_USES:
+            raise Doubt(use, "takes it to too many places to follow")
         held = held._replace(rule=self.turns.get(use.node, held.rule))
         if isinstance(use.node, ast.AugAssign):  # it makes a new value, if it adds to a number
             self._reach(self.names.variable(Use(use.code, use.node.target)), held)
@@ -217,7 +217,7 @@ class Follower:
 
     def _in_container(self, use: Use, held: Held) -> None:
         code, node = use
-        name, above = operation(self.names, use, is_list=len(held.path) == 1)
+        name, above = operation(self.names, use, held.path)
         result, inner = Use(code, above), held.path[1:]
         function = (
             self.names.library_name(Use(code, above.func)) if isinstance(above, ast.Call) else ""
@@ -242,7 +242,7 @@ class Follower:
                 self.follow(result, held.at(None, *inner))
             case ast.Call() if name == "items" or function == "builtins.enumerate":
                 self.follow(result, held.at(None, 1, *inner))
-            case ast.Call(args=given) if function == "builtins.zip" and not any(
+            case ast.Call(args=given, keywords=[]) if function == "builtins.zip" and not any(
                 isinstance(each, ast.Starred) for each in given
             ):
                 self.follow(result, held.at(None, given.index(node), *inner))  # type: ignore[arg-type]
@@ -278,7 +278,7 @@ class Follower:
             if is_bound or above.attr.startswith("__"):
                 raise Doubt(Use(code, above), held.rule.danger)
             return
-        name, result = operation(self.names, use, is_list=False)
+        name, result = operation(self.names, use)
         self._apply(Step(name, use, result), held)
 
     def _apply(self, step: Step, held: Held) -> None:
@@ -288,7 +288,9 @@ class Follower:
             self.names.library_name(Use(code, above.func)) if isinstance(above, ast.Call) else ""
         )
         is_listed = name in rule.ends | rule.aliases | rule.derives
-        is_listed &= rule.allows_numpy or not function.startswith("numpy")
+        operands = (above.left, above.right) if isinstance(above, ast.BinOp) else ()
+        kinds = {kind.of for each in operands for kind in self.origins.kinds(Use(code, each))}
+        is_listed &= rule.allows_numpy or not (function.startswith("numpy") or "numpy" in kinds)
         if not (is_listed or (rule is rules.UNWRITTEN and self._is_first_filling(step))):
             raise Doubt(result, rule.danger)
         self.steps.setdefault(rule, []).append(step)
@@ -306,7 +308,7 @@ class Follower:
         if held.rule.derives:
             self.adopt(total, Held(rules.DERIVED, shared_from=0))
             self._assign(total, Held(rules.DERIVED, shared_from=0))
-        elif held.rule.aliases and held.rule is not rules.LET_GO:
+        elif held.rule.aliases and "iterate" not in held.rule.ends:
             for birth in self.names.births(total):
                 is_number = {"scalar", "numpy", "torch"} >= {
                     k.of for k in self.origins.kinds(birth)
@@ -319,22 +321,20 @@ class Follower:
         code, node = step.use
         if step.operation not in ("[]=", "+=", "fill") or not isinstance(node, ast.Name):
             return False
-        made = [each.node for each in self.names.births(step.use)]
-        fresh = [each for each in made if not isinstance(each, ast.AugAssign)]
-        first = (
-            code.parent(fresh[0]) if len(fresh) == 1 and fresh[0] in code.all(ast.expr) else None
-        )
-        if not isinstance(first, ast.Assign) or [getattr(t, "id", "") for t in first.targets] != [
-            node.id
-        ]:
+        made = [b for b in self.names.births(step.use) if not isinstance(b.node, ast.AugAssign)]
+        if len(made) != 1 or not self.origins.made(made[0]):
             return False
-        scope = code.variable(node.id, node).scope
-        if not scope is code.scope_of(node) is code.scope_of(first):
+        first = made[0].code.parent(made[0].node)
+        if [getattr(target, "id", "") for target in getattr(first, "targets", [])] != [node.id]:
+            return False
+        # A function that names it may be called between these lines.
+        mentions = self.names.mentions(self.names.variable(step.use))
+        if any(at.scope_of(each) is not made[0].code.scope_of(first) for at, each in mentions):
             return False
         for statement in _statements_after(Use(code, first)):
             uses = [n for n in ast.walk(statement) if isinstance(n, ast.Name) and n.id == node.id]
             for use in uses:
-                name, _ = operation(self.names, Use(code, use), is_list=False)
+                name, _ = operation(self.names, Use(code, use))
                 if name not in rules.UNWRITTEN.ends | {"[]=", "+=", "fill"}:
                     return False
             if node in uses:
@@ -350,12 +350,26 @@ class Follower:
                     raise Doubt(Use(code, base), f"may read or save what a {kind.name} holds")
             for call in self.names.callers(Use(code, kind)):
                 self.follow(call, Held(rules.INSTANCE))
-            for method in (each for each in kind.body if isinstance(each, Function)):
+            for method in kind.body:
+                if not isinstance(method, ast.FunctionDef):
+                    self._check_is_no_method(Use(code, method))
+                    continue
                 is_special = method.name.startswith("__") and method.name not in _PLAIN_DUNDERS
                 if is_special or not method.args.args or method.args.posonlyargs:
                     raise Doubt(Use(code, method), rules.INSTANCE.danger)
                 self.names.check_decorators(Use(code, method))
                 self._reach(Variable(method, method.args.args[0].arg), Held(rules.INSTANCE))
+
+    def _check_is_no_method(self, statement: Use) -> None:
+        """A function that a class's body assigns is called with the object too."""
+        value = getattr(statement.node, "value", None)
+        is_data = isinstance(value, ast.List | ast.Dict | ast.Tuple) or (
+            value and self.origins.is_surely(Use(statement.code, value), "scalar")
+        )
+        if not (
+            is_data or (value is None and isinstance(statement.node, ast.Pass | ast.AnnAssign))
+        ):
+            raise Doubt(statement, rules.INSTANCE.danger)
 
 
 def _statements_after(statement: Use) -> Iterator[ast.stmt]:

@@ -15,7 +15,8 @@ _REACHES_ANY = {
     *("get_objects", "get_referrers", "get_referents", "getrefcount", "dump_session"),
     *("__subclasses__", "signature", "getfullargspec"),
 }
-_REACHES_MODULES = {"sys.modules", "importlib", "__import__", "runpy", "getmodule"}
+_REACHES_MODULES = {"sys.modules", "import_module", "__import__", "runpy", "getmodule"}
+_REACHES_MODULES |= {"exec_module", "load_module", "reload"}
 _REACHES_ITS_SCOPE = ("locals", "globals", "vars", "eval", "exec")
 _NAMING_FIELDS = ("id", "attr", "name", "asname", "module", "arg", "rest")
 _LONGEST_QUOTE = 60
@@ -48,7 +49,11 @@ class Mentions:
                 fields = () if isinstance(node, ast.keyword) else _NAMING_FIELDS
                 own = (getattr(node, field, None) for field in fields)
                 words = {part for word in own if isinstance(word, str) for part in word.split(".")}
-                if words & {"modules", "checkpoint"}:  # too common to go by their last names
+                if words & {
+                    "modules",
+                    "checkpoint",
+                    "path",
+                }:  # too common to go by their last names
                     words.add(code.dotted(node))
                 for word in words:
                     found.setdefault(word, []).append(Use(code, node))
@@ -121,7 +126,7 @@ class Mentions:
             )
             if is_renamed or (is_in_class and is_read(node)) or name.startswith("__"):
                 found.append(Use(code, node))
-        return found + self._modules_as_values * is_global
+        return found + (self._modules_as_values + self._unread_imports) * is_global
 
     @cached_property
     def _modules_as_values(self) -> list[Use]:
@@ -132,10 +137,24 @@ class Mentions:
         for code in self.project.files:
             imported = [node for node in code.all(ast.Name) if node.id in code.imports]
             for node in (*imported, *code.all(ast.Attribute)):
-                if code.dotted(node).rpartition(".")[2] in modules - {""}:
+                own = [what for name, what in code.all_imports if name == getattr(node, "id", "")]
+                meanings = own if code.dotted(node).startswith("?") and own else [code.dotted(node)]
+                if any(what and what.rpartition(".")[2] in modules for what in meanings):
                     above = code.parent(node)
                     is_opened = not getattr(above, "attr", "__").startswith("__")
                     is_called = getattr(above, "func", None) is node
+                    is_opened &= len(set(meanings)) == 1
                     if not (is_opened or is_called or self.project.is_of_library(Use(code, node))):
                         found.append(Use(code, node))
+        return found
+
+    @cached_property
+    def _unread_imports(self) -> list[Use]:
+        """One that runs late may be of the job's own code, if that adds to Python's path."""
+        found = []
+        for code in self.project.files if self.has("sys.path") else ():
+            work = (*code.all(ast.FunctionDef), *code.all(ast.For), *code.all(ast.While))
+            first = min((node.lineno for node in work), default=0)
+            imports = (*code.all(ast.Import), *code.all(ast.ImportFrom))
+            found += [Use(code, node) for node in imports if node.lineno > first]
         return found

@@ -37,17 +37,36 @@ _OWN_OPERATORS = {
 _OWN_OPERATORS |= {"__array_ufunc__", "__array_function__", "__torch_function__"}
 
 
-def _formatting(template: str, as_text: str) -> str:
+def _by_percent(template: str, place: int | None) -> str:
     """A tensor that is formatted as a number shows nothing else of itself."""
-    return "repr" if re.search(as_text, template) else "format"
+    letters = re.findall(r"%[^a-zA-Z%(]*([a-zA-Z(])", template.replace("%%", ""))
+    own = letters if place is None or "*" in template else letters[place : place + 1]
+    return "format" if own and set(own) <= set("defg") else "repr"
 
 
-def operation(names: Names, use: Use, is_list: bool) -> tuple[str, ast.AST]:
-    """With the node that gives its result."""
+def _by_braces(template: str, place: int | None) -> str:
+    """Only a tensor of one number takes a format, and it is then formatted as that number."""
+    fields = re.findall(r"\{([^{}:]*)(:[^{}]+)?\}", template)
+    is_in_order = (
+        place is not None and template.count("{") == len(fields) and not any(n for n, _ in fields)
+    )
+    own = fields[place : place + 1] if is_in_order and place is not None else fields
+    is_plain = template.count("{") == len(fields) and all(
+        re.fullmatch(r"\w*", n) for n, _ in fields
+    )
+    return (
+        "format" if is_plain and all(spec for _, spec in own) else "repr" if is_plain else UNKNOWN
+    )
+
+
+def operation(names: Names, use: Use, path: tuple[object, ...] = ()) -> tuple[str, ast.AST]:
+    """With the node that gives its result. `path` leads to the value, if that is in a container."""
+    is_list = len(path) == 1
     code, node = use
     match above := code.parent(node):
         case ast.BinOp(left=ast.Constant(value=str(template)), op=ast.Mod()):
-            return _formatting(template, r"%[^a-zA-Z%]*[sra]|%\("), above
+            place = next((slot for slot in path[:1] if isinstance(slot, int)), None)
+            return _by_percent(template, place), above
         case ast.AugAssign(target=target) if target is node:
             return "+=", above
         case ast.BinOp(op=op) | ast.UnaryOp(op=op) | ast.AugAssign(op=op):
@@ -65,7 +84,9 @@ def operation(names: Names, use: Use, is_list: bool) -> tuple[str, ast.AST]:
         case ast.For() | ast.comprehension():
             return "iterate", above
         case ast.FormattedValue(conversion=conversion, format_spec=spec):
-            is_number = conversion == -1 and spec and re.search(r"[efg%]['\"]$", ast.unparse(spec))
+            is_number = conversion == -1 and any(
+                isinstance(each, ast.Constant) for each in getattr(spec, "values", [])
+            )
             return "format" if is_number else "repr", above
         case ast.Attribute(attr=name, ctx=ast.Load()):
             call = code.parent(above)
@@ -90,9 +111,11 @@ def _argument(names: Names, use: Use, given: ast.AST, is_list: bool) -> str:
     if function in _AT_ANY_PLACE:
         has_hook = any(keyword.arg in ("default", "cls") for keyword in call.keywords)
         return UNKNOWN if has_hook else _AT_ANY_PLACE[function]
+    is_placed = given in call.args and not any(isinstance(each, ast.Starred) for each in call.args)
+    place = call.args.index(given) if is_placed else None  # type: ignore[arg-type]
     match call.func:
         case ast.Attribute(value=ast.Constant(value=str(template)), attr="format"):
-            return _formatting(template, r"\{(?![\w]*:[^{}]*[efg%]\})")
+            return _by_braces(template, place)
         case ast.Attribute(attr=method) if method in _OF_LIBRARY_OBJECTS:
             return UNKNOWN if names.is_member(method) else _OF_LIBRARY_OBJECTS[method]
     # A later argument may be `out`.

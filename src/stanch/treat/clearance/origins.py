@@ -30,7 +30,7 @@ _LOSS = re.compile(r"torch\.nn\.(functional\.(\w+_loss|\w*cross_entropy\w*|kl_di
 _LAYER = re.compile(r"torch\.nn\.(Linear|Sequential|Conv\dd|Embedding)\(\)")
 _OPTIONS_OF_COMPUTED = {"axis", "dim", "keepdim", "keepdims", "min", "max"}
 _COUNTS, _PAIRS = ("builtins.range", "itertools.count", "tqdm.trange"), ("builtins.enumerate",)
-_UNUSUAL_ARRAY = re.compile(r"\bobject_?\b|'[FO]'")  # in Fortran's order, or of objects
+_UNUSUAL_ARRAY = re.compile(r"\bobject|complex|cfloat|cdouble|'[FO]'")  # 'F' is Fortran's order
 _VIEWS = {"reshape", "view", "ravel", "flatten", "squeeze", "unsqueeze", "detach", "numpy", "cpu"}
 
 
@@ -138,6 +138,10 @@ class Origins:
         """None unless it makes a new value, which nothing else can have a reference to."""
         code, node = birth
         match node:
+            case ast.Constant(value=complex()):  # its products round by how they lie in memory
+                return {_A_SCALAR._replace(is_packed=False)}
+            case ast.BinOp(left=left, op=ast.Mod(), right=right):  # it may format a string
+                return self._operated(birth, [left, right]) | {_A_SCALAR}
             case ast.Constant() | ast.JoinedStr():
                 return {_A_SCALAR}
             case ast.For(iter=ast.Call(func=func)) | ast.comprehension(iter=ast.Call(func=func)):
@@ -209,6 +213,7 @@ class Origins:
             case ast.Call(func=ast.Attribute(attr=method), args=[], keywords=[]):
                 return bool(re.fullmatch(_REDUCING, method))
             case ast.Call(func=func, args=[_, _], keywords=[]):
+                is_reduced = not any(b"reduc" in code.text for code in self._names.project.files)
                 maker = self._maker(Use(birth.code, func))
-                return bool(_LOSS.fullmatch(maker)) and "functional" in maker
+                return bool(_LOSS.fullmatch(maker)) and ("functional" in maker or is_reduced)
         return False

@@ -54,12 +54,21 @@ STRIDED_COPY = Rule(
 )
 PACKED_COPY = STRIDED_COPY._replace(ends=STRIDED_COPY.ends | _ROUNDED)
 
+
+def for_tensors(copy: Rule) -> Rule:
+    """A clone has a graph of its own, or none. So what is computed from it must end in a number."""
+    return copy._replace(ends=copy.ends & DETACHED.ends, derives=copy.ends & DETACHED.derives)
+
+
 # An object that is let go sooner. Nothing may be tied to it, and its shape must stay.
 LET_GO = Rule(
     "may tie something to it, or change it in a way that stanch cannot see",
     _READS | _VIEWS | _words("+= []= append extend keys values items get load_state_dict .T"),
     aliases=_MOVES | {"flatten", "ravel"},
 )
+
+# A sparse tensor that is written in place gets new storage, which its detached twin does not share.
+LET_GO_UNWRITTEN = LET_GO._replace(ends=LET_GO.ends - {"+=", "[]="})
 
 # A list whose old items are dropped. `shapes.py` checks how far back each of these goes.
 WINDOW = Rule("may read its older items", _words("[] len truth append extend clear"))

@@ -1,6 +1,7 @@
 """The patches that can be cleared. Each function raises Doubt, or says why nothing can differ."""
 
 import ast
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,10 @@ _TIES_TO_A_GRAPH = {
     *("register_hook", "register_prehook", "register_full_backward_hook", "register_backward_hook"),
     *("register_full_backward_pre_hook", "grad_fn", "torch.utils.checkpoint.checkpoint"),
 }
+_CLONES_OF_STATE = re.compile(
+    r"\{(\w+): (\w+)(\.detach\(\)|\.cpu\(\))*\.clone\(\)(\.detach\(\)|\.cpu\(\))* "
+    r"for \(?\1, \2\)? in [\w.]+\.state_dict\(\)\.items\(\)\}"
+)
 _UNSEEN = "gives a value that stanch cannot trace to where it is made"
 
 
@@ -41,8 +46,10 @@ def detached(values: list[Use], follower: Follower) -> str:
             continue
         is_added = isinstance(value.code.parent(value.node), ast.AugAssign)
         births = [] if is_added else _new_tensors(value, follower)
+        firsts = (birth for birth in births if not isinstance(birth.node, ast.AugAssign))
+        is_dense = all(map(follower.origins.is_one_number, firsts))
         for birth in births:
-            follower.follow(birth, Held(rules.LET_GO))
+            follower.follow(birth, Held(rules.LET_GO if is_dense else rules.LET_GO_UNWRITTEN))
         follower.follow(value, Held(rules.DERIVED if births == [value] else rules.DETACHED))
     _check_graphs_hold_only_data(follower)
     return "Every use of what is kept ends in a plain number, so none can need its graph."
@@ -56,8 +63,18 @@ def as_numbers(values: list[Use], follower: Follower) -> str:
                 raise Doubt(birth, "may give more than one number")
             follower.follow(birth, Held(rules.UNWRITTEN))
         follower.follow(value, Held(rules.NUMBER))
+        _check_runs_as_written(value, follower)
     _check_graphs_hold_only_data(follower)
     return "Nothing writes to the tensor, and what is kept is used only as a number, if at all."
+
+
+def _check_runs_as_written(value: Use, follower: Follower) -> None:
+    """A function that is handed to `vmap` or a tracer gets tensors that have no number."""
+    waiting = [value]
+    for code, node in waiting:
+        if not isinstance(scope := code.scope_of(node), ast.Module):
+            calls = follower.names.callers(Use(code, scope))
+            waiting += [call for call in calls if call not in waiting]
 
 
 def _new_tensors(value: Use, follower: Follower) -> list[Use]:
@@ -81,8 +98,15 @@ def _check_graphs_hold_only_data(follower: Follower) -> None:
             if isinstance(target.ctx, ast.Store) and not is_own:
                 statement = code.parent(target)
                 value = Use(code, getattr(statement, "value", None) or statement)
+                maker = follower.names.library_name(Use(code, getattr(value.node, "func", target)))
                 is_data = follower.origins.made(value) or follower.names.library_name(value)
-                if not (is_data or follower.origins.is_surely(value, "scalar")):
+                is_layer = maker.startswith(("torch.nn.", "torch.device"))
+                if not (
+                    is_data
+                    or is_layer
+                    or isinstance(statement, ast.AugAssign)
+                    or follower.origins.is_surely(value, "scalar")
+                ):
                     raise Doubt(Use(code, statement), problem)
 
 
@@ -107,12 +131,11 @@ def copied(values: list[Use], follower: Follower) -> str:
                 elif not origins.is_surely(birth, "scalar"):
                     bases.append(birth)
         rule = rules.PACKED_COPY if is_packed else rules.STRIDED_COPY
-        # A tensor's text names the last operation of its graph.
-        is_printable = origins.is_surely(value, "numpy")
-        follower.turns[value.node] = (
-            rule._replace(ends=rule.ends | {"repr"}) if is_printable else rule
-        )
-        if not is_printable:
+        if origins.is_surely(value, "numpy"):
+            follower.turns[value.node] = rule._replace(ends=rule.ends | {"repr"})
+        else:
+            follower.turns[value.node] = rules.for_tensors(rule)
+            follower.names.forbid({"inference_mode"}, "changes what a clone can be used for")
             _check_graphs_hold_only_data(follower)
     for start in (*bases, *(value for value in values if value.node in follower.turns)):
         follower.follow(start, Held(rules.UNWRITTEN))
@@ -184,7 +207,7 @@ def _let_go(items: list[Use], follower: Follower) -> None:
                     pass
                 case ast.Dict(keys=keys, values=values) if all(keys):
                     parts = [*filter(None, keys), *values]
-                case ast.Call() if _is_copy_of_state(birth, follower):
+                case _ if _is_copy_of_state(birth, follower):
                     follower.follow(birth, Held(rules.LET_GO, (ANY_KEY,)))
                 case ast.Call(func=ast.Attribute(value=array, attr="tolist")):
                     parts = [array]
@@ -203,13 +226,12 @@ def _let_go(items: list[Use], follower: Follower) -> None:
 
 
 def _is_copy_of_state(birth: Use, follower: Follower) -> bool:
+    if any(map(follower.names.is_member, ("state_dict", "get_extra_state"))):
+        return False
     match birth.node:
         case ast.Call(func=func, args=[ast.Call(func=ast.Attribute(attr="state_dict"), args=[])]):
-            is_own = any(map(follower.names.is_member, ("state_dict", "get_extra_state")))
-            return (
-                not is_own and follower.names.library_name(Use(birth.code, func)) == "copy.deepcopy"
-            )
-    return False
+            return follower.names.library_name(Use(birth.code, func)) == "copy.deepcopy"
+    return bool(_CLONES_OF_STATE.fullmatch(ast.unparse(birth.node)))
 
 
 def is_surely(project: Project, value: Use, library: str) -> bool:

@@ -133,11 +133,8 @@ class Code:
         return Variable(self.tree, name)
 
     @cached_property
-    def imports(self) -> dict[str, str]:
-        """What each imported name stands for. A relative one begins with its dots.
-
-        One that may stand for several things, as after `except ImportError`, stands for `?.name`.
-        """
+    def all_imports(self) -> list[tuple[str, str]]:
+        """Each imported name, and what it stands for. A relative one begins with its dots."""
         pairs = []
         for plain in self.all(ast.Import):
             for alias in plain.names:
@@ -146,8 +143,13 @@ class Code:
         for node in self.all(ast.ImportFrom):
             module = "." * node.level + (f"{node.module}." if node.module else "")
             pairs += [(alias.asname or alias.name, module + alias.name) for alias in node.names]
-        found = dict(pairs)
-        return found | {name: f"?.{name}" for name, meaning in pairs if meaning != found[name]}
+        return pairs
+
+    @cached_property
+    def imports(self) -> dict[str, str]:
+        """A name that may stand for several things, as after `except ImportError`, is `?.name`."""
+        found = dict(self.all_imports)
+        return found | {name: f"?.{name}" for name, what in self.all_imports if what != found[name]}
 
     def dotted(self, node: ast.AST) -> str:
         """`torch.nn.functional.relu` for `F.relu`. Empty unless it is reached from an import."""

@@ -28,7 +28,7 @@ class LostError(Exception):
 def _imported_files(code: Code, roots: set[Path]) -> Iterator[Path]:
     """Some imports run only later, inside a function."""
     names = [alias.name for node in code.all(ast.Import) for alias in node.names]
-    names += [name.removesuffix(".*") for name in code.imports.values()]
+    names += [name.removesuffix(".*") for _, name in code.all_imports]
     for name in names:
         parts, dots = name.lstrip(".").split("."), len(name) - len(name.lstrip("."))
         for root in Path(code.path).parents[dots - 1 : dots] if dots else roots:
