@@ -293,6 +293,8 @@ def test_a_kept_loss_is_cleared_only_if_every_use_is_understood(workspace, endin
         ("frame = render()", "print(crops[0].base.sum())", True),
         ("frame = render().T * 2", "", True),
         ("frame = render().copy('F')", "", True),
+        ("frame = np.zeros(99, np.uint8)", "", False),
+        ("frame = np.zeros(99, KIND)", "", True),
         ("frame = np.ones(99)", "top = frame[:9]; top *= 2", True),
         ("frame = torch.ones(99)", "print(torch.cat(crops).mean().item())", False),
         ("frame = torch.ones(99)", "(torch.cat(crops) * weight).sum().backward()", True),

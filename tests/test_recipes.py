@@ -136,6 +136,34 @@ def test_what_outlives_its_use_is_let_go_and_the_job_prints_the_same(workspace, 
     assert (patched.stderr, patched.stdout) == ("", workspace.plain(framework_python, name).stdout)
 
 
+AS_IN_A_TRAINER = """
+    import argparse, collections, os, sys, time
+    if sys.version < "3":
+        raise SystemExit
+    states, episodes, results = [], collections.defaultdict(list), {}
+    episode = 0
+    for step in range(10**9):
+        states.append(os.urandom(20_000))
+        episodes[episode].append(os.urandom(20_000))
+        episode += len(episodes[episode]) > episode / 4
+        results[step] = argparse.Namespace(loss=1.0, logits=os.urandom(20_000))
+        best, recent = min(results, key=lambda key: results[key].loss), states[-3:]
+        time.sleep(0.04)
+"""
+
+
+def test_what_a_trainer_keeps_by_step_or_episode_gets_its_patch(workspace):
+    workspace.start(sys.executable, workspace.write("job.py", AS_IN_A_TRAINER))
+    expected = {
+        "states": "del states[:-3]",
+        "episodes": "del episodes[next(iter(episodes))]",
+        "results": "return types.SimpleNamespace(loss=item.loss)",
+    }
+    leaks = leads_when(workspace, expected)
+    for name, text in expected.items():
+        assert any(text in diff_of(edited(patch.edits)) for patch in patches_for(leaks[name])), name
+
+
 STATIC = """
     import functools, time
     import jax, jax.numpy as jnp

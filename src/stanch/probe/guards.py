@@ -28,6 +28,15 @@ def _place(scope: Scope, line: int) -> Place:
     return Place(scope.path, line, scope.name)
 
 
+def _makes_once(scope: Scope, access: Access) -> bool:
+    """`x = []` outside any loop, for a variable that lasts no longer than this run of its code."""
+    name, code = access.subject, scope.code
+    if access.loops or not isinstance(name, ast.Name) or not isinstance(name.ctx, ast.Store):
+        return False
+    own = {*code.co_varnames, *code.co_cellvars} - {*code.co_varnames[: code.co_argcount]}
+    return scope.name == "<module>" or name.id in own
+
+
 class Guards:
     """For one node. A guard is a test or a trim in the code that limits a container."""
 
@@ -138,7 +147,8 @@ class Guards:
                 if id(test) in self._work_loops or (is_loop and test is not last_test):
                     continue  # it says how long the job runs, not how much it keeps
                 for reading in readings(way_scope, test, outcome):
-                    if UNKNOWN not in reading or (is_own and way is access):
+                    may_limit = is_own and way is access and not _makes_once(scope, access)
+                    if UNKNOWN not in reading or may_limit:
                         self._offer(way_scope, test.lineno, reading)
 
     def _read_rollout(self, growers: Accesses, resets: Accesses) -> None:

@@ -120,7 +120,7 @@ def _account(leak: LeakContext) -> tuple[str, str]:
         )
     if not leak.store:
         return f"No line of yours stores into {finding.holder}.", _for_library_holder(leak)
-    kind = leak.container_type or "holder"
+    kind = next((each.type for each in leak.containers), "holder")
     return _for_container(leak, leak.store) or (
         f"stanch knows no way to drop items from a {kind}.",
         "",

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import libcst as cst
 
@@ -40,6 +41,12 @@ class Store:
     replaces: bool = False  # the holder is given a new value
 
 
+class Container(NamedTuple):
+    target: cst.BaseExpression
+    type: str
+    items_per_second: float
+
+
 @dataclass
 class LeakContext:
     finding: Finding
@@ -58,14 +65,36 @@ class LeakContext:
         path = re.sub(r"\[.*?\]", "", self.finding.holder or "")
         return "".join(re.findall(r"\w+", path)[-1:])
 
+    @cached_property
+    def containers(self) -> list[Container]:
+        """What the storing line adds to, and what lies around that, as `logs[key]` and `logs`.
+
+        The holder may be further in, where a few large items or ever longer ones passed for it.
+        """
+        if not (holder := self.holder) or not (store := self.store):
+            return []
+        targets = [store.target]
+        while isinstance(targets[-1], cst.Subscript):
+            targets.append(targets[-1].value)
+        path = holder.tree.lineage(holder.node.key)
+        named = [n for n, node in enumerate(path) if node.label.endswith(self.holder_name)]
+        if not named or last_name(store.target) != self.holder_name:
+            return [Container(store.target, holder.node.type, self.items_per_second)]
+        pairs = zip(reversed(targets), path[named[-1] :], strict=False)
+        return [Container(each, node.type, self._pace_of(node)) for each, node in pairs][::-1]
+
+    def _pace_of(self, node: HolderNode) -> float:
+        if self.holder and node.key == self.holder.node.key:
+            return self.items_per_second
+        trees = self.process.comparison.trees if self.process.comparison else []
+        seen = [(t.time, t.nodes[node.key].length or 0) for t in trees if node.key in t.nodes]
+        return (seen[-1][1] - seen[0][1]) / (seen[-1][0] - seen[0][0]) if seen[1:] else 0
+
     @property
     def container_type(self) -> str:
-        """Of what goes by the holder's name. Few large items can pass for the holder themselves."""
-        path = self.holder.tree.lineage(self.holder.node.key) if self.holder else []
-        if self.holder and not self.holder.is_container:
-            named = [n for n, node in enumerate(path) if node.label.endswith(self.holder_name)]
-            path = path[: named[-1] + 1] if named else path
-        return path[-1].type if path else ""
+        """Of the very object that the storing line adds to, if the snapshots show it."""
+        is_seen = self.store and self.containers and self.containers[0].target is self.store.target
+        return self.containers[0].type if is_seen else ""
 
     @property
     def item_type(self) -> str:
@@ -109,10 +138,11 @@ class LeakContext:
         stairs = find_stairs(self.growth.series.times, self.growth.values) if self.growth else None
         return stairs.seconds_apart if stairs else 0
 
-    def items_in(self, seconds: float) -> int:
+    def items_in(self, seconds: float, container: Container | None = None) -> int:
         """A round number of items that the holder gains within that time."""
+        gained = seconds * (container or self).items_per_second
         steps: list[int] = [digit * 10**power for power in range(7) for digit in (1, 2, 5)][1:]
-        return max((step for step in steps if step <= self.items_per_second * seconds), default=2)
+        return max((step for step in steps if step <= gained), default=steps[0])
 
     @property
     def is_kept_by_own_code(self) -> bool:

@@ -58,13 +58,16 @@ class Edits:
 
         return self.change(node, filled)
 
-    def pass_a_copy(self, node: cst.BaseExpression, helper: str, lines: list[str]) -> "Edits":
-        """The lines change the copy, which they call `item`."""
-        name, copying = self.unused(helper), f"item = {self.module('copy')}.copy(item)"
-        self.opening.append(
-            "\n    ".join([f"\n\ndef {name}(item):", copying, *lines, "return item"])
-        )
+    def pass_through(self, node: cst.BaseExpression, helper: str, lines: list[str]) -> "Edits":
+        """The lines are the body of a new function, and call the value `item`."""
+        name = self.unused(helper)
+        self.opening.append("\n    ".join([f"\n\ndef {name}(item):", *lines]))
         return self.rewrite(node, f"{name}({{it}})")
+
+    def pass_a_copy(self, node: cst.BaseExpression, helper: str, lines: list[str]) -> "Edits":
+        """The lines change the copy."""
+        copying = f"item = {self.module('copy')}.copy(item)"
+        return self.pass_through(node, helper, [copying, *lines, "return item"])
 
     def set_argument(self, call: cst.Call, keyword: str, value: object) -> "Edits":
         given = cst.parse_expression(f"f({keyword}={value})")

@@ -189,6 +189,13 @@ class Origins:
         has_size = any(each.arg == "size" for each in call.keywords) or call.args[2 * has_bounds :]
         if ".random." in maker and not has_size:  # it draws one number
             return self._operated(birth, [*call.args, *(each.value for each in call.keywords)])
+        types = [each.value for each in call.keywords if each.arg == "dtype"]
+        types += call.args[1:2] if maker in ("numpy.zeros", "numpy.ones", "numpy.empty") else []
+        if not all(
+            isinstance(t, ast.Constant) or self._names.library_name(Use(birth.code, t))
+            for t in types
+        ):
+            return None  # it may hold objects
         has_out = name in ("random", "standard_normal") and call.args[2:]
         filling = self._operated(birth, call.args[1:2] if name == "full" else [])
         return {library} if filling == {_A_SCALAR} and not has_out else None

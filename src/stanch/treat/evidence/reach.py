@@ -122,3 +122,20 @@ def is_field_read(project: Project, label: str, but_of: str) -> bool:
                 if not (is_set or is_early or (isinstance(above, ast.Dict) and node in above.keys)):
                     return True
     return False
+
+
+def attributes_read(reads: list[Read]) -> list[str]:
+    """Of the items, as in `runs[k].loss`, `for run in runs: run.loss` and `key=lambda run: ...`."""
+    found = set()
+    for code, node in (read.use for read in reads if read.use):
+        statement = next(above for above in code.ancestors(node) if isinstance(above, ast.stmt))
+        parts = list(ast.walk(statement))
+        loops = [each for each in parts if isinstance(each, ast.For | ast.comprehension)]
+        targets = [loop.target for loop in loops if node in ast.walk(loop.iter)]
+        items = {getattr(name, "id", "") for target in targets for name in ast.walk(target)}
+        items |= {each.arg for each in parts if isinstance(each, ast.arg)}
+        for part in (each for each in parts if isinstance(each, ast.Attribute)):
+            is_indexed = isinstance(part.value, ast.Subscript) and part.value.value is node
+            if is_indexed or getattr(part.value, "id", None) in items:
+                found.add(part.attr)
+    return sorted(found)

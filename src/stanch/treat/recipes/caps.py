@@ -65,25 +65,23 @@ def _filled_alongside(
 
 
 def cap_container(leak: LeakContext) -> Iterator[Patch]:
-    kind, store = _type_of_holder(leak, "container_growth"), leak.store
-    if not kind or not store or store.replaces or inside(store.target, cst.Call):
+    store = leak.store if leak.finding.cause == "container_growth" else None
+    if not store or store.replaces or inside(store.target, cst.Call):
         return
-    target = store.target
-    while kind in _DICTS and isinstance(target, cst.Subscript) and leak.item_type == "list":
-        target = target.value  # it appends to a list in the dict
-    if _where_read_whole(leak, target):
-        return
-    most, name = leak.items_in(_SECONDS_TO_FILL), store.source.code(target)
-    if code := _trim(kind, name, most, last_name(store.node) in ("appendleft", "insert")):
-        edits = Edits(store.source).before(store.node, code)
-        for call, other in _filled_alongside(leak, store) if kind == "list" else ():
-            edits.before(call, f"del {store.source.code(other)}[:-{most}]")
-        yield Patch(
-            "cap_container",
-            f"Keep only {most:,} items in `{leak.holder_name}`.",
-            f"{'Some' if kind == 'set' else 'The oldest'} items are dropped. {_OWN_NUMBER}",
-            [edits],
-        )
+    for container in leak.containers:
+        target, kind, pace = container
+        most, name = leak.items_in(_SECONDS_TO_FILL, container), store.source.code(target)
+        code = _trim(kind, name, most, last_name(store.node) in ("appendleft", "insert"))
+        if code and pace > 0 and not _where_read_whole(leak, target):
+            edits = Edits(store.source).before(store.node, code)
+            for call, other in _filled_alongside(leak, store) if kind == "list" else ():
+                edits.before(call, f"del {store.source.code(other)}[:-{most}]")
+            yield Patch(
+                "cap_container",
+                f"Keep only {most:,} items in `{name}`.",
+                f"{'Some' if kind == 'set' else 'The oldest'} items are dropped. {_OWN_NUMBER}",
+                [edits],
+            )
 
 
 def cap_cache(leak: LeakContext) -> Iterator[Patch]:

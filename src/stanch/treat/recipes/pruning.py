@@ -7,7 +7,13 @@ import libcst as cst
 
 from stanch.treat.clearance import shapes
 from stanch.treat.evidence.project import Use
-from stanch.treat.evidence.reach import choice_in, is_field_read, reach_of, takes_items_apart
+from stanch.treat.evidence.reach import (
+    attributes_read,
+    choice_in,
+    is_field_read,
+    reach_of,
+    takes_items_apart,
+)
 from stanch.treat.evidence.reading import names_of, reads_of
 from stanch.treat.leak_context import LeakContext, Store
 from stanch.treat.patch import Edits, Patch
@@ -105,8 +111,7 @@ def drop_fields(leak: LeakContext) -> Iterator[Patch]:
     reads = reads_of(leak.project, container)
     if store.replaces or store.is_many or not reads or not all(map(takes_items_apart, reads)):
         return
-    if leak.item_type != "dict" and not leak.project.definitions(leak.item_type):
-        return  # a library reads its own objects' fields
+    is_own = leak.item_type == "dict" or leak.project.definitions(leak.item_type)
     least = _HEAVY_FIELD * tree.walked_bytes(key)
     labels = {f.label for f in leak.fields if tree.walked_bytes(f.key) > least}
     itself = store.source.code(store.value)
@@ -118,7 +123,13 @@ def drop_fields(leak: LeakContext) -> Iterator[Patch]:
     if not names:
         return
     edits = Edits(store.source)
-    if leak.item_type == "dict":
+    if not is_own:  # a library's object may keep a field in more than one place
+        if not (kept := attributes_read(reads)) or not {*kept}.isdisjoint(names):
+            return
+        fields = ", ".join(f"{name}=item.{name}" for name in kept)
+        lines = [f"return {edits.module('types')}.SimpleNamespace({fields})"]
+        edits.pass_through(store.value, "lightened", lines)
+    elif leak.item_type == "dict":
         test = f"key != {names[0]!r}" if len(names) == 1 else f"key not in {tuple(names)!r}"
         edits.rewrite(store.value, f"{{key: part for key, part in {{it}}.items() if {test}}}")
     else:
