@@ -4,7 +4,7 @@ import pytest
 from marked_code import marked, project_of
 
 from stanch.treat.evidence.reach import choice_in, reach_of
-from stanch.treat.evidence.reading import reads_of
+from stanch.treat.evidence.reading import may_want_any, reads_of
 
 
 @pytest.mark.parametrize(
@@ -81,3 +81,19 @@ def test_the_best_can_be_chosen_early_only_by_a_rule_that_stands(workspace, endi
     container = marked(project)[0]
     found = choice_in(*reads_of(project, container), container)
     assert (found and found.function + found.part) == choice
+
+
+@pytest.mark.parametrize(
+    ("ending", "is_wanted"),
+    [
+        ("best = kept[study.best]", True),
+        ("kept[step]", False),
+        ("def get(name): return kept[name] if name in kept else load(name)", False),
+        ("def draw():\n    place = randrange(len(kept))\n    return kept[place]", False),
+        ("print(len(kept))\nbest = kept[np.argmax(scores)]", True),
+    ],
+)
+def test_a_look_up_by_another_key_may_want_any_item(workspace, ending, is_wanted):
+    project = project_of(workspace, f"kept = []\nkept.append(1)  # here\n{ending}")
+    reads = reads_of(project, marked(project)[0])
+    assert any(may_want_any(read, "step") for read in reads) == is_wanted

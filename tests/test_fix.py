@@ -164,7 +164,7 @@ def test_a_surplus_reference_gets_no_trial_but_an_edit_to_make_by_hand(workspace
 def test_a_leak_that_is_declined_is_mended_by_hand_and_proved_against_the_recording(workspace):
     script = recorded(workspace, READ_WHOLE)
     page, _, code = fix(workspace, "--from", "rec", sys.executable, "job.py")
-    assert code == 99 and "at job.py:7 may read every item" in " ".join(page.split())
+    assert code == 99 and "at job.py:7 may need any item" in " ".join(page.split())
 
     script.write_text(
         "\n" + script.read_text().replace("os.urandom(20_000)", "len(os.urandom(20_000))")

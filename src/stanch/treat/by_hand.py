@@ -6,7 +6,7 @@ import os
 import libcst as cst
 
 from stanch.diagnose.model import Line
-from stanch.treat.evidence.reading import Read, reads_of
+from stanch.treat.evidence.reading import Read
 from stanch.treat.leak_context import LeakContext, Store
 from stanch.treat.model import Advice, Trial
 from stanch.treat.source import inside
@@ -35,13 +35,11 @@ def _reading(read: Read) -> str:
 
 
 def _for_container(leak: LeakContext, store: Store) -> tuple[str, str] | None:
-    source, use = store.source, leak.use_of(store.source, store.target)
+    source = store.source
     name, value = source.code(store.target), source.code(store.value)
     here = f"{os.path.basename(source.path)}:{source.line_of(store.node)}"
     old = f"\n  - {source.text(source.line_of(store.node))}"
-    if use is None:
-        return f"{leak.unread_code} may read `{name}`.", ""
-    whole = [read for read in reads_of(leak.project, use) if read.is_whole]
+    whole = leak.reads_of_any_item(store.target)
     if store.replaces:
         edit = f"At {here}, keep only the part that you need, as with `{value}[-1000:]`."
         return (
@@ -63,7 +61,7 @@ def _for_container(leak: LeakContext, store: Store) -> tuple[str, str] | None:
         )
     else:
         obstacle = (
-            f"`{_reading(first)}` at {first.place} may read every item, so none can be dropped."
+            f"`{_reading(first)}` at {first.place} may need any item, so none can be dropped."
         )
     if all(_reading(read).partition("(")[0].endswith(_SUMMING) for read in whole):
         new = f"\n  + total, count = total + {value}, count + 1"

@@ -1,5 +1,6 @@
 """A leak, with what a recipe needs to patch it."""
 
+import ast
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from stanch.recording.events import HolderNode, Snapshot
 from stanch.treat.clearance.following import Follower
 from stanch.treat.clearance.shapes import Clearance, clear
 from stanch.treat.evidence.project import Project, Use
-from stanch.treat.evidence.reading import names_of
+from stanch.treat.evidence.reading import Read, may_want_any, names_of, reads_of
 from stanch.treat.source import Loop, Source, Sources, Syntax, last_name, names_in
 
 _STORING = {  # by method, which of its arguments is stored
@@ -201,6 +202,20 @@ class LeakContext:
         """None if some of the job's code could not be read, so that nothing is certain."""
         found = self.project.find(source.path, source.end_of(node), source.code(node))
         return None if self.project.unread else found
+
+    def reads_of_any_item(self, target: cst.BaseExpression) -> list[Read]:
+        """Those that stand in the way of a cap, as a mean, a plot or a late look-up does."""
+        assert self.store
+        if not (use := self.use_of(self.store.source, target)):
+            return [Read(self.unread_code, is_whole=True)]
+        above = use.code.parent(use.node)
+        given = getattr(use.code.parent(above), "args", None)  # as to `setdefault`
+        key = above.slice if isinstance(above, ast.Subscript) else given[0] if given else above
+        return [
+            r
+            for r in reads_of(self.project, use)
+            if r.is_whole or may_want_any(r, ast.unparse(key))
+        ]
 
     def clear(
         self,

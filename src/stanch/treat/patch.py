@@ -149,7 +149,8 @@ class _Editor(cst.CSTTransformer):
 
 
 def _parsed(pieces: Iterable[str]) -> list[cst.BaseStatement]:
-    return [statement for code in pieces for statement in cst.parse_module(f"{code}\n").body]
+    """Blank lines at the top would pass for a file's header, so each piece follows a `pass`."""
+    return [each for code in pieces for each in cst.parse_module(f"pass\n{code}\n").body[1:]]
 
 
 def _opening(source: Source, all_edits: list[Edits]) -> Edits:

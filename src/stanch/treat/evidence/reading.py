@@ -113,6 +113,23 @@ def counts_from_front(read: Read) -> bool:
     return isinstance(above, ast.Subscript) and not isinstance(above.slice, ast.UnaryOp | ast.Slice)
 
 
+def may_want_any(read: Read, key: str) -> bool:
+    """As `models[best]` does, which fails or finds another once old items are dropped.
+
+    Not if it looks up the key that is stored under, or first asks what the container has.
+    """
+    if read.use is None or not counts_from_front(read):
+        return False
+    code, node = read.use
+    index, name = vars(code.parent(node))["slice"], ast.unparse(node)
+    if isinstance(index, ast.Constant) or ast.unparse(index) == key:
+        return False
+    around = [each for each in code.ancestors(node) if isinstance(each, ast.stmt)]
+    # Its function, or else the whole of its statement at the top of the file.
+    text = ast.unparse(around[-1] if (scope := code.scope_of(node)) is code.tree else scope)
+    return f"len({name})" not in text and f" in {name}" not in text
+
+
 def names_of(project: Project, container: Use) -> set[Variable]:
     """As far as it can be followed."""
     seen: set[Variable] = set()

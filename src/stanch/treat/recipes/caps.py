@@ -35,14 +35,6 @@ def _type_of_holder(leak: LeakContext, cause: str) -> str:
     )
 
 
-def _where_read_whole(leak: LeakContext, container: cst.BaseExpression) -> str | None:
-    """Dropping items would silently change a mean, a plot or a saved log there."""
-    holder = leak.use_of(leak.store.source, container) if leak.store else None
-    if holder is None:
-        return leak.unread_code
-    return next((read.place for read in reads_of(leak.project, holder) if read.is_whole), None)
-
-
 def _is_indexed(leak: LeakContext, source: Source, container: cst.BaseExpression) -> bool:
     """By a place that is counted from the front, and in no way whole."""
     holder = leak.use_of(source, container)
@@ -72,7 +64,7 @@ def cap_container(leak: LeakContext) -> Iterator[Patch]:
         target, kind, pace = container
         most, name = leak.items_in(_SECONDS_TO_FILL, container), store.source.code(target)
         code = _trim(kind, name, most, last_name(store.node) in ("appendleft", "insert"))
-        if code and pace > 0 and not _where_read_whole(leak, target):
+        if code and pace > 0 and not leak.reads_of_any_item(target):
             edits = Edits(store.source).before(store.node, code)
             for call, other in _filled_alongside(leak, store) if kind == "list" else ():
                 edits.before(call, f"del {store.source.code(other)}[:-{most}]")
