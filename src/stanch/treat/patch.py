@@ -154,7 +154,8 @@ def _parsed(pieces: Iterable[str]) -> list[cst.BaseStatement]:
 
 
 def _opening(source: Source, all_edits: list[Edits]) -> Edits:
-    code = "\n".join(dict.fromkeys(line for edits in all_edits for line in edits.opening))
+    pieces = dict.fromkeys(piece for edits in all_edits for piece in edits.opening)
+    code = "\n".join(sorted(pieces, key=lambda piece: piece.startswith("\n")))  # functions last
     body, opening = source.module.body, Edits(source)
     imports = [statement for statement in _preamble(source) if _imports_in(statement)]
     if code and (imports or source.module.get_docstring() is not None):
