@@ -6,12 +6,14 @@ import os
 import libcst as cst
 
 from stanch.diagnose.model import Line
+from stanch.diagnose.natives import rehearsal_of
 from stanch.treat.evidence.reading import Read
 from stanch.treat.leak_context import LeakContext, Store
 from stanch.treat.model import Advice, Trial
-from stanch.treat.source import inside
+from stanch.treat.source import inside, last_name
 
 _SUMMING = ("mean", "sum", "average", "fsum", "fmean")
+_IMMUTABLE = ("str", "bytes", "int", "float")
 _IN_A_PROCESS = (
     "Or make the call in a worker that is replaced now and then, as by "
     "multiprocessing.Pool(maxtasksperchild=100)."
@@ -77,9 +79,16 @@ def _for_container(leak: LeakContext, store: Store) -> tuple[str, str] | None:
 def _for_surplus_reference(leak: LeakContext) -> str:
     keeps = [line for line in leak.lines if line.role == "keeps"]
     calls = [(s, call) for s, call in leak.nodes(cst.Call, keeps) if call.args]
+    calls = [(s, call) for s, call in calls if not leak.project.definitions(last_name(call))]
     if not calls:
-        return f"{leak.finding.advice} {_IN_A_PROCESS}"
+        return f"At {_place(leak.lines[0])}: {leak.finding.advice} {_IN_A_PROCESS}"
     source, call = calls[0]
+    rehearsal = rehearsal_of(leak.case, leak.growth) if leak.growth else None
+    if rehearsal and rehearsal.calls and (kind := rehearsal.calls[0].type) in _IMMUTABLE:
+        return (
+            f"At {_place(keeps[0])}, give `{source.code(call.func)}` no {kind} objects, "
+            f"but one array of their values, as with `np.array(values)`. {_IN_A_PROCESS}"
+        )
     return (
         f"At {_place(keeps[0])}, give `{source.code(call.func)}` the same object each time. "
         "Make it once above the loop, and fill it in place, as with `kept[...] = new`. "

@@ -32,7 +32,7 @@ from stanch.treat.trials import LONGER, Trials, UndecidedError, seconds_to_show
 from stanch.treat.version import Version
 from stanch.units import format_duration
 
-_NOT_CLEARED = "Only you can say that your edit does not."
+_NOT_CLEARED = "stanch vouches only for the few kinds of edit that it fully understands."
 _SPARE_TIME = 1.5  # for the start-up, and for a trial that is slower
 
 
