@@ -192,6 +192,7 @@ def main():
     leaks = tomllib.loads((HERE / "planted" / "leaks.toml").read_text())
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="leaks to run (default: all)")
+    parser.add_argument("--set", type=int, choices=(1, 2), help="run only this set of ten")
     parser.add_argument("--stanch", type=shlex.split, default=["stanch"])
     parser.add_argument("--envs", type=lambda text: Path(text).absolute(), default=".trainers")
     parser.add_argument("--jobs", type=int, default=1)
@@ -199,6 +200,7 @@ def main():
     parser.add_argument("--originals", type=Path, help="cache the originals' measurements here")
     parser.add_argument("--only-originals", action="store_true", help="measure; run no stanch")
     args = parser.parse_intermixed_args()
+    leaks = {name: leak for name, leak in leaks.items() if args.set in (None, leak["set"])}
     if unknown := set(args.names) - set(leaks):
         parser.error(f"no leak is called {', '.join(sorted(unknown))}; try {', '.join(leaks)}")
     for folder in filter(None, (args.keep, args.originals)):
