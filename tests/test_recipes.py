@@ -164,6 +164,48 @@ def test_what_a_trainer_keeps_by_step_or_episode_gets_its_patch(workspace):
         assert any(text in diff_of(edited(patch.edits)) for patch in patches_for(leaks[name])), name
 
 
+AROUND_A_LIBRARY = """
+    import os, time, types
+    import torch
+
+    library = types.ModuleType("library")
+    exec(compile(METRIC, torch.__file__ + "-metric.py", "exec"), vars(library))
+
+    def probe(network):
+        frame = os.urandom(20_000)
+        for layer in network:
+            layer.register_forward_hook(lambda *_: frame and None)
+        network(torch.ones(2))
+
+    accuracy, network = library.Metric(), torch.nn.Sequential(torch.nn.Linear(2, 2))
+    for step in range(10**9):
+        accuracy.update(os.urandom(20_000))
+        score = accuracy.compute()
+        probe(network)
+        time.sleep(0.04)
+"""
+METRIC = """
+class Metric:
+    def __init__(self): self.predictions = []
+    def update(self, batch): self.predictions.append(batch)
+    def compute(self): return len(self.predictions)
+"""
+
+
+def test_a_librarys_metric_is_reset_and_the_hooks_of_a_loop_are_removed(
+    workspace, framework_python
+):
+    source = AROUND_A_LIBRARY.replace("METRIC", repr(METRIC))
+    workspace.start(framework_python, workspace.write("job.py", source))
+    expected = {
+        "predictions": "+    accuracy.reset()",
+        "_forward_hooks": "+    for handle in handles:",
+    }
+    leaks = leads_when(workspace, expected)
+    for name, text in expected.items():
+        assert text in diff_of(edited(patches_for(leaks[name])[0].edits)), name
+
+
 STATIC = """
     import functools, time
     import jax, jax.numpy as jnp

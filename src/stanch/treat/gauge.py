@@ -25,7 +25,7 @@ from stanch.treat.source import moved
 LEAST_SPEED = 0.5  # of the unpatched job's
 _WARM_UP = 1 / 3  # of the time at work
 _SHORTEST_WINDOW = 15
-_FEWEST_ITERATIONS = 5
+_FEWEST_ITERATIONS = 4
 _BUFFER_LAG_SECONDS = 0.5  # a buffer's pages are not counted at the same moment as the process's
 
 

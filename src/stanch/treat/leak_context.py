@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
@@ -155,7 +156,8 @@ class LeakContext:
     @cached_property
     def stack(self) -> list[Line]:
         """Of the allocations that grew most, innermost first."""
-        sites = self.case.lines.sites(self.growth.gains()) if self.growth else []
+        gains = self.growth.gains() if self.growth else Counter()
+        sites = self.case.lines.sites(gains or (self.holder.last.sites if self.holder else gains))
         stack = next((site.stack for site, _ in sites if site.in_user_code), [])
         return self.case.lines.at(stack, "causes")
 

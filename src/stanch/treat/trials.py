@@ -29,10 +29,8 @@ def seconds_to_show(leaks: list[LeakContext]) -> float:
     return max(_SECONDS_AT_WORK, *(_FEWEST_ROUNDS * leak.seconds_between_steps for leak in leaks))
 
 
-def _has_spanned_rounds(progress: Progress) -> bool:
-    """The first counter is on the leak's own line. One that ran just once is not waited for."""
-    count = progress.counts[-1][1][0] if progress.counts else 0
-    return not 1 < count < _FEWEST_ROUNDS
+def _count(progress: Progress, counter: int) -> int:
+    return progress.counts[-1][1][counter] if progress.counts else 0
 
 
 @dataclass
@@ -80,11 +78,9 @@ class Trials:
         seconds, stand_ins = seconds_to_show(leaks), version.counted()
 
         def is_enough(now: Progress) -> bool:
-            return (
-                now.seconds_at_work >= seconds
-                and now.verdict == "leak"
-                and _has_spanned_rounds(now)
-            )
+            # The first counter is on the leak's own line. One that ran just once is not waited for.
+            is_slow = 1 < _count(now, 0) < _FEWEST_ROUNDS
+            return now.seconds_at_work >= seconds and now.verdict == "leak" and not is_slow
 
         gauges = Gauges(self._run("unpatched", stand_ins, is_enough), stand_ins, leaks)
         if gauges.run.failure and gauges.diagnosis.verdict != "leak":
@@ -113,7 +109,8 @@ class Trials:
         def is_enough(now: Progress) -> bool:
             filled = now.seconds - now.last_filling(holders)
             is_long = now.seconds_at_work >= baseline.seconds and filled >= 2 / 3 * baseline.seconds
-            return is_long and now.verdict != "undecided" and _has_spanned_rounds(now)
+            has_counted = _count(now, baseline.counter) >= min(_FEWEST_ROUNDS, baseline.iterations)
+            return is_long and has_counted and now.verdict != "undecided"
 
         return Gauges(self._run(title, stand_ins, is_enough, packages=packages), stand_ins, leaks)
 

@@ -146,11 +146,17 @@ def _naming_and_releasing(source: Source, call: cst.Call, method: str) -> Edits 
     """For a handle that the code throws away."""
     edits, statement = Edits(source), source.parent(call)
     name = edits.unused("handle")
-    if (
-        not isinstance(statement, cst.Expr)
-        or source.statement_of(call) is source.block_of(call)[-1]
-    ):
+    if not isinstance(statement, cst.Expr):
         return None
+    if source.statement_of(call) is source.block_of(call)[-1]:  # as in a loop over layers
+        loops = source.loops_around(call)
+        if not loops or loops[0] is source.block_of(loops[0])[-1]:
+            return None
+        every = edits.unused("handles")
+        edits.before(loops[0], f"{every} = []").rewrite(call, f"{every}.append({{it}})")
+        return at_end_of_block(
+            edits, loops[0], every, f"for {name} in {every}:\n    {name}.{method}()"
+        )
     edits.change(statement, lambda old: cst.Assign([cst.AssignTarget(cst.Name(name))], old.value))
     return at_end_of_block(edits, call, name, f"{name}.{method}()")
 

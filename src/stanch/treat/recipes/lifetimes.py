@@ -13,6 +13,7 @@ from stanch.treat.source import Source, inside, last_name, names_in
 
 _MUTABLE = cst.List | cst.Dict | cst.Set | cst.Call
 _RESETS = re.compile(r"_?(reset|clear)(_|$)")
+_RESET_AFTER = {"compute": "reset", "result": "reset_state"}  # TorchMetrics and Keras
 _STARTS_OR_ENDS_A_ROUND = re.compile(
     r"_?(reset|clear|flush)(_|$)|(?=.*(epoch|episode|rollout|round))(?=.*(begin|start|new|end|finish))"
 )
@@ -110,23 +111,31 @@ def own_attribute(leak: LeakContext) -> Iterator[Patch]:
                 yield Patch("own_attribute", summary, effect, [edits.remove(line)])
 
 
-def call_reset(leak: LeakContext) -> Iterator[Patch]:
-    """The class has a method that empties it, and no code calls that."""
+def _resets_of_own_class(leak: LeakContext) -> dict[str, str]:
+    """For each method that reads the holder, the one that empties it."""
     if not (found := _owner(leak)) or not leak.store:
-        return
+        return {}
     _, owner, name = found
     methods, filler = _methods(owner), leak.store.source.scope_of(leak.store.node)
     resets = [key for key, m in methods.items() if _RESETS.match(key) and _empties(m, name)]
     readers = {key for key, m in methods.items() if name in names_in(m) and m is not filler}
-    readers -= {"__init__", *resets}
-    for source in leak.files() if resets else ():
+    return dict.fromkeys(readers - {"__init__", *resets}, resets[0]) if resets else {}
+
+
+def call_reset(leak: LeakContext) -> Iterator[Patch]:
+    """The job's class, or a library's metric, has a method that empties it, which no code calls."""
+    own = _resets_of_own_class(leak)
+    on_path = set(re.findall(r"\w+", leak.finding.holder or "")) - {leak.holder_name}
+    for source in leak.files() if own or leak.holder else ():
         calls = [c.func for c in source.all(cst.Call) if isinstance(c.func, cst.Attribute)]
         texts = set(map(source.code, calls))
-        for read in reversed([each for each in calls if each.attr.value in readers]):
-            reset, statement = f"{source.code(read.value)}.{resets[0]}", source.statement_of(read)
+        for read in reversed([each for each in calls if each.attr.value in (own or _RESET_AFTER)]):
+            receiver, statement = source.code(read.value), source.statement_of(read)
+            reset = f"{receiver}.{(own or _RESET_AFTER)[read.attr.value]}"
+            is_librarys = not leak.project.definitions(read.attr.value)
+            is_apt = receiver != "self" if own else is_librarys and last_name(read.value) in on_path
             is_line = isinstance(statement, cst.SimpleStatementLine)
-            is_outside = owner not in source.ancestors(read)
-            if is_line and is_outside and reset not in texts and not inside(statement, cst.Return):
+            if is_apt and is_line and reset not in texts and not inside(statement, cst.Return):
                 effect = f"`{read.attr.value}` then sees only what came since it was last called."
                 edits = Edits(source).after(read, f"{reset}()")
                 yield Patch("call_reset", f"Call `{reset}` after each reading.", effect, [edits])
