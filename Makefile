@@ -76,7 +76,7 @@ fixes: install .venv-jobs/installed
 		--env modern=.venv-jobs/bin/python --jobs 4
 
 claims: install .venv-jobs/installed
-	$(BIN)/python benchmarks/claims/run.py --python .venv-jobs/bin/python --count 2000
+	$(BIN)/python benchmarks/claims/run.py --python .venv-jobs/bin/python --first-seed 2000 --jobs 2
 
 # CleanRL's release declares Python 3.10 at most, but runs on 3.11.
 .trainers/%/installed: benchmarks/trainers/envs/%.txt

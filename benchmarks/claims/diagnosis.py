@@ -61,7 +61,9 @@ class StatedLeak(LeakContext):
             why="",
             advice="",
         )
-        super().__init__(finding, None, SimpleNamespace(findings=[finding]), None, Sources())
+        super().__init__(
+            finding, None, SimpleNamespace(findings=[finding], comparison=None), None, Sources()
+        )
 
     def _line(self, name: str, number: int, role: str) -> Line:
         text = self._program.files[name].splitlines()[number - 1].strip()
