@@ -1,12 +1,12 @@
 """For a leak that no patch ends: what stood in the way, and the edit to make by hand."""
 
 import ast
-import os
 
 import libcst as cst
 
-from stanch.diagnose.model import Line
 from stanch.diagnose.natives import rehearsal_of
+from stanch.recording.events import short_place
+from stanch.report.sentences import place
 from stanch.treat.evidence.reading import Read
 from stanch.treat.leak_context import LeakContext, Store
 from stanch.treat.model import Advice, Trial
@@ -26,10 +26,6 @@ _OBSTACLES = {
 }
 
 
-def _place(line: Line) -> str:
-    return f"{os.path.basename(line.file)}:{line.line}"
-
-
 def _reading(read: Read) -> str:
     """The expression that the container is part of there."""
     node = read.use.code.parent(read.use.node) if read.use else None
@@ -39,7 +35,7 @@ def _reading(read: Read) -> str:
 def _for_container(leak: LeakContext, store: Store) -> tuple[str, str] | None:
     source = store.source
     name, value = source.code(store.target), source.code(store.value)
-    here = f"{os.path.basename(source.path)}:{source.line_of(store.node)}"
+    here = short_place(source.path, source.line_of(store.node))
     old = f"\n  - {source.text(source.line_of(store.node))}"
     whole = leak.reads_of_any_item(store.target)
     if store.replaces:
@@ -81,16 +77,16 @@ def _for_surplus_reference(leak: LeakContext) -> str:
     calls = [(s, call) for s, call in leak.nodes(cst.Call, keeps) if call.args]
     calls = [(s, call) for s, call in calls if not leak.project.definitions(last_name(call))]
     if not calls:
-        return f"At {_place(leak.lines[0])}: {leak.finding.advice} {_IN_A_PROCESS}"
+        return f"At {place(leak.lines[0])}: {leak.finding.advice} {_IN_A_PROCESS}"
     source, call = calls[0]
     rehearsal = rehearsal_of(leak.case, leak.growth) if leak.growth else None
     if rehearsal and rehearsal.calls and (kind := rehearsal.calls[0].type) in _IMMUTABLE:
         return (
-            f"At {_place(keeps[0])}, give `{source.code(call.func)}` no {kind} objects, "
+            f"At {place(keeps[0])}, give `{source.code(call.func)}` no {kind} objects, "
             f"but one array of their values, as with `np.array(values)`. {_IN_A_PROCESS}"
         )
     return (
-        f"At {_place(keeps[0])}, give `{source.code(call.func)}` the same object each time. "
+        f"At {place(keeps[0])}, give `{source.code(call.func)}` the same object each time. "
         "Make it once above the loop, and fill it in place, as with `kept[...] = new`. "
         f"The references then pile up on that one object. {_IN_A_PROCESS}"
     )
@@ -101,7 +97,7 @@ def _for_library_holder(leak: LeakContext) -> str:
     if not holder or not leak.holder:
         return ""
     return (
-        f"Hand less to it at {_place(line)}, such as a number or a file's name. "
+        f"Hand less to it at {place(line)}, such as a number or a file's name. "
         f"Or empty {holder} once the library has used it."
     )
 
@@ -117,12 +113,12 @@ def _account(leak: LeakContext) -> tuple[str, str]:
     if finding.cause == "native_leak" and not finding.holder:
         return _OBSTACLES[
             finding.cause
-        ], f"At {_place(leak.lines[0])}: {finding.advice} {_IN_A_PROCESS}"
+        ], f"At {place(leak.lines[0])}: {finding.advice} {_IN_A_PROCESS}"
     if finding.cause in _OBSTACLES:
         return _OBSTACLES[finding.cause], ""
     if finding.cause != "container_growth":
         return (
-            f"No statement near {_place(leak.lines[0])} is one that stanch can put the cure in.",
+            f"No statement near {place(leak.lines[0])} is one that stanch can put the cure in.",
             "",
         )
     if not leak.store:
@@ -143,7 +139,7 @@ def advice_for(leak: LeakContext, failed: list[Trial]) -> Advice:
         reasons = (f"{trial.patches[-1].summary} {trial.reason}" for trial in failed)
         obstacle = " ".join(["No patch passed its trial.", *dict.fromkeys(reasons)])
     if not edit:
-        where = f"At {_place(leak.lines[0])}: " if leak.lines else ""
+        where = f"At {place(leak.lines[0])}: " if leak.lines else ""
         keep_fewer = "Use each item as it comes, or write it to disk, and then let go of it."
         edit = where + (keep_fewer if was_tried else finding.advice)
     return Advice(finding, obstacle, was_tried, edit)

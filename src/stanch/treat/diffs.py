@@ -56,11 +56,10 @@ def _patched(content: bytes, hunks: list[Hunk], removed: str, added: str) -> byt
     """None unless each hunk fits somewhere. Its line number chooses among several places."""
     lines, done = content.splitlines(keepends=True), []
     ending = b"\r\n" if lines[:1] and lines[0].endswith(b"\r\n") else b"\n"
-    passed = 0
+    bare, passed = list(map(_bare, lines)), 0
     for hunk in hunks:
         steps = [(each.line_type, each.value.encode(errors="surrogateescape")) for each in hunk]
         old = [_bare(text) for mark, text in steps if mark in (" ", removed)]
-        bare = list(map(_bare, lines))
         fits = [at for at in range(passed, len(lines) + 1) if bare[at : at + len(old)] == old]
         if not fits:
             return None

@@ -14,17 +14,12 @@ from stanch.treat.gauge import Baseline
 from stanch.treat.iterations import Anchor, anchor_at
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.model import Figures
-from stanch.treat.source import Source, inside, last_name
+from stanch.treat.source import inside, last_name
 from stanch.treat.trials import UndecidedError, seconds_to_show
 from stanch.units import format_duration
 
 _LIKENESS = 0.6  # of a line's text before and after the edit
 _SPARE_TIME = 1.25
-
-
-def _function_of(source: Source, node: cst.CSTNode) -> str:
-    scope = source.scope_of(node)
-    return scope.name.value if isinstance(scope, cst.FunctionDef) else "<module>"
 
 
 def _steps_by_one(node: cst.CSTNode, name: str) -> cst.CSTNode | None:
@@ -53,7 +48,7 @@ def _by_counter(leak: LeakContext) -> Iterator[tuple[Anchor, float]]:
         if (statement := _steps_by_one(node, name))
         and function
         in (
-            _function_of(source, node),
+            source.function_of(node),
             *(c.name.value for c in source.ancestors(node) if isinstance(c, cst.ClassDef)),
         )
     ]
@@ -69,7 +64,7 @@ def _by_items(leak: LeakContext) -> Iterator[tuple[Anchor, float]]:
             source.text(source.line_of(node)): anchor_at(source, node)
             for node in (source.all(cst.SimpleStatementLine) if source else ())
             if source
-            and _function_of(source, node) == line.function
+            and source.function_of(node) == line.function
             and leak.holder_name in source.code(node)
         }
         for text in difflib.get_close_matches(line.text, near, 1, _LIKENESS):
@@ -94,15 +89,16 @@ def from_recording(leaks: list[LeakContext], longest: float | None) -> tuple[Anc
             "Give the edit as a diff, with --patch."
         )
     leak, (anchor, pace) = found
-    seconds = max(seconds_to_show(leaks), _SPARE_TIME * _first_seen(leak))
-    if longest and longest < _first_seen(leak):
+    first_seen = _first_seen(leak)
+    seconds = max(seconds_to_show(leaks), _SPARE_TIME * first_seen)
+    if longest and longest < first_seen:
         raise UndecidedError(
-            f"The recorded job showed its leak only after {format_duration(_first_seen(leak))}, "
+            f"The recorded job showed its leak only after {format_duration(first_seen)}, "
             "so a shorter run proves nothing. Raise --for."
         )
     pace *= leak.finding.process_count
     rate = sum(each.finding.bytes_per_second for each in leaks)
-    lasted = min(seconds, leak.case.timeline.recording.last_read - _first_seen(leak) / 2)
+    lasted = min(seconds, leak.case.timeline.recording.last_read - first_seen / 2)
     figures = Figures(rate / pace, False, pace, rate)
     gap = max(1 / pace, *(each.seconds_between_steps for each in leaks))
     return anchor, Baseline(figures, 0, seconds, pace * lasted, gap, samples_see_it=False)

@@ -24,8 +24,7 @@ class Anchor(NamedTuple):
 
 def anchor_at(source: Source, node: cst.CSTNode) -> Anchor:
     node = source.statement_of(node)
-    number, scope = source.line_of(node), source.scope_of(node)
-    function = scope.name.value if isinstance(scope, cst.FunctionDef) else "<module>"
+    number, function = source.line_of(node), source.function_of(node)
     return Anchor(Line(source.path, number, "causes", function, source.text(number)), source, node)
 
 

@@ -149,6 +149,11 @@ class Source(File):
     def scope_of(self, node: cst.CSTNode) -> cst.CSTNode:
         return next(above for above in self.ancestors(node) if isinstance(above, _SCOPES))
 
+    def function_of(self, node: cst.CSTNode) -> str:
+        """As a stack names it."""
+        scope = self.scope_of(node)
+        return scope.name.value if isinstance(scope, cst.FunctionDef) else "<module>"
+
     def loops_around(self, node: cst.CSTNode) -> list[Loop]:
         """Within its own function, innermost first."""
         loops: list[Loop] = []

@@ -47,16 +47,11 @@ def _by_percent(template: str, place: int | None) -> str:
 def _by_braces(template: str, place: int | None) -> str:
     """Only a tensor of one number takes a format, and it is then formatted as that number."""
     fields = re.findall(r"\{([^{}:]*)(:[^{}]+)?\}", template)
-    is_in_order = (
-        place is not None and template.count("{") == len(fields) and not any(n for n, _ in fields)
-    )
-    own = fields[place : place + 1] if is_in_order and place is not None else fields
-    is_plain = template.count("{") == len(fields) and all(
-        re.fullmatch(r"\w*", n) for n, _ in fields
-    )
-    return (
-        "format" if is_plain and all(spec for _, spec in own) else "repr" if is_plain else UNKNOWN
-    )
+    if template.count("{") != len(fields) or not all(re.fullmatch(r"\w*", n) for n, _ in fields):
+        return UNKNOWN
+    if place is not None and not any(name for name, _ in fields):
+        fields = fields[place : place + 1]
+    return "format" if all(spec for _, spec in fields) else "repr"
 
 
 def operation(names: Names, use: Use, path: tuple[object, ...] = ()) -> tuple[str, ast.AST]:
