@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-import signal
+# On Python 3.7, the wrappers in `signal` leave a cycle that holds their callers' frames. Those
+# refer to objects of the job, which a release would then fail to free.
+import _signal as signal  # type: ignore[import-not-found]
 from time import process_time
 from typing import Callable, TypeVar
 
