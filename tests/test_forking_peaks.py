@@ -5,6 +5,8 @@ import textwrap
 
 import pytest
 
+from stanch.diagnose.machines import diagnose_job
+from stanch.recording.events import Summit
 from stanch.recording.reader import read_parts
 from stanch.units import MB
 
@@ -147,6 +149,21 @@ def test_shared_pages_count_once(workspace, name):
     peak = workspace.report()["peak"]
     assert HELD < peak["held_bytes"] < HELD + SLACK
     assert sum(line["bytes"] for line in peak["lines"]) < HELD + SLACK
+
+
+def test_a_peak_has_no_line_of_a_worker_that_only_the_nearest_reading_saw(workspace):
+    source = """
+        in_forks(1, lambda: (fill(), time.sleep(4)))
+        data = fill()
+        time.sleep(4)
+    """
+    recording = record(workspace, source)
+    readings = sorted(recording.readings, key=lambda reading: reading.held, reverse=True)
+    with_worker, alone = (next(r for r in readings if len(r.processes) == n) for n in (2, 1))
+    held = readings[0].held + MB
+    recording.summits[:] = [Summit(with_worker.time + 0.01, held, alone.processes)]
+    peak = diagnose_job([recording]).peak
+    assert peak.held_bytes == held and sum(line.bytes for line in peak.lines) < HELD + SLACK
 
 
 def test_a_spike_after_a_reading_is_not_added_to_a_worker_that_was_in_it(workspace):

@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from stanch.diagnose.composition import Composition, heaviest, name_of, nearest_reading
 from stanch.diagnose.model import Peak
@@ -11,7 +12,7 @@ from stanch.diagnose.pools import Recurrence
 from stanch.diagnose.thresholds import devices, peaks
 from stanch.diagnose.timeline import Timeline
 from stanch.diagnose.trend import slope_between
-from stanch.recording.events import Place, Reading, Summit
+from stanch.recording.events import Place, Reading, Summit, Usage
 
 
 class Spike(NamedTuple):
@@ -100,6 +101,11 @@ def recurrence_in(timeline: Timeline) -> Recurrence | None:
     return max(filter(None, found), key=lambda recurrence: recurrence.size, default=None)
 
 
+def _scaled(usage: Usage, factor: float) -> Usage:
+    sites = {site: (int(factor * n), int(factor * e)) for site, (n, e) in usage.sites.items()}
+    return replace(usage, share=int(factor * usage.share), sites=sites)
+
+
 def highest_moment(timeline: Timeline, at_death: Summit | None = None) -> Summit | None:
     """With all processes, as the nearest reading has them."""
     recording = timeline.recording
@@ -115,7 +121,13 @@ def highest_moment(timeline: Timeline, at_death: Summit | None = None) -> Summit
     near = highest and nearest_reading(recording, highest.time)
     if highest is None or near is None:
         return highest
-    return Summit(highest.time, highest.held, {**near.processes, **highest.processes})
+    others = {key: usage for key, usage in near.processes.items() if key not in highest.processes}
+    # That reading may have caught a peak of theirs, so they get only what the summit leaves.
+    left = highest.held - sum(usage.share for usage in highest.processes.values())
+    held = sum(usage.share for usage in others.values())
+    if held > max(0, left):
+        others = {key: _scaled(usage, max(0, left) / held) for key, usage in others.items()}
+    return Summit(highest.time, highest.held, {**others, **highest.processes})
 
 
 def peak_of(
