@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -70,6 +70,16 @@ def _in_the_model(recording: Recording, usage: Usage) -> int:
     return sum(totals[purpose] for purpose in _OF_THE_MODEL)
 
 
+def _piled_up(recording: Recording, request: Request, usages: list[Usage]) -> int:
+    """By the line that was refused. Unlike the whole, that does not waver while the job stalls."""
+    site = recording.sites.get(request.site or 0)
+    if site is None or site.purpose is not None:
+        return 0
+    sizes = [usage.sites.get(site.id, (0, 0))[0] for usage in usages]
+    gains = list(takewhile(lambda gain: gain >= 0, (new - old for new, old in pairwise(sizes))))
+    return sum(gains) if sum(map(bool, gains)) >= devices.READINGS_OF_A_RISE else 0
+
+
 def _grown(recording: Recording, request: Request, findings: list[Finding]) -> int:
     """A leak may fill a card before there is a verdict. What lasts has then risen all along.
 
@@ -85,6 +95,7 @@ def _grown(recording: Recording, request: Request, findings: list[Finding]) -> i
     if rising >= devices.READINGS_OF_A_RISE:
         built = _in_the_model(recording, usages[0]) - _in_the_model(recording, usages[rising])
         risen = lows[0] - lows[rising] - max(0, built)
+    risen = max(risen, _piled_up(recording, request, usages))
     leaked = sum(f.held_bytes for f in findings if f.verdict == "leak")
     # A pass of over 30 s is found as a graph that grows, but is not kept from step to step.
     graphs = sum(f.held_bytes for f in findings if f.cause == "autograd_retention")
