@@ -60,7 +60,7 @@ def _counted_by_step(process: ProcessCase) -> ProcessCase:
         if stairs and (counter := counter_of(stairs, process.series.snapshots)):
             finding = structs.replace(finding, bytes_per_step=stairs.size, step_counter=counter)
         elif pace and finding.process_count == 1:
-            by_step = finding.bytes_per_second / pace.steps_per_second
+            by_step = pace.bytes_per_step(finding.bytes_per_second, entry.growth)
             finding = structs.replace(finding, bytes_per_step=by_step, step_counter=pace.counter)
         explained.append(entry._replace(finding=finding))
     return replace(process, explained=tuple(explained))

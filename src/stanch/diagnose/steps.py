@@ -4,8 +4,9 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
+from stanch.diagnose.growth import Growth
 from stanch.diagnose.stairs import Stairs
-from stanch.diagnose.thresholds import reporting
+from stanch.diagnose.thresholds import reporting, sampling
 from stanch.diagnose.thresholds.containers import SNAPSHOTS_COMPARED
 from stanch.recording.events import Snapshot
 
@@ -16,6 +17,22 @@ _EPOCHS = 2
 class Pace(NamedTuple):
     counter: str
     steps_per_second: float
+    start: float
+    end: float
+
+    def bytes_per_step(self, rate: float, growth: Growth | None) -> float:
+        """The rate may be of a time when the job ran at another speed than in the counted steps.
+
+        What the holder gained in those steps is noisier, so it counts only if it clearly differs.
+        """
+        if growth and growth.holder and (usual := growth.rate * (self.end - self.start)):
+            # What only a release finds differs from one snapshot to the next.
+            whole = [s for s in growth.holder.states if s.size - s.walked <= growth.noise]
+            sizes = [state.size for state in whole if state.time in (self.start, self.end)]
+            gain = sizes[1] - sizes[0] if len(sizes) == 2 else 0
+            if gain > 0 and abs(gain - usual) > sampling.RISE_IN_ERRORS * growth.noise:
+                rate *= gain / usual
+        return rate / self.steps_per_second
 
 
 def _rank(name: str) -> int:
@@ -45,5 +62,6 @@ def pace_of(snapshots: list[Snapshot]) -> Pace | None:
         gain = points[-1][1] - points[0][1]
         is_even = len(rates) > 1 and min(rates) > reporting.EVEN_STEPS * max(rates)
         if is_even and gain >= reporting.FEWEST_STEPS:
-            paces.append(Pace(name, gain / (points[-1][0] - points[0][0])))
+            start, end = points[0][0], points[-1][0]
+            paces.append(Pace(name, gain / (end - start), start, end))
     return min(paces, key=lambda p: (_rank(p.counter), -p.steps_per_second), default=None)
