@@ -51,6 +51,7 @@ OTHERS = """
 
     layer, wide, errors = torch.nn.Linear(2, 2), torch.nn.Linear(64, 64), []
     axes, totals = matplotlib.figure.Figure().subplots(), {"error": 0}
+    firsts, moments = [], torch.zeros(64)
     cell, history, rows = Cell(), collections.defaultdict(list), []
     for step in range(10**9):
         try:
@@ -65,6 +66,8 @@ OTHERS = """
         score = cell.advance()
         history["loss"].append(wide(torch.randn(128, 64)).mean())
         rows.append(torch.randn(128, 64)[0].numpy())
+        firsts.append(torch.randn(128, 64).numpy()[0])
+        moments.add_(wide(torch.randn(128, 64)).tanh().mean(0))
         time.sleep(0.04)
 """
 NATIVE = """
@@ -92,7 +95,8 @@ def test_each_kind_of_leak_gets_its_patch_and_the_job_runs_with_all(workspace, f
     workspace.start(framework_python, workspace.job("patchable.py"))
     leaks, all_edits = leads_when(workspace, PATCHES), []
     for name, (text, keeps_results) in PATCHES.items():
-        [patch] = patches_for(leaks[name])
+        patch, *others = patches_for(leaks[name])
+        assert [other.name for other in others] in ([], ["cap_container"]), name
         assert text in diff_of(edited(patch.edits)), name
         assert (patch.effect is None) == keeps_results, name
         all_edits += patch.edits
@@ -131,6 +135,36 @@ def test_what_outlives_its_use_is_let_go_and_the_job_prints_the_same(workspace, 
         assert (patch.effect is None) == keeps_results, (holder, patch.effect)
         all_edits += patch.edits
     [content] = edited(all_edits).values()
+    workspace.write("stop", "")
+    patched = workspace.plain(framework_python, workspace.write("patched.py", content.decode()))
+    assert (patched.stderr, patched.stdout) == ("", workspace.plain(framework_python, name).stdout)
+
+
+CHOSEN = {
+    "models": "+        winner = int(np.argmax(scores))",
+    "snapshots": "snapshots[loser] = None",
+    "ranked": "+    del ranked[TOP:]",
+    "runs": "loser['weights'] = None",
+    "by_step": "while len(by_step) > 5:",
+    "outputs": "+        outputs.clear()\n+        targets.clear()",
+    "series": "+        for kept in self.series.values():\n+            kept.clear()",
+    "clip": "clip = []\n+        clip.clear()",
+}
+NEEDED_WHOLE = ("curve", "everything", "drawn")
+
+
+def test_only_the_best_or_one_round_is_kept_and_the_job_prints_the_same(
+    workspace, framework_python
+):
+    workspace.start(framework_python, name := workspace.job("choosing.py"))
+    leaks, all_edits = leads_when(workspace, [*CHOSEN, *NEEDED_WHOLE]), []
+    for holder, text in CHOSEN.items():
+        patch = patches_for(leaks[holder])[0]
+        assert text in diff_of(edited(patch.edits)) and patch.effect, holder
+        all_edits += patch.edits
+    assert [holder for holder in NEEDED_WHOLE if patches_for(leaks[holder])] == []
+    [content] = edited(all_edits).values()
+    workspace.close()
     workspace.write("stop", "")
     patched = workspace.plain(framework_python, workspace.write("patched.py", content.decode()))
     assert (patched.stderr, patched.stdout) == ("", workspace.plain(framework_python, name).stdout)
@@ -267,6 +301,8 @@ def test_leaks_behind_errors_hooks_graphs_and_views_get_their_patches(workspace,
         "_children": "axes.cla()",
         "loggerDict": "logging.Logger(f",
         "rows": ".numpy().copy())",
+        "firsts": ".numpy()[0].copy())",
+        "moments": "+    with torch.no_grad():\n+        moments.add_(",
     }
     leaks = leads_when(workspace, expected)
     for name, text in expected.items():

@@ -217,8 +217,10 @@ class HolderTree:
 
     def _add_sample(self, index: int, sample: Sample) -> None:
         views = self._walk.views
-        # An array's base may be a tensor that is itself a view.
-        own = [views.get(key, [0, 0]) for key in (id(self._walk.item(index)), sample.address)]
+        # An array's base may be a tensor that is itself a view, or an array over a whole tensor.
+        steps = [step for step in (index, self._walk.parent(index)) if step != ROOT]
+        keys = [sample.address, *(id(self._walk.item(step)) for step in steps)]
+        own = [views.get(key, [0, 0]) for key in keys]
         unseen = max([0.0, *(1 - shown / size for size, shown in own if size)])
         node = self.node_of(index)
         node.samples.append(sample)

@@ -85,6 +85,13 @@ def judge(
 
 def is_part_of_a_cure(trial: Trial, leak: LeakContext, baseline: Baseline, gauges: Gauges) -> bool:
     """Whether it ended one of several leaks."""
-    if trial.after is None or len(gauges.leaks) == 1:
+    if trial.status == "proved" or trial.after is None or len(gauges.leaks) == 1:
         return False
     return not gauges.shows(leak.finding) and _speed(baseline.figures, trial.after) >= LEAST_SPEED
+
+
+def may_leave_holes(trial: Trial, leak: LeakContext, gauges: Gauges) -> bool:
+    """The leak's lines keep little now, but small items can still trap free heap between them."""
+    if trial.status == "proved" or trial.after is None or leak.holder is None:
+        return False
+    return gauges.sampled().rate < trial.after.bytes_per_second / 2

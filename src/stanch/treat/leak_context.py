@@ -1,6 +1,6 @@
 """A leak, with what a recipe needs to patch it."""
 
-import ast
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -21,8 +21,8 @@ from stanch.recording.events import HolderNode, Snapshot
 from stanch.treat.clearance.following import Follower
 from stanch.treat.clearance.shapes import Clearance, clear
 from stanch.treat.evidence.project import Project, Use
-from stanch.treat.evidence.reading import Read, may_want_any, names_of, reads_of
-from stanch.treat.source import Loop, Source, Sources, Syntax, last_name, names_in
+from stanch.treat.evidence.reading import Read, key_at, may_want_any, names_of, reads_of
+from stanch.treat.source import Source, Sources, Syntax, inside, last_name, names_in
 
 _STORING = {  # by method, which of its arguments is stored
     **dict.fromkeys(("append", "appendleft", "add", "put", "put_nowait", "extend", "update"), 0),
@@ -205,19 +205,27 @@ class LeakContext:
         found = self.project.find(source.path, source.end_of(node), source.code(node))
         return None if self.project.unread else found
 
+    def statement_at(self, use: Use) -> tuple[Source, cst.CSTNode] | None:
+        """The reverse of `use_of`."""
+        line, paths = vars(use.node)["lineno"], (*self._seen_files, use.code.path)
+        source = self.sources.find(next(p for p in paths if os.path.realpath(p) == use.code.path))
+        return (source, source.statement_of(source.at(line, cst.Name)[0])) if source else None
+
+    @cached_property
+    def filled(self) -> tuple[Store, Use] | None:
+        """The store and its container, if a patch can name that again without a call."""
+        if not (self.store and self.holder) or inside(self.store.target, cst.Call):
+            return None
+        container = self.use_of(self.store.source, self.store.target)
+        return (self.store, container) if container else None
+
     def reads_of_any_item(self, target: cst.BaseExpression) -> list[Read]:
         """Those that stand in the way of a cap, as a mean, a plot or a late look-up does."""
         assert self.store
         if not (use := self.use_of(self.store.source, target)):
             return [Read(self.unread_code, is_whole=True)]
-        above = use.code.parent(use.node)
-        given = getattr(use.code.parent(above), "args", None)  # as to `setdefault`
-        key = above.slice if isinstance(above, ast.Subscript) else given[0] if given else above
-        return [
-            r
-            for r in reads_of(self.project, use)
-            if r.is_whole or may_want_any(r, ast.unparse(key))
-        ]
+        reads = reads_of(self.project, use)
+        return [read for read in reads if read.is_whole or may_want_any(read, key_at(use))]
 
     def clear(
         self,
@@ -266,14 +274,20 @@ class LeakContext:
         return found if len(found) == 1 else []
 
     @cached_property
-    def loop(self) -> tuple[Source, Loop] | None:
-        """The outermost caller's loop, which is likely to be the training loop."""
-        lines = self.stack[::-1] + self.finding.lines
-        for source, statement in self.nodes(cst.SimpleStatementLine, lines):
-            for loop in source.loops_around(statement):
-                if isinstance(loop.body, cst.IndentedBlock):
-                    return source, loop
-        return None
+    def rounds(self) -> list[tuple[Source, cst.IndentedBlock]]:
+        """Code that runs again and again on the way to the leak, the likeliest training loop first.
+
+        Where a library has the loop, the functions that it calls stand for its body.
+        """
+        found = list(self.nodes(cst.SimpleStatementLine, self.stack[::-1] + self.finding.lines))
+        bodies = [(s, loop.body) for s, line in found for loop in s.loops_around(line)[:1]]
+        for source, line in found:
+            if isinstance(scope := source.scope_of(line), cst.FunctionDef):
+                calls = (call for s in self.files(scope.name.value) for call in s.all(cst.Call))
+                bodies += (
+                    [] if scope.name.value in map(last_name, calls) else [(source, scope.body)]
+                )
+        return [(source, body) for source, body in bodies if isinstance(body, cst.IndentedBlock)]
 
 
 def _mentions(path: Path, name: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import libcst as cst
 from libcst.helpers import parse_template_expression
 
-from stanch.treat.source import File, Loop, Source, inside, names_in
+from stanch.treat.source import File, Source, inside, names_in
 
 _ATOMS = (cst.Name, cst.Attribute, cst.Subscript, cst.Call, cst.BaseList, cst.BaseDict)
 _USUAL_ALIASES = {"numpy": "np", "tensorflow": "tf", "matplotlib.pyplot": "plt"}
@@ -91,12 +91,19 @@ class Edits:
         self.behind.append((self.source.statement_of(node), code))
         return self
 
-    def every(self, seconds: int, loop: Loop, code: str, deed: str) -> "Edits":
-        """At the top of the loop, once that long has passed."""
+    def at_top(self, block: cst.IndentedBlock, code: str) -> "Edits":
+        has_docstring = any(
+            isinstance(part, cst.Expr) and isinstance(part.value, cst.SimpleString)
+            for part in block.body[0].children
+        )
+        return (self.after if has_docstring else self.before)(block.body[0], code)
+
+    def every(self, seconds: int, block: cst.IndentedBlock, code: str, deed: str) -> "Edits":
+        """At the top of the block, once that long has passed."""
         last, now = self.unused(f"last_{deed}"), f"{self.module('time')}.monotonic()"
-        first = inside(loop.body, cst.BaseStatement)[0]
-        self.before(loop, f"{last} = {now}")
-        return self.before(first, f"if {now} > {last} + {seconds}:\n    {code}\n    {last} = {now}")
+        self.opening.append(f"{last} = [{now}]")  # a list, so that any function can set it
+        test = f"if {now} > {last}[0] + {seconds}:"
+        return self.at_top(block, f"{test}\n    {code}\n    {last}[0] = {now}")
 
     def unused(self, name: str) -> str:
         taken = names_in(self.source.module)

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import itertools
 import os
 import tempfile
 from dataclasses import dataclass, replace
@@ -22,11 +23,12 @@ from stanch.treat.diffs import Diff
 from stanch.treat.earlier import from_recording
 from stanch.treat.gauge import Baseline, Gauges
 from stanch.treat.iterations import anchors_for, anchors_in_both
-from stanch.treat.judge import is_part_of_a_cure, judge
+from stanch.treat.judge import is_part_of_a_cure, judge, may_leave_holes
 from stanch.treat.leak_context import LeakContext, leaks_in
 from stanch.treat.model import Advice, Fix, Trial
 from stanch.treat.patch import Patch, diff_of, edited
 from stanch.treat.recipes import patches_for
+from stanch.treat.recipes.runtime import mapping_large_blocks
 from stanch.treat.source import File, Sources
 from stanch.treat.trials import LONGER, Trials, UndecidedError, seconds_to_show
 from stanch.treat.version import Version
@@ -177,27 +179,35 @@ class Search:
             check_writable(e.source for _, own in offers for patch in own for e in patch.edits)
         say(f"{total} {'patch' if total == 1 else 'patches'} to try.")
         kept: list[Patch] = []  # with several leaks, the patches that each cured one
+        numbers = itertools.count(1)
         for leak, own in offers:
+            first = len(fix.trials)
             for patch in own:
-                number, patches = sum(not t.release for t in fix.trials) + 1, [*kept, patch]
-                version = replace(
-                    self._unpatched, edits=[e for each in patches for e in each.edits]
-                )
-                files = edited(version.edits)
-                title = f"patch {number} of {total}, {patch.name}"
-                trial, gauges = self._try(fix, title, version, patches, files)
-                if trial.status == "proved":
-                    if trial.keeps_results:
-                        self._compare(trial, version, patches)
-                    fix.outcome, self.cure = "proved", files
-                    fix.advice = [a for a in fix.advice if self._outlasts(a.finding, gauges)]
-                    return
+                title = f"patch {next(numbers)} of {total}, {patch.name}"
+                trial, gauges = self._try_together(fix, title, [*kept, patch])
                 if is_part_of_a_cure(trial, leak, self._baseline, gauges):
                     trial.status = "partial"
+                if may_leave_holes(trial, leak, gauges):
+                    for more in (p for p in mapping_large_blocks(leak) if p.name != patch.name):
+                        self._try_together(fix, f"{title} and {more.name}", [*kept, patch, more])
+                if fix.outcome == "proved":
+                    return
+                if trial.status == "partial":
                     kept.append(patch)
                     break
             else:
-                fix.advice += [advice_for(leak, fix.trials[-len(own) :])] if own else []
+                fix.advice += [advice_for(leak, fix.trials[first:])] if own else []
+
+    def _try_together(self, fix: Fix, title: str, patches: list[Patch]) -> tuple[Trial, Gauges]:
+        version = replace(self._unpatched, edits=[e for each in patches for e in each.edits])
+        files = edited(version.edits)
+        trial, gauges = self._try(fix, title, version, patches, files)
+        if trial.status == "proved":
+            if trial.keeps_results:
+                self._compare(trial, version, patches)
+            fix.outcome, self.cure = "proved", files
+            fix.advice = [a for a in fix.advice if self._outlasts(a.finding, gauges)]
+        return trial, gauges
 
     def _try_diff(self, fix: Fix, diff: Diff) -> None:
         if self.will_write and not diff.is_applied:

@@ -1,14 +1,16 @@
 """Which of a container's items the job's code can still get at: those at one end, or the best."""
 
 import ast
-import builtins
+import re
 from typing import NamedTuple
 
 from stanch.treat.evidence.code import called_name
 from stanch.treat.evidence.project import Project, Use
-from stanch.treat.evidence.reading import Read
+from stanch.treat.evidence.reading import Read, counts_from_front, key_at
 
 _ITERATING = {"sum", "min", "max", "sorted", "enumerate", "reversed", "zip", "sample", "choice"}
+_A_COUNT = re.compile(r"[\w.]*(step|epoch|episode|iter|update|round)\w*")
+_THE_BEST = re.compile(r"best|\b(arg)?(min|max)\(")
 
 
 def _depth(read: Read, from_front: bool) -> ast.expr | None:
@@ -18,6 +20,8 @@ def _depth(read: Read, from_front: bool) -> ast.expr | None:
     match index.elts[0] if isinstance(index, ast.Tuple) and index.elts else index:
         case ast.Slice(lower=None, upper=depth, step=None) if from_front:
             return None if isinstance(depth, ast.UnaryOp) else depth
+        case ast.Constant(value=int(place)) if from_front:
+            return ast.Constant(place + 1)
         case ast.UnaryOp(op=ast.USub(), operand=depth) if not from_front:
             return depth
         case ast.Slice(lower=ast.UnaryOp(op=ast.USub(), operand=depth), upper=None, step=None):
@@ -54,6 +58,19 @@ def _means_the_same(read: Use, depth: ast.expr, container: Use) -> bool:
     return False
 
 
+def keys_back(container: Use, reads: list[Read]) -> int | None:
+    """How many keys are in use, if it is filled as `x[step]` and read as that or `x[step - 3]`."""
+    key = key_at(container)
+    count = ast.unparse(key) if key else ""
+    keys = [read.use and not read.is_whole and key_at(read.use) for read in reads]
+    texts = [ast.unparse(each) if each else "" for each in keys]
+    backs = ["0" if text == count else text.removeprefix(f"{count} - ") for text in texts]
+    is_apt = _A_COUNT.fullmatch(count) and all(
+        back.isdigit() and text.startswith(count) for back, text in zip(backs, texts, strict=True)
+    )
+    return 1 + max(map(int, backs)) if is_apt and backs else None
+
+
 class Choice(NamedTuple):
     """As `max(checkpoints.values(), key=...)`, or `sorted(runs, key=...)[:3]`."""
 
@@ -62,19 +79,35 @@ class Choice(NamedTuple):
     options: str  # each after a comma
     part: str  # the slice of a sorted list
 
+    def among(self, name: str) -> str:
+        return f"{self.function}({name}{self.view}{self.options}){self.part}"
 
-def _has_no_free_variable(use: Use, option: ast.expr) -> bool:
-    given = {each.arg for each in ast.walk(option) if isinstance(each, ast.arg)}
-    names = [each for each in ast.walk(option) if isinstance(each, ast.Name)]
-    return all(n.id in given or hasattr(builtins, n.id) or use.code.dotted(n) for n in names)
+
+def _holds_at(container: Use, expression: ast.AST) -> bool:
+    """Whether its variables are the same ones where the container is filled."""
+    code, parts = container.code, list(ast.walk(expression))
+    own = {each.arg for each in parts if isinstance(each, ast.arg)} | {"self"}
+    names = [each for each in parts if isinstance(each, ast.Name) and each.id not in own]
+    return all(code.variable(n.id, n) == code.variable(n.id, container.node) for n in names)
+
+
+def best_index(read: Read, container: Use) -> str | None:
+    """As in `models[study.best_trial.number]`, in a form that holds where it is filled."""
+    code = container.code
+    if not (read.use and read.use.code is code and counts_from_front(read)):
+        return None
+    index = key_at(read.use)
+    if isinstance(index, ast.Name) and len(binders := code.binders.get(index.id, [])) == 1:
+        index = getattr(code.parent(binders[0]), "value", index)
+    text = ast.unparse(index) if index and _holds_at(container, index) else ""
+    return text if _THE_BEST.search(text) else None
 
 
 def _sorted_part(taken: ast.AST) -> str | None:
     text = ast.unparse(taken.slice) if isinstance(taken, ast.Subscript) else ""
     if text in ("0", "-1"):
         return "[:1]" if text == "0" else "[-1:]"
-    is_end = text.removeprefix(":").isdigit() and text[0] == ":"
-    is_end |= text[:1] == "-" and text[-1:] == ":" and text[1:-1].isdigit()
+    is_end = re.fullmatch(r":[\w.]+|-[\w.]+:", text)
     return f"[{text}]" if is_end else None
 
 
@@ -89,7 +122,7 @@ def choice_in(read: Read, container: Use) -> Choice | None:
         case ast.Call(func=ast.Name(id="max" | "min" | "sorted" as name), args=[_]):
             options = [each for each in call.keywords if each.arg != "default"]
             part = _sorted_part(code.parent(call)) if name == "sorted" else ""
-            if part is not None and all(_has_no_free_variable(read.use, o.value) for o in options):
+            if part is not None and _holds_at(container, code.parent(call) if part else call):
                 return Choice(name, view, "".join(f", {ast.unparse(o)}" for o in options), part)
     return None
 

@@ -113,7 +113,20 @@ def counts_from_front(read: Read) -> bool:
     return isinstance(above, ast.Subscript) and not isinstance(above.slice, ast.UnaryOp | ast.Slice)
 
 
-def may_want_any(read: Read, key: str) -> bool:
+def key_at(use: Use) -> ast.expr | None:
+    """`key` in `x[key]`, `x.setdefault(key, ...)` and `key in x`."""
+    above = use.code.parent(use.node)
+    match above, use.code.parent(above):
+        case ast.Subscript(slice=key), _:
+            return key
+        case ast.Attribute(), ast.Call(args=[key, *_]):
+            return key
+        case ast.Compare(left=key, ops=[ast.In() | ast.NotIn()]), _:
+            return key
+    return None
+
+
+def may_want_any(read: Read, key: ast.expr | None) -> bool:
     """As `models[best]` does, which fails or finds another once old items are dropped.
 
     Not if it looks up the key that is stored under, or first asks what the container has.
@@ -122,7 +135,7 @@ def may_want_any(read: Read, key: str) -> bool:
         return False
     code, node = read.use
     index, name = vars(code.parent(node))["slice"], ast.unparse(node)
-    if isinstance(index, ast.Constant) or ast.unparse(index) == key:
+    if isinstance(index, ast.Constant) or (key and ast.unparse(index) == ast.unparse(key)):
         return False
     around = [each for each in code.ancestors(node) if isinstance(each, ast.stmt)]
     # Its function, or else the whole of its statement at the top of the file.

@@ -11,10 +11,12 @@ import libcst as cst
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Patch, edited
 from stanch.treat.recipes import (
+    best,
     caps,
     chains,
     closing,
     compiling,
+    emptying,
     episodes,
     errors,
     figures,
@@ -29,7 +31,8 @@ from stanch.treat.recipes import (
 )
 
 _RECIPES = (
-    *(tensors.detach, tensors.take_item, tensors.copy_view, errors.drop_traceback),
+    *(tensors.detach, tensors.take_item, tensors.update_without_grad),
+    *(tensors.copy_view, errors.drop_traceback),
     *(compiling.pass_tensor, compiling.relax_shapes, compiling.use_single_batches),
     # A catalogue's workaround comes after the patches that remove the cause itself.
     *(compiling.trace_static_argument, known.renew_owner, known.work_around),
@@ -41,8 +44,10 @@ _RECIPES = (
     compiling.compile_step,
     *(graphs.load_value, graphs.build_once),
     *(lifetimes.own_default, lifetimes.own_attribute, chains.iterate_anew, chains.cut_chain),
-    *(pruning.keep_what_is_read, pruning.keep_best, pruning.drop_fields),
-    *(lifetimes.call_reset, lifetimes.start_afresh),
+    *(pruning.keep_what_is_read, pruning.keep_latest_keys),
+    *(best.keep_chosen, best.keep_top, best.keep_looked_up),
+    *(pruning.drop_fields, pruning.drop_fields_of_losers),
+    *(lifetimes.call_reset, lifetimes.start_afresh, emptying.empty_after_reading),
     *(episodes.truncate, caps.cap_cache, caps.cap_queue, caps.cap_container),
 )
 _MOST_PATCHES = 4

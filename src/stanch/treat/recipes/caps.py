@@ -57,8 +57,8 @@ def _filled_alongside(
 
 
 def cap_container(leak: LeakContext) -> Iterator[Patch]:
-    store = leak.store if leak.finding.cause == "container_growth" else None
-    if not store or store.replaces or inside(store.target, cst.Call):
+    """Whatever makes its items heavy, fewer of them weigh less."""
+    if not leak.filled or (store := leak.filled[0]).replaces:
         return
     for container in leak.containers:
         target, kind, pace = container

@@ -114,7 +114,9 @@ def _closing_method(leak: LeakContext, name: str) -> str | None:
         kind for s in leak.files(name) for kind in s.all(cst.ClassDef) if kind.name.value == name
     ]
     methods = {method.name.value for kind in kinds for method in inside(kind, cst.FunctionDef)}
-    return next((method for method in _CLOSING_METHODS if method in methods), None)
+    # A library's writer, vector environment or client is closed by the commonest name.
+    of_a_library = "close" if not kinds and name[:1].isupper() and name != "Thread" else None
+    return next((method for method in _CLOSING_METHODS if method in methods), of_a_library)
 
 
 def _calls_near(leak: LeakContext) -> list[tuple[Source, cst.Call]]:

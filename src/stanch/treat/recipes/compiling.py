@@ -16,6 +16,7 @@ _STATIC = ("static_argnames", "static_argnums")
 _SECONDS_A_TRACE_IS_KEPT = 5
 _TRACED_AGAIN = "Every function is traced again, with any Python in it that runs for its effect."
 _CALLS_FOLLOWED = 3
+_MAKES_A_MODEL = {"compile", "Model", "Sequential", "clone_model", "load_model"}
 _OF_TENSORFLOW = ("tensorflow", "tf", "keras", "protobuf")
 _ONE_BATCH_IGNORES = {"verbose", "batch_size", "shuffle"}
 
@@ -131,11 +132,11 @@ def clear_traces(leak: LeakContext) -> Iterator[Patch]:
     """JAX cannot leave a length open. But what it compiles for one call need not be kept."""
     found = _retraced(leak, by="jax.jit")
     counters = leak.snapshot.counters if leak.snapshot and leak.finding.cause == "retracing" else []
-    if not leak.loop or not (found or any(counter.kind == "programs" for counter in counters)):
+    if not leak.rounds or not (found or any(counter.kind == "programs" for counter in counters)):
         return
-    source, loop = leak.loop
+    source, body = leak.rounds[0]
     edits = Edits(source)
-    edits.every(_SECONDS_A_TRACE_IS_KEPT, loop, f"{edits.module('jax')}.clear_caches()", "clearing")
+    edits.every(_SECONDS_A_TRACE_IS_KEPT, body, f"{edits.module('jax')}.clear_caches()", "clearing")
     summary = (
         f"Drop JAX's compiled code every {_SECONDS_A_TRACE_IS_KEPT} s. Choose your own number."
     )
@@ -151,18 +152,21 @@ def _may_be_tensorflows(leak: LeakContext) -> bool:
 
 def clear_session(leak: LeakContext) -> Iterator[Patch]:
     """For a loop that builds a Keras model in each pass."""
-    if not leak.loop or not leak.version("keras") or not _may_be_tensorflows(leak):
-        return
-    source, loop = leak.loop
-    called = {last_name(call) for call in inside(loop, cst.Call)}
-    for function in source.all(cst.FunctionDef) * _CALLS_FOLLOWED:
-        if function.name.value in called:
-            called |= {last_name(call) for call in inside(function, cst.Call)}
-    if "compile" in called:
-        edits, first = Edits(source), inside(loop.body, cst.BaseStatement)[0]
-        edits.before(first, f"{edits.module('keras')}.backend.clear_session()")
-        effect = "Layers are numbered anew, and a model from an earlier pass may no longer work."
-        yield Patch("clear_session", "Clear Keras's session before each model.", effect, [edits])
+    for source, body in leak.rounds if leak.version("keras") and _may_be_tensorflows(leak) else ():
+        called = {last_name(call) for call in inside(body, cst.Call)}
+        for function in source.all(cst.FunctionDef) * _CALLS_FOLLOWED:
+            if function.name.value in called:
+                called |= {last_name(call) for call in inside(function, cst.Call)}
+        if called & _MAKES_A_MODEL:
+            edits = Edits(source)
+            edits.at_top(body, f"{edits.module('keras')}.backend.clear_session()")
+            effect = (
+                "Layers are numbered anew, and a model from an earlier pass may no longer work."
+            )
+            yield Patch(
+                "clear_session", "Clear Keras's session before each model.", effect, [edits]
+            )
+            return
 
 
 def _inputs(call: cst.Call, count: int) -> list[cst.Arg] | None:

@@ -18,16 +18,22 @@ def _loop_or_scope(source: Source, call: cst.Call) -> cst.CSTNode:
 
 
 def _made(leak: LeakContext) -> tuple[Source, cst.Call] | None:
-    """On a blamed line, or else in the same function or loop as one."""
+    """On a blamed line, or else in the same function or loop as one.
+
+    A library may make it, as `frame.plot()` does. The first blamed call then stands for that.
+    """
     blamed = list(leak.nodes(cst.Call))
     nearby = [
         (source, other)
         for source, call in blamed
         for other in inside(_loop_or_scope(source, call), cst.Call)
     ]
-    for source, call in blamed + nearby:
-        repeats = source.loops_around(call) or source.scope_of(call) is not source.module
-        if last_name(call.func) in _MAKES_FIGURE and repeats:
+    makers = [
+        (source, call) for source, call in blamed + nearby if last_name(call) in _MAKES_FIGURE
+    ]
+    others = list(leak.nodes(cst.Call, leak.finding.lines[:1]))
+    for source, call in makers + others:
+        if source.loops_around(call) or source.scope_of(call) is not source.module:
             return source, call
     return None
 

@@ -31,7 +31,7 @@ def _at_the_call(leak: LeakContext, workaround: Workaround) -> Iterator[Edits]:
 
 def _as_a_statement(leak: LeakContext, workaround: Workaround) -> Iterator[Edits]:
     first = next(leak.nodes(cst.SimpleStatementLine), None)
-    where = leak.loop if workaround.when == "every second" else first
+    where = next(iter(leak.rounds), None) if workaround.when == "every second" else first
     if where is None:
         return
     edits = Edits(where[0])
@@ -39,8 +39,8 @@ def _as_a_statement(leak: LeakContext, workaround: Workaround) -> Iterator[Edits
     code = workaround.statement.replace("{module}", module)
     if workaround.when == "at the start":
         edits.opening.append(code)
-    elif workaround.when == "every second" and leak.loop:
-        edits.every(1, leak.loop[1], code, "clearing")
+    elif workaround.when == "every second":
+        edits.every(1, leak.rounds[0][1], code, "clearing")
     else:
         edits.after(where[1], code)
     yield edits

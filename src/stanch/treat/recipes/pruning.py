@@ -1,4 +1,4 @@
-"""Drop what the job's code cannot get at any more: old items, all but the best, unread fields."""
+"""Drop what the job's code cannot get at any more: old items and unread fields."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,29 +6,21 @@ from functools import partial
 import libcst as cst
 
 from stanch.treat.clearance import shapes
-from stanch.treat.evidence.project import Use
 from stanch.treat.evidence.reach import (
     attributes_read,
     choice_in,
     is_field_read,
+    keys_back,
     reach_of,
     takes_items_apart,
 )
 from stanch.treat.evidence.reading import names_of, reads_of
 from stanch.treat.leak_context import LeakContext, Store
 from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import inside, last_name
+from stanch.treat.source import last_name
 
 _JOINING = ("cat", "concat", "concatenate", "vstack", "append")
 _HEAVY_FIELD = 0.03  # of the holder
-
-
-def _filled(leak: LeakContext) -> tuple[Store, Use] | None:
-    """Whatever makes its items heavy, fewer of them weigh less."""
-    if (store := leak.store) is None or leak.holder is None or inside(store.target, cst.Call):
-        return None
-    container = leak.use_of(store.source, store.target)
-    return (store, container) if container else None
 
 
 def _joins_at_front(store: Store) -> bool | None:
@@ -46,7 +38,7 @@ def _joins_at_front(store: Store) -> bool | None:
 
 
 def keep_what_is_read(leak: LeakContext) -> Iterator[Patch]:
-    if not (filled := _filled(leak)) or not leak.holder:
+    if not (filled := leak.filled) or not leak.holder:
         return
     store, container = filled
     reads = reads_of(leak.project, container)
@@ -72,55 +64,47 @@ def keep_what_is_read(leak: LeakContext) -> Iterator[Patch]:
     yield Patch("keep_read", summary, clearance.doubt, [edits], clearance.grounds, names)
 
 
+def keep_latest_keys(leak: LeakContext) -> Iterator[Patch]:
+    """Of a dict by step or episode, which is read only at that count or a little before it."""
+    if not (filled := leak.filled) or not leak.container_type.lower().endswith("dict"):
+        return
+    store, container = filled
+    if count := keys_back(container, reads_of(leak.project, container)):
+        name = store.source.code(store.target)
+        code = f"while len({name}) > {count}:\n    del {name}[next(iter({name}))]"
+        summary = f"Keep only as much of `{leak.holder_name}` as is ever read."
+        effect = f"If the count goes back, `{name}` no longer has what was kept under it."
+        yield Patch("keep_read", summary, effect, [Edits(store.source).after(store.node, code)])
+
+
 def _adds_at_end(store: Store) -> bool:
     return isinstance(store.node, cst.AugAssign) or last_name(store.node) in ("append", "extend")
 
 
-def keep_best(leak: LeakContext) -> Iterator[Patch]:
-    if not (filled := _filled(leak)) or not leak.holder or filled[0].replaces:
-        return
-    store, container = filled
-    reads = reads_of(leak.project, container)
-    choices = {choice_in(read, container) for read in reads if read.is_whole}
-    if len(choices) != 1 or not (choice := choices.pop()):
-        return
-    edits, name = Edits(store.source), store.source.code(store.target)
-    chosen = f"{choice.function}({name}{choice.view}{choice.options}){choice.part}"
-    if leak.container_type == "list" and not choice.view:
-        edits.after(store.node, f"{name}[:] = {chosen if choice.part else f'[{chosen}]'}")
-    elif leak.container_type == "dict" and not choice.part:
-        best, key = edits.unused("winner"), edits.unused("loser")
-        is_loser = {"": f"{key} != {best}", ".items()": f"{key} != {best}[0]"}
-        test = is_loser.get(choice.view, f"{name}[{key}] is not {best}")
-        loop = f"for {key} in list({name}):\n    if {test}:\n        del {name}[{key}]"
-        edits.after(store.node, f"{best} = {chosen}\n{loop}")
-    else:
-        return
-    effect = (
-        "An item is judged when it is kept. If its score changes later, it may be gone by then."
-    )
-    if others := [read.place for read in reads if not read.is_whole]:
-        effect = f"{others[0]} finds only the best in `{leak.holder_name}`."
-    yield Patch("keep_best", f"Keep only the best in `{leak.holder_name}`.", effect, [edits])
+def _name_of(field: str) -> str:
+    return field.strip(".[]'")
+
+
+def _heavy_fields(leak: LeakContext) -> list[str]:
+    """Each is `['name']` or `.name`."""
+    assert leak.holder
+    tree = leak.holder.tree
+    least = _HEAVY_FIELD * tree.walked_bytes(leak.holder.node.key)
+    labels = {field.label for field in leak.fields if tree.walked_bytes(field.key) > least}
+    return sorted(label for label in labels if label.startswith(("['", ".")))
 
 
 def drop_fields(leak: LeakContext) -> Iterator[Patch]:
-    if not (filled := _filled(leak)) or not leak.holder:
+    if not (filled := leak.filled):
         return
-    (store, container), tree, key = filled, leak.holder.tree, leak.holder.node.key
+    store, container = filled
     reads = reads_of(leak.project, container)
     if store.replaces or store.is_many or not reads or not all(map(takes_items_apart, reads)):
         return
     is_own = leak.item_type == "dict" or leak.project.definitions(leak.item_type)
-    least = _HEAVY_FIELD * tree.walked_bytes(key)
-    labels = {f.label for f in leak.fields if tree.walked_bytes(f.key) > least}
     itself = store.source.code(store.value)
-    names = sorted(
-        label.strip(".[]'")
-        for label in labels
-        if label.startswith(("['", ".")) and not is_field_read(leak.project, label, itself)
-    )
-    if not names:
+    labels = [each for each in _heavy_fields(leak) if not is_field_read(leak.project, each, itself)]
+    if not (names := [_name_of(label) for label in labels]):
         return
     edits = Edits(store.source)
     if not is_own:  # a library's object may keep a field in more than one place
@@ -138,3 +122,28 @@ def drop_fields(leak: LeakContext) -> Iterator[Patch]:
     effect = f"A copy of each item is kept, without {listed}, which no code reads by name."
     effect += " An item that is saved whole lacks it too."
     yield Patch("drop_field", f"Leave {listed} out of `{leak.holder_name}`.", effect, [edits])
+
+
+def drop_fields_of_losers(leak: LeakContext) -> Iterator[Patch]:
+    """Every record's score is read, but its heavy part only once it is chosen as the best."""
+    if not (filled := leak.filled) or leak.container_type != "list":
+        return
+    store, container = filled
+    reads = reads_of(leak.project, container)
+    choices = {choice_in(read, container) for read in reads}
+    if len(choices) != 2 or None not in choices or not all(map(takes_items_apart, reads)):
+        return
+    [choice] = filter(None, choices)
+    others = [read.use for read in reads if read.use and not choice_in(read, container)]
+    found = filter(None, map(leak.statement_at, others))
+    words = " ".join([choice.options, *(source.code(statement) for source, statement in found)])
+    labels = [each for each in _heavy_fields(leak) if _name_of(each) not in words]
+    if labels and not choice.part:
+        edits, name = Edits(store.source), store.source.code(store.target)
+        best, item = edits.unused("winner"), edits.unused("loser")
+        lines = [f"{best} = {choice.among(name)}", f"for {item} in {name}:"]
+        lines += [f"    if {item} is not {best}:", *(f"        {item}{x} = None" for x in labels)]
+        edits.before(store.node, "\n    ".join([f"if {name}:", *lines]))
+        listed = " and ".join(f"`{name}`" for name in map(_name_of, labels))
+        effect = f"Code that takes {listed} from any item but the best or the newest finds None."
+        yield Patch("drop_field", f"Keep {listed} only for the best item.", effect, [edits])

@@ -6,7 +6,6 @@ import libcst as cst
 
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import Source
 
 _M_MMAP_THRESHOLD = -3
 _FINALIZERS = (
@@ -30,22 +29,21 @@ def run_collector(leak: LeakContext) -> Iterator[Patch]:
     if leak.finding.cause != "cyclic_garbage":
         return
     yield from _enable(leak)
-    if leak.loop:
-        source, loop = leak.loop
+    for source, body in leak.rounds[:1]:
         edits = Edits(source)
-        edits.every(1, loop, f"{edits.module('gc')}.collect()", "collection")
+        edits.every(1, body, f"{edits.module('gc')}.collect()", "collection")
         yield Patch("collect", "Collect cycles once a second.", _FINALIZERS, [edits])
 
 
-def mapping_large_blocks(source: Source) -> Edits:
-    edits = Edits(source)
-    call = f"{edits.module('ctypes')}.CDLL(None).mallopt({_M_MMAP_THRESHOLD}, 65536)"
-    edits.opening.append(f"{call}  # glibc's M_MMAP_THRESHOLD")
-    return edits
+def mapping_large_blocks(leak: LeakContext) -> Iterator[Patch]:
+    if source := next(leak.files(), None):
+        edits = Edits(source)
+        call = f"{edits.module('ctypes')}.CDLL(None).mallopt({_M_MMAP_THRESHOLD}, 65536)"
+        edits.opening.append(f"{call}  # glibc's M_MMAP_THRESHOLD")
+        summary = "Have malloc map large blocks apart from its heap."
+        grounds = "It changes only the addresses at which large blocks lie."
+        yield Patch("mmap_threshold", summary, None, [edits], grounds)
 
 
 def set_allocator(leak: LeakContext) -> Iterator[Patch]:
-    if leak.finding.cause == "fragmentation" and (source := next(leak.files(), None)):
-        summary = "Have malloc map large blocks apart from its heap."
-        grounds = "It changes only the addresses at which large blocks lie."
-        yield Patch("mmap_threshold", summary, None, [mapping_large_blocks(source)], grounds)
+    yield from mapping_large_blocks(leak) if leak.finding.cause == "fragmentation" else ()

@@ -9,7 +9,6 @@ from stanch.treat.clearance.following import Follower
 from stanch.treat.evidence.project import Use
 from stanch.treat.leak_context import LeakContext, Store
 from stanch.treat.patch import Edits, Patch
-from stanch.treat.recipes.runtime import mapping_large_blocks
 from stanch.treat.source import last_name, names_in
 
 _CLASSES = {"Tensor": "torch", "ndarray": "numpy"}
@@ -114,11 +113,6 @@ def detach(leak: LeakContext) -> Iterator[Patch]:
         return
     doubt, grounds = made.clearance(shapes.detached)
     yield Patch("detach", "Detach the tensor before it is kept.", doubt, [made.edits], grounds)
-    # Small tensors that stay can keep the holes of large ones from being used again.
-    if leak.item_type == "Tensor":
-        summary = "Detach the tensor, and have malloc map large blocks apart from its heap."
-        both = [made.edits, mapping_large_blocks(leak.store.source)]
-        yield Patch("detach", summary, doubt, both, grounds)
 
 
 def take_item(leak: LeakContext) -> Iterator[Patch]:
@@ -132,6 +126,20 @@ def take_item(leak: LeakContext) -> Iterator[Patch]:
     if made.edits and (is_apt or cause == "autograd_retention"):
         doubt, grounds = made.clearance(shapes.as_numbers)
         yield Patch("item", "Keep the number, not the tensor.", doubt, [made.edits], grounds)
+
+
+def update_without_grad(leak: LeakContext) -> Iterator[Patch]:
+    """An update in place, such as `target.copy_(...)`, adds to the tensor's own graph."""
+    is_apt = leak.finding.cause == "autograd_retention" and not leak.store
+    for source, line in leak.nodes(cst.SimpleStatementLine) if is_apt else ():
+        match line.body:
+            case [cst.Expr(value=cst.Call() as update)] if last_name(update).endswith("_"):
+                edits = Edits(source)
+                code = f"with {edits.module('torch')}.no_grad():\n    {source.code(update)}"
+                edits.before(line, code).remove(line)
+                effect = "No gradient flows back through that update."
+                yield Patch("no_grad", "Make the update without a graph.", effect, [edits])
+                return
 
 
 def copy_view(leak: LeakContext) -> Iterator[Patch]:

@@ -1,0 +1,114 @@
+"""Empty a list where it is summed up, as it was meant to last for one epoch or one report."""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import libcst as cst
+
+from stanch.treat.evidence.reach import choice_in
+from stanch.treat.evidence.reading import reads_of
+from stanch.treat.leak_context import LeakContext, Store
+from stanch.treat.patch import Edits, Patch
+from stanch.treat.source import Source, inside, last_name, names_in
+
+_KEEPS_A_RECORD = re.compile(r"save|dump|plot|^to_(csv|json|parquet|pickle)")
+_LEAVES_BLOCK = (cst.Return, cst.Continue, cst.Break, cst.Raise)
+
+
+class Emptying(NamedTuple):
+    source: Source
+    after: cst.CSTNode  # the last statement that reads it
+    name: str  # as that code calls it
+
+
+def _last_in_one_block(source: Source, statements: list[cst.CSTNode]) -> cst.CSTNode:
+    """Or the statement around it, in the innermost block that has them all."""
+    paths = [[each, *source.ancestors(each)][:-1] for each in statements]
+    blocks = (up for up in source.ancestors(statements[0]) if isinstance(up, cst.IndentedBlock))
+    block = next((b for b in blocks if all(b in path for path in paths)), source.module)
+    members = (each for path in paths for each in path if source.parent(each) is block)
+    return max(members, key=source.line_of)
+
+
+def _overwrites_a_record(statement: cst.CSTNode) -> bool:
+    """A file with a fixed name, or a plot, is meant to have all the past."""
+    calls = [c for c in inside(statement, cst.Call) if _KEEPS_A_RECORD.search(last_name(c))]
+    return any(not inside(call, cst.FormattedString) for call in calls)
+
+
+def _is_emptied_in(block: list[cst.CSTNode], source: Source, name: str) -> bool:
+    codes = {source.code(part) for line in block for part in inside(line, cst.BaseSmallStatement)}
+    return not codes.isdisjoint([f"{name} = []", f"{name}.clear()"])
+
+
+def _comes_again(leak: LeakContext, source: Source, statement: cst.CSTNode) -> bool:
+    """And is not run once more at the end, when it might find the list empty."""
+    if source.loops_around(statement):
+        return True
+    function = source.function_of(statement)
+    calls = [(s, c) for s in leak.files(function) for c in s.all(cst.Call)]
+    calls = [(s, call) for s, call in calls if last_name(call) == function]
+    return function != "<module>" and all(s.loops_around(call) for s, call in calls)
+
+
+def _emptying(leak: LeakContext, store: Store, target: cst.BaseExpression) -> Emptying | None:
+    container = leak.use_of(store.source, target)
+    reads = reads_of(leak.project, container) if container else []
+    if not container or not any(read.is_whole for read in reads):
+        return None
+    found = [read.use and leak.statement_at(read.use) for read in reads]
+    if not all(found) or any(choice_in(read, container) for read in reads):
+        return None
+    sources, statements = zip(*filter(None, found), strict=True)
+    names = {ast.unparse(read.use.node) for read in reads if read.use}
+    names = {re.sub(r"\[[^'\]]*\]$", "", name) for name in names}  # all of `logs[key]` go
+    source, name = sources[0], names.pop()
+    if names or len(set(sources)) > 1 or last_name(target) not in re.findall(r"\w+", name):
+        return None
+    last = _last_in_one_block(source, list(statements))
+    at_work = [line.line for line in leak.lines if leak.sources.find(line.file) is source]
+    for loop in source.loops_around(last):  # such as the passes over a rollout
+        last = last if any(source.covers(loop, line) for line in at_work) else loop
+    if _is_emptied_in(source.block_of(last), source, name):
+        last = source.parent(source.parent(last))  # that happens on one branch only
+        if not isinstance(last, cst.If):
+            return None
+    elif any(map(_overwrites_a_record, statements)):
+        return None
+    block, loops = source.parent(source.statement_of(last)), store.source.loops_around(store.node)
+    is_each_time = block in store.source.ancestors(store.node) and not any(
+        block in store.source.ancestors(loop) for loop in loops
+    )
+    is_left = any(isinstance(part, _LEAVES_BLOCK) for part in inside(last, cst.BaseSmallStatement))
+    is_apt = not (is_each_time or is_left) and _comes_again(leak, source, last)
+    return Emptying(source, last, name) if is_apt else None
+
+
+def _clearing(leak: LeakContext, edits: Edits, name: str, target: cst.BaseExpression) -> str:
+    is_outer = name.count("[") < edits.source.code(target).count("[")
+    if is_outer and leak.containers[-1].type != "defaultdict":
+        each = edits.unused("kept")
+        return f"for {each} in {name}.values():\n    {each}.clear()"
+    return f"{name}.clear()"
+
+
+def empty_after_reading(leak: LeakContext) -> Iterator[Patch]:
+    store = leak.store if leak.container_type in ("list", "deque") else None
+    if not store or store.replaces or not (own := _emptying(leak, store, store.target)):
+        return
+    # Lists that are filled side by side, and read together, must stay in step.
+    lines = [line for line in store.source.block_of(store.node) if "append" in names_in(line)]
+    targets = [store.target] + [
+        each.value for line in lines for each in inside(line, cst.Attribute)
+        if each.attr.value == "append"
+    ]  # fmt: skip
+    edits, block = Edits(own.source), own.source.block_of(own.after)
+    found = [
+        (each, t) for t in targets if (each := _emptying(leak, store, t)) and each.after in block
+    ]
+    codes = sorted({_clearing(leak, edits, each.name, target) for each, target in found})
+    edits.after(max((each.after for each, _ in found), key=block.index), "\n".join(codes))
+    effect = f"Code that reads `{own.name}` sees only what came since the last time."
+    yield Patch("empty_after_reading", f"Empty `{own.name}` once it is read.", effect, [edits])
