@@ -94,4 +94,5 @@ def may_leave_holes(trial: Trial, leak: LeakContext, gauges: Gauges) -> bool:
     """The leak's lines keep little now, but small items can still trap free heap between them."""
     if trial.status == "proved" or trial.after is None or leak.holder is None:
         return False
-    return gauges.sampled().rate < trial.after.bytes_per_second / 2
+    is_alone = not any(gauges.shows(other.finding) for other in gauges.leaks if other is not leak)
+    return is_alone and gauges.sampled().rate < trial.after.bytes_per_second / 2

@@ -130,10 +130,13 @@ def _calls_near(leak: LeakContext) -> list[tuple[Source, cst.Call]]:
 def _opened(leak: LeakContext) -> Iterator[tuple[str, Source, cst.Call, str]]:
     """What is opened, the call that opens it, and the method that releases it."""
     cause, holder = leak.finding.cause, leak.holder_name
+    keeping = [line for line in leak.lines if line.role == "keeps"]
+    keepers = [call for _, call in leak.nodes(cst.Call, keeping)]
     for source, call in _calls_near(leak):
         name = last_name(call.func)
         method = _closing_method(leak, name)
-        if name.startswith("register_") and name.endswith("hook") and "hooks" in holder:
+        is_hook = name.startswith("register_") and name.endswith("hook")
+        if is_hook and ("hooks" in holder or call in keepers):
             yield "hook", source, call, "remove"
         elif name == "SharedMemory" and cause == "shared_memory_leak":
             if "create" in names_in(call):

@@ -31,7 +31,7 @@ def _made(leak: LeakContext) -> tuple[Source, cst.Call] | None:
     makers = [
         (source, call) for source, call in blamed + nearby if last_name(call) in _MAKES_FIGURE
     ]
-    others = list(leak.nodes(cst.Call, leak.finding.lines[:1]))
+    others = blamed[:1] if leak.holder_name == "figs" else []
     for source, call in makers + others:
         if source.loops_around(call) or source.scope_of(call) is not source.module:
             return source, call
