@@ -3,7 +3,7 @@
 import pytest
 from marked_code import marked, project_of
 
-from stanch.treat.evidence.reach import choice_in, reach_of
+from stanch.treat.evidence.reach import best_index, choice_in, keys_back, reach_of
 from stanch.treat.evidence.reading import may_want_any, reads_of
 
 
@@ -73,6 +73,8 @@ def test_old_items_are_out_of_reach_only_if_every_read_is_near_the_end(workspace
         ("sorted(runs)[1:]", None),
         ("sorted(runs)", None),
         ("min(runs, key=lambda run: abs(run[0] - target))", None),
+        ("TOP = 3\nsorted(runs)[:TOP]", "sorted[:TOP]"),
+        ("for goal in goals:\n    min(runs, key=lambda run: run - goal)", None),
         ("max(runs, others)", None),
     ],
 )
@@ -81,6 +83,36 @@ def test_the_best_can_be_chosen_early_only_by_a_rule_that_stands(workspace, endi
     container = marked(project)[0]
     found = choice_in(*reads_of(project, container), container)
     assert (found and found.function + found.part) == choice
+
+
+@pytest.mark.parametrize(
+    ("ending", "count"),
+    [
+        ("kept[step], kept.get(step - 3), step in kept", 4),
+        ("kept[step], kept[3]", None),
+        ("kept[step - lag]", None),
+        ("kept[step], sum(kept.values())", None),
+    ],
+)
+def test_old_keys_are_out_of_reach_only_if_every_read_is_near_the_count(workspace, ending, count):
+    project = project_of(workspace, f"kept = {{}}\nkept.setdefault(step, 1)  # here\n{ending}")
+    container = marked(project)[0]
+    assert keys_back(container, reads_of(project, container)) == count
+
+
+@pytest.mark.parametrize(
+    ("ending", "index"),
+    [
+        ("kept[study.best_trial.number]", "study.best_trial.number"),
+        ("place = np.argmax(scores)\nkept[place]", "np.argmax(scores)"),
+        ("kept[randrange(count)]", None),
+        ("def load(best): return kept[best]", None),
+    ],
+)
+def test_a_look_up_names_the_best_only_by_what_is_known_at_the_store(workspace, ending, index):
+    project = project_of(workspace, f"kept = []\nkept.append(1)  # here\n{ending}")
+    container = marked(project)[0]
+    assert best_index(*reads_of(project, container), container) == index
 
 
 @pytest.mark.parametrize(

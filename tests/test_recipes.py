@@ -96,7 +96,7 @@ def test_each_kind_of_leak_gets_its_patch_and_the_job_runs_with_all(workspace, f
     leaks, all_edits = leads_when(workspace, PATCHES), []
     for name, (text, keeps_results) in PATCHES.items():
         patch, *others = patches_for(leaks[name])
-        assert [other.name for other in others] in ([], ["cap_container"]), name
+        assert {other.name for other in others} <= {"cap_container", "release"}, name
         assert text in diff_of(edited(patch.edits)), name
         assert (patch.effect is None) == keeps_results, name
         all_edits += patch.edits
@@ -150,7 +150,7 @@ CHOSEN = {
     "series": "+        for kept in self.series.values():\n+            kept.clear()",
     "clip": "clip = []\n+        clip.clear()",
 }
-NEEDED_WHOLE = ("curve", "everything", "drawn")
+NEEDED_WHOLE = ("curve", "everything", "drawn", "guesses")
 
 
 def test_only_the_best_or_one_round_is_kept_and_the_job_prints_the_same(

@@ -31,6 +31,7 @@ class Logger:
 
 scores, models, snapshots, ranked, runs, by_step = [], {}, [], [], [], {}
 outputs, targets, clip, curve, everything, drawn = [], [], [], [], [], {}
+guesses, truths = [], []
 logger, record, drift = Logger(), 0, 0
 for step in range(10**9):
     models[step] = item()
@@ -47,6 +48,8 @@ for step in range(10**9):
     targets.append(item())
     clip.append(item())
     logger.store("reward"), logger.store("value")
+    guesses.append(item())
+    truths.append(0.5)
     curve.append(item())
     everything.append(item())
     drawn[step] = item()
@@ -54,6 +57,7 @@ for step in range(10**9):
         for _ in range(2):
             error = np.stack(outputs) - np.stack(targets)
         logger.show()
+        miss = sum(guess[0] - truths[place] for place, guess in enumerate(guesses))
         np.save("curve.npy", [each[0] for each in curve])
         if 1 / step > record:
             record = 1 / step
@@ -66,4 +70,5 @@ best = int(np.argmax(scores))
 print(models[best][0], snapshots[int(np.argmin(scores))][0], leaders, drift, error[-10:].sum())
 print(sum(each["score"] for each in runs))
 print(max(runs, key=lambda each: each["score"])["weights"][0])
+print(miss, sum(truths))
 print(np.sum(everything), drawn[rng.randrange(step)][0], np.load("curve.npy").sum())

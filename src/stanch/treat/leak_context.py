@@ -1,5 +1,6 @@
 """A leak, with what a recipe needs to patch it."""
 
+import ast
 import os
 import re
 from collections import Counter
@@ -224,8 +225,8 @@ class LeakContext:
         assert self.store
         if not (use := self.use_of(self.store.source, target)):
             return [Read(self.unread_code, is_whole=True)]
-        reads = reads_of(self.project, use)
-        return [read for read in reads if read.is_whole or may_want_any(read, key_at(use))]
+        reads, key = reads_of(self.project, use), ast.unparse(key_at(use) or use.node)
+        return [read for read in reads if read.is_whole or may_want_any(read, key)]
 
     def clear(
         self,
@@ -319,6 +320,15 @@ def _stores(source: Source, node: cst.CSTNode) -> Iterator[Store]:
                         yield Store(source, node, part.value, node.value)
                     elif isinstance(part, cst.Name | cst.Attribute):
                         yield Store(source, node, part, node.value, replaces=True)
+
+
+def appended_beside(store: Store) -> Iterator[tuple[cst.Call, cst.BaseExpression]]:
+    """The other calls of `append` in its block, each with its list."""
+    for line in store.source.block_of(store.node):
+        for call in inside(line, cst.Call) if isinstance(line, cst.SimpleStatementLine) else ():
+            is_other = call is not store.node and last_name(call) == "append"
+            if is_other and isinstance(call.func, cst.Attribute):
+                yield call, call.func.value
 
 
 def leaks_in(whole: Examination, sources: Sources) -> list[LeakContext]:

@@ -1,10 +1,11 @@
 """Which of a container's items the job's code can still get at: those at one end, or the best."""
 
 import ast
+import builtins
 import re
 from typing import NamedTuple
 
-from stanch.treat.evidence.code import called_name
+from stanch.treat.evidence.code import Code, called_name
 from stanch.treat.evidence.project import Project, Use
 from stanch.treat.evidence.reading import Read, counts_from_front, key_at
 
@@ -83,12 +84,25 @@ class Choice(NamedTuple):
         return f"{self.function}({name}{self.view}{self.options}){self.part}"
 
 
+def _free_names(expression: ast.AST) -> list[ast.Name]:
+    parts = list(ast.walk(expression))
+    own = {each.arg for each in parts if isinstance(each, ast.arg)} | {"self"}
+    return [each for each in parts if isinstance(each, ast.Name) and each.id not in own]
+
+
 def _holds_at(container: Use, expression: ast.AST) -> bool:
     """Whether its variables are the same ones where the container is filled."""
-    code, parts = container.code, list(ast.walk(expression))
-    own = {each.arg for each in parts if isinstance(each, ast.arg)} | {"self"}
-    names = [each for each in parts if isinstance(each, ast.Name) and each.id not in own]
+    code, names = container.code, _free_names(expression)
     return all(code.variable(n.id, n) == code.variable(n.id, container.node) for n in names)
+
+
+def _is_set_once(code: Code, name: ast.Name) -> bool:
+    """A rule that rests on any other variable may choose otherwise at the end."""
+    binders = code.binders.get(name.id, [])
+    if not binders:
+        return bool(code.dotted(name)) or hasattr(builtins, name.id)
+    loops = (up for up in code.ancestors(binders[0]) if isinstance(up, ast.For | ast.While))
+    return len(binders) == 1 and not any(loops)
 
 
 def best_index(read: Read, container: Use) -> str | None:
@@ -122,7 +136,9 @@ def choice_in(read: Read, container: Use) -> Choice | None:
         case ast.Call(func=ast.Name(id="max" | "min" | "sorted" as name), args=[_]):
             options = [each for each in call.keywords if each.arg != "default"]
             part = _sorted_part(code.parent(call)) if name == "sorted" else ""
-            if part is not None and _holds_at(container, code.parent(call) if part else call):
+            rule = [*options, *([vars(code.parent(call))["slice"]] if part else [])]
+            is_fixed = all(_is_set_once(code, n) for each in rule for n in _free_names(each))
+            if part is not None and is_fixed and all(_holds_at(container, each) for each in rule):
                 return Choice(name, view, "".join(f", {ast.unparse(o)}" for o in options), part)
     return None
 

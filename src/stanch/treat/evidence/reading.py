@@ -126,7 +126,7 @@ def key_at(use: Use) -> ast.expr | None:
     return None
 
 
-def may_want_any(read: Read, key: ast.expr | None) -> bool:
+def may_want_any(read: Read, key: str) -> bool:
     """As `models[best]` does, which fails or finds another once old items are dropped.
 
     Not if it looks up the key that is stored under, or first asks what the container has.
@@ -135,7 +135,7 @@ def may_want_any(read: Read, key: ast.expr | None) -> bool:
         return False
     code, node = read.use
     index, name = vars(code.parent(node))["slice"], ast.unparse(node)
-    if isinstance(index, ast.Constant) or (key and ast.unparse(index) == ast.unparse(key)):
+    if isinstance(index, ast.Constant) or ast.unparse(index) == key:
         return False
     around = [each for each in code.ancestors(node) if isinstance(each, ast.stmt)]
     # Its function, or else the whole of its statement at the top of the file.

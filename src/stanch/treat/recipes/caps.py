@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import libcst as cst
 
 from stanch.treat.evidence.reading import counts_from_front, reads_of
-from stanch.treat.leak_context import LeakContext, Store
+from stanch.treat.leak_context import LeakContext, Store, appended_beside
 from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import Source, inside, last_name, names_in
+from stanch.treat.source import Source, last_name, names_in
 
 _SECONDS_TO_FILL = 10
 _OWN_NUMBER = "Choose your own number."
@@ -48,12 +48,8 @@ def _filled_alongside(
     """Lists that share their indices, as observations and actions do, must lose the same items."""
     source = store.source
     is_apt = last_name(store.node) == "append" and _is_indexed(leak, source, store.target)
-    for line in source.block_of(store.node) if is_apt else ():
-        for call in inside(line, cst.Call) if isinstance(line, cst.SimpleStatementLine) else ():
-            is_other = call is not store.node and last_name(call) == "append"
-            if is_other and isinstance(call.func, cst.Attribute):
-                other = call.func.value
-                yield from [(call, other)] if _is_indexed(leak, source, other) else []
+    for call, other in appended_beside(store) if is_apt else ():
+        yield from [(call, other)] if _is_indexed(leak, source, other) else []
 
 
 def cap_container(leak: LeakContext) -> Iterator[Patch]:

@@ -9,7 +9,7 @@ import libcst as cst
 
 from stanch.treat.evidence.reach import choice_in
 from stanch.treat.evidence.reading import reads_of
-from stanch.treat.leak_context import LeakContext, Store
+from stanch.treat.leak_context import LeakContext, Store, appended_beside
 from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import Source, inside, last_name, names_in
 
@@ -21,6 +21,7 @@ class Emptying(NamedTuple):
     source: Source
     after: cst.CSTNode  # the last statement that reads it
     name: str  # as that code calls it
+    read_with: set[str]  # the other names in the statements that read it
 
 
 def _last_in_one_block(source: Source, statements: list[cst.CSTNode]) -> cst.CSTNode:
@@ -41,6 +42,29 @@ def _overwrites_a_record(statement: cst.CSTNode) -> bool:
 def _is_emptied_in(block: list[cst.CSTNode], source: Source, name: str) -> bool:
     codes = {source.code(part) for line in block for part in inside(line, cst.BaseSmallStatement)}
     return not codes.isdisjoint([f"{name} = []", f"{name}.clear()"])
+
+
+def _end_of_reading(
+    leak: LeakContext, source: Source, statements: list[cst.CSTNode], name: str
+) -> cst.CSTNode | None:
+    last = _last_in_one_block(source, statements)
+    at_work = [line.line for line in leak.lines if leak.sources.find(line.file) is source]
+    # A loop that adds nothing may read it again, as the passes over a rollout do.
+    for loop in source.loops_around(last):
+        last = last if any(source.covers(loop, line) for line in at_work) else loop
+    if not _is_emptied_in(source.block_of(last), source, name):
+        return None if any(map(_overwrites_a_record, statements)) else last
+    # It leaks all the same, so that happens on one branch only.
+    return next((up for up in source.ancestors(last) if isinstance(up, cst.If)), None)
+
+
+def _follows_each_store(store: Store, source: Source, statement: cst.CSTNode) -> bool:
+    """The list would then never have more than one item."""
+    block = source.parent(source.statement_of(statement))
+    innermost = [*store.source.loops_around(store.node), store.node][0]
+    return block in store.source.ancestors(store.node) and (
+        innermost is store.node or block not in store.source.ancestors(innermost)
+    )
 
 
 def _comes_again(leak: LeakContext, source: Source, statement: cst.CSTNode) -> bool:
@@ -67,23 +91,13 @@ def _emptying(leak: LeakContext, store: Store, target: cst.BaseExpression) -> Em
     source, name = sources[0], names.pop()
     if names or len(set(sources)) > 1 or last_name(target) not in re.findall(r"\w+", name):
         return None
-    last = _last_in_one_block(source, list(statements))
-    at_work = [line.line for line in leak.lines if leak.sources.find(line.file) is source]
-    for loop in source.loops_around(last):  # such as the passes over a rollout
-        last = last if any(source.covers(loop, line) for line in at_work) else loop
-    if _is_emptied_in(source.block_of(last), source, name):
-        last = source.parent(source.parent(last))  # that happens on one branch only
-        if not isinstance(last, cst.If):
-            return None
-    elif any(map(_overwrites_a_record, statements)):
+    last = _end_of_reading(leak, source, list(statements), name)
+    if last is None or _follows_each_store(store, source, last):
         return None
-    block, loops = source.parent(source.statement_of(last)), store.source.loops_around(store.node)
-    is_each_time = block in store.source.ancestors(store.node) and not any(
-        block in store.source.ancestors(loop) for loop in loops
-    )
     is_left = any(isinstance(part, _LEAVES_BLOCK) for part in inside(last, cst.BaseSmallStatement))
-    is_apt = not (is_each_time or is_left) and _comes_again(leak, source, last)
-    return Emptying(source, last, name) if is_apt else None
+    if is_left or not _comes_again(leak, source, last):
+        return None
+    return Emptying(source, last, name, {word for each in statements for word in names_in(each)})
 
 
 def _clearing(leak: LeakContext, edits: Edits, name: str, target: cst.BaseExpression) -> str:
@@ -98,16 +112,15 @@ def empty_after_reading(leak: LeakContext) -> Iterator[Patch]:
     store = leak.store if leak.container_type in ("list", "deque") else None
     if not store or store.replaces or not (own := _emptying(leak, store, store.target)):
         return
-    # Lists that are filled side by side, and read together, must stay in step.
-    lines = [line for line in store.source.block_of(store.node) if "append" in names_in(line)]
-    targets = [store.target] + [
-        each.value for line in lines for each in inside(line, cst.Attribute)
-        if each.attr.value == "append"
-    ]  # fmt: skip
     edits, block = Edits(own.source), own.source.block_of(own.after)
-    found = [
-        (each, t) for t in targets if (each := _emptying(leak, store, t)) and each.after in block
-    ]
+    # Lists that are filled side by side, and read together, must stay in step.
+    beside = [(_emptying(leak, store, target), target) for _, target in appended_beside(store)]
+    found = [(each, target) for each, target in beside if each and each.after in block]
+    lasting = {last_name(t) for _, t in beside} - {last_name(t) for _, t in found}
+    lasting |= {last_name(target) for each, target in found if each.read_with & lasting}
+    if own.read_with & lasting - {last_name(store.target)}:
+        return
+    found = [(own, store.target), *(pair for pair in found if last_name(pair[1]) not in lasting)]
     codes = sorted({_clearing(leak, edits, each.name, target) for each, target in found})
     edits.after(max((each.after for each, _ in found), key=block.index), "\n".join(codes))
     effect = f"Code that reads `{own.name}` sees only what came since the last time."
