@@ -55,6 +55,8 @@ def test_a_default_argument_and_one_key_of_a_dict_are_followed(workspace, text, 
         ("kept[-1], 3 in kept", None),
         ("def get(): return kept\nmine = get()\nmine[-2]", "2"),
         ("def get(): return kept\nmine = get()\nmine[-2], sum(get())", None),
+        ("mean(list(kept)[-7:]), np.stack(kept)[-2:]", "7"),
+        ("list(kept)[7:]", None),
         ("", None),
     ],
 )

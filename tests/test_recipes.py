@@ -51,7 +51,7 @@ OTHERS = """
 
     layer, wide, errors = torch.nn.Linear(2, 2), torch.nn.Linear(64, 64), []
     axes, totals = matplotlib.figure.Figure().subplots(), {"error": 0}
-    firsts, moments = [], torch.zeros(64)
+    firsts, curves, moments = [], {}, torch.zeros(64)
     cell, history, rows = Cell(), collections.defaultdict(list), []
     for step in range(10**9):
         try:
@@ -66,6 +66,7 @@ OTHERS = """
         score = cell.advance()
         history["loss"].append(wide(torch.randn(128, 64)).mean())
         rows.append(torch.randn(128, 64)[0].numpy())
+        curves.setdefault("loss", []).append(wide(torch.randn(128, 64)).sum())
         firsts.append(torch.randn(128, 64).numpy()[0])
         moments.add_(wide(torch.randn(128, 64)).tanh().mean(0))
         time.sleep(0.04)
@@ -301,6 +302,7 @@ def test_leaks_behind_errors_hooks_graphs_and_views_get_their_patches(workspace,
         "_children": "axes.cla()",
         "loggerDict": "logging.Logger(f",
         "rows": ".numpy().copy())",
+        "curves": ".sum().detach())",
         "firsts": ".numpy()[0].copy())",
         "moments": "+    with torch.no_grad():\n+        moments.add_(",
     }

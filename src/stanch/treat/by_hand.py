@@ -10,7 +10,7 @@ from stanch.report.sentences import place
 from stanch.treat.evidence.reading import Read
 from stanch.treat.leak_context import LeakContext, Store
 from stanch.treat.model import Advice, Trial
-from stanch.treat.source import inside, last_name
+from stanch.treat.source import last_name
 
 _SUMMING = ("mean", "sum", "average", "fsum", "fmean")
 _IMMUTABLE = ("str", "bytes", "int", "float")
@@ -44,7 +44,7 @@ def _for_container(leak: LeakContext, store: Store) -> tuple[str, str] | None:
             f"{here} makes `{name}` anew from itself, and no read shows how much is needed.",
             edit,
         )
-    if inside(store.target, cst.Call):
+    if store.needs_a_call:
         edit = f"Give `{name}` a name above {here}, and remove what you are done with from that."
         return (
             f"{here} reaches the holder through a call, which a patch would have to repeat.",

@@ -23,7 +23,7 @@ from stanch.treat.clearance.following import Follower
 from stanch.treat.clearance.shapes import Clearance, clear
 from stanch.treat.evidence.project import Project, Use
 from stanch.treat.evidence.reading import Read, key_at, may_want_any, names_of, reads_of
-from stanch.treat.source import Source, Sources, Syntax, inside, last_name, names_in
+from stanch.treat.source import Source, Sources, Syntax, inside, last_name, names_in, outer_of
 
 _STORING = {  # by method, which of its arguments is stored
     **dict.fromkeys(("append", "appendleft", "add", "put", "put_nowait", "extend", "update"), 0),
@@ -42,6 +42,24 @@ class Store:
     value: cst.BaseExpression
     is_many: bool = False  # the value is a collection of items
     replaces: bool = False  # the holder is given a new value
+
+    @property
+    def targets(self) -> list[cst.BaseExpression]:
+        """The target, and then what lies around it."""
+        found = [self.target]
+        while outer := outer_of(found[-1]):
+            found.append(outer)
+        return found
+
+    @property
+    def name(self) -> str:
+        return last_name(self.targets[-1])
+
+    @property
+    def needs_a_call(self) -> bool:
+        """To reach its target, which a patch may then not name again."""
+        calls = inside(self.target, cst.Call)
+        return any(last_name(call) not in ("setdefault", "list", "deque") for call in calls)
 
 
 class Container(NamedTuple):
@@ -76,14 +94,11 @@ class LeakContext:
         """
         if not (holder := self.holder) or not (store := self.store):
             return []
-        targets = [store.target]
-        while isinstance(targets[-1], cst.Subscript):
-            targets.append(targets[-1].value)
         path = holder.tree.lineage(holder.node.key)
         named = [n for n, node in enumerate(path) if node.label.endswith(self.holder_name)]
-        if not named or last_name(store.target) != self.holder_name:
+        if not named or store.name != self.holder_name:
             return [Container(store.target, holder.node.type, self.items_per_second)]
-        pairs = zip(reversed(targets), path[named[-1] :], strict=False)
+        pairs = zip(reversed(store.targets), path[named[-1] :], strict=False)
         return [Container(each, node.type, self._pace_of(node)) for each, node in pairs][::-1]
 
     def _pace_of(self, node: HolderNode) -> float:
@@ -215,7 +230,7 @@ class LeakContext:
     @cached_property
     def filled(self) -> tuple[Store, Use] | None:
         """The store and its container, if a patch can name that again without a call."""
-        if not (self.store and self.holder) or inside(self.store.target, cst.Call):
+        if not (self.store and self.holder) or self.store.needs_a_call:
             return None
         container = self.use_of(self.store.source, self.store.target)
         return (self.store, container) if container else None
@@ -247,7 +262,7 @@ class LeakContext:
     def store(self) -> Store | None:
         stores = self.stores_at([line for line in self.finding.lines if line.role == "keeps"])
         near = [store for store in self.stores_at(self.lines) if not store.replaces]
-        named = [store for store in stores + near if last_name(store.target) == self.holder_name]
+        named = [store for store in stores + near if store.name == self.holder_name]
         return next(iter(named or stores or self._stores_by_name() or self._by_alias()), None)
 
     def _stores_by_name(self) -> list[Store]:

@@ -22,6 +22,16 @@ class UnpatchableError(Exception):
     """The message says why, as the end of a sentence about the file."""
 
 
+def outer_of(node: cst.CSTNode) -> cst.BaseExpression | None:
+    """`logs` for `logs[key]` and `logs.setdefault(key, [])`."""
+    match node:
+        case cst.Subscript(value=outer):
+            return outer
+        case cst.Call(func=cst.Attribute(value=outer, attr=cst.Name(value="setdefault"))):
+            return outer
+    return None
+
+
 def last_name(node: cst.CSTNode) -> str:
     """`c` for `a.b.c`, `a.c(...)` and `c[0]`."""
     while isinstance(node, cst.Call | cst.Subscript):

@@ -11,6 +11,7 @@ from stanch.treat.evidence.project import LostError, Project, Use
 _READS_NO_ITEM = {"append", "appendleft", "extend", "insert", "add", "update", "clear"}
 _READS_A_FEW = {"pop", "popleft", "popitem", "get", "setdefault", "remove", "discard"}
 _DRAWS_A_FEW = {"sample", "choice", "choices"}
+_KEEPS_THE_ORDER = {"list", "tuple", "array", "asarray", "stack"}
 
 
 class Read(NamedTuple):
@@ -29,7 +30,20 @@ def _climb(use: Use, depth: int) -> Use:
     for _ in range(depth):
         if isinstance(above := code.parent(node), ast.Subscript) and above.value is node:
             node = above
+        elif getattr(above, "attr", "") == "setdefault":
+            node = code.parent(above)
     return Use(code, node)
+
+
+def _past_conversion(use: Use) -> Use:
+    """`list(x)[-5:]` and `sample(list(x), 5)` use no more of `x` than they would unconverted."""
+    match call := use.code.parent(use.node):
+        case ast.Call(args=[_], keywords=[]) if called_name(call) in _KEEPS_THE_ORDER:
+            above = use.code.parent(call)
+            is_tail = isinstance(above, ast.Subscript) and isinstance(above.slice, ast.Slice)
+            is_draw = isinstance(above, ast.Call) and called_name(above) in _DRAWS_A_FEW
+            return Use(use.code, call) if is_tail or is_draw else use
+    return use
 
 
 def _have_other_keys(one: ast.AST, other: ast.AST) -> bool:
@@ -58,14 +72,15 @@ def _given_to(project: Project, returned: Use) -> list[Variable]:
 
 def _reads(project: Project, container: Use, seen: set[Variable]) -> Iterator[Read]:
     """`seen` gains each name that the container goes by."""
-    depth = ast.unparse(container.node).count("[")
+    text = ast.unparse(container.node)
+    depth = text.count("[") - text.count("[]") + text.count(".setdefault(")
     seen |= project.owners(container)
     waiting = list(seen)
     while waiting:
         for use in project.uses(waiting.pop()):
-            code, node = here = _climb(use, depth)
-            if _have_other_keys(node, container.node):
+            if _have_other_keys((named := _climb(use, depth)).node, container.node):
                 continue
+            code, node = here = _past_conversion(named)
             above, place = code.parent(node), code.place(node)
             argument = above if isinstance(above, ast.keyword) else node
             aliases = []

@@ -11,7 +11,7 @@ from stanch.treat.evidence.reach import choice_in
 from stanch.treat.evidence.reading import reads_of
 from stanch.treat.leak_context import LeakContext, Store, appended_beside
 from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import Source, inside, last_name, names_in
+from stanch.treat.source import Source, inside, last_name, names_in, outer_of
 
 _KEEPS_A_RECORD = re.compile(r"save|dump|plot|^to_(csv|json|parquet|pickle)")
 _LEAVES_BLOCK = (cst.Return, cst.Continue, cst.Break, cst.Raise)
@@ -89,7 +89,11 @@ def _emptying(leak: LeakContext, store: Store, target: cst.BaseExpression) -> Em
     names = {ast.unparse(read.use.node) for read in reads if read.use}
     names = {re.sub(r"\[[^'\]]*\]$", "", name) for name in names}  # all of `logs[key]` go
     source, name = sources[0], names.pop()
-    if names or len(set(sources)) > 1 or last_name(target) not in re.findall(r"\w+", name):
+    if (
+        names
+        or len(set(sources)) > 1
+        or names_in(target).isdisjoint(re.findall(r"(\w+)(?:\[|$)", name))
+    ):
         return None
     last = _end_of_reading(leak, source, list(statements), name)
     if last is None or _follows_each_store(store, source, last):
@@ -101,7 +105,7 @@ def _emptying(leak: LeakContext, store: Store, target: cst.BaseExpression) -> Em
 
 
 def _clearing(leak: LeakContext, edits: Edits, name: str, target: cst.BaseExpression) -> str:
-    is_outer = name.count("[") < edits.source.code(target).count("[")
+    is_outer = "[" not in name and outer_of(target)
     if is_outer and leak.containers[-1].type != "defaultdict":
         each = edits.unused("kept")
         return f"for {each} in {name}.values():\n    {each}.clear()"

@@ -66,11 +66,12 @@ def keep_what_is_read(leak: LeakContext) -> Iterator[Patch]:
 
 def keep_latest_keys(leak: LeakContext) -> Iterator[Patch]:
     """Of a dict by step or episode, which is read only at that count or a little before it."""
-    if not (filled := leak.filled) or not leak.container_type.lower().endswith("dict"):
+    if not leak.filled or not leak.containers[-1].type.lower().endswith("dict"):
         return
-    store, container = filled
-    if count := keys_back(container, reads_of(leak.project, container)):
-        name = store.source.code(store.target)
+    store, target = leak.filled[0], leak.containers[-1].target
+    container = leak.use_of(store.source, target)
+    if container and (count := keys_back(container, reads_of(leak.project, container))):
+        name = store.source.code(target)
         code = f"while len({name}) > {count}:\n    del {name}[next(iter({name}))]"
         summary = f"Keep only as much of `{leak.holder_name}` as is ever read."
         effect = f"If the count goes back, `{name}` no longer has what was kept under it."
