@@ -90,9 +90,13 @@ def is_part_of_a_cure(trial: Trial, leak: LeakContext, baseline: Baseline, gauge
     return not gauges.shows(leak.finding) and _speed(baseline.figures, trial.after) >= LEAST_SPEED
 
 
-def may_leave_holes(trial: Trial, leak: LeakContext, gauges: Gauges) -> bool:
-    """The leak's lines keep little now, but small items can still trap free heap between them."""
+def bytes_in_holes(trial: Trial, leak: LeakContext, gauges: Gauges) -> float:
+    """The growth by the iteration, if the leak's lines keep little of it. Otherwise zero.
+
+    Small items that stay can trap free heap between them.
+    """
     if trial.status == "proved" or trial.after is None or leak.holder is None:
-        return False
+        return 0
     is_alone = not any(gauges.shows(other.finding) for other in gauges.leaks if other is not leak)
-    return is_alone and gauges.sampled().rate < trial.after.bytes_per_second / 2
+    is_unheld = gauges.sampled().rate < trial.after.bytes_per_second / 2
+    return trial.after.bytes_per_iteration if is_alone and is_unheld else 0

@@ -23,7 +23,7 @@ from stanch.treat.diffs import Diff
 from stanch.treat.earlier import from_recording
 from stanch.treat.gauge import Baseline, Gauges
 from stanch.treat.iterations import anchors_for, anchors_in_both
-from stanch.treat.judge import is_part_of_a_cure, judge, may_leave_holes
+from stanch.treat.judge import bytes_in_holes, is_part_of_a_cure, judge
 from stanch.treat.leak_context import LeakContext, leaks_in
 from stanch.treat.model import Advice, Fix, Trial
 from stanch.treat.patch import Patch, diff_of, edited
@@ -187,8 +187,9 @@ class Search:
                 trial, gauges = self._try_together(fix, title, [*kept, patch])
                 if is_part_of_a_cure(trial, leak, self._baseline, gauges):
                     trial.status = "partial"
-                if may_leave_holes(trial, leak, gauges):
-                    for more in (p for p in mapping_large_blocks(leak) if p.name != patch.name):
+                holes = bytes_in_holes(trial, leak, gauges)
+                for more in mapping_large_blocks(leak, holes) if holes else ():
+                    if fix.outcome != "proved" and more.name != patch.name:
                         self._try_together(fix, f"{title} and {more.name}", [*kept, patch, more])
                 if fix.outcome == "proved":
                     return

@@ -1,11 +1,13 @@
 """Change how Python's collector and malloc behave."""
 
+import itertools
 from collections.abc import Iterator
 
 import libcst as cst
 
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
+from stanch.units import KB, MB, format_size
 
 _M_MMAP_THRESHOLD = -3
 _FINALIZERS = (
@@ -35,14 +37,18 @@ def run_collector(leak: LeakContext) -> Iterator[Patch]:
         yield Patch("collect", "Collect cycles once a second.", _FINALIZERS, [edits])
 
 
-def mapping_large_blocks(leak: LeakContext) -> Iterator[Patch]:
-    if source := next(leak.files(), None):
-        edits = Edits(source)
-        call = f"{edits.module('ctypes')}.CDLL(None).mallopt({_M_MMAP_THRESHOLD}, 65536)"
-        edits.opening.append(f"{call}  # glibc's M_MMAP_THRESHOLD")
-        summary = "Have malloc map large blocks apart from its heap."
-        grounds = "It changes only the addresses at which large blocks lie."
-        yield Patch("mmap_threshold", summary, None, [edits], grounds)
+def mapping_large_blocks(leak: LeakContext, largest_hole: float = 0) -> Iterator[Patch]:
+    """The lower threshold can halve a loop's speed, so it comes second where holes may be large."""
+    for source in itertools.islice(leak.files(), 1):
+        for threshold in (MB, 64 * KB)[largest_hole < MB :]:
+            edits = Edits(source)
+            call = f"{edits.module('ctypes')}.CDLL(None).mallopt({_M_MMAP_THRESHOLD}, {threshold})"
+            edits.opening.append(f"{call}  # glibc's M_MMAP_THRESHOLD")
+            summary = (
+                f"Have malloc map blocks of {format_size(threshold)} or more apart from its heap."
+            )
+            grounds = "It changes only the addresses at which large blocks lie."
+            yield Patch("mmap_threshold", summary, None, [edits], grounds)
 
 
 def set_allocator(leak: LeakContext) -> Iterator[Patch]:
