@@ -26,7 +26,8 @@ class Logger:
         self.series[key].append(item())
 
     def show(self):
-        self.sizes = [len(np.concatenate(values)) for values in self.series.values()]
+        lists = self.series.values()
+        self.sizes = [len(np.concatenate(values)) for values in lists]
 
 
 scores, models, snapshots, ranked, runs, by_step = [], {}, [], [], [], {}

@@ -17,7 +17,7 @@ import numpy as np
 from stanch.diagnose.diagnosis import examine
 from stanch.diagnose.model import HOST_POOL, Finding
 from stanch.diagnose.trend import Series, envelope_since
-from stanch.treat.leak_context import LeakContext
+from stanch.treat.leak_context import LeakContext, leaks_in
 from stanch.treat.model import Figures
 from stanch.treat.run import Run
 from stanch.treat.source import moved
@@ -47,7 +47,7 @@ class Gauges:
 
     def __post_init__(self) -> None:
         """It reads the pool that the leaks are in."""
-        examination = examine(self.run.recording)
+        self._examination = examination = examine(self.run.recording)
         pool = self.leaks[0].case.timeline.recording.device or HOST_POOL
         self.diagnosis, self._case, _ = examination.by_pool().get(pool, examination)
         times, counts = self._case.timeline.times, self.run.progress.counts
@@ -97,6 +97,12 @@ class Gauges:
             (f.cause, f.holder) == (finding.cause, finding.holder) for f in self.diagnosis.findings
         )
 
+    def uncovered(self) -> list[LeakContext]:
+        """Leaks that show only now, as where a second variable has the graph that the first had."""
+        known, sources = {leak.finding.holder for leak in self.leaks}, self.leaks[0].sources
+        leaks = leaks_in(self._examination, sources, self.stand_ins)
+        return [leak for leak in leaks if leak.finding.holder not in known]
+
     def held(self) -> Slope:
         timeline, noise = self._case.timeline, 0.0
         values = timeline.held.copy()
@@ -109,7 +115,7 @@ class Gauges:
     def sampled(self) -> Slope:
         blamed = set()
         for leak in self.leaks:
-            for line in leak.finding.lines:
+            for line in leak.blamed:
                 source = leak.sources.find(line.file)
                 if source and line.role != "causes":
                     text = self.stand_ins.get(os.path.realpath(source.path), source.content)

@@ -83,9 +83,17 @@ def judge(
     return trial
 
 
+def is_inconclusive(baseline: Baseline, gauges: Gauges) -> bool:
+    """No leak is found any more, and most of the growth is gone, but not provably enough."""
+    if gauges.run.failure or _mishap(baseline, gauges) or gauges.diagnosis.verdict == "leak":
+        return False
+    before, after = baseline.figures, baseline.read(gauges, _MOST_LEFT)
+    return _speed(before, after) >= LEAST_SPEED and _MOST_LEFT < _left(before, after) < 1 / 2
+
+
 def is_part_of_a_cure(trial: Trial, leak: LeakContext, baseline: Baseline, gauges: Gauges) -> bool:
-    """Whether it ended one of several leaks."""
-    if trial.status == "proved" or trial.after is None or len(gauges.leaks) == 1:
+    """Whether it ended that leak, though growth is left."""
+    if trial.after is None:
         return False
     return not gauges.shows(leak.finding) and _speed(baseline.figures, trial.after) >= LEAST_SPEED
 
@@ -95,8 +103,7 @@ def bytes_in_holes(trial: Trial, leak: LeakContext, gauges: Gauges) -> float:
 
     Small items that stay can trap free heap between them.
     """
-    if trial.status == "proved" or trial.after is None or leak.holder is None:
+    if trial.after is None or leak.holder is None:
         return 0
-    is_alone = not any(gauges.shows(other.finding) for other in gauges.leaks if other is not leak)
     is_unheld = gauges.sampled().rate < trial.after.bytes_per_second / 2
-    return trial.after.bytes_per_iteration if is_alone and is_unheld else 0
+    return trial.after.bytes_per_iteration if is_unheld else 0

@@ -4,13 +4,14 @@ import ast
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import libcst as cst
+from msgspec import structs
 
 from stanch.diagnose.case import Case, ProcessCase
 from stanch.diagnose.diagnosis import Examination
@@ -23,7 +24,16 @@ from stanch.treat.clearance.following import Follower
 from stanch.treat.clearance.shapes import Clearance, clear
 from stanch.treat.evidence.project import Project, Use
 from stanch.treat.evidence.reading import Read, key_at, may_want_any, names_of, reads_of
-from stanch.treat.source import Source, Sources, Syntax, inside, last_name, names_in, outer_of
+from stanch.treat.source import (
+    Source,
+    Sources,
+    Syntax,
+    inside,
+    last_name,
+    moved,
+    names_in,
+    outer_of,
+)
 
 _STORING = {  # by method, which of its arguments is stored
     **dict.fromkeys(("append", "appendleft", "add", "put", "put_nowait", "extend", "update"), 0),
@@ -75,6 +85,26 @@ class LeakContext:
     process: ProcessCase
     case: Case
     sources: Sources
+    stand_ins: Mapping[str, bytes]  # by real path, the text that ran in place of a source
+
+    def _in_sources(self, lines: list[Line]) -> list[Line]:
+        """Numbered as in the sources, and without those that only a stand-in has."""
+        found = []
+        for line in lines:
+            text = self.stand_ins.get(os.path.realpath(line.file))
+            source = self.sources.find(line.file) if text else None
+            numbers, is_same = (
+                moved(text, source.content, line.line) if text and source else ((line.line,), True)
+            )
+            found += [structs.replace(line, line=number) for number in numbers if is_same]
+        return found
+
+    @cached_property
+    def blamed(self) -> list[Line]:
+        """The finding's lines, with the one that stores, which not every cause gives."""
+        keeps = self.case.lines.at(self.holder.node.keeps if self.holder else [], "keeps")
+        is_given = any(line.role == "keeps" for line in self.finding.lines)
+        return self._in_sources(self.finding.lines + ([] if is_given else keeps[:1]))
 
     @property
     def holder(self) -> Holder | None:
@@ -175,12 +205,12 @@ class LeakContext:
         gains = self.growth.gains() if self.growth else Counter()
         sites = self.case.lines.sites(gains or (self.holder.last.sites if self.holder else gains))
         stack = next((site.stack for site, _ in sites if site.in_user_code), [])
-        return self.case.lines.at(stack, "causes")
+        return self._in_sources(self.case.lines.at(stack, "causes"))
 
     @cached_property
     def lines(self) -> list[Line]:
         """Those of the finding, then those of the stack."""
-        lines = {(line.file, line.line): line for line in (*self.finding.lines, *self.stack)}
+        lines = {(line.file, line.line): line for line in (*self.blamed, *self.stack)}
         return [line for line in lines.values() if self.sources.find(line.file)]
 
     def nodes(
@@ -260,7 +290,7 @@ class LeakContext:
 
     @cached_property
     def store(self) -> Store | None:
-        stores = self.stores_at([line for line in self.finding.lines if line.role == "keeps"])
+        stores = self.stores_at([line for line in self.blamed if line.role == "keeps"])
         near = [store for store in self.stores_at(self.lines) if not store.replaces]
         named = [store for store in stores + near if store.name == self.holder_name]
         return next(iter(named or stores or self._stores_by_name() or self._by_alias()), None)
@@ -295,7 +325,7 @@ class LeakContext:
 
         Where a library has the loop, the functions that it calls stand for its body.
         """
-        found = list(self.nodes(cst.SimpleStatementLine, self.stack[::-1] + self.finding.lines))
+        found = list(self.nodes(cst.SimpleStatementLine, self.stack[::-1] + self.blamed))
         bodies = [(s, loop.body) for s, line in found for loop in s.loops_around(line)[:1]]
         for source, line in found:
             if isinstance(scope := source.scope_of(line), cst.FunctionDef):
@@ -346,12 +376,14 @@ def appended_beside(store: Store) -> Iterator[tuple[cst.Call, cst.BaseExpression
                 yield call, call.func.value
 
 
-def leaks_in(whole: Examination, sources: Sources) -> list[LeakContext]:
+def leaks_in(
+    whole: Examination, sources: Sources, stand_ins: Mapping[str, bytes] = {}
+) -> list[LeakContext]:
     """One for each leak, which several workers may share, in the pool that leaks first."""
     first = next((f.pool for f in whole.diagnosis.findings if f.verdict == "leak"), HOST_POOL)
     diagnosis, case, _ = whole.by_pool()[first]
     return [
-        LeakContext(finding, growth, process, case, sources)
+        LeakContext(finding, growth, process, case, sources, stand_ins)
         for finding in diagnosis.findings
         if finding.verdict == "leak"
         for process in case.processes

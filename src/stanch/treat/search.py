@@ -35,6 +35,7 @@ from stanch.treat.version import Version
 from stanch.units import format_duration
 
 _NOT_CLEARED = "stanch vouches only for the few kinds of edit that it fully understands."
+_MOST_UNCOVERED = 3  # leaks, each behind the last
 _SPARE_TIME = 1.5  # for the start-up, and for a trial that is slower
 
 
@@ -133,10 +134,11 @@ class Search:
         patches: list[Patch],
         files: dict[File, bytes],
         packages: str = "",
+        uncovered: tuple[LeakContext, ...] = (),
     ) -> tuple[Trial, Gauges]:
         baseline = self._baseline
         fix.iteration, fix.before = self._unpatched.anchors[baseline.counter].line, baseline.figures
-        gauges = self.trials.patched(title, version, self._leaks, baseline, packages)
+        gauges = self.trials.patched(title, version, [*self._leaks, *uncovered], baseline, packages)
         fix.trials.append(trial := judge(patches, files, baseline, gauges))
         return trial, gauges
 
@@ -184,13 +186,7 @@ class Search:
             first = len(fix.trials)
             for patch in own:
                 title = f"patch {next(numbers)} of {total}, {patch.name}"
-                trial, gauges = self._try_together(fix, title, [*kept, patch])
-                if is_part_of_a_cure(trial, leak, self._baseline, gauges):
-                    trial.status = "partial"
-                holes = bytes_in_holes(trial, leak, gauges)
-                for more in mapping_large_blocks(leak, holes) if holes else ():
-                    if fix.outcome != "proved" and more.name != patch.name:
-                        self._try_together(fix, f"{title} and {more.name}", [*kept, patch, more])
+                trial = self._pursue(fix, title, [*kept, patch], leak)
                 if fix.outcome == "proved":
                     return
                 if trial.status == "partial":
@@ -199,10 +195,41 @@ class Search:
             else:
                 fix.advice += [advice_for(leak, fix.trials[first:])] if own else []
 
-    def _try_together(self, fix: Fix, title: str, patches: list[Patch]) -> tuple[Trial, Gauges]:
+    def _pursue(
+        self,
+        fix: Fix,
+        title: str,
+        patches: list[Patch],
+        leak: LeakContext,
+        uncovered: tuple[LeakContext, ...] = (),
+    ) -> Trial:
+        """Tries these. If growth is left that no known leak explains, it adds a patch for that."""
+        trial, gauges = self._try_together(fix, title, patches, uncovered)
+        if trial.status == "proved" or trial.after is None:
+            return trial
+        has_ended_it = is_part_of_a_cure(trial, leak, self._baseline, gauges)
+        if any(gauges.shows(other.finding) for other in gauges.leaks if other is not leak):
+            trial.status = "partial" if has_ended_it else trial.status
+            return trial
+        may_go_on = has_ended_it and len(uncovered) < _MOST_UNCOVERED
+        offers = [(new, patches_for(new)) for new in gauges.uncovered()] if may_go_on else []
+        for new, own in [offer for offer in offers if offer[1]][:1]:
+            for more in (patch for patch in own[:2] if fix.outcome != "proved"):
+                longer = f"{title} and {more.name}"
+                self._pursue(fix, longer, [*patches, more], new, (*uncovered, new))
+        if patches[-1].name != "mmap_threshold" and (holes := bytes_in_holes(trial, leak, gauges)):
+            for more in (p for p in mapping_large_blocks(leak, holes) if fix.outcome != "proved"):
+                self._try_together(fix, f"{title} and {more.name}", [*patches, more], uncovered)
+        if fix.outcome == "proved" or (has_ended_it and len(self._leaks) > 1):
+            trial.status = "partial"
+        return trial
+
+    def _try_together(
+        self, fix: Fix, title: str, patches: list[Patch], uncovered: tuple[LeakContext, ...]
+    ) -> tuple[Trial, Gauges]:
         version = replace(self._unpatched, edits=[e for each in patches for e in each.edits])
         files = edited(version.edits)
-        trial, gauges = self._try(fix, title, version, patches, files)
+        trial, gauges = self._try(fix, title, version, patches, files, uncovered=uncovered)
         if trial.status == "proved":
             if trial.keeps_results:
                 self._compare(trial, version, patches)

@@ -8,6 +8,7 @@ from functools import partial
 from stanch.treat.comparison import Comparison, compare
 from stanch.treat.gauge import Baseline, Gauges
 from stanch.treat.isolation import Isolation
+from stanch.treat.judge import is_inconclusive
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.narrator import Narrator
 from stanch.treat.patch import Patch
@@ -19,6 +20,7 @@ LONGER = "Give it longer, with --for and in the job itself."
 # A leak may come once a checkpoint. Two thirds of these are measured, and a cap fills in the rest.
 _FEWEST_ROUNDS = 9
 _SECONDS_FOR_A_SECOND_LEAK = 8
+_CLOSER_LOOK = 3  # times as long
 
 
 class UndecidedError(Exception):
@@ -103,12 +105,33 @@ class Trials:
         baseline: Baseline,
         packages: str = "",
     ) -> Gauges:
-        """It lasts as long as the unpatched run, and longer while a limit that it sets fills."""
+        """It lasts as long as the unpatched run, and longer while a limit that it sets fills.
+
+        Where that is too short to tell what is left from a heap that settles, a longer run counts.
+        """
+        gauges = self._patched(title, version, leaks, baseline, packages, baseline.seconds)
+        has_time = self.longest >= 2 * gauges.run.progress.seconds
+        if has_time and not gauges.run.has_ended_by_itself and is_inconclusive(baseline, gauges):
+            seconds = _CLOSER_LOOK * baseline.seconds
+            return self._patched(
+                f"{title}, for longer", version, leaks, baseline, packages, seconds
+            )
+        return gauges
+
+    def _patched(
+        self,
+        title: str,
+        version: Version,
+        leaks: list[LeakContext],
+        baseline: Baseline,
+        packages: str,
+        seconds: float,
+    ) -> Gauges:
         stand_ins, holders = version.counted(), {leak.finding.holder for leak in leaks}
 
         def is_enough(now: Progress) -> bool:
             filled = now.seconds - now.last_filling(holders)
-            is_long = now.seconds_at_work >= baseline.seconds and filled >= 2 / 3 * baseline.seconds
+            is_long = now.seconds_at_work >= seconds and filled >= 2 / 3 * seconds
             has_counted = _count(now, baseline.counter) >= min(_FEWEST_ROUNDS, baseline.iterations)
             return is_long and has_counted and now.verdict != "undecided"
 

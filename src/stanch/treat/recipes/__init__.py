@@ -50,7 +50,7 @@ _RECIPES = (
     *(lifetimes.call_reset, lifetimes.start_afresh, emptying.empty_after_reading),
     *(episodes.truncate, caps.cap_cache, caps.cap_queue, caps.cap_container),
 )
-_MOST_PATCHES = 4
+_MOST_PATCHES = 6
 
 
 def _compiles(content: bytes) -> bool:

@@ -14,6 +14,8 @@ from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import Source, inside, last_name, names_in, outer_of
 
 _KEEPS_A_RECORD = re.compile(r"save|dump|plot|^to_(csv|json|parquet|pickle)")
+_RUNS_ONCE = re.compile(r"<module>|close|.*(train|training|fit)_end")
+_LAZY = {"zip", "map", "filter", "enumerate", "reversed", "iter", "chain", "items", "values"}
 _LEAVES_BLOCK = (cst.Return, cst.Continue, cst.Break, cst.Raise)
 
 
@@ -33,6 +35,16 @@ def _last_in_one_block(source: Source, statements: list[cst.CSTNode]) -> cst.CST
     return max(members, key=source.line_of)
 
 
+def _later_readers(source: Source, statement: cst.CSTNode) -> Iterator[cst.CSTNode]:
+    """After `pairs = zip(xs, ys)`, the lists are read only where `pairs` is."""
+    values = [each.value for each in inside(statement, cst.Assign)]
+    if any(isinstance(value, cst.GeneratorExp) or last_name(value) in _LAZY for value in values):
+        block, names = source.block_of(statement), source.assigned_in(statement)
+        for later in block[block.index(statement) + 1 :]:
+            if names & names_in(later):
+                yield from (later, *_later_readers(source, later))
+
+
 def _overwrites_a_record(statement: cst.CSTNode) -> bool:
     """A file with a fixed name, or a plot, is meant to have all the past."""
     calls = [c for c in inside(statement, cst.Call) if _KEEPS_A_RECORD.search(last_name(c))]
@@ -47,6 +59,7 @@ def _is_emptied_in(block: list[cst.CSTNode], source: Source, name: str) -> bool:
 def _end_of_reading(
     leak: LeakContext, source: Source, statements: list[cst.CSTNode], name: str
 ) -> cst.CSTNode | None:
+    statements += [later for each in statements for later in _later_readers(source, each)]
     last = _last_in_one_block(source, statements)
     at_work = [line.line for line in leak.lines if leak.sources.find(line.file) is source]
     # A loop that adds nothing may read it again, as the passes over a rollout do.
@@ -67,14 +80,16 @@ def _follows_each_store(store: Store, source: Source, statement: cst.CSTNode) ->
     )
 
 
-def _comes_again(leak: LeakContext, source: Source, statement: cst.CSTNode) -> bool:
+def _comes_again(leak: LeakContext, source: Source, node: cst.CSTNode, *callees: str) -> bool:
     """And is not run once more at the end, when it might find the list empty."""
-    if source.loops_around(statement):
+    function = source.function_of(node)
+    if source.loops_around(node) or function in callees:
         return True
-    function = source.function_of(statement)
+    if _RUNS_ONCE.fullmatch(function):
+        return False
     calls = [(s, c) for s in leak.files(function) for c in s.all(cst.Call)]
     calls = [(s, call) for s, call in calls if last_name(call) == function]
-    return function != "<module>" and all(s.loops_around(call) for s, call in calls)
+    return all(_comes_again(leak, s, call, function, *callees) for s, call in calls)
 
 
 def _emptying(leak: LeakContext, store: Store, target: cst.BaseExpression) -> Emptying | None:

@@ -59,7 +59,7 @@ def renew_owner(leak: LeakContext) -> Iterator[Patch]:
     """Only by the very statement that made it, if that needs nothing but the file's own names."""
     owners = leak.snapshot.owners if leak.snapshot and leak.finding.cause == "native_leak" else []
     names = {owner.expression for owner in owners if f"`{owner.expression}`" in leak.finding.advice}
-    for source, line in leak.nodes(cst.SimpleStatementLine, leak.finding.lines[:1]):
+    for source, line in leak.nodes(cst.SimpleStatementLine, leak.blamed[:1]):
         for made in source.all(cst.Assign):
             name, call = source.code(made.targets[0].target), made.value
             is_apt = isinstance(call, cst.Call) and not call.args and name.startswith("self.")

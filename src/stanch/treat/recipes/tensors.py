@@ -117,7 +117,8 @@ def detach(leak: LeakContext) -> Iterator[Patch]:
 
 def take_item(leak: LeakContext) -> Iterator[Patch]:
     holder, store, cause = leak.holder, leak.store, leak.finding.cause
-    if not (store and holder and leak.item_type == "Tensor") or store.replaces:
+    is_record = leak.item_type in ("dict", "tuple") and cause == "autograd_retention"
+    if not (store and holder and (leak.item_type == "Tensor" or is_record)) or store.replaces:
         return
     # A graph's weight hides the size of its tensor. If that is no number, the trial fails.
     are_small = holder.last.size <= 4096 * holder.last.length

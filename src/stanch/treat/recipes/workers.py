@@ -32,7 +32,7 @@ def pack(leak: LeakContext) -> Iterator[Patch]:
     """An array has one reference count, so forks that read it go on sharing its pages."""
     if leak.finding.cause != "copy_on_write" or leak.item_type not in _PACKABLE:
         return
-    for store in leak.stores_at(leak.finding.lines):
+    for store in leak.stores_at(leak.blamed):
         loops = store.source.loops_around(store.node)
         if last_name(store.target) == leak.holder_name and (store.replaces or loops):
             edits, name = Edits(store.source), store.source.code(store.target)
