@@ -38,6 +38,16 @@ CHECKPOINTS = """
             states.append(np.random.rand(10**6))
             print(np.mean(states[-3:]))
 """
+SHARED_GRAPH = """
+    import time
+    import torch
+    layer, mean, variance = torch.nn.Linear(64, 64), 0, 0
+    while True:
+        error = layer(torch.randn(128, 64)).tanh()
+        mean = 0.9 * mean + 0.1 * error.mean()
+        variance = 0.9 * variance + 0.1 * error.var()
+        time.sleep(0.04)
+"""
 READ_WHOLE = """
     import os, time
     def main():
@@ -107,6 +117,15 @@ def test_a_leak_of_once_a_checkpoint_gets_trials_that_span_checkpoints(workspace
     [trial] = result["trials"]
     assert "del states[:-3]" in trial["diff"] and trial["keeps_results"]
     assert result["before"]["bytes_per_iteration"] == pytest.approx(8e6, rel=0.3)
+
+
+@pytest.mark.slow
+def test_both_variables_that_share_a_graph_are_detached(workspace, framework_python):
+    workspace.write("job.py", SHARED_GRAPH)
+    output, errors, code = fix(workspace, "--json", framework_python, "job.py")
+    assert code == 0, output + errors
+    proved = json.loads(output)["trials"][-1]
+    assert "+    mean = " in proved["diff"] and "+    variance = " in proved["diff"]
 
 
 @pytest.mark.slow

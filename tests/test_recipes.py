@@ -234,11 +234,13 @@ def test_a_librarys_metric_is_reset_and_the_hooks_of_a_loop_are_removed(
     workspace.start(framework_python, workspace.write("job.py", source))
     expected = {
         "predictions": "+    accuracy.reset()",
-        "_forward_hooks": "+    for handle in handles:",
+        "_forward_hooks": "replacing((id(layer), 10), layer.register_forward_hook(",
     }
     leaks = leads_when(workspace, expected)
     for name, text in expected.items():
         assert text in diff_of(edited(patches_for(leaks[name])[0].edits)), name
+    release = patches_for(leaks["_forward_hooks"])[1]
+    assert "+    for handle in handles:" in diff_of(edited(release.edits))
 
 
 STATIC = """
@@ -295,7 +297,7 @@ def test_leaks_behind_errors_hooks_graphs_and_views_get_their_patches(workspace,
     workspace.start(framework_python, workspace.write("job.py", OTHERS))
     expected = {
         "errors": "errors.append(error.with_traceback(None))",
-        "_forward_hooks": "handle.remove()",
+        "_forward_hooks": "+    replacing((id(layer), ",
         "hidden": "self.hidden = wide(self.hidden).tanh().detach()",
         "history": ".mean().detach())",
         "totals": 'totals["error"] += wide(torch.randn(128, 64)).mean().detach()',

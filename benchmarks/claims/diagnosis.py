@@ -61,9 +61,8 @@ class StatedLeak(LeakContext):
             why="",
             advice="",
         )
-        super().__init__(
-            finding, None, SimpleNamespace(findings=[finding], comparison=None), None, Sources()
-        )
+        process = SimpleNamespace(findings=[finding], comparison=None)
+        super().__init__(finding, None, process, None, Sources(), {})
 
     def _line(self, name: str, number: int, role: str) -> Line:
         text = self._program.files[name].splitlines()[number - 1].strip()

@@ -99,9 +99,9 @@ class Gauges:
 
     def uncovered(self) -> list[LeakContext]:
         """Leaks that show only now, as where a second variable has the graph that the first had."""
-        known, sources = {leak.finding.holder for leak in self.leaks}, self.leaks[0].sources
-        leaks = leaks_in(self._examination, sources, self.stand_ins)
-        return [leak for leak in leaks if leak.finding.holder not in known]
+        known = {leak.finding.holder or leak.finding.cause for leak in self.leaks}
+        leaks = leaks_in(self._examination, self.leaks[0].sources, self.stand_ins)
+        return [leak for leak in leaks if (leak.finding.holder or leak.finding.cause) not in known]
 
     def held(self) -> Slope:
         timeline, noise = self._case.timeline, 0.0

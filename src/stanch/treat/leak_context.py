@@ -92,19 +92,20 @@ class LeakContext:
         found = []
         for line in lines:
             text = self.stand_ins.get(os.path.realpath(line.file))
-            source = self.sources.find(line.file) if text else None
-            numbers, is_same = (
-                moved(text, source.content, line.line) if text and source else ((line.line,), True)
-            )
-            found += [structs.replace(line, line=number) for number in numbers if is_same]
+            if text and (source := self.sources.find(line.file)):
+                numbers, is_same = moved(text, source.content, line.line)
+                found += [structs.replace(line, line=number) for number in numbers if is_same]
+            else:
+                found.append(line)
         return found
 
     @cached_property
     def blamed(self) -> list[Line]:
         """The finding's lines, with the one that stores, which not every cause gives."""
-        keeps = self.case.lines.at(self.holder.node.keeps if self.holder else [], "keeps")
-        is_given = any(line.role == "keeps" for line in self.finding.lines)
-        return self._in_sources(self.finding.lines + ([] if is_given else keeps[:1]))
+        lines = self.finding.lines
+        if self.holder and all(line.role != "keeps" for line in lines):
+            lines = lines + self.case.lines.at(self.holder.node.keeps[:1], "keeps")
+        return self._in_sources(lines)
 
     @property
     def holder(self) -> Holder | None:

@@ -179,6 +179,26 @@ def release(leak: LeakContext) -> Iterator[Patch]:
             return
 
 
+def replace_hook(leak: LeakContext) -> Iterator[Patch]:
+    """The newest stays, since the code that needs it may run long after it is registered."""
+    hooks = [(source, call) for what, source, call, _ in _opened(leak) if what == "hook"]
+    all_edits = []
+    for source, call in dict.fromkeys(hooks):
+        if isinstance(call.func, cst.Attribute) and not inside(call.func.value, cst.Call):
+            all_edits.append(edits := Edits(source))
+            name, newest = edits.unused("replacing"), edits.unused("newest_hooks")
+            lines = [f"def {name}(key, handle):", f"    if key in {newest}:"]
+            lines += [f"        {newest}[key].remove()", f"    {newest}[key] = handle"]
+            edits.opening += [f"{newest} = {{}}", "\n".join(["\n", *lines, "    return handle"])]
+            key = f"(id({source.code(call.func.value)}), {source.line_of(call)})"
+            edits.rewrite(call, f"{name}({key}, {{it}})")
+    if all_edits:
+        effect = "Only the newest hook from that line runs."
+        yield Patch(
+            "replace_hook", "Remove the hook that each new one replaces.", effect, all_edits
+        )
+
+
 def free_block(leak: LeakContext) -> Iterator[Patch]:
     """Of C's, through ctypes. Any use but a copy might keep the pointer, so it rules this out."""
     for source, call in leak.nodes(cst.Call) if leak.finding.cause == "native_leak" else ():
