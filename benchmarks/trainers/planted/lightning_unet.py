@@ -16,12 +16,12 @@ def blobs(count, size=32):
 
 
 class SmallUNet(pl.LightningModule):
-    def __init__(self, width=72):
+    def __init__(self, width=40):
         super().__init__()
         self.down = nn.Sequential(nn.Conv2d(1, width, 3, padding=1), nn.ReLU())
         self.middle = nn.Sequential(
             nn.MaxPool2d(2),
-            nn.Conv2d(width, width, 3, padding=1),
+            nn.Conv2d(width, width, 9, padding=4),
             nn.ReLU(),
             nn.Upsample(scale_factor=2),
         )
