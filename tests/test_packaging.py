@@ -31,7 +31,7 @@ LIBRARIES = [
 PROBE_MAY_IMPORT = {
     *("__future__", "ast", "collections", "gc", "json", "numbers", "os", "re", "signal", "time"),
     *("contextlib", "dis", "functools", "itertools", "operator", "sys", "types", "typing"),
-    "weakref",
+    *("weakref", "_signal"),
 }
 
 
