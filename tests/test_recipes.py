@@ -149,9 +149,10 @@ CHOSEN = {
     "by_step": "while len(by_step) > 5:",
     "outputs": "+        outputs.clear()\n+        targets.clear()",
     "series": "+        for kept in self.series.values():\n+            kept.clear()",
+    "activations": "+        del self.activations[:-1]",
     "clip": "clip = []\n+        clip.clear()",
 }
-NEEDED_WHOLE = ("curve", "everything", "drawn", "guesses")
+NEEDED_WHOLE = ("curve", "everything", "drawn", "guesses", "infos")
 
 
 def test_only_the_best_or_one_round_is_kept_and_the_job_prints_the_same(

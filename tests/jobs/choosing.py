@@ -30,6 +30,31 @@ class Logger:
         self.sizes = [len(np.concatenate(values)) for values in lists]
 
 
+class Callback:
+    def __init__(self):
+        self.activations, self.infos = [], []
+
+    def on_step(self):
+        self.activations.append(item())
+        self.infos.append(item())
+
+    def on_log(self):
+        self.peak = max(each[0] for each in self.activations)
+
+    def on_rollout_end(self):
+        self.mean_info()
+
+    def mean_info(self):
+        return sum(info[0] for info in self.infos) / len(self.infos)
+
+
+def call_back(*events):
+    """As a library does, by name."""
+    for event in events:
+        getattr(callback, f"on_{event}")()
+
+
+callback = Callback()
 scores, models, snapshots, ranked, runs, by_step = [], {}, [], [], [], {}
 outputs, targets, clip, curve, everything, drawn = [], [], [], [], [], {}
 guesses, truths = [], []
@@ -54,7 +79,9 @@ for step in range(10**9):
     curve.append(item())
     everything.append(item())
     drawn[step] = item()
+    callback.on_step()
     if step % 10 == 9:
+        call_back("log", "log", "rollout_end")
         for _ in range(2):
             error = np.stack(outputs) - np.stack(targets)
         logger.show()
@@ -71,5 +98,5 @@ best = int(np.argmax(scores))
 print(models[best][0], snapshots[int(np.argmin(scores))][0], leaders, drift, error[-10:].sum())
 print(sum(each["score"] for each in runs))
 print(max(runs, key=lambda each: each["score"])["weights"][0])
-print(miss, sum(truths))
+print(miss, sum(truths), callback.mean_info())
 print(np.sum(everything), drawn[rng.randrange(step)][0], np.load("curve.npy").sum())

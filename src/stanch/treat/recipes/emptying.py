@@ -15,6 +15,7 @@ from stanch.treat.source import Source, inside, last_name, names_in, outer_of
 
 _KEEPS_A_RECORD = re.compile(r"save|dump|plot|^to_(csv|json|parquet|pickle)")
 _RUNS_ONCE = re.compile(r"<module>|close|.*(train|training|fit)_end")
+_ENDS_A_ROUND = re.compile("(epoch|episode|rollout)_end")
 _LAZY = {"zip", "map", "filter", "enumerate", "reversed", "iter", "chain", "items", "values"}
 _LEAVES_BLOCK = (cst.Return, cst.Continue, cst.Break, cst.Raise)
 
@@ -92,6 +93,26 @@ def _comes_again(leak: LeakContext, source: Source, node: cst.CSTNode, *callees:
     return all(_comes_again(leak, s, call, function, *callees) for s, call in calls)
 
 
+def is_read_only_in_rounds(leak: LeakContext) -> bool:
+    """If the job reads the holder at its end too, no patch may leave it empty."""
+    reads = reads_of(leak.project, leak.filled[1]) if leak.filled else []
+    found = (leak.statement_at(read.use) for read in reads if read.use)
+    return all(_comes_again(leak, *each) for each in found if each)
+
+
+def _may_come_twice(leak: LeakContext, at: Emptying) -> bool:
+    """A library may call back with no step in between, as Transformers logs again at its end."""
+    function = at.source.function_of(at.after)
+    calls = (
+        call
+        for source in leak.files(function)
+        for call in source.all(cst.Call)
+        if source.function_of(call) != function
+    )
+    is_callback = function != "<module>" and function not in map(last_name, calls)
+    return is_callback and not _ENDS_A_ROUND.search(function)
+
+
 def _emptying(leak: LeakContext, store: Store, target: cst.BaseExpression) -> Emptying | None:
     container = leak.use_of(store.source, target)
     reads = reads_of(leak.project, container) if container else []
@@ -119,18 +140,21 @@ def _emptying(leak: LeakContext, store: Store, target: cst.BaseExpression) -> Em
     return Emptying(source, last, name, {word for each in statements for word in names_in(each)})
 
 
-def _clearing(leak: LeakContext, edits: Edits, name: str, target: cst.BaseExpression) -> str:
-    is_outer = "[" not in name and outer_of(target)
-    if is_outer and leak.containers[-1].type != "defaultdict":
-        each = edits.unused("kept")
-        return f"for {each} in {name}.values():\n    {each}.clear()"
-    return f"{name}.clear()"
+def _clearing(leak: LeakContext, at: Emptying, target: cst.BaseExpression) -> str:
+    is_outer, each = "[" not in at.name and outer_of(target), Edits(at.source).unused("kept")
+    name, keeps_one = each if is_outer else at.name, _may_come_twice(leak, at)
+    if is_outer and not keeps_one and leak.containers[-1].type == "defaultdict":
+        return f"{at.name}.clear()"
+    code = f"del {name}[:-1]" if keeps_one else f"{name}.clear()"
+    return f"for {each} in {at.name}.values():\n    {code}" if is_outer else code
 
 
 def empty_after_reading(leak: LeakContext) -> Iterator[Patch]:
     store = leak.store if leak.container_type in ("list", "deque") else None
     if not store or store.replaces or not (own := _emptying(leak, store, store.target)):
         return
+    if (keeps_one := _may_come_twice(leak, own)) and leak.container_type == "deque":
+        return  # it has no slices
     edits, block = Edits(own.source), own.source.block_of(own.after)
     # Lists that are filled side by side, and read together, must stay in step.
     beside = [(_emptying(leak, store, target), target) for _, target in appended_beside(store)]
@@ -140,7 +164,8 @@ def empty_after_reading(leak: LeakContext) -> Iterator[Patch]:
     if own.read_with & lasting - {last_name(store.target)}:
         return
     found = [(own, store.target), *(pair for pair in found if last_name(pair[1]) not in lasting)]
-    codes = sorted({_clearing(leak, edits, each.name, target) for each, target in found})
+    codes = sorted({_clearing(leak, each, target) for each, target in found})
     edits.after(max((each.after for each, _ in found), key=block.index), "\n".join(codes))
-    effect = f"Code that reads `{own.name}` sees only what came since the last time."
+    effect = f"Code that reads `{own.name}` sees only what came since the last time"
+    effect += ", and the one item before." if keeps_one else "."
     yield Patch("empty_after_reading", f"Empty `{own.name}` once it is read.", effect, [edits])

@@ -9,6 +9,7 @@ from stanch.treat.evidence.reading import names_of
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
 from stanch.treat.recipes.closing import at_end_of_block
+from stanch.treat.recipes.emptying import is_read_only_in_rounds
 from stanch.treat.source import Source, inside, last_name, names_in
 
 _MUTABLE = cst.List | cst.Dict | cst.Set | cst.Call
@@ -126,7 +127,7 @@ def call_reset(leak: LeakContext) -> Iterator[Patch]:
     """The job's class, or a library's metric, has a method that empties it, which no code calls."""
     own = _resets_of_own_class(leak)
     on_path = set(re.findall(r"\w+", leak.finding.holder or "")) - {leak.holder_name}
-    for source in leak.files() if own or leak.holder else ():
+    for source in leak.files() if (own or leak.holder) and is_read_only_in_rounds(leak) else ():
         calls = [c.func for c in source.all(cst.Call) if isinstance(c.func, cst.Attribute)]
         texts = set(map(source.code, calls))
         for read in reversed([each for each in calls if each.attr.value in (own or _RESET_AFTER)]):
@@ -144,7 +145,7 @@ def call_reset(leak: LeakContext) -> Iterator[Patch]:
 
 def start_afresh(leak: LeakContext) -> Iterator[Patch]:
     """The class has a method for the turn of an episode or an epoch, which forgets it."""
-    if not (found := _owner(leak)) or not leak.store:
+    if not (found := _owner(leak)) or not leak.store or not is_read_only_in_rounds(leak):
         return
     source, owner, name = found
     methods, filler = _methods(owner), source.scope_of(leak.store.node)
