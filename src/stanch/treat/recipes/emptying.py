@@ -94,8 +94,12 @@ def _comes_again(leak: LeakContext, source: Source, node: cst.CSTNode, *callees:
 
 
 def is_read_only_in_rounds(leak: LeakContext) -> bool:
-    """If the job reads the holder at its end too, no patch may leave it empty."""
-    reads = reads_of(leak.project, leak.filled[1]) if leak.filled else []
+    """A patch may not leave empty what the job reads at its end, nor the lists filled beside it."""
+    if not (store := leak.store):
+        return True
+    targets = [store.target, *(target for _, target in appended_beside(store))]
+    uses = filter(None, (leak.use_of(store.source, target) for target in targets))
+    reads = [read for use in uses for read in reads_of(leak.project, use)]
     found = (leak.statement_at(read.use) for read in reads if read.use)
     return all(_comes_again(leak, *each) for each in found if each)
 
