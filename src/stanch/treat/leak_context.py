@@ -235,6 +235,11 @@ class LeakContext:
         paths = (path for path in self._seen_files if _mentions(Path(path), mentioning))
         return filter(None, map(self.sources.find, paths))
 
+    def calls_to(self, name: str) -> list[tuple[Source, cst.Call]]:
+        """In the user's files, of any function or method by that name."""
+        calls = ((source, call) for source in self.files(name) for call in source.all(cst.Call))
+        return [(source, call) for source, call in calls if last_name(call) == name]
+
     @cached_property
     def project(self) -> Project:
         loaded = self.snapshot.user_files if self.snapshot else []
@@ -329,11 +334,9 @@ class LeakContext:
         found = list(self.nodes(cst.SimpleStatementLine, self.stack[::-1] + self.blamed))
         bodies = [(s, loop.body) for s, line in found for loop in s.loops_around(line)[:1]]
         for source, line in found:
-            if isinstance(scope := source.scope_of(line), cst.FunctionDef):
-                calls = (call for s in self.files(scope.name.value) for call in s.all(cst.Call))
-                bodies += (
-                    [] if scope.name.value in map(last_name, calls) else [(source, scope.body)]
-                )
+            scope = source.scope_of(line)
+            if isinstance(scope, cst.FunctionDef) and not self.calls_to(scope.name.value):
+                bodies.append((source, scope.body))
         return [(source, body) for source, body in bodies if isinstance(body, cst.IndentedBlock)]
 
 

@@ -14,6 +14,7 @@ from stanch.probe.origin import is_user_file
 
 Syntax = TypeVar("Syntax", bound=cst.CSTNode)
 Loop = cst.For | cst.While
+LEAVES_BLOCK = (cst.Return, cst.Continue, cst.Break, cst.Raise)
 _DOWNLOADED = ("/.cache/", "/runtime_resources/")  # model hubs' code, and Ray's copies
 _SCOPES = (cst.FunctionDef, cst.Lambda, cst.ClassDef, cst.Module)
 

@@ -7,12 +7,11 @@ import libcst as cst
 
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import Source, inside, last_name, names_in
+from stanch.treat.source import LEAVES_BLOCK, Source, inside, last_name, names_in
 
 _CLOSING_METHODS = ("close", "shutdown", "stop", "terminate")
 _ALLOCATING = ("malloc", "calloc", "strdup")
 _KEEPS_NO_POINTER = ("memset", "memmove", "memcpy", "string_at", "free")
-_LEAVES_BLOCK = (cst.Return, cst.Continue, cst.Break, cst.Raise)
 
 
 class Binding(NamedTuple):
@@ -49,7 +48,7 @@ def _in_caller(leak: LeakContext, binding: Binding) -> Binding | None:
 
 def at_end_of_block(edits: Edits, node: cst.CSTNode, name: str, code: str) -> Edits | None:
     last = edits.source.block_of(node)[-1]
-    if not (isinstance(last, cst.SimpleStatementLine) and isinstance(last.body[-1], _LEAVES_BLOCK)):
+    if not (isinstance(last, cst.SimpleStatementLine) and isinstance(last.body[-1], LEAVES_BLOCK)):
         return edits.after(last, code)
     return None if name in names_in(last) else edits.before(last, code)
 

@@ -11,13 +11,12 @@ from stanch.treat.evidence.reach import choice_in
 from stanch.treat.evidence.reading import reads_of
 from stanch.treat.leak_context import LeakContext, Store, appended_beside
 from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import Source, inside, last_name, names_in, outer_of
+from stanch.treat.source import LEAVES_BLOCK, Source, inside, last_name, names_in, outer_of
 
 _KEEPS_A_RECORD = re.compile(r"save|dump|plot|^to_(csv|json|parquet|pickle)")
 _RUNS_ONCE = re.compile(r"<module>|close|.*(train|training|fit)_end")
 _ENDS_A_ROUND = re.compile("(epoch|episode|rollout)_end")
 _LAZY = {"zip", "map", "filter", "enumerate", "reversed", "iter", "chain", "items", "values"}
-_LEAVES_BLOCK = (cst.Return, cst.Continue, cst.Break, cst.Raise)
 
 
 class Emptying(NamedTuple):
@@ -88,8 +87,7 @@ def _comes_again(leak: LeakContext, source: Source, node: cst.CSTNode, *callees:
         return True
     if _RUNS_ONCE.fullmatch(function):
         return False
-    calls = [(s, c) for s in leak.files(function) for c in s.all(cst.Call)]
-    calls = [(s, call) for s, call in calls if last_name(call) == function]
+    calls = leak.calls_to(function)
     return all(_comes_again(leak, s, call, function, *callees) for s, call in calls)
 
 
@@ -107,13 +105,8 @@ def is_read_only_in_rounds(leak: LeakContext) -> bool:
 def _may_come_twice(leak: LeakContext, at: Emptying) -> bool:
     """A library may call back with no step in between, as Transformers logs again at its end."""
     function = at.source.function_of(at.after)
-    calls = (
-        call
-        for source in leak.files(function)
-        for call in source.all(cst.Call)
-        if source.function_of(call) != function
-    )
-    is_callback = function != "<module>" and function not in map(last_name, calls)
+    callers = {source.function_of(call) for source, call in leak.calls_to(function)}
+    is_callback = function != "<module>" and not callers - {function}
     return is_callback and not _ENDS_A_ROUND.search(function)
 
 
@@ -138,7 +131,7 @@ def _emptying(leak: LeakContext, store: Store, target: cst.BaseExpression) -> Em
     last = _end_of_reading(leak, source, list(statements), name)
     if last is None or _follows_each_store(store, source, last):
         return None
-    is_left = any(isinstance(part, _LEAVES_BLOCK) for part in inside(last, cst.BaseSmallStatement))
+    is_left = any(isinstance(part, LEAVES_BLOCK) for part in inside(last, cst.BaseSmallStatement))
     if is_left or not _comes_again(leak, source, last):
         return None
     return Emptying(source, last, name, {word for each in statements for word in names_in(each)})

@@ -38,7 +38,7 @@ def _joins_at_front(store: Store) -> bool | None:
 
 
 def keep_what_is_read(leak: LeakContext) -> Iterator[Patch]:
-    if not (filled := leak.filled) or not leak.holder:
+    if not (filled := leak.filled):
         return
     store, container = filled
     reads = reads_of(leak.project, container)
