@@ -8,9 +8,10 @@ from stanch.diagnose.natives import rehearsal_of
 from stanch.recording.events import short_place
 from stanch.report.sentences import place
 from stanch.treat.evidence.reading import Read
-from stanch.treat.leak_context import LeakContext, Store
+from stanch.treat.leak_context import LeakContext
 from stanch.treat.model import Advice, Trial
 from stanch.treat.source import last_name
+from stanch.treat.stores import Store, needs_a_call
 
 _SUMMING = ("mean", "sum", "average", "fsum", "fmean")
 _IMMUTABLE = ("str", "bytes", "int", "float")
@@ -44,7 +45,7 @@ def _for_container(leak: LeakContext, store: Store) -> tuple[str, str] | None:
             f"{here} makes `{name}` anew from itself, and no read shows how much is needed.",
             edit,
         )
-    if store.needs_a_call:
+    if needs_a_call(store.target):
         edit = f"Give `{name}` a name above {here}, and remove what you are done with from that."
         return (
             f"{here} reaches the holder through a call, which a patch would have to repeat.",

@@ -24,52 +24,10 @@ from stanch.treat.clearance.following import Follower
 from stanch.treat.clearance.shapes import Clearance, clear
 from stanch.treat.evidence.project import Project, Use
 from stanch.treat.evidence.reading import Read, key_at, may_want_any, names_of, reads_of
-from stanch.treat.source import (
-    Source,
-    Sources,
-    Syntax,
-    inside,
-    last_name,
-    moved,
-    names_in,
-    outer_of,
-)
+from stanch.treat.source import Source, Sources, Syntax, last_name, moved, names_in
+from stanch.treat.stores import Store, needs_a_call, stores_in, stores_of
 
-_STORING = {  # by method, which of its arguments is stored
-    **dict.fromkeys(("append", "appendleft", "add", "put", "put_nowait", "extend", "update"), 0),
-    **dict.fromkeys(("insert", "setdefault"), 1),
-}
 _project_of = lru_cache(maxsize=1)(Project)  # several leaks share one
-
-
-@dataclass
-class Store:
-    """The code that puts a value into the holder."""
-
-    source: Source
-    node: cst.CSTNode
-    target: cst.BaseExpression  # the holder
-    value: cst.BaseExpression
-    is_many: bool = False  # the value is a collection of items
-    replaces: bool = False  # the holder is given a new value
-
-    @property
-    def targets(self) -> list[cst.BaseExpression]:
-        """The target, and then what lies around it."""
-        found = [self.target]
-        while outer := outer_of(found[-1]):
-            found.append(outer)
-        return found
-
-    @property
-    def name(self) -> str:
-        return last_name(self.targets[-1])
-
-    @property
-    def needs_a_call(self) -> bool:
-        """To reach its target, which a patch may then not name again."""
-        calls = inside(self.target, cst.Call)
-        return any(last_name(call) not in ("setdefault", "list", "deque") for call in calls)
 
 
 class Container(NamedTuple):
@@ -194,6 +152,10 @@ class LeakContext:
         return max((step for step in steps if step <= gained), default=steps[0])
 
     @property
+    def is_on_a_device(self) -> bool:
+        return self.finding.pool != HOST_POOL
+
+    @property
     def is_kept_by_own_code(self) -> bool:
         """Then no change to a library's calls can end it."""
         return bool(
@@ -266,7 +228,7 @@ class LeakContext:
     @cached_property
     def filled(self) -> tuple[Store, Use] | None:
         """The store and its container, if a patch can name that again without a call."""
-        if not (self.store and self.holder) or self.store.needs_a_call:
+        if not (self.store and self.holder) or needs_a_call(self.store.target):
             return None
         container = self.use_of(self.store.source, self.store.target)
         return (self.store, container) if container else None
@@ -278,6 +240,14 @@ class LeakContext:
             return [Read(self.unread_code, is_whole=True)]
         reads, key = reads_of(self.project, use), ast.unparse(key_at(use) or use.node)
         return [read for read in reads if read.is_whole or may_want_any(read, key)]
+
+    def expression_at(self, use: Use) -> tuple[Source, cst.BaseExpression] | None:
+        if not (found := self.statement_at(use)):
+            return None
+        source, line = found[0], vars(use.node)["lineno"]
+        kinds = (cst.Subscript, cst.Attribute, cst.Name)
+        near = (each for each in source.at(line, cst.BaseExpression) if isinstance(each, kinds))
+        return next(((source, each) for each in near if self.use_of(source, each) == use), None)
 
     def clear(
         self,
@@ -292,7 +262,7 @@ class LeakContext:
         return clear(self.project, partial(shape, uses))
 
     def stores_at(self, lines: list[Line]) -> list[Store]:
-        return [store for pair in self.nodes(cst.CSTNode, lines) for store in _stores(*pair)]
+        return [store for pair in self.nodes(cst.CSTNode, lines) for store in stores_of(*pair)]
 
     @cached_property
     def store(self) -> Store | None:
@@ -308,10 +278,10 @@ class LeakContext:
         found = [
             store
             for source in (self.files(name) if self.finding.holder else ())
-            for node in (*source.all(cst.Assign), *source.all(cst.AugAssign))
-            for store in _stores(source, node)
+            for store in stores_in(source)
             if last_name(store.target) == name
-            and (isinstance(node, cst.AugAssign) or name in names_in(store.value))
+            and not isinstance(store.node, cst.Call)
+            and (isinstance(store.node, cst.AugAssign) or name in names_in(store.value))
         ]
         return found if len(found) == 1 else []
 
@@ -319,7 +289,7 @@ class LeakContext:
         """Or the only one that adds to it under another name, as a hook does in its closure."""
         found = []
         for source in self.files() if self.holder and self.holder.is_container else ():
-            for store in (each for c in source.all(cst.Call) for each in _stores(source, c)):
+            for store in (each for each in stores_in(source) if isinstance(each.node, cst.Call)):
                 use = self.use_of(source, store.target)
                 if use and self.holder_name in {v.name for v in names_of(self.project, use)}:
                     found.append(store)
@@ -345,39 +315,6 @@ def _mentions(path: Path, name: str) -> bool:
         return path.is_file() and name.encode() in path.read_bytes()
     except OSError:
         return False
-
-
-def _stores(source: Source, node: cst.CSTNode) -> Iterator[Store]:
-    match node:
-        case cst.Call(func=cst.Attribute(value=target, attr=cst.Name(value=method)), args=args):
-            if len(args) > _STORING.get(method, len(args)) and not args[0].star:
-                is_many = method in ("extend", "update")
-                yield Store(source, node, target, args[_STORING[method]].value, is_many)
-        case cst.AugAssign():
-            is_many = isinstance(node.value, cst.List | cst.ListComp)
-            yield Store(source, node, node.target, node.value, is_many)
-        case cst.Assign() | cst.AnnAssign() if node.value:
-            wholes = (
-                [t.target for t in node.targets] if isinstance(node, cst.Assign) else [node.target]
-            )
-            for whole in wholes:
-                parts = (
-                    [e.value for e in whole.elements] if isinstance(whole, cst.Tuple) else [whole]
-                )
-                for part in parts:
-                    if isinstance(part, cst.Subscript) and part is whole:
-                        yield Store(source, node, part.value, node.value)
-                    elif isinstance(part, cst.Name | cst.Attribute):
-                        yield Store(source, node, part, node.value, replaces=True)
-
-
-def appended_beside(store: Store) -> Iterator[tuple[cst.Call, cst.BaseExpression]]:
-    """The other calls of `append` in its block, each with its list."""
-    for line in store.source.block_of(store.node):
-        for call in inside(line, cst.Call) if isinstance(line, cst.SimpleStatementLine) else ():
-            is_other = call is not store.node and last_name(call) == "append"
-            if is_other and isinstance(call.func, cst.Attribute):
-                yield call, call.func.value
 
 
 def leaks_in(

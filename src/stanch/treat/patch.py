@@ -58,16 +58,17 @@ class Edits:
 
         return self.change(node, filled)
 
-    def pass_through(self, node: cst.BaseExpression, helper: str, lines: list[str]) -> "Edits":
-        """The lines are the body of a new function, and call the value `item`."""
-        name = self.unused(helper)
+    def helper(self, name: str, lines: list[str]) -> Callable[[str], str]:
+        """Adds a function of `item` with these lines. The result writes a call to it."""
+        name = self.unused(name)
         self.opening.append("\n    ".join([f"\n\ndef {name}(item):", *lines]))
-        return self.rewrite(node, f"{name}({{it}})")
+        return f"{name}({{}})".format
 
-    def pass_a_copy(self, node: cst.BaseExpression, helper: str, lines: list[str]) -> "Edits":
+    def copying_helper(self, name: str, lines: list[str]) -> Callable[[str], str]:
         """The lines change the copy."""
-        copying = f"item = {self.module('copy')}.copy(item)"
-        return self.pass_through(node, helper, [copying, *lines, "return item"])
+        return self.helper(
+            name, [f"item = {self.module('copy')}.copy(item)", *lines, "return item"]
+        )
 
     def set_argument(self, call: cst.Call, keyword: str, value: object) -> "Edits":
         given = cst.parse_expression(f"f({keyword}={value})")

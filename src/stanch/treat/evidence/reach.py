@@ -10,7 +10,9 @@ from stanch.treat.evidence.project import Project, Use
 from stanch.treat.evidence.reading import Read, counts_from_front, key_at
 
 _ITERATING = {"sum", "min", "max", "sorted", "enumerate", "reversed", "zip", "sample", "choice"}
+_ITERATING |= {"nsmallest", "nlargest"}
 _A_COUNT = re.compile(r"[\w.]*(step|epoch|episode|iter|update|round)\w*")
+_AN_END = re.compile(r"0|-1|:[\w.]+|-[\w.]+:")
 _THE_BEST = re.compile(r"best|\b(arg)?(min|max)\(")
 
 
@@ -113,16 +115,25 @@ def best_index(read: Read, container: Use) -> str | None:
     index = key_at(read.use)
     if isinstance(index, ast.Name) and len(binders := code.binders.get(index.id, [])) == 1:
         index = getattr(code.parent(binders[0]), "value", index)
+    elif isinstance(index, ast.Attribute):  # which may be set just before this read, and only then
+        near = [n for n in ast.walk(code.scope_of(index)) if isinstance(n, ast.Assign)]
+        values = [n.value for n in near if ast.unparse(n.targets[0]) == ast.unparse(index)]
+        index = values[0] if len(values) == 1 else index
     text = ast.unparse(index) if index and _holds_at(container, index) else ""
     return text if _THE_BEST.search(text) else None
 
 
-def _sorted_part(taken: ast.AST) -> str | None:
-    text = ast.unparse(taken.slice) if isinstance(taken, ast.Subscript) else ""
-    if text in ("0", "-1"):
-        return "[:1]" if text == "0" else "[-1:]"
-    is_end = re.fullmatch(r":[\w.]+|-[\w.]+:", text)
-    return f"[{text}]" if is_end else None
+def _end_taken(code: Code, ordered: ast.AST) -> ast.expr | None:
+    """The slice at one end that is all the code takes from it, at once or under a name."""
+    above = code.parent(ordered)
+    takers = [above]
+    if isinstance(above, ast.Assign) and isinstance(name := above.targets[0], ast.Name):
+        words = [each for each in code.all(ast.Name) if each.id == name.id and each is not name]
+        own = code.variable(name.id, name)
+        takers = [code.parent(word) for word in words if code.variable(name.id, word) == own]
+    slices = [each.slice for each in takers if isinstance(each, ast.Subscript)]
+    is_one = len(slices) == len(takers) and len(set(map(ast.unparse, slices))) == 1
+    return slices[0] if is_one and _AN_END.fullmatch(ast.unparse(slices[0])) else None
 
 
 def choice_in(read: Read, container: Use) -> Choice | None:
@@ -132,14 +143,27 @@ def choice_in(read: Read, container: Use) -> Choice | None:
     view = ""
     if getattr(code.parent(given), "attr", "") in ("values", "items"):
         view, given = f".{vars(code.parent(given))['attr']}()", code.parent(code.parent(given))
-    match call := code.parent(given):
-        case ast.Call(func=ast.Name(id="max" | "min" | "sorted" as name), args=[_]):
-            options = [each for each in call.keywords if each.arg != "default"]
-            part = _sorted_part(code.parent(call)) if name == "sorted" else ""
-            rule = [*options, *([vars(code.parent(call))["slice"]] if part else [])]
-            is_fixed = all(_is_set_once(code, n) for each in rule for n in _free_names(each))
-            if part is not None and is_fixed and all(_holds_at(container, each) for each in rule):
-                return Choice(name, view, "".join(f", {ast.unparse(o)}" for o in options), part)
+    if not isinstance(call := code.parent(given), ast.Call):
+        return None
+    options = [each for each in call.keywords if each.arg != "default"]
+    rule: list[ast.AST] = [*options]
+    match called_name(call), call.args:
+        case "max" | "min" as name, [_] if isinstance(call.func, ast.Name):
+            part = ""
+        case "sorted" as name, [_] if end := _end_taken(code, call):
+            text, rule = ast.unparse(end), [*rule, end]
+            part = {"0": "[:1]", "-1": "[-1:]"}.get(text, f"[{text}]")
+        case "nsmallest" | "nlargest" as which, [
+            ast.Name() | ast.Attribute() | ast.Constant() as n,
+            _,
+        ]:
+            name, rule = "sorted", [*rule, n]
+            part = f"[:{ast.unparse(n)}]" if which == "nsmallest" else f"[-{ast.unparse(n)}:]"
+        case _:
+            return None
+    is_fixed = all(_is_set_once(code, n) for each in rule for n in _free_names(each))
+    if is_fixed and all(_holds_at(container, each) for each in rule):
+        return Choice(name, view, "".join(f", {ast.unparse(o)}" for o in options), part)
     return None
 
 

@@ -91,7 +91,7 @@ def _reads(project: Project, container: Use, seen: set[Variable]) -> Iterator[Re
                     yield Read(place, not _is_tail(index), here)
                 case ast.Compare():
                     yield Read(place, False, here)
-                case ast.Call(func=ast.Name(id="len")):
+                case ast.Call() as call if called_name(call) in ("len", "heappush"):
                     pass
                 case ast.Call() as call:
                     is_own = not project.is_of_library(Use(code, call.func))

@@ -26,12 +26,14 @@ from stanch.treat.recipes import (
     lifetimes,
     pruning,
     runtime,
+    spilling,
     tensors,
     workers,
 )
 
 _RECIPES = (
     *(tensors.detach, tensors.take_item, tensors.update_without_grad),
+    *(tensors.detach_everywhere, tensors.backward_without_graph),
     *(tensors.copy_view, errors.drop_traceback),
     *(compiling.pass_tensor, compiling.relax_shapes, compiling.use_single_batches),
     # A catalogue's workaround comes after the patches that remove the cause itself.
@@ -50,6 +52,7 @@ _RECIPES = (
     *(pruning.drop_fields, pruning.drop_fields_of_losers),
     *(lifetimes.call_reset, lifetimes.start_afresh, emptying.empty_after_reading),
     *(episodes.truncate, caps.cap_cache, caps.cap_queue, caps.cap_container),
+    *(spilling.keep_on_disk, spilling.hand_over_a_path, emptying.empty_before_refilling),
 )
 _MOST_PATCHES = 6
 

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 import libcst as cst
 
 from stanch.treat.evidence.reading import counts_from_front, reads_of
-from stanch.treat.leak_context import LeakContext, Store, appended_beside
+from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import Source, last_name, names_in
+from stanch.treat.stores import Store, appended_beside, needs_a_call
 
 _SECONDS_TO_FILL = 10
 _OWN_NUMBER = "Choose your own number."
@@ -54,13 +55,13 @@ def _filled_alongside(
 
 def cap_container(leak: LeakContext) -> Iterator[Patch]:
     """Whatever makes its items heavy, fewer of them weigh less."""
-    if not leak.filled or (store := leak.filled[0]).replaces:
+    if not (store := leak.store) or store.replaces or last_name(store.node) == "heappush":
         return
     for container in leak.containers:
         target, kind, pace = container
         most, name = leak.items_in(_SECONDS_TO_FILL, container), store.source.code(target)
         code = _trim(kind, name, most, last_name(store.node) in ("appendleft", "insert"))
-        if code and pace > 0 and not leak.reads_of_any_item(target):
+        if code and pace > 0 and not needs_a_call(target) and not leak.reads_of_any_item(target):
             edits = Edits(store.source).before(store.node, code)
             for call, other in _filled_alongside(leak, store) if kind == "list" else ():
                 edits.before(call, f"del {store.source.code(other)}[:-{most}]")

@@ -135,7 +135,7 @@ def _opened(leak: LeakContext) -> Iterator[tuple[str, Source, cst.Call, str]]:
         name = last_name(call.func)
         method = _closing_method(leak, name)
         is_hook = name.startswith("register_") and name.endswith("hook")
-        if is_hook and ("hooks" in holder or call in keepers):
+        if is_hook and ("hooks" in holder or (call in keepers and not leak.store)):
             yield "hook", source, call, "remove"
         elif name == "SharedMemory" and cause == "shared_memory_leak":
             if "create" in names_in(call):

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import libcst as cst
 
 from stanch.treat.evidence.reach import choice_in
-from stanch.treat.evidence.reading import reads_of
-from stanch.treat.leak_context import LeakContext, Store, appended_beside
+from stanch.treat.evidence.reading import counts_from_front, reads_of
+from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import LEAVES_BLOCK, Source, inside, last_name, names_in, outer_of
+from stanch.treat.stores import Store, appended_beside
 
 _KEEPS_A_RECORD = re.compile(r"save|dump|plot|^to_(csv|json|parquet|pickle)")
 _RUNS_ONCE = re.compile(r"<module>|close|.*(train|training|fit)_end")
@@ -166,3 +167,49 @@ def empty_after_reading(leak: LeakContext) -> Iterator[Patch]:
     effect = f"Code that reads `{own.name}` sees only what came since the last time"
     effect += ", and the one item before." if keeps_one else "."
     yield Patch("empty_after_reading", f"Empty `{own.name}` once it is read.", effect, [edits])
+
+
+def _ever_comes_again(leak: LeakContext, source: Source, node: cst.CSTNode, *callees: str) -> bool:
+    function = source.function_of(node)
+    if source.loops_around(node) or _RUNS_ONCE.fullmatch(function) or function in callees:
+        return bool(source.loops_around(node))
+    calls = leak.calls_to(function)
+    return not calls or any(_ever_comes_again(leak, *each, function, *callees) for each in calls)
+
+
+def empty_before_refilling(leak: LeakContext) -> Iterator[Patch]:
+    """It is never found empty, so it may be read twice, in a `return`, or at the job's end."""
+    if not leak.filled or leak.container_type not in ("list", "deque"):
+        return
+    store, container = leak.filled
+    reads = leak.reads_of_any_item(store.target)
+    places = [place for read in reads if read.use and (place := leak.expression_at(read.use))]
+    statements = [source.statement_of(node) for source, node in places]
+    in_rounds = [place for place in places if _ever_comes_again(leak, *place)]
+    if (
+        store.replaces
+        or not in_rounds
+        or len(places) < len(reads)
+        or any(choice_in(read, container) or counts_from_front(read) for read in reads)
+        or any(map(_overwrites_a_record, statements))
+        or any(s is not store.source or _follows_each_store(store, s, n) for s, n in in_rounds)
+    ):
+        return
+    source, edits, name = store.source, Edits(store.source), store.source.code(store.target)
+    seen = edits.unused("read_lists")
+    edits.opening.append(f"{seen} = set()")
+    lists = "item.values() if isinstance(item, dict) else [item]"
+    mark = f"{seen}.update(map(id, {lists}))" if outer_of(store.target) else f"{seen}.add(id(item))"
+    marked = edits.helper("marked_as_read", [mark, "return item"])
+    for _, node in in_rounds:
+        edits.rewrite(node, marked("{it}"))
+    # Lists that are filled side by side, and read together, must stay in step.
+    read_with = {word for s, node in places for line in s.block_of(node) for word in names_in(line)}
+    beside = [pair for pair in appended_beside(store) if last_name(pair[1]) in read_with]
+    lines = [f"if id({name}) in {seen}:", f"{seen}.remove(id({name}))", f"{name}.clear()"]
+    lines += [f"{source.code(target)}.clear()" for _, target in beside]
+    first = min([store.node, *(call for call, _ in beside)], key=source.line_of)
+    edits.before(first, "\n    ".join(dict.fromkeys(lines)))
+    summary = f"Empty `{name}` when the first item comes after it is read."
+    effect = f"Code that reads `{name}`, at the job's end too, sees only the latest round."
+    yield Patch("empty_before_refilling", summary, effect, [edits])

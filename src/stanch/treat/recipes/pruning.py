@@ -15,9 +15,10 @@ from stanch.treat.evidence.reach import (
     takes_items_apart,
 )
 from stanch.treat.evidence.reading import names_of, reads_of
-from stanch.treat.leak_context import LeakContext, Store
+from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import last_name
+from stanch.treat.stores import Store
 
 _JOINING = ("cat", "concat", "concatenate", "vstack", "append")
 _HEAVY_FIELD = 0.03  # of the holder
@@ -100,7 +101,7 @@ def drop_fields(leak: LeakContext) -> Iterator[Patch]:
         return
     store, container = filled
     reads = reads_of(leak.project, container)
-    if store.replaces or store.is_many or not reads or not all(map(takes_items_apart, reads)):
+    if store.replaces or not reads or not all(map(takes_items_apart, reads)):
         return
     is_own = leak.item_type == "dict" or leak.project.definitions(leak.item_type)
     itself = store.source.code(store.value)
@@ -113,12 +114,13 @@ def drop_fields(leak: LeakContext) -> Iterator[Patch]:
             return
         fields = ", ".join(f"{name}=item.{name}" for name in kept)
         lines = [f"return {edits.module('types')}.SimpleNamespace({fields})"]
-        edits.pass_through(store.value, "lightened", lines)
+        convert = edits.helper("lightened", lines)
     elif leak.item_type == "dict":
         test = f"key != {names[0]!r}" if len(names) == 1 else f"key not in {tuple(names)!r}"
-        edits.rewrite(store.value, f"{{key: part for key, part in {{it}}.items() if {test}}}")
+        convert = f"{{{{key: part for key, part in {{}}.items() if {test}}}}}".format
     else:
-        edits.pass_a_copy(store.value, "lightened", [f"item.{name} = None" for name in names])
+        convert = edits.copying_helper("lightened", [f"item.{name} = None" for name in names])
+    store.convert_each(edits, convert)
     listed = " and ".join(f"`{name}`" for name in names)
     effect = f"A copy of each item is kept, without {listed}, which no code reads by name."
     effect += " An item that is saved whole lacks it too."

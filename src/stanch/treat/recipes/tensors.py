@@ -1,5 +1,6 @@
 """Store less of a tensor or an array: without its graph, as a number, or as a copy."""
 
+import re
 from collections.abc import Callable, Iterator
 
 import libcst as cst
@@ -7,9 +8,10 @@ import libcst as cst
 from stanch.treat.clearance import shapes
 from stanch.treat.clearance.following import Follower
 from stanch.treat.evidence.project import Use
-from stanch.treat.leak_context import LeakContext, Store
+from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import last_name, names_in
+from stanch.treat.source import Source, last_name, names_in
+from stanch.treat.stores import Store, stores_in
 
 _CLASSES = {"Tensor": "torch", "ndarray": "numpy"}
 _HELPERS = {"detach": "detached", "item": "as_number", "copy": "copied", "clone": "copied"}
@@ -29,7 +31,7 @@ class _Conversion:
             self._in_variable(is_in_tuple=any(node.type == "tuple" for node in path[-2:-1]))
         elif store.is_many:
             if leak.item_type == kind:
-                self.edits.rewrite(store.value, f"[{self._guarded('part')} for part in {{it}}]")
+                store.convert_each(self.edits, self._guarded)
         elif is_itself or leak.item_type in (kind, ""):
             self._convert(store.value)
         else:
@@ -89,7 +91,7 @@ class _Conversion:
         labels = {field.label for field in leak.fields if field.type == self._kind}
         if names := sorted(label for label in labels if label.startswith(".")):
             lines = [f"item{name} = {self._guarded(f'item{name}')}" for name in names]
-            self.edits.pass_a_copy(self._store.value, "unburdened", lines)
+            self._store.convert_each(self.edits, self.edits.copying_helper("unburdened", lines))
             self._effect = f"A copy of the {leak.item_type} is stored, which misses later changes."
 
 
@@ -113,6 +115,45 @@ def detach(leak: LeakContext) -> Iterator[Patch]:
         return
     doubt, grounds = made.clearance(shapes.detached)
     yield Patch("detach", "Detach the tensor before it is kept.", doubt, [made.edits], grounds)
+
+
+def _entrances(leak: LeakContext) -> Iterator[tuple[Source, cst.BaseExpression]]:
+    """All that is stored under the holder's name, or else is handed to the object that has it."""
+    stores = [store for source in leak.files() for store in stores_in(source)]
+    own = [each for each in stores if each.name == leak.holder_name and not each.replaces]
+    on_path = set(re.findall(r"\w+", leak.finding.holder or ""))
+    for source, line in leak.nodes(cst.Expr) if not own else ():
+        call = line.value
+        if isinstance(call, cst.Call) and not names_in(call.func).isdisjoint(on_path):
+            yield from ((source, argument.value) for argument in call.args if not argument.star)
+    yield from ((store.source, store.value) for store in [*own, leak.store] if store)
+
+
+def detach_everywhere(leak: LeakContext) -> Iterator[Patch]:
+    """For a holder that has several stores, whose tensors are nested, or that is a library's."""
+    all_edits = []
+    is_apt = leak.finding.cause == "autograd_retention"
+    for source, value in dict.fromkeys(_entrances(leak)) if is_apt else ():
+        if names_in(value) and not isinstance(value, cst.BaseString | cst.GeneratorExp):
+            edits = Edits(source)
+            torch = edits.module("torch")
+            each = f"lambda part: part.detach() if {torch}.is_tensor(part) else part"
+            lines = [f"return {torch}.utils._pytree.tree_map({each}, item)"]
+            all_edits.append(edits.rewrite(value, edits.helper("without_graphs", lines)("{it}")))
+    if all_edits:
+        summary = f"Detach every tensor on its way to `{leak.holder_name}`."
+        effect = "No gradient flows back through what is kept, and containers are kept as copies."
+        yield Patch("detach_all", summary, effect, all_edits)
+
+
+def backward_without_graph(leak: LeakContext) -> Iterator[Patch]:
+    """With `create_graph`, each `.grad` keeps a graph that leads back to the one before."""
+    for source, call in leak.nodes(cst.Call) if leak.finding.cause == "autograd_retention" else ():
+        if last_name(call) == "backward" and "create_graph" in names_in(call):
+            edits = Edits(source).set_argument(call, "create_graph", False)
+            effect = "A gradient can no longer be differentiated again."
+            yield Patch("plain_backward", "Make the gradients without a graph.", effect, [edits])
+            return
 
 
 def take_item(leak: LeakContext) -> Iterator[Patch]:

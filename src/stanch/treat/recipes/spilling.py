@@ -1,0 +1,176 @@
+"""Move what is kept to disk, where the job's code may need any of it."""
+
+import ast
+from collections.abc import Iterator
+from itertools import starmap
+
+import libcst as cst
+
+from stanch.treat.evidence.code import called_name
+from stanch.treat.evidence.reach import takes_items_apart
+from stanch.treat.evidence.reading import Read
+from stanch.treat.leak_context import LeakContext
+from stanch.treat.patch import Edits, Patch
+from stanch.treat.source import Source, inside, last_name, names_in
+from stanch.treat.stores import Store, stores_in
+from stanch.units import format_rate
+
+_ARRAYS = {"ndarray", "Tensor", "Parameter"}
+_JOINING = {"cat", "concat", "concatenate", "stack", "vstack", "hstack", "array", "asarray"}
+_OUT_OF_BAND_PICKLES = (3, 8)  # Python's version
+_HELPERS = '''
+
+def {mapped}(buffer):
+    # Each thread of each process writes to a file of its own.
+    data, writer = buffer.raw(), {threading}.get_native_id()
+    file, view = {files}.get(writer, (None, b""))
+    if file is None or file.tell() + len(data) > len(view):
+        file = {tempfile}.TemporaryFile(dir=".")
+        file.truncate(max(len(data), 2**28))
+        view = memoryview({mmap}.mmap(file.fileno(), 0))
+        {files}[writer] = file, view
+    start = file.tell()
+    file.write(data)
+    file.write(bytes(-len(data) % 64))
+    file.flush()
+    return view[start : start + len(data)]
+
+
+def {on_disk}(item):
+    """Gives a copy whose arrays are mapped from a temporary file."""
+    buffers, stream = [], {io}.BytesIO()
+    saver = {pickle}.Pickler(stream, 5, buffer_callback=buffers.append){for_tensors}
+    saver.dump(item)
+    return {pickle}.loads(stream.getvalue(), buffers=map({mapped}, buffers)) if buffers else item'''
+_FOR_TENSORS = """
+    saver.dispatch_table = table = dict({copyreg}.dispatch_table)
+    table[{torch}.Tensor] = lambda tensor: ({torch}.from_numpy, (tensor.detach().numpy(),))"""
+
+
+def _joins_them(read: Read) -> bool:
+    """Or may: into one array, which needs the memory all the same."""
+    if not (read.use and read.is_whole):
+        return False
+    code, node = read.use
+    scope = code.scope_of(node)
+    around = [up for up in code.ancestors(node) if isinstance(up, ast.stmt)]
+    calls = (
+        n for n in ast.walk(around[0] if scope is code.tree else scope) if isinstance(n, ast.Call)
+    )
+    return not takes_items_apart(read) or any(called_name(call) in _JOINING for call in calls)
+
+
+def _is_filled_later(store: Store) -> bool:
+    """As an episode that is listed when it begins. A copy would miss the rest of it."""
+    source, name = store.source, store.source.code(store.value)
+    own = [each for each in stores_in(source) if source.code(each.targets[-1]) == name]
+    later = [each for each in own if source.line_of(each.node) > source.line_of(store.node)]
+    block, scope = source.block_of(store.node), source.scope_of(store.node)
+    if any(each.replaces and source.statement_of(each.node) in block for each in later):
+        return False
+    return any(
+        each in later if source.scope_of(each.node) is scope else "." in name
+        for each in own
+        if not each.replaces
+    )
+
+
+def _define(edits: Edits, has_tensors: bool) -> str:
+    names = {name: edits.unused(name) for name in ("mapped", "on_disk")}
+    modules = ["io", "mmap", "pickle", "tempfile", "threading", *["copyreg", "torch"] * has_tensors]
+    names |= {name: edits.module(name) for name in modules}
+    for_tensors = _FOR_TENSORS.format_map(names) if has_tensors else ""
+    files = edits.unused("spill_files")
+    edits.opening.append(f"{files} = {{}}")
+    edits.opening.append(_HELPERS.format(files=files, for_tensors=for_tensors, **names))
+    return names["on_disk"]
+
+
+def _cost(leak: LeakContext) -> str:
+    rate = format_rate(leak.finding.bytes_per_second)
+    return f"The disk of the working folder fills by up to {rate}, until the job ends."
+
+
+def keep_on_disk(leak: LeakContext) -> Iterator[Patch]:
+    """The items' arrays are mapped from a file, so the code that reads them need not change."""
+    store, holder = leak.store, leak.holder
+    if not (store and holder) or store.replaces or leak.finding.cause != "container_growth":
+        return
+    is_able = leak.version("python") >= _OUT_OF_BAND_PICKLES and not leak.is_on_a_device
+    kinds = {node.type for node in holder.tree.below(holder.node.key)}
+    is_able &= last_name(store.node) != "update" or leak.container_type.endswith("dict")
+    if not is_able or kinds.isdisjoint(_ARRAYS) or _is_filled_later(store):
+        return
+    reads = leak.reads_of_any_item(store.target)
+    if reads and not any(map(_joins_them, reads)):
+        edits = Edits(store.source)
+        helper = _define(edits, has_tensors=bool(kinds & _ARRAYS - {"ndarray"}))
+        store.convert_each(edits, f"{helper}({{}})".format)
+        effect = (
+            f"{reads[0].place} may need any item, so all are kept, as copies that miss later "
+            f"changes. {_cost(leak)}"
+        )
+        yield Patch("on_disk", f"Keep the arrays of `{leak.holder_name}` on disk.", effect, [edits])
+
+
+def _fetches_of(leak: LeakContext, key: cst.SimpleString) -> list[tuple[Source, cst.Subscript]]:
+    """Each `x[key]`. Empty if the code does anything else with that text."""
+    found = []
+    for source in leak.files(key.raw_value):
+        for text in source.all(cst.SimpleString):
+            if text is not key and text.raw_value == key.raw_value:
+                if not isinstance(index := source.parent(text), cst.Index):
+                    return []
+                fetch = source.parent(source.parent(index))
+                use = leak.use_of(source, fetch) if isinstance(fetch, cst.Subscript) else None
+                if not use or not isinstance(vars(use.node)["ctx"], ast.Load):
+                    return []
+                found.append((source, cst.ensure_type(fetch, cst.Subscript)))
+    return found
+
+
+def hand_over_a_path(leak: LeakContext) -> Iterator[Patch]:
+    """A library keeps a value under a name, as in `trial.set_user_attr("model", model)`."""
+    is_apt = leak.holder and not leak.store and leak.finding.cause == "container_growth"
+    lines = list(leak.nodes(cst.SimpleStatementLine)) if is_apt else []
+    blamed = {name for _, line in lines for name in names_in(line)}
+    pairs = (pair for source, line in lines for pair in _named_values(source, line))
+    # What a blamed line works on is likelier to be the heavy one.
+    for source, key, value in sorted(pairs, key=lambda pair: blamed.isdisjoint(names_in(pair[2]))):
+        if fetches := _fetches_of(leak, key):
+            summary = f"Save each {key.value} in a file, and keep only its path."
+            effect = f"Code that fetches {key.value} gets a copy. {_cost(leak)}"
+            all_edits = [_saving(source, value), *starmap(_loading, fetches)]
+            yield Patch("to_file", summary, effect, all_edits)
+            return
+
+
+def _named_values(
+    source: Source, near: cst.CSTNode
+) -> Iterator[tuple[Source, cst.SimpleString, cst.BaseExpression]]:
+    for call in inside(source.scope_of(near), cst.Call):
+        match call.args:
+            case [cst.Arg(value=cst.SimpleString() as key), cst.Arg(value=value, star="")]:
+                yield source, key, value
+
+
+def _saving(source: Source, value: cst.BaseExpression) -> Edits:
+    edits = Edits(source)
+    folder, tempfile = edits.unused("spill_folder"), edits.module("tempfile")
+    edits.opening.append(
+        f"{folder} = {tempfile}.TemporaryDirectory(dir={edits.module('os')}.getcwd())"
+    )
+    lines = [f"with {tempfile}.NamedTemporaryFile(dir={folder}.name, delete=False) as file:"]
+    lines += [f"    {edits.module('pickle')}.dump(item, file)", "return file.name"]
+    return edits.rewrite(value, edits.helper("saved", lines)("{it}"))
+
+
+def _loading(source: Source, fetch: cst.Subscript) -> Edits:
+    """Another container may have the same key."""
+    edits = Edits(source)
+    lines = [
+        f"if not (isinstance(item, str) and {edits.module('os')}.path.isfile(item)):",
+        "    return item",
+    ]
+    lines += ['with open(item, "rb") as file:', f"    return {edits.module('pickle')}.load(file)"]
+    return edits.rewrite(fetch, edits.helper("loaded", lines)("{it}"))
