@@ -192,7 +192,7 @@ def main():
     leaks = tomllib.loads((HERE / "planted" / "leaks.toml").read_text())
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="leaks to run (default: all)")
-    parser.add_argument("--set", type=int, choices=(1, 2, 3, 4), help="run only this set of ten")
+    parser.add_argument("--set", type=int, choices=(1, 2, 3, 4, 5), help="run only this set of ten")
     parser.add_argument("--stanch", type=shlex.split, default=["stanch"])
     parser.add_argument("--envs", type=lambda text: Path(text).absolute(), default=".trainers")
     parser.add_argument("--jobs", type=int, default=1)
