@@ -28,6 +28,7 @@ from stanch.treat.recipes import (
     runtime,
     spilling,
     tensors,
+    windows,
     workers,
 )
 
@@ -50,9 +51,11 @@ _RECIPES = (
     *(pruning.keep_what_is_read, pruning.keep_latest_keys),
     *(best.keep_chosen, best.keep_top, best.keep_looked_up),
     *(pruning.drop_fields, pruning.drop_fields_of_losers),
-    *(lifetimes.call_reset, lifetimes.start_afresh, emptying.empty_after_reading),
+    *(lifetimes.call_reset, lifetimes.reset_each_batch, lifetimes.start_afresh),
+    emptying.empty_after_reading,
     *(episodes.truncate, caps.cap_cache, caps.cap_queue, caps.cap_container),
-    *(spilling.keep_on_disk, spilling.hand_over_a_path, emptying.empty_before_refilling),
+    *(emptying.pop_when_read, spilling.keep_on_disk, spilling.hand_over_a_path),
+    *(windows.empty_before_refilling, windows.keep_window),
 )
 _MOST_PATCHES = 6
 

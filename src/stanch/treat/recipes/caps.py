@@ -13,7 +13,7 @@ from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import Source, last_name, names_in
 from stanch.treat.stores import Store, appended_beside, needs_a_call
 
-_SECONDS_TO_FILL = 10
+SECONDS_TO_FILL = 10
 _OWN_NUMBER = "Choose your own number."
 _DICTS = ("dict", "OrderedDict", "defaultdict", "Counter")
 
@@ -59,7 +59,7 @@ def cap_container(leak: LeakContext) -> Iterator[Patch]:
         return
     for container in leak.containers:
         target, kind, pace = container
-        most, name = leak.items_in(_SECONDS_TO_FILL, container), store.source.code(target)
+        most, name = leak.items_in(SECONDS_TO_FILL, container), store.source.code(target)
         code = _trim(kind, name, most, last_name(store.node) in ("appendleft", "insert"))
         if code and pace > 0 and not needs_a_call(target) and not leak.reads_of_any_item(target):
             edits = Edits(store.source).before(store.node, code)
@@ -76,7 +76,7 @@ def cap_container(leak: LeakContext) -> Iterator[Patch]:
 def cap_cache(leak: LeakContext) -> Iterator[Patch]:
     if _type_of_holder(leak, "container_growth") != "_lru_cache_wrapper":
         return
-    most = leak.items_in(_SECONDS_TO_FILL)
+    most = leak.items_in(SECONDS_TO_FILL)
     for source in leak.files(leak.holder_name):
         functions = [f for f in source.all(cst.FunctionDef) if f.name.value == leak.holder_name]
         for wrapper in (d.decorator for function in functions for d in function.decorators):
@@ -99,7 +99,7 @@ def cap_cache(leak: LeakContext) -> Iterator[Patch]:
 def cap_queue(leak: LeakContext) -> Iterator[Patch]:
     if not _type_of_holder(leak, "queue_backlog") or leak.holder is None:
         return
-    most = leak.items_in(_SECONDS_TO_FILL)
+    most = leak.items_in(SECONDS_TO_FILL)
     made = [
         (source, call)
         for source in leak.files(leak.holder.node.type)

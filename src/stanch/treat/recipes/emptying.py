@@ -8,14 +8,14 @@ from typing import NamedTuple
 import libcst as cst
 
 from stanch.treat.evidence.reach import choice_in
-from stanch.treat.evidence.reading import counts_from_front, reads_of
+from stanch.treat.evidence.reading import reads_of
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
 from stanch.treat.source import LEAVES_BLOCK, Source, inside, last_name, names_in, outer_of
 from stanch.treat.stores import Store, appended_beside
 
 _KEEPS_A_RECORD = re.compile(r"save|dump|plot|^to_(csv|json|parquet|pickle)")
-_RUNS_ONCE = re.compile(r"<module>|close|.*(train|training|fit)_end")
+RUNS_ONCE = re.compile(r"<module>|close|.*(train|training|fit)_end")
 _ENDS_A_ROUND = re.compile("(epoch|episode|rollout)_end")
 _LAZY = {"zip", "map", "filter", "enumerate", "reversed", "iter", "chain", "items", "values"}
 
@@ -46,7 +46,7 @@ def _later_readers(source: Source, statement: cst.CSTNode) -> Iterator[cst.CSTNo
                 yield from (later, *_later_readers(source, later))
 
 
-def _overwrites_a_record(statement: cst.CSTNode) -> bool:
+def overwrites_a_record(statement: cst.CSTNode) -> bool:
     """A file with a fixed name, or a plot, is meant to have all the past."""
     calls = [c for c in inside(statement, cst.Call) if _KEEPS_A_RECORD.search(last_name(c))]
     return any(not inside(call, cst.FormattedString) for call in calls)
@@ -67,12 +67,12 @@ def _end_of_reading(
     for loop in source.loops_around(last):
         last = last if any(source.covers(loop, line) for line in at_work) else loop
     if not _is_emptied_in(source.block_of(last), source, name):
-        return None if any(map(_overwrites_a_record, statements)) else last
+        return None if any(map(overwrites_a_record, statements)) else last
     # It leaks all the same, so that happens on one branch only.
     return next((up for up in source.ancestors(last) if isinstance(up, cst.If)), None)
 
 
-def _follows_each_store(store: Store, source: Source, statement: cst.CSTNode) -> bool:
+def follows_each_store(store: Store, source: Source, statement: cst.CSTNode) -> bool:
     """The list would then never have more than one item."""
     block = source.parent(source.statement_of(statement))
     innermost = [*store.source.loops_around(store.node), store.node][0]
@@ -81,15 +81,15 @@ def _follows_each_store(store: Store, source: Source, statement: cst.CSTNode) ->
     )
 
 
-def _comes_again(leak: LeakContext, source: Source, node: cst.CSTNode, *callees: str) -> bool:
+def comes_again(leak: LeakContext, source: Source, node: cst.CSTNode, *callees: str) -> bool:
     """And is not run once more at the end, when it might find the list empty."""
     function = source.function_of(node)
     if source.loops_around(node) or function in callees:
         return True
-    if _RUNS_ONCE.fullmatch(function):
+    if RUNS_ONCE.fullmatch(function):
         return False
     calls = leak.calls_to(function)
-    return all(_comes_again(leak, s, call, function, *callees) for s, call in calls)
+    return all(comes_again(leak, s, call, function, *callees) for s, call in calls)
 
 
 def is_read_only_in_rounds(leak: LeakContext) -> bool:
@@ -100,7 +100,7 @@ def is_read_only_in_rounds(leak: LeakContext) -> bool:
     uses = filter(None, (leak.use_of(store.source, target) for target in targets))
     reads = [read for use in uses for read in reads_of(leak.project, use)]
     found = (leak.statement_at(read.use) for read in reads if read.use)
-    return all(_comes_again(leak, *each) for each in found if each)
+    return all(comes_again(leak, *each) for each in found if each)
 
 
 def _may_come_twice(leak: LeakContext, at: Emptying) -> bool:
@@ -130,10 +130,10 @@ def _emptying(leak: LeakContext, store: Store, target: cst.BaseExpression) -> Em
     ):
         return None
     last = _end_of_reading(leak, source, list(statements), name)
-    if last is None or _follows_each_store(store, source, last):
+    if last is None or follows_each_store(store, source, last):
         return None
     is_left = any(isinstance(part, LEAVES_BLOCK) for part in inside(last, cst.BaseSmallStatement))
-    if is_left or not _comes_again(leak, source, last):
+    if is_left or not comes_again(leak, source, last):
         return None
     return Emptying(source, last, name, {word for each in statements for word in names_in(each)})
 
@@ -169,47 +169,21 @@ def empty_after_reading(leak: LeakContext) -> Iterator[Patch]:
     yield Patch("empty_after_reading", f"Empty `{own.name}` once it is read.", effect, [edits])
 
 
-def _ever_comes_again(leak: LeakContext, source: Source, node: cst.CSTNode, *callees: str) -> bool:
-    function = source.function_of(node)
-    if source.loops_around(node) or _RUNS_ONCE.fullmatch(function) or function in callees:
-        return bool(source.loops_around(node))
-    calls = leak.calls_to(function)
-    return not calls or any(_ever_comes_again(leak, *each, function, *callees) for each in calls)
-
-
-def empty_before_refilling(leak: LeakContext) -> Iterator[Patch]:
-    """It is never found empty, so it may be read twice, in a `return`, or at the job's end."""
-    if not leak.filled or leak.container_type not in ("list", "deque"):
+def pop_when_read(leak: LeakContext) -> Iterator[Patch]:
+    """A dict hands each value from one part of the job to another, which fetches it in one place."""
+    if not leak.filled or not leak.container_type.lower().endswith("dict"):
         return
-    store, container = leak.filled
-    reads = leak.reads_of_any_item(store.target)
-    places = [place for read in reads if read.use and (place := leak.expression_at(read.use))]
-    statements = [source.statement_of(node) for source, node in places]
-    in_rounds = [place for place in places if _ever_comes_again(leak, *place)]
-    if (
-        store.replaces
-        or not in_rounds
-        or len(places) < len(reads)
-        or any(choice_in(read, container) or counts_from_front(read) for read in reads)
-        or any(map(_overwrites_a_record, statements))
-        or any(s is not store.source or _follows_each_store(store, s, n) for s, n in in_rounds)
-    ):
+    reads = reads_of(leak.project, leak.filled[1])
+    uses = [read.use for read in reads if read.use and not read.is_whole]
+    fetches = [use for use in uses if not isinstance(use.code.parent(use.node), ast.Compare)]
+    if len(uses) < len(reads) or len(fetches) != 1 or not (at := leak.expression_at(fetches[0])):
         return
-    source, edits, name = store.source, Edits(store.source), store.source.code(store.target)
-    seen = edits.unused("read_lists")
-    edits.opening.append(f"{seen} = set()")
-    lists = "item.values() if isinstance(item, dict) else [item]"
-    mark = f"{seen}.update(map(id, {lists}))" if outer_of(store.target) else f"{seen}.add(id(item))"
-    marked = edits.helper("marked_as_read", [mark, "return item"])
-    for _, node in in_rounds:
-        edits.rewrite(node, marked("{it}"))
-    # Lists that are filled side by side, and read together, must stay in step.
-    read_with = {word for s, node in places for line in s.block_of(node) for word in names_in(line)}
-    beside = [pair for pair in appended_beside(store) if last_name(pair[1]) in read_with]
-    lines = [f"if id({name}) in {seen}:", f"{seen}.remove(id({name}))", f"{name}.clear()"]
-    lines += [f"{source.code(target)}.clear()" for _, target in beside]
-    first = min([store.node, *(call for call, _ in beside)], key=source.line_of)
-    edits.before(first, "\n    ".join(dict.fromkeys(lines)))
-    summary = f"Empty `{name}` when the first item comes after it is read."
-    effect = f"Code that reads `{name}`, at the job's end too, sees only the latest round."
-    yield Patch("empty_before_refilling", summary, effect, [edits])
+    source, name = at[0], at[0].code(at[1])
+    match fetch := source.parent(at[1]):
+        case cst.Subscript(slice=[cst.SubscriptElement(slice=cst.Index(value=key))]) if names_in(
+            key
+        ) and comes_again(leak, *at):
+            code = f"{name}.pop({source.code(key)})"
+            edits = Edits(source).change(fetch, lambda _: cst.parse_expression(code))
+            effect = f"A key of `{name}` can be fetched only once."
+            yield Patch("pop", f"Take each value out of `{name}` as it is read.", effect, [edits])

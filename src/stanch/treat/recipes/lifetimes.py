@@ -9,7 +9,7 @@ from stanch.treat.evidence.reading import names_of
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.patch import Edits, Patch
 from stanch.treat.recipes.closing import at_end_of_block
-from stanch.treat.recipes.emptying import is_read_only_in_rounds
+from stanch.treat.recipes.emptying import comes_again, is_read_only_in_rounds
 from stanch.treat.source import Source, inside, last_name, names_in
 
 _MUTABLE = cst.List | cst.Dict | cst.Set | cst.Call
@@ -136,11 +136,29 @@ def call_reset(leak: LeakContext) -> Iterator[Patch]:
             is_librarys = not leak.project.definitions(read.attr.value)
             is_apt = receiver != "self" if own else is_librarys and last_name(read.value) in on_path
             is_line = isinstance(statement, cst.SimpleStatementLine)
-            if is_apt and is_line and reset not in texts and not inside(statement, cst.Return):
+            is_apt &= is_line and reset not in texts and not inside(statement, cst.Return)
+            twins = [each for each in calls if each.deep_equals(read)]
+            if is_apt and all(comes_again(leak, source, each) for each in twins):
                 effect = f"`{read.attr.value}` then sees only what came since it was last called."
                 edits = Edits(source).after(read, f"{reset}()")
                 yield Patch("call_reset", f"Call `{reset}` after each reading.", effect, [edits])
                 return
+
+
+def reset_each_batch(leak: LeakContext) -> Iterator[Patch]:
+    """A call to one of TorchMetrics gives the batch's value, and keeps the batch for `compute`."""
+    on_path = set(re.findall(r"\w+", leak.finding.holder or ""))
+    is_apt = any(leak.files("torchmetrics")) and not leak.store
+    computed = {last_name(part) for _, c in leak.calls_to("compute") for part in c.func.children}
+    for source, call in leak.nodes(cst.Call) if is_apt else ():
+        name, line = last_name(call), source.statement_of(call)
+        is_line = isinstance(line, cst.SimpleStatementLine) and not inside(line, cst.Return)
+        if name in on_path - computed and is_line and not leak.project.definitions(name):
+            reset = f"{source.code(call.func)}.reset"
+            effect = "Its `compute`, which your code does not call, would find nothing."
+            edits = Edits(source).after(call, f"{reset}()")
+            yield Patch("call_reset", f"Call `{reset}` after each batch.", effect, [edits])
+            return
 
 
 def start_afresh(leak: LeakContext) -> Iterator[Patch]:

@@ -24,7 +24,7 @@ _JOINING = ("cat", "concat", "concatenate", "vstack", "append")
 _HEAVY_FIELD = 0.03  # of the holder
 
 
-def _joins_at_front(store: Store) -> bool | None:
+def joins_at_front(store: Store) -> bool | None:
     """For `x = cat([new, x])`. None unless it joins something to `x` along its first axis."""
     call = store.value
     if not isinstance(call, cst.Call) or last_name(call.func) not in _JOINING or not call.args:
@@ -43,7 +43,7 @@ def keep_what_is_read(leak: LeakContext) -> Iterator[Patch]:
         return
     store, container = filled
     reads = reads_of(leak.project, container)
-    at_front = _joins_at_front(store) if store.replaces else False
+    at_front = joins_at_front(store) if store.replaces else False
     if store.replaces:
         statement = container.code.parent(container.node)
         reads = [r for r in reads if not r.use or statement not in r.use.code.ancestors(r.use.node)]

@@ -38,9 +38,9 @@ def run_collector(leak: LeakContext) -> Iterator[Patch]:
 
 
 def mapping_large_blocks(leak: LeakContext, largest_hole: float = 0) -> Iterator[Patch]:
-    """The lower threshold can halve a loop's speed, so it comes second where holes may be large."""
+    """A low threshold can halve a loop's speed, so the highest that may help comes first."""
     for source in itertools.islice(leak.files(), 1):
-        for threshold in (MB, 64 * KB)[largest_hole < MB :]:
+        for threshold in (MB, 64 * KB, 16 * KB)[largest_hole < MB :]:
             edits = Edits(source)
             call = f"{edits.module('ctypes')}.CDLL(None).mallopt({_M_MMAP_THRESHOLD}, {threshold})"
             edits.opening.append(f"{call}  # glibc's M_MMAP_THRESHOLD")
