@@ -152,7 +152,14 @@ CHOSEN = {
     "activations": "+        del self.activations[:-1]",
     "clip": "clip = []\n+        clip.clear()",
 }
-NEEDED_WHOLE = ("curve", "everything", "drawn", "guesses", "infos")
+# By holder, all of its patches. None of them leaves it empty, or without an item that is looked up.
+NEEDED_WHOLE = {
+    "curve": ["on_disk"],
+    "everything": [],
+    "drawn": ["on_disk"],
+    "guesses": ["on_disk", "empty_before_refilling"],
+    "infos": ["on_disk", "empty_before_refilling"],
+}
 
 
 def test_only_the_best_or_one_round_is_kept_and_the_job_prints_the_same(
@@ -164,7 +171,10 @@ def test_only_the_best_or_one_round_is_kept_and_the_job_prints_the_same(
         patch = patches_for(leaks[holder])[0]
         assert text in diff_of(edited(patch.edits)) and patch.effect, holder
         all_edits += patch.edits
-    assert [holder for holder in NEEDED_WHOLE if patches_for(leaks[holder])] == []
+    for holder, names in NEEDED_WHOLE.items():
+        patches = patches_for(leaks[holder])
+        assert [patch.name for patch in patches] == names, holder
+        all_edits += [edits for patch in patches[:1] for edits in patch.edits]
     [content] = edited(all_edits).values()
     workspace.close()
     workspace.write("stop", "")
@@ -347,3 +357,192 @@ def test_a_catalogues_workaround_and_a_fresh_owner_are_patches(workspace, framew
     assert "+        self.reply = BytesValue()\n" in diff_of(edited(renewed.edits))
     assert "+    tf.numpy_function(abs," in diff_of(edited(renamed.edits))
     assert renewed.effect and renamed.effect
+
+
+# By holder: the name of its first patch, and text of it.
+NEEDED = {
+    "by_epoch": ("keep_best", "winner = int(np.argmin(self.scores))"),
+    "hardest": ("keep_best", "hardest[:] = sorted(hardest)[-2:]"),
+    "candidates": ("keep_best", "candidates[:] = sorted(candidates, key=lambda pair: pair[0])[:3]"),
+    "infos": ("drop_field", "if key != 'screen'} for item in ["),
+    "visits": ("cap_container", "del visits[next(iter(visits))]"),
+    "ready": ("pop", "self.ready.pop(self.taken - 1)[0]"),
+    "states": ("on_disk", "states.append(on_disk((step,"),
+    "models": ("on_disk", "models.append(on_disk(copy.deepcopy(layer)))"),
+    "outputs": ("empty_before_refilling", "outputs.clear()\n+            self.labels.clear()"),
+    "series": ("empty_before_refilling", "in marked_as_read(self.series).values()"),
+    "archive": ("keep_window", "if self.archive.nbytes > "),
+}
+
+
+def test_what_a_cap_would_break_gets_another_patch_and_the_job_prints_the_same(
+    workspace, framework_python
+):
+    workspace.start(framework_python, name := workspace.job("needing.py"))
+    leaks = leads_when(workspace, [*NEEDED, "seen", "joined", "episodes"])
+    workspace.close()
+    workspace.write("stop", "")
+    # Joining them needs the memory anyway, and a copy would miss the end of each episode.
+    assert patches_for(leaks["joined"]) == patches_for(leaks["episodes"]) == []
+    chosen = {holder: patches_for(leaks[holder])[0] for holder in NEEDED}
+    for holder, (kind, text) in NEEDED.items():
+        assert chosen[holder].name == kind and chosen[holder].effect, holder
+        assert text in diff_of(edited(chosen[holder].edits)), holder
+    window = patches_for(leaks["seen"])[-1]
+    assert window.name == "keep_window"
+    expected = workspace.plain(framework_python, name).stdout
+    [content] = edited(e for patch in (*chosen.values(), window) for e in patch.edits).values()
+    patched = workspace.plain(framework_python, workspace.write("patched.py", content.decode()))
+    assert (patched.stderr, patched.stdout) == ("", expected)
+
+
+SPILLED = """
+    import os, re, time
+    import numpy as np
+
+    def anonymous():
+        return 1024 * int(re.search(r"RssAnon:\\s+(\\d+)", open("/proc/self/status").read())[1])
+
+    def add(value, size=20_000):
+        kept.append({"value": value, "frame": np.full((size, 1), value, np.uint8)})
+
+    kept = []
+    while not os.path.exists("stop"):
+        add(1)
+        time.sleep(0.04)
+    before = anonymous()
+    for value in range(3):
+        add(value, 100 * 2**20 + 1)
+    if not os.fork():
+        add(7)
+        time.sleep(0.2)
+        add(8)
+        os._exit(sum((item["frame"] != item["value"]).any() for item in kept))
+    add(9)
+    code = os.wait()[1]
+    is_intact = all((item["frame"] == item["value"]).all() for item in kept)
+    print(code, is_intact, anonymous() - before < 50 * 2**20, sorted(os.listdir()))
+"""
+
+
+def test_arrays_on_disk_take_no_memory_survive_a_fork_and_leave_no_file(
+    workspace, framework_python
+):
+    workspace.start(framework_python, workspace.write("job.py", SPILLED))
+    [patch] = [p for p in patches_for(leads_when(workspace, ["kept"])["kept"]) if "disk" in p.name]
+    workspace.close()
+    workspace.write("stop", "")
+    [content] = edited(patch.edits).values()
+    done = workspace.plain(framework_python, workspace.write("patched.py", content.decode()))
+    files = sorted(path.name for path in workspace.folder.iterdir())
+    assert (done.stderr, done.stdout) == ("", f"0 True True {files}\n")
+
+
+GRAPHS = """
+    import collections, os, time
+    import torch
+    from stable_baselines3.common.logger import Logger
+
+    def score():
+        return wide(torch.randn(128, 64)).mean(1)
+
+    class Sampler:
+        def __init__(self):
+            self.priorities = torch.ones(128)
+
+        def mark(self, place):
+            self.priorities[place] = 1.0
+
+        def update(self, places, errors):
+            self.priorities[places] = errors
+
+    Row = collections.namedtuple("Row", "step scores")
+    wide, rows, sampler, logger = torch.nn.Linear(64, 64), [], Sampler(), Logger(None, [])
+    for step in range(10**9):
+        rows.append(Row(step, {"held_out": [score().mean()]}))
+        sampler.mark(step % 128)
+        sampler.update(torch.arange(128), score())
+        logger.record_mean("score", score().mean())
+        if os.path.exists("stop"):
+            break
+        time.sleep(0.04)
+    kept = rows[0].scores["held_out"][0], sampler.priorities, logger.name_to_value["score"]
+    print([each.requires_grad for each in kept])
+"""
+
+
+def test_graphs_that_are_nested_stored_twice_or_kept_by_a_library_are_detached(
+    workspace, framework_python
+):
+    workspace.start(framework_python, workspace.write("job.py", GRAPHS))
+    holders = ["rows", "priorities", "name_to_value"]
+    leaks = leads_when(workspace, holders)
+    workspace.close()
+    workspace.write("stop", "")
+    patches = [p for name in holders for p in patches_for(leaks[name]) if p.name == "detach_all"]
+    [content] = edited(edits for patch in patches for edits in patch.edits).values()
+    done = workspace.plain(framework_python, workspace.write("patched.py", content.decode()))
+    assert done.stdout == "[False, False, False]\n", done.stderr
+
+
+KNOT = """
+    import time
+    import torch
+
+    layer = torch.nn.Linear(64, 64)
+    while True:
+        inputs = torch.randn(128, 64, requires_grad=True)
+        layer(inputs).tanh().sum().backward(create_graph=True)
+        layer.zero_grad()
+        time.sleep(0.04)
+"""
+
+
+def test_gradients_are_made_without_a_graph(workspace, framework_python):
+    workspace.start(framework_python, workspace.write("job.py", KNOT))
+    [patch] = patches_for(leads_when(workspace, ["input"])["input"])
+    assert ".backward(create_graph=False)" in diff_of(edited(patch.edits)) and patch.effect
+
+
+STUDY = """
+    import os, time
+    import numpy as np, optuna, torch, torchmetrics
+
+    def objective(trial):
+        weights = np.full(20_000, trial.number)
+        trial.set_user_attr("weights", weights)
+        batch = curve(torch.rand(5000), torch.arange(5000) % 2)
+        area.update(torch.rand(5000), torch.arange(5000) % 2)
+        if os.path.exists("stop") and trial.number == 9:
+            study.stop()
+        time.sleep(0.1)
+        return abs(trial.number - 4)
+
+    def report(study, trial):
+        if trial.number % 5 == 4:
+            area.compute()
+
+    optuna.logging.disable_default_handler()
+    curve, area = torchmetrics.AveragePrecision("binary"), torchmetrics.AUROC("binary")
+    study = optuna.create_study()
+    study.optimize(objective, callbacks=[report])
+    print(study.best_trial.user_attrs["weights"][0], area.compute() > 0)
+"""
+
+
+def test_a_study_keeps_paths_and_its_metrics_are_reset_but_never_left_empty(
+    workspace, framework_python
+):
+    def offers(recording):
+        leaks = leaks_in(examine(recording), sources)
+        return {patch.name: patch for leak in leaks for patch in patches_for(leak)}
+
+    workspace.start(framework_python, workspace.write("job.py", STUDY))
+    sources, names = Sources(), {"to_file", "call_reset", "empty_before_refilling"}
+    patches = offers(workspace.recording_when(lambda each: offers(each).keys() >= names))
+    workspace.close()
+    workspace.write("stop", "")
+    [content] = edited(edits for name in names for edits in patches[name].edits).values()
+    assert content.count(b"curve.reset()") == content.count(b"area.reset()") == 1
+    done = workspace.plain(framework_python, workspace.write("patched.py", content.decode()))
+    assert done.stdout == "4 tensor(True)\n", done.stderr

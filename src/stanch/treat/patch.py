@@ -59,7 +59,10 @@ class Edits:
         return self.change(node, filled)
 
     def helper(self, name: str, lines: list[str]) -> Callable[[str], str]:
-        """Adds a function of `item` with these lines. The result writes a call to it."""
+        """Adds a function of `item` with these lines. The result writes a call to it.
+
+        Patches are combined, so two helpers may share a name only if their lines are the same.
+        """
         name = self.unused(name)
         self.opening.append("\n    ".join([f"\n\ndef {name}(item):", *lines]))
         return f"{name}({{}})".format

@@ -10,7 +10,7 @@ from stanch.probe.origin import is_user_file
 from stanch.treat.evidence.code import Code, Function, Variable, called_name, parameters
 
 _MAKERS = {"list", "dict", "set", "tuple", "float", "int"}
-_LIBRARIES_OF_MAKERS = ("collections.", "queue.", "torch.", "numpy.")
+_LIBRARIES_OF_MAKERS = ("collections.", "queue.", "torch.", "torchmetrics.", "numpy.")
 
 
 class Use(NamedTuple):

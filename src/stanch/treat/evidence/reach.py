@@ -170,8 +170,9 @@ def choice_in(read: Read, container: Use) -> Choice | None:
 def takes_items_apart(read: Read) -> bool:
     """Whether the job's own code gets the items, and not a library that may save them whole."""
     above = read.use.code.parent(read.use.node) if read.use else None
-    if isinstance(above, ast.Call):
-        return called_name(above) in _ITERATING
+    if isinstance(above, ast.Call) and read.use:
+        is_of_arrays = read.use.code.dotted(above.func).startswith(("numpy.", "torch.", "jax."))
+        return called_name(above) in _ITERATING and not is_of_arrays
     if isinstance(above, ast.Subscript) and read.use:
         return takes_items_apart(read._replace(use=Use(read.use.code, above))) or not isinstance(
             read.use.code.parent(above), ast.Call | ast.keyword | ast.Return

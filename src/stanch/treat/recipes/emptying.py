@@ -149,7 +149,9 @@ def _clearing(leak: LeakContext, at: Emptying, target: cst.BaseExpression) -> st
 
 def empty_after_reading(leak: LeakContext) -> Iterator[Patch]:
     store = leak.store if leak.container_type in ("list", "deque") else None
-    if not store or store.replaces or not (own := _emptying(leak, store, store.target)):
+    if not store or store.replaces or last_name(store.node) == "update":  # as a metric has
+        return
+    if not (own := _emptying(leak, store, store.target)):
         return
     if (keeps_one := _may_come_twice(leak, own)) and leak.container_type == "deque":
         return  # it has no slices
@@ -170,8 +172,9 @@ def empty_after_reading(leak: LeakContext) -> Iterator[Patch]:
 
 
 def pop_when_read(leak: LeakContext) -> Iterator[Patch]:
-    """A dict hands each value from one part of the job to another, which fetches it in one place."""
-    if not leak.filled or not leak.container_type.lower().endswith("dict"):
+    """A dict hands each value on to other code, which fetches it in one place."""
+    is_dict = leak.container_type.lower().endswith("dict")
+    if not (leak.filled and is_dict and leak.items_per_second):
         return
     reads = reads_of(leak.project, leak.filled[1])
     uses = [read.use for read in reads if read.use and not read.is_whole]

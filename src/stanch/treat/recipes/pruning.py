@@ -108,18 +108,18 @@ def drop_fields(leak: LeakContext) -> Iterator[Patch]:
     labels = [each for each in _heavy_fields(leak) if not is_field_read(leak.project, each, itself)]
     if not (names := [_name_of(label) for label in labels]):
         return
-    edits = Edits(store.source)
+    edits, helper = Edits(store.source), f"lightened_for_{leak.holder_name}"
     if not is_own:  # a library's object may keep a field in more than one place
         if not (kept := attributes_read(reads)) or not {*kept}.isdisjoint(names):
             return
         fields = ", ".join(f"{name}=item.{name}" for name in kept)
         lines = [f"return {edits.module('types')}.SimpleNamespace({fields})"]
-        convert = edits.helper("lightened", lines)
+        convert = edits.helper(helper, lines)
     elif leak.item_type == "dict":
         test = f"key != {names[0]!r}" if len(names) == 1 else f"key not in {tuple(names)!r}"
         convert = f"{{{{key: part for key, part in {{}}.items() if {test}}}}}".format
     else:
-        convert = edits.copying_helper("lightened", [f"item.{name} = None" for name in names])
+        convert = edits.copying_helper(helper, [f"item.{name} = None" for name in names])
     store.convert_each(edits, convert)
     listed = " and ".join(f"`{name}`" for name in names)
     effect = f"A copy of each item is kept, without {listed}, which no code reads by name."

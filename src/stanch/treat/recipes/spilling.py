@@ -104,7 +104,7 @@ def keep_on_disk(leak: LeakContext) -> Iterator[Patch]:
     reads = leak.reads_of_any_item(store.target)
     if reads and not any(map(_joins_them, reads)):
         edits = Edits(store.source)
-        helper = _define(edits, has_tensors=bool(kinds & _ARRAYS - {"ndarray"}))
+        helper = _define(edits, has_tensors=bool(leak.version("torch")))
         store.convert_each(edits, f"{helper}({{}})".format)
         effect = (
             f"{reads[0].place} may need any item, so all are kept, as copies that miss later "
@@ -132,11 +132,8 @@ def _fetches_of(leak: LeakContext, key: cst.SimpleString) -> list[tuple[Source, 
 def hand_over_a_path(leak: LeakContext) -> Iterator[Patch]:
     """A library keeps a value under a name, as in `trial.set_user_attr("model", model)`."""
     is_apt = leak.holder and not leak.store and leak.finding.cause == "container_growth"
-    lines = list(leak.nodes(cst.SimpleStatementLine)) if is_apt else []
-    blamed = {name for _, line in lines for name in names_in(line)}
-    pairs = (pair for source, line in lines for pair in _named_values(source, line))
-    # What a blamed line works on is likelier to be the heavy one.
-    for source, key, value in sorted(pairs, key=lambda pair: blamed.isdisjoint(names_in(pair[2]))):
+    lines = leak.nodes(cst.SimpleStatementLine) if is_apt else ()
+    for source, key, value in (each for pair in lines for each in _handed_over(*pair)):
         if fetches := _fetches_of(leak, key):
             summary = f"Save each {key.value} in a file, and keep only its path."
             effect = f"Code that fetches {key.value} gets a copy. {_cost(leak)}"
@@ -145,13 +142,20 @@ def hand_over_a_path(leak: LeakContext) -> Iterator[Patch]:
             return
 
 
-def _named_values(
-    source: Source, near: cst.CSTNode
+def _handed_over(
+    source: Source, line: cst.SimpleStatementLine
 ) -> Iterator[tuple[Source, cst.SimpleString, cst.BaseExpression]]:
-    for call in inside(source.scope_of(near), cst.Call):
-        match call.args:
-            case [cst.Arg(value=cst.SimpleString() as key), cst.Arg(value=value, star="")]:
-                yield source, key, value
+    """Under a name, what the line makes or works on, and then what is made from that."""
+    made, scope = source.assigned_in(line), source.scope_of(line)
+    match line.body:
+        case [cst.Expr(value=cst.Call(func=cst.Attribute(value=owner)))]:
+            made = {last_name(owner)}
+    uses = [each for each in inside(scope, cst.Assign) if names_in(each.value) & made]
+    for names in (made, {name for each in uses for name in source.assigned_in(each)}):
+        for call in inside(scope, cst.Call):
+            match call.args:
+                case [cst.Arg(value=cst.SimpleString() as key), cst.Arg(value=value, star="")]:
+                    yield from [(source, key, value)] if names_in(value) & names else []
 
 
 def _saving(source: Source, value: cst.BaseExpression) -> Edits:

@@ -91,7 +91,8 @@ class _Conversion:
         labels = {field.label for field in leak.fields if field.type == self._kind}
         if names := sorted(label for label in labels if label.startswith(".")):
             lines = [f"item{name} = {self._guarded(f'item{name}')}" for name in names]
-            self._store.convert_each(self.edits, self.edits.copying_helper("unburdened", lines))
+            convert = self.edits.copying_helper(f"unburdened_for_{leak.holder_name}", lines)
+            self._store.convert_each(self.edits, convert)
             self._effect = f"A copy of the {leak.item_type} is stored, which misses later changes."
 
 

@@ -13,7 +13,7 @@ from stanch.treat.patch import Edits, Patch
 from stanch.treat.recipes.caps import SECONDS_TO_FILL
 from stanch.treat.recipes.emptying import RUNS_ONCE, follows_each_store, overwrites_a_record
 from stanch.treat.recipes.pruning import joins_at_front
-from stanch.treat.source import Source, last_name, names_in, outer_of
+from stanch.treat.source import Source, last_name, names_in
 from stanch.treat.stores import Store, appended_beside
 from stanch.units import MB
 
@@ -63,8 +63,7 @@ def empty_before_refilling(leak: LeakContext) -> Iterator[Patch]:
     seen = edits.unused("read_lists")
     edits.opening.append(f"{seen} = set()")
     lists = "item.values() if isinstance(item, dict) else [item]"
-    mark = f"update(map(id, {lists}))" if outer_of(store.target) else "add(id(item))"
-    marked = edits.helper("marked_as_read", [f"{seen}.{mark}", "return item"])
+    marked = edits.helper("marked_as_read", [f"{seen}.update(map(id, {lists}))", "return item"])
     for read in reads:
         edits.rewrite(read, marked("{it}"))
     together = _in_step(store, reads)
