@@ -176,7 +176,9 @@ class Baseline:
             return _figures(max(floor, held.rate), pace, is_upper_bound=True)
         slopes = [held, gauges.sampled()] if self.samples_see_it else [held]
         sharp = [slope.rate for slope in slopes if slope.doubt < needed]
-        if gauges.diagnosis.verdict == "undecided" and not gauges.found:
+        # Held memory that is too unsteady to show a cure can still show that there is none.
+        is_rising = held.rate - held.doubt > needed
+        if is_rising or (gauges.diagnosis.verdict == "undecided" and not gauges.found):
             sharp.append(held.rate)
         if sharp or gauges.found:
             return _figures(max(gauges.found, 0, *sharp), pace)
