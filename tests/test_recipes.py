@@ -522,6 +522,8 @@ STUDY = """
         if trial.number % 5 == 4:
             area.compute()
 
+    settings = dict(weights=__file__)
+    assert settings["weights"] == __file__
     optuna.logging.disable_default_handler()
     curve, area = torchmetrics.AveragePrecision("binary"), torchmetrics.AUROC("binary")
     study = optuna.create_study()

@@ -152,8 +152,10 @@ class LeakContext:
         return max((step for step in steps if step <= gained), default=steps[0])
 
     @property
-    def is_on_a_device(self) -> bool:
-        return self.finding.pool != HOST_POOL
+    def is_fed_as_a_metric(self) -> bool:
+        """A list has no `update`, so that call is to a library's object that has the list."""
+        method = last_name(self.store.node) if self.store else ""
+        return method == "update" and self.container_type == "list"
 
     @property
     def is_kept_by_own_code(self) -> bool:

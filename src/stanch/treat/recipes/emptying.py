@@ -149,7 +149,7 @@ def _clearing(leak: LeakContext, at: Emptying, target: cst.BaseExpression) -> st
 
 def empty_after_reading(leak: LeakContext) -> Iterator[Patch]:
     store = leak.store if leak.container_type in ("list", "deque") else None
-    if not store or store.replaces or last_name(store.node) == "update":  # as a metric has
+    if not store or store.replaces or leak.is_fed_as_a_metric:
         return
     if not (own := _emptying(leak, store, store.target)):
         return

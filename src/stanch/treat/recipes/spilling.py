@@ -6,6 +6,7 @@ from itertools import starmap
 
 import libcst as cst
 
+from stanch.diagnose.model import HOST_POOL
 from stanch.treat.evidence.code import called_name
 from stanch.treat.evidence.reach import takes_items_apart
 from stanch.treat.evidence.reading import Read
@@ -18,6 +19,7 @@ from stanch.units import format_rate
 _ARRAYS = {"ndarray", "Tensor", "Parameter"}
 _JOINING = {"cat", "concat", "concatenate", "stack", "vstack", "hstack", "array", "asarray"}
 _OUT_OF_BAND_PICKLES = (3, 8)  # Python's version
+_SUFFIX = ".spilled"
 _HELPERS = '''
 
 def {mapped}(buffer):
@@ -48,16 +50,15 @@ _FOR_TENSORS = """
 
 
 def _joins_them(read: Read) -> bool:
-    """Or may: into one array, which needs the memory all the same."""
+    """Whether it may make one array of all items, which needs the memory all the same."""
     if not (read.use and read.is_whole):
         return False
     code, node = read.use
-    scope = code.scope_of(node)
-    around = [up for up in code.ancestors(node) if isinstance(up, ast.stmt)]
-    calls = (
-        n for n in ast.walk(around[0] if scope is code.tree else scope) if isinstance(n, ast.Call)
-    )
-    return not takes_items_apart(read) or any(called_name(call) in _JOINING for call in calls)
+    # That may happen anywhere in its function. At the top of a file, only its statement counts.
+    statement = next(up for up in code.ancestors(node) if isinstance(up, ast.stmt))
+    near = ast.walk(statement if (scope := code.scope_of(node)) is code.tree else scope)
+    called = {called_name(each) for each in near if isinstance(each, ast.Call)}
+    return not takes_items_apart(read) or bool(called & _JOINING)
 
 
 def _is_filled_later(store: Store) -> bool:
@@ -96,10 +97,10 @@ def keep_on_disk(leak: LeakContext) -> Iterator[Patch]:
     store, holder = leak.store, leak.holder
     if not (store and holder) or store.replaces or leak.finding.cause != "container_growth":
         return
-    is_able = leak.version("python") >= _OUT_OF_BAND_PICKLES and not leak.is_on_a_device
+    if leak.version("python") < _OUT_OF_BAND_PICKLES or leak.finding.pool != HOST_POOL:
+        return
     kinds = {node.type for node in holder.tree.below(holder.node.key)}
-    is_able &= last_name(store.node) != "update" or leak.container_type.endswith("dict")
-    if not is_able or kinds.isdisjoint(_ARRAYS) or _is_filled_later(store):
+    if kinds.isdisjoint(_ARRAYS) or leak.is_fed_as_a_metric or _is_filled_later(store):
         return
     reads = leak.reads_of_any_item(store.target)
     if reads and not any(map(_joins_them, reads)):
@@ -160,21 +161,24 @@ def _handed_over(
 
 def _saving(source: Source, value: cst.BaseExpression) -> Edits:
     edits = Edits(source)
-    folder, tempfile = edits.unused("spill_folder"), edits.module("tempfile")
-    edits.opening.append(
-        f"{folder} = {tempfile}.TemporaryDirectory(dir={edits.module('os')}.getcwd())"
-    )
-    lines = [f"with {tempfile}.NamedTemporaryFile(dir={folder}.name, delete=False) as file:"]
-    lines += [f"    {edits.module('pickle')}.dump(item, file)", "return file.name"]
+    folder, tempfile, os = edits.unused("spill_folder"), *map(edits.module, ("tempfile", "os"))
+    edits.opening.append(f"{folder} = {tempfile}.TemporaryDirectory(dir={os}.getcwd())")
+    lines = [
+        f'handle, path = {tempfile}.mkstemp("{_SUFFIX}", dir={folder}.name)',
+        'with open(handle, "wb") as file:',
+        f"    {edits.module('pickle')}.dump(item, file)",
+        "return path",
+    ]
     return edits.rewrite(value, edits.helper("saved", lines)("{it}"))
 
 
 def _loading(source: Source, fetch: cst.Subscript) -> Edits:
-    """Another container may have the same key."""
+    """Another container may have the same key, even for a path, so the suffix tells them apart."""
     edits = Edits(source)
     lines = [
-        f"if not (isinstance(item, str) and {edits.module('os')}.path.isfile(item)):",
+        f'if not (isinstance(item, str) and item.endswith("{_SUFFIX}")):',
         "    return item",
+        'with open(item, "rb") as file:',
+        f"    return {edits.module('pickle')}.load(file)",
     ]
-    lines += ['with open(item, "rb") as file:', f"    return {edits.module('pickle')}.load(file)"]
     return edits.rewrite(fetch, edits.helper("loaded", lines)("{it}"))

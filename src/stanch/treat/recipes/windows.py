@@ -68,9 +68,8 @@ def empty_before_refilling(leak: LeakContext) -> Iterator[Patch]:
         edits.rewrite(read, marked("{it}"))
     together = _in_step(store, reads)
     lines = [f"if id({name}) in {seen}:", f"{seen}.remove(id({name}))"]
-    # A list has no `update`, so what has one is a library's metric.
-    methods = ["reset" if last_name(node) == "update" else "clear" for node, _ in together]
-    lines += dict.fromkeys(f"{each}.{m}()" for (_, each), m in zip(together, methods, strict=True))
+    lines += [f"{name}.{'reset' if leak.is_fed_as_a_metric else 'clear'}()"]
+    lines += dict.fromkeys(f"{each}.clear()" for _, each in together if each != name)
     edits.before(min((node for node, _ in together), key=source.line_of), "\n    ".join(lines))
     summary = f"Empty `{name}` when the first item comes after it is read."
     effect = f"Code that reads `{name}`, at the job's end too, sees only the latest round."
