@@ -123,7 +123,8 @@ def _entrances(leak: LeakContext) -> Iterator[tuple[Source, cst.BaseExpression]]
     stores = [store for source in leak.files() for store in stores_in(source)]
     own = [each for each in stores if each.name == leak.holder_name and not each.replaces]
     on_path = set(re.findall(r"\w+", leak.finding.holder or ""))
-    for source, line in leak.nodes(cst.Expr) if not own else ():
+    is_assigned = leak.store and not isinstance(leak.store.node, cst.Call)
+    for source, line in () if own or is_assigned else leak.nodes(cst.Expr):
         call = line.value
         if isinstance(call, cst.Call) and not names_in(call.func).isdisjoint(on_path):
             yield from ((source, argument.value) for argument in call.args if not argument.star)
@@ -132,9 +133,13 @@ def _entrances(leak: LeakContext) -> Iterator[tuple[Source, cst.BaseExpression]]
 
 def detach_everywhere(leak: LeakContext) -> Iterator[Patch]:
     """For a holder that has several stores, whose tensors are nested, or that is a library's."""
-    all_edits = []
-    is_apt = leak.finding.cause == "autograd_retention"
-    for source, value in dict.fromkeys(_entrances(leak)) if is_apt else ():
+    if leak.finding.cause != "autograd_retention" or not leak.holder:
+        return
+    entrances, store, all_edits = list(dict.fromkeys(_entrances(leak))), leak.store, []
+    is_plain = "Tensor" in (leak.holder.node.type, leak.item_type)
+    if is_plain and store and not store.is_many and len(entrances) == 1:
+        return  # `detach` does the same
+    for source, value in entrances:
         if names_in(value) and not isinstance(value, cst.BaseString | cst.GeneratorExp):
             edits = Edits(source)
             torch = edits.module("torch")
