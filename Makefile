@@ -64,15 +64,15 @@ SCORE = $(BIN)/python benchmarks/accuracy/score.py --stanch $(CURDIR)/$(BIN)/sta
 	--env modern=.venv-jobs/bin/python --jobs 4
 
 accuracy: install .venv-jobs/installed
-	$(SCORE) benchmarks/accuracy/cases
-	$(SCORE) benchmarks/accuracy/variations
-	$(SCORE) benchmarks/accuracy/lifelike
-	$(SCORE) benchmarks/accuracy/hard small_objects behind_both
+	$(SCORE) benchmarks/accuracy/causes
+	$(SCORE) benchmarks/accuracy/holders
+	$(SCORE) benchmarks/accuracy/workflows
+	$(SCORE) benchmarks/accuracy/masked small_objects behind_both
 	$(SCORE) --jobs 2 benchmarks/accuracy/deaths
-	$(SCORE) --jobs 2 benchmarks/accuracy/sudden
+	$(SCORE) --jobs 2 benchmarks/accuracy/deaths
 
 fixes: install .venv-jobs/installed
-	$(BIN)/python benchmarks/accuracy/fixes.py benchmarks/accuracy/cases \
+	$(BIN)/python benchmarks/accuracy/fixes.py benchmarks/accuracy/causes \
 		--env modern=.venv-jobs/bin/python --jobs 4
 
 claims: install .venv-jobs/installed
@@ -128,7 +128,7 @@ flakes: install
 	$(BIN)/pytest --numprocesses 6 --quiet -W default benchmarks/healthy_steps.py
 
 stress: install .venv-jobs/installed
-	STRESS_SNAPSHOTS=5000 STRESS_VISITS=1000 $(BIN)/pytest --numprocesses 3 --dist worksteal -rP tests/test_stress.py
+	STRESS_SNAPSHOTS=5000 STRESS_ATTACHES=1000 $(BIN)/pytest --numprocesses 3 --dist worksteal -rP tests/safety/test_stress.py
 
 # By way of a source archive, so that the libraries in the tree stay this machine's.
 wheels: install

@@ -21,8 +21,9 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 SAMPLER = Path(__file__).parent / "src" / "stanch" / "sampler"
 LIBRARY = SAMPLER / "libstanch.so"
 RESUMING = SAMPLER / "libstanch-resuming.so"
-VISITOR = SAMPLER / "libstanch-visitor.so"
+ATTACH_LIBRARY = SAMPLER / "libstanch-attach.so"
 OVERLAY = SAMPLER / "liboverlay.so"
+TRAMPOLINE = SAMPLER / "attach" / "trampoline.c"
 LAYOUT = SAMPLER / "tables.json"
 # Ray ships a whole folder to the nodes, so that folder has a copy.
 FOR_RAY = SAMPLER.parent / "cluster" / "sitecustomize" / "libstanch.preload"
@@ -30,7 +31,7 @@ FOR_RAY = SAMPLER.parent / "cluster" / "sitecustomize" / "libstanch.preload"
 TUNING = {"x86_64": ["-mbranches-within-32B-boundaries"], "aarch64": []}
 # Where the kernel checks indirect calls, they must land on a mark.
 LANDING_PADS = {"x86_64": ["-fcf-protection=branch"], "aarch64": ["-mbranch-protection=bti"]}
-_DOOR_SYMBOLS = ("knock_", "door_address")
+_TRAMPOLINE_SYMBOLS = ("stub_", "trampoline_address")
 MACHINE = os.environ.get("STANCH_BUILD_MACHINE", platform.machine())
 
 
@@ -44,29 +45,30 @@ def _compile(output: Path, sources: list[Path], more: list[str]) -> None:
     subprocess.run([*command, "-o", str(output)], check=True)
 
 
-def compile_library(library: Path, *folders: Path, without: str = "") -> None:
+def compile_library(library: Path, sources: list[Path]) -> None:
     options = ["-O2", "-s", "-fvisibility=hidden", *TUNING[MACHINE], "-falign-functions=32"]
     # Lazy binding would enter the dynamic linker from inside malloc.
     linking = ["-shared", "-Wl,-z,now", "-ldl", "-lpthread"]
-    sources = [path for folder in folders for path in folder.glob("*.c") if path.name != without]
     # A running job may have the old file mapped, so it is replaced, not rewritten.
     fresh = library.with_suffix(".new")
     _compile(fresh, sources, [*options, *linking])
     fresh.replace(library)
 
 
-def compile_door() -> dict[str, object]:
+def compile_trampoline() -> dict[str, object]:
     """Its bare code, and where its symbols lie in that."""
     options = ["-Oz", "-c", "-fno-function-sections", "-fno-stack-protector", "-fno-builtin"]
     options += ["-fno-jump-tables", "-fno-semantic-interposition", *LANDING_PADS[MACHINE]]
     with tempfile.TemporaryDirectory() as folder:
-        _compile(Path(folder, "door.o"), [SAMPLER / "door" / "door.c"], options)
-        with Path(folder, "door.o").open("rb") as file:
+        _compile(Path(folder, "trampoline.o"), [TRAMPOLINE], options)
+        with Path(folder, "trampoline.o").open("rb") as file:
             elf: Any = ELFFile(file)
             if elf.get_section_by_name(".rela.text"):
-                sys.exit("door.c refers to something outside its own code")
+                sys.exit("trampoline.c refers to something outside its own code")
             symbols = elf.get_section_by_name(".symtab").iter_symbols()
-            offsets = {s.name: s["st_value"] for s in symbols if s.name.startswith(_DOOR_SYMBOLS)}
+            offsets = {
+                s.name: s["st_value"] for s in symbols if s.name.startswith(_TRAMPOLINE_SYMBOLS)
+            }
             return {"code": elf.get_section_by_name(".text").data().hex(), "offsets": offsets}
 
 
@@ -85,7 +87,7 @@ def _as_dtype(ffi: cffi.FFI, kind: Any) -> Any:
 
 
 def describe_tables() -> None:
-    """For collect/layout.py, so that no offset or constant is copied by hand."""
+    """For collect/sampler/layout.py, so that no offset or constant is copied by hand."""
     header, ffi = (SAMPLER / "tables.h").read_text(), cffi.FFI()
     ffi.cdef(re.sub(r"(?m)^#.*", "", header))
     constants = ffi.dlopen(None)
@@ -93,19 +95,27 @@ def describe_tables() -> None:
         "magic": re.findall(r'#define TABLES_MAGIC "(.*)"', header)[0],
         "constants": {name: getattr(constants, name) for name in dir(constants)},
         "structs": {n: _as_dtype(ffi, ffi.typeof(f"struct {n}")) for n in ffi.list_types()[1]},
-        "door": compile_door(),
+        "trampoline": compile_trampoline(),
     }
     LAYOUT.write_text(json.dumps(description))
+
+
+def sources_in(*folders: str) -> list[Path]:
+    """The trampoline is left out, since it is compiled to bare code and belongs to no library."""
+    found = (path for folder in folders for path in (SAMPLER / folder).glob("*.c"))
+    return [path for path in found if path != TRAMPOLINE]
 
 
 def compile_sampler() -> None:
     if MACHINE not in TUNING:
         sys.exit(f"stanch runs on {' and '.join(TUNING)}, not on {MACHINE}")
     describe_tables()
-    compile_library(OVERLAY, SAMPLER / "overlay")
-    compile_library(RESUMING, SAMPLER, SAMPLER / "resuming")
-    compile_library(VISITOR, SAMPLER, SAMPLER / "visit", without="preload.c")
-    compile_library(LIBRARY, SAMPLER)
+    shared = [*sources_in("hooks", "tables", "peaks", "snapshot", "copy"), SAMPLER / "start.c"]
+    preloaded = [*shared, SAMPLER / "preload.c"]
+    compile_library(OVERLAY, sources_in("overlay"))
+    compile_library(RESUMING, preloaded + sources_in("resuming"))
+    compile_library(ATTACH_LIBRARY, shared + sources_in("attach"))
+    compile_library(LIBRARY, preloaded)
     FOR_RAY.write_bytes(LIBRARY.read_bytes())
 
 
@@ -114,7 +124,7 @@ class SamplerHook(BuildHookInterface):  # type: ignore[type-arg]
         compile_sampler()
         build_data["pure_python"] = False
         build_data["tag"] = f"py3-none-manylinux_2_17_{MACHINE}"
-        built = (LIBRARY, RESUMING, VISITOR, OVERLAY, FOR_RAY, LAYOUT)
+        built = (LIBRARY, RESUMING, ATTACH_LIBRARY, OVERLAY, FOR_RAY, LAYOUT)
         build_data["artifacts"] += [path.relative_to(self.root).as_posix() for path in built]
 
 

@@ -25,7 +25,7 @@ from packaging.utils import canonicalize_name
 from stanch.diagnose.catalogue import Entry, entries
 
 ROOT = Path(__file__).parent.parent
-sys.path.insert(0, str(ROOT / "tests"))
+sys.path.insert(0, str(ROOT / "tests" / "support"))
 
 from interpreters import find_python  # noqa: E402
 

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from stanch.diagnose.holders import Holder, SnapshotTree, State
 from stanch.diagnose.model import Finding, Line, ProcessName
 from stanch.recording.events import Garbage, HolderNode, Snapshot
+from stanch.treat.editing.source import Sources
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.source import Sources
 
 _ITEMS, _SECONDS = 1000, 20.0
 _ITEM_BYTES = 50_000

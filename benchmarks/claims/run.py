@@ -19,7 +19,7 @@ from diagnosis import StatedLeak
 from draft import Program
 from programs import TEXTBOOK, generate
 
-from stanch.treat.patch import edited
+from stanch.treat.editing.patch import edited
 from stanch.treat.recipes import patches_for
 
 # The syntax trees are cached for good, so each batch gets a new process.

@@ -22,7 +22,7 @@ from pathlib import Path
 import card
 
 HERE = Path(__file__).parent
-CASES, STRESS = HERE.parent / "accuracy" / "gpu", HERE.parents[1] / "tests" / "stress"
+CASES, STRESS = HERE.parent / "accuracy" / "gpu", HERE.parents[1] / "tests" / "safety" / "stress"
 sys.path.append(str(CASES.parent))
 import score  # noqa: E402
 

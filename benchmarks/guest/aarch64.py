@@ -28,21 +28,21 @@ LOOPBACK_UP = "import fcntl, socket, struct; "
 LOOPBACK_UP += "fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sh22x', b'lo', 1))"
 # Those that go through the sampler, the copy or the overlay, and need no framework or compiler.
 TESTS = [
-    "test_sampler.py::test_each_kind_of_allocation_is_charged_to_its_line",
-    "test_sampler.py::test_children_are_followed",
-    "test_recovery.py::test_a_mapping_is_followed_as_it_is_trimmed_split_and_regrown",
-    "test_recovery.py::test_sampling_is_fine_again_once_a_full_table_has_emptied",
-    "test_placeholders.py",
-    "test_weights.py",
-    "test_overlay.py",
-    "test_diagnosis.py::test_every_kind_of_holder_is_named_with_the_line_that_keeps",
-    "test_library_leaks.py::test_the_call_is_told_from_the_lines_that_hold_an_object_for_a_while",
-    "test_deaths.py::test_a_refusal_is_explained_on_any_python",
-    "test_deaths.py::test_a_brief_peak_has_its_size_and_line",
-    "test_deaths.py::test_memory_that_is_never_written_is_no_peak",
-    "test_transparency.py::test_snapshots_leave_no_trace_in_the_job",
-    "test_heal.py::test_cycles_are_collected_and_the_collector_stays_off",
-    "test_isolation.py::test_the_network_can_be_allowed_without_the_files",
+    "live/sampler/test_sampler.py::test_each_kind_of_allocation_is_charged_to_its_line",
+    "live/sampler/test_sampler.py::test_children_are_followed",
+    "live/sampler/test_recovery.py::test_a_mapping_is_followed_as_it_is_trimmed_split_and_regrown",
+    "live/sampler/test_recovery.py::test_sampling_is_fine_again_once_a_full_table_has_emptied",
+    "live/sampler/test_placeholders.py",
+    "unit/test_weights.py",
+    "live/fix/test_overlay.py",
+    "live/diagnosis/test_diagnosis.py::test_every_kind_of_holder_is_named_with_the_line_that_keeps",
+    "live/diagnosis/test_library_leaks.py::test_the_call_is_told_from_the_lines_that_hold_an_object_for_a_while",
+    "live/diagnosis/test_deaths.py::test_a_refusal_is_explained_on_any_python",
+    "live/diagnosis/test_deaths.py::test_a_brief_peak_has_its_size_and_line",
+    "live/diagnosis/test_deaths.py::test_memory_that_is_never_written_is_no_peak",
+    "safety/test_transparency.py::test_snapshots_leave_no_trace_in_the_job",
+    "live/unattended/test_heal.py::test_cycles_are_collected_and_the_collector_stays_off",
+    "safety/test_isolation.py::test_the_network_can_be_allowed_without_the_files",
 ]
 
 

@@ -3,7 +3,7 @@
 The guest is that of run.py, with more memory. Five jobs each hold 90% of a cgroup that has
 `memory.oom.group`, with stanch inside it. None may be killed. Four must get holder, ceiling and
 proof. The fifth rewrites its whole heap and makes no object meanwhile, so it cannot be held back,
-and may instead be told what would make room. Then the job of tests/test_before_and_after.py gets
+and may instead be told what would make room. Then tests/jobs/self_examining.py gets
 forced snapshots. It takes about 25 minutes.
 """
 
@@ -41,7 +41,7 @@ def near_limit(shape: str, command: Path) -> str:
 
 
 def before_and_after(buffer: str, python: Path) -> str:
-    words = [sys.executable, TESTS / "stress/forcing.py", 2, "run", "--out", "recording"]
+    words = [sys.executable, TESTS / "safety/stress/forcing.py", 2, "run", "--out", "recording"]
     run = shlex.join(map(str, [*words, python, TESTS / "jobs/self_examining.py", buffer]))
     return f"(cd /results/{buffer}; touch wait; {run} > stdout.txt 2> stderr.txt)\n"
 

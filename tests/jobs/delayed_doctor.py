@@ -3,9 +3,9 @@
 import time
 
 from stanch.__main__ import main
-from stanch.collect.between import Between
+from stanch.collect.peaks.recorder import PeakRecorder
 
-follow = Between.follow
+follow = PeakRecorder.follow
 
 
 def follow_late(*arguments):
@@ -13,5 +13,5 @@ def follow_late(*arguments):
     follow(*arguments)
 
 
-Between.follow = follow_late
+PeakRecorder.follow = follow_late
 main()

@@ -120,10 +120,10 @@ def untouched_block():
     time.sleep(1.5)
 
 
-def surge():
+def climb_fast():
     kept = []
     while True:
-        kept.append(b"x" * MB)  # the surge
+        kept.append(b"x" * MB)  # the fast climb
         time.sleep(0.1 if len(kept) < 400 else 600)
 
 

@@ -8,7 +8,7 @@ import msgspec
 import stored
 from msgspec.structs import replace
 
-from stanch.diagnose.history import history_of
+from stanch.diagnose.chart_data import chart_data_of
 from stanch.recording import events
 from stanch.recording.recording import Recording
 from stanch.report.html import html
@@ -80,4 +80,4 @@ def parts_of(job):
 
 @functools.cache
 def page_of(job):
-    return html(history_of(parts_of(job)))
+    return html(chart_data_of(parts_of(job)))

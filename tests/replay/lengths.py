@@ -73,7 +73,7 @@ def _measured(recording, factor):
     return replace_fields(
         recording,
         readings=[_reading(reading, factor) for reading in recording.readings],
-        summits=[],
+        peak_readings=[],
         requests={},
         inventories={
             key: [replace(each, time=each.time * factor, held=[]) for each in taken]

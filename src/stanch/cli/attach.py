@@ -32,8 +32,8 @@ def attach(
     seconds = None if duration is None else parse_duration(duration)
     log = Log()
     url = url_to_notify(notify, log.say)
-    from stanch.doctor.visit import Visit, target_to_enter
+    from stanch.doctor.attachment import Attachment, target_to_enter
 
-    visit = Visit(target_to_enter(pid, log.say), out, size, on_alarm, log.say, url)
-    visit.run(seconds, partial(_show_holders, log))
-    show_outcome(visit, log)
+    attachment = Attachment(target_to_enter(pid, log.say), out, size, on_alarm, log.say, url)
+    attachment.run(seconds, partial(_show_holders, log))
+    show_outcome(attachment, log)

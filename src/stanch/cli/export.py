@@ -49,15 +49,15 @@ def export(
     if not (tensorboard or prometheus or serve or pprof):
         raise StanchError("name an export: --tensorboard, --prometheus, --serve or --pprof")
     address = None if serve is None else _address(serve)
-    from stanch.diagnose.history import history_of
+    from stanch.diagnose.chart_data import chart_data_of
     from stanch.export.pprof import profile
     from stanch.export.prometheus import PrometheusExport
     from stanch.recording.reader import read_parts_once_there
 
     chosen = folder or latest()
     patience = _WAIT_FOR_JOB_SECONDS if follow or address else 0
-    history = history_of(read_parts_once_there(chosen, patience))
-    gauges = PrometheusExport(history)
+    chart_data = chart_data_of(read_parts_once_there(chosen, patience))
+    gauges = PrometheusExport(chart_data)
     if address:
         try:
             say(f"serving /metrics on {address[0]}, port {gauges.serve(*address)}, until Ctrl-C")
@@ -71,21 +71,21 @@ def export(
                 events = stack.enter_context(contextlib.closing(TensorBoardExport(tensorboard)))
         cost, last_change = 0.0, time.monotonic()
         while True:
-            gauges.update(history)
+            gauges.update(chart_data)
             if prometheus:
                 write_whole(prometheus, gauges.text())
             if tensorboard:
                 with writing_to(tensorboard):
-                    events.write(history)
+                    events.write(chart_data)
             if pprof:
-                write_whole(pprof, profile(history))
-            job = history.diagnosis.job
+                write_whole(pprof, profile(chart_data))
+            job = chart_data.diagnosis.job
             is_live = job.state == "unfinished" and time.monotonic() < last_change + _STILL_SECONDS
             if not address and not (follow and is_live):
                 return
             time.sleep(max(_SHORTEST_PAUSE, _PAUSE_IN_EXPORTS * cost))
             started = time.process_time()
-            history = history_of(read_parts_once_there(chosen, patience))
+            chart_data = chart_data_of(read_parts_once_there(chosen, patience))
             cost = time.process_time() - started
-            if history.diagnosis.job != job:
+            if chart_data.diagnosis.job != job:
                 last_change = time.monotonic()

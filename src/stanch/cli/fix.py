@@ -92,12 +92,12 @@ def fix(
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # this process forks; the job does not see it
     from stanch.recording.reader import read_parts
     from stanch.report import json, terminal
-    from stanch.treat.apply import write_files
-    from stanch.treat.diffs import LARGEST_DIFF, read_diff
-    from stanch.treat.isolation import Isolation
+    from stanch.treat.editing.apply import write_files
+    from stanch.treat.editing.diffs import LARGEST_DIFF, read_diff
     from stanch.treat.page import page
     from stanch.treat.search import Search
-    from stanch.treat.trials import Trials
+    from stanch.treat.trials.isolation import Isolation
+    from stanch.treat.trials.runner import Trials
 
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     recordings = read_parts(recording) if recording else None

@@ -10,11 +10,11 @@ import threading
 from html import escape
 from pathlib import Path
 
-from stanch.collect import proc
-from stanch.collect.host import LOCAL
-from stanch.collect.visit.entry import is_under_run, recording_of_run
-from stanch.diagnose.history import History, history_of
-from stanch.doctor.visit import Visit, target_to_enter
+from stanch.collect.attach.entry import is_under_run, recording_of_run
+from stanch.collect.system import proc
+from stanch.collect.system.host import LOCAL
+from stanch.diagnose.chart_data import ChartData, chart_data_of
+from stanch.doctor.attachment import Attachment, target_to_enter
 from stanch.errors import StanchError
 from stanch.recording.folder import swap_latest_of
 from stanch.recording.reader import read_parts
@@ -40,28 +40,28 @@ def _notebook_of(pid: int) -> str:
     return proc.environment(LOCAL, pid).get("JPY_SESSION_NAME") or connection
 
 
-def _display(history: History, folder: Path) -> Display:
+def _display(chart_data: ChartData, folder: Path) -> Display:
     text = io.StringIO()
-    terminal.show(history.diagnosis, text)
+    terminal.show(chart_data.diagnosis, text)
     text.write(f"To see this again: stanch report {shlex.quote(str(folder))}")
-    return {"text/plain": text.getvalue(), "text/html": _FRAME.format(escape(html(history)))}
+    return {"text/plain": text.getvalue(), "text/html": _FRAME.format(escape(html(chart_data)))}
 
 
 class _Consultation:
-    def __init__(self, pid: int, folder: Path, visit: Visit | None) -> None:
-        """There is no visit where `stanch run` is recording the kernel already."""
-        self._folder, self._visit = folder, visit
-        self._earlier = swap_latest_of(_notebook_of(pid), folder) if visit else None
+    def __init__(self, pid: int, folder: Path, attachment: Attachment | None) -> None:
+        """There is no attachment where `stanch run` is recording the kernel already."""
+        self._folder, self._attachment = folder, attachment
+        self._earlier = swap_latest_of(_notebook_of(pid), folder) if attachment else None
 
-    def _last_death(self) -> History | None:
+    def _last_death(self) -> ChartData | None:
         with contextlib.suppress(StanchError):
-            history = history_of(read_parts(self._earlier)) if self._earlier else None
-            return history if history and history.diagnosis.death else None
+            chart_data = chart_data_of(read_parts(self._earlier)) if self._earlier else None
+            return chart_data if chart_data and chart_data.diagnosis.death else None
         return None
 
     def greeting(self) -> list[Display]:
-        if self._visit:
-            self._visit.watch.order_inventory().wait(_INVENTORY_SECONDS)
+        if self._attachment:
+            self._attachment.watch.order_inventory().wait(_INVENTORY_SECONDS)
         text = "stanch is watching this kernel. Run %stanch for the diagnosis."
         if self._last_death():
             text = "The last kernel of this notebook died of memory. Run %stanch to see why."
@@ -72,9 +72,9 @@ class _Consultation:
             shown, self._earlier = _display(death, self._earlier), None
             hint = "That was the last kernel. Run %stanch again for this one."
             return [shown, {"text/plain": hint}]
-        if self._visit:
-            self._visit.watch.order_inventory().wait(_INVENTORY_SECONDS)
-        return [_display(history_of(read_parts(self._folder)), self._folder)]
+        if self._attachment:
+            self._attachment.watch.order_inventory().wait(_INVENTORY_SECONDS)
+        return [_display(chart_data_of(read_parts(self._folder)), self._folder)]
 
     def serve(self) -> None:
         for line in sys.stdin:
@@ -93,11 +93,13 @@ def main(pid: int) -> None:
         return
     limit = os.environ.get("MEM_LIMIT", "")  # JupyterHub's
     size = int(limit) if limit.isdecimal() else None
-    visit = Visit(target_to_enter(pid, say), None, size, None, Log().say)
-    if visit.folder is None:
+    attachment = Attachment(target_to_enter(pid, say), None, size, None, Log().say)
+    if attachment.folder is None:
         raise StanchError("%stanch needs a folder for its recording; set XDG_STATE_HOME")
-    threading.Thread(target=_Consultation(pid, visit.folder, visit).serve, daemon=True).start()
-    visit.run(None, greets=False)
+    threading.Thread(
+        target=_Consultation(pid, attachment.folder, attachment).serve, daemon=True
+    ).start()
+    attachment.run(None, greets=False)
 
 
 if __name__ == "__main__":

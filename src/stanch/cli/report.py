@@ -32,7 +32,7 @@ def report(
     if as_json and as_markdown:
         raise StanchError("--json and --markdown both print to stdout; choose one")
     # Imported here so that `stanch run` starts its job without them.
-    from stanch.diagnose.history import history_of
+    from stanch.diagnose.chart_data import chart_data_of
     from stanch.diagnose.machines import diagnose_job
     from stanch.recording.reader import read_parts
     from stanch.report import json, markdown, terminal
@@ -43,10 +43,10 @@ def report(
     if page:
         from stanch.report.html import html
 
-        history = history_of(parts)
-        write_whole(page, html(history).encode())
+        chart_data = chart_data_of(parts)
+        write_whole(page, html(chart_data).encode())
         say(f"wrote {page}")
-    diagnosis = history.diagnosis if page else diagnose_job(parts)
+    diagnosis = chart_data.diagnosis if page else diagnose_job(parts)
     if as_json:
         sys.stdout.buffer.write(json.as_json(diagnosis))
     elif as_markdown:

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from stanch.cli.options import Limit, Notify, OnAlarm, Out, url_to_notify
-from stanch.collect.names import words_that_name
-from stanch.doctor.attempts import RestartPlan
+from stanch.collect.system.names import words_that_name
+from stanch.doctor.remedies.attempts import RestartPlan
 from stanch.doctor.session import Options, Outcome, Session
 from stanch.errors import CANNOT_TELL, LEAK_FOUND, OVER_BUDGET, StanchError, described
 from stanch.recording.folder import mark_latest

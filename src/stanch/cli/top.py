@@ -9,14 +9,14 @@ from stanch.recording.folder import latest
 
 def top(folder: Folder = None) -> None:
     """Show a recording live: processes, findings and time left."""
-    from stanch.diagnose.history import History, history_of
+    from stanch.diagnose.chart_data import ChartData, chart_data_of
     from stanch.recording.reader import read_parts
     from stanch.report.live import Top
 
     chosen = folder or latest()
 
-    def read() -> History:
-        return history_of(read_parts(chosen))
+    def read() -> ChartData:
+        return chart_data_of(read_parts(chosen))
 
     first = read()
     if not (sys.stdin.isatty() and sys.stdout.isatty()):

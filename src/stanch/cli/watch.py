@@ -11,7 +11,7 @@ from stanch.report.stderr import Log
 from stanch.units import parse_duration, parse_limit
 
 if TYPE_CHECKING:
-    from stanch.doctor.visit import Visit
+    from stanch.doctor.attachment import Attachment
 
 Pid = Annotated[int, typer.Argument(min=1, help="The job's main process.")]
 Duration = Annotated[
@@ -20,14 +20,14 @@ Duration = Annotated[
 ]
 
 
-def show_outcome(visit: "Visit", log: Log) -> None:
+def show_outcome(attachment: "Attachment", log: Log) -> None:
     from stanch.report.terminal import show
 
-    diagnosis = visit.diagnosis()
+    diagnosis = attachment.diagnosis()
     log.flush()
     show(diagnosis, sys.stdout)
-    if visit.is_saved and visit.folder:
-        log.say(how_to_see(visit.folder))
+    if attachment.is_saved and attachment.folder:
+        log.say(how_to_see(attachment.folder))
         log.flush()
 
 
@@ -39,9 +39,9 @@ def watch(
     seconds = None if duration is None else parse_duration(duration)
     log = Log()
     url = url_to_notify(notify, log.say)
-    from stanch.collect.outside import OutsideTarget
-    from stanch.doctor.visit import Visit
+    from stanch.collect.system.outside import OutsideTarget
+    from stanch.doctor.attachment import Attachment
 
-    visit = Visit(OutsideTarget(pid), out, size, None, log.say, url)
-    visit.run(seconds)
-    show_outcome(visit, log)
+    attachment = Attachment(OutsideTarget(pid), out, size, None, log.say, url)
+    attachment.run(seconds)
+    show_outcome(attachment, log)

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from stanch.cluster.offer import raylets
-from stanch.collect import proc, raylet
-from stanch.collect.host import LOCAL
+from stanch.collect.system import proc, raylet
+from stanch.collect.system.host import LOCAL
 
 _DRIVER_LOG = re.compile(r"(.+)/python-core-driver-([0-9a-f]{8})f+_\d+\.log")
 

@@ -46,7 +46,7 @@ class Link:
         threading.Thread(target=self._listen, daemon=True).start()
 
     def connect(self, address: str) -> None:
-        sources = (_HERE / "in_ray" / "agent.py", _HERE.parent / "collect" / "host.py")
+        sources = (_HERE / "in_ray" / "agent.py", _HERE.parent / "collect/system/host.py")
         self.ask("connect", address, *(path.read_text() for path in sources))
 
     def ask(self, name: str, *arguments: object) -> Any:

@@ -4,8 +4,8 @@ import time
 
 from stanch.cluster.link import Link
 from stanch.cluster.remote_host import remote_host
-from stanch.collect import proc
-from stanch.collect.target import Approach
+from stanch.collect.system import proc
+from stanch.collect.system.target import Approach
 
 
 class RayNode:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from stanch.collect import proc
-from stanch.collect.host import LOCAL
+from stanch.collect.system import proc
+from stanch.collect.system.host import LOCAL
 
 _HOOK = Path(__file__).parent / "in_ray" / "hook.py"
 
@@ -25,7 +25,7 @@ def raylets() -> list[int]:
 
 
 def variables_for_job() -> dict[bytes, bytes]:
-    """A driver needs a raylet on its own machine. sampler/ray_hook.c reads the variable."""
+    """A driver needs a raylet on its own machine. sampler/hooks/ray_hook.c reads the variable."""
     return {b"STANCH_RAY": bytes(_HOOK)} if raylets() else {}
 
 

@@ -14,7 +14,7 @@ from typing import Any, cast
 import msgspec
 
 from stanch.cluster.link import Link, UnreachableError
-from stanch.collect.host import Host
+from stanch.collect.system.host import Host
 
 Call = tuple[str, tuple[Any, ...]]
 _READS = (

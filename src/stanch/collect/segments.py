@@ -3,8 +3,9 @@
 import contextlib
 from collections import Counter
 
-from stanch.collect import black_box, proc
-from stanch.collect.host import Host
+from stanch.collect.sampler import black_box
+from stanch.collect.system import proc
+from stanch.collect.system.host import Host
 from stanch.recording.events import ObjectStore, SharedMemory
 
 _IN_MEMORY = ("/dev/shm/", "/memfd:", "/dev/zero", "/SYSV")
@@ -15,7 +16,7 @@ def _is_the_jobs(path: str) -> bool:
 
 
 def _name_hash(name: bytes) -> int:
-    """FNV-1a, as in sampler/names.c."""
+    """FNV-1a, as in sampler/tables/names.c."""
     value = 0xCBF29CE484222325
     for byte in name:
         value = (value ^ byte) * 0x100000001B3 % 2**64

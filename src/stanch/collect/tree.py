@@ -5,17 +5,17 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from stanch.collect import proc, raylet
-from stanch.collect.between import Between
-from stanch.collect.black_box import BlackBox
-from stanch.collect.cards import Cards
-from stanch.collect.host import Host
-from stanch.collect.limits import Limits
-from stanch.collect.names import Namer
+from stanch.collect.attach.target import AttachedTarget
+from stanch.collect.peaks.recorder import PeakRecorder
+from stanch.collect.sampler.black_box import BlackBox
+from stanch.collect.sampler.sites import SiteRegistry
 from stanch.collect.segments import Segments
-from stanch.collect.sites import SiteRegistry
-from stanch.collect.target import WatchTarget
-from stanch.collect.visit.target import AttachedTarget
+from stanch.collect.system import proc, raylet
+from stanch.collect.system.cards import Cards
+from stanch.collect.system.host import Host
+from stanch.collect.system.limits import Limits
+from stanch.collect.system.names import Namer
+from stanch.collect.system.target import WatchTarget
 from stanch.collect.watched import Common, ReplacedError, WatchedProcess
 from stanch.recording.events import CellRun, Event, Process, Reading, SharedMemory, Usage
 from stanch.units import MB
@@ -88,7 +88,7 @@ class ProcessTree:
         self._recorded: dict[int, Process] = {}
         self._measured = self._cost_of_measuring = 0.0
         self._is_in_doubt = False  # a fresh fork has memory that may be its own or its siblings'
-        self.between = Between(target, limits, self._box, cards, record)
+        self.peaks = PeakRecorder(target, limits, self._box, cards, record)
 
     def discover(self, now: float, copies: Callable[[], set[int]]) -> None:
         """`copies` is asked after the scan, by when any new snapshot is known."""
@@ -125,16 +125,16 @@ class ProcessTree:
             self._is_in_doubt |= surplus > _NOTABLE_SURPLUS
         # Behind a shell script, the first Python is the main process.
         under_main = parent is not None and parent.process.main and not self._is_python(parent)
-        is_visited = self._target.approach == "attached"
+        is_attached = self._target.approach == "attached"
         process = Process(
-            id=self.between.id_for(pid),
+            id=self.peaks.id_for(pid),
             pid=pid,
             name="",
             main=pid == self._target.main_pid or under_main,
             started=now,
             parent=parent.process.id if parent else None,
-            forked=identity.has_not_execed and not (is_visited and parent is None),
-            earlier_seconds=proc.age(self._host, identity) if is_visited else None,
+            forked=identity.has_not_execed and not (is_attached and parent is None),
+            earlier_seconds=proc.age(self._host, identity) if is_attached else None,
         )
         self.processes[pid] = WatchedProcess(process, self._common, parent)
 
@@ -175,7 +175,7 @@ class ProcessTree:
                 with contextlib.suppress(OSError):
                     watched.sampled.read_cells(watched.sampled.tables.header())
                 self.record_cell_runs(watched)
-        self.between.listen()
+        self.peaks.listen()
 
     def _named(self, *names: str) -> list[int]:
         found = [pid for pid, watched in self.processes.items() if watched.process.name in names]

@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import msgspec
 
-from stanch.collect import proc, raylet
-from stanch.collect.cards import Cards
-from stanch.collect.cells import Cells
-from stanch.collect.host import Host
-from stanch.collect.installed import Installed, installed_job
-from stanch.collect.limits import Limits
-from stanch.collect.names import Namer, executable_of, is_kernel, name_of_kernel, rank_in
-from stanch.collect.sampled import DeviceUse, SampledProcess
-from stanch.collect.sampler_tables import Header, SamplerTables, Status
-from stanch.collect.sites import Author, SiteRegistry
-from stanch.collect.target import Approach
-from stanch.collect.visit.entry import HOOKED, Entry
-from stanch.collect.visit.refusals import UNKNOWN_PYTHON, RefusalError
+from stanch.collect.attach.entry import HOOKED, Entry
+from stanch.collect.attach.refusals import UNKNOWN_PYTHON, RefusalError
+from stanch.collect.sampler.cells import Cells
+from stanch.collect.sampler.sampled import DeviceUse, SampledProcess
+from stanch.collect.sampler.sites import Author, SiteRegistry
+from stanch.collect.sampler.tables import Header, SamplerTables, Status
+from stanch.collect.system import proc, raylet
+from stanch.collect.system.cards import Cards
+from stanch.collect.system.host import Host
+from stanch.collect.system.installed import Installed, installed_job
+from stanch.collect.system.limits import Limits
+from stanch.collect.system.names import Namer, executable_of, is_kernel, name_of_kernel, rank_in
+from stanch.collect.system.target import Approach
 from stanch.recording.events import NOT_STARTED_BY_STANCH, Process, Usage
 
 _SETTLING_SECONDS = 3
@@ -33,7 +33,7 @@ _BLIND = {
 }
 _NO_SAMPLER = "the sampler is not loaded in it"
 _IS_IDLE = "it has run no Python since stanch came"
-_YOUNGEST_VISITED_SECONDS = 1  # before that it may still be linking, or about to run `exec`
+_LEAST_AGE_TO_ATTACH_SECONDS = 1  # before that it may still be linking, or about to run `exec`
 _NO_ACCESS = "its memory may not be read (see kernel.yama.ptrace_scope)"
 
 
@@ -186,11 +186,11 @@ class WatchedProcess:
         found = proc.identities(self._host, [pid]).get(pid)
         return found is not None and not found.has_not_execed
 
-    def _pay_visit(self, now: float) -> None:
+    def _attach(self, now: float) -> None:
         age = now - self.process.started + (self.process.earlier_seconds or 0)
         if self._tables and self._entry:
             self._entry.beat()
-        elif not self._is_refused and age >= _YOUNGEST_VISITED_SECONDS:
+        elif not self._is_refused and age >= _LEAST_AGE_TO_ATTACH_SECONDS:
             try:
                 entry = self._entry = self._entry or Entry(
                     self.process.pid, self._common.usual_filters
@@ -230,7 +230,7 @@ class WatchedProcess:
             if self.process.forked and self._has_execed():
                 raise ReplacedError
         if self._common.approach == "attached":
-            self._pay_visit(now)
+            self._attach(now)
         if now >= self._next_look:
             self._look_for_driver(now)
         usage.address_space = status["VmSize"] if self.process.address_limit else 0

@@ -167,7 +167,9 @@ class Case:
 
 def _open_process(timeline: Timeline, series: ProcessSeries) -> ProcessCase:
     info, host = series.process, timeline.recording.start.host
-    comparison = Comparison(series.snapshots, series.stairs) if len(series.snapshots) > 1 else None
+    comparison = (
+        Comparison(series.snapshots, series.staircases) if len(series.snapshots) > 1 else None
+    )
     return ProcessCase(
         series=series,
         name=ProcessName(info.pid, info.name, info.main, host, info.rank),

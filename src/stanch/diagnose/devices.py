@@ -13,21 +13,21 @@ from stanch.diagnose.pools import is_device
 from stanch.diagnose.thresholds import devices
 from stanch.diagnose.thresholds.phases import SAME_MOMENT_SECONDS
 from stanch.diagnose.timeline import Timeline
-from stanch.recording.events import Summit
+from stanch.recording.events import PeakReading
 from stanch.recording.recording import Recording
 
 
-def top_of_a_step(recording: Recording, reading: Summit) -> Summit:
-    """A reading has only what lasts. The latest summit of its height has the rest too."""
+def top_of_a_step(recording: Recording, reading: PeakReading) -> PeakReading:
+    """A reading has only what lasts. The latest peak of its height has the rest too."""
     alike = [
-        summit
-        for summit in recording.summits
-        if 0 <= reading.time - summit.time < devices.FRESH_TOP_SECONDS
-        and devices.SAME_HEIGHT * summit.held <= reading.held <= summit.held / devices.SAME_HEIGHT
+        peak
+        for peak in recording.peak_readings
+        if 0 <= reading.time - peak.time < devices.FRESH_TOP_SECONDS
+        and devices.SAME_HEIGHT * peak.held <= reading.held <= peak.held / devices.SAME_HEIGHT
     ]
     if not alike:
         return reading
-    return Summit(reading.time, reading.held, reading.processes | alike[-1].processes)
+    return PeakReading(reading.time, reading.held, reading.processes | alike[-1].processes)
 
 
 def _device(pool: str, own: Diagnosis, timeline: Timeline) -> Device:

@@ -7,17 +7,18 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from stanch.diagnose import rss
+from stanch.diagnose.before_exit import last_moments
+from stanch.diagnose.breakdown import breakdown_at
 from stanch.diagnose.case import Case, open_case
 from stanch.diagnose.counted import between_snapshots
 from stanch.diagnose.death.account import account_of, survived_refusals
 from stanch.diagnose.death.evidence import find_death
 from stanch.diagnose.devices import top_of_a_step, with_devices
 from stanch.diagnose.doubt import Creep, Doubt, reservation_about
+from stanch.diagnose.fill_time import with_one_time
 from stanch.diagnose.finish import finish_of, size_to_fit
 from stanch.diagnose.forecast import forecast, tightest
 from stanch.diagnose.gaps import could_hide_growth, gaps_in, note_on, unwatched_seconds
-from stanch.diagnose.hindsight import last_moments
-from stanch.diagnose.holdings import holdings_at
 from stanch.diagnose.interventions import largest_footprint, summed_cures, summed_pauses
 from stanch.diagnose.kernels import kernels_in
 from stanch.diagnose.merge import merge_workers
@@ -26,22 +27,22 @@ from stanch.diagnose.model import (
     Alarm,
     Diagnosis,
     Finding,
-    Holding,
     Job,
     Machine,
+    MemoryShare,
     ObjectStore,
     Verdict,
 )
 from stanch.diagnose.no_snapshot import advise_on_room, told_notes
 from stanch.diagnose.peaks import peak_of, recurrence_in, usual_at
 from stanch.diagnose.pools import Pool, Recurrence, host_forecast, rate_in
+from stanch.diagnose.probe_failures import note_on_probe_failures
 from stanch.diagnose.settle import settle_all_causes
 from stanch.diagnose.thresholds.reporting import RECENT_GROWTH, SMALLEST_BLIND_PROCESS
 from stanch.diagnose.timeline import Timeline
-from stanch.diagnose.together import with_one_time
 from stanch.diagnose.trend import find_trend, slope_between
 from stanch.diagnose.views import views_of
-from stanch.recording.events import NOT_STARTED_BY_STANCH, Summit
+from stanch.recording.events import NOT_STARTED_BY_STANCH, PeakReading
 from stanch.recording.recording import Recording
 from stanch.units import signal_name
 
@@ -164,7 +165,7 @@ def _at_the_end(recording: Recording) -> Examination:
     if verdict != "leak" and could_hide_growth(gaps, recording.last_read):
         verdict, notes = "undecided", [*note_on(gaps), *notes]
     notes += [] if recording.device else [*note_on(gaps), *_blind_spots(case)]
-    notes += told_notes(recording)
+    notes += [*told_notes(recording), *note_on_probe_failures(recording)]
     advise_on_room(recording, findings)
     spike = recurrence_in(timeline)
     machine = _machine(case, verdict, findings, spike)
@@ -192,15 +193,15 @@ def _at_the_end(recording: Recording) -> Examination:
     return Examination(diagnosis, case)
 
 
-def _holders(timeline: Timeline) -> list[Holding]:
+def _holders(timeline: Timeline) -> list[MemoryShare]:
     recording = timeline.recording
     last = usual_at(timeline, math.inf) if recording.inventories or recording.device else None
     if last is None:
         return []
     if recording.cell_runs and not recording.device:  # what the last cell made is no spike
         last = timeline.readings[-1]
-    moment = Summit(last.time, last.held, last.processes)
-    return holdings_at(recording, top_of_a_step(recording, moment) if recording.device else moment)
+    moment = PeakReading(last.time, last.held, last.processes)
+    return breakdown_at(recording, top_of_a_step(recording, moment) if recording.device else moment)
 
 
 def _add_extremes(diagnosis: Diagnosis, timeline: Timeline) -> None:
@@ -215,7 +216,7 @@ def _add_extremes(diagnosis: Diagnosis, timeline: Timeline) -> None:
         diagnosis.notes += list(survived_refusals(recording))[:_MOST_REFUSALS]
 
 
-def _with_hindsight(recording: Recording, latest: Examination) -> Examination:
+def _with_earlier_moments(recording: Recording, latest: Examination) -> Examination:
     """A leak stays the answer when only the end of its process has hidden it."""
     diagnosis = latest.diagnosis
     for moment in last_moments(recording) if diagnosis.verdict != "leak" else ():
@@ -230,7 +231,7 @@ def _with_hindsight(recording: Recording, latest: Examination) -> Examination:
 
 def _examine_pool(recording: Recording) -> Examination:
     latest = _at_the_end(recording)
-    examination = _with_hindsight(recording, latest)
+    examination = _with_earlier_moments(recording, latest)
     _add_extremes(examination.diagnosis, latest.case.timeline)
     return examination
 

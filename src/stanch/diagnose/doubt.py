@@ -67,16 +67,23 @@ def _unexplained_growth(case: Case) -> Doubt | Creep | None:
     )
 
 
-def _unexplained_stairs(case: Case) -> Doubt | None:
+def _unexplained_staircase(case: Case) -> Doubt | None:
     for process in case.processes:
         for growth in process.unclaimed:
-            if (stairs := growth.stairs) and stairs.trend and process.size_confirms(stairs.trend):
-                size, gap = format_size(stairs.size), format_duration(stairs.seconds_apart)
+            if (
+                (staircase := growth.staircase)
+                and staircase.trend
+                and process.size_confirms(staircase.trend)
+            ):
+                size, gap = format_size(staircase.size), format_duration(staircase.seconds_apart)
                 return Doubt(f"Memory has grown by {size} every {gap}, with no cause found yet.")
     return None
 
 
 def reservation_about(case: Case) -> Doubt | Creep | None:
     return (
-        _too_new(case) or _too_early(case) or _unexplained_stairs(case) or _unexplained_growth(case)
+        _too_new(case)
+        or _too_early(case)
+        or _unexplained_staircase(case)
+        or _unexplained_growth(case)
     )

@@ -1,13 +1,13 @@
 """Turns a cause's explanation into a finding, with what was measured of its growth."""
 
+from stanch.diagnose.before_attach import bytes_before_attach
 from stanch.diagnose.case import Case
 from stanch.diagnose.catalogue import known_about
 from stanch.diagnose.claims import Explanation
 from stanch.diagnose.growth import Growth
 from stanch.diagnose.holders import Holder
 from stanch.diagnose.model import Finding
-from stanch.diagnose.natives import heaviest_stack, rehearsal_of
-from stanch.diagnose.past import past_of
+from stanch.diagnose.natives import heaviest_stack, traced_run_of
 from stanch.diagnose.thresholds import reporting
 from stanch.units import format_duration, format_part, format_size
 
@@ -37,9 +37,11 @@ def _proof_by_release(holder: Holder) -> str | None:
 
 def _evidence(growth: Growth) -> list[str]:
     holder, trend, evidence = growth.holder, growth.trend, []
-    if trend and (stairs := growth.stairs):
-        size, gap = format_size(stairs.size), format_duration(stairs.seconds_apart)
-        evidence.append(f"It has gained {size} at a time, every {gap}, {len(stairs.steps)} times.")
+    if trend and (staircase := growth.staircase):
+        size, gap = format_size(staircase.size), format_duration(staircase.seconds_apart)
+        evidence.append(
+            f"It has gained {size} at a time, every {gap}, {len(staircase.jumps)} times."
+        )
     elif trend:
         evidence.append(f"It grew throughout the last {format_duration(trend.end - trend.start)}.")
     if holder and holder.is_container:
@@ -64,22 +66,22 @@ def _add_closer_look(finding: Finding, case: Case, growth: Growth) -> None:
     finding.native_stack = heaviest_stack(case, growth)
     for site in (site for site in growth.gains() if site in recording.native_stacks):
         finding.packages = finding.packages | recording.native_stacks[site].versions
-    if rehearsal := rehearsal_of(case, growth):
-        finding.bytes_per_call = rehearsal.bytes_a_call or None
-        finding.packages = finding.packages | rehearsal.versions
+    if traced_run := traced_run_of(case, growth):
+        finding.bytes_per_call = traced_run.bytes_a_call or None
+        finding.packages = finding.packages | traced_run.versions
 
 
 def _add_measured(finding: Finding, case: Case, claim: Explanation, growth: Growth) -> None:
     if claim.bytes_per_second is None:
         finding.bytes_per_second = growth.rate
     if claim.held_bytes is None:
-        past = past_of(growth)
-        finding.held_bytes = max(0, int(growth.values[-1] + past.size))
-        if past.size >= reporting.PAST_WORTH_TELLING * finding.held_bytes > 0:
-            whole, old = format_size(finding.held_bytes), format_size(past.size)
+        older = bytes_before_attach(growth)
+        finding.held_bytes = max(0, int(growth.values[-1] + older.size))
+        if older.size >= reporting.OLD_SHARE_WORTH_TELLING * finding.held_bytes > 0:
+            whole, old = format_size(finding.held_bytes), format_size(older.size)
             finding.evidence.append(
                 f"It holds {whole}, of which {old} is from before stanch came."
-                if past.is_weighed
+                if older.is_weighed
                 else f"At this pace it has taken about {whole}, {old} of that before stanch came."
             )
     if claim.lines is None:

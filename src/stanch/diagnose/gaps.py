@@ -10,11 +10,11 @@ _MOST_TOLD = 3
 
 def _was_cut_off(recording: Recording) -> bool:
     """`attach` and `watch` leave when they are asked to, but `run` stays to the job's end."""
-    is_visit = any(
+    is_attached = any(
         process.earlier_seconds or process.blind == NOT_STARTED_BY_STANCH
         for process in recording.processes.values()
     )
-    if is_visit or not recording.is_abandoned or any(g.until is None for g in recording.gaps):
+    if is_attached or not recording.is_abandoned or any(g.until is None for g in recording.gaps):
         return False
     death = find_death(recording)
     return death is None or death.ending in recording.endings  # or else it died with the job

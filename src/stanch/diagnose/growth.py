@@ -13,7 +13,7 @@ from typing import Literal
 import numpy as np
 
 from stanch.diagnose.holders import Comparison, Holder
-from stanch.diagnose.stairs import Stairs, find_stairs
+from stanch.diagnose.staircase import Staircase, find_staircase
 from stanch.diagnose.thresholds import ceilings, containers, sampling
 from stanch.diagnose.thresholds.trends import FLOOR, TrendCriteria
 from stanch.diagnose.timeline import ProcessSeries
@@ -66,13 +66,13 @@ class Growth:
         grain = self.noise**2 / max(1, self.values[-1])
         trend = find_trend(self.series.times, self.values, criteria, grain)
         is_kept = holder and (is_container or holder.ceiling or holder.is_regrown)
-        stepped = self.stairs.trend if self.stairs and is_kept else None
+        stepped = self.staircase.trend if self.staircase and is_kept else None
         return stepped or self._weighed_trend(trend) or trend or self._coarse_trend()
 
     @cached_property
-    def stairs(self) -> Stairs | None:
-        has_any = not self.series.stairs.keys().isdisjoint(self.shares)
-        return find_stairs(self.series.times, self.values) if has_any else None
+    def staircase(self) -> Staircase | None:
+        has_any = not self.series.staircases.keys().isdisjoint(self.shares)
+        return find_staircase(self.series.times, self.values) if has_any else None
 
     def _coarse_trend(self) -> Trend | None:
         """A few heavy samples rise in fits. The process's size can vouch for the slope."""

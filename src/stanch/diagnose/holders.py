@@ -13,7 +13,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from stanch.diagnose.stairs import Stairs
+from stanch.diagnose.staircase import Staircase
 from stanch.diagnose.thresholds import ceilings, containers, reporting, sampling
 from stanch.recording.events import MOST_GRAPH_NODES, Ceiling, HolderNode, Snapshot
 
@@ -313,13 +313,13 @@ class Holder:
         return all(abs(level - amount) < ceilings.GUARD_TOLERANCE for level, amount in readings)
 
 
-def _lengthens(states: list[State], stairs: dict[int, Stairs]) -> bool:
+def _lengthens(states: list[State], staircases: dict[int, Staircase]) -> bool:
     first, last = states[0], states[-1]
     lengths = [state.length for state in states]
     if not _rises(lengths) or (last.node.length is None and last.node.parent is not None):
         return False
-    has_a_step = any(site in stairs for site in last.sites - first.sites)
-    if lengths[-1] - lengths[0] < (1 if has_a_step else containers.FEWEST_NEW_ITEMS):
+    has_a_jump = any(site in staircases for site in last.sites - first.sites)
+    if lengths[-1] - lengths[0] < (1 if has_a_jump else containers.FEWEST_NEW_ITEMS):
         return False
     walked = [state.size + state.untouched for state in states]
     byte_gain = 1 - walked[0] / walked[-1] if walked[-1] else 0
@@ -328,10 +328,10 @@ def _lengthens(states: list[State], stairs: dict[int, Stairs]) -> bool:
     return 1 - first.length / last.length >= containers.LENGTH_EXPLAINS * byte_gain
 
 
-def _to_compare(snapshots: list[Snapshot], stairs: dict[int, Stairs]) -> list[Snapshot]:
+def _to_compare(snapshots: list[Snapshot], staircases: dict[int, Staircase]) -> list[Snapshot]:
     """The last few. If no step lies between them, the first gives way to one from before it."""
     chosen = snapshots[-containers.SNAPSHOTS_COMPARED :]
-    steps = (step for own in stairs.values() if own.trend for step in own.steps)
+    steps = (jump for own in staircases.values() if own.trend for jump in own.jumps)
     last_step = max((step.start for step in steps if step.end < chosen[-1].time), default=math.inf)
     before = [snapshot for snapshot in snapshots if snapshot.time < last_step]
     return [before[-1], *chosen[1:]] if before and last_step < chosen[0].time else chosen
@@ -340,15 +340,15 @@ def _to_compare(snapshots: list[Snapshot], stairs: dict[int, Stairs]) -> list[Sn
 class Comparison:
     """A process's last snapshots side by side, and the holders that they show."""
 
-    def __init__(self, snapshots: list[Snapshot], stairs: dict[int, Stairs]) -> None:
-        self.trees = [SnapshotTree(snapshot) for snapshot in _to_compare(snapshots, stairs)]
+    def __init__(self, snapshots: list[Snapshot], staircases: dict[int, Staircase]) -> None:
+        self.trees = [SnapshotTree(snapshot) for snapshot in _to_compare(snapshots, staircases)]
         self.first, self.last = self.trees[0], self.trees[-1]
         self.holders: list[Holder] = []
         waiting = list(self.last.children.get(None, []))
         while waiting:
             node = waiting.pop()
             whole = self._states(node.key, whole=True)
-            is_container = _lengthens(whole, stairs) or self._is_filling(whole)
+            is_container = _lengthens(whole, staircases) or self._is_filling(whole)
             states = whole if is_container else self._states(node.key, whole=False)
             if not is_container:
                 waiting += self.last.children.get(node.key, [])

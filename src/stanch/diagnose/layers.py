@@ -12,20 +12,20 @@ import numpy as np
 
 from stanch.diagnose import rss
 from stanch.diagnose.case import Explained, ProcessCase
+from stanch.diagnose.chart_data import label_of
 from stanch.diagnose.composition import nearest_reading
 from stanch.diagnose.growth import Growth
-from stanch.diagnose.history import label_of
 from stanch.diagnose.model import Finding
 from stanch.diagnose.part import Part, placed
 from stanch.diagnose.trend import Series
-from stanch.recording.events import Process, Reading, Summit, short_place
+from stanch.recording.events import PeakReading, Process, Reading, short_place
 
 _MOST_POINTS = 1200
-_VISIBLE_SUMMIT = 1.03  # times the readings around it
-_SUMMIT_SECONDS = 1  # to either side; old readings are hours apart, and a summit is brief
+_VISIBLE_PEAK = 1.03  # times the readings around it
+_PEAK_SECONDS = 1  # to either side; old readings are hours apart, and a peak is brief
 
-_CLEAR_SECONDS = 0.9 * _SUMMIT_SECONDS
-Moment = Reading | Summit
+_CLEAR_SECONDS = 0.9 * _PEAK_SECONDS
+Moment = Reading | PeakReading
 
 
 @dataclass
@@ -56,34 +56,34 @@ class _Course:
         self.read_at = np.array([reading.time for reading in self.readings])
         held = [reading.held for reading in self.readings]
         between = [
-            summit
-            for summit in recording.summits
-            if summit.time <= end
-            and summit.held > _VISIBLE_SUMMIT * np.interp(summit.time, self.read_at, held)
+            peak
+            for peak in recording.peak_readings
+            if peak.time <= end
+            and peak.held > _VISIBLE_PEAK * np.interp(peak.time, self.read_at, held)
         ]
-        self._summits = [self._with_all_processes(part, s) for s in (*between, *extremes)]
-        summit_at = np.array([summit.time for summit in self._summits])
-        sides = np.concatenate([summit_at - _SUMMIT_SECONDS, summit_at + _SUMMIT_SECONDS])
-        feet = [foot for foot in sides if self._is_in_a_gap(foot, summit_at)]
-        self.times: Series = np.unique(np.concatenate([self.read_at, summit_at, feet]))
-        self._summit_rows = np.searchsorted(self.times, summit_at)
+        self._peak_readings = [self._with_all_processes(part, s) for s in (*between, *extremes)]
+        peak_at = np.array([peak.time for peak in self._peak_readings])
+        sides = np.concatenate([peak_at - _PEAK_SECONDS, peak_at + _PEAK_SECONDS])
+        feet = [foot for foot in sides if self._is_in_a_gap(foot, peak_at)]
+        self.times: Series = np.unique(np.concatenate([self.read_at, peak_at, feet]))
+        self._peak_rows = np.searchsorted(self.times, peak_at)
 
-    def _is_in_a_gap(self, time: float, summit_at: Series) -> bool:
-        nearest = np.abs(np.concatenate([self.read_at, summit_at]) - time).min()
+    def _is_in_a_gap(self, time: float, peak_at: Series) -> bool:
+        nearest = np.abs(np.concatenate([self.read_at, peak_at]) - time).min()
         return bool(self.read_at[0] < time < self.read_at[-1] and nearest > _CLEAR_SECONDS)
 
     @staticmethod
-    def _with_all_processes(part: Part, summit: Summit) -> Summit:
-        near = nearest_reading(part.recording, summit.time)
+    def _with_all_processes(part: Part, peak: PeakReading) -> PeakReading:
+        near = nearest_reading(part.recording, peak.time)
         others = near.processes if near else {}
-        return Summit(summit.time, summit.held, {**others, **summit.processes})
+        return PeakReading(peak.time, peak.held, {**others, **peak.processes})
 
     def of_readings(self, figure: Callable[[Reading], float]) -> Series:
         return np.interp(self.times, self.read_at, [figure(each) for each in self.readings])
 
     def of(self, figure: Callable[[Moment], float]) -> Series:
         values = self.of_readings(figure)
-        values[self._summit_rows] = [figure(summit) for summit in self._summits]
+        values[self._peak_rows] = [figure(peak) for peak in self._peak_readings]
         return values
 
 

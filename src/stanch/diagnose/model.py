@@ -114,7 +114,7 @@ class Forecast(Struct):
     spike_bytes: int = 0  # of a peak that recurs, which the forecast allows for
 
 
-class Holding(Struct):
+class MemoryShare(Struct):
     """Memory that goes by one name. At least one of the first three is set."""
 
     what: str | None
@@ -145,7 +145,7 @@ class Death(Struct):
     limit_source: str | None
     is_inferred: bool
     lines: list[SizedLine]
-    rest: list[Holding]
+    rest: list[MemoryShare]
     why: str
     advice: str
     pool: str = HOST_POOL
@@ -178,7 +178,7 @@ class Device(Struct):
     outside_bytes: int  # of the job's, but not of its allocator
     others_bytes: int
     peak: Peak | None
-    holders: list[Holding]
+    holders: list[MemoryShare]
 
 
 class Kernel(Struct):
@@ -265,7 +265,7 @@ class Diagnosis(Struct):
     healed: list[Healed]
     death: Death | None = None
     peak: Peak | None = None
-    holders: list[Holding] = []
+    holders: list[MemoryShare] = []
     finish: Finish | None = None
     devices: list[Device] = []
     kernels: list[Kernel] = []

@@ -1,4 +1,4 @@
-"""What a closer look has shown of a growth: its native stack, and its rehearsal."""
+"""What a closer look has shown of a growth: its native stack, and its traced run."""
 
 import re
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from stanch.diagnose.case import Case
 from stanch.diagnose.growth import Growth
-from stanch.recording.events import NativeFrame, Rehearsal
+from stanch.recording.events import NativeFrame, TracedRun
 from stanch.recording.recording import Recording
 
 # Allocators and containers, which only do what they are told.
@@ -14,7 +14,7 @@ _PLUMBING = re.compile(
     r"^(std|__gnu_cxx|absl|alloc|core|hashbrown|llvm::Small\w+|c10::Small\w+)::|^<(alloc|std|core)::|"
     r"^operator new|^_*(rust|rdl)_|alloc(at(e|or)|\b|_)|Alloc|^_?Py(Mem|Object|Type)_|^str(n?dup)",
 )
-_SITES_OF_A_REHEARSAL, _MOST_TELLING = 3, 4
+_SITES_OF_A_TRACED_RUN, _MOST_TELLING = 3, 4
 RUNTIMES = ("libc.so", "libc-", "libstdc++", "libpython", "python", "libffi")
 
 
@@ -54,8 +54,8 @@ def culprit_in(frames: Sequence[NativeFrame]) -> NativeFrame | None:
     return next((frame for frame in named if not _PLUMBING.search(frame.function)), None)
 
 
-def rehearsal_of(case: Case, growth: Growth) -> Rehearsal | None:
+def traced_run_of(case: Case, growth: Growth) -> TracedRun | None:
     """Its process's, if that was about this growth."""
-    found = case.timeline.recording.rehearsals.get(growth.series.process.id)
-    lines = case.lines.innermost(growth.gains(), most=_SITES_OF_A_REHEARSAL)
+    found = case.timeline.recording.traced_runs.get(growth.series.process.id)
+    lines = case.lines.innermost(growth.gains(), most=_SITES_OF_A_TRACED_RUN)
     return found if found and found.line in lines else None

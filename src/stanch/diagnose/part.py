@@ -12,7 +12,7 @@ from stanch.diagnose.peaks import highest_moment, is_spike
 from stanch.diagnose.thresholds.phases import SAME_MOMENT_SECONDS
 from stanch.diagnose.timeline import Timeline
 from stanch.diagnose.trend import Series
-from stanch.recording.events import Summit
+from stanch.recording.events import PeakReading
 from stanch.recording.recording import Recording
 
 _TELLING_SHARE = 0.1  # of held memory; a line that added less is not the spike
@@ -32,12 +32,12 @@ class Part:
     offset: float  # of its start
 
     @cached_property
-    def at_death(self) -> Summit | None:
+    def at_death(self) -> PeakReading | None:
         evidence = find_death(self.recording) if self.diagnosis.death else None
         return evidence.moment if evidence else None
 
     @cached_property
-    def at_peak(self) -> Summit | None:
+    def at_peak(self) -> PeakReading | None:
         return highest_moment(Timeline(self.recording), self.at_death)
 
     def _risen_lines(self) -> list[SizedLine]:

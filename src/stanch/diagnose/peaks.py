@@ -12,11 +12,11 @@ from stanch.diagnose.pools import Recurrence
 from stanch.diagnose.thresholds import devices, peaks
 from stanch.diagnose.timeline import Timeline
 from stanch.diagnose.trend import slope_between
-from stanch.recording.events import Place, Reading, Summit, Usage
+from stanch.recording.events import PeakReading, Place, Reading, Usage
 
 
 class Spike(NamedTuple):
-    summit: Summit
+    peak: PeakReading
     rise: float
     line: Place | None
 
@@ -47,29 +47,29 @@ def is_spike(held: float, usual: float) -> bool:
     return held - usual >= max(peaks.LEAST_SPIKE, peaks.LEAST_SPIKE_SHARE * usual)
 
 
-def _as_spike(timeline: Timeline, summit: Summit) -> Spike | None:
-    usual = usual_at(timeline, summit.time)
-    if usual is None or not is_spike(summit.held, usual.held):
+def _as_spike(timeline: Timeline, peak: PeakReading) -> Spike | None:
+    usual = usual_at(timeline, peak.time)
+    if usual is None or not is_spike(peak.held, usual.held):
         return None
-    before = {key: usual.processes[key] for key in summit.processes if key in usual.processes}
-    rises = Composition.of(timeline.recording, summit.processes, before).rises
-    return Spike(summit, summit.held - usual.held, max(rises, key=rises.__getitem__, default=None))
+    before = {key: usual.processes[key] for key in peak.processes if key in usual.processes}
+    rises = Composition.of(timeline.recording, peak.processes, before).rises
+    return Spike(peak, peak.held - usual.held, max(rises, key=rises.__getitem__, default=None))
 
 
 def _are_one(timeline: Timeline, first: Spike, second: Spike) -> bool:
     times = timeline.times
-    between = timeline.held[(times > first.summit.time) & (times < second.summit.time)]
+    between = timeline.held[(times > first.peak.time) & (times < second.peak.time)]
     if not len(between):
-        return second.summit.time - first.summit.time < peaks.SAME_SPIKE_SECONDS
-    lower = min(first, second, key=lambda spike: spike.summit.held)
-    return bool(between.min() > lower.summit.held - peaks.FALL_BETWEEN_SPIKES * lower.rise)
+        return second.peak.time - first.peak.time < peaks.SAME_SPIKE_SECONDS
+    lower = min(first, second, key=lambda spike: spike.peak.held)
+    return bool(between.min() > lower.peak.held - peaks.FALL_BETWEEN_SPIKES * lower.rise)
 
 
 def _spikes(timeline: Timeline) -> list[Spike]:
     found: list[Spike] = []
-    for spike in filter(None, (_as_spike(timeline, s) for s in timeline.recording.summits)):
+    for spike in filter(None, (_as_spike(timeline, s) for s in timeline.recording.peak_readings)):
         if found and _are_one(timeline, found[-1], spike):
-            spike = max(found.pop(), spike, key=lambda each: each.summit.held)
+            spike = max(found.pop(), spike, key=lambda each: each.peak.held)
         found.append(spike)
     return found
 
@@ -79,15 +79,15 @@ def _recurrence_of(spikes: list[Spike], now: float) -> Recurrence | None:
         return None
     spikes = spikes[-4:]
     first, last = spikes[0], spikes[-1]
-    # Old summits are thinned out, so a longer gap may hide some.
-    period = min(b.summit.time - a.summit.time for a, b in pairwise(spikes))
-    longest = max(b.summit.time - a.summit.time for a, b in pairwise(spikes))
-    if now > last.summit.time + peaks.MISSED_PERIODS * longest:
+    # Old peaks are thinned out, so a longer gap may hide some.
+    period = min(b.peak.time - a.peak.time for a, b in pairwise(spikes))
+    longest = max(b.peak.time - a.peak.time for a, b in pairwise(spikes))
+    if now > last.peak.time + peaks.MISSED_PERIODS * longest:
         return None
     rises = [spike.rise for spike in spikes]
     is_growing = rises == sorted(rises) and last.rise > peaks.GROWING_SPIKE * first.rise
-    growth = (last.rise - first.rise) / (last.summit.time - first.summit.time) if is_growing else 0
-    ago = now - last.summit.time
+    growth = (last.rise - first.rise) / (last.peak.time - first.peak.time) if is_growing else 0
+    ago = now - last.peak.time
     size = int(max(rises) + growth * max(0, ago))
     return Recurrence(size, growth, period, period - ago % period, last.line)
 
@@ -106,32 +106,32 @@ def _scaled(usage: Usage, factor: float) -> Usage:
     return replace(usage, share=int(factor * usage.share), sites=sites)
 
 
-def highest_moment(timeline: Timeline, at_death: Summit | None = None) -> Summit | None:
+def highest_moment(timeline: Timeline, at_death: PeakReading | None = None) -> PeakReading | None:
     """With all processes, as the nearest reading has them."""
     recording = timeline.recording
     top = max(recording.readings, key=lambda reading: reading.held, default=None)
-    moments = [*recording.summits, *filter(None, [at_death])]
+    moments = [*recording.peak_readings, *filter(None, [at_death])]
     # A device's reading has the height of a step, but not what the step was made of.
     is_told = (
         top and recording.device and any(m.held >= devices.SAME_HEIGHT * top.held for m in moments)
     )
     if top and top.processes and not is_told:
-        moments.append(Summit(top.time, top.held, top.processes))
+        moments.append(PeakReading(top.time, top.held, top.processes))
     highest = max(moments, key=lambda moment: moment.held, default=None)
     near = highest and nearest_reading(recording, highest.time)
     if highest is None or near is None:
         return highest
     others = {key: usage for key, usage in near.processes.items() if key not in highest.processes}
-    # That reading may have caught a peak of theirs, so they get only what the summit leaves.
+    # That reading may have caught a peak of theirs, so they get only what the peak leaves.
     left = highest.held - sum(usage.share for usage in highest.processes.values())
     held = sum(usage.share for usage in others.values())
     if held > max(0, left):
         others = {key: _scaled(usage, max(0, left) / held) for key, usage in others.items()}
-    return Summit(highest.time, highest.held, {**others, **highest.processes})
+    return PeakReading(highest.time, highest.held, {**others, **highest.processes})
 
 
 def peak_of(
-    timeline: Timeline, recurrence: Recurrence | None, at_death: Summit | None
+    timeline: Timeline, recurrence: Recurrence | None, at_death: PeakReading | None
 ) -> Peak | None:
     if (moment := highest_moment(timeline, at_death)) is None:
         return None

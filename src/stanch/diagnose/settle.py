@@ -10,7 +10,7 @@ from stanch.diagnose.causes.order import ON_A_DEVICE, ORDER
 from stanch.diagnose.claims import Claim, Excuse, Explanation, Postponement, Surcharge
 from stanch.diagnose.findings import finding_from
 from stanch.diagnose.one_leak import as_single_leaks
-from stanch.diagnose.steps import counter_of, pace_of
+from stanch.diagnose.step_rate import counter_of, pace_of
 
 
 def _surcharged(entry: Explained, claim: Surcharge) -> Explained:
@@ -56,9 +56,9 @@ def _counted_by_step(process: ProcessCase) -> ProcessCase:
     pace = pace_of(process.series.snapshots)
     explained = []
     for entry in process.explained:
-        finding, stairs = entry.finding, entry.growth and entry.growth.stairs
-        if stairs and (counter := counter_of(stairs, process.series.snapshots)):
-            finding = structs.replace(finding, bytes_per_step=stairs.size, step_counter=counter)
+        finding, staircase = entry.finding, entry.growth and entry.growth.staircase
+        if staircase and (counter := counter_of(staircase, process.series.snapshots)):
+            finding = structs.replace(finding, bytes_per_step=staircase.size, step_counter=counter)
         elif pace and finding.process_count == 1:
             by_step = pace.bytes_per_step(finding.bytes_per_second, entry.growth)
             finding = structs.replace(finding, bytes_per_step=by_step, step_counter=pace.counter)

@@ -12,7 +12,7 @@ import numpy as np
 
 from stanch.diagnose.model import HOST_POOL
 from stanch.diagnose.pools import Pool
-from stanch.diagnose.stairs import Stairs, find_stairs
+from stanch.diagnose.staircase import Staircase, find_staircase
 from stanch.diagnose.thresholds import phases
 from stanch.diagnose.trend import Series, Trend, find_trend
 from stanch.recording.events import End, Process, Reading, Snapshot, Usage
@@ -102,12 +102,12 @@ class ProcessSeries:
         least = max(phases.SMALLEST_BURST, phases.SMALLEST_BURST_IN_ERRORS * self.noise(site))
         still = min(phases.STILL_SHARE * values[-1], phases.STILL_RATE * seconds)
         is_still = values[-1] >= least and np.ptp(recent) <= still
-        return bool(is_still and not find_stairs(self.times, values))
+        return bool(is_still and not find_staircase(self.times, values))
 
     @cached_property
-    def stairs(self) -> dict[int, Stairs]:
+    def staircases(self) -> dict[int, Staircase]:
         """By site, for those that grow in steps."""
-        found = {site: find_stairs(self.times, values) for site, values in self.sites.items()}
+        found = {site: find_staircase(self.times, values) for site, values in self.sites.items()}
         return {site: own for site, own in found.items() if own}
 
     def scattered_in(self, sizes: Counter[int], time: float) -> int:

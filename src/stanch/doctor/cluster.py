@@ -11,10 +11,10 @@ from typing import Any
 from stanch.cluster.drivers import Driver, drivers_among
 from stanch.cluster.link import Link, UnreachableError
 from stanch.cluster.node import RayNode
-from stanch.collect import proc
-from stanch.collect.host import LOCAL
-from stanch.doctor.heal import Healer
+from stanch.collect.system import proc
+from stanch.collect.system.host import LOCAL
 from stanch.doctor.parts import Parts
+from stanch.doctor.remedies.heal import Healer
 from stanch.doctor.watch import Watch
 from stanch.recording.events import End
 from stanch.supervise.supervisor import Supervisor
@@ -29,7 +29,7 @@ _NODES_AT_FULL_PACE = 4
 
 
 @dataclass
-class _Visit:
+class _NodeWatch:
     """One spell of watching a node, which lasts while the job has work there."""
 
     thread: threading.Thread
@@ -44,7 +44,7 @@ class _Cluster:
     link: Link
     jobs: set[str]
     failures: int = 0
-    visits: dict[str, _Visit] = field(default_factory=dict)
+    watches: dict[str, _NodeWatch] = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
 
 
@@ -80,29 +80,29 @@ class ClusterWatch:
                     if cluster.failures >= _MOST_FAILURES:
                         self._give_up(address, error)
 
-    def _visits(self) -> list[_Visit]:
+    def _node_watches(self) -> list[_NodeWatch]:
         return [
-            v for cluster in list(self._clusters.values()) for v in list(cluster.visits.values())
+            v for cluster in list(self._clusters.values()) for v in list(cluster.watches.values())
         ]
 
     def _crowding(self) -> float:
         """All nodes are read from this machine, so many of them share one budget."""
-        return max(1, len(self._visits()) / _NODES_AT_FULL_PACE)
+        return max(1, len(self._node_watches()) / _NODES_AT_FULL_PACE)
 
     def stop(self) -> None:
         """Another thread calls this and `close`, since `run` may be waiting on the cluster."""
         self._is_stopped = True
-        for visit in self._visits():
-            visit.over.set()
+        for node_watch in self._node_watches():
+            node_watch.over.set()
 
     def close(self) -> None:
-        visits, deadline = self._visits(), time.monotonic() + _SECONDS_TO_WIND_UP
-        for visit in visits:
-            visit.thread.join(max(0, deadline - time.monotonic()))
+        watches, deadline = self._node_watches(), time.monotonic() + _SECONDS_TO_WIND_UP
+        for node_watch in watches:
+            node_watch.thread.join(max(0, deadline - time.monotonic()))
         for cluster in list(self._clusters.values()):
             cluster.link.close()
-        for visit in visits:
-            visit.thread.join(_SECONDS_TO_WIND_UP)
+        for node_watch in watches:
+            node_watch.thread.join(_SECONDS_TO_WIND_UP)
 
     def _follow(self, driver: Driver) -> None:
         if driver.address in self._clusters:
@@ -126,51 +126,53 @@ class ClusterWatch:
     def _tend(self, cluster: _Cluster) -> None:
         nodes = {node["id"]: node for node in cluster.link.ask("nodes", sorted(cluster.jobs))}
         now = time.monotonic()
-        for key, visit in list(cluster.visits.items()):
-            visit.is_dead = key not in nodes
-            if not visit.is_dead and nodes[key]["is_busy"]:
-                visit.last_busy = now
-            if visit.is_dead or now > visit.last_busy + _IDLE_SECONDS:
-                visit.over.set()
-            if visit.ended is not None and now > visit.ended + _IDLE_SECONDS:
-                del cluster.visits[key]
+        for key, node_watch in list(cluster.watches.items()):
+            node_watch.is_dead = key not in nodes
+            if not node_watch.is_dead and nodes[key]["is_busy"]:
+                node_watch.last_busy = now
+            if node_watch.is_dead or now > node_watch.last_busy + _IDLE_SECONDS:
+                node_watch.over.set()
+            if node_watch.ended is not None and now > node_watch.ended + _IDLE_SECONDS:
+                del cluster.watches[key]
         for key, node in nodes.items():
-            if node["is_busy"] and key not in cluster.visits and not self._is_stopped:
+            if node["is_busy"] and key not in cluster.watches and not self._is_stopped:
                 name = cluster.names.setdefault(key, _name_of(node, list(nodes.values())))
                 thread = threading.Thread(
-                    target=self._visit, args=(cluster, key, name), daemon=True
+                    target=self._follow_node, args=(cluster, key, name), daemon=True
                 )
-                cluster.visits[key] = _Visit(thread, threading.Event(), now)
+                cluster.watches[key] = _NodeWatch(thread, threading.Event(), now)
                 thread.start()
 
-    def _visit(self, cluster: _Cluster, key: str, name: str) -> None:
-        visit = cluster.visits[key]
+    def _follow_node(self, cluster: _Cluster, key: str, name: str) -> None:
+        node_watch = cluster.watches[key]
         try:
             node = RayNode(cluster.link, key, cluster.jobs)
             while not node.has_workers():
-                if visit.over.wait(min(_LONGEST_LOOK, _LOOKING_SECONDS + node.now() / 10)):
+                if node_watch.over.wait(min(_LONGEST_LOOK, _LOOKING_SECONDS + node.now() / 10)):
                     break
             else:
-                self._watch(node, key, name, visit)
+                self._watch(node, key, name, node_watch)
         except Exception as error:
-            if not visit.over.is_set():
+            if not node_watch.over.is_set():
                 reason = f"the Ray node {name} could not be watched: {error!r}"
                 self._parts.lose_sight(reason, _IDLE_SECONDS)
-        # After a visit that ended well, the next may start at once.
-        visit.ended = time.monotonic() - (_IDLE_SECONDS if visit.over.is_set() else 0)
+        # After a watch that ended well, the next may start at once.
+        node_watch.ended = time.monotonic() - (_IDLE_SECONDS if node_watch.over.is_set() else 0)
         with contextlib.suppress(UnreachableError):
             cluster.link.ask("leave", key)
 
-    def _watch(self, node: RayNode, key: str, name: str, visit: _Visit) -> None:
+    def _watch(self, node: RayNode, key: str, name: str, node_watch: _NodeWatch) -> None:
         node.start_clock()
         writer, is_lost = self._parts.add_node(name, key), False
         healers = [Healer(writer, self._parts.tell_once)] if self._heal else []
         try:
-            Watch(node, writer, self._limit, self._parts, self._crowding, healers).run(visit.over)
+            Watch(node, writer, self._limit, self._parts, self._crowding, healers).run(
+                node_watch.over
+            )
         except UnreachableError:
-            is_lost = visit.is_dead or not visit.over.is_set()
+            is_lost = node_watch.is_dead or not node_watch.over.is_set()
         finally:
-            writer.finish(End(node.now(), 0, lost=is_lost or visit.is_dead))
+            writer.finish(End(node.now(), 0, lost=is_lost or node_watch.is_dead))
 
 
 def _name_of(node: dict[str, Any], nodes: list[dict[str, Any]]) -> str:

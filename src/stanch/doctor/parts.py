@@ -1,4 +1,4 @@
-"""The recording of one run: a part for this machine, and one for each visit to a Ray node."""
+"""The recording of one run: a part for this machine, and one each time a Ray node is watched."""
 
 import os
 import platform
@@ -43,7 +43,7 @@ class Parts:
         self.local = Writer(path, start, warn)
         self.writers = [self.local]
         if url:
-            from stanch.doctor.notify import Notifier  # only then is its memory worth taking
+            from stanch.doctor.alarms.notify import Notifier  # only then is its memory worth taking
 
             self._notifier = Notifier(url, program, warn)
 

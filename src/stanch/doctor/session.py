@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stanch.cluster.offer import blind_spot_of, variables_for_job
-from stanch.collect import proc
-from stanch.collect.names import name_of_job
-from stanch.doctor.attempts import RestartPlan, numbered
+from stanch.collect.system import proc
+from stanch.collect.system.names import name_of_job
+from stanch.doctor.remedies.attempts import RestartPlan, numbered
 from stanch.errors import StanchError, described
 from stanch.recording import folder
 from stanch.supervise import command
@@ -22,10 +22,10 @@ from stanch.units import MB, Share
 
 if TYPE_CHECKING:
     from stanch.diagnose.model import Diagnosis
+    from stanch.doctor.alarms.last_words import LastWords
     from stanch.doctor.cluster import ClusterWatch
-    from stanch.doctor.last_words import LastWords
     from stanch.doctor.parts import Parts
-    from stanch.doctor.restart import Restarter
+    from stanch.doctor.remedies.restart import Restarter
     from stanch.doctor.watch import Treatment, Watch
 
 _SECONDS_TO_WIND_UP = 30
@@ -129,9 +129,9 @@ class Session:
         return thread
 
     def _treatments(self, parts: "Parts") -> list["Treatment"]:
-        from stanch.doctor.heal import Healer
-        from stanch.doctor.last_words import LastWords
-        from stanch.doctor.restart import Restarter
+        from stanch.doctor.alarms.last_words import LastWords
+        from stanch.doctor.remedies.heal import Healer
+        from stanch.doctor.remedies.restart import Restarter
         from stanch.doctor.until_decided import UntilDecided
 
         options, warn = self._options, self._warn
@@ -153,9 +153,9 @@ class Session:
         mmap.mmap(-1, _ADDRESS_SPACE_FOR_NUMPY, mmap.MAP_PRIVATE).close()
         # Imported once the job is under way, so that it does not wait for NumPy.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        from stanch.doctor.alarms.last_attempt import tell_of_last_attempt
+        from stanch.doctor.alarms.on_alarm import AlarmCommand
         from stanch.doctor.cluster import ClusterWatch
-        from stanch.doctor.last_attempt import tell_of_last_attempt
-        from stanch.doctor.on_alarm import AlarmCommand
         from stanch.doctor.parts import Parts
         from stanch.doctor.watch import Watch
         from stanch.supervise.target import SupervisedTarget
@@ -195,7 +195,7 @@ class Session:
         code = self._supervisor.wait(on_time_out=self._stop_watching)
         while self._restarter and self._restarter.start_again():
             code = self._supervisor.wait(on_time_out=self._stop_watching)
-        self._supervisor.witness.close()
+        self._supervisor.group_signals.close()
         elapsed = time.monotonic() - self._supervisor.started
         self._stop_watching()
         if observer:

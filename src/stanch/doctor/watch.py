@@ -7,22 +7,22 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from stanch.collect import proc
-from stanch.collect.limits import Limits
-from stanch.collect.room import Room
-from stanch.collect.target import WatchTarget
+from stanch.collect.snapshot.room import Room
+from stanch.collect.system import proc
+from stanch.collect.system.limits import Limits
+from stanch.collect.system.target import WatchTarget
+from stanch.collect.system.watchdog import Watchdog
 from stanch.collect.tree import ProcessTree
-from stanch.collect.watchdog import Watchdog
 from stanch.collect.watched import WatchedProcess
 from stanch.diagnose.diagnosis import Examination, examine
 from stanch.diagnose.model import Diagnosis
-from stanch.diagnose.suspicion import suspects
+from stanch.diagnose.screening import suspects
 from stanch.diagnose.timeline import Timeline
-from stanch.doctor.alarms import Alarms
-from stanch.doctor.closer_look import CloserLook
-from stanch.doctor.inventories import Order, inventories_wanted, never_weighed
+from stanch.doctor.alarms.standing import Alarms
 from stanch.doctor.parts import Parts
-from stanch.doctor.snapshots import Snapshots
+from stanch.doctor.snapshots.closer_look import CloserLook
+from stanch.doctor.snapshots.inventories import Order, inventories_wanted, never_weighed
+from stanch.doctor.snapshots.taking import Snapshots
 from stanch.recording.events import Footprint, Gap, Reading
 from stanch.recording.writer import Writer
 from stanch.report.alarms import alarm_of_death, alarms_in
@@ -142,7 +142,7 @@ class Watch:
             self._snapshots.poll(self._target.now())
             if is_near:
                 self._tree.listen()
-                if self._tree.between.calls_for_reading():
+                if self._tree.peaks.calls_for_reading():
                     return
 
     def _note_gap(self, now: float) -> None:
@@ -163,7 +163,7 @@ class Watch:
 
     def _follow_between(self, reading: Reading) -> None:
         last = self._writer.recording.endings[-1:]
-        self._tree.between.follow(reading, self._tree.processes)
+        self._tree.peaks.follow(reading, self._tree.processes)
         if self._writer.recording.endings[-1:] != last:
             self._next_diagnosis = min(self._next_diagnosis, self._diagnosed + _DIAGNOSIS_SECONDS)
 
@@ -251,12 +251,12 @@ class Watch:
         unweighed = [key for key in self._suspects if key not in recording.inventories]
         for key in never_weighed(recording) + unweighed * (self._target.approach == "attached"):
             self._ask_for_inventory(processes.get(key), reading)
-        for key, plan in self._closer_look.rehearsals_wanted.items():
+        for key, plan in self._closer_look.traced_runs_wanted.items():
             is_there = key in processes and key in reading.processes
             if (
                 is_there
-                and key not in recording.rehearsals
-                and self._snapshots.is_rehearsal_due(key, reading.time)
+                and key not in recording.traced_runs
+                and self._snapshots.is_traced_run_due(key, reading.time)
             ):
                 self._snapshots.ask(processes[key], reading.processes[key], reading.time, plan=plan)
         there = [key for key in self._suspects if key in processes and key in reading.processes]

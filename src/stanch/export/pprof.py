@@ -3,7 +3,7 @@
 import gzip
 from collections.abc import Hashable
 
-from stanch.diagnose.history import History
+from stanch.diagnose.chart_data import ChartData
 from stanch.export.protobuf import Field, message
 from stanch.report.stderr import plain
 
@@ -12,7 +12,7 @@ def _number_in(table: dict[Hashable, int], key: Hashable, first: int) -> int:
     return table.setdefault(key, len(table) + first)
 
 
-def profile(history: History) -> bytes:
+def profile(chart_data: ChartData) -> bytes:
     strings: dict[Hashable, int] = {"": 0}
     functions: dict[Hashable, int] = {}
     locations: dict[Hashable, int] = {}
@@ -33,20 +33,20 @@ def profile(history: History) -> bytes:
 
     for name in ("inuse_space", "growth"):  # pprof shows the last by default
         fields.append((1, message((1, text(name)), (2, text("bytes")))))
-    pools = history.by_pool().items()
+    pools = chart_data.by_pool().items()
     for pool, site in ((pool, site) for pool, own in pools for site in own.grown):
         stack = [location(frame.function, frame.library, 0) for frame in site.native]
         stack += [location(line.function, line.file, line.line) for line in site.stack]
         stack = stack or [location("unknown", "", 0)]
         labels = [("process", site.process), ("library", site.library)]
-        labels += [("pool", pool)] if history.pools else []
+        labels += [("pool", pool)] if chart_data.pools else []
         sample = message(
             *((1, number) for number in stack),
             *((2, size) for size in (site.live, site.gained)),
             *((3, message((1, text(key)), (2, text(value)))) for key, value in labels if value),
         )
         fields.append((2, sample))
-    fields.append((9, int(history.began * 1e9)))
-    fields.append((10, int(history.diagnosis.job.seconds * 1e9)))
+    fields.append((9, int(chart_data.began * 1e9)))
+    fields.append((10, int(chart_data.diagnosis.job.seconds * 1e9)))
     fields += [(6, str(string).encode()) for string in strings]
     return gzip.compress(message(*fields))

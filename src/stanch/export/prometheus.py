@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, generate_latest, start_http_ser
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from stanch.diagnose.history import History, label_of
+from stanch.diagnose.chart_data import ChartData, label_of
 from stanch.diagnose.model import GRAVEST_FIRST, HOST_POOL
 from stanch.diagnose.pools import host_forecast
 from stanch.report.stderr import plain
@@ -30,14 +30,14 @@ _DEVICE_GAUGES = {
 }
 
 
-def _of_devices(history: History, run: list[str]) -> list[Metric]:
+def _of_devices(chart_data: ChartData, run: list[str]) -> list[Metric]:
     gauges = [
         GaugeMetricFamily(
             f"stanch_device_{name}", meaning, labels=["program", "run", "host", "pool"]
         )
         for name, meaning in _DEVICE_GAUGES.items()
     ]
-    for pool, own in history.by_pool().items():
+    for pool, own in chart_data.by_pool().items():
         for machine in own.machines if pool != HOST_POOL else ():
             forecast = machine.machine.forecast
             values = (forecast.held_bytes, forecast.limit_bytes, forecast.seconds_left)
@@ -48,28 +48,28 @@ def _of_devices(history: History, run: list[str]) -> list[Metric]:
 
 
 class _Gauges(Collector):
-    def __init__(self, history: History) -> None:
-        self.history = history
+    def __init__(self, chart_data: ChartData) -> None:
+        self.chart_data = chart_data
 
     def collect(self) -> Iterator[Metric]:
-        history = self.history
-        began = datetime.fromtimestamp(history.began, timezone.utc)
-        run = [plain(history.diagnosis.job.program), began.isoformat()]
+        chart_data = self.chart_data
+        began = datetime.fromtimestamp(chart_data.began, timezone.utc)
+        run = [plain(chart_data.diagnosis.job.program), began.isoformat()]
 
         def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
             return GaugeMetricFamily(f"stanch_{name}", meaning, labels=["program", "run", *labels])
 
         verdicts = gauge("verdict", "1 for the current verdict, else 0.", "verdict")
         for verdict in GRAVEST_FIRST:
-            verdicts.add_metric([*run, verdict], verdict == history.diagnosis.verdict)
+            verdicts.add_metric([*run, verdict], verdict == chart_data.diagnosis.verdict)
         gauges = [gauge(name, meaning, "host") for name, meaning in _MACHINE_GAUGES.items()]
         meaning = "The rate of a finding."
         growth = gauge("growth_bytes_per_second", meaning, "host", "verdict", "cause", "holder")
-        for machine in history.machines:
+        for machine in chart_data.machines:
             labels = [*run, plain(machine.machine.name)]
             forecast = host_forecast(machine.machine)
             values = (forecast.held_bytes, machine.machine.summed_rss_bytes, forecast.limit_bytes)
-            times = (forecast.seconds_left, history.began + machine.times[-1])
+            times = (forecast.seconds_left, chart_data.began + machine.times[-1])
             for family, value in zip(gauges, (*values, *times), strict=True):
                 if value is not None:
                     family.add_metric(labels, value)
@@ -80,13 +80,13 @@ class _Gauges(Collector):
             for rate_labels, rate in rates.items():
                 growth.add_metric([*labels, *rate_labels], rate)
         yield from (verdicts, *gauges, growth)
-        if history.pools:
-            yield from _of_devices(history, run)
+        if chart_data.pools:
+            yield from _of_devices(chart_data, run)
 
 
 class PrometheusExport:
-    def __init__(self, history: History) -> None:
-        self._gauges = _Gauges(history)
+    def __init__(self, chart_data: ChartData) -> None:
+        self._gauges = _Gauges(chart_data)
         self._registry = CollectorRegistry()
         self._registry.register(self._gauges)
 
@@ -94,8 +94,8 @@ class PrometheusExport:
         """Return the port, which the kernel chooses if it was 0."""
         return start_http_server(port, host, self._registry)[0].server_port
 
-    def update(self, history: History) -> None:
-        self._gauges.history = history
+    def update(self, chart_data: ChartData) -> None:
+        self._gauges.chart_data = chart_data
 
     def text(self) -> bytes:
         return generate_latest(self._registry)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import google_crc32c
 
-from stanch.diagnose.history import History, MachineHistory
+from stanch.diagnose.chart_data import ChartData, MachineChart
 from stanch.diagnose.model import HOST_POOL
 from stanch.export.protobuf import Field, Single, message
 from stanch.report.markdown import markdown
@@ -56,28 +56,28 @@ class TensorBoardExport:
             self._written[tag] = int(seconds)
             self._add_summary(tag, seconds, began, (2, Single(value)))
 
-    def _add_machine(self, history: MachineHistory, prefix: str, began: float) -> None:
-        beside = "with_cache_mb" if history.parts[0].recording.device else "summed_rss_mb"
-        for name, values in (("held_mb", history.held), (beside, history.summed_rss)):
-            for seconds, value in zip(history.times, values, strict=True):
+    def _add_machine(self, chart_data: MachineChart, prefix: str, began: float) -> None:
+        beside = "with_cache_mb" if chart_data.parts[0].recording.device else "summed_rss_mb"
+        for name, values in (("held_mb", chart_data.held), (beside, chart_data.summed_rss)):
+            for seconds, value in zip(chart_data.times, values, strict=True):
                 self._scalar(f"{prefix}/{name}", value / MB, seconds, began)
-        machine, now = history.machine, history.times[-1]
-        self._scalar(f"{prefix}/leak_mb_per_min", history.leak_rate * 60 / MB, now, began)
+        machine, now = chart_data.machine, chart_data.times[-1]
+        self._scalar(f"{prefix}/leak_mb_per_min", chart_data.leak_rate * 60 / MB, now, began)
         if machine.forecast.seconds_left is not None:
             self._scalar(f"{prefix}/hours_left", machine.forecast.seconds_left / 3600, now, began)
 
-    def write(self, history: History) -> None:
-        diagnosis = history.diagnosis
-        for pool, own in history.by_pool().items():
+    def write(self, chart_data: ChartData) -> None:
+        diagnosis = chart_data.diagnosis
+        for pool, own in chart_data.by_pool().items():
             for machine in own.machines:
-                host = f"/{machine.machine.name}" if history.machines[1:] else ""
+                host = f"/{machine.machine.name}" if chart_data.machines[1:] else ""
                 device = "" if pool == HOST_POOL else f"/{pool.replace(':', '')}"
-                self._add_machine(machine, f"memory{host}{device}", history.began)
+                self._add_machine(machine, f"memory{host}{device}", chart_data.began)
         said = [(f.verdict, f.cause, f.holder) for f in diagnosis.findings]
         if (findings := (diagnosis.verdict, diagnosis.job.state, said)) != self._findings:
             self._findings, seconds = findings, diagnosis.job.seconds
             text = _as_text(markdown(diagnosis))
-            self._add_summary("memory/diagnosis/text_summary", seconds, history.began, *text)
+            self._add_summary("memory/diagnosis/text_summary", seconds, chart_data.began, *text)
         self._file.flush()
 
     def close(self) -> None:

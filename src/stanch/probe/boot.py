@@ -39,6 +39,17 @@ def boot(sources: dict[str, str], request: dict[str, Any], given: Any) -> None:
     homes = (f"{sys.base_prefix}/lib", f"{sys.base_exec_prefix}/lib")
     standard = [str(p) for p in path if str(p).startswith(homes)]
     sys.path = [p for p in standard if "-packages" not in p] or path
+    # The job may be in the middle of importing a module that the probe needs too. That module
+    # lacks some of its names, and its lock may belong to a thread that the copy does not have.
+    locks, machinery._module_locks = machinery._module_locks, {}
+    specs = {name: getattr(sys.modules.get(name), "__spec__", None) for name in locks}
+    unfinished = {
+        name: sys.modules.pop(name)
+        for name, spec in specs.items()
+        if getattr(spec, "_initializing", False)
+    }
     main: Any = __import__(f"{PACKAGE}.main").main
+    sys.modules.update(unfinished)
+    machinery._module_locks = locks
     sys.meta_path, sys.path = hooks, path
     main.examine(given, request)

@@ -1,4 +1,4 @@
-"""Stands in for `gc`, which would write to every object; see sampler/copy_collector.c."""
+"""Stands in for `gc`, which would write to every object; see sampler/copy/collector.c."""
 
 from __future__ import annotations
 

@@ -9,30 +9,32 @@ import time
 from functools import partial
 from typing import Any
 
-from . import collector, counters, garbage, owners, release
-from .devices import DeviceBlocks
-from .guards import read_guards
-from .inventory import Inventory
-from .learners import read_learners
+from . import collector, failures
+from .experiments import garbage, owners, release
+from .experiments.traced_run import run_traced
+from .heap.devices import DeviceBlocks
+from .heap.roots import user_files
+from .heap.walk import HeapWalk
+from .heap.weighing import Weighing
+from .holders import counters
+from .holders.inventory import Inventory
+from .holders.tree import HolderTree
+from .limits.guards import read_guards
+from .limits.learners import read_learners
+from .limits.progress import read_progress
+from .limits.scopes import CodeIndex
+from .limits.step_counters import read_steps
 from .origin import name_job
-from .progress import read_progress
 from .records import as_json
-from .rehearsal import rehearse
-from .roots import user_files
 from .samples import Samples
-from .scales import Scales
-from .scopes import CodeIndex
-from .steps import read_steps
 from .timeout import attempt, die_after
-from .tree import HolderTree
-from .walk import HeapWalk
 
 REPLY_FD = 4
 EXIT_BUSY = 70
 
 
 def send(message: dict[str, Any]) -> None:
-    text = json.dumps(message, ensure_ascii=False)
+    text = json.dumps({**message, "failures": failures.counts}, ensure_ascii=False)
     # The job's own code may have written to a descriptor of this number.
     data = b"\n" + text.encode(errors="replace") + b"\n"
     while data:
@@ -40,24 +42,19 @@ def send(message: dict[str, Any]) -> None:
 
 
 def examine(given: dict[str, Any], request: dict[str, Any]) -> None:
-    """`given` holds what the sampler hands over; see copy_python.c."""
+    """`given` holds what the sampler hands over; see copy/python.c."""
     try:
         _examine(given, request)
     except BaseException as error:
-        # The message may quote the user's data, so only its place is sent.
-        trace = error.__traceback__
-        while trace and trace.tb_next:
-            trace = trace.tb_next
-        where = f"{trace.tb_frame.f_code.co_name}:{trace.tb_lineno}" if trace else "?"
-        send({"failure": f"{type(error).__name__} in {where}"})
+        send({"failure": failures.describe(error)})
         os._exit(0)
 
 
 def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     name_job(*request["installed"])
     collector.start(given)
-    if "rehearsal" in request:
-        rehearse(given, request["rehearsal"], send)
+    if "traced_run" in request:
+        run_traced(given, request["traced_run"], send)
         return
     blocks = sys.getallocatedblocks()
     samples = Samples(given, request["layout"], request["resident"])
@@ -74,9 +71,9 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     send({"garbage": collected, "collector_on": given["collector_was_on"]})
 
     # The walk holds every object, so it must be gone before anything is released.
-    scales = Scales(given, samples, request["grain"])
+    weighing = Weighing(given, samples, request["grain"])
     targets, suspects, knots = _find_holders(
-        HeapWalk(samples, given, on_devices, scales), given, stranded, request
+        HeapWalk(samples, given, on_devices, weighing), given, stranded, request
     )
     send({"to_release": [target.key for target in targets]})
     for target in targets if samples.devices else ():
@@ -126,7 +123,7 @@ def _find_holders(
             "unowned": samples.by_stack(samples.unclaimed()),
             "counters": placed,
             "devices": samples.devices,
-            "unfilled": walk.scales.unfilled(),
+            "unfilled": walk.weighing.unfilled(),
         }
     )
     targets = release.choose(suspects, walk)

@@ -1,4 +1,4 @@
-"""Tells the user's code from libraries, by the same rule as sampler/pystack.c."""
+"""Tells the user's code from libraries, by the same rule as sampler/tables/pystack.c."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _LIBRARY_MARKS = (
     "/lib64/python3",
     "/__autograph_generated_",
 )
-# Of a job that was installed; see collect/installed.py.
+# Of a job that was installed; see collect/system/installed.py.
 _job_marks: list[str] = []
 _console_scripts: list[str] = []
 

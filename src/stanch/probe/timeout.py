@@ -8,6 +8,8 @@ import _signal as signal  # type: ignore[import-not-found]
 from time import process_time
 from typing import Callable, TypeVar
 
+from . import failures
+
 Result = TypeVar("Result")
 _CHECK_SECONDS = 0.5
 _LEAST_WORK_SECONDS = 0.002  # between two checks; with less, it is waiting
@@ -37,7 +39,10 @@ def attempt(action: Callable[[], Result], seconds: float) -> Result | None:
             return action()
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
-    except BaseException:
+    except OutOfTime:
+        return None
+    except BaseException as error:
+        failures.count(error)
         return None
 
 

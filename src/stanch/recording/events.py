@@ -1,7 +1,8 @@
 """The events of a recording. Times are seconds since the job started; sizes are bytes.
 
 Released recordings must keep opening: add fields with defaults, and never change the
-meaning of one without raising FORMAT_VERSION. A field that is renamed keeps its stored `name`.
+meaning of one without raising FORMAT_VERSION. A field or an event that is renamed keeps its
+stored `name` or `tag`.
 """
 
 from typing import Annotated, Literal
@@ -183,7 +184,7 @@ class Reading(Record, tag=True):
         return self.shared.held + sum(usage.share for usage in self.processes.values())
 
 
-class Summit(Record, tag=True):
+class PeakReading(Record, tag="Summit"):
     """A high point of held memory between two readings."""
 
     time: Seconds
@@ -362,7 +363,7 @@ class Call(Record):
     count: int
 
 
-class Rehearsal(Record, tag=True):
+class TracedRun(Record, tag="Rehearsal"):
     """What was seen when the job's code ran on in a copy."""
 
     process: int
@@ -372,6 +373,7 @@ class Rehearsal(Record, tag=True):
     bytes_a_call: int | None = None  # of the first of those, or else of the line
     calls_counted: int = 0
     versions: dict[str, str] = {}  # of the packages that it uses
+    failures: dict[str, int] = {}  # as in Inventory
 
 
 class Held(Record):
@@ -403,6 +405,7 @@ class Inventory(Record, tag=True):
     unowned: SiteBytes = {}
     free: int = 0  # in malloc's heap
     progress: list[Progress] = []  # outermost first
+    failures: dict[str, int] = {}  # how often the probe survived each exception, by type and place
 
 
 class Note(Record, tag=True):
@@ -472,7 +475,7 @@ class End(Record, tag=True):
     told_at: Seconds | None = None  # when a signal or --for last told it to end
 
 
-Measurement = Reading | Summit | Request | Snapshot | Inventory
+Measurement = Reading | PeakReading | Request | Snapshot | Inventory
 
 
 class OnDevice(Record, tag=True):
@@ -488,10 +491,10 @@ Event = (
     | CellRun
     | Site
     | NativeStacks
-    | Rehearsal
+    | TracedRun
     | SourceLine
     | Reading
-    | Summit
+    | PeakReading
     | Request
     | Ending
     | Snapshot

@@ -9,7 +9,7 @@ from stanch.recording import events
 # A reading is kept if the next kept one is at least this share of its age away.
 SPACING = 1 / 100
 _SNAPSHOTS_KEPT = 4
-_LATEST_SUMMITS_KEPT, _SUMMITS_A_DOUBLING = 12, 4
+_LATEST_PEAKS_KEPT, _PEAKS_A_DOUBLING = 12, 4
 _ENDINGS_KEPT = 100
 _CELL_RUNS_KEPT = 2000
 
@@ -21,11 +21,11 @@ class Recording:
     cell_runs: list[events.CellRun] = field(default_factory=list)
     sites: dict[int, events.Site] = field(default_factory=dict)
     native_stacks: dict[int, events.NativeStacks] = field(default_factory=dict)  # by site
-    rehearsals: dict[int, events.Rehearsal] = field(default_factory=dict)
+    traced_runs: dict[int, events.TracedRun] = field(default_factory=dict)
     source: dict[tuple[str, int], str] = field(default_factory=dict)
     releases: dict[str, str] = field(default_factory=dict)  # by file
     readings: list[events.Reading] = field(default_factory=list)
-    summits: list[events.Summit] = field(default_factory=list)
+    peak_readings: list[events.PeakReading] = field(default_factory=list)
     requests: dict[tuple[int, events.Outcome], events.Request] = field(default_factory=dict)
     endings: list[events.Ending] = field(default_factory=list)
     snapshots: dict[int, list[events.Snapshot]] = field(default_factory=dict)
@@ -65,15 +65,15 @@ class Recording:
                 self.sites[event.id] = event
             case events.NativeStacks():
                 self.native_stacks[event.site] = event
-            case events.Rehearsal():
-                self.rehearsals[event.process] = event
+            case events.TracedRun():
+                self.traced_runs[event.process] = event
             case events.SourceLine():
                 self.source[event.file, event.line] = event.text
                 self.releases[event.file] = event.release
             case events.Reading():
                 self.readings.append(event)
-            case events.Summit():
-                self.summits.append(event)
+            case events.PeakReading():
+                self.peak_readings.append(event)
             case events.Request():
                 self.requests[event.process, event.outcome] = event
             case events.Ending():
@@ -130,7 +130,7 @@ class Recording:
 
     def _measurements(self) -> Iterator[events.Measurement]:
         yield from self.readings
-        yield from self.summits
+        yield from self.peak_readings
         yield from self.requests.values()
         for snapshots in self.snapshots.values():
             yield from snapshots
@@ -143,7 +143,7 @@ class Recording:
         yield from self.cell_runs
         yield from self.sites.values()
         yield from self.native_stacks.values()
-        yield from self.rehearsals.values()
+        yield from self.traced_runs.values()
         for (file, line), text in self.source.items():
             yield events.SourceLine(file, line, text, self.releases.get(file, ""))
         yield from self._measurements()
@@ -178,11 +178,11 @@ class Recording:
             self,
             readings=readings,
             cell_runs=[run for run in self.cell_runs if run.time <= time],
-            summits=[summit for summit in self.summits if summit.time <= time],
+            peak_readings=[peak for peak in self.peak_readings if peak.time <= time],
             requests={key: r for key, r in self.requests.items() if r.time <= time},
             endings=[ending for ending in self.endings if ending.time <= time],
             snapshots=snapshots,
-            rehearsals={key: r for key, r in self.rehearsals.items() if r.time <= time},
+            traced_runs={key: r for key, r in self.traced_runs.items() if r.time <= time},
             inventories=inventories,
             gaps=[gap for gap in self.gaps if gap.time < time],
             restarts=restarts,
@@ -203,13 +203,13 @@ class Recording:
                 kept.append(reading)
         self.readings = [*kept, self.readings[-1]]
 
-    def _thin_summits(self) -> None:
+    def _thin_peak_readings(self) -> None:
         """The latest stay, and of the rest the highest in ever longer spans."""
         now, highest = self.readings[-1].time, {}
-        for summit in sorted(self.summits[:-_LATEST_SUMMITS_KEPT], key=lambda s: s.held):
-            highest[int(_SUMMITS_A_DOUBLING * math.log2(1 + abs(now - summit.time)))] = summit
-        earlier = sorted(highest.values(), key=lambda summit: summit.time)
-        self.summits = earlier + self.summits[-_LATEST_SUMMITS_KEPT:]
+        for peak in sorted(self.peak_readings[:-_LATEST_PEAKS_KEPT], key=lambda s: s.held):
+            highest[int(_PEAKS_A_DOUBLING * math.log2(1 + abs(now - peak.time)))] = peak
+        earlier = sorted(highest.values(), key=lambda peak: peak.time)
+        self.peak_readings = earlier + self.peak_readings[-_LATEST_PEAKS_KEPT:]
 
     def _thin_endings(self) -> None:
         """Those that were killed outlast those that merely failed."""
@@ -218,16 +218,16 @@ class Recording:
 
     def thin(self) -> None:
         self._thin_readings()
-        self._thin_summits()
+        self._thin_peak_readings()
         self._thin_endings()
         seen = {key for reading in self.readings for key in reading.processes}
-        seen |= {key for summit in self.summits for key in summit.processes}
+        seen |= {key for peak in self.peak_readings for key in peak.processes}
         seen |= {ending.process for ending in self.endings}
         for own in self.devices.values():
             if len(own.readings) > 1:
                 own.thin()
             seen |= {key for moment in own.readings for key in moment.processes}
-            seen |= {key for moment in own.summits for key in moment.processes}
+            seen |= {key for moment in own.peak_readings for key in moment.processes}
         self.processes = {key: p for key, p in self.processes.items() if key in seen}
         self.requests = {key: r for key, r in self.requests.items() if r.process in seen}
         self.cell_runs = [run for run in self.cell_runs if run.process in seen][-_CELL_RUNS_KEPT:]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from stanch.diagnose.model import Death, Diagnosis, Finding, Forecast, Line
-from stanch.diagnose.surge import Surge
+from stanch.diagnose.running_out import RunningOut
 from stanch.recording.events import AlarmKind
 from stanch.report import extremes, sentences
 from stanch.units import format_duration, format_rate, format_size
@@ -56,14 +56,14 @@ def alarm_of_death(death: Death, forecast: Forecast, with_host: bool) -> LiveAla
     return LiveAlarm((death.cause, death.process.name, where), "death", text, forecast)
 
 
-def alarm_of_surge(surge: Surge, number: int, with_host: bool) -> LiveAlarm:
-    where = f" at {sentences.place(surge.line)}" if surge.line else ""
-    forecast = surge.forecast
+def alarm_of_running_out(climb: RunningOut, number: int, with_host: bool) -> LiveAlarm:
+    where = f" at {sentences.place(climb.line)}" if climb.line else ""
+    forecast = climb.forecast
     text = (
-        f"RUNNING OUT {format_rate(surge.bytes_per_second)} in "
-        f"{sentences.process(surge.process, with_host)}{where}, with "
+        f"RUNNING OUT {format_rate(climb.bytes_per_second)} in "
+        f"{sentences.process(climb.process, with_host)}{where}, with "
         f"{format_size(forecast.room_bytes or 0)} left. If it goes on: out of memory "
-        f"({sentences.limit(forecast)}) in about {format_duration(max(1, surge.seconds_left))}."
+        f"({sentences.limit(forecast)}) in about {format_duration(max(1, climb.seconds_left))}."
     )
     return LiveAlarm(("running out", number), "running_out", text, forecast)
 

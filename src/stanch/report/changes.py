@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from stanch.diagnose.changes import Changes
-from stanch.diagnose.history import label_of
+from stanch.diagnose.chart_data import label_of
 from stanch.diagnose.model import HOST_POOL, Death, Finding, Peak
 from stanch.diagnose.peaks import is_spike
 from stanch.report import sentences

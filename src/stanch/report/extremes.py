@@ -7,8 +7,8 @@ from stanch.diagnose.model import (
     Death,
     Diagnosis,
     Finish,
-    Holding,
     Line,
+    MemoryShare,
     Peak,
     SizedLine,
 )
@@ -50,14 +50,14 @@ def part_of(line: Line) -> str:
     return format_size(line.bytes) if isinstance(line, SizedLine) and line.bytes else line.role
 
 
-def _name(holding: Holding) -> str:
+def _name(holding: MemoryShare) -> str:
     where = f"made at {sentences.place(holding.line)}" if holding.line else ""
     name = ": ".join(filter(None, (holding.what, holding.holder))) or where
     return name + (f", in {holding.process_count} processes" if holding.process_count > 1 else "")
 
 
-def listed(holdings: list[Holding]) -> str:
-    return "; ".join(f"{format_size(each.bytes)} {_name(each)}" for each in holdings)
+def listed(shares: list[MemoryShare]) -> str:
+    return "; ".join(f"{format_size(each.bytes)} {_name(each)}" for each in shares)
 
 
 def holders(diagnosis: Diagnosis, is_asked_for: bool = False) -> dict[str, list[str]]:
@@ -89,7 +89,7 @@ def remedies(diagnosis: Diagnosis) -> Iterator[str]:
     """For what a notebook keeps unasked, once for each kind."""
     death = diagnosis.death
     pools = [death.rest] if death else [diagnosis.holders, *(d.holders for d in diagnosis.devices)]
-    by_kind: dict[str | None, list[Holding]] = {}
+    by_kind: dict[str | None, list[MemoryShare]] = {}
     for each in (each for pool in pools for each in pool if each.advice):
         by_kind.setdefault(each.what, []).append(each)
     for what, own in by_kind.items():

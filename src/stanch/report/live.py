@@ -13,7 +13,7 @@ from textual.binding import BindingType
 from textual.containers import VerticalScroll
 from textual.widgets import DataTable, Footer, Sparkline, Static
 
-from stanch.diagnose.history import History, MachineHistory, ProcessHistory
+from stanch.diagnose.chart_data import ChartData, MachineChart, ProcessChart
 from stanch.diagnose.thresholds.trends import FLOOR
 from stanch.diagnose.trend import Series
 from stanch.errors import StanchError
@@ -34,9 +34,9 @@ def _sparkline(values: Series) -> str:
     return "".join(_BARS[round(height * (len(_BARS) - 1))] for height in heights)
 
 
-def _row(row: ProcessHistory, history: MachineHistory, indent: int) -> list[Text]:
+def _row(row: ProcessChart, chart_data: MachineChart, indent: int) -> list[Text]:
     process, rate = row.process, row.bytes_per_second
-    verdicts = {f.verdict for f in history.findings if f.process.pid == process.pid}
+    verdicts = {f.verdict for f in chart_data.findings if f.process.pid == process.pid}
     rank = "" if process.rank is None else f" (rank {process.rank})"
     cells = [
         "  " * (row.depth + indent) + process.name + rank,
@@ -49,8 +49,8 @@ def _row(row: ProcessHistory, history: MachineHistory, indent: int) -> list[Text
     return [Text(plain(cell), "red" if "leak" in verdicts else "") for cell in cells]
 
 
-def _status(history: History) -> str:
-    diagnosis = history.diagnosis
+def _status(chart_data: ChartData) -> str:
+    diagnosis = chart_data.diagnosis
     job, forecast = diagnosis.job, diagnosis.forecast
     limit = sentences.limit(forecast, with_host=len(diagnosis.machines) > 1)
     held = f"{format_size(forecast.held_bytes)} of {limit}"
@@ -75,7 +75,7 @@ class Top(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [("q", "quit", "Quit"), ("ctrl+c", "quit")]
     ENABLE_COMMAND_PALETTE = False
 
-    def __init__(self, first: History, read: Callable[[], History]) -> None:
+    def __init__(self, first: ChartData, read: Callable[[], ChartData]) -> None:
         super().__init__()
         self._first = first
         self._read = read
@@ -96,25 +96,25 @@ class Top(App[None]):
     def _refresh(self) -> None:
         started = time.thread_time()
         try:
-            history = self._read()
+            chart_data = self._read()
         except StanchError as error:
             self.call_from_thread(self._show_failure, str(error))
         else:
             pause = max(_SHORTEST_PAUSE, _PAUSE_IN_READS * (time.thread_time() - started))
-            self.call_from_thread(self._show, history, pause)
+            self.call_from_thread(self._show, chart_data, pause)
 
     def _show_failure(self, text: str) -> None:
         self.query_one("#status", Static).update(Text(plain(text), "red"))
         self.set_timer(_SHORTEST_PAUSE, self._refresh)
 
-    def _show(self, history: History, pause: float) -> None:
-        self.query_one("#status", Static).update(Text(plain(_status(history))))
-        self.query_one("#findings", Static).update(Group(*terminal.page(history.diagnosis)))
-        for machine in next(iter(history.by_pool().values())).machines[:1]:
+    def _show(self, chart_data: ChartData, pause: float) -> None:
+        self.query_one("#status", Static).update(Text(plain(_status(chart_data))))
+        self.query_one("#findings", Static).update(Group(*terminal.page(chart_data.diagnosis)))
+        for machine in next(iter(chart_data.by_pool().values())).machines[:1]:
             evenly = np.linspace(machine.times[0], machine.times[-1], 400)
             self.query_one(Sparkline).data = np.interp(evenly, machine.times, machine.held).tolist()
         table = self.query_one(DataTable)
-        row, groups = table.cursor_row, history.courses()
+        row, groups = table.cursor_row, chart_data.courses()
         table.clear()
         for name, machine, _ in groups:
             if groups[1:]:

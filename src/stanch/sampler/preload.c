@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
-const bool is_visitor = false;
+const bool is_attach_library = false;
 
 void *next_function(const char *name)
 {
@@ -12,7 +12,7 @@ void *next_function(const char *name)
     return found;
 }
 
-void tend_visit(void) {}
+void maintain_attachment(void) {}
 
 bool open_channel(void)
 {

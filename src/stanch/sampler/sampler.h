@@ -22,10 +22,10 @@
 
 static inline uint64_t mix(uint64_t value) { return value * 0x9E3779B97F4A7C15ull; }
 
-/* preload.c has these for `stanch run`, and visit/ for `stanch attach`. */
-extern const bool is_visitor;
+/* preload.c has these for `stanch run`, and attach/ for `stanch attach`. */
+extern const bool is_attach_library;
 void *next_function(const char *name); /* the one that a hook stands before */
-void tend_visit(void);                 /* needs the GIL */
+void maintain_attachment(void);                 /* needs the GIL */
 bool open_channel(void);               /* REQUEST_FD and REPLY_FD, in the copy */
 
 /* start.c */
@@ -39,7 +39,7 @@ uint64_t now_ns(void);
 uint64_t now_ms(void);
 uint64_t coarse_now_ms(void); /* cheaper, and a few milliseconds behind */
 
-/* lock.c */
+/* tables/lock.c */
 extern int own_pid, parent_pid; /* the second is 0 unless this is a fork */
 void adopt_lock(void);
 bool lock(void);
@@ -50,7 +50,7 @@ void leave_gate(void);
 bool close_gate(void);
 void open_gate(void);
 
-/* malloc.c */
+/* hooks/malloc.c */
 struct allocator {
     void *(*malloc)(size_t);
     void *(*calloc)(size_t, size_t);
@@ -65,10 +65,10 @@ extern void *real_malloc;
 void find_next_allocator(void);
 bool hooks_are_in_use(void);
 
-/* mmap.c */
+/* hooks/mmap.c */
 void find_next_mmap(void);
 
-/* odds.c */
+/* tables/sampling_rate.c */
 /* Every block of SURE_CANDIDATE bytes is a candidate. A countdown would stop at these often
  * and at random, and the CPU would mispredict each stop. */
 enum { MEAN_GAP = 16384, SURE_CANDIDATE = 4096 };
@@ -92,7 +92,7 @@ static inline bool is_skipped(size_t size, enum kind kind)
     return true;
 }
 
-/* samples.c */
+/* tables/samples.c */
 /* Every free tests its block's mark, one bit for 128 bytes. Finer ones miss the cache more often. */
 enum { MARK_COUNT = 1 << 24 };
 extern uint64_t marks[MARK_COUNT / 64];
@@ -121,23 +121,23 @@ static inline void forget(const void *address)
         forget_sample(address);
 }
 
-/* black_box.c */
+/* peaks/black_box.c */
 struct berth {
     uint64_t slot, version;
 };
 extern uint64_t shared_device; /* of /dev/shm */
 bool has_black_box(void);
 void give_up_black_box(void);
-void write_entry(struct berth *berth, struct entry entry, const struct census *census);
+void write_entry(struct berth *berth, struct entry entry, const struct profile *profile);
 
-/* captures.c */
+/* tables/captures.c */
 void capture_stack(const struct sample *sample, uint64_t address);
 
-/* census.c */
-const struct census *name_asker(const struct sample *asker);
-const struct census *take_census(const struct sample *asker);
+/* peaks/profile.c */
+const struct profile *name_asker(const struct sample *asker);
+const struct profile *take_profile(const struct sample *asker);
 
-/* devices.c */
+/* hooks/devices.c */
 #define REPORT_USE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
 #define REPORT_REFUSAL "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
 /* PyTorch 1.13 has signed totals. */
@@ -147,53 +147,53 @@ void forget_devices(void);
 uint32_t name_of_device(int index); /* needs the lock */
 void check_device_survival(const struct sample *added);
 
-/* exports.c */
+/* hooks/exports.c */
 uint64_t dynamic_value(const struct link_map *map, long tag);
 const void *dynamic_table(const struct link_map *map, long tag);
 void *defined_in(const struct link_map *map, const char *name);
 
-/* last_error.c */
+/* peaks/last_error.c */
 void start_reading_errors(void);
 int await_last_error(void *unused);
 
-/* passes.c; all need the lock */
+/* hooks/passes.c; all need the lock */
 extern bool (*is_gradient_on)(void);
 enum role role_of_code(const char *file, const char *function);
 void note_role(struct sample *sample, enum role role);
 void note_freed_on_device(const struct sample *gone);
 void weigh_activations(struct entry *entry, const struct sample *asker, uint64_t refused_ms);
 
-/* peaks.c */
+/* peaks/peaks.c */
 struct entry measure_process(enum entry_kind kind);
 void before_rise(const struct sample *added);
 void before_fall(uint64_t weight);
 void forget_peaks(void);
 
-/* failures.c */
+/* peaks/failures.c */
 extern uint64_t reaped_ms;
 void start_noting_failures(void);
 void *note_failure(size_t size);
 void check_survival(const struct sample *sample);
 void check_shared_room(int file, size_t size);
 
-/* names.c; all but hash_text need the lock */
+/* tables/names.c; all but hash_text need the lock */
 void start_names(void);
 uint64_t hash_text(const char *text);
 uint32_t intern_text(const char *text);
 uint16_t intern_frame(struct frame frame);
 
-/* library.c */
+/* tables/library.c */
 void start_libraries(void);
 const char *library_at(void *code);
 const char *calling_library(void *caller, void **stack);
 
-/* pystack.c */
+/* tables/pystack.c */
 bool start_stack_reader(int minor_version);
 enum role read_stack(struct sample *sample);
 uint16_t name_user_line(const char *file, const char *function, int line);
 long stack_depth(void);
 
-/* pymalloc.c */
+/* hooks/pymalloc.c */
 enum { LARGEST_SMALL = 512 }; /* pymalloc hands anything larger to malloc */
 struct python_allocator {
     void *context;
@@ -208,37 +208,37 @@ bool hook_pymalloc(void);
 void unhook_pymalloc(void);
 void end_rest(void);
 
-/* force_malloc.c */
+/* hooks/force_malloc.c */
 bool start_forcing_malloc(void);
 void *move_to_malloc(void *block, size_t size, uint64_t weight);
 void *resize_sampled(void *old, size_t size);
 void free_placeholder(void *placeholder);
 void forget_placeholders(void);
 
-/* rest.c */
+/* hooks/rest.c */
 void stay_alert(void);
 bool is_alert(void);
 void note_freed_object(uint64_t born_ms);
 bool may_rest(bool by_lasting_hook);
 
-/* cells.c */
+/* tables/cells.c */
 extern bool runs_cells, has_unread_cells;
 void start_reading_cells(void);
 void read_cells_soon(void); /* needs the GIL */
 
-/* heal.c */
+/* snapshot/heal.c */
 void start_healing(void);
 void carry_out_cure(void);
 
-/* children.c */
+/* hooks/children.c */
 void find_next_launchers(void);
 void start_following(bool hide_preload);
 
-/* ray_hook.c */
+/* hooks/ray_hook.c */
 void restore_ray_hook(void);
 void offer_ray_hook(void);
 
-/* survey.c */
+/* snapshot/survey.c */
 enum { SURVEY_GRAIN = 1 << 16 };
 extern bool is_surveying;
 void follow_survey(void);
@@ -246,7 +246,7 @@ void end_survey(void);
 void *note_reuse(void *block, size_t size); /* returns the block */
 bool was_reused(uint64_t start, uint64_t end);
 
-/* plain_data.c */
+/* snapshot/plain_data.c */
 extern struct range left_out[2 * MAX_RANGES];
 extern size_t left_out_count;
 uint64_t resident_within(uint64_t start, uint64_t size);
@@ -254,16 +254,16 @@ uint64_t leave_out_plain_data(int memory);
 void take_back_plain_data(void);
 uint64_t past_left_out(uint64_t address);
 
-/* pace.c */
+/* snapshot/pace.c */
 bool keep_pace(void);
 
-/* restore.c */
+/* snapshot/restore.c */
 extern size_t ranges_to_restore;
 void restore_pages_after(long copy);
 void restore_pages(void);
 void forget_pages_to_restore(void);
 
-/* snapshot.c, sandbox.c, and the copy_ files */
+/* snapshot/snapshot.c, copy/sandbox.c, and the copy_ files */
 enum copy_exit { COPY_DONE, COPY_BUSY = 70, COPY_NO_SANDBOX, COPY_CRASHED, COPY_FAILED, COPY_WRITES_DATA };
 enum { REQUEST_FD = 3, REPLY_FD, MEMORY_FD, PAGEMAP_FD }; /* the last two are of the job */
 enum { VETTED_CALL = 0x57A9C4 }; /* as a fourth argument, it lets a call past the copy's filter */

@@ -13,9 +13,9 @@ enum {
     MAX_TEXT = 2 << 20,
     MAX_EVENTS = 256,
     BOX_SLOTS = 128,
-    CENSUS_STACKS = 24,
-    CENSUS_FRAMES = 96,
-    CENSUS_TEXT = 5120,
+    PROFILE_STACKS = 24,
+    PROFILE_FRAMES = 96,
+    PROFILE_TEXT = 5120,
     MAX_DEVICES = 16,
     MAX_CELLS = 1024,
     MAX_WANTED = 48,
@@ -25,8 +25,8 @@ enum {
     MAX_RANGES = 2048,
     SHORTEST_RANGE = 256 << 10,
     ALWAYS_SAMPLED = 8 << 20,
-    DOOR_SLOTS = 4,
-    DOOR_BUFFER = 1 << 20,
+    TRAMPOLINE_SLOTS = 4,
+    TRAMPOLINE_BUFFER = 1 << 20,
     LOADER_LOCKS = 2,
     LEASE_SECONDS = 20,
 };
@@ -57,7 +57,7 @@ enum status {
     STATUS_GAVE_UP,
     STATUS_BYPASSED,
     STATUS_HOOKED, /* another tool stands before Python's allocator */
-    STATUS_AWAY,   /* between two visits */
+    STATUS_AWAY,   /* between two attachments */
 };
 
 enum cure { CURE_COLLECT = 1, CURE_TRIM, CURE_AWAIT_LAST_ERROR };
@@ -90,15 +90,15 @@ struct device {
 
 enum entry_kind {
     ENTRY_CLIMB = 1, /* the process is about to pass its record */
-    ENTRY_SUMMIT,    /* it is about to free memory */
+    ENTRY_PEAK,    /* it is about to free memory */
     ENTRY_FAILURE,   /* it was refused memory */
     ENTRY_WENT_ON,   /* and has survived that */
     ENTRY_TIGHT,     /* it has mapped about as much of /dev/shm as is left */
     ENTRY_ENDED,     /* written by its parent */
-    ENTRY_DEVICE_SUMMIT, /* for these four, the asker's library names the device */
+    ENTRY_DEVICE_PEAK, /* for these four, the asker's library names the device */
     ENTRY_DEVICE_FAILURE,
     ENTRY_DEVICE_WENT_ON,
-    ENTRY_DEVICE_ERROR, /* see last_error.c */
+    ENTRY_DEVICE_ERROR, /* see peaks/last_error.c */
 };
 
 /* A size that is not known is 0. */
@@ -113,7 +113,7 @@ struct entry {
     uint64_t resident; /* for ENTRY_ENDED, the highest ever */
     uint64_t shared_room, shared_size;
     uint64_t allocated, reserved, millionths_allowed; /* on a device */
-    uint64_t since_backward, without_backward, of_refused_pass; /* activations; see passes.c */
+    uint64_t since_backward, without_backward, of_refused_pass; /* activations; see hooks/passes.c */
 };
 
 struct heavy_stack {
@@ -125,19 +125,19 @@ struct heavy_stack {
 };
 
 /* It has frames and texts of its own, which go by the same rules as the tables'. */
-struct census {
-    struct heavy_stack asker, stacks[CENSUS_STACKS];
+struct profile {
+    struct heavy_stack asker, stacks[PROFILE_STACKS];
     uint64_t lighter[ROLES]; /* the weight of all other stacks */
-    struct frame frames[CENSUS_FRAMES];
-    char text[CENSUS_TEXT];
+    struct frame frames[PROFILE_FRAMES];
+    char text[PROFILE_TEXT];
 };
 
 struct slot {
     struct entry entry;
-    struct census census;
+    struct profile profile;
 };
 
-/* See black_box.c. */
+/* See peaks/black_box.c. */
 struct black_box {
     uint64_t tickets;
     uint64_t versions[BOX_SLOTS];
@@ -171,14 +171,14 @@ struct span {
     uint64_t start, end, has_huge_pages;
 };
 
-enum errand { ERRAND_NONE, ERRAND_HOLD, ERRAND_MAKE_ROOM, ERRAND_LOAD, ERRAND_ENTER };
+enum command { COMMAND_NONE, COMMAND_HOLD, COMMAND_MAKE_ROOM, COMMAND_LOAD, COMMAND_ENTER };
 
-/* See door/door.c. The doctor writes all of it but `is_in_use`, `buffer` and the failure. */
-struct door {
+/* See trampoline/trampoline.c. The doctor writes all of it but `is_in_use`, `buffer` and the failure. */
+struct trampoline {
     char magic[16];
-    uint64_t is_in_use, errand, patience;
+    uint64_t is_in_use, command, patience;
     uint64_t buffer, failed_errno, failed_text;
-    struct door_slot { uint64_t address, original, knock; } slots[DOOR_SLOTS];
+    struct trampoline_slot { uint64_t address, original, stub; } slots[TRAMPOLINE_SLOTS];
     uint64_t loader_locks[LOADER_LOCKS];
     uint64_t library_size, enter;
     uint64_t syscall, errno_location, try_lock, unlock, dlopen, dlsym, dlerror, has_gil, is_initialized;
@@ -202,12 +202,12 @@ struct tables {
     uint64_t cures_done, cure_freed, cure_ns; /* the last two are of the latest */
     int64_t copy_pid; /* of the last snapshot, or -errno */
     uint64_t pause_ns;
-    uint64_t held_ns, longest_hold_ns; /* while that copy lived; see pace.c */
+    uint64_t held_ns, longest_hold_ns; /* while that copy lived; see snapshot/pace.c */
     uint64_t inherited; /* bytes, by that copy; if it was refused for them, copy_pid is -E2BIG */
     uint64_t survey_begun;
     uint64_t joining_at; /* the next huge page to be joined, or 0 */
-    struct span *plain; /* room for MAX_RANGES, which the doctor fills; see plain_data.c */
-    struct span *heap;  /* likewise; see restore.c */
+    struct span *plain; /* room for MAX_RANGES, which the doctor fills; see snapshot/plain_data.c */
+    struct span *heap;  /* likewise; see snapshot/restore.c */
     struct device *devices;
     uint64_t devices_used;
     struct cell *cells; /* a ring of MAX_CELLS */
@@ -215,15 +215,15 @@ struct tables {
     struct capture *captures;
     char *captured_stacks;
     uint64_t pid;         /* a child of vfork shows its parent's tables */
-    uint64_t enter;       /* of a visitor; the door calls it */
-    int64_t copy_status;  /* as `wait` gives it, once a visitor has reaped its copy; or -1 */
+    uint64_t enter;       /* of an attached sampler; the trampoline calls it */
+    int64_t copy_status;  /* as `wait` gives it, once an attached sampler has reaped its copy; or -1 */
     /* The doctor writes the rest. */
-    uint64_t heartbeat; /* a visit lasts while this changes, and ends at once if it is 0 */
+    uint64_t heartbeat; /* an attachment lasts while this changes, and ends at once if it is 0 */
     struct old_block old_blocks[MAX_OLD_BLOCKS];
     uint64_t old_blocks_offered;
     uint64_t ask; /* seconds that a snapshot may take; 0 when none is wanted */
-    uint64_t is_rehearsal; /* the copy is to run the job's code on */
-    uint64_t survey; /* the number of the one under way, or 0; see survey.c */
+    uint64_t is_traced_run; /* the copy is to run the job's code on */
+    uint64_t survey; /* the number of the one under way, or 0; see snapshot/survey.c */
     uint64_t plain_count, heap_count;
     uint64_t most_left_out;  /* ranges, each of which takes two more mappings */
     uint64_t most_inherited; /* bytes; 0 for any number */
@@ -236,7 +236,7 @@ struct tables {
     uint64_t cure; /* 0 when none is wanted */
     /* Size classes in which nothing lasts: bit log2(size), and 32 more for KIND_OBJECT. */
     uint64_t short_lived_classes;
-    /* See collect/installed.py. They are written once, and then the flag is set. */
+    /* See collect/system/installed.py. They are written once, and then the flag is set. */
     char job_packages[512]; /* each ends in a zero, and an empty one ends the list */
     char console_script[64];
     uint64_t knows_job;

@@ -11,7 +11,7 @@ from pathlib import Path
 from stanch.errors import CANNOT_EXECUTE, NOT_FOUND, StanchError
 
 SAMPLER = Path(__file__).parent.parent / "sampler" / "libstanch.so"
-# The same rule as in sampler/children.c.
+# The same rule as in sampler/hooks/children.c.
 _MUST_STAY_FIRST = re.compile(rb"[^: ]*(libstanch|libasan\.|libclang_rt\.asan)")
 
 

@@ -12,11 +12,11 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
-from stanch.collect import proc
-from stanch.collect.host import LOCAL
+from stanch.collect.system import proc
+from stanch.collect.system.host import LOCAL
 from stanch.errors import CANNOT_EXECUTE, StanchError
+from stanch.supervise.group_signals import GroupSignals
 from stanch.supervise.job_control import JobControl
-from stanch.supervise.witness import Witness
 
 _PR_SET_CHILD_SUBREAPER = 36
 _SI_KERNEL = 0x80
@@ -71,7 +71,7 @@ class Supervisor:
         # The doctor keeps a descriptor for each of the job's processes.
         with contextlib.suppress(OSError, ValueError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (self._usual_files[1],) * 2)
-        self.witness = Witness()
+        self.group_signals = GroupSignals()
         self._job_control = JobControl(self.start_helper)
 
     def start(self, environment: dict[bytes, bytes]) -> None:
@@ -106,7 +106,7 @@ class Supervisor:
 
     def is_helper(self, pid: int) -> bool:
         with self._helper_lock:
-            return pid in self._helpers or pid == self.witness.pid
+            return pid in self._helpers or pid == self.group_signals.pid
 
     def limit_time(self, seconds: float) -> None:
         """Time out this long after the first start. Any thread may call this and the next."""
@@ -189,7 +189,7 @@ class Supervisor:
 
     def _reached_group(self, received: signal.struct_siginfo) -> bool:
         from_terminal = received.si_code == _SI_KERNEL and received.si_signo in _FROM_TERMINAL
-        return self.witness.heard(received.si_signo) or from_terminal
+        return self.group_signals.heard(received.si_signo) or from_terminal
 
     def _tree(self) -> list[int]:
         try:

@@ -3,8 +3,8 @@
 import os
 import time
 
-from stanch.collect.host import LOCAL
-from stanch.collect.target import Approach
+from stanch.collect.system.host import LOCAL
+from stanch.collect.system.target import Approach
 from stanch.supervise.supervisor import Supervisor
 
 

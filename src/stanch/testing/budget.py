@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from stanch.collect import proc
-from stanch.collect.host import LOCAL
+from stanch.collect.system import proc
+from stanch.collect.system.host import LOCAL
 from stanch.diagnose.composition import Composition, heaviest
 from stanch.errors import StanchError
-from stanch.recording.events import Summit
+from stanch.recording.events import PeakReading
 from stanch.recording.reader import read_parts
 from stanch.recording.recording import Recording
 from stanch.report import sentences
@@ -48,7 +48,9 @@ def _await_readings(folder: Path) -> float:
 
 def _excess(recording: Recording, began: float, budget: int) -> str | None:
     before = [reading for reading in recording.readings if reading.time <= began][-1]
-    moments = [Summit(r.time, r.held, r.processes) for r in recording.readings] + recording.summits
+    moments = [
+        PeakReading(r.time, r.held, r.processes) for r in recording.readings
+    ] + recording.peak_readings
     top = max((m for m in moments if m.time >= began), key=lambda moment: moment.held)
     if (rise := top.held - before.held) <= budget:
         return None

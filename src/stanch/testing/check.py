@@ -9,7 +9,7 @@ from collections.abc import Callable
 import pytest
 
 from stanch import read_report
-from stanch.collect.limits import Limits
+from stanch.collect.system.limits import Limits
 from stanch.errors import StanchError
 from stanch.testing.rerun import Reruns
 from stanch.testing.screen import growth_a_step

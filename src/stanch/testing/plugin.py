@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from stanch.testing import RERUN
+
 if TYPE_CHECKING:
     from stanch.testing.rerun import Reruns
 
 Step = Callable[[], object]
-RERUN = "STANCH_RERUN"  # set in the run of pytest that stanch watches; see rerun.py
 
 
 @pytest.hookimpl(trylast=True)

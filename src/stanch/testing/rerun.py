@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from stanch.testing.plugin import RERUN
+from stanch.testing import RERUN
 
 _PATIENCE_SECONDS = 900  # for the test's own set-up too
 

@@ -4,14 +4,14 @@ import ast
 
 import libcst as cst
 
-from stanch.diagnose.natives import rehearsal_of
+from stanch.diagnose.natives import traced_run_of
 from stanch.recording.events import short_place
 from stanch.report.sentences import place
+from stanch.treat.editing.source import last_name
+from stanch.treat.editing.stores import Store, needs_a_call
 from stanch.treat.evidence.reading import Read
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.model import Advice, Trial
-from stanch.treat.source import last_name
-from stanch.treat.stores import Store, needs_a_call
 
 _SUMMING = ("mean", "sum", "average", "fsum", "fmean")
 _IMMUTABLE = ("str", "bytes", "int", "float")
@@ -80,8 +80,8 @@ def _for_surplus_reference(leak: LeakContext) -> str:
     if not calls:
         return f"At {place(leak.lines[0])}: {leak.finding.advice} {_IN_A_PROCESS}"
     source, call = calls[0]
-    rehearsal = rehearsal_of(leak.case, leak.growth) if leak.growth else None
-    if rehearsal and rehearsal.calls and (kind := rehearsal.calls[0].type) in _IMMUTABLE:
+    traced_run = traced_run_of(leak.case, leak.growth) if leak.growth else None
+    if traced_run and traced_run.calls and (kind := traced_run.calls[0].type) in _IMMUTABLE:
         return (
             f"At {place(keeps[0])}, give `{source.code(call.func)}` no {kind} objects, "
             f"but one array of their values, as with `np.array(values)`. {_IN_A_PROCESS}"

@@ -18,14 +18,14 @@ from stanch.diagnose.diagnosis import Examination
 from stanch.diagnose.growth import Growth
 from stanch.diagnose.holders import Holder, SnapshotTree
 from stanch.diagnose.model import HOST_POOL, Finding, Line
-from stanch.diagnose.stairs import find_stairs
+from stanch.diagnose.staircase import find_staircase
 from stanch.recording.events import HolderNode, Snapshot
 from stanch.treat.clearance.following import Follower
 from stanch.treat.clearance.shapes import Clearance, clear
+from stanch.treat.editing.source import Source, Sources, Syntax, last_name, moved, names_in
+from stanch.treat.editing.stores import Store, needs_a_call, stores_in, stores_of
 from stanch.treat.evidence.project import Project, Use
 from stanch.treat.evidence.reading import Read, key_at, may_want_any, names_of, reads_of
-from stanch.treat.source import Source, Sources, Syntax, last_name, moved, names_in
-from stanch.treat.stores import Store, needs_a_call, stores_in, stores_of
 
 _project_of = lru_cache(maxsize=1)(Project)  # several leaks share one
 
@@ -142,8 +142,10 @@ class LeakContext:
     @property
     def seconds_between_steps(self) -> float:
         """If it grows now and then, as with each checkpoint. Otherwise zero."""
-        stairs = find_stairs(self.growth.series.times, self.growth.values) if self.growth else None
-        return stairs.seconds_apart if stairs else 0
+        staircase = (
+            find_staircase(self.growth.series.times, self.growth.values) if self.growth else None
+        )
+        return staircase.seconds_apart if staircase else 0
 
     def items_in(self, seconds: float, container: Container | None = None) -> int:
         """A round number of items that the holder gains within that time."""

@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from stanch.diagnose.history import label_of
+from stanch.diagnose.chart_data import label_of
 from stanch.report import sentences, terminal
 from stanch.report.stderr import plain
 from stanch.treat.model import Figures, Fix, Trial

@@ -16,22 +16,22 @@ from stanch.errors import StanchError
 from stanch.recording.recording import Recording
 from stanch.recording.secrets import quotable
 from stanch.report.stderr import say
-from stanch.treat import releases
-from stanch.treat.apply import check_writable
 from stanch.treat.by_hand import advice_for
-from stanch.treat.diffs import Diff
-from stanch.treat.earlier import from_recording
-from stanch.treat.gauge import Baseline, Gauges
-from stanch.treat.iterations import anchors_for, anchors_in_both
-from stanch.treat.judge import bytes_in_holes, is_part_of_a_cure, judge
+from stanch.treat.editing.apply import check_writable
+from stanch.treat.editing.diffs import Diff
+from stanch.treat.editing.patch import Patch, diff_of, edited
+from stanch.treat.editing.source import File, Sources
 from stanch.treat.leak_context import LeakContext, leaks_in
 from stanch.treat.model import Advice, Fix, Trial
-from stanch.treat.patch import Patch, diff_of, edited
 from stanch.treat.recipes import patches_for
 from stanch.treat.recipes.runtime import mapping_large_blocks
-from stanch.treat.source import File, Sources
-from stanch.treat.trials import LONGER, Trials, UndecidedError, seconds_to_show
-from stanch.treat.version import Version
+from stanch.treat.trials import releases
+from stanch.treat.trials.earlier import from_recording
+from stanch.treat.trials.gauge import Baseline, Gauges
+from stanch.treat.trials.iterations import anchors_for, anchors_in_both
+from stanch.treat.trials.judge import bytes_in_holes, is_part_of_a_cure, judge
+from stanch.treat.trials.runner import LONGER, Trials, UndecidedError, seconds_to_show
+from stanch.treat.trials.version import Version
 from stanch.units import format_duration
 
 _NOT_CLEARED = "stanch vouches only for the few kinds of edit that it fully understands."

@@ -1,4 +1,4 @@
-"""The actor on each node. It runs calls to collect/host.py, and decides nothing."""
+"""The actor on each node. It runs calls to collect/system/host.py, and decides nothing."""
 
 from __future__ import annotations
 

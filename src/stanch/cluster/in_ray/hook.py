@@ -1,6 +1,6 @@
 """Adds the sampler to the runtime environment that `ray.init` is about to use.
 
-sampler/ray_hook.c runs this file in the driver, with `__file__` set. If it raises, the
+sampler/hooks/ray_hook.c runs this file in the driver, with `__file__` set. If it raises, the
 environment stays as it was.
 """
 

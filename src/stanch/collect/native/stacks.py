@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from stanch.collect import proc
-from stanch.collect.elf import Library, libraries_in
-from stanch.collect.host import LOCAL
+from stanch.collect.native.elf import Library, libraries_in
 from stanch.collect.native.symbols import name_of_function
 from stanch.collect.native.unwind import Registers, Unwinder
-from stanch.collect.packages import versions_behind
-from stanch.collect.sampled import SampledProcess
+from stanch.collect.sampler.sampled import SampledProcess
+from stanch.collect.system import proc
+from stanch.collect.system.host import LOCAL
+from stanch.collect.system.packages import versions_behind
 from stanch.recording.events import NativeFrame, NativeStack, NativeStacks
 
 _LASTING_SECONDS = 1.5  # most temporaries are gone by then, and cost no unwinding

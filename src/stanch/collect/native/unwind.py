@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from elftools.dwarf.callframe import CallFrameInfo, RegisterRule
 from elftools.dwarf.structs import DWARFStructs
 
-from stanch.collect.elf import Library, Read
+from stanch.collect.native.elf import Library, Read
 
 # DWARF's numbers for the stack pointer, the frame pointer and the return address.
 _SP, _FP, _LINK = (31, 29, 30) if platform.machine() == "aarch64" else (7, 6, 16)

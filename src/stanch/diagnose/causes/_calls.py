@@ -1,4 +1,4 @@
-"""Shared by the causes for which a rehearsal can find the call that keeps a reference."""
+"""Shared by the causes for which a traced run can find the call that keeps a reference."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ from stanch.diagnose.case import Case
 from stanch.diagnose.claims import Explanation
 from stanch.diagnose.growth import Growth
 from stanch.diagnose.lines import distinct
-from stanch.diagnose.natives import rehearsal_of
+from stanch.diagnose.natives import traced_run_of
 from stanch.diagnose.thresholds import unheld
 from stanch.recording.events import short_place
 
@@ -17,8 +17,8 @@ TRY_A_RELEASE = (
 
 
 def with_its_call(case: Case, growth: Growth, claim: Explanation) -> Explanation:
-    rehearsal = rehearsal_of(case, growth)
-    call = rehearsal.calls[0] if rehearsal and rehearsal.calls else None
+    traced_run = traced_run_of(case, growth)
+    call = traced_run.calls[0] if traced_run and traced_run.calls else None
     if call is None or call.count < unheld.FEWEST_OBJECTS_OF_A_CALL:
         return claim
     where = short_place(call.place.file, call.place.line)

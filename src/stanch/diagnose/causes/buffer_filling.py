@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from stanch.diagnose.before_attach import bytes_before_attach
 from stanch.diagnose.case import Case
 from stanch.diagnose.causes._ceilings import filling_up
 from stanch.diagnose.claims import Claim, Excuse
 from stanch.diagnose.growth import Growth
-from stanch.diagnose.past import past_of
 from stanch.diagnose.thresholds import ceilings
 from stanch.diagnose.trend import slope_between
 
@@ -24,7 +24,9 @@ def explain(case: Case) -> Iterator[Claim]:
     for process, growth, holder in case.growing_holders(lambda holder: holder.ceiling):
         age = max(0, float(process.series.times[-1]) - holder.last.time)
         most = holder.last.size + ceilings.MOST_GAIN_IN_RATES * growth.rate * age
-        held = max(holder.last.size, min(float(growth.values[-1]) + past_of(growth).size, most))
+        held = max(
+            holder.last.size, min(float(growth.values[-1]) + bytes_before_attach(growth).size, most)
+        )
         pace = _present_pace(growth)
         yield filling_up(process, growth, held, pace, age, growth.noise)
         yield Excuse(process=process, settling_rate=growth.rate - pace)

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from stanch.diagnose.breakdown import breakdown_at
 from stanch.diagnose.composition import Composition, heaviest, name_of, place_of
 from stanch.diagnose.death.evidence import Evidence
 from stanch.diagnose.death.on_device import with_reason
-from stanch.diagnose.holdings import holdings_at
 from stanch.diagnose.model import Death, Finding
 from stanch.diagnose.thresholds import peaks
-from stanch.recording.events import KUBELET, Place, Reading, Summit, short_place
+from stanch.recording.events import KUBELET, PeakReading, Place, Reading, short_place
 from stanch.recording.recording import Recording
 from stanch.units import format_duration, format_size, signal_name
 
@@ -17,7 +17,7 @@ _MOST_OF_THE_REST = 4
 _SHARE_OF_OTHERS = 0.25  # of the limit; with less, they are not worth a word
 
 
-def _before_the_rise(recording: Recording, moment: Summit) -> Reading | None:
+def _before_the_rise(recording: Recording, moment: PeakReading) -> Reading | None:
     """Where it last stood still, well below its end. A young job has risen at every line."""
     earlier = [r for r in recording.readings if r.time < moment.time and r.processes]
     recent = [r for r in earlier if r.time > moment.time - peaks.LAST_SECONDS] or earlier[-1:]
@@ -110,7 +110,7 @@ def account_of(recording: Recording, evidence: Evidence, findings: list[Finding]
     leaked = peaks.LAST_SECONDS * sum(finding.bytes_per_second for finding in findings)
     is_sudden = max(asked, made_of.rises.total() - 2 * leaked) >= straw
     lines = [line for line in lines if line.risen_bytes >= straw or line in lines[:2]]
-    rest = holdings_at(recording, moment, {(line.file, line.line) for line in lines})
+    rest = breakdown_at(recording, moment, {(line.file, line.line) for line in lines})
     death = Death(
         cause=evidence.cause,
         process=name_of(recording, evidence.process),

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from stanch.diagnose.model import DeathCause
 from stanch.diagnose.pools import own_limits
 from stanch.diagnose.thresholds import peaks
-from stanch.recording.events import KUBELET, Ending, Limit, Reading, Request, Summit, Usage
+from stanch.recording.events import KUBELET, Ending, Limit, PeakReading, Reading, Request, Usage
 from stanch.recording.recording import Recording
 
 
@@ -16,7 +16,7 @@ class Evidence(NamedTuple):
     cause: DeathCause
     ending: Ending
     process: int  # that died, or whose failure ended the job
-    moment: Summit  # all processes, as last known
+    moment: PeakReading  # all processes, as last known
     limit: Limit | None
     request: Request | None
     is_inferred: bool
@@ -29,10 +29,10 @@ def _last_reading(recording: Recording, time: float, process: int) -> Reading | 
     return next(with_it, earlier[-1] if earlier else None)
 
 
-def _moment(last: Reading | None, time: float, process: int, usage: Usage | None) -> Summit:
+def _moment(last: Reading | None, time: float, process: int, usage: Usage | None) -> PeakReading:
     usages = {**(last.processes if last else {}), **({process: usage} if usage else {})}
     shared = last.shared.held if last else 0
-    return Summit(time, shared + sum(each.share for each in usages.values()), usages)
+    return PeakReading(time, shared + sum(each.share for each in usages.values()), usages)
 
 
 def _with_request(usage: Usage, site: int | None, size: int) -> Usage:
@@ -49,7 +49,7 @@ def _written_unseen(climb: Request, seen: int, then: float, until: float) -> int
     return int(max(0, min(climb.size - written, at_that_pace)))
 
 
-def _as_it_died(recording: Recording, ending: Ending, last: Reading | None) -> Summit:
+def _as_it_died(recording: Recording, ending: Ending, last: Reading | None) -> PeakReading:
     """The last block that it asked for was written after it was last seen."""
     usage, unseen = last.processes.get(ending.process) if last else None, 0
     climb = recording.requests.get((ending.process, "granted"))
@@ -63,11 +63,11 @@ def _as_it_died(recording: Recording, ending: Ending, last: Reading | None) -> S
     site = climb.site if climb and climb.time > ending.time - peaks.LAST_SECONDS else None
     usage = _with_request(usage, site, max(0, own - usage.share))
     moment = _moment(last, ending.time, ending.process, usage)
-    for other in recording.summits:  # the rest of the job may have been climbing too
+    for other in recording.peak_readings:  # the rest of the job may have been climbing too
         if last and last.time < other.time <= ending.time:
             usages = {**moment.processes, **other.processes, ending.process: usage}
             held = last.shared.held + sum(each.share for each in usages.values())
-            moment = max(moment, Summit(ending.time, held, usages), key=lambda m: m.held)
+            moment = max(moment, PeakReading(ending.time, held, usages), key=lambda m: m.held)
     return moment
 
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from stanch.diagnose import counted
+from stanch.diagnose.breakdown import breakdown_at
 from stanch.diagnose.composition import all_sites, nearest_reading, place_of
 from stanch.diagnose.death.evidence import Evidence
-from stanch.diagnose.holdings import holdings_at
-from stanch.diagnose.model import Death, Finding, Holding, Reason
+from stanch.diagnose.model import Death, Finding, MemoryShare, Reason
 from stanch.diagnose.thresholds import devices, peaks
 from stanch.recording.events import ALLOWED_SHARE, Place, Purpose, Reading, Request, Usage
 from stanch.recording.recording import Recording
@@ -180,9 +180,9 @@ def with_reason(
     assert evidence.request is not None
     scene = _scene(recording, evidence.request, findings)
     reason, why = _reason(scene)
-    rest = holdings_at(recording, evidence.moment)[:_MOST_OF_THE_JOBS]
+    rest = breakdown_at(recording, evidence.moment)[:_MOST_OF_THE_JOBS]
     rest += [
-        Holding(what, None, None, size, round(size / max(1, death.held_bytes), 3), 1)
+        MemoryShare(what, None, None, size, round(size / max(1, death.held_bytes), 3), 1)
         for what, size in _beside_the_job(scene)
         if size >= peaks.SMALLEST_HOLDER_SHARE * scene.whole
     ]

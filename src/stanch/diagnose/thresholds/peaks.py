@@ -8,7 +8,7 @@ USUAL_SECONDS = 60
 USUAL_SECONDS_AT_THE_END = 5
 # A smaller rise above the usual is the noise of any loop.
 LEAST_SPIKE, LEAST_SPIKE_SHARE = 16 * MB, 0.1
-# Two summits are one spike unless memory fell by this share of it in between, or this long passed.
+# Two peaks are one spike unless memory fell by this share of it in between, or this long passed.
 FALL_BETWEEN_SPIKES, SAME_SPIKE_SECONDS = 0.5, 2
 # A spike that has stayed away for this many of its periods belonged to an earlier stage.
 MISSED_PERIODS = 3
@@ -54,9 +54,9 @@ WARNING_SECONDS = 120
 # With less than this left, there may be no later reading to tell of it.
 LAST_CHANCE_SECONDS = 0.4
 # A climb must have lasted this long.
-SHORTEST_SURGE = 1.4
+SHORTEST_CLIMB = 1.4
 # Its slowest part must have this share of its pace, or it is one step and not growth.
-EVEN_SURGE = 0.3
+EVEN_CLIMB = 0.3
 # If imports made this share of it, it will end with them.
 IMPORTED_SHARE = 0.2
 # A finding with this share of the growth against a limit already speaks for it.

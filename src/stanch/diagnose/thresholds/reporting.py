@@ -32,4 +32,4 @@ FEWEST_STEPS = 10
 # Rates are estimates, so `stanch compare` calls a leak worse only from this ratio.
 WORSE = 1.5
 # A smaller share of a leak from before an attach is within the error of its samples.
-PAST_WORTH_TELLING = 0.1
+OLD_SHARE_WORTH_TELLING = 0.1

@@ -7,7 +7,7 @@ from typing import Any, Callable, NamedTuple, Sequence
 
 from ..records import Ceiling, Narrower, Place, Progress
 
-# For which instances the walk calls `contents`. These are bits of sampler/copy_walk.c, which
+# For which instances the walk calls `contents`. These are bits of sampler/copy/walk.c, which
 # reads an ndarray's base and dtype itself, since a call for each array would be slow.
 VISIT_NONE, VISIT_ALL, VISIT_VIEWS_AND_OBJECT_ARRAYS = 0, 1 << 15, 1 << 18
 MOST_GRAPH_NODES = 300_000  # that are counted for one object, as in recording/events.py

@@ -35,7 +35,7 @@ def _storage(tensor: Any) -> Buffer | None:
         storage = getattr(tensor, name)()
         size = storage.size() * storage.element_size()
         return Buffer(size, tensor.numel() * tensor.element_size(), address=storage.data_ptr())
-    except Exception:  # a sparse tensor has none
+    except RuntimeError:  # A sparse tensor has no storage, nor has one that wraps another.
         return None
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Callable, Dict, List
 
+from ..failures import Counted
 from ..records import Place
 from .interface import Count
 
@@ -16,10 +17,9 @@ TRACES_COMPARED = 40
 def traces_of(framework: str, wrapper: Any, count: int, read: Callable[[Any], Calls]) -> Count:
     """`read` is given the user's own function, from under its decorators."""
     function = innermost(wrapper)
-    try:
+    calls: Calls = []
+    with Counted():  # The count is of use even without the arguments.
         calls = read(function)
-    except Exception:  # the count is of use without the arguments
-        calls = []
     code = getattr(function, "__code__", None)
     variety = {name: len({call.get(name) for call in calls}) for name in (calls or [{}])[-1]}
     most = max(variety.values(), default=0)

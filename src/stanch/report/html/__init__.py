@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from stanch.diagnose.history import History
+from stanch.diagnose.chart_data import ChartData
 from stanch.report import extremes, sentences
 from stanch.report.html.flames import flames_of
 from stanch.report.html.next_command import next_command
@@ -27,8 +27,8 @@ def _visible(value: object) -> object:
     return plain(value) if type(value) is str else value
 
 
-def html(history: History) -> str:
-    diagnosis, script = history.diagnosis, _bundle(*_SCRIPTS)
+def html(chart_data: ChartData) -> str:
+    diagnosis, script = chart_data.diagnosis, _bundle(*_SCRIPTS)
     outline = outline_of(diagnosis)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     templates = jinja2.Environment(
@@ -41,8 +41,8 @@ def html(history: History) -> str:
         place=sentences.place,
         part_of=extremes.part_of,
         data={
-            "machines": [chart_of(*course) for course in history.courses()],
-            "flames": flames_of(history),
+            "machines": [chart_of(*course) for course in chart_data.courses()],
+            "flames": flames_of(chart_data),
         },
         style=Markup(_bundle("page.css", "charts.css")),
         script=Markup(script),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from stanch.diagnose import stacks
-from stanch.diagnose.history import History, label_of
+from stanch.diagnose.chart_data import ChartData, label_of
 from stanch.diagnose.model import HOST_POOL, Diagnosis
 from stanch.diagnose.natives import telling
 from stanch.diagnose.stacks import Stack
@@ -80,9 +80,9 @@ def _flame(key: str, title: str, root: _Frame, spell: Callable[[float], str]) ->
     return [{"id": key, "title": title, "root": shape}] if has_lines else []
 
 
-def _of_pool(history: History, where: str) -> list[Shape]:
-    diagnosis = history.diagnosis
-    parts = [part for machine in history.machines for part in machine.parts]
+def _of_pool(chart_data: ChartData, where: str) -> list[Shape]:
+    diagnosis = chart_data.diagnosis
+    parts = [part for machine in chart_data.machines for part in machine.parts]
     growing = (stack for part in parts for stack in stacks.growing(part))
     growth = _flame(
         "growth", f"What grows{where}", _tree("all growth", growing, diagnosis), format_rate
@@ -92,17 +92,19 @@ def _of_pool(history: History, where: str) -> list[Shape]:
         return growth
     event = "when it died" if extremes.died_at_the_peak(diagnosis) else "at the peak"
     title = f"What it held{where} {event}, at {format_duration(diagnosis.peak.seconds)}"
-    title += f" on {highest.recording.start.host}" if history.machines[1:] else ""
+    title += f" on {highest.recording.start.host}" if chart_data.machines[1:] else ""
     root = _tree("held", stacks.at_peak(highest), diagnosis)
     peak = _flame("peak", plain(title), root, format_size)
     return peak + growth if diagnosis.death else growth + peak
 
 
-def flames_of(history: History) -> list[Shape]:
+def flames_of(chart_data: ChartData) -> list[Shape]:
     """Of the pool that the report opens with, and what grows in the others."""
     flames: list[Shape] = []
-    for index, (pool, own) in enumerate(history.by_pool().items()):
-        where = "" if not history.pools else " on the host" if pool == HOST_POOL else f" on {pool}"
+    for index, (pool, own) in enumerate(chart_data.by_pool().items()):
+        where = (
+            "" if not chart_data.pools else " on the host" if pool == HOST_POOL else f" on {pool}"
+        )
         found = _of_pool(own, plain(where)) if not index or own.diagnosis.findings else []
         if not index:
             flames += found

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from stanch.diagnose.chart_data import MachineChart
 from stanch.diagnose.forecast import growth_within
-from stanch.diagnose.history import MachineHistory
 from stanch.diagnose.model import HOST_POOL, Diagnosis, Finding, Forecast
 from stanch.diagnose.pools import findings_in
 from stanch.diagnose.trend import Series
@@ -31,18 +31,18 @@ def _horizon(left: float | None, findings: list[Finding], now: float) -> float:
 
 
 def _of_host(
-    history: MachineHistory, past: list[Band], rows: list[int], ahead: Series, diagnosis: Diagnosis
+    chart_data: MachineChart, past: list[Band], rows: list[int], ahead: Series, diagnosis: Diagnosis
 ) -> list[Band]:
     """One band for each tone, which goes on from where the timeline has it."""
     by_tone: dict[Tone, list[Finding]] = {}
-    for finding in findings_in(HOST_POOL, history.findings):
+    for finding in findings_in(HOST_POOL, chart_data.findings):
         by_tone.setdefault(tone_of(finding, diagnosis), []).append(finding)
 
     def so_far(bands: list[Band]) -> Series:
         return sum((band.values[rows] for band in bands), np.zeros(len(rows)))
 
     rest = so_far([band for band in past if band.tone not in by_tone])
-    base, bands = float(history.machine.forecast.held_bytes), []
+    base, bands = float(chart_data.machine.forecast.held_bytes), []
     for tone in sorted(by_tone, key=GRAVEST_FIRST.index, reverse=True):
         values = so_far([band for band in past if band.tone == tone])
         coming = values[-1] + np.array([growth_within(each, by_tone[tone]) for each in ahead])
@@ -58,34 +58,34 @@ def _of_view(forecast: Forecast, ahead: Series, tone: Tone) -> list[Band]:
     return [Band("", tone, forecast.pool, forecast.held_bytes + rate * np.append(0, ahead))]
 
 
-def _captions(history: MachineHistory, diagnosis: Diagnosis, now: float) -> Iterator[str]:
-    forecast = history.machine.forecast
+def _captions(chart_data: MachineChart, diagnosis: Diagnosis, now: float) -> Iterator[str]:
+    forecast = chart_data.machine.forecast
     if diagnosis.job.state != "unfinished":
         yield f"As if the job had gone on. Now is {format_duration(now)} into it."
     if forecast.spike_bytes:
         yield f"The dotted line adds the {format_size(forecast.spike_bytes)} of a peak that recurs."
     elif (left := forecast.seconds_left) and forecast.pool == HOST_POOL:
-        slow, fast = history.range_of_pace()
+        slow, fast = chart_data.range_of_pace()
         soonest, latest = format_duration(left / fast), format_duration(left / slow)
         yield f"Allowing for its changes of pace, it has {soonest} to {latest} left."
 
 
 def forecast_of(
-    history: MachineHistory, times: Series, past: list[Band], diagnosis: Diagnosis
+    chart_data: MachineChart, times: Series, past: list[Band], diagnosis: Diagnosis
 ) -> Shape | None:
-    forecast, findings = history.machine.forecast, history.findings
+    forecast, findings = chart_data.machine.forecast, chart_data.findings
     left, limit = forecast.seconds_left, shapes.limit_level(forecast)
-    is_over = history.machine.lost or (diagnosis.death and diagnosis.job.state != "unfinished")
+    is_over = chart_data.machine.lost or (diagnosis.death and diagnosis.job.state != "unfinished")
     if is_over or limit is None or not (findings or left is not None):
         return None
-    now = float(history.times[-1])
+    now = float(chart_data.times[-1])
     ahead = np.linspace(0, _horizon(left, findings, now), _POINTS)[1:]
     levels = [limit]
     if forecast.pool == HOST_POOL:
         last = max(0, int(np.searchsorted(times, now + 0.01)) - 1)
         rows = np.unique(np.linspace(0, last, _POINTS).astype(int))
         before = times[rows]
-        bands = _of_host(history, past, rows.tolist(), ahead, diagnosis)
+        bands = _of_host(chart_data, past, rows.tolist(), ahead, diagnosis)
         if findings and all(finding.verdict == "bounded" for finding in findings):
             full = forecast.held_bytes + still_to_fill(findings)
             levels.append(shapes.level(f"buffers full: {format_size(full)}", bands[-1].tone, full))
@@ -105,5 +105,5 @@ def forecast_of(
         "spike": forecast.spike_bytes,
         "levels": levels,
         "marks": marks,
-        "caption": " ".join(_captions(history, diagnosis, now)),
+        "caption": " ".join(_captions(chart_data, diagnosis, now)),
     }

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from stanch.diagnose.history import MachineHistory
+from stanch.diagnose.chart_data import MachineChart
 from stanch.diagnose.layers import layers_of
 from stanch.diagnose.model import Diagnosis
 from stanch.diagnose.pools import host_forecast
@@ -18,10 +18,10 @@ _SECONDS_TO_EXIT = 1  # a slower exit lies visibly after the refusal that caused
 _ON_THE_HOST, _ON_A_DEVICE = "summed RSS, as top shows it", "with its cache, as nvidia-smi shows it"
 
 
-def _marks(history: MachineHistory, diagnosis: Diagnosis) -> Iterator[Shape]:
-    death, peak, host = diagnosis.death, diagnosis.peak, history.machine.name
+def _marks(chart_data: MachineChart, diagnosis: Diagnosis) -> Iterator[Shape]:
+    death, peak, host = diagnosis.death, diagnosis.peak, chart_data.machine.name
     if death and death.process.host == host:
-        moments = [part.at_death.time + part.offset for part in history.parts if part.at_death]
+        moments = [part.at_death.time + part.offset for part in chart_data.parts if part.at_death]
         when = min([death.seconds, *moments])
         word = "died" if death.seconds - when < _SECONDS_TO_EXIT else "refused"
         label = f"{word} at {format_duration(when)}, holding {format_size(death.held_bytes)}"
@@ -29,36 +29,36 @@ def _marks(history: MachineHistory, diagnosis: Diagnosis) -> Iterator[Shape]:
     is_here = peak and peak.process and peak.process.host == host
     if peak and is_here and not extremes.died_at_the_peak(diagnosis):
         label = f"peak {format_size(peak.held_bytes)}" + (
-            ", of one run" if history.parts[1:] else ""
+            ", of one run" if chart_data.parts[1:] else ""
         )
         yield shapes.mark(label, "plain", peak.seconds, peak.held_bytes)
 
 
-def _limit(history: MachineHistory, diagnosis: Diagnosis) -> Shape | None:
+def _limit(chart_data: MachineChart, diagnosis: Diagnosis) -> Shape | None:
     death = diagnosis.death
     is_killed_here = (
         death
         and death.cause.endswith("out_of_memory")
-        and death.process.host == history.machine.name
+        and death.process.host == chart_data.machine.name
     )
     if death and is_killed_here and death.limit_bytes:
         name = sentences.named_limit(death.limit_source, death.limit_bytes)
         return shapes.level(name, "plain", death.limit_bytes)
-    return shapes.limit_level(host_forecast(history.machine))
+    return shapes.limit_level(host_forecast(chart_data.machine))
 
 
-def chart_of(name: str, history: MachineHistory, diagnosis: Diagnosis) -> Shape:
-    layers = layers_of(history.parts)
+def chart_of(name: str, chart_data: MachineChart, diagnosis: Diagnosis) -> Shape:
+    layers = layers_of(chart_data.parts)
     by_holder = stacked(layers.by_holder, layers.held, diagnosis)
     by_process = stacked(layers.by_process, layers.held, diagnosis)
     return {
         "name": plain(name),
-        "beside": _ON_A_DEVICE if history.parts[0].recording.device else _ON_THE_HOST,
+        "beside": _ON_A_DEVICE if chart_data.parts[0].recording.device else _ON_THE_HOST,
         "times": layers.times.round(3).tolist(),
         "summedRss": shapes.whole(layers.summed_rss),
         "holder": list(map(shapes.band, by_holder)),
         "process": list(map(shapes.band, by_process)),
-        "limit": _limit(history, diagnosis),
-        "marks": list(_marks(history, diagnosis)),
-        "forecast": forecast_of(history, layers.times, by_holder, diagnosis),
+        "limit": _limit(chart_data, diagnosis),
+        "marks": list(_marks(chart_data, diagnosis)),
+        "forecast": forecast_of(chart_data, layers.times, by_holder, diagnosis),
     }

@@ -1,7 +1,7 @@
 /* Preloaded beside the sampler in the trials of `stanch fix`, and only there.
  *
  * It shows Python a patched stand-in for a source file, however Python comes to read it:
- * as a script, by an import, or through `inspect`. treat/overlay.py fills its folder.
+ * as a script, by an import, or through `inspect`. treat/trials/overlay.py fills its folder.
  * The trap: bytecode caches must neither hide the stand-in nor be made from it. */
 #define _GNU_SOURCE
 #undef _FORTIFY_SOURCE

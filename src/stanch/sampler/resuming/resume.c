@@ -1,5 +1,5 @@
 /* Tells `--restart` that this attempt has read a file which the last one wrote; see
- * doctor/progress.py. Only libstanch-resuming.so has this, so other jobs' files are not hooked. */
+ * doctor/remedies/progress.py. Only libstanch-resuming.so has this, so other jobs' files are not hooked. */
 #undef _FORTIFY_SOURCE
 #include "../sampler.h"
 #include <dlfcn.h>

@@ -8,8 +8,8 @@ import warnings
 
 import libcst as cst
 
+from stanch.treat.editing.patch import Patch, edited
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.patch import Patch, edited
 from stanch.treat.recipes import (
     best,
     caps,

@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 
+from stanch.treat.editing.patch import Edits, Patch
 from stanch.treat.evidence.reach import best_index, choice_in, reach_of
 from stanch.treat.evidence.reading import reads_of
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.patch import Edits, Patch
 
 _IF_A_SCORE_CHANGES = (
     "An item is judged when it is kept. If its score changes later, it may be gone by then."

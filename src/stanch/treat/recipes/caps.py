@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from stanch.treat.editing.patch import Edits, Patch
+from stanch.treat.editing.source import Source, last_name, names_in
+from stanch.treat.editing.stores import Store, appended_beside, needs_a_call
 from stanch.treat.evidence.reading import counts_from_front, reads_of
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import Source, last_name, names_in
-from stanch.treat.stores import Store, appended_beside, needs_a_call
 
 SECONDS_TO_FILL = 10
 _OWN_NUMBER = "Choose your own number."

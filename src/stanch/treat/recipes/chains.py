@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from stanch.treat.editing.patch import Edits, Patch
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.patch import Edits, Patch
 
 
 def cut_chain(leak: LeakContext) -> Iterator[Patch]:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from stanch.treat.editing.patch import Edits, Patch
+from stanch.treat.editing.source import LEAVES_BLOCK, Source, inside, last_name, names_in
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import LEAVES_BLOCK, Source, inside, last_name, names_in
 
 _CLOSING_METHODS = ("close", "shutdown", "stop", "terminate")
 _ALLOCATING = ("malloc", "calloc", "strdup")

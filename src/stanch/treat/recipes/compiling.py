@@ -7,9 +7,9 @@ from functools import partial
 import libcst as cst
 
 from stanch.recording.events import Counter
+from stanch.treat.editing.patch import Edits, Patch
+from stanch.treat.editing.source import Source, inside, last_name, names_in
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import Source, inside, last_name, names_in
 
 _SINGLE_BATCH = {"predict": ("predict_on_batch", 1), "fit": ("train_on_batch", 2)}
 _STATIC = ("static_argnames", "static_argnums")

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from stanch.treat.editing.patch import Edits, Patch
+from stanch.treat.editing.source import LEAVES_BLOCK, Source, inside, last_name, names_in, outer_of
+from stanch.treat.editing.stores import Store, appended_beside
 from stanch.treat.evidence.reach import choice_in
 from stanch.treat.evidence.reading import reads_of
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import LEAVES_BLOCK, Source, inside, last_name, names_in, outer_of
-from stanch.treat.stores import Store, appended_beside
 
 _KEEPS_A_RECORD = re.compile(r"save|dump|plot|^to_(csv|json|parquet|pickle)")
 RUNS_ONCE = re.compile(r"<module>|close|.*(train|training|fit)_end")

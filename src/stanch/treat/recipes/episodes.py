@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from stanch.treat.editing.patch import Edits, Patch
+from stanch.treat.editing.source import Source, inside, last_name
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import Source, inside, last_name
 
 _SECONDS_AN_EPISODE = 4
 _STEPS_IN_A_LIBRARY = 200  # it keeps a hundred finished episodes, too

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from stanch.treat.editing.patch import Edits, Patch
+from stanch.treat.editing.source import inside
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import inside
 
 
 def drop_traceback(leak: LeakContext) -> Iterator[Patch]:

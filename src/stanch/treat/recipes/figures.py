@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from stanch.treat.editing.patch import Edits, Patch
+from stanch.treat.editing.source import Source, inside, last_name, names_in
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import Source, inside, last_name, names_in
 
 _MAKES_FIGURE = ("figure", "subplots", "subplot_mosaic")
 _LEAVES = (cst.Return, cst.Yield, cst.Continue, cst.Break)

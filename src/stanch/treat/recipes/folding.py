@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from stanch.treat.editing.patch import Edits, Patch
+from stanch.treat.editing.source import Source, last_name, names_in
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import Source, last_name, names_in
 
 _A_COUNT = re.compile(r"(iterations|iters|steps|epochs|updates)$")
 

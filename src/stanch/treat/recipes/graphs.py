@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from stanch.treat.editing.patch import Edits, Patch
+from stanch.treat.editing.source import Loop, Source, inside, last_name, names_in
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import Loop, Source, inside, last_name, names_in
 
 
 def _runs(leak: LeakContext) -> Iterator[tuple[Source, cst.Call]]:

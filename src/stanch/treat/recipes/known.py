@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import libcst as cst
 
 from stanch.diagnose.catalogue import Workaround, entries
+from stanch.treat.editing.patch import Edits, Patch
+from stanch.treat.editing.source import inside, last_name
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import inside, last_name
 
 _UNPROVED = "It is a workaround from a public thread, which your code was not checked against."
 

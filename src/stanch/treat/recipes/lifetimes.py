@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from stanch.treat.editing.patch import Edits, Patch
+from stanch.treat.editing.source import Source, inside, last_name, names_in
 from stanch.treat.evidence.reading import names_of
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.patch import Edits, Patch
 from stanch.treat.recipes.closing import at_end_of_block
 from stanch.treat.recipes.emptying import comes_again, is_read_only_in_rounds
-from stanch.treat.source import Source, inside, last_name, names_in
 
 _MUTABLE = cst.List | cst.Dict | cst.Set | cst.Call
 _RESETS = re.compile(r"_?(reset|clear)(_|$)")

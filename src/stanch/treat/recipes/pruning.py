@@ -6,6 +6,9 @@ from functools import partial
 import libcst as cst
 
 from stanch.treat.clearance import shapes
+from stanch.treat.editing.patch import Edits, Patch
+from stanch.treat.editing.source import last_name
+from stanch.treat.editing.stores import Store
 from stanch.treat.evidence.reach import (
     attributes_read,
     choice_in,
@@ -16,9 +19,6 @@ from stanch.treat.evidence.reach import (
 )
 from stanch.treat.evidence.reading import names_of, reads_of
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import last_name
-from stanch.treat.stores import Store
 
 _JOINING = ("cat", "concat", "concatenate", "vstack", "append")
 _HEAVY_FIELD = 0.03  # of the holder

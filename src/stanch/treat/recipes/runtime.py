@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from stanch.treat.editing.patch import Edits, Patch
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.patch import Edits, Patch
 from stanch.units import KB, MB, format_size
 
 _M_MMAP_THRESHOLD = -3

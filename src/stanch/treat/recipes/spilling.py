@@ -7,13 +7,13 @@ from itertools import starmap
 import libcst as cst
 
 from stanch.diagnose.model import HOST_POOL
+from stanch.treat.editing.patch import Edits, Patch
+from stanch.treat.editing.source import Source, inside, last_name, names_in
+from stanch.treat.editing.stores import Store, stores_in
 from stanch.treat.evidence.code import called_name
 from stanch.treat.evidence.reach import takes_items_apart
 from stanch.treat.evidence.reading import Read
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import Source, inside, last_name, names_in
-from stanch.treat.stores import Store, stores_in
 from stanch.units import format_rate
 
 _ARRAYS = {"ndarray", "Tensor", "Parameter"}

@@ -7,11 +7,11 @@ import libcst as cst
 
 from stanch.treat.clearance import shapes
 from stanch.treat.clearance.following import Follower
+from stanch.treat.editing.patch import Edits, Patch
+from stanch.treat.editing.source import Source, last_name, names_in
+from stanch.treat.editing.stores import Store, stores_in
 from stanch.treat.evidence.project import Use
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import Source, last_name, names_in
-from stanch.treat.stores import Store, stores_in
 
 _CLASSES = {"Tensor": "torch", "ndarray": "numpy"}
 _HELPERS = {"detach": "detached", "item": "as_number", "copy": "copied", "clone": "copied"}

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from stanch.treat.editing.patch import Edits, Patch
+from stanch.treat.editing.source import Source, last_name, names_in
+from stanch.treat.editing.stores import Store, appended_beside
 from stanch.treat.evidence.reach import choice_in
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.patch import Edits, Patch
 from stanch.treat.recipes.caps import SECONDS_TO_FILL
 from stanch.treat.recipes.emptying import RUNS_ONCE, follows_each_store, overwrites_a_record
 from stanch.treat.recipes.pruning import joins_at_front
-from stanch.treat.source import Source, last_name, names_in
-from stanch.treat.stores import Store, appended_beside
 from stanch.units import MB
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from stanch.treat.editing.patch import Edits, Patch
+from stanch.treat.editing.source import last_name, names_in
 from stanch.treat.leak_context import LeakContext
-from stanch.treat.patch import Edits, Patch
-from stanch.treat.source import last_name, names_in
 
 _TASKS_A_WORKER = (20, 1)  # the second is for tasks so long that a trial sees few
 _PACKABLE = ("str", "bytes", "int", "float")  # NumPy would make strings of a mixed record

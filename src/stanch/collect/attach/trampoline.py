@@ -1,0 +1,163 @@
+"""Writes sampler/attach/trampoline.c into a process, and gives it commands."""
+
+import os
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stanch.collect.attach.addresses import Addresses, allocators_of
+from stanch.collect.attach.refusals import RefusalError
+from stanch.collect.sampler.layout import (
+    CONSTANTS,
+    MAGIC,
+    TRAMPOLINE,
+    TRAMPOLINE_CODE,
+    TRAMPOLINE_OFFSETS,
+    place_of,
+)
+
+ATTACH_LIBRARY = Path(__file__).parents[2] / "sampler" / "libstanch-attach.so"
+_PATIENCE_IN_CALLS = 10_000_000
+
+
+class Command(IntEnum):
+    NONE = CONSTANTS["COMMAND_NONE"]
+    HOLD = CONSTANTS["COMMAND_HOLD"]
+    MAKE_ROOM = CONSTANTS["COMMAND_MAKE_ROOM"]
+    LOAD = CONSTANTS["COMMAND_LOAD"]
+    ENTER = CONSTANTS["COMMAND_ENTER"]
+
+
+class Memory:
+    """Of one program image. Each method raises OSError once that is gone."""
+
+    def __init__(self, pid: int) -> None:
+        self.descriptor = os.open(f"/proc/{pid}/mem", os.O_RDWR)
+
+    def read(self, address: int, size: int) -> bytes:
+        if len(data := os.pread(self.descriptor, size, address)) < size:
+            raise ProcessLookupError
+        return data
+
+    def write(self, address: int, data: bytes) -> None:
+        if os.pwrite(self.descriptor, data, address) < len(data):
+            raise ProcessLookupError
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+
+class Trampoline:
+    def __init__(self, memory: Memory, addresses: Addresses, earlier_libraries: int) -> None:
+        """It changes nothing that the job uses. An earlier doctor may have left a command."""
+        self._memory = memory
+        self._addresses = addresses
+        self._allocators: dict[int, bytes] = {}
+        # The linker would take a path that it has seen for the same library.
+        self._path = b"/proc/self/fd/" + b"./" * (1 + earlier_libraries)
+        code, place = bytearray(TRAMPOLINE_CODE), TRAMPOLINE_OFFSETS["trampoline_address"]
+        code[place : place + 8] = addresses.data_at.to_bytes(8, "little")
+        if memory.read(addresses.data_at, len(MAGIC)) == MAGIC:
+            self.call_off()
+        else:
+            memory.write(addresses.data_at, MAGIC.ljust(TRAMPOLINE.itemsize, b"\0"))
+        try:
+            memory.write(addresses.code_at, bytes(code))
+        except OSError:
+            memory.read(addresses.code_at, 1)
+            raise RefusalError("this kernel lets no process write into another's code") from None
+
+    def _state(self) -> Any:
+        return np.frombuffer(
+            self._memory.read(self._addresses.data_at, TRAMPOLINE.itemsize), TRAMPOLINE
+        )[0]
+
+    def _set(self, **fields: Any) -> None:
+        for name, value in fields.items():
+            whole = np.zeros(1, TRAMPOLINE)
+            whole[name] = value
+            offset, size = place_of(TRAMPOLINE, name)
+            self._memory.write(self._addresses.data_at + offset, whole.tobytes()[offset:][:size])
+
+    def call_off(self) -> None:
+        self._set(command=Command.NONE)
+
+    @property
+    def is_idle(self) -> bool:
+        state = self._state()
+        return state["command"] == Command.NONE and not state["is_in_use"]
+
+    @property
+    def failure(self) -> str:
+        """Of the last command, if that failed."""
+        state = self._state()
+        if not state["failed_text"]:
+            return os.strerror(int(state["failed_errno"]))
+        text = os.pread(self._memory.descriptor, 300, int(state["failed_text"]))
+        return text.partition(b"\0")[0].decode(errors="replace").rpartition(": ")[2]
+
+    def _find_slots(self) -> bool:
+        """If an earlier doctor left slots pointing at the trampoline, their saved values stand."""
+        slots = [slot for slot in self._state()["slots"].tolist() if slot[0]]
+        if any(self._memory.read(at, 8) == stub.to_bytes(8, "little") for at, _, stub in slots):
+            return True
+        self._allocators = allocators_of(self._addresses.python, self._memory.read)
+        slots = [
+            (at + 8, int.from_bytes(table[8:16], "little"), self._stub(number))
+            for number, (at, table) in enumerate(self._allocators.items())
+        ]
+        if slots:
+            self._set(slots=slots + [(0, 0, 0)] * (CONSTANTS["TRAMPOLINE_SLOTS"] - len(slots)))
+        return bool(slots)
+
+    def _stub(self, number: int) -> int:
+        return self._addresses.code_at + TRAMPOLINE_OFFSETS[f"stub_{number}"]
+
+    def _point_slots(self) -> None:
+        """Each table is written whole, so that the processor stores it by words at the least."""
+        for number, (at, table) in enumerate(self._allocators.items()):
+            if self._memory.read(at, len(table)) == table:
+                stub = self._stub(number).to_bytes(8, "little")
+                self._memory.write(at, table[:8] + stub + table[16:])
+
+    def _give(self, command: Command) -> Command:
+        self._allocators = {}
+        if not self._find_slots():
+            return Command.NONE
+        self._set(loader_locks=self._addresses.loader_locks, **self._addresses.functions)
+        self._set(patience=_PATIENCE_IN_CALLS, command=Command.HOLD)
+        self._point_slots()
+        self._set(command=command)
+        return command
+
+    def is_lost(self) -> bool:
+        """Whether a command waits, to which no slot leads any more."""
+        state = self._state()
+        slots = [(at, stub.to_bytes(8, "little")) for at, _, stub in state["slots"].tolist()]
+        is_armed = any(at and self._memory.read(at, 8) == stub for at, stub in slots)
+        return not is_armed and not self._state()["is_in_use"] and not self.is_idle
+
+    def order_entry(self, enter: int) -> Command:
+        """This and the next need an idle trampoline. They return NONE if no allocator was found."""
+        self._set(enter=enter)
+        return self._give(Command.ENTER)
+
+    def order_loading(self) -> Command:
+        if not (buffer := int(self._state()["buffer"])):
+            return self._give(Command.MAKE_ROOM)
+        library = ATTACH_LIBRARY.read_bytes()
+        self._memory.write(buffer, library)
+        for name, text in (
+            ("name", b"libstanch"),
+            ("symbol", b"stanch_enter"),
+            ("path", self._path),
+        ):
+            self._set(**{name: list(text.ljust(place_of(TRAMPOLINE, name)[1], b"\0"))})
+        self._set(library_size=len(library), enter=0, failed_text=0)
+        return self._give(Command.LOAD)
+
+    @property
+    def has_buffer(self) -> bool:
+        return bool(self._state()["buffer"])

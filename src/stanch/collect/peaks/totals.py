@@ -1,0 +1,99 @@
+"""Adds up the job's memory at the high points that its processes saw between two readings."""
+
+from collections import deque
+from typing import NamedTuple
+
+from stanch.collect.peaks.members import Member, Members
+from stanch.collect.sampler.black_box import Entry, Profile
+from stanch.recording.events import PeakReading, Reading
+from stanch.units import MB
+
+_TOGETHER_SECONDS = 0.1
+_USUAL_SECONDS = 60
+# A peak that stands lower above the usual is not worth its place in the recording.
+_LEAST_RISE, _LEAST_RISE_SHARE = 8 * MB, 0.05
+
+
+class HighPoint(NamedTuple):
+    time: float
+    member: Member
+    entry: Entry
+    profile: Profile
+
+    @property
+    def share(self) -> int:
+        return self.member.share_at(self.entry, self.profile)
+
+    @property
+    def reaped(self) -> float:
+        return self.time - (self.entry.time_ms - self.entry.reaped_ms) / 1000
+
+
+class PeakTotals:
+    def __init__(self, members: Members) -> None:
+        self._members = members
+        self._last: Reading | None = None
+        self._recent: deque[tuple[float, int]] = deque()  # times and held memory
+
+    def _held_at(self, together: dict[int, HighPoint], reading: Reading) -> int:
+        """The others count with their lowest, as both readings may have caught their own peaks.
+
+        All shares are of the last reading, since a fork that comes or goes moves them about.
+        """
+        last = self._last or reading
+        lowest = {member.process.id: member.lowest for member in self._members.by_pid.values()}
+        falls = (
+            min(usage.share, usage.anonymous - lowest[key])
+            for key, usage in last.processes.items()
+            if key in reading.processes and key not in together
+        )
+        others = sum(usage.share for key, usage in last.processes.items() if key not in together)
+        shared = min(last.shared.held, reading.shared.held)
+        fallen = sum(max(0, fall) for fall in falls) + self._replaced(together, last, reading)
+        return shared + others - fallen + sum(point.share for point in together.values())
+
+    def _replaced(self, together: dict[int, HighPoint], last: Reading, reading: Reading) -> int:
+        """What had gone before its place was taken, by a new worker or by the one who reaped it."""
+        gone = last.processes.keys() - reading.processes.keys() - together.keys()
+        private = sum(m.private for m in self._members.by_pid.values() if m.process.id in gone)
+        # Those that stay take over at most the pages that they map, and are not yet charged for.
+        unshared = sum(
+            usage.share if key in gone else usage.share - usage.anonymous
+            for key, usage in last.processes.items()
+        )
+        rises = (
+            max(0, point.share - point.member.usage.share)
+            for key, point in together.items()
+            if key not in last.processes or point.reaped > last.time
+        )
+        return min(max(private, unshared), sum(rises))
+
+    def highest_of(self, points: list[HighPoint], reading: Reading) -> PeakReading | None:
+        """Call at each reading, with the points since the last."""
+        best: tuple[int, float, dict[int, HighPoint]] | None = None
+        by_height = sorted(points, key=lambda point: point.share)
+        for time in {round(point.time, 2) for point in points}:
+            near = [point for point in by_height if abs(point.time - time) <= _TOGETHER_SECONDS]
+            # A worker's last high point was over by the time that it was reaped.
+            reaped = max(point.reaped for point in near)
+            together = {
+                point.member.process.id: point
+                for point in near
+                if point.time >= reaped or point.member.process.id in reading.processes
+            }
+            held = self._held_at(together, reading)
+            if best is None or held > best[0]:
+                best = held, time, together
+        self._last = reading
+        if reading.processes:
+            self._recent.append((reading.time, reading.held))
+        while self._recent and self._recent[0][0] < reading.time - _USUAL_SECONDS:
+            self._recent.popleft()
+        usual = min((held for _, held in self._recent), default=0)
+        if best is None or best[0] - usual < max(_LEAST_RISE, _LEAST_RISE_SHARE * usual):
+            return None
+        usages = {
+            self._members.id_of(point.member): point.member.usage_at(point.entry, point.profile)
+            for point in best[2].values()
+        }
+        return PeakReading(best[1], best[0], usages)

@@ -1,0 +1,106 @@
+"""How much a snapshot's copy may take under each limit."""
+
+from typing import NamedTuple
+
+from stanch.collect.system.limits import Limits
+from stanch.collect.system.watchdog import Watchdog
+from stanch.recording.events import KUBELET
+from stanch.units import MB, format_size
+
+# What the probe takes: its code, and for each byte that it inherits, its tables and what it writes.
+_PROBE, _PROBE_SHARE = 20 * MB, 0.05
+_LEAST_PROBE_SHARE = 0.02  # it often gets by on this, so a guarded copy is worth a try
+_LEAST_KEPT_FREE, _SHARE_KEPT_FREE = 20 * MB, 0.01
+_ROOM_IF_HIDDEN = 0.05  # of what the job holds
+_SHARE_OF_OBJECTS = 0.22  # a quarter, less what may come between two checks
+_HARMLESS_REWRITE = 40 * MB
+_SHARE_FOR_A_RELEASE = 0.03
+TOO_LARGE = "it rewrote most of its objects under each copy"
+_NO_MEMORY = "there was too little free memory for it"
+
+
+def _kept_free(limit: int) -> int:
+    return max(_LEAST_KEPT_FREE, int(_SHARE_KEPT_FREE * limit))
+
+
+class Bound(NamedTuple):
+    """One limit, as a copy meets it."""
+
+    room: int
+    cost_a_byte: float  # that the copy inherits
+    objection: str
+    remedy: str  # with a place for the bytes that are lacking
+
+    @property
+    def most_inherited(self) -> int:
+        return max(1, int((self.room - _PROBE) / self.cost_a_byte))
+
+    @property
+    def counts_writes(self) -> bool:
+        """Or else it counts all that is inherited, whatever becomes of it."""
+        return self.cost_a_byte < 1
+
+    def for_probe(self, inherited: int) -> float:
+        """What the job must leave of the room. A mere share is not worth a longer wait."""
+        return 0 if self.objection == TOO_LARGE else _PROBE + _PROBE_SHARE * inherited
+
+    @property
+    def always_granted(self) -> int:
+        """To the job, however much of a mere share the probe has taken."""
+        return _HARMLESS_REWRITE // 2 if self.objection == TOO_LARGE else 0
+
+    def lack_for(self, inherited: int) -> int:
+        return int(_PROBE + max(_PROBE_SHARE, self.cost_a_byte) * inherited - self.room)
+
+    def remedy_for(self, lack: int) -> str:
+        return self.remedy.format(format_size(max(_PROBE, lack)))
+
+
+def share_of(size: int, taken: int, rewritten: int) -> Bound:
+    """However much room there is. What the probe itself needs is no reason to end a copy."""
+    room = max(int(_SHARE_OF_OBJECTS * size) - taken, _HARMLESS_REWRITE - rewritten)
+    return Bound(room, _PROBE_SHARE, TOO_LARGE, "")
+
+
+class Room:
+    def __init__(self, limits: Limits, watchdog: Watchdog, given: int | None) -> None:
+        self._limits, self._watchdog, self._given = limits, watchdog, given
+        self.held = self.swing = 0  # the second is by how much the job has lately stood higher
+
+    def bounds(self, is_guarded: bool, taken: int = 0, resident: int = 0) -> list[Bound]:
+        """Beside a copy that has taken so much, and has that RSS.
+
+        With no guard, it must be assumed that the job rewrites every page that the two share.
+        """
+        whole = 1 + _PROBE_SHARE
+        cost = _LEAST_PROBE_SHARE if is_guarded else whole
+        real = self._limits.real()
+        remedy = "Another {} of free memory would make room."
+        if real.source not in ("machine", KUBELET):
+            remedy = f"Raising the limit of {format_size(real.size)} by {{}} would make room."
+        bounds = [Bound(real.room - _kept_free(real.size), cost, _NO_MEMORY, remedy)]
+        if self._given and self.held < self._given:
+            room = self._given - self.held - taken - _kept_free(self._given)
+            bounds.append(Bound(room, cost, _NO_MEMORY, "Raising --limit by {} would make room."))
+        if self._limits.is_hidden and not self._given:
+            objection = "its limit cannot be seen from here, so little room is assumed"
+            remedy = "Give its limit as --limit, or attach from its own container or the host."
+            bounds.append(Bound(int(_ROOM_IF_HIDDEN * self.held) - taken, whole, objection, remedy))
+        if limit := self._watchdog.limit:
+            room = limit - self._watchdog.summed_rss() - resident - _kept_free(limit)
+            objection = f"with the copy, summed RSS could cross the limit of {format_size(limit)}"
+            remedy = "Raising the limit by {} would make room."
+            if limit == self._given:
+                remedy += " So would leaving out --limit, if nothing adds up RSS."
+            bounds.append(Bound(room, whole, objection, remedy))
+        return bounds
+
+    def for_a_release(self, size: int) -> int:
+        """What one proof may add to the copy of a process of that size."""
+        room = min(bound.room for bound in self.bounds(True) if bound.counts_writes)
+        return int(min(room / 4, max(_HARMLESS_REWRITE, _SHARE_FOR_A_RELEASE * size)))
+
+    def tightest(self, is_guarded: bool) -> Bound:
+        """For a copy that is yet to be made."""
+        bounds = (bound._replace(room=bound.room - self.swing) for bound in self.bounds(is_guarded))
+        return min(bounds, key=lambda bound: (bound.room - _PROBE) / bound.cost_a_byte)

@@ -1,0 +1,62 @@
+"""Finds the job's own code when it was installed, and so lies among the libraries."""
+
+import contextlib
+import os
+import re
+from typing import NamedTuple
+
+from stanch.collect.system import plugins, proc
+from stanch.collect.system.host import LOCAL, Host
+from stanch.collect.system.names import target_of_python
+from stanch.recording.packages import LAUNCHERS
+
+_CONSOLE_SCRIPT = re.compile(
+    rb"^from (\w+)[\w.]* import .*^ +sys\.exit\([\w.]+\(\)\)\s*\Z", re.M | re.S
+)
+_LONGEST_CONSOLE_SCRIPT = 1024
+
+
+class Installed(NamedTuple):
+    package: str = ""  # whose files count as the user's
+    script: str = ""  # the end of the path of a console script, which does not
+    plugins: frozenset[str] = frozenset()  # whose files also do
+
+    @property
+    def packages(self) -> list[str]:
+        return list(filter(None, [self.package, *sorted(self.plugins)]))
+
+    def is_users(self, file: str, as_sampled: bool) -> bool:
+        """The sampler goes by the path alone until it is told, and a quick job is ahead of that."""
+        if self.script and os.path.basename(file) == self.script:
+            return False
+        inside = re.search(r"-packages/([^/.]+)(/|\.py$)", file)
+        return as_sampled or bool(inside and inside[1] in self.packages)
+
+
+def _of_script(host: Host, pid: int, path: str) -> Installed:
+    if inside := re.search(r"-packages/(\w+)", path):
+        return Installed(inside[1])
+    whole = os.path.join(f"/proc/{pid}/cwd", path)
+    [size] = [length for _, length, _ in host.sizes((os.fsencode(whole),)).values()] or [0]
+    is_apt = 0 < size <= _LONGEST_CONSOLE_SCRIPT and not path.endswith(".py")
+    found = _CONSOLE_SCRIPT.search(host.read_each((whole,))[0]) if is_apt else None
+    return Installed(found[1].decode(), os.path.basename(path)) if found else Installed()
+
+
+def _named_in(host: Host, pid: int, words: list[str]) -> Installed:
+    kind, text, _ = target_of_python(words)
+    if kind == "script":
+        return _of_script(host, pid, text)
+    return Installed(text.partition(".")[0] if kind == "module" else "")
+
+
+def installed_job(host: Host, pid: int, words: list[str], inherited: Installed) -> Installed:
+    """From a Python's command line. A worker that names no package has its parent's."""
+    package, script, _ = _named_in(host, pid, words)
+    package = ("" if package in LAUNCHERS else package) or inherited.package
+    found = inherited.plugins
+    if host is LOCAL:
+        with contextlib.suppress(OSError, ValueError, TypeError):  # of damaged metadata
+            folders = plugins.folders_of(pid, words[0], proc.environment(host, pid))
+            found |= plugins.plugins_in(folders, words[1:], package)
+    return Installed(package, script or inherited.script, found)

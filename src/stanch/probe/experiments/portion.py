@@ -1,0 +1,75 @@
+"""Releases only some items, the newest if it has an order, of a container that is costly to free.
+
+Freeing an object writes to its page. Where others live on beside it, the copy keeps that page, so
+releasing most of a heap could double it.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import OrderedDict, deque
+from typing import Any
+
+from ..samples import Sample, Samples
+
+_SLICES = 100
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+_POPS: dict[Any, Any] = {
+    list: list.pop,
+    deque: deque.pop,
+    set: set.pop,
+    OrderedDict: OrderedDict.popitem,
+    dict: dict.popitem,
+}
+
+
+def _memory_taken() -> int:
+    """Only its changes mean anything. A write to a shared page shows as a fault, not in RSS."""
+    with open("/proc/self/stat", "rb") as stat:
+        fields = stat.read().rpartition(b")")[2].split()
+    faults, resident = int(fields[7]), int(fields[21])
+    return (faults + resident) * _PAGE
+
+
+def release_newest(items: list[Any], size: int, budget: int) -> float:
+    """Of containers that hold so many bytes. Return the share that went, or 1 if all may go."""
+    bases = [next((base for base in _POPS if issubclass(type(item), base)), None) for item in items]
+    if None in bases:
+        return 1
+    containers: list[tuple[Any, Any]] = list(zip(items, bases))
+    lengths = [base.__len__(item) for item, base in containers]
+    if max(size, _PAGE * sum(lengths)) < budget:
+        return 1
+    most = _memory_taken() + budget
+    for slices_left in reversed(range(_SLICES)):
+        for (item, base), length in zip(containers, lengths):
+            pop = _POPS[base]
+            for _ in range(base.__len__(item) - length * slices_left // _SLICES):
+                pop(item)
+        if _memory_taken() > most:
+            break
+    return 1 - int(sum(base.__len__(item) for item, base in containers)) / max(1, int(sum(lengths)))
+
+
+def _is_ownerless(sample: Sample) -> bool:
+    return not sample.claimed or sample.orphan_node is not None
+
+
+def take_like(freed: list[Sample], share: float, samples: Samples) -> list[Sample]:
+    """The memory with no owner that the other items would have freed, going by that share."""
+    found = [sample for sample in freed if _is_ownerless(sample)]
+    rest = [sample for sample in samples.live if _is_ownerless(sample)]
+    taken = set()
+    for stack, size in Samples.by_stack(found).items():
+        alike = [sample for sample in rest if sample.stack == stack]
+        wanted = size * (1 / share - 1)
+        # Within the error of so few samples, the whole site is likelier than most of it.
+        error = 2 * wanted / sum(sample.stack == stack for sample in found) ** 0.5
+        if sum(sample.weight for sample in alike) < wanted + error:
+            wanted = float("inf")
+        for sample in alike:
+            if wanted > 0:
+                wanted -= sample.weight
+                taken.add(sample)
+    samples.live = [sample for sample in samples.live if sample not in taken]
+    return list(taken)

@@ -1,0 +1,79 @@
+/* A ring in a file of the doctor's, which outlives the process. The whole job shares one.
+ *
+ * The trap: a fork inherits it, and may then forbid itself system calls on pain of death.
+ * So writing makes none, except in a process that the doctor has vetted. */
+#include "../sampler.h"
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { REWRITES = 1 << 24 };
+
+static struct black_box *box;
+static bool has_tried;
+uint64_t shared_device;
+
+static void map_box(void)
+{
+    struct stat status;
+    int file = syscall(SYS_openat, AT_FDCWD, tables.box_path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    if (file < 0)
+        return;
+    /* Only a memfd has seals. If the doctor is gone and its pid reused, this is not one. */
+    bool is_box = syscall(SYS_fcntl, file, F_GET_SEALS) == (F_SEAL_SHRINK | F_SEAL_GROW) &&
+                  !syscall(SYS_fstat, file, &status) && status.st_size == sizeof *box;
+    int flags = MAP_SHARED | (box ? MAP_FIXED : 0);
+    long start = is_box ? syscall(SYS_mmap, box, sizeof *box, PROT_READ | PROT_WRITE, flags, file, 0l) : -1;
+    syscall(SYS_close, file);
+    if (!syscall(SYS_newfstatat, AT_FDCWD, "/dev/shm", &status, 0))
+        shared_device = status.st_dev;
+    if (start != -1)
+        __atomic_store_n(&box, (struct black_box *)start, __ATOMIC_RELEASE);
+}
+
+bool has_black_box(void)
+{
+    if (!has_tried && tables.is_vetted && !__atomic_exchange_n(&has_tried, true, __ATOMIC_ACQUIRE))
+        map_box();
+    return box;
+}
+
+/* A thread may be writing, so blank pages take its place. The next doctor's is mapped over them. */
+void give_up_black_box(void)
+{
+    if (box && tables.is_vetted)
+        syscall(SYS_mmap, box, sizeof *box, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0l);
+    tables.is_vetted = false;
+    has_tried = false;
+}
+
+/* An odd version marks a slot that is being written. */
+static void begin_writing(struct berth *berth)
+{
+    uint64_t last = berth->version;
+    if (last && last % REWRITES < REWRITES - 2 &&
+        __sync_bool_compare_and_swap(&box->versions[berth->slot], last, last + 1)) {
+        berth->version = last + 2;
+        return;
+    }
+    uint64_t ticket = __atomic_add_fetch(&box->tickets, 1, __ATOMIC_RELAXED);
+    *berth = (struct berth){ticket % BOX_SLOTS, ticket * REWRITES + 2};
+    __atomic_store_n(&box->versions[berth->slot], berth->version - 1, __ATOMIC_SEQ_CST);
+}
+
+/* It takes the place of the last entry of this berth, if no other has. `profile` may be NULL. */
+void write_entry(struct berth *berth, struct entry entry, const struct profile *profile)
+{
+    entry.time_ms = now_ms();
+    begin_writing(berth);
+    __atomic_thread_fence(__ATOMIC_RELEASE); /* Arm may else show the entry before the odd version */
+    box->slots[berth->slot].entry = entry;
+    if (profile)
+        memcpy(&box->slots[berth->slot].profile, profile, sizeof *profile);
+    __sync_bool_compare_and_swap(&box->versions[berth->slot], berth->version - 1, berth->version);
+    if (tables.is_vetted) /* or else its pages would count as the job's */
+        syscall(SYS_madvise, box, sizeof *box, MADV_DONTNEED);
+}

@@ -1,0 +1,153 @@
+/* Notices a process's climbs and peaks, however brief, and takes a profile of them.
+ *
+ * Samples only say when to look. The kernel says how high it is, since a sample may stand for
+ * far more than is there. All but `measure_process` needs the lock. */
+#include "../sampler.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { SMALLEST_STEP = 2 << 20, STEPS_IN_SIZE = 64 };
+enum { MS_BETWEEN_LOOKS = 20, PEAK_LASTS_MS = 5000, REWRITTEN_FOR_MS = 300 };
+/* A profile below the record may take a thousandth of the time, saved up to this much. */
+enum { NS_EARNED_A_MS = 1000, MOST_SAVED_NS = 20000000 };
+
+struct lookout {
+    uint64_t looked_ms, looked_at; /* the sampled bytes of that moment */
+    uint64_t noted_ms, noted_height;
+    struct berth berth;
+};
+
+static struct {
+    struct lookout climb, peak;
+    uint64_t mark, step, record, paid_ms;
+    uint64_t inherited; /* the least that the samples have weighed since the fork */
+    int64_t saved_ns;
+    bool was_vetted;
+} state = {.step = SMALLEST_STEP, .saved_ns = MOST_SAVED_NS};
+
+static void forget_heights(void)
+{
+    state.climb = state.peak = (struct lookout){0};
+    state.record = 0;
+}
+
+void forget_peaks(void)
+{
+    forget_heights();
+    state.inherited = live_weight;
+    tables.trough = 0;
+}
+
+/* Sizes stay 0 where the kernel may not be asked. */
+struct entry measure_process(enum entry_kind kind)
+{
+    struct entry entry = {.kind = kind, .pid = own_pid, .parent = parent_pid, .reaped_ms = reaped_ms};
+    entry.gained = live_weight > state.inherited ? live_weight - state.inherited : 0;
+    char text[160] = {0}, *rest = text;
+    int file = tables.is_vetted ? syscall(SYS_openat, AT_FDCWD, "/proc/self/statm", O_RDONLY | O_CLOEXEC) : -1;
+    if (file < 0)
+        return entry;
+    syscall(SYS_read, file, text, sizeof text - 1);
+    syscall(SYS_close, file);
+    enum { SIZE, RESIDENT, SHARED, DATA = 5 };
+    uint64_t bytes[DATA + 1];
+    for (size_t field = 0; field < COUNT(bytes); field++)
+        bytes[field] = strtoul(rest, &rest, 10) * getpagesize();
+    entry.address_space = bytes[SIZE];
+    entry.data = bytes[DATA];
+    entry.resident = bytes[RESIDENT];
+    entry.anonymous = bytes[RESIDENT] - bytes[SHARED];
+    return entry;
+}
+
+static bool is_time_to_look(struct lookout *lookout, uint64_t sampled, uint64_t now)
+{
+    if (now < lookout->looked_ms + MS_BETWEEN_LOOKS && sampled < lookout->looked_at + state.step)
+        return false;
+    lookout->looked_ms = now;
+    lookout->looked_at = sampled;
+    if (state.was_vetted != (bool)tables.is_vetted) /* heights are now in another measure */
+        forget_heights();
+    state.was_vetted = tables.is_vetted;
+    return has_black_box();
+}
+
+static uint64_t height_of(struct entry entry)
+{
+    uint64_t height = entry.anonymous ?: live_weight;
+    state.step = height / STEPS_IN_SIZE > SMALLEST_STEP ? height / STEPS_IN_SIZE : SMALLEST_STEP;
+    return height;
+}
+
+/* Records are few, so they are always worth it. */
+static bool is_worth_it(uint64_t height, uint64_t now, int64_t ns_kept_back)
+{
+    state.saved_ns += (now - state.paid_ms) * NS_EARNED_A_MS;
+    state.saved_ns = state.saved_ns < MOST_SAVED_NS ? state.saved_ns : MOST_SAVED_NS;
+    state.paid_ms = now;
+    return height > state.record + state.step / 2 || state.saved_ns > ns_kept_back;
+}
+
+static void note(struct lookout *lookout, struct entry entry, const struct sample *asker, uint64_t now)
+{
+    uint64_t start = now_ns(), height = height_of(entry);
+    if (now > lookout->noted_ms + REWRITTEN_FOR_MS || height < lookout->noted_height)
+        lookout->berth.version = 0;
+    write_entry(&lookout->berth, entry, take_profile(asker));
+    lookout->noted_ms = now;
+    lookout->noted_height = height;
+    if (height > state.record)
+        state.record = height;
+    else
+        state.saved_ns -= now_ns() - start;
+}
+
+static COLD void look_at_climb(const struct sample *asker)
+{
+    uint64_t now = coarse_now_ms();
+    if (!is_time_to_look(&state.climb, state.mark, now))
+        return;
+    struct entry entry = measure_process(ENTRY_CLIMB);
+    uint64_t height = height_of(entry);
+    if (!tables.trough || entry.anonymous < tables.trough)
+        tables.trough = entry.anonymous;
+    entry.asked = asker->size;
+    if (height + entry.asked > state.record + state.step / 2 && is_worth_it(height, now, 0))
+        note(&state.climb, entry, asker, now);
+}
+
+static COLD void look_at_peak(void)
+{
+    uint64_t now = coarse_now_ms();
+    if (!is_time_to_look(&state.peak, live_weight, now))
+        return;
+    struct entry entry = measure_process(ENTRY_PEAK);
+    uint64_t height = height_of(entry);
+    bool is_news = now > state.peak.noted_ms + PEAK_LASTS_MS || height > state.peak.noted_height + state.step / 2;
+    if (is_news && is_worth_it(height, now, MOST_SAVED_NS / 2))
+        note(&state.peak, entry, NULL, now);
+}
+
+void before_rise(const struct sample *added)
+{
+    if (live_weight < state.inherited)
+        state.inherited = live_weight;
+    if (recording && live_weight + added->weight > state.mark + state.step) {
+        state.mark = live_weight + added->weight;
+        look_at_climb(added);
+    }
+}
+
+/* The block is still there, so this is the top. */
+void before_fall(uint64_t weight)
+{
+    if (recording && live_weight - weight + state.step < state.mark) {
+        state.mark = live_weight - weight;
+        int error = errno;
+        look_at_peak();
+        errno = error;
+    }
+}

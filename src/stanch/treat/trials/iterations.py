@@ -1,0 +1,91 @@
+"""Chooses the lines whose runs count as the job's iterations."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import libcst as cst
+
+from stanch.diagnose.model import Line
+from stanch.errors import StanchError
+from stanch.treat.editing.source import Source, Sources, last_name, moved, names_in
+from stanch.treat.leak_context import LeakContext
+from stanch.treat.recipes.folding import repetitions
+
+_MOST_COUNTERS = 6
+# The body of such a function does not run on every call.
+_SKIPS_ITS_BODY = {"function", "jit", "pmap", "script", "compile", "njit", "cache", "lru_cache"}
+
+
+class Anchor(NamedTuple):
+    line: Line
+    source: Source
+    statement: cst.CSTNode
+
+
+def anchor_at(source: Source, node: cst.CSTNode) -> Anchor:
+    node = source.statement_of(node)
+    number, function = source.line_of(node), source.function_of(node)
+    return Anchor(Line(source.path, number, "causes", function, source.text(number)), source, node)
+
+
+def _runs_as_python(source: Source, node: cst.CSTNode) -> bool:
+    functions = [above for above in source.ancestors(node) if isinstance(above, cst.FunctionDef)]
+    wrappers = {name for f in functions for wrapper in f.decorators for name in names_in(wrapper)}
+    names = {function.name.value for function in functions}
+    for call in source.all(cst.Call):
+        is_wrapped = call.args and last_name(call.args[0].value) in names
+        # TorchScript compiles a whole module, from its `forward`.
+        if is_wrapped or (last_name(call) == "script" and "forward" in names):
+            wrappers.add(last_name(call))
+    return bool(functions or source.loops_around(node)) and not wrappers & _SKIPS_ITS_BODY
+
+
+def _candidates(leak: LeakContext) -> list[tuple[Source, cst.CSTNode]]:
+    found: list[tuple[Source, cst.CSTNode]] = []
+    if leak.finding.cause == "queue_backlog":  # its producer is meant to slow down
+        sources = leak.files(leak.holder_name)
+        calls = [(source, call) for source in sources for call in source.all(cst.Call)]
+        taking = [(s, call) for s, call in calls if last_name(call) in ("get", "get_nowait")]
+        found += [(s, call) for s, call in taking if leak.holder_name in names_in(call)]
+    if leak.finding.cause == "graph_growth":  # the lines that build it are meant to run once
+        found += [(s, call) for s, call in leak.nodes(cst.Call) if last_name(call) == "run"]
+    if leak.finding.cause == "copy_on_write":  # its lines ran before the fork; reading copies
+        items = [(s, item) for s in leak.files(leak.holder_name) for item in s.all(cst.Subscript)]
+        found += [(s, item) for s, item in items if last_name(item) == leak.holder_name]
+    found += [(each.source, each.loop) for each in repetitions(leak)]  # meant to become one call
+    for line in leak.lines:
+        statements = list(leak.nodes(cst.BaseSmallStatement, [line]))
+        found += statements[:1] or list(leak.nodes(cst.Call, [line]))[:1]
+    return [(source, source.statement_of(node)) for source, node in found]
+
+
+def anchors_for(leaks: list[LeakContext]) -> list[Anchor]:
+    """Best first."""
+    pairs = dict.fromkeys(pair for leak in leaks for pair in _candidates(leak))
+    return [anchor_at(*pair) for pair in pairs if _runs_as_python(*pair)][:_MOST_COUNTERS]
+
+
+def _neighbours(anchor: Anchor) -> Iterator[Anchor]:
+    """It, then the others of its block, nearest first, and so on outwards."""
+    source, node = anchor.source, anchor.statement
+    while _runs_as_python(source, node):
+        block = source.block_of(node)
+        distances = {other: abs(n - block.index(node)) for n, other in enumerate(block)}
+        yield from (anchor_at(source, other) for other in sorted(block, key=distances.__getitem__))
+        node = source.statement_of(source.parent(source.parent(node)))
+
+
+def anchors_in_both(anchors: list[Anchor], patched: Sources) -> tuple[list[Anchor], list[Anchor]]:
+    """Before and after a patch of the user's. A line that it touches may run more or less often."""
+    before, after = [], []
+    for anchor in anchors:
+        if not (new := patched.find(anchor.source.path)):
+            raise StanchError(f"with the diff, {anchor.source.path} cannot be parsed as Python")
+        for old in _neighbours(anchor):
+            lines, is_same = moved(old.source.content, new.content, old.line.line)
+            same = [n for n in new.all(cst.BaseStatement) if is_same and new.line_of(n) in lines]
+            if same:
+                before.append(old)
+                after.append(anchor_at(new, same[0]))
+                break
+    return before, after

@@ -1,0 +1,27 @@
+"""The job's code as one run sees it."""
+
+import os
+from dataclasses import dataclass, field
+
+from stanch.treat.editing.patch import Edits, edited
+from stanch.treat.editing.source import Sources
+from stanch.treat.trials.iterations import Anchor
+from stanch.treat.trials.overlay import counting
+
+
+@dataclass
+class Version:
+    sources: Sources
+    anchors: list[Anchor]  # the nth adds to counter n
+    edits: list[Edits] = field(default_factory=list)
+
+    def stand_ins(self, more: list[Edits]) -> dict[str, bytes]:
+        """By real path, the text of each file that is not as on disk."""
+        files = edited([*more, *self.edits])
+        return self.sources.replaced | {os.path.realpath(f.path): text for f, text in files.items()}
+
+    def counted(self) -> dict[str, bytes]:
+        counters = enumerate(self.anchors)
+        return self.stand_ins(
+            [Edits(a.source).before(a.statement, counting(n)) for n, a in counters]
+        )

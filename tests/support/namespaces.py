@@ -1,0 +1,26 @@
+"""Prefixes that run a command in namespaces of its own."""
+
+# For Ray, which probes outside addresses. With pids of its own, its daemons end with the test.
+OWN_NETWORK = ["unshare", "-rnpf", "--mount-proc", "--kill-child"]
+OWN_NETWORK += ["sh", "-c", 'ip link set lo up && "$@"', "sh"]
+
+
+def after(commands):
+    """Of a shell, in a mount namespace of its own."""
+    return ["unshare", "-rm", "sh", "-c", f'{commands} && exec "$@"', "sh"]
+
+
+def on_host(name):
+    return ["unshare", "-ru", "sh", "-c", f'hostname {name} && exec "$@"', "sh"]
+
+
+def as_init(host="pod", termination_log=None):
+    """PID 1 of a container, which may have that file as its /dev/termination-log."""
+    steps = [f"hostname {host}"]
+    if termination_log:
+        steps += ["mkdir -p dev", "mount -t tmpfs none dev", "mkdir dev/shm"]
+        files = {"null": "/dev/null", "urandom": "/dev/urandom", "termination-log": termination_log}
+        steps += [f"touch dev/{n} && mount --bind {path} dev/{n}" for n, path in files.items()]
+        steps.append("mount --rbind dev /dev")
+    script = " && ".join([*steps, 'exec "$@"'])
+    return ["unshare", "-rupf", "--mount-proc", "--kill-child", "sh", "-c", script, "sh"]
