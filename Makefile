@@ -6,7 +6,7 @@ CARD := .tools/card/libstand_in_card.so
 # Container images often set it, and each test would then compile the frameworks anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install card test test-long retest replay replay-accept lint accuracy trainers fixes claims cures overhead wide guest flakes \
+.PHONY: demo install card test quick replay replay-accept lint accuracy trainers fixes claims cures overhead wide guest flakes \
 	stress wheels aarch64 gpu gpu-stand-in gpu-wheels lock
 
 demo: install
@@ -38,16 +38,11 @@ card: $(CARD)
 # The tests mostly wait on sleeping jobs, so more run at once than there are cores.
 test: install card
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest --numprocesses 8 --dist worksteal --cache-clear -m "not long"
+	$(BIN)/pytest --numprocesses 8 --dist worksteal
 
-test-long: install card
-	$(BIN)/pytest --numprocesses 2 -m long
-
-# Sampling is random, and the tests crowd the machine. So up to three that failed get a second run.
-retest:
-	test "$$(grep -c :: .pytest_cache/v/cache/lastfailed)" -le 3
-	$(BIN)/pytest --numprocesses 3 --last-failed --last-failed-no-failures none
-	@echo "FLAKY: the tests that failed above passed on a second run. Each may still show a real fault."
+# These start no framework and wait for no diagnosis.
+quick: install
+	$(BIN)/pytest --numprocesses 2 --dist worksteal --quiet tests/unit tests/replay
 
 replay: install
 	$(BIN)/pytest --numprocesses 2 --dist worksteal --quiet tests/replay
@@ -67,8 +62,8 @@ accuracy: install .venv-jobs/installed
 	$(SCORE) benchmarks/accuracy/causes
 	$(SCORE) benchmarks/accuracy/holders
 	$(SCORE) benchmarks/accuracy/workflows
+	$(SCORE) benchmarks/accuracy/phases
 	$(SCORE) benchmarks/accuracy/masked small_objects behind_both
-	$(SCORE) --jobs 2 benchmarks/accuracy/deaths
 	$(SCORE) --jobs 2 benchmarks/accuracy/deaths
 
 fixes: install .venv-jobs/installed

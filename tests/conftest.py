@@ -58,17 +58,6 @@ def any_python(request):
     return find_python(request.param) or pytest.skip(f"no Python {request.param} was found")
 
 
-@pytest.fixture(
-    params=[
-        pytest.param(version, marks=pytest.mark.long if index % 2 else ())
-        for index, version in enumerate(SUPPORTED)
-    ]
-)
-def every_other_python(request):
-    """For tests that wait half a minute. `make test-long` runs the versions in between."""
-    return find_python(request.param) or pytest.skip(f"no Python {request.param} was found")
-
-
 @pytest.fixture
 def framework_python():
     python = ROOT / ".venv-jobs" / "bin" / "python"

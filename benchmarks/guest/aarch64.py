@@ -33,7 +33,7 @@ TESTS = [
     "live/sampler/test_recovery.py::test_a_mapping_is_followed_as_it_is_trimmed_split_and_regrown",
     "live/sampler/test_recovery.py::test_sampling_is_fine_again_once_a_full_table_has_emptied",
     "live/sampler/test_placeholders.py",
-    "unit/test_weights.py",
+    "live/sampler/test_weights.py",
     "live/fix/test_overlay.py",
     "live/diagnosis/test_diagnosis.py::test_every_kind_of_holder_is_named_with_the_line_that_keeps",
     "live/diagnosis/test_library_leaks.py::test_the_call_is_told_from_the_lines_that_hold_an_object_for_a_while",

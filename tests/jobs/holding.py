@@ -25,7 +25,9 @@ def with_torch(workers=0):
         return torch.utils.data.TensorDataset(torch.rand(ROWS, WIDTH))
 
     data = Texts() if workers else tensors()
-    model = torch.nn.Sequential(*(torch.nn.Linear(WIDTH, WIDTH) for _ in range(LAYERS)))
+    # Every block of this size is sampled, so the sizes in the report are certain.
+    shapes = [(WIDTH, 4 * WIDTH), (4 * WIDTH, WIDTH)] * (LAYERS // 8)
+    model = torch.nn.Sequential(*(torch.nn.Linear(*shape) for shape in shapes))
     optimizer = torch.optim.Adam(model.parameters())
     batches = data
     if workers:

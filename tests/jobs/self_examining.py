@@ -111,7 +111,10 @@ latest = []
 
 def is_recovering():
     latest[:] = described(), described()
-    return min(each["huge"] for each in latest) < before["huge"] and time.monotonic() < deadline
+    # The kernel counts the restoring of pages as faults, so a pass that has any is not the last.
+    is_restoring = latest[-1]["faults"] > before["faults"]
+    is_split = min(each["huge"] for each in latest) < before["huge"]
+    return (is_restoring or is_split) and time.monotonic() < deadline
 
 
 work_while(is_recovering)

@@ -66,12 +66,7 @@ def faults(page):
     return {v["id"]: v["nodes"][0]["html"] for v in Axe().run(page).response["violations"]}
 
 
-@pytest.mark.parametrize(
-    ("browser", "job"),
-    [*(("chromium", job) for job in JOBS), ("firefox", JOBS[0]), ("firefox", JOBS[-1])],
-    indirect=["browser"],
-    scope="module",
-)
+@pytest.mark.parametrize("job", JOBS)
 def test_every_page_is_accessible_and_fits_a_phone(open_page, job):
     page = open_page(job)
     assert faults(page) == {}

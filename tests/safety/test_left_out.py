@@ -13,9 +13,10 @@ from workspaces import PATIENCE_SECONDS
 
 from stanch.collect.sampler.address_space import AddressSpace
 from stanch.collect.system.host import LOCAL
+from stanch.collect.system.limits import Limits
 from stanch.recording.reader import read_parts
 from stanch.supervise.command import SAMPLER
-from stanch.units import MB
+from stanch.units import GB, MB, Share
 
 NEAR_ITS_LIMIT = """
     import collections, numpy, select, sys
@@ -195,3 +196,13 @@ def test_a_process_with_the_driver_is_copied_only_where_pins_are_safe(
     recording = workspace.recording_when(lambda r: r.notes or r.snapshots)
     assert bool(recording.pauses.count) == is_copied
     assert is_copied or "pinned for a device" in recording.notes[0].text
+
+
+def test_a_share_takes_no_room_from_snapshots(workspace):
+    if (size := Limits(Share(0.01)).given) > 2 * GB:
+        pytest.skip("1% of this machine is too much for a test")
+    job = f"import time\nkept = [b'x' * {size}]\nwhile 1: kept += [b'x' * 20_000]; time.sleep(0.02)"
+    workspace.start("--limit", "1%", sys.executable, workspace.write("job.py", job))
+    [finding] = workspace.report_when(lambda report: report["verdict"] == "leak")["findings"]
+    assert finding["proof"] and finding["holder"] == "global kept"
+    assert not workspace.recording_when(bool).notes

@@ -68,16 +68,6 @@ def test_memory_high_comes_first_but_does_not_kill_and_slab_is_room(tmp_path):
     assert (limits.deadly().size, limits.lowest_of_cgroups()) == (64 * MB, 64 * MB)
 
 
-def test_a_share_takes_no_room_from_snapshots(workspace):
-    if (size := Limits(Share(0.01)).given) > 2 * GB:
-        pytest.skip("1% of this machine is too much for a test")
-    job = f"import time\nkept = [b'x' * {size}]\nwhile 1: kept += [b'x' * 20_000]; time.sleep(0.02)"
-    workspace.start("--limit", "1%", sys.executable, workspace.write("job.py", job))
-    [finding] = workspace.report_when(lambda report: report["verdict"] == "leak")["findings"]
-    assert finding["proof"] and finding["holder"] == "global kept"
-    assert not workspace.recording_when(bool).notes
-
-
 def test_a_share_is_of_the_least_that_the_job_was_granted(tmp_path, workspace):
     lay_out_v2(tmp_path, {"cg/pod/app/memory.max": 100 * MB})
     assert Limits(Share(0.8), tmp_path / "proc").for_forecast(0) == Limit(

@@ -199,9 +199,7 @@ SUBINTERPRETER = """
 TRACEMALLOC = """
     import time, tracemalloc
     print("up", flush=True)
-    before = at_first  # the trampoline is gone within a step, and the sampler stays
-    while before == at_first or before != allocator():
-        before = allocator()
+    while allocator()[2] == at_first[2]:  # Only the sampler replaces calloc.
         step()
     tracemalloc.start()
     work()
@@ -252,6 +250,33 @@ def test_an_unusual_job_is_left_as_it_was(workspace, tool, kind):
     job = running(workspace, python, workspace.write("job.py", UNTIL_TOLD + globals()[kind]))
     doctor = attach(workspace, job.pid)
     workspace.recording_when(lambda r: len(r.readings) > 6 and not r.processes[1].blind)
+    stop(doctor)
+    assert (job.communicate("\n", timeout=200), job.returncode) == (("", ""), 0)
+
+
+# It makes no object between its waking and the start, so tracemalloc wraps the trampoline's stubs.
+TRACEMALLOC_ON_WAKING = """
+    import tracemalloc
+    def wake(read=os.read, start=tracemalloc.start):
+        read(0, 1)
+        start()
+    print("up", flush=True)
+    wake()
+    work()
+    tracemalloc.stop()
+    step()
+    assert allocator() == at_first
+"""
+
+
+def test_a_tool_that_wraps_the_trampoline_can_call_it_for_good(workspace, any_python):
+    job = running(
+        workspace, any_python, workspace.write("job.py", UNTIL_TOLD + TRACEMALLOC_ON_WAKING)
+    )
+    doctor = attach(workspace, job.pid)
+    workspace.recording_when(lambda r: r.readings and "Python" in (r.processes[1].blind or ""))
+    print(file=job.stdin, flush=True)
+    workspace.recording_when(lambda r: "tracemalloc" in (r.processes[1].blind or ""))
     stop(doctor)
     assert (job.communicate("\n", timeout=200), job.returncode) == (("", ""), 0)
 

@@ -101,10 +101,20 @@ def install(workspace, folder, *words, python=sys.executable):
     return home
 
 
-def test_an_install_from_git_builds_the_sampler(workspace):
-    home = install(workspace, "env", "--no-deps", f"git+file://{committed_copy(workspace)}")
+def assert_the_demo_finds_its_leak(workspace, home):
+    done = workspace.plain(home / "bin" / "stanch", "demo")
+    assert done.returncode == 0
+    assert "of 42 s" in done.stderr
+    assert re.search(r"where +cartpole.py:\d+ +self.updates.append", done.stderr), done.stderr
+    assert "Not a leak: train() local agent.replay (deque" in done.stderr
+
+
+@pytest.mark.slow
+def test_an_install_from_git_builds_the_sampler_and_runs_the_demo(workspace):
+    home = install(workspace, "env", f"git+file://{committed_copy(workspace)}")
     [package] = home.glob("lib/*/site-packages/stanch")
     assert [name for name in LIBRARIES if not (package / name).is_file()] == []
+    assert_the_demo_finds_its_leak(workspace, home)
 
 
 @pytest.fixture(scope="session")
@@ -203,11 +213,7 @@ def test_a_wheel_changes_no_framework_of_the_job_and_runs_the_demo(workspace, di
 
     workspace.write("test_step.py", "def test_step(assert_no_leak):\n    assert_no_leak(dict)")
     assert "1 passed" in workspace.plain(home / "bin" / "pytest", "test_step.py").stdout
-    done = workspace.plain(home / "bin" / "stanch", "demo")
-    assert done.returncode == 0
-    assert "of 42 s" in done.stderr
-    assert re.search(r"where +cartpole.py:\d+ +self.updates.append", done.stderr), done.stderr
-    assert "Not a leak: train() local agent.replay (deque" in done.stderr
+    assert_the_demo_finds_its_leak(workspace, home)
 
     command = home / "bin" / "stanch"
     workspace.plain(command, "report", "--html", "page.html", check=True)

@@ -17,7 +17,7 @@ BENCHMARK = ROOT / "benchmarks" / "accuracy"
         "grasping_workers",
         "lidar_onpolicy",
         "offline_rl_workers",
-        pytest.param("tf_softmax_policy", marks=pytest.mark.long),
+        "tf_softmax_policy",
         "tree_search",
         "value_regression",
     ],

@@ -99,11 +99,11 @@ def on_card(workspace):
 @pytest.mark.parametrize(
     "programs",
     [
-        # One of each kind. `make gpu-stand-in` runs them all.
-        "kept_losses hidden_state",
-        pytest.param("kept_outputs_async two_ranks", marks=pytest.mark.long),
-        "replay_too_large evaluation_spike",
-        "evaluation_with_gradients large_batch large_model",
+        "kept_losses activation_hooks",
+        "kept_outputs hidden_state",
+        "kept_outputs_async two_ranks",
+        "replay_that_fits replay_too_large evaluation_spike caught_error",
+        "evaluation_with_gradients large_batch large_batch_async large_model",
         "fast_leak fragmented_cache shared_card",
     ],
 )
@@ -248,7 +248,7 @@ def test_a_card_that_is_about_to_fill_is_told(on_card, framework_python):
     assert "cuda:0's 1 GB" in alarm and "job.py:7" in alarm
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_kept_graph_on_the_card_is_fixed(on_card, framework_python):
     source = (ROOT / "benchmarks" / "accuracy" / "gpu" / "kept_losses.py").read_text()
     script = on_card.write("job.py", source.replace("loss.item() if fixed else loss", "loss"))

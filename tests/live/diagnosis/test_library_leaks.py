@@ -255,7 +255,7 @@ def wheel(folder, version, body):
     return Path(archive.filename)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_fix_proves_the_release_that_ends_a_leak_and_installs_nothing(workspace):
     own = wheel(workspace.folder, "1.0", "ctypes.pythonapi.Py_IncRef(ctypes.py_object(data))")
     wheel(workspace.folder, "1.1", "pass")

@@ -24,12 +24,13 @@ def test_a_buffers_own_setting_is_its_ceiling(workspace, framework_python):
 def test_what_rllib_keeps_is_tied_to_the_environment_that_never_ends(workspace, framework_python):
     name = workspace.job("rl_libraries.py")
     workspace.start(framework_python, name, "endless")
-    report = workspace.report_when(lambda r: any(f["bytes_per_step"] for f in r["findings"]))
     report = workspace.report_when(lambda r: r["verdict"] == "leak")
     [finding] = report["findings"]
     assert finding["cause"] == "unbounded_episode"
     assert "_ongoing_episodes_for_metrics" in finding["holder"]
     assert finding["lines"][0]["line"] == workspace.line_of(name, "False, False")
-    assert finding["step_counter"] == "Plant.steps"
-    assert finding["bytes_per_step"] == pytest.approx(21_000, rel=0.5)
     assert [known["id"] for known in finding["known"]] == ["ray-rllib-ongoing-episodes"]
+    # A rate by the step needs a job that keeps an even pace, so the replay set checks that.
+    recording = workspace.recording_when(lambda r: r.snapshots)
+    first, *_, last = (each.steps["Plant.steps"] for each in recording.snapshots[1] if each.steps)
+    assert 0 <= first < last

@@ -10,15 +10,14 @@ from stanch.units import MB
 
 def test_a_steady_trainers_memory_goes_by_the_users_words(workspace, framework_python):
     workspace.start(framework_python, workspace.job("holding.py"), "with_torch")
-    # Sizes are estimated from samples, so the wait asks for no more than the check below.
     report = workspace.report_when(
         lambda r: any(
-            each["what"] == "optimizer state" and each["bytes"] > 103 * MB for each in r["holders"]
+            each["what"] == "optimizer state" and each["bytes"] > 120 * MB for each in r["holders"]
         )
     )
     sizes = {each["what"]: each["bytes"] / MB for each in report["holders"]}
     expected = {"weights": 64, "gradients": 64, "optimizer state": 128, "the data set": 96}
-    assert {what: sizes[what] for what in expected} == pytest.approx(expected, rel=0.2)
+    assert {what: sizes[what] for what in expected} == pytest.approx(expected, rel=0.1)
     assert sum(each["share"] for each in report["holders"]) >= 0.85
 
 

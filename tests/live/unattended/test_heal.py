@@ -21,8 +21,8 @@ def healed(recording):
     return max((healing.times for healing in recording.healings.values()), default=0)
 
 
-def test_cycles_are_collected_and_the_collector_stays_off(workspace, every_other_python):
-    run = workspace.start("--heal", every_other_python, workspace.write("job.py", CYCLES))
+def test_cycles_are_collected_and_the_collector_stays_off(workspace, any_python):
+    run = workspace.start("--heal", any_python, workspace.write("job.py", CYCLES))
     workspace.recording_when(lambda recording: healed(recording) >= 2)
     workspace.write("stop", "")
     output, page = run.communicate()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stanch.collect.attach.addresses import Addresses, allocators_of
+from stanch.collect.attach.addresses import ALLOCATOR_WORDS, Addresses, allocators_of
 from stanch.collect.attach.refusals import RefusalError
 from stanch.collect.sampler.layout import (
     CONSTANTS,
@@ -54,7 +54,6 @@ class Trampoline:
         """It changes nothing that the job uses. An earlier doctor may have left a command."""
         self._memory = memory
         self._addresses = addresses
-        self._allocators: dict[int, bytes] = {}
         # The linker would take a path that it has seen for the same library.
         self._path = b"/proc/self/fd/" + b"./" * (1 + earlier_libraries)
         code, place = bytearray(TRAMPOLINE_CODE), TRAMPOLINE_OFFSETS["trampoline_address"]
@@ -98,32 +97,39 @@ class Trampoline:
         text = os.pread(self._memory.descriptor, 300, int(state["failed_text"]))
         return text.partition(b"\0")[0].decode(errors="replace").rpartition(": ")[2]
 
-    def _find_slots(self) -> bool:
-        """If an earlier doctor left slots pointing at the trampoline, their saved values stand."""
-        slots = [slot for slot in self._state()["slots"].tolist() if slot[0]]
-        if any(self._memory.read(at, 8) == stub.to_bytes(8, "little") for at, _, stub in slots):
-            return True
-        self._allocators = allocators_of(self._addresses.python, self._memory.read)
-        slots = [
-            (at + 8, int.from_bytes(table[8:16], "little"), self._stub(number))
-            for number, (at, table) in enumerate(self._allocators.items())
+    def _is_stub_in_use(self) -> bool:
+        """Look in all of Python's data, since tracemalloc saves the allocator that it wraps."""
+        stubs = [
+            stub.to_bytes(8, "little") for at, _, stub in self._state()["slots"].tolist() if at
         ]
-        if slots:
-            self._set(slots=slots + [(0, 0, 0)] * (CONSTANTS["TRAMPOLINE_SLOTS"] - len(slots)))
-        return bool(slots)
+        parts = self._addresses.python.data if stubs else []
+        data = (self._memory.read(start, end - start) for start, end in parts)
+        return any(stub in part for part in data for stub in stubs)
+
+    def _find_slots(self) -> bool:
+        """Note where each allocator keeps its malloc. Notes that a stub still needs are kept."""
+        if self._is_stub_in_use():
+            return True
+        found = allocators_of(self._addresses.python, self._memory.read)
+        if not found:
+            return False
+        # A tool outside Python's data may have saved any stub, so each must lead to a malloc.
+        original = int.from_bytes(next(iter(found.values()))[8:16], "little")
+        slots = [(at + 8, original, self._stub(number)) for number, at in enumerate(found)]
+        self._set(slots=slots + [(0, original, 0)] * (CONSTANTS["TRAMPOLINE_SLOTS"] - len(slots)))
+        return True
 
     def _stub(self, number: int) -> int:
         return self._addresses.code_at + TRAMPOLINE_OFFSETS[f"stub_{number}"]
 
     def _point_slots(self) -> None:
         """Each table is written whole, so that the processor stores it by words at the least."""
-        for number, (at, table) in enumerate(self._allocators.items()):
-            if self._memory.read(at, len(table)) == table:
-                stub = self._stub(number).to_bytes(8, "little")
-                self._memory.write(at, table[:8] + stub + table[16:])
+        for at, original, stub in self._state()["slots"].tolist():
+            table = self._memory.read(at - 8, 8 * ALLOCATOR_WORDS) if at else b""
+            if table[:16] == bytes(8) + original.to_bytes(8, "little"):
+                self._memory.write(at - 8, table[:8] + stub.to_bytes(8, "little") + table[16:])
 
     def _give(self, command: Command) -> Command:
-        self._allocators = {}
         if not self._find_slots():
             return Command.NONE
         self._set(loader_locks=self._addresses.loader_locks, **self._addresses.functions)
