@@ -12,7 +12,7 @@ PACKAGE = "_stanch_probe"
 
 
 def boot(sources: dict[str, str], request: dict[str, Any], given: Any) -> None:
-    """`sources` are by their paths in this folder, with dots for slashes and no suffix."""
+    """Import the probe and run it. `sources` are keyed by module name, such as `heap.walk`."""
     sys.settrace(None)
     sys.setprofile(None)
     machinery: Any = sys.modules["_frozen_importlib"]

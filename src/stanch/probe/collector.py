@@ -18,12 +18,15 @@ def collect() -> None:
 
 
 def instances_of(kind: type) -> list[Any]:
-    """Of those that the collector tracks."""
+    """Return the instances of a type, among the objects that the collector tracks."""
     found: list[Any] = _given["instances_of"](kind)
     return found
 
 
 def referrers_of(*items: object) -> list[Any]:
-    """Only once the walk is over, since that counts on the order of the frozen objects."""
+    """Return the objects that refer to any of the items.
+
+    Call this only once the walk is over, since the walk relies on the order of the frozen objects.
+    """
     gc.unfreeze()
     return [each for each in gc.get_referrers(*items) if each is not items]

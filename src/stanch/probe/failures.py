@@ -9,11 +9,11 @@ from __future__ import annotations
 from types import TracebackType
 
 _PACKAGE = __name__.rpartition(".")[0] + "."
-counts: dict[str, int] = {}  # by `describe`
+counts: dict[str, int] = {}  # Each key is a result of `describe`.
 
 
 def describe(error: BaseException) -> str:
-    """Give its type and its place in the probe. Its message may quote the user's data."""
+    """Return the error's type and place in the probe. Its message may quote the user's data."""
     places, trace = ["?"], error.__traceback__
     while trace:
         frame, trace = trace.tb_frame, trace.tb_next
@@ -30,7 +30,7 @@ def count(error: BaseException) -> None:
 
 
 class Counted:
-    """Like `contextlib.suppress(Exception)`, but it counts what it suppresses."""
+    """Acts like `contextlib.suppress(Exception)`, but counts what it suppresses."""
 
     def __enter__(self) -> None:
         pass

@@ -1,4 +1,4 @@
-"""The steps of a snapshot. Each sends its result at once, as a later one may crash."""
+"""Runs the steps of a snapshot. Each sends its result at once, as a later one may crash."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def send(message: dict[str, Any]) -> None:
 
 
 def examine(given: dict[str, Any], request: dict[str, Any]) -> None:
-    """`given` holds what the sampler hands over; see copy/python.c."""
+    """Answer the request. `given` holds what sampler/copy/python.c hands over."""
     try:
         _examine(given, request)
     except BaseException as error:
@@ -63,7 +63,7 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     on_devices, may_free = DeviceBlocks(samples, request["may_count"]), request["may_free"]
     stranded = garbage.take_stranded(given["held"])
     send({"phantom": garbage.clear_attribute_cache(samples)})  # Snapshot.sampling_artifacts
-    blocks -= sys.getallocatedblocks()  # leaves out what the probe has made
+    blocks -= sys.getallocatedblocks()  # This leaves out the blocks that the probe has made.
     collected = garbage.collect(samples, request["name_garbage"]) if may_free else {}
     if collected is None:
         os._exit(EXIT_BUSY)
@@ -127,12 +127,15 @@ def _find_holders(
         }
     )
     targets = release.choose(suspects, walk)
-    walk.orphans.clear()  # a release may free them
+    walk.orphans.clear()  # This drops the walk's references, so that a release can free them.
     return targets, may_own or [], walk.knots if previous else []
 
 
 def _measure_heap(given: dict[str, Any]) -> None:
-    """Trimming takes malloc's locks, which a thread that the copy lacks may hold."""
+    """Send how much of malloc's heap is free, and how much trimming gives back.
+
+    Trimming takes malloc's locks, which a thread that the copy lacks may hold.
+    """
     die_after(seconds=3)
     free = given["free_heap_bytes"]()
     before = _anonymous_bytes()

@@ -11,7 +11,7 @@ _LIBRARY_MARKS = (
     "/lib64/python3",
     "/__autograph_generated_",
 )
-# Of a job that was installed; see collect/system/installed.py.
+# These mark the files of a job that was installed; see collect/system/installed.py.
 _job_marks: list[str] = []
 _console_scripts: list[str] = []
 
@@ -35,10 +35,10 @@ def is_generated(path: str) -> bool:
 
 
 def namespace_of(owner: object) -> dict[Any, Any]:
-    """An object's attributes, read without running any of its code."""
+    """Return an object's attributes, without calling its `__getattribute__` or `__getattr__`."""
     try:
         found = object.__getattribute__(owner, "__dict__")
-    except Exception:
+    except Exception:  # Many objects have no `__dict__`, and a class may make it a property.
         return {}
     return found if isinstance(found, dict) else {}
 

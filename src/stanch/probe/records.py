@@ -36,7 +36,7 @@ class Progress(NamedTuple):
 
 
 def as_json(value: Any) -> Any:
-    """JSON would write these records as lists."""
+    """Turn records into dicts, since JSON would write them as lists."""
     if isinstance(value, (Place, Ceiling, Episode, Narrower, Progress)):
         return {name: as_json(part) for name, part in value._asdict().items()}
     return [as_json(part) for part in value] if isinstance(value, list) else value

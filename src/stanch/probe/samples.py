@@ -9,7 +9,7 @@ class Sample:
     def __init__(
         self, word: int, fields: dict[str, int], kinds: dict[str, int], touched: float
     ) -> None:
-        """`word` is where its address lies in `Samples.words`. A free clears that word."""
+        """`word` is the index in `Samples.words` of the sample's address, which a free clears."""
         self.word = word
         self.address = fields["address"]
         self.size = fields["size"]
@@ -22,7 +22,7 @@ class Sample:
         self.weight = int(fields["weight"] * min(1.0, touched))
         self.untouched = fields["weight"] - self.weight
         self.claimed = False
-        self.orphan_node: int | None = None  # a weak claim, which a release overrules
+        self.orphan_node: int | None = None  # This claim is weak: a release overrules it.
 
 
 class Samples:
@@ -33,11 +33,11 @@ class Samples:
         # words[address // 8 - 1] is the word at that address.
         self.words: Any = given["memory"].cast("Q")
         self.live: list[Sample] = []
-        self.devices: dict[int, str] = {}  # by stack
+        self.devices: dict[int, str] = {}  # The keys are stacks.
         self._text = given["memory"][given["text_address"] - 8 :]
         self._frames = given["memory"][given["frames_address"] - 8 :]
         self._memory, self._layout = given["memory"], layout
-        self._parts: list[tuple[Sample, Any]] = []  # each with a weak reference to its owner
+        self._parts: list[tuple[Sample, Any]] = []  # Each has a weak reference to its owner.
         constants, stride = layout["constants"], layout["sample_size"] // 8
         bits = [
             (name, offset // 8, offset % 8 * 8, 256**size - 1)
@@ -77,7 +77,7 @@ class Samples:
         return self._text_at(sample.library, 256)
 
     def lines_of(self, sample: Sample) -> list[tuple[str, int]]:
-        """The file and the line of each frame, innermost first."""
+        """Return the file and the line of each frame, innermost first."""
         layout, found = self._layout, []
         offset, size = layout["sample_fields"]["frames"]
         start = 8 * sample.word - layout["sample_fields"]["address"][0] + offset
@@ -88,7 +88,7 @@ class Samples:
         return found
 
     def split(self, whole: Sample, weight: int, alive: Any) -> Sample:
-        """Take a part off a region. It counts as freed once `alive` gives None."""
+        """Take a part off a region's sample. The part counts as freed once `alive()` is None."""
         part = object.__new__(Sample)
         vars(part).update(vars(whole), weight=weight, untouched=0, claimed=True)
         whole.weight -= weight
@@ -96,7 +96,7 @@ class Samples:
         return part
 
     def counted(self, device: str, size: int, key: int) -> Sample:
-        """For a block that the sampler cannot see. Each device has one stack for all of them."""
+        """Make a sample for a block that the sampler cannot see, with one stack for each device."""
         block = object.__new__(Sample)
         vars(block).update(address=key, size=size, weight=size, untouched=0, born=None)
         vars(block).update(stack=abs(hash(device)), device=device, claimed=True, orphan_node=None)

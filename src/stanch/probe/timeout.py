@@ -12,7 +12,7 @@ from . import failures
 
 Result = TypeVar("Result")
 _CHECK_SECONDS = 0.5
-_LEAST_WORK_SECONDS = 0.002  # between two checks; with less, it is waiting
+_LEAST_WORK_SECONDS = 0.002  # An action that does less between two checks is blocked.
 
 
 class OutOfTime(BaseException):
@@ -22,7 +22,7 @@ class OutOfTime(BaseException):
 def attempt(action: Callable[[], Result], seconds: float) -> Result | None:
     """Return what the action returns, or None if it fails or takes too long.
 
-    On a busy machine it gets that many seconds of a core, for as long as it keeps working.
+    On a busy machine the action gets `seconds` of CPU time, for as long as it keeps working.
     """
     used = [process_time()]
 
@@ -34,7 +34,7 @@ def attempt(action: Callable[[], Result], seconds: float) -> Result | None:
     signal.signal(signal.SIGALRM, check)
     try:
         try:
-            # It also repeats because a finalizer swallows the exception.
+            # Another reason for the timer to repeat is that a finalizer swallows the exception.
             signal.setitimer(signal.ITIMER_REAL, seconds, _CHECK_SECONDS)
             return action()
         finally:
@@ -47,6 +47,6 @@ def attempt(action: Callable[[], Result], seconds: float) -> Result | None:
 
 
 def die_after(seconds: float) -> None:
-    """For native calls, which no exception can interrupt."""
+    """End the copy after this time. It is for native calls, which no exception can interrupt."""
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.setitimer(signal.ITIMER_REAL, seconds)

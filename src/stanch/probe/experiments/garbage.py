@@ -13,7 +13,7 @@ from ..timeout import attempt
 
 
 def take_stranded(held: list[object]) -> list[object]:
-    """Empty the sampler's list, but return what only the lost threads were holding."""
+    """Empty the sampler's list, and return what only threads that the copy lacks were holding."""
     held[:] = {id(item): item for item in held}.values()
     control = [[]]  # type: ignore[var-annotated]
     alone = next(sys.getrefcount(item) for item in control)
@@ -23,10 +23,10 @@ def take_stranded(held: list[object]) -> list[object]:
 
 
 def clear_attribute_cache(samples: Samples) -> dict[int, int]:
-    """Return growth that only sampling causes.
+    """Clear Python's attribute cache, and return the growth that only sampling had caused there.
 
-    Python caches attribute names by their address. A sampled name gets an address of its
-    own, so it lingers there when all the names that it stands for are long gone.
+    Python caches attribute names by their address. A sampled name gets an address of its own, so it
+    lingers in the cache when all the names that it stands for are long gone.
     """
     samples.take_freed()
     getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
@@ -46,13 +46,13 @@ def _name_garbage() -> list[str]:
 
 
 def collect(samples: Samples, with_names: bool) -> dict[str, Any] | None:
-    """Return None if the copy was made in the middle of a collection.
+    """Collect garbage and return what was freed, or None if the copy was made during a collection.
 
     The sampler has frozen all objects but those that may be garbage.
     """
     phases: list[str] = []
     gc.callbacks[:] = [lambda phase, _: phases.append(phase)]
-    names = _name_garbage() if with_names else []  # it takes a pass of its own
+    names = _name_garbage() if with_names else []  # Naming takes a collection of its own.
     gc.set_debug(0)
     attempt(gc.collect, seconds=20)
     gc.callbacks.clear()

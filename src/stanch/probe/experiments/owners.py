@@ -1,7 +1,7 @@
 """Finds the Python object behind native memory that no walk can reach, by destroying suspects.
 
-A reused message keeps its arena, and a tokenizer its cache. The suspects are what the allocating
-lines use. Nothing can run safely afterwards, so this is the last that a copy does.
+For example, a reused protobuf message keeps its arena, and a tokenizer its cache. The suspects are
+the objects that the allocating lines use. Nothing can run safely afterwards, so this step is last.
 """
 
 from __future__ import annotations
@@ -26,15 +26,15 @@ from ..samples import Sample, Samples
 from ..timeout import die_after
 
 _LEAST_BYTES = 512 * 1024
-_LEAST_SPAN_SECONDS, _LATELY_SECONDS = 5, 10  # a site that grows has old samples and new
+_LEAST_SPAN_SECONDS, _LATELY_SECONDS = 5, 10  # A growing site has old samples and new ones.
 _MOST_SITES, _MOST_SUSPECTS, _DEEPEST = 6, 40, 3
 _NEVER_OWNERS = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType)
 
 
 class Suspect(NamedTuple):
     item: Any
-    key: int  # of its node
-    expression: str  # by which the user's line reaches it
+    key: int  # This is the key of the suspect's node.
+    expression: str  # The user's line reaches the suspect by this expression.
     depth: int
 
 
@@ -71,19 +71,23 @@ def _used_at(scope: Scope, line: int) -> Iterator[tuple[str, Any]]:
 def _may_own(item: Any) -> bool:
     kind = type(item)
     is_plain = item is UNKNOWN or issubclass(kind, _NEVER_OWNERS) or module_of(kind) == "builtins"
-    return not is_plain and not inspector_for(kind).visits  # what those keep, the walk has seen
+    # The walk has already seen what an object keeps if its inspector visits it.
+    return not is_plain and not inspector_for(kind).visits
 
 
 def _parts_of(item: Any) -> Iterator[tuple[str, Any]]:
     names = namespace_of(item)
     yield from ((f".{name}" * is_user_class(type(item)), v) for name, v in list(names.items()))
     measure = measure_for(type(item))
-    if not measure or measure(item) <= _MOST_SUSPECTS:  # listing items writes to each
+    if not measure or measure(item) <= _MOST_SUSPECTS:  # Listing the items writes to each.
         yield from (("", part) for part in gc.get_referents(item) if part is not names)
 
 
 def _too_costly(tree: HolderTree, budget: int) -> set[int]:
-    """The keys of nodes whose destruction would write to more small objects than that."""
+    """Return the keys of nodes that hold over `budget` bytes of small objects.
+
+    Destroying such a node would write to all of them.
+    """
     sizes: Counter[int] = Counter()
     for node in tree.nodes:
         size = sum(sample.weight for sample in node.samples if sample.is_small)
@@ -92,7 +96,7 @@ def _too_costly(tree: HolderTree, budget: int) -> set[int]:
 
 
 def find_suspects(code: CodeIndex, walk: HeapWalk, tree: HolderTree, budget: int) -> list[Suspect]:
-    """Innermost first, so that a library's own object is tried before its wrapper."""
+    """Return the suspects, innermost first, so a library's object is tried before its wrapper."""
     places = (place for own in _growing(walk.samples) for place in walk.samples.lines_of(own[0]))
     waiting = [
         (text, value, 0)
@@ -122,7 +126,7 @@ def _experiments(suspects: list[Suspect], destroy: Any) -> Iterator[tuple[int | 
 
 
 def destroy_each(suspects: list[Suspect], samples: Samples, destroy: Any) -> Iterator[Any]:
-    """Each result becomes an Owner of recording/events.py."""
+    """Empty each native cache, destroy each suspect, and yield Owners of recording/events.py."""
     for key, expression, action in _experiments(suspects, destroy) if _growing(samples) else ():
         samples.take_freed()
         die_after(seconds=3)

@@ -1,7 +1,7 @@
-"""Releases only some items, the newest if it has an order, of a container that is costly to free.
+"""Releases only some items of a container that is costly to free, the newest if it has an order.
 
-Freeing an object writes to its page. Where others live on beside it, the copy keeps that page, so
-releasing most of a heap could double it.
+Freeing an object writes to its page. Where other objects live on beside it, the copy keeps that
+page, so releasing most of a heap could double the memory in use.
 """
 
 from __future__ import annotations
@@ -24,7 +24,10 @@ _POPS: dict[Any, Any] = {
 
 
 def _memory_taken() -> int:
-    """Only its changes mean anything. A write to a shared page shows as a fault, not in RSS."""
+    """Return a figure of which only the changes mean anything: the memory that the copy took.
+
+    A write to a shared page shows as a fault, and not in RSS.
+    """
     with open("/proc/self/stat", "rb") as stat:
         fields = stat.read().rpartition(b")")[2].split()
     faults, resident = int(fields[7]), int(fields[21])
@@ -32,7 +35,7 @@ def _memory_taken() -> int:
 
 
 def release_newest(items: list[Any], size: int, budget: int) -> float:
-    """Of containers that hold so many bytes. Return the share that went, or 1 if all may go."""
+    """Pop from containers that hold `size` bytes. Return the share popped, or 1 if all may go."""
     bases = [next((base for base in _POPS if issubclass(type(item), base)), None) for item in items]
     if None in bases:
         return 1
@@ -56,7 +59,7 @@ def _is_ownerless(sample: Sample) -> bool:
 
 
 def take_like(freed: list[Sample], share: float, samples: Samples) -> list[Sample]:
-    """The memory with no owner that the other items would have freed, going by that share."""
+    """Take out and return the ownerless samples that releasing the other items would have freed."""
     found = [sample for sample in freed if _is_ownerless(sample)]
     rest = [sample for sample in samples.live if _is_ownerless(sample)]
     taken = set()

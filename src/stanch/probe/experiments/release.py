@@ -1,6 +1,6 @@
-"""Proof: let go of a holder in the copy, and see which samples come back.
+"""Proves a holder by releasing it in the copy, and seeing which samples are freed.
 
-It also finds the native memory behind a holder, which no walk can reach.
+This also finds the native memory behind a holder, which no walk can reach.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ _CLEARABLE: tuple[Any, ...] = (list, deque, set, dict)
 class Target(NamedTuple):
     key: int
     expected: int
-    objects: list[tuple[Any, Any]]  # each with the object that refers to it
+    objects: list[tuple[Any, Any]]  # Each comes with the object that refers to it.
 
 
 def choose(suspects: list[TreeNode], walk: HeapWalk) -> list[Target]:
@@ -74,7 +74,7 @@ def _unlink(owner: Any, items: list[Any], blank_items: Any) -> None:
 
 
 def _let_go(objects: list[tuple[Any, Any]], blank_items: Any) -> bool:
-    """An owner may have millions of items, so each is searched only once."""
+    """Empty or unlink each object. An owner may have millions of items, so it is searched once."""
     linked: dict[int, tuple[Any, list[Any]]] = {}
     while objects:
         item, owner = objects.pop()
@@ -105,7 +105,10 @@ def _proof(key: int, freed: list[Sample], share: float, samples: Samples) -> dic
 
 
 def _release_part(target: Target, budget: int, samples: Samples) -> tuple[float, list[Sample]]:
-    """The share is 1 if the rest is to go too, as it must if part of a large one shows nothing."""
+    """Release some of the target's items, and return their share and the samples that were freed.
+
+    The share is 1 if the rest must go too, as when part of a large holder frees too little.
+    """
     items = [item for item, _ in target.objects]
     share = attempt(partial(release_newest, items, target.expected, budget), seconds=5) or 1
     freed, enough = samples.take_freed(), share * target.expected / 2
@@ -118,7 +121,10 @@ def _release_part(target: Target, budget: int, samples: Samples) -> tuple[float,
 def prove_each(
     targets: list[Target], samples: Samples, blank_items: Any, budget: int
 ) -> Iterator[dict[str, Any]]:
-    """What two holders share comes back with the second, and may be in cycles."""
+    """Yield a proof for each target.
+
+    What two holders share is freed with the second, and may be in cycles that need a collection.
+    """
     owed, extra_collections = 0, _MOST_EXTRA_COLLECTIONS
     for target in targets:
         samples.take_freed()

@@ -1,5 +1,7 @@
-"""Watches a few objects while the copy runs on, for the line at which each gains a reference
-that nothing in Python accounts for, and never loses it."""
+"""Finds the line at which objects gain a surplus reference, while the copy runs the job's code.
+
+A surplus reference is one that nothing in Python accounts for, and that is never dropped.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +25,7 @@ _REFERENCES_A_LOCAL = 2 if sys.version_info < (3, 13) else 1
 
 
 def _types_named(names: list[str]) -> set[int]:
-    """By their ids."""
+    """Return the ids of the types that have these names."""
     kinds = {id(object): object}
     waiting = [object]
     for kind in waiting:
@@ -43,7 +45,7 @@ def _referents(item: Any) -> Iterable[Any]:
 
 
 def user_frames(frame: types.FrameType | None) -> list[types.FrameType]:
-    """Innermost first."""
+    """Return the user's frames from this one outward."""
     found = []
     while frame is not None:
         found += [frame] if is_user_file(frame.f_code.co_filename) else []
@@ -52,7 +54,7 @@ def user_frames(frame: types.FrameType | None) -> list[types.FrameType]:
 
 
 class _Rise(NamedTuple):
-    call: int  # tells one run of a function from another
+    call: int  # This number tells one run of a function from another.
     depth: int
     place: Place
 
@@ -66,7 +68,7 @@ class _Watched:
         self.rises: list[_Rise] = []
 
     def note(self, change: int, rise: _Rise) -> None:
-        """A fall takes back the latest rise in the same run of a function."""
+        """Note a change in the surplus. A fall cancels the last rise in that run of a function."""
         own = [index for index, each in enumerate(self.rises) if each.call == rise.call]
         if change > 0:
             self.rises.append(rise)
@@ -78,9 +80,9 @@ class Surplus:
     def __init__(self, type_names: list[str], given: dict[str, Any]) -> None:
         self._types = _types_named(type_names)
         self._given = given
-        self._words = given["memory"].cast("Q")  # as in samples.py
+        self._words = given["memory"].cast("Q")  # It is indexed like `Samples.words`.
         self._watched: dict[int, _Watched] = {}
-        # By frame: the line that it is on, and each object's surplus before that.
+        # Each frame's id maps to its present line, and each object's surplus before that line.
         self._lines: dict[int, tuple[_Rise, dict[int, int]]] = {}
         self._calls = 0
 
@@ -92,7 +94,7 @@ class Surplus:
         return len(self._left_behind()) >= _ENOUGH_LEFT_BEHIND
 
     def _unlisted_parts(self, item: Any, listed: list[Any]) -> Iterable[Any]:
-        """An array does not tell the collector of its base, nor Cython of an array that it has."""
+        """Yield referents that the collector misses, such as an array's base or a Cython field."""
         kind, words, known = type(item), self._words, set(map(id, listed))
         if module_of(kind) == "builtins" or issubclass(kind, _OPAQUE):
             return
@@ -105,7 +107,7 @@ class Surplus:
                     yield self._given["object_at"](address)
 
     def _references_from(self, frames: list[types.FrameType], result: Any) -> Counter[int]:
-        """It also takes new objects under watch."""
+        """Count the references that the frames lead to, and start to watch new objects."""
         counts: Counter[int] = Counter([id(result)])
         reached = [result]
         seen: set[int] = set()
@@ -128,7 +130,7 @@ class Surplus:
     def _count(self, frames: list[types.FrameType], result: Any) -> None:
         known, control = self._references_from(frames, result), _Watched(object())
         for key, watched in list(self._watched.items()):
-            if watched.item is not result:  # the tracer's own calls have that one too
+            if watched.item is not result:  # The tracer's own calls refer to the result too.
                 count = sys.getrefcount(watched.item) - sys.getrefcount(control.item)
                 watched.surplus = count - known[key]
             watched.first = watched.surplus if watched.first is None else watched.first
@@ -156,9 +158,9 @@ class Surplus:
             self._lines[id(frame)] = line, {k: w.surplus for k, w in self._watched.items()}
 
     def verdict(self) -> list[tuple[Place, str, int]]:
-        """Each line, with a type and how many of those leaked there. The surest comes first."""
+        """Return each line with a type and how many of that type leaked there, the surest first."""
         before = {key: sys.getrefcount(each.item) for key, each in self._watched.items()}
-        collector.collect()  # garbage may be what keeps them
+        collector.collect()  # Garbage may be what keeps the watched objects.
         for key, each in self._watched.items():
             each.surplus += sys.getrefcount(each.item) - before[key]
         suspects = [each for each in self._left_behind() if each.surplus > 0]

@@ -20,7 +20,7 @@ from ..origin import is_user_file, module_of, namespace_of
 from ..records import as_json
 from .surplus import Surplus, user_frames
 
-_SECONDS_A_PART = 3  # of a core
+_SECONDS_A_PART = 3  # This is CPU time.
 _LONGEST_SECONDS = 15
 _FEWEST_CALLS, _MOST_CALLS = 6, 400
 
@@ -35,9 +35,10 @@ class TracedRun:
         self._call = (os.path.basename(plan["lines"][0][0]), plan["lines"][0][1])
         self._count_bytes, self._send = given["count_bytes"], send
         self._until = time.process_time() + _SECONDS_A_PART
-        self._half_time = time.monotonic() + _LONGEST_SECONDS / 2  # a busy machine gives less
-        self._sizes: list[int] = []  # before each run of the call
-        self._files: set[str] = set()  # of the libraries that it uses
+        # A busy machine gives less CPU time, so the clock also ends the search for the call.
+        self._half_time = time.monotonic() + _LONGEST_SECONDS / 2
+        self._sizes: list[int] = []  # These are the live bytes before each run of the call.
+        self._files: set[str] = set()  # These are the library files that the call uses.
         self._is_in_call = False
 
     def begin(self, frame: FrameType | None) -> None:
@@ -93,7 +94,7 @@ class TracedRun:
         self._count_bytes(bool(places) and places[0] in self._allocating)
 
     def _note_names_in(self, frame: FrameType) -> None:
-        """A call to native code passes no frame of its library."""
+        """Note the libraries of the frame's variables, since a native call makes no frame."""
         named = [frame.f_globals.get(name) for name in frame.f_code.co_names]
         for value in (*named, *frame.f_locals.values()):
             homes = (module_of(type(value)), namespace_of(value).get("__name__"))
@@ -105,7 +106,7 @@ class TracedRun:
         with Counted():
             if self._surplus:
                 self._name_call()
-            later = self._sizes[len(self._sizes) // 2 :]  # the first may fill a cache
+            later = self._sizes[len(self._sizes) // 2 :]  # The first calls may fill a cache.
             if len(self._sizes) >= _FEWEST_CALLS:
                 each = (later[-1] - later[0]) // (len(later) - 1)
                 self._send({"bytes_a_call": max(0, each), "calls_counted": len(later) - 1})
@@ -115,7 +116,7 @@ class TracedRun:
 
 
 def run_traced(given: dict[str, Any], plan: dict[str, Any], send: Callable[[Any], None]) -> None:
-    """The job goes on once the probe has returned."""
+    """Set up the traced run. The job's code goes on once the probe has returned."""
     given["held"].clear()
     given["frames"].clear()
     gc.callbacks.clear()

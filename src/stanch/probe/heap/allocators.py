@@ -1,6 +1,6 @@
 """Shares out the regions of a library's own allocator, within which the sampler sees nothing.
 
-Each object says how much of them it takes, and gets a sample of that size.
+Each object says how many bytes it has in those regions, and gets a sample of that size.
 """
 
 from __future__ import annotations
@@ -9,7 +9,8 @@ from typing import Any, Iterator, NamedTuple
 
 from ..samples import Sample, Samples
 
-# Size classes and spare capacity. What lies beyond is no object's, and may be the library's leak.
+# This factor allows for size classes and spare capacity. Memory beyond it belongs to no object, and
+# may be the library's leak.
 _MOST_OVERHEAD = 1.5
 
 
@@ -28,7 +29,7 @@ def share_out(
     samples: Samples, library: str, tenants: list[Tenant]
 ) -> Iterator[tuple[int, Sample]]:
     regions = [s for s in samples.unclaimed() if s.is_mapping and library in samples.library_of(s)]
-    regions.sort(key=lambda region: -(region.born or 0))  # the oldest is taken first
+    regions.sort(key=lambda region: -(region.born or 0))  # The oldest is last, and is taken first.
     total = sum(region.weight for region in regions)
     tenants = [t for t in tenants if t.size <= total and _may_lie_in(regions, t.address)]
     wanted = sum(tenant.size for tenant in tenants)

@@ -36,7 +36,7 @@ def _queue_length(queue: Any) -> int:
 
 
 def measure_for(kind: type) -> Measure | None:
-    """The length function of a kind of container. It avoids a subclass's __len__."""
+    """Return the length function of a kind of container, passing over a subclass's `__len__`."""
     bases = [id(base) for base in ancestry(kind)]
     for builtin in _BUILTIN:
         if id(builtin) in bases:
@@ -51,7 +51,7 @@ def may_have_capacity(kind: type) -> bool:
 
 
 def filled_slots(slots: Sequence[int]) -> int | None:
-    """Of a list like `[None] * size`, how many slots hold something else. Each is an address."""
+    """Return how many slots of a list like `[None] * size` are filled. Each slot is an address."""
     for filler in (id(None), id(0)):
         if operator.countOf(slots[:: max(1, len(slots) // 64)], filler) > 1:
             return len(slots) - operator.countOf(slots, filler)

@@ -1,4 +1,4 @@
-"""Memory on accelerators: what the sampler does not see is counted, and so is the proof.
+"""Counts the memory on accelerators that the sampler cannot see, and what only a holder keeps.
 
 Nothing here frees a block or reads one. A call to the driver would end the copy.
 """
@@ -19,7 +19,7 @@ from ..timeout import attempt
 
 
 def name_of_device(device: Device) -> str:
-    """As sampler/hooks/devices.c names it."""
+    """Return the device's name, as sampler/hooks/devices.c gives it."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "")
     if device.kind not in ("cuda", "gpu"):
         return f"{device.kind}:{device.number}"
@@ -28,7 +28,7 @@ def name_of_device(device: Device) -> str:
 
 
 def _kept_only_by(roots: list[Any]) -> Iterator[Any]:
-    """They, and each object all of whose references come from such objects."""
+    """Yield the roots, and each object all of whose references come from objects yielded."""
     control = [object()]
     [unreferenced] = [sys.getrefcount(child) for child in control]
     found = {id(root) for root in roots}
@@ -46,16 +46,16 @@ def _kept_only_by(roots: list[Any]) -> Iterator[Any]:
 
 class DeviceBlocks:
     def __init__(self, samples: Samples, may_count: bool) -> None:
-        """Where the sampler sees a process's devices, it is believed, and nothing is counted."""
+        """`may_count` is false where the sampler sees the process's devices itself."""
         self._samples = samples
         self.may_count = may_count
         self._sampled = {sample.address: sample for sample in samples.live if sample.device}
         self._counted: dict[tuple[Device, int], Sample] = {}
-        self._names: dict[Device, str] = {}  # the sampler's
+        self._names: dict[Device, str] = {}  # These are the names that the sampler gave.
         self._in_use: dict[Inspector, set[Device]] = {}
 
     def name_of(self, device: Device | None) -> str:
-        """The host has none."""
+        """Return the device's name, or an empty string for the host."""
         return self._names.get(device) or name_of_device(device) if device else ""
 
     def take_in(self, inspector: Inspector, block: DeviceBlock) -> Sample | None:
@@ -70,7 +70,7 @@ class DeviceBlocks:
         return counted
 
     def held_only_by(self, holders: list[tuple[Any, Any]]) -> dict[int, int]:
-        """By stack, the blocks that nothing else refers to. A cycle's are left out."""
+        """Return the bytes, by stack, of blocks that only the holders keep. Cycles are left out."""
         users: Counter[DeviceBlock] = Counter()
         for item in _kept_only_by([holder for holder, _ in holders]):
             inspector = inspector_for(type(item))

@@ -14,7 +14,7 @@ _WRAPPERS = (enumerate, zip, map, filter)
 
 class Position(NamedTuple):
     left: int  # passes after the present one
-    total: int | None  # from Python 3.12 on, the iterator of a range forgets where it began
+    total: int | None  # From Python 3.12 on, the iterator of a range forgets where it began.
 
 
 def is_iterator(item: object) -> bool:
@@ -22,7 +22,7 @@ def is_iterator(item: object) -> bool:
 
 
 def share_done(positions: list[Position | None]) -> float:
-    """Of nested loops, outermost first. A pass over what cannot be read counts as half done."""
+    """Return the share done of nested loops, given outermost first. An unread one is half done."""
     if not positions:
         return 0
     if positions[0] is None or not positions[0].total:
@@ -32,7 +32,7 @@ def share_done(positions: list[Position | None]) -> float:
 
 
 def _of_generator(generator: Any, stacks: ValueStacks) -> Position | None:
-    """Any other than these may go over its items again and again."""
+    """Read a tqdm bar or a generator expression. Any other generator may repeat its items."""
     names = generator.gi_frame.f_locals
     bar = names.get("self")
     is_bar = descends_from(type(bar), "tqdm", "tqdm")
@@ -67,7 +67,5 @@ def _position_of(iterator: Any, stacks: ValueStacks) -> Position | None:
 def position_of(iterator: object, stacks: ValueStacks) -> Position | None:
     try:
         return _position_of(iterator, stacks)
-    except (
-        Exception
-    ):  # The job's own `__len__` may raise anything, and the iterator may have ended.
+    except Exception:  # The job's own `__len__` may raise anything, or the iterator may have ended.
         return None

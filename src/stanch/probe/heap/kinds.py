@@ -9,7 +9,7 @@ from ..inspectors.interface import VISIT_ALL
 from ..origin import ancestry, class_namespace, descends_from, is_user_class, module_of
 from . import containers
 
-# The bits of a plan; see sampler/copy/walk.c.
+# These are the bits of a plan; see sampler/copy/walk.c.
 _HAS_SIZEOF, _VISIT_IN_USER_DATA, _VISIT_FIRST, _VISIT_LONG = 1, 2, 1 << 16, 1 << 17
 _MOST_WORDS_SCANNED = 14
 _WITH_SAFE_SIZEOF = ("builtins", "collections", "array", "_io")
@@ -18,7 +18,7 @@ _NO_BUFFERS += (types.BuiltinFunctionType, types.FrameType)
 
 
 class Kind:
-    """One type. `measure` gives the length of an instance, if it is a container."""
+    """The facts about one type. `measure` gives the length of an instance, if it is a container."""
 
     def __init__(self, kind: type) -> None:
         self.type = kind
@@ -42,12 +42,12 @@ class Kind:
         return range(2, min(size // 8, _MOST_WORDS_SCANNED))
 
     def _tells_its_size(self) -> bool:
-        """Only a built-in container is asked. Any other might do anything."""
+        """Return whether `__sizeof__` is a built-in container's. Any other might do anything."""
         owner = next((b for b in ancestry(self.type) if "__sizeof__" in class_namespace(b)), object)
         return owner is not object and module_of(owner) in _WITH_SAFE_SIZEOF
 
     def plan(self) -> int:
-        """For the loop in C: which words may point to a buffer, and when to call back."""
+        """Return the bits that tell walk.c which words may point to a buffer, and when to visit."""
         plan = sum(1 << word for word in self._buffer_words())
         if self._tells_its_size():
             plan |= _HAS_SIZEOF

@@ -11,18 +11,18 @@ from ..inspectors import INSPECTORS
 from ..inspectors.interface import Leftover
 from ..origin import is_user_class, is_user_file, is_user_module, namespace_of
 
-# Namespaces, each with the words that go before its names.
+# Each namespace comes with the prefix that goes before its names.
 Roots = List[Tuple[str, Dict[Any, Any]]]
 
 
 def all_frames(threads: dict[int, list[FrameType]]) -> list[FrameType]:
-    """Outermost first in each thread: its names change least between snapshots."""
+    """Return all frames, outermost first in each thread: the outer ones' names change least."""
     # The main thread's identifier is its control block, which lies above the others'.
     return [frame for key in sorted(threads, reverse=True) for frame in reversed(threads[key])]
 
 
 def waiting_stacks() -> dict[int, list[FrameType]]:
-    """As if they were threads, and the last in order."""
+    """Return the stacks that libraries have set aside, as if they were the last threads."""
     stacks: list[list[FrameType]] = []
     for inspector in INSPECTORS:
         with Counted():
@@ -45,7 +45,7 @@ def user_files() -> list[str]:
 
 
 def user_namespaces(frames: list[FrameType]) -> list[dict[str, Any]]:
-    """A spawned worker's functions keep globals that are in no module."""
+    """Return the user's globals. A spawned worker's functions have some that are in no module."""
     found = [f.f_globals for f in frames if is_user_file(f.f_code.co_filename)]
     found += [namespace_of(module) for _, module in modules() if is_user_module(module)]
     return list({id(names): names for names in found}.values())

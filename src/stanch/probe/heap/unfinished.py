@@ -15,11 +15,11 @@ from .value_stacks import ValueStacks
 
 _MOST_FRAMES = 400
 _ITEMS_COMPARED = 32
-_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>")  # they have frames before Python 3.12
+_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>")  # They have frames before 3.12.
 
 
 class Result(NamedTuple):
-    frame: FrameType  # of the function that it is written in
+    frame: FrameType  # This is the frame of the function that the comprehension is written in.
     loops: list[Position | None]  # outermost first
 
 
@@ -34,7 +34,7 @@ def _passes(position: Position | None) -> int:
 
 
 def _has_like_items(items: list[Any]) -> bool:
-    """Unlike the list of a script's tokens, which Python keeps for as long as it runs."""
+    """Return whether the last items have one type, unlike Python's list of a script's tokens."""
     return len({id(type(item)) for item in items[-_ITEMS_COMPARED:]}) == 1
 
 
@@ -43,10 +43,11 @@ class Unfinished:
         self.results: dict[int, Result] = {}  # by the container's id
         self.outermost_loops: dict[FrameType, Position | None] = {}
         self._given = given
-        self._calls: list[Result] = []  # such as `list(map(...))`, whose list is on no stack
+        # These are calls such as `list(map(...))`, whose list is on no stack of values.
+        self._calls: list[Result] = []
 
     def find(self, frames: list[FrameType], unnamed: list[Any]) -> dict[str, Any]:
-        """Return the containers by name. `unnamed` is the outermost of what no root leads to."""
+        """Return the containers by name. `unnamed` has the outermost unreached objects."""
         found: dict[str, Any] = {}
         stacks = ValueStacks(self._given)
         on_stacks = (self._in_frame(frame, stacks) for frame in frames[:_MOST_FRAMES])
@@ -71,7 +72,7 @@ class Unfinished:
     def _filled_by_calls(
         self, unnamed: list[Any], stacks: ValueStacks
     ) -> Iterator[tuple[Any, Result]]:
-        """Each has the longest list with no more than an item for each of its passes."""
+        """Give each call the longest list that has at most one item for each pass made."""
         for call in sorted(self._calls, key=lambda call: _passes(call.loops[0])):
             lists = (item for item in unnamed if type(item) is list)
             taken = {*self.results, *stacks.looped_over}

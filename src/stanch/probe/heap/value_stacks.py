@@ -9,22 +9,26 @@ import sys
 from types import FrameType
 from typing import Any
 
-_FRAME_POINTER = 24  # its offset in a frame object, from Python 3.11 on
+_FRAME_POINTER = 24  # This is the pointer's offset in a frame object, from Python 3.11 on.
 _WORDS_BEFORE_LOCALS = 9 if sys.version_info < (3, 14) else 10
-_TAG, _TAG_OF_AN_INDEX = 3, 3  # from 3.15 on, a loop keeps its list and an index, and no iterator
+# From Python 3.15 on, a loop keeps its list and a tagged index, and no iterator.
+_TAG, _TAG_OF_AN_INDEX = 3, 3
 _MOST_REFERENCES = 1 << 20
 _CONSUMERS = {id(function): function for function in (list, sorted)}
 
 
 def _readable_edges() -> list[int]:
-    """An address is readable if an odd number of these lie at or below it."""
+    """Return the edges of writable mappings. An address in one has an odd number at or below it."""
     with open("/proc/self/maps", "rb") as maps:
         spans = [line.split()[:2] for line in maps]
     return [int(e, 16) for span, mode in spans if mode[:2] == b"rw" for e in span.split(b"-")]
 
 
 def edges_up_to(edges: list[int], address: int) -> int:
-    """`bisect` would load a library, and a thread that is gone may hold the linker's lock."""
+    """Return how many of the sorted edges lie at or below the address.
+
+    `bisect` would load a library, and a thread that the copy lacks may hold the linker's lock.
+    """
     low, high = 0, len(edges)
     while low < high:
         middle = (low + high) // 2
@@ -36,7 +40,7 @@ class ValueStacks:
     def __init__(self, given: dict[str, Any]) -> None:
         self._words, self._object_at = given["memory"].cast("Q"), given["object_at"]
         self._edges = _readable_edges()
-        self.looped_over: set[int] = set()  # the ids of lists that only a stack's slot may hold
+        self.looped_over: set[int] = set()  # These are ids of lists that only a stack may hold.
 
     def _word(self, address: int) -> int:
         is_readable = address % 8 == 0 and edges_up_to(self._edges, address) % 2
@@ -52,14 +56,14 @@ class ValueStacks:
         return [self._word(start + 8 * slot) for slot in range(code.co_stacksize)]
 
     def _is_alive(self, address: int) -> bool:
-        """Freeing leaves a zero or a pointer in place of the count of references."""
+        """Return whether an object lives here. A freed one has 0 or a pointer as its refcount."""
         kind = address
         for _ in ("its class", "the metaclass", "type"):
             kind = self._word(kind + 8)
         return kind == id(type) and 0 < self._word(address) < _MOST_REFERENCES
 
     def of(self, frame: FrameType) -> list[Any]:
-        """From the bottom up, without constants such as None."""
+        """Return the frame's stack of values from the bottom up, without constants such as None."""
         values: list[Any] = []
         for word in self._slots(frame):
             address = word & ~_TAG

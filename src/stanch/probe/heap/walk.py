@@ -39,28 +39,28 @@ class HeapWalk:
         self.samples = samples
         self.weighing = weighing
         self.root_roles: dict[int, str] = {}  # by id
-        # By id. They are held, since some are the probe's own, and would die under the walk.
+        # Orphans are held, by id, since some are the probe's own and would die during the walk.
         self.orphans: dict[int, Any] = {}
         self.frames: list[types.FrameType] = []
         self.unfinished = Unfinished(given)
         self.owned: list[tuple[int, Sample]] = []
         self.long_containers: list[int] = []
-        self.noted: dict[int, list[int]] = {}  # instances, by the id of their type
-        self.knots: list[Any] = []  # orphans that a cycle in native code keeps alive
+        self.noted: dict[int, list[int]] = {}  # Instances are listed by the id of their type.
+        self.knots: list[Any] = []  # These are orphans that a cycle in native code keeps alive.
         self.files: list[int] = []
         self.object_refs: list[int] = []
         self.graph_nodes: dict[int, int] = {}
         self.opaque: dict[int, int] = {}
-        self.views: dict[int, list[int]] = {}  # buffer -> [its size, bytes in view]
-        self.widest: dict[
-            int, tuple[int, int]
-        ] = {}  # address -> most bytes in one view, and its index
+        self.views: dict[int, list[int]] = {}  # Each buffer has its size and the bytes in view.
+        # Each buffer's address maps to the bytes that its widest view shows, and that view's index.
+        self.widest: dict[int, tuple[int, int]] = {}
         self._given = given
         self.on_devices = on_devices
         self._kinds: dict[int, Kind] = {}
-        self._graphs: list[tuple[bool, int, int]] = []  # whether an orphan, when made, and index
-        self._homes: roots.Roots = []
-        self._ends_of_homes: list[int] = []  # the index that follows each one's roots
+        # Each entry says whether a tensor is an orphan, when its graph was made, and its index.
+        self._graphs: list[tuple[bool, int, int]] = []
+        self._namespaces: roots.Roots = []
+        self._namespace_ends: list[int] = []  # Each is the index after a namespace's last root.
         self._capped: list[int] = []
         self._methods: list[int] = []
         self._tenants: dict[str, list[Tenant]] = {}  # by library
@@ -94,11 +94,11 @@ class HeapWalk:
         return int(self._given["walk_step"](index)[1])
 
     def index_of(self, item: object) -> int:
-        """ROOT if the walk has not met it."""
+        """Return the object's index in the walk, or ROOT if the walk has not met it."""
         return int(self._given["walk_find"](item))
 
     def name_of_root(self, index: int) -> str:
-        prefix, names = self._homes[edges_up_to(self._ends_of_homes, index)]
+        prefix, names = self._namespaces[edges_up_to(self._namespace_ends, index)]
         return prefix + str(self._given["walk_name_in"](names, index))
 
     def kind_of(self, item: object) -> Kind:
@@ -133,7 +133,7 @@ class HeapWalk:
         for group in roots.library_roots(self.frames):
             self._walk_from(group)
         self._walk_from([("a thread's local storage", {"": item}) for item in stranded])
-        # What a capped container shares with an uncapped one is the latter's doing.
+        # Capped containers come last, since an uncapped one is to blame for what the two share.
         self._in_user_data = True
         self._walk_capped()
         self._walk_unreached()
@@ -142,7 +142,10 @@ class HeapWalk:
             self.owned += share_out(self.samples, library, tenants)
 
     def _count_graphs(self) -> None:
-        """Oldest first, so that a hidden state gets its chain, and not the output made from it."""
+        """Count the nodes of each autograd graph.
+
+        The oldest goes first, so that a chain counts for a hidden state and not for its output.
+        """
         seen: dict[int, Any] = {}
         for _, _, index in sorted(self._graphs):
             item = self.item(index)
@@ -153,8 +156,8 @@ class HeapWalk:
     def _walk_from(self, group: roots.Roots) -> None:
         self._given["walk_in_user_data"](self._in_user_data)
         for prefix, names in group:
-            self._homes.append((prefix, names))
-            self._ends_of_homes.append(self._given["walk_adopt_roots"](names))
+            self._namespaces.append((prefix, names))
+            self._namespace_ends.append(self._given["walk_adopt_roots"](names))
         self._walk_on()
 
     def _walk_capped(self) -> None:
@@ -168,7 +171,7 @@ class HeapWalk:
             self._given["walk_on"](self._plan, self._visit, self._claim)
             if not self._methods:
                 return
-            # Only now, since a bound method is a poor name for the object that it is bound to.
+            # Bound methods wait until here, since a method is a poor name for its object.
             while self._methods:
                 self._given["walk_enter"](self._plan, self._methods.pop())
 
@@ -176,7 +179,7 @@ class HeapWalk:
         kind = self.kind_of(first)
         with Counted():
             layout = kind.inspector.layout(first, self.samples.words)
-            if layout and not self.on_devices.may_count:  # counting takes a visit to each
+            if layout and not self.on_devices.may_count:  # Counting blocks needs a visit to each.
                 self._given["walk_know_layout"](kind.type, *layout)
         return kind.plan()
 
@@ -254,7 +257,7 @@ class HeapWalk:
             self.views.setdefault(buffer.address, [buffer.size, 0])[1] += shown
 
     def _walk_unreached(self) -> None:
-        """Results and loops under way, classes, and objects that only native code refers to."""
+        """Walk unfinished results, generators, classes, and what only native code refers to."""
         rest = self._given["walk_unreached"](_LOOP_TYPES)
         results = attempt(partial(self.unfinished.find, self.frames, rest), seconds=3)
         self._walk_from([("", results or {})])
@@ -266,7 +269,7 @@ class HeapWalk:
         self._walk_from([("class ", {name_of(c): c}) for c in rest if issubclass(type(c), type)])
 
         self._walk_orphans(self._given["walk_unreached"]([]))
-        self._walk_orphans(self._given["walk_unreached"]())  # only cycles are left
+        self._walk_orphans(self._given["walk_unreached"]())  # Only cycles are left by this point.
         self._walk_orphans(self._untracked_orphans())
 
     def _walk_orphans(self, items: list[Any]) -> None:
@@ -277,7 +280,7 @@ class HeapWalk:
         self._walk_capped()
 
     def _untracked_orphans(self) -> list[Any]:
-        """Sampled blocks that begin like a live object of a known type."""
+        """Return the objects in unclaimed samples that begin like a live one of a known type."""
         words, found = self.samples.words, []
         for sample in self.samples.unclaimed():
             if sample.is_small or (

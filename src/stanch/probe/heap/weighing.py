@@ -1,7 +1,7 @@
 """Weighs every object that the walk meets, in a job that is older than its samples.
 
-sampler/copy/weigh.c has Python's own objects and NumPy's. This takes its results, and adds the
-buffers that only an inspector can see.
+sampler/copy/weigh.c weighs Python's own objects and NumPy's. This file takes those results, and
+adds the buffers that only an inspector can see.
 """
 
 from __future__ import annotations
@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from ..inspectors.interface import Contents, Device
 from ..samples import Samples
 
-MAY_BE_UNWRITTEN = 1 << 20  # from this size, as in collect/sampler/residency.py
+# A block this large may have unwritten pages, as in collect/sampler/residency.py.
+MAY_BE_UNWRITTEN = 1 << 20
 _GOLDEN_RATIO = 1.618034
 _LEAST_UNFILLED = 1 << 18
 
@@ -24,9 +25,9 @@ class Weight(NamedTuple):
 
 class Weighing:
     def __init__(self, given: dict[str, Any], samples: Samples, grain: int) -> None:
-        """Light objects are weighed together, in parts of about `grain` bytes. 0 weighs nothing."""
+        """Light objects are weighed in lots of about `grain` bytes. A grain of 0 weighs nothing."""
         self.weights: list[Weight] = []
-        self._unfilled: list[tuple[int, int, int]] = []  # bytes to come, address and size
+        self._unfilled: list[tuple[int, int, int]] = []  # unwritten bytes, address and size
         self._resident_bytes = given["resident_bytes"]
         self._grain = grain
         self._sampled = {sample.address: sample for sample in samples.live}
@@ -36,7 +37,7 @@ class Weighing:
             given["walk_weigh"](self._put_whole, grain)
 
     def _written(self, address: int, size: int) -> int:
-        """A zeroed array takes no memory until it is written."""
+        """Return a block's written bytes. A zeroed array takes no memory until it is written."""
         sample = self._sampled.get(address)
         if sample is not None:
             return size * sample.weight // (sample.weight + sample.untouched)
@@ -61,7 +62,7 @@ class Weighing:
     def _put(self, index: int, size: int, device: Device | None = None) -> None:
         if size < self._grain:
             size += self._light.pop(device, 0)
-            # An even step could keep time with the data.
+            # The threshold varies, since a fixed one could fall in step with a pattern in the data.
             if size < self._grain * (0.5 + len(self.weights) * _GOLDEN_RATIO % 1):
                 self._light[device] = size
                 return
@@ -85,5 +86,5 @@ class Weighing:
             self._put(index, hidden)
 
     def unfilled(self) -> list[tuple[int, int]]:
-        """The address and the size of old arrays that have pages to come, most first."""
+        """Return the address and size of old arrays with unwritten pages, most unwritten first."""
         return [(address, size) for _, address, size in sorted(self._unfilled, reverse=True)]

@@ -12,7 +12,7 @@ from ..records import as_json
 from ..timeout import attempt
 from .tree import HolderTree
 
-Counts = List[Tuple[int, Count]]  # each with its object's index in the walk
+Counts = List[Tuple[int, Count]]  # Each count comes with its object's index in the walk.
 
 
 def read_counts(walk: HeapWalk) -> Counts:
@@ -41,7 +41,7 @@ def place_in_tree(counts: Counts, walk: HeapWalk, tree: HolderTree) -> list[dict
             "place": as_json(count.place),
         }
         for index, count in counts
-        if count.kind != "steps"  # those go with the job's own; see steps.py
+        if count.kind != "steps"  # limits/step_counters.py reports those with the job's own.
     ]
 
 

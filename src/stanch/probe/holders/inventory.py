@@ -12,8 +12,10 @@ from .labels import ANY_ITEM
 from .tree import HolderTree, TreeNode
 
 _MOST_ENTRIES = 40
-_SMALLEST_PART = 0.03  # of the process; a smaller attribute goes by the name of its owner
-_OVERRULING = (OUTPUT_CACHE, LAST_TRACEBACK, OPEN_FIGURES, OLD_MODEL)  # whatever lies within
+# An attribute with less than this share of the process goes by the name of its owner.
+_SMALLEST_PART = 0.03
+# These roles hide any role that lies within them.
+_OVERRULING = (OUTPUT_CACHE, LAST_TRACEBACK, OPEN_FIGURES, OLD_MODEL)
 
 
 def _size(node: TreeNode) -> int:
@@ -27,7 +29,7 @@ def _bytes_in(entry: dict[str, Any]) -> int:
 
 class Inventory:
     def __init__(self, walk: HeapWalk) -> None:
-        """It has a tree of its own, since the diagnosis's is pruned."""
+        """The inventory builds a tree of its own, since the tree of holders is pruned."""
         self._walk = walk
         # A batch that is a view may have been reached before the data set that it is cut from.
         owned = [
@@ -40,7 +42,7 @@ class Inventory:
             self._opaque[node.key] = self._opaque.get(node.key, 0) + size
             for holder in node.lineage():
                 holder.total += size
-        self._graphs: dict[int, int] = {}  # likewise
+        self._graphs: dict[int, int] = {}  # by the key of the node
         for index, count in walk.graph_nodes.items():
             key = tree.node_of(index).key
             self._graphs[key] = self._graphs.get(key, 0) + count
@@ -57,7 +59,7 @@ class Inventory:
         return None
 
     def _name(self, node: TreeNode) -> tuple[str | None, str | None]:
-        """The innermost role counts, as for weights that were reached through their optimizer."""
+        """Return a role and a path. The innermost role wins, as for weights inside an optimizer."""
         steps = node.lineage()[::-1]
         roles = list(filter(None, (self._roles[step.key] for step in steps)))
         roles = [role for role in roles if role in _OVERRULING][:1] or roles
@@ -72,7 +74,7 @@ class Inventory:
         return roles[-1] if roles else None, path
 
     def as_json(self) -> list[dict[str, Any]]:
-        """Each becomes a Held of recording/events.py."""
+        """Return the largest entries. Each becomes a Held of recording/events.py."""
         entries: dict[object, dict[str, Any]] = {}
         for node in self._tree.nodes:
             if (

@@ -18,7 +18,7 @@ def _rounded_size(item: object) -> int:
 
 
 def _owned_alone(items: list[Any]) -> list[Any]:
-    """Those that have one owner besides the list given, as the control has."""
+    """Return the items that have one owner besides this list, by comparison with a control."""
     owner = [object()]
     items.append(owner[0])
     counts = [sys.getrefcount(item) for item in items]
@@ -26,7 +26,7 @@ def _owned_alone(items: list[Any]) -> list[Any]:
 
 
 def bytes_an_item(container: Any, native_bytes: Callable[[Any], int]) -> int:
-    """A lower bound: what only the container keeps, with its own slot."""
+    """Return a lower bound on an item's bytes: its slot, and what only the container keeps."""
     length = len(container)
     if isinstance(container, list):
         waiting = container[:: max(1, length // _ITEMS_WEIGHED)]

@@ -9,7 +9,8 @@ from __future__ import annotations
 from typing import Optional, Sequence, Tuple
 
 Step = Tuple[Optional[int], str, str]  # the parent's key, a label and a type
-EarlierNode = Tuple[int, Step, int]  # its key, and the address of its one object or else 0
+# A node is given as its key, its step, and the address of its only object or else 0.
+EarlierNode = Tuple[int, Step, int]
 
 
 def _function_in(root_label: str) -> str:
@@ -18,7 +19,7 @@ def _function_in(root_label: str) -> str:
 
 class Keys:
     def __init__(self, earlier: Sequence[EarlierNode]) -> None:
-        """Parents come before their children."""
+        """In `earlier`, parents come before their children."""
         self._by_step = {step: key for key, step, _ in earlier}
         self._by_object = {(address, step[2]): key for key, step, address in earlier if address}
         self._functions: dict[int, str] = {}
@@ -30,7 +31,7 @@ class Keys:
         self._in_place: set[int] = set()
 
     def give(self, step: Step, address: int = 0, root_label: str = "") -> int:
-        """Never the same one twice."""
+        """Return a key for the node at this step. No key is given twice."""
         key = self._by_step.get(step) or self._moved(step, address, root_label)
         key = key or hash((step[0] or 0, *step[1:]))
         while key in self._given:
@@ -39,7 +40,10 @@ class Keys:
         return key
 
     def take_back(self) -> None:
-        """Those given so far are of paths that still exist, so no moved object gets one."""
+        """Start to give keys afresh.
+
+        The keys given so far belong to paths that still exist, so no moved object gets one.
+        """
         self._in_place, self._given = self._given, set()
 
     def _moved(self, step: Step, address: int, root_label: str) -> int | None:

@@ -29,7 +29,7 @@ def frame_of(item: Any) -> types.FrameType | None:
 
 
 def bound_names(function: types.FunctionType) -> dict[str, tuple[str, Any]]:
-    """A function's closure variables and defaults: name -> (which, value)."""
+    """Map each of a function's closure variables and defaults to its kind and its value."""
     code, found = function.__code__, {}
     for name, cell in zip(code.co_freevars, function.__closure__ or ()):
         try:
@@ -87,7 +87,7 @@ class Labeller:
         self._names: dict[int, dict[int, str]] = {}
 
     def label(self, owner: Any, child: Any) -> str | None:
-        """None for plumbing that the user never sees, such as an instance's dict."""
+        """Return a child's label, or None for what the user never sees, like an instance's dict."""
         is_container = self._walk.kind_of(owner).measure is not None
         if type(owner) is list or type(owner) is tuple:
             return ANY_ITEM

@@ -15,9 +15,10 @@ from ..origin import ancestry, class_namespace
 
 @lru_cache(maxsize=None)
 def _given() -> frozenset[str]:
-    """The values of its environment and its arguments."""
+    """Return the values of the job's environment and of its arguments."""
     values: list[str] = []
-    with contextlib.suppress(Exception):  # the job may have replaced either
+    # The job may have replaced `os.environ` or `sys.argv` with any object, so either may raise.
+    with contextlib.suppress(Exception):
         values += os.environ.values()
         values += [re.sub(r"^-[^=]*", "", word) for word in sys.argv[1:]]
     return frozenset(part for value in values for part in re.split("[=,]", value))
@@ -34,9 +35,10 @@ def _written() -> frozenset[str]:
 
 @lru_cache(maxsize=None)
 def _is_in_code(text: str) -> bool:
-    """Python interns the names and the name-like strings of all code, and little else.
+    """Return whether Python has interned the text, as it does code's names and name-like strings.
 
-    Asking interns it, so the first answer is kept. `setattr` and pathlib intern too.
+    Asking interns the text, so the first answer is cached. `setattr` and pathlib intern too, so a
+    value from the environment or the arguments must also be in the user's source.
     """
     twin = f"{text} "[:-1]
     is_interned = sys.intern(twin) is not twin or len(text) == 1
@@ -48,7 +50,7 @@ def is_in_code(key: object) -> bool:
 
 
 def is_attribute_in_code(name: object, kind: type) -> bool:
-    """A library's `self.model` stays, though the job has the argument `model`."""
+    """Return whether code has this attribute. `self.model` counts though `model` is an argument."""
     if is_in_code(name):
         return True
     if type(name) is not str or name not in _given():

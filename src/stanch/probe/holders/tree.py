@@ -28,7 +28,7 @@ _MOST_NODES = 600
 _MOST_UNSAMPLED = 150
 _MOST_SUSPECTS = 40
 _FEWEST_SLOTS = 64
-_LIST_ITEMS = 2  # the word that points to them, as `Samples.words` counts
+_LIST_ITEMS = 2  # This word of a list points to its items, as `Samples.words` counts.
 _SHORTEST_WEIGHED = 500
 _SHORTEST_LOG = 12
 _LIGHTEST_NODE, _LIGHTEST_OLD_NODE = 48 * 1024, 1 << 20
@@ -42,18 +42,18 @@ class TreeNode:
         self.label = label
         self.type_name = type_name
         self.key = 0
-        self.address = 0  # of its object, if it has only one
+        self.address = 0  # This is the address of the node's object, if it has only one.
         self.depth: int = parent.depth + 1 if parent else 0
-        self.objects: list[int] = []  # by their index in the walk
+        self.objects: list[int] = []  # These are indexes in the walk.
         self.samples: list[Sample] = []
         self.all_bytes: Counter[str] = Counter()  # by device
         self.all_below = 0
-        self.total = 0  # with descendants, as are the next three
+        self.total = 0  # This and the next three include descendants.
         self.graph_nodes = 0
         self.hidden_by_views: dict[str, int] = {}  # by device, with "" for the host
         self.files = 0
         self.object_refs = 0  # with descendants
-        self.wanted = False  # if so, it is kept however light it is
+        self.wanted = False  # A wanted node is kept however light it is.
         self.is_orphan: bool = parent.is_orphan if parent else False
         self.is_chain = self.is_queue = False
         self.length: int | None = None
@@ -74,7 +74,7 @@ class TreeNode:
         return self.parent.key if self.parent else None, self.label, self.type_name
 
     def lineage(self) -> list[TreeNode]:
-        """This node and its ancestors, nearest first."""
+        """Return this node and its ancestors, nearest first."""
         nodes = [self]
         while nodes[-1].parent is not None:
             nodes.append(nodes[-1].parent)
@@ -135,7 +135,7 @@ class HolderTree:
         self._labeller = Labeller(walk)
         self._keys = Keys(earlier)
         self._children: dict[tuple[TreeNode | None, str, str], TreeNode] = {}
-        # For each object: its node, and the object whose names its children go by.
+        # Each object maps to its node, and to the object whose attributes name its children.
         self._placed: dict[int, tuple[TreeNode, int]] = {}
         self.nodes: list[TreeNode] = []
 
@@ -284,7 +284,7 @@ class HolderTree:
                 node.ceiling = Ceiling(node.length or 0, sum(size for size, _ in caps), caps[0][1])
 
     def _has_like_items(self, node: TreeNode, kind: type) -> bool:
-        """So that a few can stand for all. A short container may be a record of unlike fields."""
+        """Return whether a few items can stand for all. A short container may be a mixed record."""
         length = self._length(node.objects[-1])
         if length >= _SHORTEST_WEIGHED:
             return issubclass(kind, (list, dict, set, deque))
@@ -304,7 +304,7 @@ class HolderTree:
                 node.filled = sum(filter(None, filled))
 
     def largest_old(self) -> list[TreeNode]:
-        """A long container that is older than the samples, so that only the code knows its line."""
+        """Return the largest long container from before sampling. Only the code tells its line."""
         old = [n for n in self.nodes if n.all_below and (n.length or 0) >= _SHORTEST_WEIGHED]
         return sorted(old, key=lambda node: node.all_below)[-1:]
 
@@ -317,15 +317,16 @@ class HolderTree:
         if node.length is not None and node.key in self._previous:
             return node.length + (node.filled or 0) + node.graph_nodes > length + graph_nodes
         if node.graph_nodes >= MOST_GRAPH_NODES:
-            return True  # too large to count, so it may have
+            return True  # The graph is too large to count, so it may have grown.
         return node.graph_nodes > length + graph_nodes or node.total > total + _LIGHTEST_NODE
 
     def suspects(self) -> list[TreeNode]:
-        """The outermost nodes that have grown since the last snapshot, by their gain."""
+        """Return the outermost nodes that grew since the last snapshot, largest gain first."""
         if not self._previous:
             return []
         parents = {node.parent.key for node in self.nodes if node.parent}
-        # A container of fixed length grows only by the graphs within it, whose holders say more.
+        # A container of fixed length grows only by the autograd graphs within it, so the nodes that
+        # hold those graphs are the better suspects.
         graphs = [node for node in self.nodes if node.graph_nodes and self._has_grown(node)]
         outer = {each.key: each for node in graphs for each in node.lineage()[1:]}
         around = {key for key, node in outer.items() if not self._has_lengthened(node)}

@@ -1,4 +1,9 @@
-"""One file for each library that the probe knows. To add one, write it and list it here."""
+"""Holds what the probe knows of each library, one file each. To add one, write it and list it here.
+
+An object or a frame of the job enters. What leaves is what only its library can tell: the memory
+that it hides from the collector, its role, its counts and its limits. interface.py has the
+questions.
+"""
 
 from __future__ import annotations
 
@@ -65,7 +70,7 @@ _by_type: dict[int, Inspector] = {}
 
 
 def inspector_for(kind: type) -> Inspector:
-    """For a type that none knows, one that finds nothing."""
-    if id(kind) not in _by_type:  # `descends_from` keeps the type, so its id is not used again
+    """Return the type's inspector. A type that no inspector knows gets one that finds nothing."""
+    if id(kind) not in _by_type:  # `descends_from` keeps the type, so its id is not used again.
         _by_type[id(kind)] = next((each for each in INSPECTORS if each.knows(kind)), _NONE)
     return _by_type[id(kind)]

@@ -1,5 +1,7 @@
-"""CuPy: an array knows its block, and the block its device's pool. The default pool's own
-methods would ask the driver which device is current."""
+"""CuPy: an array leads to its block, and the block to its device's pool.
+
+The default pool's own methods are avoided, since they would ask the driver which device is current.
+"""
 
 from __future__ import annotations
 

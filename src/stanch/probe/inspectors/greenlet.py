@@ -1,4 +1,4 @@
-"""greenlet, and so gevent: one that is switched out has frames that no thread shows."""
+"""greenlet, and so gevent: a greenlet that is switched out has frames that no thread shows."""
 
 from __future__ import annotations
 
@@ -28,6 +28,6 @@ class Greenlets(Inspector):
         main = kind.getcurrent()
         while main.parent is not None:
             main = main.parent
-        # The collector does not track the main one.
+        # The collector does not track the main greenlet.
         in_order = [main, *(item for item in found[:_MOST] if item is not main)]
         return [_stack(kind.gr_frame.__get__(item)) for item in in_order]

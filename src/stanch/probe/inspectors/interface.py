@@ -7,19 +7,19 @@ from typing import Any, Callable, NamedTuple, Sequence
 
 from ..records import Ceiling, Narrower, Place, Progress
 
-# For which instances the walk calls `contents`. These are bits of sampler/copy/walk.c, which
-# reads an ndarray's base and dtype itself, since a call for each array would be slow.
+# These say for which instances the walk calls `contents`. They are bits of sampler/copy/walk.c,
+# which reads an ndarray's base and dtype itself, since a call for each array would be slow.
 VISIT_NONE, VISIT_ALL, VISIT_VIEWS_AND_OBJECT_ARRAYS = 0, 1 << 15, 1 << 18
-MOST_GRAPH_NODES = 300_000  # that are counted for one object, as in recording/events.py
+MOST_GRAPH_NODES = 300_000  # No more are counted for one object, as in recording/events.py.
 WEIGHTS, GRADIENTS, OPTIMIZER_STATE = "weights", "gradients", "optimizer state"
 DATA_SET, REPLAY_BUFFER = "the data set", "the replay buffer"
-# What a notebook keeps unasked. diagnose/leftovers.py has a remedy for each.
+# These are the roles of what a notebook keeps unasked. diagnose/leftovers.py has a remedy for each.
 OUTPUT_CACHE, LAST_TRACEBACK = "the output cache", "the last error's traceback"
 OPEN_FIGURES, OLD_MODEL = "open figures", "an old model, kept by its optimizer"
 
 
 def names_in(frame: FrameType, package: str, function: str) -> dict[str, Any]:
-    """Its locals if it is a call of that function, or else none."""
+    """Return the frame's locals if it is a call of the package's function, or else `{}`."""
     home = str(frame.f_globals.get("__name__")).partition(".")[0]
     return dict(frame.f_locals) if (home, frame.f_code.co_name) == (package, function) else {}
 
@@ -29,16 +29,17 @@ class Buffer(NamedTuple):
 
     size: int
     shown: int
-    owner: Any = None  # the Python object that it belongs to; or else
-    address: int = 0  # where malloc put it
+    owner: Any = None  # This is the Python object that the memory belongs to, if there is one.
+    address: int = 0  # With no owner, this is where malloc put the memory.
 
 
 class Pooled(NamedTuple):
     """Bytes that lie in an allocator of a library's own."""
 
-    library: str  # a part of its file's name
+    library: str  # This is a part of the name of the library's file.
     size: int
-    address: int = 0  # of some of them, if known, since they may lie in a mapped file instead
+    # The address of some of the bytes, if known, shows whether they lie in a mapped file instead.
+    address: int = 0
 
 
 class Device(NamedTuple):
@@ -51,34 +52,34 @@ class DeviceBlock(NamedTuple):
 
     device: Device
     size: int
-    key: int  # its address, or else the id of its array
-    users: int = 1  # the arrays that refer to it, whether or not Python can see them
+    key: int  # This is the block's address, or else the id of its array.
+    users: int = 1  # This many arrays refer to the block, whether or not Python can see them.
 
 
 class DeviceTotals(NamedTuple):
-    """What a library's allocator says of itself. 0 is unknown."""
+    """What a library's allocator says of itself. A figure of 0 is unknown."""
 
     device: Device
     allocated: int = 0
     reserved: int = 0
     allowed: int = 0
-    share_allowed: float = 0  # of the card
+    share_allowed: float = 0  # This is a share of the card's memory.
 
 
 class Slots(NamedTuple):
-    """References that lie side by side. A list of the objects would write to each."""
+    """References that lie side by side. Making a list of the objects would write to each."""
 
     address: int = 0
     length: int = 0
 
 
 class Layout(NamedTuple):
-    """The words by which the walk can tell, with no visit, that a tensor has nothing to show."""
+    """The indexes of the words that tell the walk, with no visit, that a tensor can be skipped."""
 
-    native: int  # in the object, for its native part
-    storage: int  # in that
-    graph: int  # likewise; it is NULL if there is neither a graph nor a gradient
-    data: int  # in the storage
+    native: int  # This word of the Python object points to its native part.
+    storage: int  # This word of the native part points to the storage.
+    graph: int  # This word of the native part is NULL if there is neither a graph nor a gradient.
+    data: int  # This word of the storage points to the data.
 
 
 class Contents(NamedTuple):
@@ -86,14 +87,16 @@ class Contents(NamedTuple):
 
     referents: list[Any] | None = None
     buffer: Buffer | None = None
-    graph_made: int | None = None  # if it has an autograd graph; a later one has a higher number
+    # This is set if the object has an autograd graph. A later graph has a higher number.
+    graph_made: int | None = None
     pooled: Sequence[Pooled] = ()
-    opaque: int = 0  # bytes of host memory that it has, but whose place it does not tell
+    opaque: int = 0  # These are bytes of host memory whose address the object does not tell.
     on_devices: Sequence[DeviceBlock] = ()
-    released: int = 0  # like `opaque`, where a release is left to find them among the samples
-    is_knot: bool = False  # it may be in a cycle that runs through native code
-    is_object_ref: bool = False  # it keeps an object in Ray's store
-    # Referents that only its C struct has. Each is the words to follow, which may be NULL.
+    # These are like `opaque`, but a release is left to find them among the samples.
+    released: int = 0
+    is_knot: bool = False  # The object may be in a cycle that runs through native code.
+    is_object_ref: bool = False  # The object keeps a value in Ray's store.
+    # Only the C struct has these referents. Each is a chain of words to follow, which may be NULL.
     pointers: Sequence[tuple[int, ...]] = ()
     slots: Slots = Slots()
 
@@ -102,7 +105,7 @@ class Leftover(NamedTuple):
     """Names that keep memory without the user having asked for it."""
 
     role: str
-    prefix: str  # goes before each name
+    prefix: str  # This goes before each name.
     names: dict[str, Any]
 
 
@@ -113,7 +116,7 @@ class Count(NamedTuple):
     framework: str
     name: str
     value: int
-    arguments: Sequence[str] = ()  # those that differ between traces
+    arguments: Sequence[str] = ()  # These are the arguments that differ between traces.
     by_shape: bool = False
     place: Place | None = None
 
@@ -126,89 +129,92 @@ class Inspector:
     """
 
     visits = VISIT_NONE
-    is_counted = False  # if so, the walk notes every instance, for `count` and `time_limit`
-    has_items = False  # if so, what it refers to shows as `[*]` in a holder's path
+    is_counted = False  # If true, the walk notes every instance, for `count` and `time_limit`.
+    has_items = False  # If true, an instance's referents show as `[*]` in a holder's path.
 
     def knows(self, kind: type) -> bool:
         return False
 
     def roots(self) -> dict[str, Any]:
-        """The user's objects that only the library refers to, by the names to report."""
+        """Return the user's objects that only the library refers to, by the names to report."""
         return {}
 
     def waiting_stacks(self) -> list[list[FrameType]]:
-        """Those that it has set aside, each innermost first."""
+        """Return the stacks of frames that the library has set aside, each innermost first."""
         return []
 
     def injected(self) -> dict[str, Any]:
-        """Names that it has put among the user's globals."""
+        """Return the names that the library has put among the user's globals."""
         return {}
 
     def leftovers(self) -> list[Leftover]:
-        """They get only what none of the user's own names leads to."""
+        """Return what the library keeps unasked. The user's own names have first claim on it."""
         return []
 
     def native_caches(self) -> dict[str, Callable[[], object]]:
-        """How to empty each cache that it keeps in native code, by a name for the user."""
+        """Return a function to empty each of the library's native caches, by a name to report."""
         return {}
 
     def contents(self, item: Any) -> Contents:
         return Contents()
 
     def native_bytes(self, item: Any) -> int:
-        """Host memory that nothing else keeps, and that `sys.getsizeof` leaves out."""
+        """Return the host bytes that only the item keeps, and that `sys.getsizeof` leaves out."""
         return 0
 
     def graph_size(self, item: Any, seen: dict[int, Any]) -> int:
-        """`seen` has the nodes that were counted for other objects, by id, and gains its own."""
+        """Count the item's autograd nodes that are not yet in `seen`, and add them there by id."""
         return 0
 
     def device_totals(self, devices: set[Device]) -> list[DeviceTotals]:
-        """`devices` are those on which its arrays were found."""
+        """Return the allocator's figures for the devices on which the library has arrays."""
         return []
 
     def device_shares(self, devices: set[Device]) -> list[DeviceTotals]:
-        """The same, for what may take a call to the driver. It is asked last."""
+        """Return the figures that may take a call to the driver, and so are asked for last."""
         return []
 
     def layout(self, item: Any, words: Sequence[int]) -> Layout | None:
-        """Of its type, if this instance bears it out. `words` are those of `Samples`."""
+        """Return the type's layout, if this instance bears it out. `words` is `Samples.words`."""
         return None
 
     def slots(self, item: Any) -> Slots:
-        """Where it keeps its items, if it has any."""
+        """Return where the object keeps its items, if it has any."""
         return Slots()
 
     def role(self, item: Any, owner: Any) -> str | None:
-        """What the user would call the memory in it. `owner` is the object that led to it."""
+        """Return what the user would call the item's memory. `owner` is what led to the item."""
         return None
 
     def narrower(self, item: Any) -> Narrower | None:
-        """A smaller type that its numbers could have."""
+        """Return a smaller type that the item's numbers could have."""
         return None
 
     def progress(self, frame: FrameType) -> list[Progress]:
-        """The loops that this frame of a library is in, outermost first. It is asked of all."""
+        """Return the loops that this frame of a library is in, outermost first.
+
+        Every inspector is asked about each such frame.
+        """
         return []
 
     def count(self, item: Any) -> Count | None:
         return None
 
     def capacity(self, item: Any) -> Ceiling | None:
-        """A limit that it enforces on the containers inside it."""
+        """Return the limit that the item enforces on the containers inside it."""
         return None
 
     def time_limit(self, item: Any) -> Ceiling | None:
-        """A limit that it enforces on the steps of an episode."""
+        """Return the limit that the item enforces on the steps of an episode."""
         return None
 
     def episode(self, item: Any, path: str, frames: list[FrameType]) -> tuple[int, Any] | None:
-        """The steps and the horizon of an unfinished episode that it keeps at this holder path."""
+        """Return the steps and horizon of an unfinished episode that the item keeps at `path`."""
         return None
 
     def release(self, item: Any) -> bool:
-        """Make it let go of what it keeps. If this returns False, its owner lets go of it."""
+        """Make the item let go of what it keeps. Return False to have its owner drop it."""
         return False
 
     def untie(self, item: Any) -> None:
-        """Break the cycle of a knot."""
+        """Break the native cycle of an item whose contents have `is_knot` set."""

@@ -13,13 +13,13 @@ _UNDERSCORES = ("_", "__", "___")
 
 
 def shell() -> dict[str, Any]:
-    """Its attributes; none outside IPython."""
+    """Return the attributes of the IPython shell, or an empty dict outside IPython."""
     module = namespace_of(sys.modules.get("IPython.core.interactiveshell"))
     return namespace_of(getattr(module.get("InteractiveShell"), "_instance", None))
 
 
 def text_of_cell(path: str) -> str | None:
-    """As it was compiled. It is in no file."""
+    """Return a cell's text as it was compiled, which no file has, or None if `path` is no cell."""
     caches = namespace_of(sys.modules.get("linecache"))
     entry = caches.get("cache", {}).get(path, ())
     is_cell = len(entry) == 4 and (entry[1] is None or path in caches.get("_ipython_cache", ()))
@@ -27,7 +27,7 @@ def text_of_cell(path: str) -> str | None:
 
 
 def short_place(path: str, line: int) -> str:
-    """As recording/events.py writes it."""
+    """Return a short name for a line, as `short_place` of recording/events.py writes it."""
     number = namespace_of(shell().get("compile")).get("_filename_map", {}).get(path)
     return f"Cell In[{number}], line {line}" if number else f"{os.path.basename(path)}:{line}"
 

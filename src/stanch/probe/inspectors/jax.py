@@ -55,8 +55,8 @@ class Backends(Inspector):
         return descends_from(kind, "jaxlib", "Client")
 
     def count(self, item: Any) -> Count | None:
-        """Only if its newest programs have one name and the same arguments, as in no warm-up."""
-        programs = item.live_executables()  # the newest first
+        """Count programs only if several new ones share a name and arguments, unlike a warm-up."""
+        programs = item.live_executables()  # The newest comes first.
         if len(programs) < _ALIKE:
             return None
         headings = Counter(

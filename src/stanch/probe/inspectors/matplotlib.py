@@ -22,7 +22,7 @@ class Renderers(Inspector):
         return Contents(opaque=int(item.width * item.height) * _BYTES_A_PIXEL)
 
     def leftovers(self) -> list[Leftover]:
-        """In a script, they go by the registry's own name, as any library's data does."""
+        """Return a notebook's open figures. In a script they are ordinary data of a library."""
         registry = namespace_of(sys.modules.get("matplotlib._pylab_helpers")).get("Gcf")
         names = {"figs": registry.figs} if registry and shell() else {}
         return [Leftover(OPEN_FIGURES, "matplotlib._pylab_helpers.Gcf.", names)]

@@ -13,12 +13,12 @@ _VALUES_READ = 4096
 
 
 def _native(array: Any, name: str) -> Any:
-    """Read from ndarray itself, past whatever a subclass overrides."""
+    """Read an attribute from ndarray itself, past whatever a subclass overrides."""
     return getattr(sys.modules["numpy"].ndarray, name).__get__(array)
 
 
 def _bytes_in(buffer: Any) -> int:
-    """The size of an array or plain buffer, or 0 for anything else."""
+    """Return the size of an array or plain buffer, or 0 for anything else."""
     if issubclass(type(buffer), sys.modules["numpy"].ndarray):
         return int(_native(buffer, "nbytes"))
     return len(buffer) if type(buffer) in (bytes, bytearray) else 0
@@ -47,7 +47,7 @@ class Arrays(Inspector):
         dtype, values = _native(item, "dtype"), _native(item, "flat")[:_VALUES_READ]
         if dtype.kind not in "fiu" or dtype.itemsize == 1:
             return None
-        # Pixels. Zeros and ones may be a placeholder for anything.
+        # Whole numbers up to 255 are taken for pixels. Zeros and ones may be a placeholder.
         if len(set(values.tolist())) > 2 and all(value in range(256) for value in values.tolist()):
             return Narrower(dtype.name, "uint8", 1 - 1 / dtype.itemsize)
         return Narrower("float64", "float32", 0.5) if dtype.name == "float64" else None

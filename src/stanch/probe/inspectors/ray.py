@@ -44,7 +44,7 @@ class ReplayBuffers(Inspector):
             if len(names["episodes"]) <= 1:
                 return None
             return Ceiling(names["_num_timesteps"], names["capacity"], "capacity")
-        if "_maxsize" in names:  # before Ray 1.7
+        if "_maxsize" in names:  # Ray had this name before 1.7.
             return Ceiling(len(names["_storage"]), names["_maxsize"], "buffer_size")
         limit = names["capacity"]
         return Ceiling(min(names["_num_timesteps_added"], limit), limit, "capacity")
@@ -61,5 +61,6 @@ class Episodes(Inspector):
         if is_runner:
             ongoing = namespace_of(item)["_ongoing_episodes_for_metrics"].values()
             return max(sum(map(len, chunks)) for chunks in ongoing), None
-        runs = [frame for frame in frames if frame.f_code.co_name == "_env_runner"]  # the old API
+        # RLlib's old API runs episodes in a function of this name.
+        runs = [frame for frame in frames if frame.f_code.co_name == "_env_runner"]
         return item.length, runs[0].f_locals["horizon"] if runs else None

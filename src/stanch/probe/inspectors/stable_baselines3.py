@@ -22,7 +22,8 @@ class Algorithms(Inspector):
 
     def progress(self, frame: FrameType) -> list[Progress]:
         names = names_in(frame, "stable_baselines3", "learn")
-        if not names or "/common/" not in frame.f_code.co_filename:  # each algorithm calls this one
+        # Each algorithm's own `learn` calls the one in common/.
+        if not names or "/common/" not in frame.f_code.co_filename:
             return []
         return [Progress("timestep", names["self"].num_timesteps, names["total_timesteps"])]
 
@@ -37,5 +38,5 @@ class ReplayBuffers(Inspector):
     def capacity(self, item: Any) -> Ceiling | None:
         names = namespace_of(item)
         size = names["buffer_size"]
-        envs = names["n_envs"]  # its own buffer_size is the user's divided by these
+        envs = names["n_envs"]  # The buffer's own `buffer_size` is the user's divided by this.
         return Ceiling((size if names["full"] else names["pos"]) * envs, size * envs, "buffer_size")

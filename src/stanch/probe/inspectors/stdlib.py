@@ -10,7 +10,7 @@ from .interface import VISIT_ALL, Contents, Count, Inspector
 
 
 class ThreadPools(Inspector):
-    """One starts its threads one by one, up to max_workers."""
+    """A ThreadPoolExecutor starts its threads one by one, up to `max_workers`."""
 
     is_counted = True
 

@@ -15,7 +15,8 @@ _FEWEST_OPERATIONS = 50
 
 def _seen(trace: Any, name: str, value: Any) -> str:
     leaves = sys.modules["tensorflow"].nest.flatten(value)
-    # For an object such as a model, each trace has a new stand-in. Its key tells which it was.
+    # Each trace has a new stand-in for an object such as a model. Its type constraint identifies
+    # it.
     if any(type(leaf).__name__ == "UnknownArgument" for leaf in leaves):
         parameters = getattr(getattr(trace, "function_type", None), "parameters", {})
         return f"object {hash(parameters[name].type_constraint) if name in parameters else 0}"
@@ -67,7 +68,7 @@ class Graphs(Inspector):
 
 
 def _contents(item: Any, size: int, place: str) -> Contents:
-    """A place ends like /device:GPU:0."""
+    """Return the contents of an array on the device `place`, which ends like /device:GPU:0."""
     kind, number = place.lower().split(":")[-2:]
     if kind == "cpu":
         return Contents(opaque=size)
@@ -97,6 +98,6 @@ class Tensors(_Arrays):
         return descends_from(kind, "tensorflow", "_EagerTensorBase")
 
     def contents(self, item: Any) -> Contents:
-        """On the host, a release shows their memory."""
+        """Return the tensor's memory. On the host, a release finds it among the samples."""
         found = _contents(item, item._num_elements() * item.dtype.size, item.backing_device)
         return found._replace(opaque=0, released=found.opaque)

@@ -40,7 +40,7 @@ def _storage(tensor: Any) -> Buffer | None:
 
 
 def _users_of_storage(tensor: Any) -> int:
-    """0 if it is unknown, or if the graph keeps this very tensor."""
+    """Return how many tensors use the storage, or 0 if unknown or a graph keeps this tensor."""
     count_uses = getattr(sys.modules["torch"]._C, "_storage_Use_Count", None)
     if not count_uses or tensor._use_count() != 1:
         return 0
@@ -102,7 +102,8 @@ class Tensors(Inspector):
         if buffer is None or _users_of_storage(item) != 1:
             return 0
         storage = item.untyped_storage()
-        return buffer.size if storage.resizable() and not storage.is_shared() else 0  # or borrowed
+        # A storage that cannot be resized is borrowed from another object.
+        return buffer.size if storage.resizable() and not storage.is_shared() else 0
 
     def untie(self, item: Any) -> None:
         item.grad = None
@@ -127,14 +128,14 @@ class Tensors(Inspector):
         return Narrower("float64", "float32", 0.5) if str(item.dtype) == "torch.float64" else None
 
     def release(self, item: Any) -> bool:
-        if item.grad_fn is None or item._base is not None:  # a view cannot be detached in place
+        if item.grad_fn is None or item._base is not None:  # A view cannot be detached in place.
             return False
         item.detach_()
         return True
 
 
 def _has_lost_its_model(optimizer: Any) -> bool:
-    """Whether nothing but the optimizer refers to its first parameter."""
+    """Return whether nothing but the optimizer refers to its first parameter."""
     parameters = optimizer.param_groups[0]["params"]
     own = (parameters, optimizer.state)
     return all(

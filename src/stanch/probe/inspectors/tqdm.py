@@ -14,11 +14,11 @@ def _bars() -> list[Any]:
 
 
 def bar_over(items: Any) -> list[tuple[float, float]]:
-    """`items` is a bar, or what one wraps."""
+    """Return the count and the total of each bar that is `items`, or that wraps it."""
     return [(bar.n, bar.total) for bar in _bars() if bar is items or bar.iterable is items]
 
 
 def bars_among(names: dict[str, Any]) -> list[tuple[float, float]]:
-    """Those that the job moves on itself."""
+    """Return the count and the total of each of these bars that the job updates itself."""
     values = set(map(id, names.values()))
     return [(bar.n, bar.total) for bar in _bars() if id(bar) in values and bar.iterable is None]

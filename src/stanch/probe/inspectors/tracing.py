@@ -1,4 +1,4 @@
-"""Shared by the libraries that compile a function anew for each kind of argument."""
+"""Counts traces, for the libraries that compile a function anew for each kind of argument."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from ..failures import Counted
 from ..records import Place
 from .interface import Count
 
-# For each trace, what it saw of each argument. A text begins with "shape" if that is all.
+# Each trace has a text for each argument, which begins with "shape" if the trace saw only a shape.
 Calls = List[Dict[str, str]]
 FEWEST_TRACES = 3
 TRACES_COMPARED = 40
 
 
 def traces_of(framework: str, wrapper: Any, count: int, read: Callable[[Any], Calls]) -> Count:
-    """`read` is given the user's own function, from under its decorators."""
+    """Return a function's count of traces. `read` is given the function without its decorators."""
     function = innermost(wrapper)
     calls: Calls = []
     with Counted():  # The count is of use even without the arguments.

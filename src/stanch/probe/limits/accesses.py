@@ -6,7 +6,7 @@ import ast
 import re
 from typing import Iterator, NamedTuple, Tuple
 
-# A test, and which way it must come out for the statement to run.
+# Each condition is a test, and the way that it must come out for the statement to run.
 Conditions = Tuple[Tuple[ast.expr, bool], ...]
 
 GROWS, SHRINKS, SETS_ITEM, TRIMS, WRAPS, CALLS = range(6)
@@ -24,10 +24,10 @@ class Access(NamedTuple):
     """One thing that a statement does to a container, or one call that it makes."""
 
     action: int
-    subject: ast.expr  # the container, or for a call the function
+    subject: ast.expr  # This is the container, or for a call the function.
     line: int
     conditions: Conditions
-    limit: ast.expr | None = None  # the length that a trim or a modulo allows
+    limit: ast.expr | None = None  # This is the length that a trim or a modulo allows.
     key: ast.AST | None = None
     loops: tuple[ast.stmt, ...] = ()
 
@@ -58,7 +58,7 @@ def _modulus(value: ast.AST) -> ast.expr | None:
 
 
 def _length_kept(value: ast.expr) -> ast.expr | None:
-    """N in `x[-N:]`, `x[:N]` and `nlargest(N, x)`."""
+    """Return the N of `x[-N:]`, `x[:N]` or `nlargest(N, x)`."""
     if isinstance(value, ast.Call) and last_name(value.func) in (
         "nlargest",
         "nsmallest",
@@ -73,7 +73,7 @@ def _length_kept(value: ast.expr) -> ast.expr | None:
 
 
 def _length_left(span: ast.AST) -> ast.expr | None:
-    """N in `del x[:-N]` and `del x[N:]`."""
+    """Return the N of `del x[:-N]` or `del x[N:]`."""
     if not isinstance(span, ast.Slice):
         return None
     if span.lower is None:

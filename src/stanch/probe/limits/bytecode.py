@@ -20,7 +20,7 @@ _BRANCHES = re.compile(r"POP_JUMP_(?:FORWARD_|BACKWARD_)?IF_(\w+)")
 _TESTS = {"FALSE": "{}", "TRUE": "not {}", "NONE": "{} is not None", "NOT_NONE": "{} is None"}
 _OPERATORS = {"ADD": "+", "SUBTRACT": "-", "MULTIPLY": "*", "MODULO": "%", "FLOOR_DIVIDE": "//"}
 _OPERATORS.update(TRUE_DIVIDE="/", SUBSCR="[]")
-# What an instruction leaves on the stack, from the values that it takes.
+# Each template gives what an instruction leaves on the stack, from the values that it takes.
 _VALUES = {
     "UNARY_NEGATIVE": "(-{})",
     "UNARY_NOT": "(not {})",
@@ -98,7 +98,7 @@ class _Reader:
         return loop
 
     def _branch(self, step: dis.Instruction, template: str, end: float) -> list[ast.stmt]:
-        """A jump backward skips the rest of its block."""
+        """Read a branch as an `if` or a `while`. A jump backward skips the rest of its block."""
         test, first = self._fill(template), self._next
         statement: ast.If = _parsed(f"if {test}: pass", self._line)
         statement.body += self.block(min(end, step.argval) if step.argval > step.offset else end)

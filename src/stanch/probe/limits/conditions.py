@@ -12,13 +12,13 @@ from .scopes import UNKNOWN, CodeIndex, Scope
 
 _EPISODE_END = re.compile(r"(^|_)(dones?|terminated|truncated|terminal|game_over)($|_)")
 _ORDERINGS = (ast.Gt, ast.GtE, ast.Lt, ast.LtE)
-Reading = Any  # (level, limit); either may be UNKNOWN
+Reading = Any  # A reading is (level, limit), and either may be UNKNOWN.
 
 
 def number(scope: Scope, expression: ast.expr) -> Any:
     value = scope.evaluate(expression)
     if value is UNKNOWN and isinstance(expression, ast.BinOp) and type(expression.op) is ast.Add:
-        # `used + size_of_new_item`
+        # In a sum like `used + size_of_new_item`, the part that is known stands for the whole.
         parts = [number(scope, expression.left), number(scope, expression.right)]
         return next((part for part in parts if part is not UNKNOWN), UNKNOWN)
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
@@ -32,7 +32,7 @@ def _period(scope: Scope, expression: ast.expr) -> Reading:
 
 
 def readings(scope: Scope, test: ast.expr, outcome: bool) -> Iterator[Reading]:
-    """For a test that must come out this way: how far along, and where it will."""
+    """Yield the present level, and the limit at which the test will have this outcome."""
     test = scope.meaning_of(test)
     if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
         yield from readings(scope, test.operand, not outcome)
@@ -54,7 +54,7 @@ def readings(scope: Scope, test: ast.expr, outcome: bool) -> Iterator[Reading]:
 
 
 def _is_switched_off(scope: Scope, conditions: Conditions) -> bool:
-    """Whether a plain setting, such as `if self.evict:`, keeps the statement from running."""
+    """Return whether a plain setting, as in `if self.evict:`, stops the statement from running."""
     for test, outcome in conditions:
         if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) == outcome:
             if _is_switched_off(scope, tuple((part, outcome) for part in test.values)):
@@ -77,7 +77,10 @@ def _is_setting(scope: Scope, test: ast.expr) -> bool:
 
 
 def _counters(node: ast.AST) -> list[ast.expr]:
-    """`steps_done % 100` and `len(done) < steps` count work, but `done > 0.5` tests a flag."""
+    """Return the operands that count work, as in `steps_done % 100` or `len(done) < steps`.
+
+    A comparison like `done > 0.5` tests a flag instead.
+    """
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod):
         return [node.left]
     if not (isinstance(node, ast.Compare) and isinstance(node.ops[0], _ORDERINGS)):
@@ -98,7 +101,7 @@ def ends_episode(test: ast.expr) -> bool:
 def ways_to(
     code: CodeIndex, scope: Scope, access: Access, depth: int = 0
 ) -> list[tuple[Scope, Access]]:
-    """The statement and the calls that lead to it, or nothing if it never runs."""
+    """Return the statement and the calls that lead to it, or nothing if it never runs."""
     if _is_switched_off(scope, access.conditions) or not code.is_ever_called(scope):
         return []
     calls = code.calls_to(scope.name) if depth < 2 else []
@@ -110,7 +113,7 @@ def ways_to(
 
 
 def progress_of(scope: Scope, loop: ast.stmt) -> Iterator[Reading]:
-    """How many passes a counted loop has made, and how many it will."""
+    """Yield how many passes a counted loop has made, and how many it will make in all."""
     if isinstance(loop, ast.While):
         yield from readings(scope, loop.test, False)
     elif isinstance(loop, ast.For) and isinstance(loop.target, ast.Name):

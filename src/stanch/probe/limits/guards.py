@@ -29,7 +29,7 @@ def _place(scope: Scope, line: int) -> Place:
 
 
 def _makes_once(scope: Scope, access: Access) -> bool:
-    """`x = []` outside any loop, for a variable that lasts no longer than this run of its code."""
+    """Return whether it is `x = []` outside any loop, where `x` ends with this run of its code."""
     name, code = access.subject, scope.code
     if access.loops or not isinstance(name, ast.Name) or not isinstance(name.ctx, ast.Store):
         return False
@@ -38,11 +38,11 @@ def _makes_once(scope: Scope, access: Access) -> bool:
 
 
 class Guards:
-    """For one node. A guard is a test or a trim in the code that limits a container."""
+    """Reads the guards of one node. A guard is a test or a trim that limits a container."""
 
     def __init__(self, code: CodeIndex, walk: HeapWalk, node: TreeNode) -> None:
         self._code, self._walk, self._node = code, walk, node
-        self._path: list[Any] = []  # the object, then those that lead to it
+        self._path: list[Any] = []  # The node's object is first, and then those that lead to it.
         self._work_loops: set[int] = set()
         index = node.objects[0 if node.is_chain else -1]
         while index != ROOT and len(self._path) <= _OWNERS_READ * (1 + node.is_chain):
@@ -64,7 +64,8 @@ class Guards:
         self._node.keeps = self._keeping_lines(own, owners)
         stores = [_place(s, t.line) for s, t in own if not s.is_user and self._grows(t)]
         self._node.library_keeps = [at for at in dict.fromkeys(stores) if at.file[:1] == "/"][:6]
-        if is_level and not self._node.keeps:  # nothing adds to it now, so name what made it
+        # Nothing adds to the container, so the line that made it is named.
+        if is_level and not self._node.keeps:
             made = [(s, t) for s, t in own if s.is_user and s.name == "__init__"]
             self._node.keeps = [_place(scope, access.line) for scope, access in made[:1]]
         if self._node.ceiling:
@@ -99,25 +100,25 @@ class Guards:
         return access.action == GROWS or (access.action == SETS_ITEM and is_mapping)
 
     def _keeping_lines(self, own: Accesses, owners: list[Accesses]) -> list[Place]:
-        """If a library does the storing, the user's line is the call to its wrapper."""
+        """Return the user's storing lines. If a library stores, the line is the call to it."""
         found = [(s, t) for s, t in own if s.is_user and self._grows(t)]
         for group in owners:
             found = found or [(s, t) for s, t in group if s.is_user and t.action == GROWS]
-        if not found:  # an array that is written to, or `self.head = link`
+        if not found:  # The line may write to an array, or be like `self.head = link`.
             found = [(s, t) for s, t in own if s.is_user and (t.loops or not s.has_frame)]
         live = [(scope, access) for scope, access in found if ways_to(self._code, scope, access)]
         places = {(scope.path, access.line): _place(scope, access.line) for scope, access in live}
         return [places[key] for key in sorted(places)[:6]]
 
     def _read_trim(self, scope: Scope, access: Access) -> None:
-        """`del x[:-N]`, or `x[step % N] = item` for a dict."""
+        """Read a limit like `del x[:-N]`, or `x[step % N] = item` for a dict."""
         applies = self._grows(access) or access.action != SETS_ITEM
         if access.limit is not None and applies and ways_to(self._code, scope, access):
             length = len(self._path[0]) if hasattr(self._path[0], "__len__") else UNKNOWN
             self._offer(scope, access.line, (length, number(scope, access.limit)))
 
     def _read_cursor(self, scope: Scope, access: Access) -> None:
-        """`x[at] = item`, with `at = (at + 1) % N` or `if at == N: at = 0`."""
+        """Read a limit like `x[at] = item`, with `at = (at + 1) % N` or `if at == N: at = 0`."""
         cursor = last_name(access.key) if access.key else ""
         for move in scope.accesses if cursor else ():
             if last_name(move.subject) == cursor and move.action == WRAPS:
@@ -126,7 +127,7 @@ class Guards:
                 self._read_removal(scope, move, is_own=False)
 
     def _read_admission(self, scope: Scope, access: Access) -> None:
-        """`if len(x) < N: x.append(item)`"""
+        """Read a limit like `if len(x) < N: x.append(item)`."""
         for way_scope, way in ways_to(self._code, scope, access):
             for test, outcome in way.conditions:
                 if ends_episode(test) and any(vars(loop).get("test") is test for loop in way.loops):
@@ -137,7 +138,7 @@ class Guards:
                             self._offer(way_scope, test.lineno, reading)
 
     def _read_removal(self, scope: Scope, access: Access, is_own: bool) -> None:
-        """`while self.used > self.budget: x.pop(0)`"""
+        """Read a limit like `while self.used > self.budget: x.pop(0)`."""
         last_test = access.conditions[-1][0] if access.conditions else None
         for way_scope, way in ways_to(self._code, scope, access):
             for test, outcome in way.conditions:
@@ -145,14 +146,14 @@ class Guards:
                     self._node.episode_end = _place(way_scope, test.lineno)
                 is_loop = any(vars(loop).get("test") is test for loop in way.loops)
                 if id(test) in self._work_loops or (is_loop and test is not last_test):
-                    continue  # it says how long the job runs, not how much it keeps
+                    continue  # The test says how long the job runs, not how much it keeps.
                 for reading in readings(way_scope, test, outcome):
                     may_limit = is_own and way is access and not _makes_once(scope, access)
                     if UNKNOWN not in reading or may_limit:
                         self._offer(way_scope, test.lineno, reading)
 
     def _read_rollout(self, growers: Accesses, resets: Accesses) -> None:
-        """A container that a counted loop fills, and that an outer loop starts afresh."""
+        """Read the limit of a container that a counted loop fills and an outer loop resets."""
         repeated = [
             {id(loop) for _, way in ways_to(self._code, *reset) for loop in way.loops}
             for reset in resets
@@ -163,7 +164,7 @@ class Guards:
                     self._offer_loop(scope, loop, way)
 
     def _read_collecting(self, growers: Accesses, resets: Accesses) -> None:
-        """A container that a function makes, fills in one loop, and then uses."""
+        """Read the limit of a container that a function makes, fills in one loop, and then uses."""
         for scope, access in growers if len(growers) == 1 else ():
             is_own = any(s is scope and not t.loops and t.line < access.line for s, t in resets)
             if is_own and scope.has_frame and access.loops:

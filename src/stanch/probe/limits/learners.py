@@ -34,28 +34,29 @@ def _read_buffer(walk: HeapWalk, node: TreeNode) -> None:
     capacities = (inspector_for(type(owner)).capacity(owner) for owner in _owners(walk, node))
     capacity = next(filter(None, capacities), None)
     if capacity and 0 < capacity.level <= 1.1 * capacity.limit and node.ceiling is None:
-        if _is_reserved(node):  # its pages tell its full size more exactly than a count does
+        # A preallocated array's pages tell its full size more exactly than a count does.
+        if _is_reserved(node):
             node.setting = f"{capacity.rule} of {capacity.limit:,}"
         else:
             node.guards = [Ceiling(int(capacity.level), int(capacity.limit), capacity.rule)]
 
 
 def _episode_behind(walk: HeapWalk, node: TreeNode) -> tuple[int, Any] | None:
-    """The length of the unfinished episode that this holder serves, and its time limit."""
+    """Return the length of the unfinished episode that this holder serves, and its time limit."""
     path = "".join(step.label for step in reversed(node.lineage()))
     episodes = (inspector_for(type(o)).episode(o, path, walk.frames) for o in _owners(walk, node))
     return next(filter(None, episodes), None)
 
 
 def _never_ends(result: ast.Return) -> bool:
-    """Whether it returns a plain False where the end of an episode is told."""
+    """Return whether a `return` of `step` has a plain False for each flag that ends an episode."""
     flags = result.value.elts[2:-1] if isinstance(result.value, ast.Tuple) else []
     values = [value for flag in flags for value in vars(flag).get("values", [flag])]
     return bool(values) and all(vars(value).get("value") is False for value in values)
 
 
 def _step_of_environment(code: CodeIndex, walk: HeapWalk) -> list[Place]:
-    """The lines of the user's environment that could end an episode."""
+    """Return the lines of the user's environment that could end an episode."""
     candidates = []
     for instances in walk.noted.values():
         kind = type(walk.item(instances[0]))
@@ -82,14 +83,14 @@ def _read_episode(code: CodeIndex, walk: HeapWalk, node: TreeNode) -> None:
         return
     steps, horizon = episode
     node.episode = Episode(steps, _step_of_environment(code, walk))
-    # A younger one is another environment's, such as that for evaluation.
+    # A time limit with fewer steps done belongs to another environment, such as one for evaluation.
     own_limits = [limit for limit in time_limits(walk) if limit.level >= steps]
     node.guards = [Ceiling(steps, horizon, "horizon")] if type(horizon) is int else own_limits
     node.unread_guard = None
 
 
 def time_limits(walk: HeapWalk) -> list[Ceiling]:
-    """Those of the episodes that are under way."""
+    """Return the time limits of the episodes that are under way."""
     firsts = [walk.item(instances[0]) for instances in walk.noted.values()]
     return list(filter(None, (inspector_for(type(item)).time_limit(item) for item in firsts)))
 

@@ -27,7 +27,7 @@ def passes_over(scope: Scope, items: ast.expr) -> Any:
     value = scope.evaluate(items)
     try:
         return len(value)
-    except Exception:
+    except Exception:  # Many iterables have no length, and the job's `__len__` may raise anything.
         return UNKNOWN
 
 
@@ -37,14 +37,17 @@ def spans(node: Any, line: int) -> bool:
 
 
 def _by_iterator(scope: Scope, loop: ast.For, grower: Access) -> Iterator[Reading]:
-    """Where the source does not tell, as with `for path in glob(...)`."""
+    """Read progress from the iterator, where the source does not tell, as in `for p in glob()`."""
     position = scope.outermost_loop
     if position and position.total and loop is grower.loops[0] and spans(loop, scope.line):
         yield position.total - position.left, position.total
 
 
 def progress_in(scope: Scope, loop: ast.stmt, grower: Access, length: Any) -> Iterator[Reading]:
-    """By the loop's counter, by a container that gains one item a pass, or by its iterator."""
+    """Yield a loop's progress, from its counter, the container's length or its iterator.
+
+    The length serves only if the container gains one item in each pass.
+    """
     counted = [reading for reading in progress_of(scope, loop) if UNKNOWN not in reading]
     yield from counted
     statement = next((s for s in vars(loop)["body"] if s.lineno == grower.line), None)
@@ -59,9 +62,12 @@ def progress_in(scope: Scope, loop: ast.stmt, grower: Access, length: Any) -> It
 
 
 def is_read_after(scope: Scope, loop: ast.stmt, container: ast.expr) -> bool:
-    """What a loop keeps and nothing reads again is a leak, however soon the loop ends."""
+    """Return whether anything reads the container after the loop.
+
+    What a loop keeps and nothing reads again is a leak, however soon the loop ends.
+    """
     if scope.name == "__init__" and isinstance(container, ast.Attribute):
-        return True  # a data set that loads itself
+        return True  # This is a data set that loads itself.
     end = max(getattr(node, "lineno", 0) for node in ast.walk(loop))
     later = [n for s in scope.body for n in ast.walk(s) if getattr(n, "lineno", 0) > end]
     calls = [node for node in later if isinstance(node, ast.Call)]
@@ -83,7 +89,7 @@ def _passes_of_comprehension(scope: Scope) -> Any:
 
 
 def final_length(scope: Scope | None, length: int, loops: list[Position | None]) -> Any:
-    """Of a comprehension's result, if the passes to come add as much as those so far."""
+    """Return a comprehension's final length, if the passes to come add as much as those so far."""
     outermost, *inner = loops
     if outermost is None:
         return UNKNOWN

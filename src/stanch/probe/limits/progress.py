@@ -33,7 +33,7 @@ def _loops_around(node: Any, line: int) -> Iterator[ast.For | ast.While]:
 
 
 def _exits(loop: ast.For | ast.While) -> Iterator[tuple[ast.expr, bool]]:
-    """`if step >= most: break`, and the test of a `while`, with the outcome that ends the loop."""
+    """Yield the test of a `while` or an `if ...: break`, with the outcome that ends the loop."""
     for statement in loop.body:
         if isinstance(statement, ast.If) and isinstance(
             statement.body[-1], (ast.Break, ast.Return)
@@ -66,7 +66,7 @@ def _of_loop(scope: Scope, loop: ast.For | ast.While, frame: FrameType) -> Progr
     target = last_name(loop.target) if isinstance(loop, ast.For) else ""
     word = target if target.isidentifier() and len(target) > 1 else "pass"
     found = [(word, pair) for pair in _by_items(scope, loop)] if isinstance(loop, ast.For) else []
-    # `if patience > 5: break` stands still or starts afresh, so the items come first.
+    # The items come first, since a test like `if patience > 5` stands still or starts afresh.
     for test, outcome in _exits(loop):
         unit = "clock" if _reads_a_clock(test) else word
         found += [(unit, pair) for pair in readings(scope, test, outcome)]
@@ -91,6 +91,6 @@ def _of_frame(frame: FrameType, code: CodeIndex) -> Iterator[Progress]:
 
 
 def read_progress(code: CodeIndex, frames: list[FrameType]) -> list[Progress]:
-    """`frames` are those of all threads, as roots.py orders them."""
+    """Return the main thread's loops. `frames` has all threads, as heap/roots.py orders them."""
     of_main = [*frames[:1], *takewhile(lambda frame: frame.f_back is not None, frames[1:])]
     return [each for frame in of_main for each in _of_frame(frame, code)][:_MOST_LOOPS]

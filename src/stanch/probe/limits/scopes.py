@@ -36,7 +36,7 @@ def _functions_in(node: ast.AST) -> Iterator[ast.FunctionDef | ast.AsyncFunction
 
 
 def _flags_in(tree: ast.AST) -> Iterator[tuple[str, ast.expr]]:
-    """Attributes that stand for a test: `self.full = n >= N`, or `if n >= N: self.full = True`."""
+    """Yield flags and their tests, from `self.full = n >= N` or `if n >= N: self.full = True`."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Assign) and isinstance(node.value, ast.Compare):
             yield last_name(node.targets[0]), node.value
@@ -74,7 +74,7 @@ class SourceFile:
         self.flags = dict(_flags_in(self.tree)) if is_user_file(path) else {}
 
     def take_in(self, code: types.CodeType, body: list[ast.stmt]) -> None:
-        """What it would have learnt from the source of this function."""
+        """Learn from a function's bytecode what its source would have told."""
         self.names_used.update(code.co_names)
         self.flags.update(flag for statement in body for flag in _flags_in(statement))
         self.last_statements.setdefault(code.co_name, body[-1] if body else None)
@@ -100,8 +100,9 @@ class Scope:
         self.file = file
         self.is_user = is_user_file(self.path)
         self.has_frame = False
-        self.line = 0  # that its frame is at
-        self.outermost_loop: Position | None = None  # that its frame is in
+        self.line = 0  # This is the line that the scope's frame is at, if it has one.
+        # This is the position of the frame's outermost loop.
+        self.outermost_loop: Position | None = None
         self.code, self._names, self._globals = code, names, outer
         definition = file.definition_of(code)
         self.body: list[ast.stmt] = definition.body if definition else statements_of(code)
@@ -137,7 +138,7 @@ class Scope:
         return name in self.code.co_varnames + self.code.co_cellvars
 
     def find(self, expression: ast.AST, depth: int = 0) -> Any:
-        """As `evaluate`, where only an object that the job has will do.
+        """Evaluate the expression, but only to an object that the job already has.
 
         The line that made a local may have made a whole data set, which must not be made again.
         """
@@ -151,7 +152,7 @@ class Scope:
         return isinstance(node, (ast.ListComp, ast.SetComp, ast.DictComp, ast.Slice))
 
     def evaluate(self, expression: ast.AST, depth: int = 0, may_build: bool = True) -> Any:
-        """Return UNKNOWN where a name is missing, or a call might change things."""
+        """Return the value, or UNKNOWN where a name is missing or a call might change things."""
         names = dict(self._globals)
         for node in ast.walk(expression):
             if isinstance(node, ast.Call) and not _HARMLESS_CALL.match(last_name(node.func)):
@@ -166,7 +167,7 @@ class Scope:
         try:
             readable = ast.Expression(_for_reading(expression))
             return eval(compile(readable, "<stanch>", "eval"), names)
-        except Exception:
+        except Exception:  # The job's code is run out of context, so it may raise anything.
             return UNKNOWN
 
 
@@ -183,7 +184,7 @@ def _plain_function(member: Any) -> types.FunctionType | None:
         for name in ("__func__", "fget", "__wrapped__"):
             try:
                 wrapped = wrapped or object.__getattribute__(member, name)
-            except Exception:
+            except Exception:  # Most members lack the name, and the job's descriptors may raise.
                 continue
         if wrapped is None:
             break
@@ -192,7 +193,7 @@ def _plain_function(member: Any) -> types.FunctionType | None:
 
 
 def _code_of(owner: Any) -> Iterator[tuple[types.CodeType, dict[str, Any], dict[str, Any]]]:
-    """The code that belongs to an object, with its known variables and its globals."""
+    """Yield the code that belongs to an object, with its known variables and its globals."""
     frame = frame_of(owner)
     if frame is not None:
         yield frame.f_code, roots.locals_of(frame), frame.f_globals
@@ -209,7 +210,10 @@ def _code_of(owner: Any) -> Iterator[tuple[types.CodeType, dict[str, Any], dict[
 
 
 def _is_read_whole(code: types.CodeType) -> bool:
-    """Dataclasses and the like generate special methods, which limit nothing."""
+    """Return whether the code is the user's, or generated code other than a special method.
+
+    Dataclasses and the like generate special methods, which limit nothing.
+    """
     is_made_up = is_generated(code.co_filename) and not code.co_name.startswith("__")
     return is_made_up or is_user_file(code.co_filename)
 
@@ -227,7 +231,7 @@ class CodeIndex:
         self._accesses: dict[Any, list[tuple[Scope, Access]]] = {}
         self._with_frame: set[types.CodeType] = set()
         self._calls: dict[str, list[tuple[Scope, Access]]] = {}
-        # Not roots.locals_of, which leaves out a loop's counter at the top of a script.
+        # `roots.locals_of` would leave out a loop's counter at the top of a script.
         self._counters = {
             name: value
             for frame in walk.frames[:200]
@@ -247,7 +251,7 @@ class CodeIndex:
                 self.add_owner(walk.item(instances[0]))
 
     def add_owner(self, owner: Any, name: str = "") -> None:
-        """Of a library's code, only the functions that use the name are read."""
+        """Index the owner's code. Of a library's, only the functions that use the name are read."""
         for code, names, outer in _code_of(owner):
             is_relevant = name in code.co_names + code.co_varnames + code.co_freevars
             if (id(owner), code) in self._added or not (is_relevant or _is_read_whole(code)):
@@ -272,14 +276,14 @@ class CodeIndex:
                 self._file_access(scope, access)
 
     def _counters_passed_to(self, code: types.CodeType) -> dict[str, int]:
-        """A library hands its step down under one name, so a running loop has the argument."""
+        """Return values for the code's step arguments. A library passes them down by one name."""
         arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         return {name: self._counters[name] for name in arguments if name in self._counters}
 
     def _file_access(self, scope: Scope, access: Access) -> None:
         subject = access.subject
         if access.action == WRAPS:
-            return  # of a cursor, which is looked up in its own scope
+            return  # The subject is a cursor, which is looked up in its own scope.
         if access.action == CALLS:
             self._calls.setdefault(last_name(subject), []).append((scope, access))
             return
@@ -291,14 +295,15 @@ class CodeIndex:
         if is_item and not named_key:
             key = ("in", id(scope.find(vars(subject)["value"])))
         elif isinstance(subject, ast.Call) and isinstance(subject.func, ast.Attribute):
-            key = ("in", id(scope.find(subject.func.value)))  # setdefault(...)
+            # The call is like `x.setdefault(...)`.
+            key = ("in", id(scope.find(subject.func.value)))
         else:
             value = scope.find(subject)
             key = last_name(subject) if value is UNKNOWN else id(value)
         self._accesses.setdefault(key, []).append((scope, access))
 
     def accesses_to(self, item: Any, container: Any, name: str) -> list[tuple[Scope, Access]]:
-        """Statements whose subject cannot be evaluated are matched by name."""
+        """Return the statements that touch the item. Subjects with no value are matched by name."""
         found = self._accesses.get(id(item), []) + self._accesses.get(("in", id(container)), [])
         named = self._accesses.get(name, []) if name else []
         found += [(s, t) for s, t in named if s.has_frame or not self.is_running(s)]
@@ -308,7 +313,7 @@ class CodeIndex:
         return self._best_informed(self._calls.get(name, []))
 
     def _best_informed(self, entries: list[tuple[Scope, Access]]) -> list[tuple[Scope, Access]]:
-        """A frame knows its function's variables, so it overrules the bare function."""
+        """Drop a bare function's entries where a frame, which knows the variables, has them too."""
         informed = {(scope.code, access.line) for scope, access in entries if scope.has_frame}
         return [(s, t) for s, t in entries if s.has_frame or (s.code, t.line) not in informed]
 
@@ -318,6 +323,6 @@ class CodeIndex:
     def is_ever_called(self, scope: Scope) -> bool:
         if self.is_running(scope) or not scope.is_user or scope.name.startswith("_"):
             return self.is_running(scope) or scope.name != "__init__"
-        # A framework calls its callbacks by name, out of our sight.
+        # A framework calls its callbacks by name, from code that is not read here.
         is_callback = scope.name.startswith("on_") or scope.name in ("step", "forward")
         return is_callback or any(scope.name in f.names_used for f in self._files.values())

@@ -21,7 +21,7 @@ _MOST_COUNTERS = 24
 
 
 def _counted(scope: Scope) -> list[ast.expr]:
-    """What `x += ...` adds to, and the index of a loop that is under way."""
+    """Return the counters of work: what `x += ...` adds to, and the indexes of loops."""
     found: list[ast.expr] = []
     for node in (node for statement in scope.body for node in ast.walk(statement)):
         if isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Add):
@@ -37,7 +37,7 @@ def _counted(scope: Scope) -> list[ast.expr]:
 
 
 def _attribute(owner: Any, name: str, scope: Scope) -> Any:
-    """A worker may step several environments, each with its own count."""
+    """Return a counter's value. In `step` it is summed over all of a worker's environments."""
     if scope.name != "step":
         return namespace_of(owner).get(name)
     kind = type(owner)
@@ -52,7 +52,7 @@ def read_steps(code: CodeIndex, of_libraries: Counts) -> dict[str, int]:
             values.setdefault(count.name, count.value)
     generators = instances_of(GeneratorType)
     for generator in [g for g in generators if is_user_file(g.gi_code.co_filename)][:20]:
-        if generator.gi_frame is not None:  # one that feeds the loop may count for it
+        if generator.gi_frame is not None:  # A generator that feeds the loop may count for it.
             code.add_owner(generator)
     for scope in code.user_scopes:
         for target in _counted(scope):
