@@ -19,21 +19,21 @@ class Driver(NamedTuple):
     job: str
     address: str
     raylet: int
-    python: str  # the driver's, which has the right Ray
+    python: str  # This is the driver's interpreter, which has the right version of Ray.
 
 
 def drivers_among(pids: list[int]) -> Iterator[Driver]:
-    """Those whose cluster is not itself among `pids`."""
+    """Yield the Ray drivers among `pids` whose cluster is not itself among `pids`."""
     for pid in pids:
         with contextlib.suppress(OSError):
             for target in LOCAL.links(f"/proc/{pid}/fd").values():
                 found = _DRIVER_LOG.fullmatch(os.fsdecode(target))
-                if found and found[0].endswith(f"_{pid}.log"):  # not a fork's inherited one
+                if found and found[0].endswith(f"_{pid}.log"):  # A fork inherits its parent's log.
                     yield from _on_outside_raylet(pid, found[2], found[1], pids)
 
 
 def _python_of(pid: int) -> str:
-    """By the name that it was started with, since a resolved link would lose its venv."""
+    """Return a process's Python by the name it was started with. Resolving would lose its venv."""
     name = os.fsdecode(LOCAL.read(f"/proc/{pid}/cmdline").split(b"\0")[0])
     if "/" in name:
         name = os.path.join(os.fsdecode(LOCAL.link(f"/proc/{pid}/cwd")), name)

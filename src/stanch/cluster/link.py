@@ -1,4 +1,4 @@
-"""The doctor's end of in_ray/bridge.py. Any thread may ask."""
+"""The doctor's end of the connection to in_ray/bridge.py. Any thread may call `ask`."""
 
 import contextlib
 import itertools
@@ -14,12 +14,12 @@ from stanch.supervise.supervisor import Supervisor
 
 _HERE = Path(__file__).parent
 _PATIENCE_SECONDS = 90
-# These would make the bridge part of the user's job, or load the user's code in it.
+# These variables would make the bridge part of the user's job, or load the user's code in it.
 _JOBS_OWN = ("RAY_JOB_CONFIG_JSON_ENV_VAR", "RAY_RUNTIME_ENV_HOOK", "RAY_ADDRESS", "STANCH_RAY")
 
 
 class UnreachableError(Exception):
-    """Not an OSError, which would only mean that one process has ended."""
+    """Ray cannot be reached. This is no OSError, which would mean that one process has ended."""
 
 
 class Link:
@@ -34,7 +34,7 @@ class Link:
                 stderr=subprocess.DEVNULL,
                 env={**environment, "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"},
                 cwd="/",
-                start_new_session=True,  # Ctrl-C is for the job
+                start_new_session=True,  # Ctrl-C is meant for the job.
             )
             return self._process.pid
 
@@ -84,5 +84,5 @@ class Link:
                 self._waiting.popitem()[1].set_exception(BrokenPipeError())
 
     def close(self) -> None:
-        """The bridge holds nothing, and may be stuck on a cluster that is gone."""
+        """Kill the bridge, which has nothing to save and may be stuck on a lost cluster."""
         self._process.kill()

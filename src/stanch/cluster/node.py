@@ -9,7 +9,7 @@ from stanch.collect.system.target import Approach
 
 
 class RayNode:
-    """A WatchTarget. Its raylet serves other jobs too."""
+    """The WatchTarget for one Ray node, whose raylet serves other jobs too."""
 
     def __init__(self, link: Link, node: str, jobs: set[str]) -> None:
         """`jobs` holds Ray's ids of the job's drivers, and may gain more."""
@@ -37,7 +37,7 @@ class RayNode:
     def owns(self, pid: int) -> bool:
         if pid not in self._job_of:
             environment = proc.environment(self.host, pid)
-            if "RAY_RAYLET_PID" not in environment:  # it has not yet left the raylet's image
+            if "RAY_RAYLET_PID" not in environment:  # The raylet's child has not yet run `exec`.
                 return False
             self._job_of[pid] = environment.get("RAY_JOB_ID", "")
         if self._job_of[pid] not in self._jobs:

@@ -11,9 +11,9 @@ _HOOK = Path(__file__).parent / "in_ray" / "hook.py"
 def _shares_our_network(pid: int) -> bool:
     try:
         return LOCAL.link(f"/proc/{pid}/ns/net") == LOCAL.link("/proc/self/ns/net")
-    except PermissionError:  # it is another user's
+    except PermissionError:  # The process is another user's.
         return True
-    except OSError:  # it has ended
+    except OSError:  # The process has ended.
         return False
 
 
@@ -25,7 +25,8 @@ def raylets() -> list[int]:
 
 
 def variables_for_job() -> dict[bytes, bytes]:
-    """A driver needs a raylet on its own machine. sampler/hooks/ray_hook.c reads the variable."""
+    """Return the variable that enables sampler/hooks/ray_hook.c, if this machine has a raylet. A
+    driver cannot connect without one."""
     return {b"STANCH_RAY": bytes(_HOOK)} if raylets() else {}
 
 

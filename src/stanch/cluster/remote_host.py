@@ -1,7 +1,7 @@
 """A Host on a Ray node.
 
-A call costs a round trip, so each reading starts by fetching, in one, the reads that the
-last two readings both made.
+Each call costs a round trip, so a reading starts with a single trip that fetches all the reads that
+the last two readings both made.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ _READS = (
     *("names", "sizes", "space", "descriptor_count"),
 )
 _SMALLEST_TABLE = 64 * 1024
-_SECONDS_OF_A_TRIP = 0.001  # Ray's own work, at both ends
+_SECONDS_OF_A_TRIP = 0.001  # This is Ray's own CPU time, at both ends.
 
 
 class _Proxy:
@@ -63,7 +63,7 @@ class _Proxy:
     def _call(self, call: Call) -> Any:
         if call[0] in _READS:
             self._this_round[call] = None
-        elif call[0] == "close":  # the next file to be opened may get its number
+        elif call[0] == "close":  # The next file to be opened may get the same descriptor.
             self._fetched = {c: r for c, r in self._fetched.items() if c[1][0] != call[1][0]}
         code, result = self._fetched.pop(call) if call in self._fetched else self._send([call])[0]
         if code:

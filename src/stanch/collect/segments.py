@@ -1,4 +1,4 @@
-"""The job's shared memory, counted once: what it maps, and the files that it left."""
+"""Measures the job's shared memory, counted once: what it maps, and the files that it left."""
 
 import contextlib
 from collections import Counter
@@ -16,7 +16,7 @@ def _is_the_jobs(path: str) -> bool:
 
 
 def _name_hash(name: bytes) -> int:
-    """FNV-1a, as in sampler/tables/names.c."""
+    """Return the FNV-1a hash, as sampler/tables/names.c computes it."""
     value = 0xCBF29CE484222325
     for byte in name:
         value = (value ^ byte) * 0x100000001B3 % 2**64
@@ -26,14 +26,14 @@ def _name_hash(name: bytes) -> int:
 class Segments:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._makers: dict[int, tuple[int, int]] = {}  # name's hash -> process, site
+        self._makers: dict[int, tuple[int, int]] = {}  # (process, site) by the name's hash
         self._hashes: dict[bytes, int] = {}
 
     def note(self, name_hash: int, process: int, site: int) -> None:
         self._makers[name_hash] = process, site
 
     def _files(self) -> list[tuple[tuple[int, int, int], tuple[int, int]]]:
-        """Those that the job made and that still exist, each with its maker."""
+        """Return the sizes and the maker of each of the job's remaining files in /dev/shm."""
         try:
             names = self._host.names("/dev/shm") if self._makers else []
         except OSError:
@@ -47,7 +47,7 @@ class Segments:
     def measure(
         self, mappers: list[int], mapped_share: int, store: ObjectStore | None
     ) -> SharedMemory:
-        """`mappers` are the pids that have shared memory resident."""
+        """Return the job's shared memory. `mappers` are the pids that have some resident."""
         latest = next(reversed(self._makers.values()), (None, None))
         sizes: dict[int, int] = {}
         for pid in mappers:

@@ -20,9 +20,9 @@ from stanch.collect.watched import Common, ReplacedError, WatchedProcess
 from stanch.recording.events import CellRun, Event, Process, Reading, SharedMemory, Usage
 from stanch.units import MB
 
-# The share of time spent reading smaps. The first diagnosis needs readings close together.
+# Reading smaps may take this share of the time. The first diagnosis needs frequent readings.
 _EARLY_SHARE, _LATER_SHARE, _EARLY_SECONDS = 0.03, 0.003, 120
-_NOTABLE_SURPLUS = 16 * MB  # of a fresh fork over its parent
+_NOTABLE_SURPLUS = 16 * MB  # of a new fork's memory over its parent's
 
 
 def _has_own_pids(target: WatchTarget) -> bool:
@@ -30,9 +30,9 @@ def _has_own_pids(target: WatchTarget) -> bool:
 
 
 def _surplus_of_fork(host: Host, pid: int, parent: int) -> int | None:
-    """None for a child of vfork, whose memory is its parent's very own.
+    """Return a fork's anonymous memory less its parent's, or None for a child of vfork.
 
-    A true fork begins without the pages of files, so it does not match its parent in those.
+    Such a child uses its parent's memory. A true fork differs, as it begins with no file pages.
     """
     try:
         before, own, after = (
@@ -47,10 +47,10 @@ def _surplus_of_fork(host: Host, pid: int, parent: int) -> int | None:
 
 
 def _make_whole(family: list[tuple[WatchedProcess, Usage]]) -> None:
-    """Shares fall short once a fork has gone, or while one is unknown.
+    """Raise a family's shares, which fall short once a fork has ended or while one is unknown.
 
-    A family holds at least all of one member, and what is private to the others. What was
-    private before a fork came may be shared with it, so nothing is added to a guess.
+    A family holds at least all of one member, and what is private to the others. A new fork may
+    share pages that were private before, so nothing is added to a fork whose share is a guess.
     """
     private = sum(watched.private for watched, _ in family)
     floors = [
@@ -66,7 +66,7 @@ class ProcessTree:
         self, target: WatchTarget, limits: Limits, record: Callable[[Event], None]
     ) -> None:
         self.processes: dict[int, WatchedProcess] = {}  # by pid
-        self.cost_of_shares = 0.0  # in the last reading; they are paced apart
+        self.cost_of_shares = 0.0  # CPU seconds in the last reading, on a budget of their own
         self.outside_raylet: int | None = None
         self._target = target
         self._host = host = target.host
@@ -74,7 +74,7 @@ class ProcessTree:
         self._record = record
         registry, is_outside = SiteRegistry(host, record), target.approach == "outside"
         filters = proc.seccomp_filters(proc.figures(host, "/proc/self/status"))
-        # In a container, the doctor's path to the box would name another process's file.
+        # In a container, the doctor's path to the black box would name another process's file.
         self._box = BlackBox(host, registry, not is_outside and not _has_own_pids(target))
         filters = target.usual_filters if isinstance(target, AttachedTarget) else filters
         cards = Cards(is_wanted=target.main_pid is not None and not is_outside)
@@ -87,11 +87,11 @@ class ProcessTree:
         self._strangers = set(target.strangers)
         self._recorded: dict[int, Process] = {}
         self._measured = self._cost_of_measuring = 0.0
-        self._is_in_doubt = False  # a fresh fork has memory that may be its own or its siblings'
+        self._is_in_doubt = False  # A new fork has memory that may be its own or its siblings'.
         self.peaks = PeakRecorder(target, limits, self._box, cards, record)
 
     def discover(self, now: float, copies: Callable[[], set[int]]) -> None:
-        """`copies` is asked after the scan, by when any new snapshot is known."""
+        """Find new processes. `copies` is called after the scan, when any new copy is known."""
         running, ancestor = proc.running_pids(self._host), self._target.ancestor
         self._strangers &= running
         fresh = proc.identities(self._host, running - self._strangers - self.processes.keys())
@@ -144,7 +144,7 @@ class ProcessTree:
             try:
                 usages[pid] = watched.read(now, has_copy=pid == copied)
             except (OSError, ReplacedError):
-                self.processes.pop(pid).close()  # after an exec, it is discovered anew
+                self.processes.pop(pid).close()  # After an exec, it is discovered anew.
                 self._recorded.pop(pid, None)
                 continue
             if self._recorded.get(pid) != watched.process:
@@ -162,14 +162,14 @@ class ProcessTree:
         return usages
 
     def record_cell_runs(self, watched: WatchedProcess) -> None:
-        """A fork has its parent's cells, but runs none."""
+        """Record the newest cell that a kernel ran. A fork has its parent's cells but runs none."""
         runs = watched.sampled.take_cell_runs() if watched.sampled else []
         for number, time_ms in sorted(runs)[-1:] if watched.process.is_kernel else ():
             time = max(watched.process.started, time_ms / 1000 - self._target.started)
             self._record(CellRun(time, watched.process.id, number))
 
     def listen(self) -> None:
-        """Between readings. A cell that kills its kernel must be known before it does."""
+        """Poll between readings, since a cell that kills its kernel must be known beforehand."""
         for watched in self.processes.values():
             if watched.process.is_kernel and watched.sampled:
                 with contextlib.suppress(OSError):
@@ -196,12 +196,12 @@ class ProcessTree:
         self.cost_of_shares += self._host.cost() - cost
 
     def read(self, now: float, copied: int | None) -> Reading:
-        """`copied` is the pid under a snapshot, whose copy would halve its shares."""
+        """Take a reading. `copied` is the pid being snapshotted, whose copy halves its shares."""
         budget = _EARLY_SHARE if now < _EARLY_SECONDS or self._is_in_doubt else _LATER_SHARE
         exact = copied is None and now >= self._measured + self._cost_of_measuring / budget
         self.cost_of_shares = 0
-        # Sizes come after shares. A process that lets go of a page meanwhile raises the others'
-        # shares of it, and must not then count with its own.
+        # Sizes are read after shares. A process that frees a shared page meanwhile raises the
+        # others' shares of it, and must not also be charged with its own.
         with self._at_cost_of_shares():
             for watched in self.processes.values() if exact else ():
                 watched.measure_sharing(alone=len(self.processes) == 1)

@@ -1,4 +1,4 @@
-"""One process of the job, seen from outside and, where it can be, through its sampler."""
+"""Watches one process of the job, through /proc and, where possible, through its sampler."""
 
 import contextlib
 import math
@@ -23,7 +23,7 @@ from stanch.recording.events import NOT_STARTED_BY_STANCH, Process, Usage
 
 _SETTLING_SECONDS = 3
 _RECHECK_SECONDS = 10
-_LOOKS_IN_AGES = 0.1  # between two looks for a GPU's driver
+_LOOKS_IN_AGES = 0.1  # Checks for a GPU's driver are this share of the process's age apart.
 _BLIND = {
     Status.NOT_PYTHON: "it is not a Python that the sampler can reach",
     Status.UNKNOWN_PYTHON: UNKNOWN_PYTHON,
@@ -33,7 +33,7 @@ _BLIND = {
 }
 _NO_SAMPLER = "the sampler is not loaded in it"
 _IS_IDLE = "it has run no Python since stanch came"
-_LEAST_AGE_TO_ATTACH_SECONDS = 1  # before that it may still be linking, or about to run `exec`
+_LEAST_AGE_TO_ATTACH_SECONDS = 1  # A younger process may still be linking, or about to run `exec`.
 _NO_ACCESS = "its memory may not be read (see kernel.yama.ptrace_scope)"
 
 
@@ -51,15 +51,15 @@ class Common(NamedTuple):
     namer: Namer
     approach: Approach
     box_path: str | None
-    usual_filters: int  # of seccomp, as a container puts them on every process
+    usual_filters: int  # seccomp filters that every process has, as in a container
 
 
 class Sharing(NamedTuple):
     """What a process had in common with others, when it was last measured."""
 
-    family: int  # forks inherit the place of the stack, so this also finds orphans
-    discount: int = 0  # its anonymous memory, less its share of that
-    common: int = 0  # no more of that memory is mapped by others too
+    family: int  # This is the stack's address. Forks inherit it, so it also groups orphans.
+    discount: int = 0  # anonymous memory less the process's share of it
+    common: int = 0  # an upper bound on the anonymous memory that others map too
     of_segments: int | None = None  # its share of shared memory
     is_guess: bool = False
 
@@ -69,14 +69,14 @@ def _family_of(host: Host, pid: int) -> int:
 
 
 class WatchedProcess:
-    """Lives as long as one program image: an exec makes a new one."""
+    """One program image of a process. An exec makes a new instance."""
 
     def __init__(self, process: Process, common: Common, parent: "WatchedProcess | None") -> None:
         self.process = process
         self._parent = parent
         self._forked_from = parent if process.forked else None
         self.anonymous = 0
-        self.lowest = 0  # of its anonymous memory, since the reading before
+        self.lowest = 0  # least anonymous memory since the previous reading
         self.sharing = Sharing(_family_of(common.host, process.pid), is_guess=process.forked)
         self._installed: Installed | None = None
         self.sampled: SampledProcess | None = None
@@ -84,11 +84,11 @@ class WatchedProcess:
         self.has_own_filter = False
         self.highest_resident = 0
         self._is_vetted = False
-        self.on_card_since: float | None = None  # set only if the sampler saw no device first
+        self.on_card_since: float | None = None  # It is set only if no device was sampled first.
         self._has_driver, self._next_look = False, 0.0
-        self.counted: dict[str, DeviceUse] = {}  # as the last snapshot found them
+        self.counted: dict[str, DeviceUse] = {}  # device use at the last snapshot
         self.may_free_in_copy = True
-        self.copies_too_large = 0  # in a row
+        self.copies_too_large = 0  # consecutive copies that grew too large
         self.largest_file: int | None = None
         self._common = common
         self._host = common.host
@@ -106,7 +106,7 @@ class WatchedProcess:
 
     @property
     def devices(self) -> dict[str, DeviceUse]:
-        """By the process's own names. Only a snapshot sees a share that was set by a call."""
+        """Return the use by device name. Only a snapshot sees an allowed share set by a call."""
         if not (self.sampled and self.sampled.devices):
             return {name: use for name, use in self.counted.items() if use.usage.sites}
         shares = {name: use.share_allowed for name, use in self.counted.items()}
@@ -117,7 +117,7 @@ class WatchedProcess:
 
     @property
     def needs_counting(self) -> bool:
-        """Whether it may hold memory on a device, of which the sampler sees none."""
+        """Return whether the process may hold device memory, of which the sampler sees none."""
         return bool(self.on_card_since is not None and self.sampled and not self.sampled.devices)
 
     @property
@@ -128,7 +128,8 @@ class WatchedProcess:
         return self._common.cards.pool_of(device, self.process.pid)
 
     def _look_for_driver(self, now: float) -> None:
-        """A fork cannot use its parent's. A launcher may load it only to count the cards."""
+        """Note when the process starts to use a GPU. A loaded driver is not enough: a fork cannot
+        use its parent's, and a launcher may load it only to count the cards."""
         cards, parent, pid = self._common.cards, self._forked_from, self.process.pid
         age = now - self.process.started
         self._next_look = now + min(_RECHECK_SECONDS, _LOOKS_IN_AGES * age)
@@ -137,7 +138,7 @@ class WatchedProcess:
             return
         if not self._has_driver and proc.mappings(self._host, pid, containing="/libcuda.so"):
             self._has_driver = True
-            with contextlib.suppress(OSError):  # reading may be allowed where writing is not
+            with contextlib.suppress(OSError):  # Write access may be denied.
                 self.sampled.tables.await_last_error()
         if self._has_driver and cards.may_be_used_by(pid):
             self.on_card_since, self._next_look = now, math.inf
@@ -171,7 +172,7 @@ class WatchedProcess:
         if self._common.approach == "outside":
             self._update(blind=NOT_STARTED_BY_STANCH)
         elif self._common.approach == "attached":
-            if self._entry and not self._entry.is_python:  # it may have run `exec` since
+            if self._entry and not self._entry.is_python:  # It may have run `exec` since.
                 self.close()
         elif self._tables is None:
             try:
@@ -181,7 +182,7 @@ class WatchedProcess:
                 self._update(blind=_NO_ACCESS)
 
     def _has_execed(self) -> bool:
-        """The tables tell only of an exec that comes after they were opened."""
+        """Ask /proc about an exec, since the tables show only those after they were opened."""
         pid = self.process.pid
         found = proc.identities(self._host, [pid]).get(pid)
         return found is not None and not found.has_not_execed
@@ -203,7 +204,7 @@ class WatchedProcess:
                 self._update(blind=str(refusal))
 
     def read(self, now: float, has_copy: bool) -> Usage:
-        """Raise OSError if the process has ended."""
+        """Return the process's usage. Raise OSError if it has ended."""
         pid = self.process.pid
         status = proc.figures(self._host, f"/proc/{pid}/status")
         if "VmRSS" not in status:
@@ -215,7 +216,7 @@ class WatchedProcess:
         self.pinned_bytes, self.reserved = status.get("VmPin", 0), status["VmData"]
         self.has_own_filter = proc.seccomp_filters(status) > self._common.usual_filters
         self.highest_resident = status.get("VmHWM", 0)
-        if self.sharing.is_guess and not self.anonymous:  # a fresh fork may share all that it has
+        if self.sharing.is_guess and not self.anonymous:  # A new fork may share all that it has.
             self.sharing = self.sharing._replace(discount=anonymous, common=anonymous)
         self.anonymous = self.lowest = anonymous
         usage.share = max(0, anonymous - self.sharing.discount)
@@ -223,7 +224,7 @@ class WatchedProcess:
             header = self._tables.header() if self._tables else None
         except OSError:
             raise ReplacedError from None
-        if header and header.status == Status.AWAY:  # the doctor was held up, and the lease ran out
+        if header and header.status == Status.AWAY:  # The heartbeat was late, so the sampler left.
             raise ReplacedError
         if now >= self._next_check:
             self._check(now)
@@ -248,7 +249,7 @@ class WatchedProcess:
     def _vet(self, tables: SamplerTables) -> None:
         if self._is_vetted == self.has_own_filter:
             self._is_vetted = not self.has_own_filter
-            with contextlib.suppress(OSError):  # reading may be allowed where writing is not
+            with contextlib.suppress(OSError):  # Write access may be denied.
                 tables.offer_black_box(self._common.box_path or "")
                 tables.vet(self._is_vetted)
 
@@ -262,7 +263,7 @@ class WatchedProcess:
             heaps = proc.mappings(self._host, self.process.pid, containing=" [heap]")
         except PermissionError:
             return 0
-        return heaps[-1].end - heaps[0].start if heaps else 0  # a part may be listed twice
+        return heaps[-1].end - heaps[0].start if heaps else 0  # A part may be listed twice.
 
     def _sampled_now(self, tables: SamplerTables, header: Header) -> SampledProcess | None:
         self._update(blind=_BLIND.get(Status(header.status)))
@@ -271,14 +272,14 @@ class WatchedProcess:
         elif self.sampled is None:
             self._name_job(tables)
             host, pid = self._host, self.process.pid
-            cells = Cells((self._forked_from or self).process.pid)  # a fork's go by its parent
+            cells = Cells((self._forked_from or self).process.pid)  # A fork has its parent's cells.
             author = Author(host.link(f"/proc/{pid}/cwd"), cells, self.installed)
             self.sampled = SampledProcess(host, pid, tables, self._common.registry, author)
         return self.sampled
 
     @property
     def installed(self) -> Installed:
-        """Until it is seen to be a Python, its parent's."""
+        """Return the job's packages, which are the parent's until this is known to be a Python."""
         return self._installed or (self._parent.installed if self._parent else Installed())
 
     def _name_job(self, tables: SamplerTables) -> None:
@@ -286,11 +287,11 @@ class WatchedProcess:
         self._installed = installed_job(host, pid, proc.command_line(host, pid), self.installed)
         self._parent = None
         if any(self.installed):
-            with contextlib.suppress(OSError):  # reading may be allowed where writing is not
+            with contextlib.suppress(OSError):  # Write access may be denied.
                 tables.name_job(self.installed.packages, self.installed.script)
 
     def measure_sharing(self, alone: bool) -> None:
-        """Reading smaps holds the job's memory lock, so a lone process is spared it."""
+        """Measure shared pages. A lone process is skipped, as smaps takes its memory lock."""
         host, pid = self._host, self.process.pid
         if alone:
             self.sharing = Sharing(_family_of(host, pid))
@@ -299,7 +300,7 @@ class WatchedProcess:
             rollup = proc.figures(host, f"/proc/{pid}/smaps_rollup")
         except OSError:
             return
-        if "Pss" in rollup:  # Pss_Anon and Pss_Shmem came with Linux 5.3
+        if "Pss" in rollup:  # Pss_Anon and Pss_Shmem came with Linux 5.3.
             share = rollup.get("Pss_Anon", min(rollup["Anonymous"], rollup["Pss"]))
             whole, of_files = rollup["Anonymous"] + rollup["Swap"], rollup["Pss"] - share
             private = max(0, rollup["Private_Dirty"] + rollup["Private_Clean"] - of_files)
@@ -312,7 +313,7 @@ class WatchedProcess:
 
     @property
     def private(self) -> int:
-        """The anonymous memory that is surely its alone."""
+        """Return the anonymous memory that surely no other process shares."""
         return max(0, self.anonymous - self.sharing.common)
 
     def share_of_segments(self, usage: Usage) -> int:

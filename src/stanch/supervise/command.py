@@ -11,7 +11,7 @@ from pathlib import Path
 from stanch.errors import CANNOT_EXECUTE, NOT_FOUND, StanchError
 
 SAMPLER = Path(__file__).parent.parent / "sampler" / "libstanch.so"
-# The same rule as in sampler/hooks/children.c.
+# A preloaded sampler or AddressSanitizer must stay first, as in sampler/hooks/children.c.
 _MUST_STAY_FIRST = re.compile(rb"[^: ]*(libstanch|libasan\.|libclang_rt\.asan)")
 
 
@@ -23,7 +23,7 @@ def _on_path(*names: str) -> str:
 
 
 def _is_bare_text(path: str) -> bool:
-    """The kernel refuses a script with no #! line, which a shell would run itself."""
+    """Return whether this is a script with no #! line, which only a shell can run."""
     try:
         with open(path, "rb") as file:
             start = file.read(80)
@@ -55,7 +55,7 @@ def resolve(words: list[str]) -> list[str]:
 
 
 def preloadable(library: Path) -> bytes:
-    """LD_PRELOAD splits at spaces and colons, so such a path needs a copy elsewhere."""
+    """Return a path for LD_PRELOAD, which splits at spaces and colons. This may be of a copy."""
     if not library.is_file():
         raise StanchError(f"{library} is missing; install stanch again")
     if not set(str(library)) & set(" :$'"):
@@ -78,7 +78,7 @@ def preloadable(library: Path) -> bytes:
 
 
 def received_environment() -> dict[bytes, bytes]:
-    """As stanch got it: os.environ has Python's locale changes."""
+    """Return the environment that stanch was given. os.environ has Python's locale changes."""
     try:
         entries = Path("/proc/self/environ").read_bytes().split(b"\0")
     except OSError:

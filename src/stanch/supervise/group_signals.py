@@ -23,7 +23,7 @@ while number := os.read(0, 1):
 
 
 def _start(*command: str) -> subprocess.Popen[bytes] | None:
-    try:  # it ends by itself when stanch does, as its input closes
+    try:  # The helper ends by itself when stanch does, as its input closes.
         pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
         return subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=quiet, env={})
     except OSError:
@@ -40,7 +40,7 @@ def _pending_in(pid: int | None) -> int | None:
 
 class GroupSignals:
     def __init__(self) -> None:
-        """The caller has blocked the signals of interest; the helper inherits that."""
+        """Start the helper, which inherits the signals that the caller must have blocked."""
         self._heard = 0
         self._must_ask = _pending_in(os.getpid()) is None
         command = [sys.executable, "-ISc", _TELLER] if self._must_ask else ["/bin/cat"]
@@ -54,7 +54,7 @@ class GroupSignals:
         time.sleep(_DELIVERY_SECONDS)
         if self._must_ask:
             return self._ask(number)
-        if _pending_in(self.pid):  # a pending signal cannot be cleared, so start afresh
+        if _pending_in(self.pid):  # A pending signal cannot be cleared, so start a new helper.
             successor = _start("/bin/cat")
             self._heard |= _pending_in(self.pid) or 0
             self.close()

@@ -1,7 +1,7 @@
 """Keeps a shell's job control working with stanch between the shell and the job.
 
-The shell sees only stanch, so stanch stops when the job does. And a job that the shell had
-started itself would lead its group already: to it, `setpgrp` would have changed nothing.
+The shell sees only stanch, so stanch stops when the job does. A job that calls `setpgrp` still gets
+the terminal, since without stanch it would lead its group already and nothing would change.
 """
 
 import contextlib
@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Iterator
 
 _WANTS_TERMINAL = {signal.SIGTTIN, signal.SIGTTOU}
-# If someone continues or kills the job alone, nothing else would wake stanch.
+# This script wakes a stopped stanch if someone continues or kills only the job.
 _WAKER = """
 import os, signal, sys, time
 stanch, job, stopped = map(int, sys.argv[1:])
@@ -38,7 +38,7 @@ def _terminal() -> Iterator[int | None]:
 
 
 def _pass_terminal(holder: int, receiver: int) -> bool:
-    """From one process group to another, if the first has it."""
+    """Pass the terminal from one process group to another, if the first has it."""
     with _terminal() as terminal, contextlib.suppress(OSError):
         if terminal is not None and os.tcgetpgrp(terminal) == holder:
             os.tcsetpgrp(terminal, receiver)
@@ -47,7 +47,7 @@ def _pass_terminal(holder: int, receiver: int) -> bool:
 
 
 def _stop_by(number: int, whole_group: bool) -> None:
-    """Returns once stanch is continued. The shell tells its user which signal it was."""
+    """Stop stanch until it is continued, by the given signal, which the shell tells its user."""
     if number == signal.SIGSTOP:
         os.kill(os.getpid(), number)
         return
@@ -59,7 +59,7 @@ def _stop_by(number: int, whole_group: bool) -> None:
 
 
 class JobControl:
-    """Its methods take the pid of the job's main process."""
+    """Mirrors the job's stops. In its methods, `job` is the pid of the job's main process."""
 
     def __init__(self, start_helper: Callable[[Callable[[], int]], int]) -> None:
         self._start_helper = start_helper
@@ -67,7 +67,7 @@ class JobControl:
         self._is_stop_awaited = False
 
     def note(self, number: int) -> None:
-        """Of a signal that stanch got."""
+        """Note a signal that stanch received."""
         if number in (signal.SIGTSTP, signal.SIGCONT):
             self._is_stop_awaited = number == signal.SIGTSTP
 
@@ -76,7 +76,7 @@ class JobControl:
 
     @staticmethod
     def has_split_off(job: int) -> bool:
-        """Whether the job has a group of its own, which without stanch would be the shell's job."""
+        """Return whether the job has left stanch's group, which it would lead without stanch."""
         return os.getpgrp() == os.getpid() and os.getpgid(job) == job
 
     @staticmethod
@@ -86,7 +86,7 @@ class JobControl:
     def follow(self, job: int) -> None:
         """If the job is stopped, give it the terminal that it waits for, or stop with it."""
         if signal.sigpending() & {signal.SIGTSTP, signal.SIGCONT}:
-            return  # they have yet to be passed on
+            return  # These signals have yet to be passed on.
         changes = os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT
         change = os.waitid(os.P_PID, job, changes)
         if change is None or change.si_code != os.CLD_STOPPED:
@@ -104,15 +104,15 @@ class JobControl:
             with self._woken_with(job, -os.getpgrp() if whole_group else os.getpid()):
                 _stop_by(number, whole_group)
             if signal.SIGCONT not in signal.sigpending():
-                # With no shell above it, the kernel has dropped the stop, as it would the job's.
-                with contextlib.suppress(ChildProcessError):  # so it is not followed again
+                # With no shell above stanch, the kernel dropped the stop, as it would the job's.
+                with contextlib.suppress(ChildProcessError):  # Consume the stop, to follow it once.
                     os.waitid(os.P_PID, job, os.WSTOPPED | os.WNOHANG)
                 if whole_group and number == signal.SIGTSTP:
                     os.killpg(job, signal.SIGCONT)
 
     @contextlib.contextmanager
     def _woken_with(self, job: int, stopped: int) -> Iterator[None]:
-        """`stopped` is stanch's pid, or its group's negated."""
+        """Wake `stopped` (stanch's pid, or its group's negated) if the job resumes or ends."""
 
         def start() -> int:
             quiet = subprocess.DEVNULL

@@ -39,21 +39,21 @@ class Supervisor:
     def __init__(
         self, arguments: list[str], environment: dict[bytes, bytes], restartable: bool = False
     ) -> None:
-        """Call this before any thread starts, so that all of them block the signals."""
-        self.exits: dict[int, int] = {}  # of the orphans that stanch adopted
-        self.highest_resident: dict[int, int] = {}  # of those that failed
+        """Start the job. Call this before any thread starts, so that all block the signals."""
+        self.exits: dict[int, int] = {}  # exit codes of stanch's children and adopted orphans
+        self.highest_resident: dict[int, int] = {}  # peak RSS of the children that failed
         self.signalled: set[int] = set()  # the pids that stanch has set out to end
         self.timed_out = False
-        self.was_cancelled = False  # by a signal from outside the job
-        self.told_at: float | None = None  # when it was last told to end, since `started`
+        self.was_cancelled = False  # A signal from outside the job sets this.
+        self.told_at: float | None = None  # when the job was last told to end, since `started`
         self._arguments = arguments
         self._deadline = math.inf
-        self._endings: list[tuple[float, int]] = []  # when to send which signal to all
+        self._endings: list[tuple[float, int]] = []  # (when, signal) to send to the whole job
         self._helpers: set[int] = set()
         self._helper_lock = threading.Lock()
         self.earlier_pids: set[int] = set()
         inherited = [0, 1]
-        with contextlib.suppress(OSError):  # with no /proc, the job is not watched, but it runs
+        with contextlib.suppress(OSError):  # With no /proc, the job runs but is not watched.
             self.earlier_pids = proc.running_pids(LOCAL)
             inherited = [int(name) for name in os.listdir("/proc/self/fd")]
         inherited = [fd for fd in inherited if fd != 2 and _is_inheritable(fd)]
@@ -66,7 +66,7 @@ class Supervisor:
         self._usual_files = resource.getrlimit(resource.RLIMIT_NOFILE)
         self.started = time.monotonic()
         self.start(environment)
-        if not restartable:  # a pipe must close when the job closes it
+        if not restartable:  # A pipe must close when the job closes it.
             _release(inherited)
         # The doctor keeps a descriptor for each of the job's processes.
         with contextlib.suppress(OSError, ValueError):
@@ -77,7 +77,7 @@ class Supervisor:
     def start(self, environment: dict[bytes, bytes]) -> None:
         self._endings = []
         try:
-            with self._helper_lock:  # so that the doctor knows it as the main process
+            with self._helper_lock:  # The doctor must not see the child before `pid` is set.
                 self._process = subprocess.Popen(
                     self._arguments, env=environment, close_fds=False, preexec_fn=self._restore
                 )
@@ -93,7 +93,7 @@ class Supervisor:
         signal.pthread_sigmask(signal.SIG_SETMASK, self._usual_mask)
 
     def start_helper(self, start: Callable[[], int]) -> int:
-        """For a child of stanch's own, which must not be taken for the job's. Returns its pid."""
+        """Start a child of stanch's own, which is not taken for the job's, and return its pid."""
         with self._helper_lock:
             pid = start()
             self._helpers.add(pid)
@@ -109,7 +109,7 @@ class Supervisor:
             return pid in self._helpers or pid == self.group_signals.pid
 
     def limit_time(self, seconds: float) -> None:
-        """Time out this long after the first start. Any thread may call this and the next."""
+        """Time out this long after the first start. This and `end_after` are thread-safe."""
         self._deadline = self.started + seconds
         _wake_waiter()
 
@@ -128,7 +128,7 @@ class Supervisor:
                 self.end_after(0)
             if self._endings and time.monotonic() >= self._endings[0][0]:
                 self._signal_tree(self._endings.pop(0)[1])
-            if not self._endings:  # or else stanch stopped it itself, or must go on to end it
+            if not self._endings:  # Else stanch stopped the job itself, or must run on to end it.
                 self._job_control.follow(self.pid)
             due = min([self._deadline, *(moment for moment, _ in self._endings)])
             patience = min(60, max(0, due - time.monotonic()))
@@ -141,7 +141,7 @@ class Supervisor:
 
     def _pass_on(self, received: signal.struct_siginfo) -> None:
         number, reached_group = received.si_signo, self._reached_group(received)
-        # From the job, it was meant for the job's parent or for its own group.
+        # A signal from the job was meant for the job's parent or for its own group.
         if received.si_pid != self.pid and not self._job_control.is_waker(received.si_pid):
             if reached_group and self._job_control.has_split_off(self.pid):
                 self._signal(-self.pid, number)
@@ -152,18 +152,19 @@ class Supervisor:
 
     def _note_cancellation(self, received: signal.struct_siginfo) -> None:
         is_ending = received.si_signo in _ENDS_JOBS
-        if is_ending and signal.getsignal(received.si_signo) != signal.SIG_IGN:  # as by nohup
+        # Under nohup, SIGHUP is ignored, and so cancels nothing.
+        if is_ending and signal.getsignal(received.si_signo) != signal.SIG_IGN:
             is_own = received.si_pid in (self.pid, *self.exits, *self._tree())
             if not is_own:
                 self.was_cancelled, self.told_at = True, time.monotonic() - self.started
 
     def end_stragglers(self) -> None:
-        """Give the job's other processes their grace, then end them."""
-        if not self.timed_out:  # or they have had it
+        """End the job's remaining processes, first with SIGTERM and then with SIGKILL."""
+        if not self.timed_out:  # After a timeout, they have had SIGTERM already.
             self._signal_tree(signal.SIGTERM)
         self._await_stragglers()
         self._signal_tree(signal.SIGKILL)
-        self._await_stragglers()  # until then, they hold their ports and devices
+        self._await_stragglers()  # Until they are gone, they hold their ports and devices.
         while received := signal.sigtimedwait(_ENDS_JOBS, 0):
             self._note_cancellation(received)
 
@@ -201,7 +202,7 @@ class Supervisor:
             children[identity.parent].append(pid)
         own = children[os.getpid()] if everyone else {self.pid} - self.exits.keys()
         pids = [pid for pid in own if pid not in self.earlier_pids and not self.is_helper(pid)]
-        for pid in pids:  # which grows meanwhile
+        for pid in pids:  # The list grows during the loop.
             pids += children.pop(pid, [])
         return pids
 
@@ -210,7 +211,7 @@ class Supervisor:
         for pid in pids:
             self._signal(pid, number)
         for pid, identity in proc.identities(LOCAL, pids).items():
-            if identity.state == "T":  # it would not act on the signal
+            if identity.state == "T":  # A stopped process would not act on the signal.
                 self._signal(pid, signal.SIGCONT)
 
     @staticmethod
@@ -226,7 +227,7 @@ def _wake_waiter() -> None:
 def _is_inheritable(descriptor: int) -> bool:
     try:
         return os.get_inheritable(descriptor)
-    except OSError:  # the one that listed the folder
+    except OSError:  # The descriptor that listed /proc/self/fd is closed by now.
         return False
 
 

@@ -9,7 +9,7 @@ from stanch.supervise.supervisor import Supervisor
 
 
 class SupervisedTarget:
-    """A WatchTarget."""
+    """The WatchTarget of `stanch run`."""
 
     def __init__(self, supervisor: Supervisor) -> None:
         self.host = LOCAL

@@ -17,7 +17,7 @@ class Agent:
         names: dict[str, Any] = {"__name__": "stanch_host"}
         exec(host_source, names)
         self._host = names["LOCAL"]
-        self._tables: dict[int, bytes] = {}  # the last one read, by descriptor
+        self._tables: dict[int, bytes] = {}  # the last table read, by descriptor
 
     def run(self, request: bytes) -> bytes:
         started = time.thread_time()
@@ -35,7 +35,7 @@ class Agent:
             return getattr(error, "errno", None) or errno.EIO, None
 
     def _changes(self, descriptor: int, size: int, offset: int) -> tuple[int, dict[int, bytes]]:
-        """Little of a sample table changes between readings, so only that is sent."""
+        """Return a sample table's length and only the blocks that changed, which are few."""
         old = self._tables.get(descriptor, b"")
         new = self._tables[descriptor] = self._host.pread(descriptor, size, offset)
         blocks = ((start, new[start : start + _BLOCK]) for start in range(0, len(new), _BLOCK))

@@ -21,7 +21,7 @@ _NOT_WORK = ("memory", "object_store_memory", "node:", "bundle")
 
 
 def _busy_nodes(nodes: list[dict[str, Any]], jobs: list[str]) -> set[str]:
-    """An actor on an idle node would keep the autoscaler from giving that node back."""
+    """Return the busy nodes. An actor on an idle one would keep the autoscaler from removing it."""
     try:
         state = ray._private.state
         free = state.available_resources_per_node()
@@ -35,14 +35,14 @@ def _busy_nodes(nodes: list[dict[str, Any]], jobs: list[str]) -> set[str]:
             actors = state.actors(job_id=ray.JobID(bytes.fromhex(job)), actor_state_name="ALIVE")
             busy |= {actor["Address"]["NodeID"] for actor in actors.values()}
         return busy
-    except Exception:  # these are private calls
+    except Exception:  # These calls are private to Ray.
         return {node["NodeID"] for node in nodes}
 
 
 class Bridge:
     def __init__(self, address: str, agent_source: str, host_source: str) -> None:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR, namespace="stanch")
-        # In a module that does not exist, so that Ray sends the class by value.
+        # The class is put in a module that does not exist, so that Ray sends it by value.
         names: dict[str, Any] = {"__name__": "stanch_agent"}
         exec(agent_source, names)
         self._agent = ray.remote(num_cpus=0, enable_task_events=False)(

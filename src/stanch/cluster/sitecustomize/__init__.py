@@ -1,6 +1,7 @@
 """Starts a Ray worker afresh with the sampler preloaded, before it has done anything.
 
-Ray ships this folder to each node as one of the job's `py_modules`, with the sampler in it.
+Ray ships this folder to each node as one of the job's `py_modules`, with the sampler in it. The
+worker's command and environment enter, and leave through `execve` with only LD_PRELOAD changed.
 """
 
 import contextlib
@@ -9,7 +10,7 @@ import os
 import sys
 
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
-_SAMPLER = os.path.join(_FOLDER, "libstanch.preload")  # users' `excludes` often list *.so
+_SAMPLER = os.path.join(_FOLDER, "libstanch.preload")  # Users' `excludes` often list *.so.
 _PR_SET_PTRACER = 0x59616D61
 
 
@@ -19,7 +20,7 @@ def _entries(name: str) -> "list[bytes]":
 
 
 def _machine_of(program: str) -> bytes:
-    """From its ELF header. A node need not be of the same kind as the one that sent the sampler."""
+    """Return an ELF file's architecture. A node may differ from the one that sent the sampler."""
     with open(program, "rb") as file:
         return file.read(20)[18:]
 

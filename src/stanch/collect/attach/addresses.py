@@ -1,4 +1,4 @@
-"""Finds, in a running Python, all the addresses that the trampoline needs. It only reads."""
+"""Finds all the addresses that the trampoline needs in a running Python, only by reading."""
 
 import platform
 import re
@@ -11,7 +11,7 @@ from stanch.collect.attach.refusals import UNKNOWN_PYTHON, RefusalError
 from stanch.collect.native.elf import Library, Read, Span
 from stanch.collect.sampler.layout import CONSTANTS, TRAMPOLINE, TRAMPOLINE_CODE
 
-ALLOCATOR_WORDS = 5  # a context, malloc, calloc, realloc and free
+ALLOCATOR_WORDS = 5  # The words are a context, malloc, calloc, realloc and free.
 _MOST_APART = 256
 _OF_GLIBC = {
     "syscall": "syscall",
@@ -23,16 +23,17 @@ _OF_GLIBC = {
     "dlerror": "dlerror",
 }
 _OF_PYTHON = {"has_gil": "PyGILState_Check", "is_initialized": "Py_IsInitialized"}
-_GLIBC = ("libpthread", "libdl", "libc")  # before 2.34, the first two have the real functions
+# Before glibc 2.34, the real functions are in libpthread and libdl.
+_GLIBC = ("libpthread", "libdl", "libc")
 _MUTEX_SIZE = 48 if platform.machine() == "aarch64" else 40
-# Two recursive mutexes side by side, of which only the kind is sure.
+# This matches two adjacent recursive mutexes. Only their `kind` field has a known value.
 _LOADER_LOCKS = re.compile(rb"(?s)(?:.{16}\x01\0\0\0\0{%d}){2}" % (_MUTEX_SIZE - 20))
 _OBJECT_HEADER, _TP_BASICSIZE = 16, 32
 
 
 class Addresses(NamedTuple):
     python: Library
-    functions: dict[str, int]  # by the field of `struct trampoline`
+    functions: dict[str, int]  # by the name of the field in `struct trampoline`
     loader_locks: list[int]
     code_at: int
     data_at: int
@@ -49,7 +50,7 @@ def _find(libraries: list[Library], name: str) -> Span:
 
 
 def _loader_locks(linker: list[Library], read: Read) -> list[int]:
-    """They are private to glibc, so they are known by their look."""
+    """Find the dynamic linker's two locks by their bytes, since glibc does not export them."""
     start, end = _find(linker, "_rtld_global")
     state = read(start, end - start)
     for offset in range(0, len(state), 8):
@@ -69,7 +70,7 @@ def _room_for(size: int, places: list[tuple[Library, Span]], page: int) -> int:
 def find_addresses(
     libraries: list[Library], program: str, read: Read, page: int
 ) -> Addresses | None:
-    """None if it is no Python. The same process always gets the same places."""
+    """Return the addresses, which are the same each time, or None if it is not a Python process."""
     homes = [each for each in libraries if each.name == program] + _named(libraries, "libpython")
     python = next((each for each in homes if each.symbol("Py_GetVersion")), None)
     if python is None:
@@ -86,7 +87,7 @@ def find_addresses(
     hosts = lasting + sorted(
         (each for each in libraries if each.name.endswith(".so")), key=lambda each: each.name
     )
-    # The linker allocates from its own slack, and the heap may begin in the program's.
+    # The linker allocates from the padding after its data, and the heap may begin in the program's.
     with_data = [each for each in hosts if each not in linker and each.name != program]
     return Addresses(
         python,
@@ -100,10 +101,11 @@ def find_addresses(
 
 
 def allocators_of(python: Library, read: Read) -> dict[int, bytes]:
-    """By address. They have no symbol, but no other table of their look has as many twins nearby:
-    two are in use, and the debugging hooks keep a spare of each.
+    """Return Python's tables of allocator functions, by address.
 
-    A table that only looks so does no harm, since the trampoline passes every call on.
+    They have no symbol, but no similar table has as many identical copies nearby: two are in use,
+    and the debugging hooks keep a spare of each. A false match does no harm, since the trampoline
+    passes every call on.
     """
     alike: dict[bytes, list[int]] = {}
     for start, end in python.data:

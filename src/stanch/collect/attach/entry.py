@@ -1,4 +1,4 @@
-"""One process's attachment, from the first look to the leaving."""
+"""Attaches to one process, from the first checks until stanch detaches."""
 
 import contextlib
 import fcntl
@@ -23,7 +23,7 @@ HOOKED = "another tool, such as tracemalloc, has hooked its allocator"
 
 
 def recording_of_run(pid: int) -> str | None:
-    """The folder into which the nearest `stanch run` above it writes."""
+    """Return the folder into which the nearest `stanch run` above the process writes."""
     with contextlib.suppress(psutil.Error):
         for ancestor in psutil.Process(pid).parents():
             for file in ancestor.open_files():
@@ -38,7 +38,8 @@ def is_under_run(pid: int) -> bool:
 
 
 class Entry:
-    """Each method raises RefusalError, or OSError if the process is gone or has run `exec`."""
+    """The attachment to one process. Each method raises RefusalError, or OSError if the process is
+    gone or has run `exec`."""
 
     def __init__(self, pid: int, usual_filters: int) -> None:
         self._pid = pid
@@ -46,7 +47,7 @@ class Entry:
         self._trampoline: Trampoline | None = None
         self._tables: SamplerTables | None = None
         self._command, self._tries, self._beats = Command.NONE, 0, 0
-        self.is_python = True  # until it is seen not to be
+        self.is_python = True  # This is assumed until the libraries have been read.
         try:
             self._memory = Memory(pid)
         except PermissionError:
@@ -63,7 +64,7 @@ class Entry:
             raise refusals.traced_by(tracer, pid)
         if is_under_run(pid):
             raise refusals.already_watched("run", recording_of_run(pid))
-        try:  # the lock goes with this descriptor, however stanch ends
+        try:  # The lock is released with this descriptor, however stanch ends.
             fcntl.flock(self._memory.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise refusals.already_watched("attach", None) from None
@@ -110,7 +111,7 @@ class Entry:
             is_ours = header.heartbeat >> 32 == os.getpid() or self._command >= Command.LOAD
             if is_ours or header.status not in (Status.SAMPLING, Status.HOOKED):
                 return True
-            if header.status == Status.SAMPLING:  # what an earlier doctor began must end first
+            if header.status == Status.SAMPLING:  # An earlier doctor's attachment must end first.
                 tables.beat(0)
                 tables.hurry()
                 return False
@@ -121,12 +122,12 @@ class Entry:
         return False
 
     def check_access(self) -> None:
-        """Find out whether it can be entered, and leave it at that."""
+        """Find out whether the process can be attached to, without loading the sampler."""
         with contextlib.closing(self._memory):
             self._install_trampoline()
 
     def enter(self) -> SamplerTables | None:
-        """Returns them once the sampler has come. A job at work lets it in within one call."""
+        """Return the sampler's tables once it is loaded. For a busy job, one call is enough."""
         for _ in range(_LOOKS_AT_ONCE):
             if self._step():
                 self._command = Command.NONE
@@ -138,13 +139,13 @@ class Entry:
         return None
 
     def beat(self) -> None:
-        """The upper half says whose attachment it is."""
+        """Renew the heartbeat that keeps the attachment alive. Its upper half is our pid."""
         if self._tables:
             self._beats += 1
             self._tables.beat(os.getpid() << 32 | self._beats % 2**32)
 
     def leave(self) -> None:
-        """The job does the rest when it next runs Python."""
+        """Ask the sampler to detach. The job completes that when it next runs Python."""
         with contextlib.suppress(OSError):
             if self._trampoline:
                 self._trampoline.call_off()

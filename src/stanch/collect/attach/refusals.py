@@ -1,4 +1,4 @@
-"""Why a process may not be entered, each with what would work."""
+"""The reasons why stanch cannot attach to a process, each with a remedy."""
 
 import os
 import shlex
@@ -19,7 +19,7 @@ class RefusalError(Exception):
 
 
 def _again(pid: int) -> str:
-    """By its whole path, since sudo has a PATH of its own."""
+    """Return the attach command with Python's full path, since sudo has a PATH of its own."""
     return shlex.join([sys.executable, "-m", "stanch", "attach", str(pid)])
 
 

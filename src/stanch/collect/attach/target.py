@@ -1,4 +1,4 @@
-"""A job that stanch did not start, but may enter. It may lie in a container."""
+"""A job that stanch did not start, but may attach to. It may be in a container."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ _SHARED_MEMORY = b"/dev/shm"
 
 
 class _ContainerHost(Host):
-    """Its source files and its /dev/shm are found below its own root."""
+    """A Host that finds a container's source files and /dev/shm under the container's root."""
 
     def __init__(self, pid: int) -> None:
         self._root = b"/proc/%d/root" % pid
@@ -48,7 +48,7 @@ def _filters(pid: int | str) -> int:
 
 
 def usual_filters(pid: int) -> int:
-    """A container puts one seccomp filter on all of its processes."""
+    """Return how many seccomp filters are not the job's own. A container adds one to all."""
     own, first = _filters("self"), pid
     while _has_own("pid", pid) and proc.inner_pid(LOCAL, first) != 1:
         parent = proc.identities(LOCAL, [first])[first].parent
@@ -59,7 +59,7 @@ def usual_filters(pid: int) -> int:
 
 
 class AttachedTarget(OutsideTarget):
-    """A WatchTarget."""
+    """The WatchTarget of `stanch attach`."""
 
     def __init__(self, pid: int) -> None:
         super().__init__(pid, needs_maps=False)

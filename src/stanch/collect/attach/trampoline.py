@@ -31,7 +31,7 @@ class Command(IntEnum):
 
 
 class Memory:
-    """Of one program image. Each method raises OSError once that is gone."""
+    """The memory of one program image. Each method raises OSError after an exec or exit."""
 
     def __init__(self, pid: int) -> None:
         self.descriptor = os.open(f"/proc/{pid}/mem", os.O_RDWR)
@@ -51,11 +51,11 @@ class Memory:
 
 class Trampoline:
     def __init__(self, memory: Memory, addresses: Addresses, earlier_libraries: int) -> None:
-        """It changes nothing that the job uses. An earlier doctor may have left a command."""
+        """Write the trampoline into unused memory, and cancel an earlier doctor's command."""
         self._memory = memory
         self._addresses = addresses
         self._allocators: dict[int, bytes] = {}
-        # The linker would take a path that it has seen for the same library.
+        # The path must be new, or the linker would reuse the library that it loaded from there.
         self._path = b"/proc/self/fd/" + b"./" * (1 + earlier_libraries)
         code, place = bytearray(TRAMPOLINE_CODE), TRAMPOLINE_OFFSETS["trampoline_address"]
         code[place : place + 8] = addresses.data_at.to_bytes(8, "little")
@@ -91,7 +91,7 @@ class Trampoline:
 
     @property
     def failure(self) -> str:
-        """Of the last command, if that failed."""
+        """Return the error message of the last command, if that command failed."""
         state = self._state()
         if not state["failed_text"]:
             return os.strerror(int(state["failed_errno"]))
@@ -99,7 +99,8 @@ class Trampoline:
         return text.partition(b"\0")[0].decode(errors="replace").rpartition(": ")[2]
 
     def _find_slots(self) -> bool:
-        """If an earlier doctor left slots pointing at the trampoline, their saved values stand."""
+        """Find the allocator slots to redirect, and return whether there are any. If an earlier
+        doctor left slots pointing at the trampoline, their saved values are kept."""
         slots = [slot for slot in self._state()["slots"].tolist() if slot[0]]
         if any(self._memory.read(at, 8) == stub.to_bytes(8, "little") for at, _, stub in slots):
             return True
@@ -116,7 +117,7 @@ class Trampoline:
         return self._addresses.code_at + TRAMPOLINE_OFFSETS[f"stub_{number}"]
 
     def _point_slots(self) -> None:
-        """Each table is written whole, so that the processor stores it by words at the least."""
+        """Point the slots at the stubs. A table is written whole, so no word of it is torn."""
         for number, (at, table) in enumerate(self._allocators.items()):
             if self._memory.read(at, len(table)) == table:
                 stub = self._stub(number).to_bytes(8, "little")
@@ -133,14 +134,15 @@ class Trampoline:
         return command
 
     def is_lost(self) -> bool:
-        """Whether a command waits, to which no slot leads any more."""
+        """Return whether a command is waiting although no slot points at the trampoline."""
         state = self._state()
         slots = [(at, stub.to_bytes(8, "little")) for at, _, stub in state["slots"].tolist()]
         is_armed = any(at and self._memory.read(at, 8) == stub for at, stub in slots)
         return not is_armed and not self._state()["is_in_use"] and not self.is_idle
 
     def order_entry(self, enter: int) -> Command:
-        """This and the next need an idle trampoline. They return NONE if no allocator was found."""
+        """Order a call of the loaded sampler's entry point. Like `order_loading`, this needs an
+        idle trampoline, and returns NONE if no allocator was found."""
         self._set(enter=enter)
         return self._give(Command.ENTER)
 

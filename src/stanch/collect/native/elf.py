@@ -1,4 +1,4 @@
-"""A process's libraries, read from its memory. Their files may have been replaced hours ago."""
+"""Reads a process's libraries from its memory, since their files may have been replaced."""
 
 import errno
 import struct
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from stanch.collect.system import proc
 
-Read = Callable[[int, int], bytes]  # takes an address and a size
+Read = Callable[[int, int], bytes]  # The arguments are an address and a size.
 
 _LOAD, _DYNAMIC, _CONSTANTS = 1, 2, 0x6474E552
 _UNWIND_INDEX = 0x6474E550
@@ -24,7 +24,7 @@ class Span(NamedTuple):
 
 
 class Library:
-    """Or the program itself. Each method raises OSError if it is no longer there."""
+    """A loaded library or program. Each method raises OSError if it is no longer mapped."""
 
     def __init__(self, path: str, start: int, read: Read) -> None:
         self.path = path
@@ -43,7 +43,7 @@ class Library:
         except OSError as error:
             if error.errno != errno.EIO:
                 raise
-            return []  # it has been unloaded
+            return []  # The library has been unloaded.
         offset, count = self._numbers("<32xQ16xH", self.start)
         data = self._read(self.start + offset, count * _PROGRAM_HEADER.size)
         return list(_PROGRAM_HEADER.iter_unpack(data))
@@ -65,7 +65,7 @@ class Library:
 
     @property
     def data(self) -> list[Span]:
-        """Without the constants, which are writable only while it is linked."""
+        """Return the writable segments, less the part that is read-only after linking."""
         constants_end = max((end for _, end in self._segments(_CONSTANTS, 0)), default=0)
         spans = (Span(max(a, constants_end), b) for a, b in self._segments(_LOAD, _WRITABLE))
         return [span for span in spans if span.end - span.start >= _SMALLEST_SEGMENT]
@@ -75,7 +75,7 @@ class Library:
         return next((start for start, _ in self._segments(_UNWIND_INDEX, 0)), None)
 
     def is_behind(self, code: proc.Mapping) -> bool:
-        """Whether the linker made that mapping from here. A file may be mapped as data too."""
+        """Return whether `code` belongs to this load. The file may also be mapped as data."""
         return any(
             code.start <= self.base + at < code.end
             and self.base + at - code.start == offset - code.offset
@@ -84,20 +84,20 @@ class Library:
         )
 
     def slack_after(self, segment: Span, page: int) -> Span:
-        """The rest of its last page, which is mapped with it and never used."""
+        """Return the rest of the segment's last page, which is mapped but never used."""
         start, end = -(-segment.end // 16) * 16, -(-segment.end // page) * page
         is_shared = any(segment.end <= other.start < end for other in self._segments(_LOAD, 0))
         return Span(start, start if is_shared else end)
 
     @cached_property
     def _tables(self) -> dict[int, int]:
-        """The linker has added the base to some entries, and not to others."""
+        """Return the dynamic section by tag. The linker has relocated only some entries."""
         data = b"".join(self._read(a, b - a) for a, b in self._segments(_DYNAMIC, 0))
         entries = struct.iter_unpack("<QQ", data)
         return {tag: at + self.base if at < self.base else at for tag, at in entries}
 
     def symbol(self, name: str) -> Span | None:
-        """One that it defines."""
+        """Return the address range of a symbol that this library defines."""
         if _GNU_HASH not in self._tables:
             return None
         table, wanted, digest = self._tables[_GNU_HASH], name.encode(), 5381
@@ -118,7 +118,7 @@ class Library:
 
 
 def libraries_in(mappings: list[proc.Mapping], read: Read) -> list[Library]:
-    """Only files with code, since reading any other might reach a device or a file server."""
+    """Return the mapped files with code. Reading others might reach a device or file server."""
     files = [m for m in mappings if m.inode and not m.path.startswith("/dev/")]
     code: dict[str, list[proc.Mapping]] = {}
     for mapping in (each for each in files if "x" in each.permissions):

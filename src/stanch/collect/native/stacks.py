@@ -1,4 +1,4 @@
-"""Gathers the native stacks of one process's samples that last, at the sites that it is given."""
+"""Gathers the native stacks of one process's long-lived samples, at the requested sites."""
 
 import bisect
 import contextlib
@@ -15,7 +15,7 @@ from stanch.collect.system.host import LOCAL
 from stanch.collect.system.packages import versions_behind
 from stanch.recording.events import NativeFrame, NativeStack, NativeStacks
 
-_LASTING_SECONDS = 1.5  # most temporaries are gone by then, and cost no unwinding
+_LASTING_SECONDS = 1.5  # Most temporaries are freed by then, and so are never unwound.
 _ENOUGH_A_SITE, _LONGEST_SECONDS = 40, 120
 _MOST_STACKS, _MOST_FRAMES = 6, 24
 _INTERPRETER = "_PyEval_EvalFrame"
@@ -32,7 +32,7 @@ class NativeStacker:
         self._wanted: list[int] = []
         self._taken: Counter[int] = Counter()
         self._lasting: dict[tuple[int, int], tuple[int, int, Frames]] = {}  # by address and birth
-        self._paths: dict[int, set[str]] = {}  # of the libraries on each site's stacks
+        self._paths: dict[int, set[str]] = {}  # libraries on the stacks, by site
 
     def _library_at(self, address: int) -> Library | None:
         for is_fresh in (False, True):
@@ -45,7 +45,7 @@ class NativeStacker:
         return None
 
     def want(self, sites: list[int], now: float) -> None:
-        """Each is captured until it has enough, so a long leak pays only for a while."""
+        """Request captures at these sites until each has enough, so that the cost is brief."""
         wanted = [
             stack
             for site in sites
@@ -59,7 +59,7 @@ class NativeStacker:
                 self._sampled.tables.want_stacks(wanted)
 
     def _frames(self, capture: Any, stack: bytes, paths: set[str]) -> Iterator[NativeFrame]:
-        """From the caller of malloc to the interpreter."""
+        """Yield the frames from the caller of malloc out to the interpreter."""
         registers = Registers(*(int(capture[name]) for name in Registers._fields))
         for address in self._unwinder.functions(registers, stack):
             library = self._library_at(address)
@@ -72,7 +72,7 @@ class NativeStacker:
                 yield NativeFrame(name, library.name)
 
     def gather(self, monotonic: float) -> Iterator[NativeStacks]:
-        """For each site that has news. Raises OSError if the process has ended."""
+        """Yield the stacks of each site with new captures. Raise OSError if the process ended."""
         tables, changed = self._sampled.tables, set()
         if not self._wanted or not (header := tables.header()).captures:
             return

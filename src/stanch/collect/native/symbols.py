@@ -49,7 +49,7 @@ def _of_rust(name: str) -> str:
 
 
 def _of_cxx(name: str) -> str:
-    """Without its result, its arguments and those of its templates, which can fill a page."""
+    """Drop a C++ name's return type, arguments and template arguments, which can fill a page."""
     name = name.replace("(anonymous namespace)::", "")
     operators = re.findall(r"operator(?:\(\)|[<>=-]+| [\w\[\]]+)", name)
     name = re.sub(r"operator(?:\(\)|[<>=-]+| [\w\[\]]+)", "\0", name)
@@ -60,7 +60,7 @@ def _of_cxx(name: str) -> str:
 
 def readable(symbol: str) -> str:
     symbol, name = _CLONE.sub("", symbol), None
-    with contextlib.suppress(Exception):  # one that cannot be demangled stays as it is
+    with contextlib.suppress(Exception):  # A symbol that cannot be demangled stays as it is.
         name = demangle(symbol)
     if name and name != symbol:
         is_rust = symbol.startswith("_R") or re.search(r"17h[0-9a-f]{16}E$", symbol)
@@ -94,7 +94,7 @@ _table_of = functools.lru_cache(maxsize=8)(_Table)
 
 @functools.cache
 def name_of_function(path: str, offset: int) -> str | None:
-    """`offset` is where it begins. None if the file is stripped of it, or gone."""
+    """Name the function that begins at `offset`. Return None if the file is stripped or gone."""
     with contextlib.suppress(OSError, ELFError):
         return _table_of(path).name_at(offset)
     return None

@@ -1,4 +1,4 @@
-"""Follows a captured stack by the tables for C++ exceptions, which even stripped wheels have."""
+"""Unwinds a captured stack with the C++ exception tables, which even stripped wheels have."""
 
 import io
 import platform
@@ -11,10 +11,10 @@ from elftools.dwarf.structs import DWARFStructs
 
 from stanch.collect.native.elf import Library, Read
 
-# DWARF's numbers for the stack pointer, the frame pointer and the return address.
+# These are DWARF's numbers for the stack pointer, the frame pointer and the return address.
 _SP, _FP, _LINK = (31, 29, 30) if platform.machine() == "aarch64" else (7, 6, 16)
-_USUAL_INDEX = b"\x01\x1b\x03\x3b"  # version 1, with a sorted table of 32-bit offsets
-_ADDRESS_BITS = 2**48 - 1  # Arm may sign the rest
+_USUAL_INDEX = b"\x01\x1b\x03\x3b"  # This is version 1, with a sorted table of 32-bit offsets.
+_ADDRESS_BITS = 2**48 - 1  # Arm may put a signature in the higher bits.
 _DEEPEST = 64
 
 
@@ -26,7 +26,7 @@ class Registers(NamedTuple):
 
 
 class _Rules(NamedTuple):
-    function: int  # where it begins
+    function: int  # start address
     row: dict[Any, Any]
 
 
@@ -47,7 +47,7 @@ class _AddressSpace(io.RawIOBase):
 
 
 class Unwinder:
-    """For one process. Its tables are read from its memory, an entry at a time."""
+    """Unwinds one process's stacks, reading the tables from its memory an entry at a time."""
 
     def __init__(self, read: Read, library_at: Callable[[int], Library | None]) -> None:
         self._read, self._library_at = read, library_at
@@ -82,12 +82,12 @@ class Unwinder:
                 if entry and 0 <= pc - entry["initial_location"] < entry["address_range"]:
                     row = [row for row in entry.get_decoded().table if row["pc"] <= pc][-1]
                     self._known[pc] = _Rules(entry["initial_location"], row)
-            except Exception:  # tables that pyelftools cannot read end the stack there
+            except Exception:  # A table that pyelftools cannot read ends the stack there.
                 pass
         return self._known[pc]
 
     def functions(self, registers: Registers, stack: bytes) -> Iterator[int]:
-        """The address of each, innermost first."""
+        """Yield the start address of each function on the stack, innermost first."""
         pc, values = registers.pc, {_SP: registers.sp, _FP: registers.fp, _LINK: registers.link}
         for _ in range(_DEEPEST):
             if (rules := self._rules_at(pc)) is None:
@@ -104,4 +104,4 @@ class Unwinder:
                     values[register] = int.from_bytes(stack[at : at + 8], "little")
                 elif rule and rule.type == RegisterRule.UNDEFINED:
                     values[register] = 0
-            pc = (values[_LINK] & _ADDRESS_BITS) - 1  # within the call
+            pc = (values[_LINK] & _ADDRESS_BITS) - 1  # One byte back lies within the call.

@@ -24,25 +24,26 @@ from stanch.recording.events import (
 )
 from stanch.units import MB
 
-_ROUNDING = (1 * MB) ** 2  # as a variance; even whole blocks may not add up to the total
+_ROUNDING = (1 * MB) ** 2  # This is a variance. Even whole blocks may not add up to the total.
 
 
 @dataclass
 class _Pool:
     name: str
-    size: int = 0  # of the card, if it is known
+    size: int = 0  # The card's size is 0 if it is not known.
     of_others: int = 0
-    outside: dict[int, int] = field(default_factory=dict)  # its allocator, by pid
-    usages: dict[int, Usage] = field(default_factory=dict)  # at its last reading
+    outside: dict[int, int] = field(default_factory=dict)  # bytes outside the allocator, by pid
+    usages: dict[int, Usage] = field(default_factory=dict)  # at the last reading
     points: list[HighPoint] = field(default_factory=list)  # since the last reading
     refusals: dict[int, Request] = field(default_factory=dict)  # by process
 
     def take_in(self, card: CardUse, uses: dict[int, DeviceUse], job: set[int]) -> None:
-        """Where NVML does not know the job's pids, its contexts count as other programs."""
+        """Apply NVML's figures. If NVML lacks the job's pids, the job's CUDA contexts count as
+        other programs."""
         taken = {pid: max(use.usage.reserved, use.usage.share) for pid, use in uses.items()}
         own = taken | {pid: size for pid, size in card.by_pid.items() if pid in job and size}
         self.size, self.of_others = card.size, max(0, card.used - sum(own.values()))
-        # With no figure for what is reserved, a cache could not be told from a context.
+        # Without a figure for reserved memory, a cache cannot be told from a CUDA context.
         known = [pid for pid, use in uses.items() if use.usage.reserved]
         self.outside = {pid: max(0, own[pid] - taken[pid]) for pid in known}
         self.outside |= {pid: own[pid] for pid in own.keys() - uses.keys()}
@@ -74,7 +75,7 @@ class Devices:
         return self._pools.setdefault(name, _Pool(name))
 
     def _pool_of(self, point: HighPoint) -> _Pool:
-        """An exception does not say which device it is of, so it is taken for the fullest."""
+        """Return the point's pool. An exception names no device, so it gets the fullest one."""
         key, named = (
             point.member.process.id,
             self._cards.pool_of(point.profile.device, point.entry.pid),
@@ -99,7 +100,7 @@ class Devices:
 
     def _note_refusal(self, pool: _Pool, point: HighPoint, usage: Usage) -> None:
         entry, process = point.entry, point.member.process.id
-        if not pool.usages:  # it failed before it was ever read
+        if not pool.usages:  # The job failed before the device's first reading.
             use = DeviceUse(replace(usage, sites={}), entry.millionths_allowed / 1e6)
             self._record_reading(pool, point.time, {entry.pid: use}, is_urgent=True)
         pool.refusals[process] = request = Request(
@@ -140,7 +141,7 @@ class Devices:
             self._record(OnDevice(pool.name, peak))
 
     def follow(self, now: float, processes: dict[int, WatchedProcess]) -> None:
-        """Call at each reading."""
+        """Record each device's reading and peak. Call this at each reading."""
         by_pool: dict[str, dict[int, DeviceUse]] = {}
         for pid, watched in processes.items():
             for device, use in watched.devices.items():

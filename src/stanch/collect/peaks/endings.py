@@ -1,4 +1,4 @@
-"""Finds out which processes failed or were killed, and what the kernel says of it."""
+"""Finds out which processes failed or were killed, and whether the OOM killer did it."""
 
 import signal
 from collections.abc import Iterator
@@ -12,8 +12,8 @@ from stanch.units import MB
 
 # A large process takes this long to give its memory back, and only then can be waited for.
 _KILL_LASTS_SECONDS = 10
-_SLACK = 2 * MB  # the kernel's counts of pages lag
-_LEAST_VICTIM_SHARE = 0.1  # of the job
+_SLACK = 2 * MB  # The kernel's page counts lag.
+_LEAST_VICTIM_SHARE = 0.1  # of the job's memory
 
 
 class Endings:
@@ -22,9 +22,9 @@ class Endings:
         self._limits = limits
         self._members = members
         self._kills = limits.kills()
-        self._unclaimed_kills: list[float] = []  # when each was noticed
+        self._unclaimed_kills: list[float] = []  # when each OOM kill was noticed
         self._exits: dict[int, tuple[float, Exit]] = {}  # by pid
-        self._settled: set[int] = set()  # by id
+        self._settled: set[int] = set()  # process ids
 
     def hear(self, pid: int, time: float, how: Exit) -> None:
         self._exits[pid] = time, how
@@ -44,7 +44,8 @@ class Endings:
         return now, Exit(state.exit_code if state else None, 0)
 
     def _bounds(self, member: Member, highest: int) -> tuple[int | None, int | None]:
-        """The least and the most that it held. A parent's or a child's record counts as its own."""
+        """Return a lower and an upper bound on the most memory that the process held. The kernel's
+        `highest` may be that of its parent or of a child."""
         if not highest:
             return None, None
         usage = member.usage
@@ -66,12 +67,12 @@ class Endings:
         return True
 
     def _is_unheard(self, member: Member) -> bool:
-        """Whether no sampler would have told of its failure, so that it may have failed."""
+        """Return whether its failure would go unreported, as its parent has no sampler."""
         parents = [m.process for m in self._members.by_pid.values()]
         return all(parent.blind for parent in parents if parent.id == member.process.parent)
 
     def since_last(self, reading: Reading) -> Iterator[tuple[Member, Ending]]:
-        """Call at each reading."""
+        """Yield the processes that failed since the last call. Call this at each reading."""
         now, members = reading.time, self._members.by_pid
         self._count_kills(now)
         self._settled &= {member.process.id for member in members.values()}
@@ -85,7 +86,7 @@ class Endings:
         held = sum(member.usage.share for member in members.values())
         for pid, member in sorted(missing.items(), key=lambda pair: -pair[1].usage.share):
             if pid in states and states[pid].state != "Z":
-                continue  # it is running another program, or is still on its way out
+                continue  # It has run `exec`, or is still exiting.
             time, how = self._exit_of(pid, states.get(pid), now)
             if pid in self._target.ended_by_stanch:
                 continue

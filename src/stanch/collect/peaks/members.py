@@ -1,4 +1,4 @@
-"""What is remembered of each process from one reading to the next, and for a while after it."""
+"""Remembers each process from one reading to the next, and for a while after it has ended."""
 
 import itertools
 from collections.abc import Callable
@@ -12,12 +12,13 @@ from stanch.recording.events import Event, Process, Reading, Usage
 from stanch.units import MB
 
 _REMEMBERED_SECONDS = 30
-# How far the kernel's count may rise beyond what the samples show, as for Python's free pools.
+# The kernel's count may rise this far beyond what the samples show, as with Python's free pools.
 _UNSAMPLED, _UNSAMPLED_SHARE = 4 * MB, 0.05
 
 
 def corrected(sites: list[HeavySite], surprise: int, doubt: int) -> dict[int, tuple[int, int]]:
-    """A surprise in their sum goes to those least sure. `doubt` is the variance of all else."""
+    """Return the sizes by site, with the error in their sum (`surprise`) shared out by variance.
+    `doubt` is the variance of all other memory."""
     variance = doubt + sum(site.variance for site in sites)
     sizes: dict[int, tuple[int, int]] = {}
     for site in sites:
@@ -30,21 +31,21 @@ def corrected(sites: list[HeavySite], surprise: int, doubt: int) -> dict[int, tu
 class Member:
     process: Process
     author: Author
-    usage: Usage = field(default_factory=lambda: Usage(0, 0))  # at the last reading that had it
+    usage: Usage = field(default_factory=lambda: Usage(0, 0))  # at its last reading
     seen: float = 0
     highest_resident: int = 0
     private: int = 0
-    lowest: int = 0  # of its anonymous memory, between the last reading and the one in hand
-    is_read: bool = False  # a fork may come and go between two readings
+    lowest: int = 0  # least anonymous memory between the last two readings
+    is_read: bool = False  # A fork may start and end between two readings.
     is_recorded: bool = False
 
     def share_at(self, entry: Entry, profile: Profile) -> int:
-        """What it held when it wrote this."""
+        """Return the memory that the process held when it wrote this entry."""
         usage = self.usage
         sampled = sum(size for size, _ in usage.sites.values())
         by_samples = max(0, profile.weight - sampled)
         rise = entry.anonymous - usage.anonymous if entry.anonymous else by_samples
-        # A fork may else be charged with its parent's latest gains, or with its unwritten arrays.
+        # A fork must not be charged with its parent's latest gains, or with its unwritten arrays.
         if entry.parent and not (self.is_read and entry.anonymous):
             rise = min(rise, entry.gained)
         return max(0, usage.share + rise)
@@ -66,7 +67,7 @@ class Members:
         self._record = record
 
     def id_for(self, pid: int) -> int:
-        """For a process that has just been found. It may have been heard of already."""
+        """Return an id for a newly found process, which the black box may already have named."""
         heard = self.by_pid.get(pid)
         return heard.process.id if heard and not heard.is_read else next(self._ids)
 
@@ -80,7 +81,7 @@ class Members:
             member.author = watched.sampled.author if watched.sampled else member.author
 
     def _new(self, process: Process, now: float) -> Member:
-        """A fork begins as its parent stands, with nothing of its own."""
+        """Make a member. A fork begins with its parent's sizes, and a share of zero."""
         parents = (m for m in self.by_pid.values() if m.process.id == process.parent)
         parent = next(parents, None)
         member = Member(
@@ -107,7 +108,7 @@ class Members:
         return self.by_pid.get(entry.pid)
 
     def id_of(self, member: Member) -> int:
-        """For an event that is about to name it."""
+        """Return the id for an event to use, first recording the process if that is needed."""
         if not member.is_recorded:
             member.is_recorded = True
             self._record(member.process)

@@ -23,10 +23,10 @@ _OUTCOMES: dict[int, Outcome] = {
     Kind.TIGHT: "tight",
 }
 _DANGEROUS_SHARE_OF_ROOM = 0.5
-_ROOM_FOR_A_CALL = 0.8  # of the room at the last
-_CALL_FORGOTTEN_BY = 1.1  # at each reading
+_ROOM_FOR_A_CALL = 0.8  # of the room that was left at the last early reading
+_CALL_FORGOTTEN_BY = 1.1  # Each reading relaxes that threshold by this factor.
 _LEAST_EARLY_PEAK = 16 * MB
-_CASCADE_SECONDS = 2  # one failure brings others, as Python builds its traceback
+_CASCADE_SECONDS = 2  # One failure causes others, as Python builds its traceback.
 
 
 class PeakRecorder:
@@ -49,17 +49,16 @@ class PeakRecorder:
         self._rises: dict[int, int] = {}  # since the last reading, by process
         self._room_at_call = math.inf
         self._points: list[HighPoint] = []
-        self._climbs: dict[int, HighPoint] = {}  # each process's last, until it is recorded
+        self._climbs: dict[int, HighPoint] = {}  # each process's last, until recorded
         self._refusals: dict[int, Request] = {}
 
     def id_for(self, pid: int) -> int:
         return self._members.id_for(pid)
 
     def calls_for_reading(self) -> bool:
-        """Readings may be seconds apart, and a climb to the limit must not fit between two.
-
-        Each call takes less room than the last, or a saw-tooth would make one at every tooth.
-        """
+        """Return whether to read early, so that no climb to the limit fits between two readings.
+        The room left must be less each time, or a saw-tooth would cause a reading at every
+        tooth."""
         if not (self._room and self._rises):
             return False
         left = self._room - sum(self._rises.values())
@@ -85,7 +84,7 @@ class PeakRecorder:
         )
 
     def _note_climb(self, point: HighPoint) -> None:
-        """Near the limit it is recorded at once, since stanch may be killed along with the job."""
+        """Note a climb. Record it at once near the limit, as stanch may be killed with the job."""
         rise = point.share + point.entry.asked - point.member.usage.share
         self._rises[point.member.process.id] = max(0, point.share - point.member.usage.share)
         self._points.append(point)
@@ -124,19 +123,21 @@ class PeakRecorder:
                 self._endings.hear(entry.pid, time, Exit(entry.exit_code, entry.resident))
 
     def listen(self) -> None:
-        """May be called at any time."""
+        """Process the new entries of the black box. This may be called at any time."""
         for entry, profile in self._box.news():
             time = entry.time_ms / 1000 - self._target.started
             is_routine = entry.kind == Kind.ENDED and entry.exit_code > 0
             if is_routine and entry.pid not in self._members.by_pid:
-                continue  # a command that failed, and was never seen to hold anything
+                continue  # A command failed, but was never seen to hold any memory.
             if member := self._members.author_of(entry, time):
                 self._take(member, time, entry, profile)
 
     def _take_points(self, reading: Reading) -> list[HighPoint]:
-        """A later one waits for the next reading, since this one may have workers that it outlived.
+        """Remove and return the high points that belong to this reading.
 
-        That of a new process cannot wait: it has no size, and counts from the fork.
+        A point after the reading waits for the next, since this one may count workers that had
+        ended by then. A new process's point cannot wait: it has no size yet, and counts from the
+        fork.
         """
         due: list[HighPoint] = []
         points, self._points = self._points, []
@@ -146,7 +147,7 @@ class PeakRecorder:
         return due
 
     def _note_early_peak(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
-        """Before the first reading there was no black box, but the kernel has kept the height."""
+        """Record a peak from before the black box was in use, by the kernel's high-water mark."""
         for watched in processes.values():
             key = watched.process.id
             if (usage := reading.processes.get(key)) and not watched.process.forked:
@@ -156,7 +157,7 @@ class PeakRecorder:
                     self._record(PeakReading(reading.time, reading.held + rise, then))
 
     def follow(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
-        """Call with each reading, and the processes that are in it."""
+        """Record the events since the last reading. Call this with each one and its processes."""
         self._members.admit(processes, reading.time)
         self.listen()
         self._devices.follow(reading.time, processes)
@@ -171,7 +172,7 @@ class PeakRecorder:
             self._record(ending)
         for watched in processes.values():
             if watched.process.id in self._refusals:
-                watched.hurry()  # a sample of its next object shows whether it went on
+                watched.hurry()  # A sample of its next object shows whether it survived.
         self._members.follow(reading, processes)
         self._room, self._rises = reading.limit.room, {}
         self._room_at_call = min(max(MB, self._room), _CALL_FORGOTTEN_BY * self._room_at_call)

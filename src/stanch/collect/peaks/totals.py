@@ -10,7 +10,7 @@ from stanch.units import MB
 
 _TOGETHER_SECONDS = 0.1
 _USUAL_SECONDS = 60
-# A peak that stands lower above the usual is not worth its place in the recording.
+# A peak that rises less than this above the usual level is not worth recording.
 _LEAST_RISE, _LEAST_RISE_SHARE = 8 * MB, 0.05
 
 
@@ -36,9 +36,10 @@ class PeakTotals:
         self._recent: deque[tuple[float, int]] = deque()  # times and held memory
 
     def _held_at(self, together: dict[int, HighPoint], reading: Reading) -> int:
-        """The others count with their lowest, as both readings may have caught their own peaks.
+        """Return the job's total memory at these simultaneous high points.
 
-        All shares are of the last reading, since a fork that comes or goes moves them about.
+        Other processes count with their lowest, as both readings may have caught their own peaks.
+        All shares are from the last reading, since a fork that starts or ends shifts them.
         """
         last = self._last or reading
         lowest = {member.process.id: member.lowest for member in self._members.by_pid.values()}
@@ -53,10 +54,10 @@ class PeakTotals:
         return shared + others - fallen + sum(point.share for point in together.values())
 
     def _replaced(self, together: dict[int, HighPoint], last: Reading, reading: Reading) -> int:
-        """What had gone before its place was taken, by a new worker or by the one who reaped it."""
+        """Return the memory of ended workers that a new worker, or their reaper, has replaced."""
         gone = last.processes.keys() - reading.processes.keys() - together.keys()
         private = sum(m.private for m in self._members.by_pid.values() if m.process.id in gone)
-        # Those that stay take over at most the pages that they map, and are not yet charged for.
+        # The survivors take over at most the pages that they map and are not yet charged for.
         unshared = sum(
             usage.share if key in gone else usage.share - usage.anonymous
             for key, usage in last.processes.items()
@@ -69,7 +70,7 @@ class PeakTotals:
         return min(max(private, unshared), sum(rises))
 
     def highest_of(self, points: list[HighPoint], reading: Reading) -> PeakReading | None:
-        """Call at each reading, with the points since the last."""
+        """Return the highest peak among the new points, if notable. Call this at each reading."""
         best: tuple[int, float, dict[int, HighPoint]] | None = None
         by_height = sorted(points, key=lambda point: point.share)
         for time in {round(point.time, 2) for point in points}:

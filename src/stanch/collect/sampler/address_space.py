@@ -1,4 +1,4 @@
-"""What matters of a process's mappings when it is about to be copied."""
+"""Reads the facts about a process's mappings that matter when it is about to be copied."""
 
 import re
 from typing import NamedTuple
@@ -12,10 +12,11 @@ _MAPPING = re.compile(
     rb"(\w+)-(\w+) (\S+) \S+ \S+ (\d+) *(.*)\n"
     rb"(?:Anonymous: +(\d+).*\n)?(LazyFree.*\n)?(AnonHuge.*\n)?(VmFlags.*\n)?"
 )
-# NVIDIA's driver pins pages with no sign in VmPin. The others are AMD's and that of WSL2.
+# NVIDIA's driver pins pages with no sign in VmPin. The last two names are AMD's and WSL2's.
 _DRIVERS = (b"/libcuda.so", b"/dev/nvidia", b"/dev/kfd", b"/dev/dxg")
 _MAPPINGS_KEPT_FREE = 2000
-_SPARSEST_RESTORED = 0.01  # of a mapping in use; any less, and it is mostly holes that are read
+# A mapping with a smaller share in use is not restored, since mostly holes would be read.
+_SPARSEST_RESTORED = 0.01
 
 
 class Span(NamedTuple):
@@ -25,14 +26,14 @@ class Span(NamedTuple):
 
 
 class AddressSpace:
-    """Raises OSError if the process is gone."""
+    """A process's mappings. The constructor raises OSError if the process is gone."""
 
     def __init__(self, host: Host, pid: int) -> None:
         text = host.read_lines(f"/proc/{pid}/smaps", _LINES)
         self.has_driver = any(name in text for name in _DRIVERS)
         self.mapped: list[Span] = []
-        self.heap: list[Span] = []  # private and writable, and of no file
-        self.to_restore: list[Span] = []  # of those; see sampler/snapshot/restore.c
+        self.heap: list[Span] = []  # private, writable, anonymous mappings
+        self.to_restore: list[Span] = []  # See sampler/snapshot/restore.c.
         may_mark = True
         for match in _MAPPING.finditer(text):
             start, end, mode, inode, path, kilobytes, lazily_freed, huge, is_marked = match.groups()
@@ -43,10 +44,10 @@ class AddressSpace:
             if (mode, inode) == (b"rw-p", b"0") and path != b"[stack]":
                 self.heap.append(span)
                 is_dense = int(kilobytes or 0) * KB > _SPARSEST_RESTORED * (span.end - span.start)
-                # A write would take back what an allocator has offered to the kernel.
+                # Restoring writes, which would take back pages that were freed with MADV_FREE.
                 if huge or (is_dense and not lazily_freed):
                     self.to_restore.append(span)
-            # Taking the sampler's marks off again would take off one of the job's own.
+            # The job uses MADV_WIPEONFORK itself, and clearing the sampler's would clear that too.
             if is_marked and span.end - span.start >= CONSTANTS["SHORTEST_RANGE"]:
                 may_mark = False
         most = int(host.read_each(("/proc/sys/vm/max_map_count",))[0] or 0)
@@ -55,7 +56,7 @@ class AddressSpace:
 
 
 def copies_pinned_pages(host: Host) -> bool:
-    """Otherwise a fork may part a process from pages that a device writes to.
+    """Return whether a fork leaves the job's pinned pages where a device writes to them.
 
     Linux does since 5.12. WSL2 hands pages to Windows unseen, and gVisor knows of no pins.
     """

@@ -33,7 +33,7 @@ class Kind(IntEnum):
 
 
 class Entry(NamedTuple):
-    """`struct entry`, whose fields are looked up by name."""
+    """The fields of `struct entry`, which are looked up by name."""
 
     kind: int
     pid: int
@@ -75,7 +75,7 @@ class HeavySite(NamedTuple):
 
 
 class Profile:
-    """Its stacks become sites only on demand, since each new one goes into the recording."""
+    """An entry's heaviest stacks. They become sites on demand, since each new site is recorded."""
 
     def __init__(self, raw: Any, registry: SiteRegistry, is_of_device: bool) -> None:
         self._raw = raw
@@ -106,7 +106,7 @@ class Profile:
         return proc.printable(self._text(int(self._raw["asker"]["library"])))
 
     def lighter(self) -> list[HeavySite]:
-        """On a device, all the stacks that it had no room to name, by their purpose."""
+        """Return the device's stacks that did not fit in the profile, summed by purpose."""
         return [
             HeavySite(
                 self._registry.site_on_device([], False, False, PURPOSES.get(role)), size, 0, 0
@@ -122,7 +122,7 @@ class Profile:
 
     @property
     def has_own_line(self) -> bool:
-        """Whether the thread that asked was in the user's code."""
+        """Return whether the thread that asked for memory was in the user's code."""
         stack = self._raw["asker"]
         frame = int(stack["frames"][0])
         return bool(frame and not stack["flags"] and self._raw["frames"][frame]["is_user"])
@@ -145,7 +145,7 @@ class Profile:
 
 
 class BlackBox:
-    """Where its file cannot be made, as under `ulimit -f`, it has no path and stays empty."""
+    """The shared ring. If its file cannot be made, as under `ulimit -f`, it has no path or news."""
 
     def __init__(self, host: Host, registry: SiteRegistry, is_wanted: bool) -> None:
         self.path: str | None = None
@@ -162,7 +162,7 @@ class BlackBox:
         return np.frombuffer(read(size, offset), np.uint64)
 
     def news(self) -> Iterator[tuple[Entry, Profile]]:
-        """The entries that were written or rewritten since the last call, oldest first."""
+        """Yield the entries that were written or rewritten since the last call, oldest first."""
         if (file := self._file) is None:
             return
 

@@ -21,7 +21,7 @@ class Cell(NamedTuple):
 
 
 def _as_typed(text: str) -> str:
-    """IPython turns a cell that begins with %% into one call."""
+    """Return a cell as it was typed. IPython turns a cell that begins with %% into one call."""
     with contextlib.suppress(SyntaxError, ValueError):
         if _MAGIC.fullmatch(text):
             name, options, body = ast.literal_eval(text[text.index("magic(") + len("magic") :])
@@ -30,7 +30,7 @@ def _as_typed(text: str) -> str:
 
 
 class Cells:
-    """Of one kernel. A cell that is run again unchanged goes by its newest number."""
+    """The cells of one kernel. A cell that is run again unchanged goes by its newest number."""
 
     def __init__(self, pid: int) -> None:
         self._pid = pid
@@ -39,7 +39,7 @@ class Cells:
         self._seen = 0
 
     def read(self, tables: SamplerTables, header: Header) -> list[tuple[int, int]]:
-        """Returns the number of each new run, and when it began on the samples' clock."""
+        """Return the number of each new run of a cell, and its start on the samples' clock."""
         runs = []
         for time_ms, file, text, number in tables.cells(header, self._seen):
             in_name = (found := _LOOKS_LIKE_A_CELL.match(file)) and found[1]
@@ -52,7 +52,7 @@ class Cells:
         return runs
 
     def find(self, file: bytes, line: int) -> tuple[str, int, str] | None:
-        """The name, the line and its text, if the file is a cell."""
+        """Return the cell's name, the line number and its text, or None if it is not a cell."""
         cell = self._by_file.get(file)
         if file in _TIMED and self._timed:
             cell, line = self._timed, line + 1

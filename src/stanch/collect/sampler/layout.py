@@ -24,14 +24,14 @@ TRAMPOLINE_OFFSETS: dict[str, int] = _DESCRIPTION["trampoline"]["offsets"]
 
 
 def place_of(struct: "np.dtype[np.void]", field: str) -> tuple[int, int]:
-    """A field's offset and size, in bytes."""
+    """Return a field's offset and size, in bytes."""
     assert struct.fields is not None
     kind, offset, *_ = struct.fields[field]
     return offset, kind.itemsize
 
 
 def for_probe() -> dict[str, object]:
-    """The probe has no NumPy and cannot read this package, so it is sent plain numbers."""
+    """Return the layout as plain numbers, since the probe has neither NumPy nor this package."""
     fields = {name: place_of(SAMPLE, name) for name in SAMPLE.names or ()}
     return {
         "sample_size": SAMPLE.itemsize,

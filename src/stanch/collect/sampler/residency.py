@@ -1,7 +1,7 @@
-"""How much of each large block is really in memory.
+"""Measures how much of each large block is really in memory.
 
-A zeroed array costs nothing until its pages are written. A page that was only read is
-present too, as the kernel's shared zero page, so shared pages that are blank do not count.
+A zeroed array costs nothing until its pages are written. A page that was only read is present too,
+as the kernel's shared zero page, so shared pages that are blank do not count.
 """
 
 import time
@@ -14,7 +14,7 @@ from stanch.collect.sampler.tables import Samples
 from stanch.collect.system.host import Host
 
 LARGE = 1 << 20
-_PRESENT, _SWAPPED, _EXCLUSIVE = 0x80, 0x40, 0x01  # in an entry's top byte
+_PRESENT, _SWAPPED, _EXCLUSIVE = 0x80, 0x40, 0x01  # bits in a pagemap entry's top byte
 _PAGES_A_READ = 1 << 18
 _EXAMPLES_A_READ = 4
 _SHARE_OF_TIME = 0.01
@@ -28,8 +28,8 @@ class _Block:
 
 class Pages(NamedTuple):
     present: int
-    shared: int  # of those that are present
-    examples: list[int]  # the addresses of a few that are shared
+    shared: int  # Only pages that are present count.
+    examples: list[int]  # addresses of a few shared pages
 
 
 def count_pages(host: Host, pid: int, address: int, size: int, page: int) -> Pages:
@@ -63,7 +63,7 @@ class Residency:
         return {address: block.resident for (address, _, _), block in self._blocks.items()}
 
     def within(self, least: int) -> tuple[int, int]:
-        """Of blocks from this size: the bytes in memory, and those of the kernel's zero page."""
+        """Return the bytes that are resident, and in zero pages, of blocks of `least` or more."""
         blocks = [block for (_, size, _), block in self._blocks.items() if size >= least]
         return sum(b.resident for b in blocks), self._page * sum(b.zero_pages for b in blocks)
 
@@ -75,7 +75,7 @@ class Residency:
             return False
 
     def measure(self, large: Samples, forked_ms: int, has_copy: bool) -> list[int]:
-        """New blocks are measured at once; unfilled ones again as time allows."""
+        """Return each block's resident bytes. Unfilled ones are remeasured as time allows."""
         started = time.monotonic()
         again, cost = started >= self._next_round, self._host.cost()
         known, self._blocks = self._blocks, {}

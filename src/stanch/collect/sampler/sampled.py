@@ -22,10 +22,10 @@ _EVENTS_COMPARED = 32
 
 
 class DeviceUse(NamedTuple):
-    """One process on one device."""
+    """One process's memory on one device."""
 
     usage: Usage
-    share_allowed: float = 0  # of the card
+    share_allowed: float = 0  # fraction of the card
     allowed: int = 0
 
 
@@ -35,13 +35,13 @@ class SampledProcess:
     ) -> None:
         self.tables = own
         self.residency = Residency(host, pid)
-        self.new_segments: list[tuple[int, int]] = []  # hash of the name, site
+        self.new_segments: list[tuple[int, int]] = []  # (hash of the name, site)
         self.readings = 0
         self.devices: dict[str, DeviceUse] = {}  # by the sampler's name for each
-        self._newest_ms = 0  # of the samples at the last reading
+        self._newest_ms = 0  # birth of the newest sample at the last reading
         self._host = host
         self._registry = registry
-        self._files: set[bytes] = set()  # the user's
+        self._files: set[bytes] = set()  # the user's source files
         self.author = author
         self._cell_runs: list[tuple[int, int]] = []
         self._site_of: dict[int, int] = {}
@@ -62,7 +62,7 @@ class SampledProcess:
         return place
 
     def as_the_job_knows(self, place: Place) -> tuple[str, int]:
-        """The file and the line of its code object."""
+        """Return the file and the line that the job's code object has for this place."""
         file, line = self._originals.get(place, (os.fsencode(place.file), place.line))
         return os.fsdecode(file), line
 
@@ -78,7 +78,7 @@ class SampledProcess:
         return runs
 
     def edited_sources(self) -> dict[bytes, bytes]:
-        """As they were when the job was first seen in them, by the names that it knows."""
+        """Return the text first seen of each file since edited, by the job's name for it."""
         paths = {
             name: os.path.normpath(os.path.join(self.author.folder, name)) for name in self._files
         }
@@ -137,7 +137,7 @@ class SampledProcess:
         )
         if short_lived != self._marked_short_lived:
             self._marked_short_lived = short_lived
-            with contextlib.suppress(OSError):  # reading may be allowed where writing is not
+            with contextlib.suppress(OSError):  # Write access may be denied.
                 self.tables.mark_short_lived(short_lived)
         if header.events_seen > self._events_seen:
             self._read_events(header)
@@ -145,7 +145,7 @@ class SampledProcess:
         usage.process_site = _commonest(self._starts[tables.KIND_PROCESS])
 
     def _read_devices(self, samples: Samples, header: Header) -> None:
-        """Only what has outlived a reading counts by site, so temporaries hide no trend."""
+        """Read each device. Sites omit samples under a reading old, which would hide a trend."""
         lasting = samples[samples["born_ms"] <= self._newest_ms]
         self._newest_ms = int(samples["born_ms"].max(initial=self._newest_ms))
         names = {
@@ -190,7 +190,7 @@ class SampledProcess:
         spread = (weights * np.maximum(0, weights - sizes))[rows]
         variance = np.bincount(site_ids, spread, minlength=1)
         kept = np.flatnonzero(live >= _SMALLEST_SITE)
-        if len(kept) > _MOST_SITES:  # a young leak is light, but its samples are of every age
+        if len(kept) > _MOST_SITES:  # A young leak is small, but its samples are of every age.
             kept = kept[np.argsort(live[kept], kind="stable")]
             spans = _spans(site_ids, samples["born_ms"][rows])[kept]
             longest = kept[np.argsort(spans, kind="stable")]
@@ -212,7 +212,7 @@ class SampledProcess:
 
 
 def _spans(site_ids: Samples, births: Samples) -> Samples:
-    """By site, the time from its oldest sample to its newest."""
+    """Return the time from each site's oldest sample to its newest."""
     newest = np.zeros(site_ids.max() + 1, births.dtype)
     np.maximum.at(newest, site_ids, births)
     oldest = newest.copy()

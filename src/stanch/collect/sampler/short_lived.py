@@ -20,20 +20,20 @@ class ShortLivedClasses:
         self._wait = _FIRST_WAIT
         self._was_level = False
         self._lasted = np.full(64, -np.inf)
-        self._judged_ms = self._seen_ms = 0  # of birth, on the job's clock
+        self._judged_ms = self._seen_ms = 0  # birth times, on the job's clock
 
     def update(self, now: float, size: int, samples: Samples) -> int:
-        """Call at each reading. Returns the classes as bits."""
+        """Return the short-lived classes as a bit mask. Call this at each reading."""
         born = samples["born_ms"]
         seen_twice = samples[(born > self._judged_ms) & (born <= self._seen_ms)]
         self._lasted[size_classes(seen_twice[seen_twice["flags"] & STACK_IMPORT == 0])] = now
         self._judged_ms, self._seen_ms = self._seen_ms, int(born.max(initial=self._seen_ms))
 
         if size > self._smallest_size + _GROWTH:
-            if self._was_level:  # growth that comes back may be slow, so outwait it
+            if self._was_level:  # Growth that comes back may be slow, so wait longer.
                 self._wait = min(self._wait * _WAIT_FACTOR, _LONGEST_WAIT)
             self._smallest_size, self._grew = size, now
-            if self._wait == _FIRST_WAIT:  # start-up leaves something in every class
+            if self._wait == _FIRST_WAIT:  # Start-up leaves something in every class.
                 self._lasted[:] = -np.inf
                 self._judged_ms = self._seen_ms
         self._smallest_size = min(self._smallest_size, size)

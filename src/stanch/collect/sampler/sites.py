@@ -16,7 +16,7 @@ _DEVICE_ALLOCATOR = "torch's CUDA allocator"
 
 
 class Author(NamedTuple):
-    """What a process's names for its code depend on. It is kept for its last words."""
+    """What is needed to name a process's code. It is kept for entries read after its death."""
 
     folder: bytes
     cells: Cells
@@ -24,7 +24,7 @@ class Author(NamedTuple):
 
 
 def users_lines(frames: list[tuple[Place, bool]]) -> tuple[list[Place], bool]:
-    """Or all of them if none is the user's, and whether any is."""
+    """Return the user's frames, or all frames if there are none, and whether there were any."""
     own = [place for place, is_users in frames if is_users]
     return own or [place for place, _ in frames], bool(own)
 
@@ -37,7 +37,7 @@ class SiteRegistry:
         self._quoted: set[tuple[str, int]] = set()
 
     def place(self, author: Author, file: bytes, line: int, function: str) -> Place:
-        """The text is read now, since the file may be edited while the job runs."""
+        """Return a place, and record its text at once, since the file may be edited later."""
         if in_cell := author.cells.find(file, line):
             name, line, text = in_cell
         else:

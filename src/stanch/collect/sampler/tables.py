@@ -92,7 +92,7 @@ class Header(NamedTuple):
 
 
 class AllocatorTotals(NamedTuple):
-    """Of one device, since the last reading."""
+    """The allocator's totals on one device, since the last reading."""
 
     lowest: int
     highest: int
@@ -113,13 +113,14 @@ def size_classes(samples: Samples) -> NDArray[np.int64]:
 
 
 def _last_segments_first(mappings: list[proc.Mapping]) -> list[proc.Mapping]:
-    """With pages of 16 KB or more, an earlier segment maps an idle copy of the tables."""
+    """Reverse each file's segments. With pages of 16 KB or more, an earlier segment maps an unused
+    copy of the tables."""
     files = groupby(mappings, key=lambda mapping: mapping.inode)
     return [segment for _, segments in files for segment in reversed(list(segments))]
 
 
 class SamplerTables:
-    """Bound to one program image: after an exec or exit, every method raises OSError."""
+    """The tables of one program image. After an exec or exit, every method raises OSError."""
 
     def __init__(self, host: Host, pid: int, memory: int, address: int) -> None:
         self._host = host
@@ -127,11 +128,11 @@ class SamplerTables:
         self._memory = memory
         self._address = address
         self._texts: dict[int, bytes] = {0: b""}
-        self._open = threading.Lock()  # a guard's thread must not write to a reused descriptor
+        self._open = threading.Lock()  # A guard's thread must not write to a reused descriptor.
 
     @classmethod
     def find(cls, host: Host, pid: int) -> "SamplerTables | None":
-        # Opened first, so that an exec in between cannot give it another image's address.
+        # Memory is opened first, so that an exec cannot pair it with another image's address.
         memory = host.open(f"/proc/{pid}/mem")
         with contextlib.ExitStack() as unless_found:
             unless_found.callback(host.close, memory)
@@ -156,12 +157,12 @@ class SamplerTables:
 
     def header(self) -> Header:
         data = self.read(self._address, HEADER.itemsize)
-        if not data.startswith(MAGIC):  # under gVisor, the descriptor follows an exec
+        if not data.startswith(MAGIC):  # Under gVisor, the descriptor follows an exec.
             raise ProcessLookupError
         return Header(*np.frombuffer(data, _HEADER_READ).item())
 
     def samples(self, header: Header) -> Samples:
-        # Rounded up, so that a far host can mostly foresee the read.
+        # The size is rounded up, so that a remote host can usually prefetch the same read.
         size = min(-(-header.samples_used // 1024) * 1024, MAX_SAMPLES) * SAMPLE.itemsize
         table = np.frombuffer(self.read(header.samples, size), SAMPLE)
         return np.compress(table["address"] != 0, table)
@@ -172,7 +173,7 @@ class SamplerTables:
         return ring[np.arange(first, header.events_seen) % MAX_EVENTS]
 
     def cells(self, header: Header, already_seen: int) -> list[tuple[int, bytes, bytes, int]]:
-        """The time, the file, the text and the number of each."""
+        """Return the time, the file, the text and the number of each new run of a cell."""
         most, found = CONSTANTS["MAX_CELLS"], []
         for index in range(max(already_seen, header.cells_seen - most), header.cells_seen):
             data = self.read(header.cells + index % most * CELL.itemsize, CELL.itemsize)
@@ -183,7 +184,7 @@ class SamplerTables:
         return found
 
     def take_captures(self, header: Header, born_before_ms: float) -> Iterator[tuple[Any, bytes]]:
-        """Each with its stack. Their slots are then free for more."""
+        """Yield each capture that is old enough with its stack's bytes, and free its slot."""
         most = CONSTANTS["CAPTURED_BYTES"]
         data = self.read(header.captures, CONSTANTS["MAX_CAPTURES"] * CAPTURE.itemsize)
         for index, capture in enumerate(np.frombuffer(data, CAPTURE)):
@@ -200,7 +201,7 @@ class SamplerTables:
         self._write_word("wanted_count", len(stacks))
 
     def devices(self, header: Header) -> dict[str, AllocatorTotals]:
-        """By name. It begins a new round, so call it once a reading."""
+        """Return the totals by device and reset their extremes. Call this once a reading."""
         found, offset = {}, place_of(DEVICE, "round")[0]
         data = self.read(header.devices, header.devices_used * DEVICE.itemsize)
         for index, raw in enumerate(np.frombuffer(data, DEVICE)):
@@ -212,15 +213,15 @@ class SamplerTables:
             name = proc.printable(self.text(header, own["name"]))
             share = own["millionths_allowed"] / 1e6
             found[name] = AllocatorTotals(low, high, own["reserved"], share)
-            with contextlib.suppress(OSError):  # reading may be allowed where writing is not
+            with contextlib.suppress(OSError):  # Write access may be denied.
                 address = header.devices + index * DEVICE.itemsize + offset
                 self._write_at(address, struct.pack("<Q", own["round"] + 1))
         return found
 
     def take_trough(self, header: Header) -> int | None:
-        """The least anonymous memory that the process saw since the last call."""
+        """Return the least anonymous memory that the process saw since the last call."""
         if header.trough:
-            with contextlib.suppress(OSError):  # reading may be allowed where writing is not
+            with contextlib.suppress(OSError):  # Write access may be denied.
                 self._write_word("trough", 0)
                 return header.trough
         return None
@@ -241,7 +242,7 @@ class SamplerTables:
     def ask(
         self, request_path: str, reply_path: str, seconds: int, is_traced_run: bool = False
     ) -> None:
-        """Ask for a snapshot, which may take that much CPU time."""
+        """Ask for a snapshot, which may take `seconds` of CPU time."""
         self._write("request_path", request_path.encode())
         self._write("reply_path", reply_path.encode())
         self._write_word("copy_pid", 0)
@@ -250,15 +251,15 @@ class SamplerTables:
         self.hurry()
 
     def begin_survey(self) -> int:
-        """Have it note the places that it reuses. Return what `survey_begun` is once it does."""
+        """Have the sampler note reused memory. Return the `survey_begun` that confirms it."""
         number = time.monotonic_ns()
         self._write_word("survey", number)
         self.hurry()
         return number
 
     def prepare_copy(self, space: AddressSpace, plain: list[Span], most_inherited: int) -> None:
-        """For the next ask. `plain` is what a survey has found."""
-        # The sampler begins with the last.
+        """Send the ranges and limits for the next snapshot. `plain` is what a survey found."""
+        # The sampler restores the last range first.
         heap = sorted(space.to_restore, key=lambda s: (s.has_huge_pages, s.end - s.start))
         heap = heap[-CONSTANTS["MAX_RANGES"] :]
         header = self.header()
@@ -270,13 +271,13 @@ class SamplerTables:
         self._write_word("most_inherited", most_inherited)
 
     def pace(self, most_faults: int) -> None:
-        """Have the job wait while it has had more page faults than this, unless it is 0."""
+        """Have the job wait while its page faults exceed `most_faults`. Zero lifts the limit."""
         with self._open:
             self._write_word("pace_heartbeat", time.monotonic_ns())
             self._write_word("most_faults", most_faults)
 
     def hurry(self) -> None:
-        """Make the job's next new object notice any ask, or else be a candidate for a sample."""
+        """Make the job check for requests at its next new object, or else maybe sample it."""
         self._write_word("object_countdown", 0)
 
     def withdraw(self) -> None:
@@ -297,11 +298,11 @@ class SamplerTables:
         self._write_word("knows_job", 1)
 
     def beat(self, value: int) -> None:
-        """An attachment lasts while this changes. 0 ends it."""
+        """Write the heartbeat. An attachment lasts while it changes, and 0 ends it."""
         self._write_word("heartbeat", value)
 
     def offer_old_blocks(self, blocks: list[tuple[int, int]]) -> None:
-        """Have it follow these as samples, by address and size, though it did not see them made."""
+        """Have the sampler track these (address, size) blocks, which predate it, as samples."""
         blocks = blocks[: CONSTANTS["MAX_OLD_BLOCKS"]]
         self._write("old_blocks", np.array(blocks, np.uint64).tobytes())
         self._write_word("old_blocks_offered", len(blocks))
@@ -315,7 +316,7 @@ class SamplerTables:
         self._write_word("is_vetted", is_vetted)
 
     def mark_short_lived(self, classes: int) -> None:
-        """Have these size classes, one a bit, sampled coarsely."""
+        """Have the size classes in this bit mask sampled coarsely."""
         self._write_word("short_lived_classes", classes)
 
     def _write_word(self, field: str, value: int) -> None:
@@ -331,5 +332,5 @@ class SamplerTables:
         except OSError as error:
             if error.errno != errno.EINVAL:
                 raise
-            self.header()  # gVisor takes writes only by pid, which may run another program by now
+            self.header()  # gVisor takes writes only by pid, so check for an exec first.
             self._host.write_by_pid(self._pid, data, address)

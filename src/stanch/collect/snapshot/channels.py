@@ -7,11 +7,11 @@ import os
 from stanch.collect.system import proc
 from stanch.collect.system.host import LOCAL, Host
 
-_REQUEST_FD, _REPLY_FD = 3, 4  # see sampler/sampler.h
+_REQUEST_FD, _REPLY_FD = 3, 4  # See sampler/sampler.h.
 
 
 class DoctorsFiles:
-    """The copy opens them through /proc. Raises OSError if they cannot be made."""
+    """The doctor's files, which the copy opens through /proc. Making them may raise OSError."""
 
     def __init__(self, host: Host, request: bytes) -> None:
         self._host = host
@@ -19,7 +19,7 @@ class DoctorsFiles:
         self._reply, self.reply_path = host.memory_file(None)
 
     def pid_of(self, copy: int) -> int | None:
-        """As the doctor knows it, from the number that the job knows."""
+        """Translate the copy's pid from the job's namespace to the doctor's."""
         return copy
 
     def serve(self, copy: int) -> None:
@@ -39,7 +39,8 @@ class DoctorsFiles:
 
 
 class CopysFiles:
-    """For a job that may not reach the doctor's, as in a container or under another user."""
+    """The copy's own files, for a job that cannot reach the doctor's, as in a container or under
+    another user."""
 
     request_path = reply_path = ""
 
@@ -58,7 +59,7 @@ class CopysFiles:
 
     @staticmethod
     def _open(copy: int, descriptor: int, name: str) -> int:
-        """It is looked at before it is opened, since the pid may have passed to another."""
+        """Open a memfd of the copy's, checking its name first in case the pid was reused."""
         handle = os.open(f"/proc/{copy}/fd/{descriptor}", os.O_PATH)
         try:
             if not os.readlink(f"/proc/self/fd/{handle}").startswith(f"/memfd:stanch-{name} "):
@@ -68,7 +69,7 @@ class CopysFiles:
             os.close(handle)
 
     def serve(self, copy: int) -> None:
-        """Call it until the copy has made them."""
+        """Write the request if the copy has made its files. Call this repeatedly."""
         if self._reply is None:
             with contextlib.suppress(OSError):
                 self._reply = self._open(copy, _REPLY_FD, "reply")

@@ -1,7 +1,7 @@
-"""Weighs a snapshot's copy, and ends it before it takes the job over a limit.
+"""Measures a snapshot's copy, and ends it before it takes the job over a limit.
 
-Each page that the job writes to while the copy lives is one more, so that can be a matter of
-milliseconds. On this machine, a guard therefore has a thread of its own.
+Each page that the job writes to while the copy lives is duplicated, so a limit can be reached in
+milliseconds. On the local machine, a guard therefore has a thread of its own.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ from stanch.collect.system import proc
 from stanch.collect.system.host import LOCAL, Host
 from stanch.units import GB
 
-_FASTEST_RISE = 8 * GB  # a second, as several threads fault in pages
+_FASTEST_RISE = 8 * GB  # bytes a second, when several threads fault in pages
 _SHORTEST_NAP, _LONGEST_NAP = 0.002, 0.05
 _SHARE_SPENT_WEIGHING = 0.1
 
@@ -31,7 +31,7 @@ class Guard:
         pace: Pace | None = None,
         size: int | None = None,
     ) -> None:
-        """With the `size` of its process, a copy is held to a share of that too."""
+        """Start guarding. Given the process's `size`, also hold the copy to a share of that."""
         self.most_taken = 0
         self.crossed: Bound | None = None
         self._host, self._room, self._find_copy, self._end = host, room, find_copy, end
@@ -52,7 +52,7 @@ class Guard:
             self._check()
 
     def _check(self) -> float:
-        """Return for how long it is sure that nothing is crossed."""
+        """Enforce the bounds, and return the seconds for which none can be crossed."""
         copy, status = self._find_copy() or 0, {}
         with contextlib.suppress(OSError):
             status = proc.figures(self._host, f"/proc/{copy}/status") if copy > 0 else {}

@@ -1,7 +1,7 @@
 """Spreads the room that a copy has over its life, for a job that rewrites its heap.
 
-Such a job would use it up in a moment, and so never get a snapshot. It loses little by waiting
-instead, since until the copy is gone it spends most of its time in page faults.
+Such a job would use up the room in a moment, and so never get a snapshot. It loses little by
+waiting instead, since until the copy is gone it spends most of its time in page faults.
 """
 
 import contextlib
@@ -16,14 +16,14 @@ from stanch.collect.system import proc
 from stanch.collect.system.host import LOCAL
 from stanch.units import GB
 
-_MOST_FOR_THE_PROBE = 0.8  # of the room
-_SHARE_HELD_BACK = 0.7  # of the rest, at first
-_USUAL_SECONDS, _USUAL_SECONDS_A_GB = 1, 3  # of a copy's CPU time
+_MOST_FOR_THE_PROBE = 0.8  # share of the room
+_SHARE_HELD_BACK = 0.7  # share of the remaining room, at first
+_USUAL_SECONDS, _USUAL_SECONDS_A_GB = 1, 3  # a copy's usual CPU time
 _LONGEST_IN_USUAL = 5
 
 
 class Pace:
-    """See sampler/snapshot/pace.c."""
+    """Sets the limit on the job's page faults, which sampler/snapshot/pace.c enforces."""
 
     def __init__(
         self, pid: int, tables: SamplerTables, inherited: int, scatter: Scatter | None
@@ -38,13 +38,13 @@ class Pace:
         return proc.page_faults(LOCAL, self._pid)
 
     def may_have_used_its_room(self) -> bool:
-        """Only weighing the copy tells, since a fault on a new page takes none of it."""
+        """Return whether the copy needs weighing. Faults may be on new pages, which are free."""
         return self._most_faults > 0 and self.faults() >= self._faults_to_weigh_at
 
     def allow(self, copy: int, bound: Bound, taken: int, faults: int) -> None:
-        """The copy met that bound, and had taken so much, when the job had had so many faults.
+        """Set the limit, given that the copy had `taken` bytes when the job had had `faults`.
 
-        Call it before there is a copy too, with 0, since the job may be quicker than the doctor.
+        Call this before there is a copy too, with pid 0, as the job may be quicker than the doctor.
         """
         room = bound.room
         # A busy machine slows the job as it does the copy, so only the copy's own work counts.
@@ -56,7 +56,7 @@ class Pace:
                 _SHARE_HELD_BACK * (room - self._for_probe),
                 faults,
             )
-        by_probe = max(0, taken - (faults - self._first_faults) * mmap.PAGESIZE)  # at least
+        by_probe = max(0, taken - (faults - self._first_faults) * mmap.PAGESIZE)  # a lower bound
         kept = max(0, self._for_probe - by_probe) + self._held_back * math.exp(-age)
         self._faults_to_weigh_at = faults + int(max(room - kept, room / 8) / mmap.PAGESIZE)
         if not copy:

@@ -29,12 +29,12 @@ _PROBE = Path(__file__).parents[2] / "probe"
 _PATIENCE_SECONDS = 5
 _SECONDS_ALLOWED = 60
 _SECONDS_ALLOWED_A_GB = 30
-_STUCK_SECONDS = 6  # the probe gives up on a Python lock sooner
+_STUCK_SECONDS = 6  # The probe gives up on a Python lock sooner than this.
 _TRIES_TO_BE_SMALL = 3
 _SOME_GARBAGE = 200_000
-# What is older than the sampler is weighed in parts of about one size.
+# Memory that is older than the sampler is weighed in grains of about equal size.
 _FINEST_GRAIN, _MOST_GRAINS = 16 * KB, 6000
-_BUSY, _CRASHED, _WRITES_DATA = 70, 72, 74  # the exit codes of sampler/sampler.h
+_BUSY, _CRASHED, _WRITES_DATA = 70, 72, 74  # These exit codes are from sampler/sampler.h.
 _FAILURES = {
     71: "the copy could not be sandboxed",
     _CRASHED: "the copy crashed",
@@ -47,12 +47,12 @@ _FILES_LIMITED = "the limit on a file's size (ulimit -f) is too low for the prob
 
 
 class TracePlan(NamedTuple):
-    types: list[str]  # of the objects that leak, if any do
-    lines: list[Place]  # that allocate, the heaviest first
+    types: list[str]  # types of the leaking objects, if any
+    lines: list[Place]  # allocating lines, the heaviest first
 
 
 class SnapshotError(Exception):
-    """With no message, the job was merely busy and is worth asking again soon."""
+    """A snapshot failed. An empty message means that the job was busy, so ask again soon."""
 
     def __init__(self, reason: str, remedy: str = "") -> None:
         super().__init__(reason)
@@ -68,7 +68,7 @@ def _probe_sources() -> dict[str, str]:
 
 
 def _sizes_in(snapshots: list[Snapshot]) -> dict[int, tuple[int, int, int]]:
-    """Length, graph nodes and bytes by node, over all pools, for the probe to tell what grew."""
+    """Return each node's length, graph nodes and bytes in all pools, so the probe sees growth."""
     nodes = snapshots[0].nodes if snapshots else []
     totals: Counter[int] = Counter()
     for node in (node for snapshot in snapshots for node in snapshot.nodes):
@@ -80,7 +80,7 @@ def _sizes_in(snapshots: list[Snapshot]) -> dict[int, tuple[int, int, int]]:
 
 
 class PendingSnapshot:
-    """From the request to the reply. Call `poll` until it has a result, then `close`."""
+    """One snapshot in progress. Call `poll` until it has a result, and then `close`."""
 
     def __init__(
         self,
@@ -98,8 +98,8 @@ class PendingSnapshot:
         self.watched = watched
         self.plan = plan
         self.inherited = 0
-        self.pause = 0.0  # for which the job stood still to be copied
-        self.held = self.longest_hold = 0.0  # for which it then waited, to keep the copy small
+        self.pause = 0.0  # seconds that the job stood still to be copied
+        self.held = self.longest_hold = 0.0  # seconds that it then waited, to keep the copy small
         self.guard: Guard | None = None
         self.copy_pid: int | None = None
         self._target, self._room = target, room
@@ -154,7 +154,7 @@ class PendingSnapshot:
         paths = self._files.request_path, self._files.reply_path
         try:
             is_ready = self._preparation.advance()
-            # The doctor's own work is no silence of the job's.
+            # Time spent on the doctor's own work does not count towards the job's timeout.
             since = now if is_ready or self._preparation.is_at_work else self._awaited_since
             self._awaited_since = since + self._target.now() - now
             if is_ready:
@@ -162,16 +162,16 @@ class PendingSnapshot:
                 self.guard = self._new_guard()
         except PinnedError:
             raise SnapshotError(_PINNED) from None
-        except OSError as error:  # if it has ended, `poll` finds that out
+        except OSError as error:  # If the process has ended, `poll` finds that out.
             if error.errno == errno.ENOSYS:
                 self._silence = "this kernel has no way to write a request into it"
 
     def _new_guard(self) -> Guard:
-        """A traced run lasts too long for the job to wait, and itself writes as the job does."""
+        """Make the guard. A traced run gets no pacing: it is long, and writes as the job does."""
         pace = size = None
         if self._host is LOCAL and not self.plan:
             pid, survey, scatter = self.watched.process.pid, self._preparation.survey, None
-            # One that cannot be held back, as in `gc.collect()` at each step, needs an answer too.
+            # Some jobs cannot be paced, as with `gc.collect()` at each step, but need an answer.
             may_be_small = self.watched.copies_too_large < _TRIES_TO_BE_SMALL
             if survey and self._preparation.is_of_objects and may_be_small:
                 size, scatter = self.watched.anonymous, Scatter(pid, survey.of_objects)
@@ -195,7 +195,7 @@ class PendingSnapshot:
         return self._ticks / os.sysconf("SC_CLK_TCK") + (survey.cpu_seconds if survey else 0)
 
     def poll(self, now: float) -> list[Found] | TracedRun | None:
-        """Return None while the work goes on."""
+        """Return the result, or None while the work goes on."""
         if self.guard is None and self.watched.sampled:
             self._ask_when_ready(now)
         copy = self.find_copy()
@@ -224,7 +224,7 @@ class PendingSnapshot:
         return self.result() if is_known else None
 
     def _is_at_work(self, copy: int, now: float) -> bool:
-        """A native destructor may wait for ever on a thread that the copy lacks."""
+        """Return whether the copy progresses. A destructor may wait on a thread that it lacks."""
         found = proc.identities(self._host, [copy]).get(copy)
         if found is None or found.state == "Z":
             self._exit_code = found.exit_code if found else self._code_if_reaped()
@@ -234,14 +234,14 @@ class PendingSnapshot:
         return now < self._last_progress + _STUCK_SECONDS
 
     def _code_if_reaped(self) -> int | None:
-        """By the job, as an attached sampler's copy is."""
+        """Return the copy's exit code if the job reaped it, as an attached sampler does."""
         with contextlib.suppress(OSError):
             if self.watched.sampled and (status := self._sampled.tables.header().copy_status) >= 0:
                 return os.waitstatus_to_exitcode(status)
         return None
 
     def _offer_unfilled(self, blocks: list[tuple[int, int]]) -> None:
-        """Old arrays that are still being written. Only as samples do they get a series."""
+        """Make samples of old arrays that are still being written, so that they get a series."""
         with contextlib.suppress(OSError):
             mappings = proc.mappings(self._host, self.watched.process.pid, containing=" rw-p ")
             private = [(m.start, m.end) for m in mappings if not m.inode]
@@ -249,14 +249,14 @@ class PendingSnapshot:
             self._sampled.tables.offer_old_blocks(blocks)
 
     def result(self) -> list[Found] | TracedRun:
-        """What the probe has sent so far, the host's part first."""
+        """Return what the probe has sent so far, the host's part first."""
         data = self._files.read()
         reply = Reply(data, self._sampled, self._target.started)
         if self.plan and reply.has_traced_run:
             return reply.traced_run(self.watched.process, self._cloned, self.plan.lines[0])
         if not reply.has_holders:
             raise self._failure(reply, len(data))
-        # After a large copy, the next is tried small once, as the job may have changed its ways.
+        # After a large copy, a small one is tried once more, as the job may have changed.
         was_large = self.watched.copies_too_large >= _TRIES_TO_BE_SMALL
         self.watched.copies_too_large = _TRIES_TO_BE_SMALL - 1 if was_large else 0
         if reply.unfilled and self.watched.sampled:
@@ -271,7 +271,7 @@ class PendingSnapshot:
 
     @property
     def why_cut_short(self) -> str:
-        """If it was for want of memory."""
+        """Return why the copy was ended, if that was for lack of memory."""
         if self.guard and self.guard.crossed:
             return self.guard.crossed.objection
         return _FAILURES[_WRITES_DATA] if self._code == _WRITES_DATA else ""
@@ -284,7 +284,7 @@ class PendingSnapshot:
         if size == watched.largest_file:
             return SnapshotError(_FILES_LIMITED)
         if code == _CRASHED and (watched.devices or watched.needs_counting):
-            watched.may_free_in_copy = False  # its garbage may call the driver as it goes
+            watched.may_free_in_copy = False  # Freeing its garbage may have called the driver.
         return SnapshotError(
             reply.complaint or ("" if code == _BUSY else _FAILURES.get(code, "the copy died"))
         )

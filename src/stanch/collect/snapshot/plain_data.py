@@ -19,13 +19,13 @@ from stanch.units import GB, MB
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _HUGE_PAGE = _PAGE * _PAGE // 8
-_PIECE, _WINDOW = MB // 2, GB  # read at once, of memory and of its page table
+_PIECE, _WINDOW = MB // 2, GB  # memory covered by one read of data, and of the pagemap
 _WIDEST_GAP = 64 * GB  # within a cluster of mappings
 _LEAST_GAIN = 16 * MB
 
 
 def _runs(flags: NDArray[np.bool_], start: int) -> list[tuple[int, int]]:
-    """The long stretches of pages that are flagged."""
+    """Return the address ranges of the long runs of flagged pages."""
     edges = start + _PAGE * np.flatnonzero(np.diff(flags, prepend=False, append=False))
     pairs = edges.reshape(-1, 2)
     return list(
@@ -34,7 +34,7 @@ def _runs(flags: NDArray[np.bool_], start: int) -> list[tuple[int, int]]:
 
 
 def _sparing_huge_pages(start: int, end: int, mapping: Span) -> Span:
-    """A cut inside one would split it. There is none where the mapping has no room for it."""
+    """Shrink a range so that neither end lies inside a huge page, which that would split."""
 
     def may_be_huge(address: int) -> bool:
         frame = address - address % _HUGE_PAGE
@@ -46,10 +46,10 @@ def _sparing_huge_pages(start: int, end: int, mapping: Span) -> Span:
 
 
 class Survey(threading.Thread):
-    """It takes about a second for each GB of such data, so the doctor's loop goes on beside it."""
+    """One survey. It takes about a second for each GB of plain data, so it has its own thread."""
 
     def __init__(self, pid: int, space: AddressSpace, blocks: list[tuple[int, int]]) -> None:
-        """`blocks` are the sampler's to judge, by address and size."""
+        """`blocks` are the (address, size) pairs to skip, since the sampler judges them."""
         super().__init__(daemon=True)
         self.found: list[Span] = []  # the longest first
         self.of_objects: list[Span] = []
@@ -84,9 +84,9 @@ class Survey(threading.Thread):
         self.cpu_seconds = time.thread_time()
 
     def _resident_in(self, mapping: Span, pagemap: int) -> Iterator[tuple[int, int]]:
-        """Reading any other page would map it in the job."""
+        """Yield the resident ranges, since reading any other page would map it in the job."""
         inner = self._blocks.reshape(-1, 2) + np.array([_HUGE_PAGE - 1, 0])
-        inner -= inner % _HUGE_PAGE  # as in sampler/snapshot/plain_data.c
+        inner -= inner % _HUGE_PAGE  # sampler/snapshot/plain_data.c rounds in the same way.
         for start in range(mapping.start, mapping.end, _WINDOW):
             end = min(mapping.end, start + _WINDOW)
             if end - start < CONSTANTS["SHORTEST_RANGE"]:
@@ -101,7 +101,7 @@ class Survey(threading.Thread):
         is_plain = np.zeros((end - start) // _PAGE, bool)
         for at in range(start, end, _PIECE) if self.is_wanted else ():
             size, first = min(_PIECE, end - at), (at - start) // _PAGE
-            # A heap of objects shows at once, and is not read whole.
+            # Two pages are enough to recognise a heap of objects, which is then not read whole.
             spots = (at + size // 3 // _PAGE * _PAGE * part for part in (1, 2))
             if all(len(self._pointers_in(memory, spot, _PAGE)) for spot in spots):
                 self.of_objects.append(Span(at, at + size))
@@ -111,7 +111,7 @@ class Survey(threading.Thread):
         return _runs(is_plain, start)
 
     def _pointers_in(self, memory: int, start: int, size: int) -> NDArray[Any]:
-        """The places of its words that lie within a mapping. All, if it has gone meanwhile."""
+        """Return the indexes of the words that point into a mapping, or all if the read fails."""
         words = self._words[: size // 8]
         try:
             if os.preadv(memory, [words.data], start) < size:

@@ -18,11 +18,12 @@ class PinnedError(Exception):
 
 
 class Preparation:
-    """Call `advance` until it is done. That raises OSError if the process is gone."""
+    """The steps before a clone. Call `advance` until it returns True, or raises OSError because the
+    process is gone."""
 
     def __init__(self, host: Host, watched: WatchedProcess, room: Room) -> None:
         assert watched.sampled is not None
-        self.bound: Bound | None = None  # the one that the copy was held to
+        self.bound: Bound | None = None  # The copy is held to this bound.
         self.survey: Survey | None = None
         self.to_inherit = 0  # bytes, roughly
         self.is_of_objects = False  # whether most of the process is small objects
@@ -34,11 +35,12 @@ class Preparation:
 
     @property
     def is_at_work(self) -> bool:
-        """Or else it is waiting for a job that has shown no sign of life."""
+        """Return whether work is under way, as opposed to waiting for a silent job."""
         return self._has_joined_more or (self.survey is not None and self.bound is None)
 
     def _tightest(self, space: AddressSpace) -> Bound:
-        """Pinned pages are copied at once, before any guard could act. A far host has none."""
+        """Return the tightest bound. No guard can act on a remote host, or on pinned pages, which
+        are copied at once."""
         may_be_pinned = bool(space.has_driver or self._watched.pinned_bytes)
         if may_be_pinned and not copies_pinned_pages(self._host):
             raise PinnedError
@@ -68,7 +70,7 @@ class Preparation:
         if self.survey and self.survey.is_alive():
             return False
         self.bound = self._tightest(self._space)
-        # The sampler takes the kernel's zero page for memory that it has left out.
+        # The sampler counts the kernel's zero page as memory that it has left out.
         most = max(1, self.bound.most_inherited - zeros)
         plain = self.survey.found if self.survey else []
         self.to_inherit = self._watched.anonymous - in_blocks - sum(s.end - s.start for s in plain)

@@ -26,7 +26,7 @@ Json = dict[str, Any]
 
 
 class Found(NamedTuple):
-    device: str  # by the process's own name for it; empty for the host
+    device: str  # This is the process's own name for the device, or empty for the host.
     snapshot: Snapshot
     inventory: Inventory
 
@@ -65,12 +65,12 @@ class Reply:
         return sum(self._total(device, node["sites"]) for node in self._sent["nodes"])
 
     def _allocator(self, device: str, figure: str) -> float:
-        """Of the libraries that share a device, the one that has most."""
+        """Return the largest value of a figure among the libraries that share a device."""
         said = [*self._sent.get("totals", []), *self._sent.get("shares", [])]
         return float(max((each[figure] for each in said if each["device"] == device), default=0))
 
     def device_uses(self, is_counted: bool, earlier: dict[str, DeviceUse]) -> dict[str, DeviceUse]:
-        """For a device that has samples, only what it is allowed."""
+        """Return the use of each device. If it has samples, only its allowance is wanted."""
         uses = {}
         for device in {*self._devices.values(), *earlier}:
             held = max(self._walked(device), int(self._allocator(device, "allocated")))
@@ -106,7 +106,7 @@ class Reply:
         }
 
     def _proofs(self, device: str) -> list[Json]:
-        """Where a release gave nothing back, or was not made, a count takes its place."""
+        """Return the proofs. A count replaces a release that freed nothing or was not made."""
         proofs = {
             proof["key"]: {
                 "key": proof["key"],
@@ -151,7 +151,7 @@ class Reply:
         return part
 
     def by_device(self, known: Json, is_counted: bool) -> list[Found]:
-        """`known` has the fields that only the doctor knows."""
+        """Split the reply by pool. `known` has the fields that only the doctor knows."""
         found = []
         weighed = {device for held in self._sent["held"] for device in held["all_bytes"]}
         for device in sorted({_HOST, *self._devices.values(), *weighed}):
@@ -179,7 +179,7 @@ class Reply:
         return found
 
     def _placed(self, snapshot: Snapshot) -> Snapshot:
-        """From the process's own paths and clock to those of the recording."""
+        """Convert the process's own paths and clock to those of the recording."""
         placed = self._place
         for node in snapshot.nodes:
             node.oldest = node.oldest and node.oldest - self._started

@@ -1,4 +1,4 @@
-"""How much a snapshot's copy may take under each limit."""
+"""Works out how much memory a snapshot's copy may take under each limit."""
 
 from typing import NamedTuple
 
@@ -7,12 +7,12 @@ from stanch.collect.system.watchdog import Watchdog
 from stanch.recording.events import KUBELET
 from stanch.units import MB, format_size
 
-# What the probe takes: its code, and for each byte that it inherits, its tables and what it writes.
+# The probe takes a fixed size for its code, and a share of what it inherits for tables and writes.
 _PROBE, _PROBE_SHARE = 20 * MB, 0.05
-_LEAST_PROBE_SHARE = 0.02  # it often gets by on this, so a guarded copy is worth a try
+_LEAST_PROBE_SHARE = 0.02  # This is often enough, so a guarded copy is worth a try.
 _LEAST_KEPT_FREE, _SHARE_KEPT_FREE = 20 * MB, 0.01
-_ROOM_IF_HIDDEN = 0.05  # of what the job holds
-_SHARE_OF_OBJECTS = 0.22  # a quarter, less what may come between two checks
+_ROOM_IF_HIDDEN = 0.05  # share of what the job holds
+_SHARE_OF_OBJECTS = 0.22  # This is a quarter, less what may be added between two checks.
 _HARMLESS_REWRITE = 40 * MB
 _SHARE_FOR_A_RELEASE = 0.03
 TOO_LARGE = "it rewrote most of its objects under each copy"
@@ -24,12 +24,12 @@ def _kept_free(limit: int) -> int:
 
 
 class Bound(NamedTuple):
-    """One limit, as a copy meets it."""
+    """One limit, as it applies to a copy."""
 
     room: int
-    cost_a_byte: float  # that the copy inherits
+    cost_a_byte: float  # for each byte that the copy inherits
     objection: str
-    remedy: str  # with a place for the bytes that are lacking
+    remedy: str  # This is a template for the number of bytes that are lacking.
 
     @property
     def most_inherited(self) -> int:
@@ -37,16 +37,16 @@ class Bound(NamedTuple):
 
     @property
     def counts_writes(self) -> bool:
-        """Or else it counts all that is inherited, whatever becomes of it."""
+        """Return whether only written pages count, as opposed to all that the copy inherits."""
         return self.cost_a_byte < 1
 
     def for_probe(self, inherited: int) -> float:
-        """What the job must leave of the room. A mere share is not worth a longer wait."""
+        """Return the room kept for the probe. Under `share_of`, none is worth a longer wait."""
         return 0 if self.objection == TOO_LARGE else _PROBE + _PROBE_SHARE * inherited
 
     @property
     def always_granted(self) -> int:
-        """To the job, however much of a mere share the probe has taken."""
+        """Return the bytes that the job may write under `share_of`, whatever the probe took."""
         return _HARMLESS_REWRITE // 2 if self.objection == TOO_LARGE else 0
 
     def lack_for(self, inherited: int) -> int:
@@ -57,7 +57,7 @@ class Bound(NamedTuple):
 
 
 def share_of(size: int, taken: int, rewritten: int) -> Bound:
-    """However much room there is. What the probe itself needs is no reason to end a copy."""
+    """Bound a copy to a share of its process's size. The probe's own needs never cross this."""
     room = max(int(_SHARE_OF_OBJECTS * size) - taken, _HARMLESS_REWRITE - rewritten)
     return Bound(room, _PROBE_SHARE, TOO_LARGE, "")
 
@@ -65,10 +65,10 @@ def share_of(size: int, taken: int, rewritten: int) -> Bound:
 class Room:
     def __init__(self, limits: Limits, watchdog: Watchdog, given: int | None) -> None:
         self._limits, self._watchdog, self._given = limits, watchdog, given
-        self.held = self.swing = 0  # the second is by how much the job has lately stood higher
+        self.held = self.swing = 0  # `swing` is how far the job's recent peak was above `held`.
 
     def bounds(self, is_guarded: bool, taken: int = 0, resident: int = 0) -> list[Bound]:
-        """Beside a copy that has taken so much, and has that RSS.
+        """Return the bounds, given a copy that has `taken` bytes and an RSS of `resident`.
 
         With no guard, it must be assumed that the job rewrites every page that the two share.
         """
@@ -96,11 +96,11 @@ class Room:
         return bounds
 
     def for_a_release(self, size: int) -> int:
-        """What one proof may add to the copy of a process of that size."""
+        """Return the bytes that one proof may add to the copy of a process of this size."""
         room = min(bound.room for bound in self.bounds(True) if bound.counts_writes)
         return int(min(room / 4, max(_HARMLESS_REWRITE, _SHARE_FOR_A_RELEASE * size)))
 
     def tightest(self, is_guarded: bool) -> Bound:
-        """For a copy that is yet to be made."""
+        """Return the tightest bound for a copy that is yet to be made."""
         bounds = (bound._replace(room=bound.room - self.swing) for bound in self.bounds(is_guarded))
         return min(bounds, key=lambda bound: (bound.room - _PROBE) / bound.cost_a_byte)

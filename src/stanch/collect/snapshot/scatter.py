@@ -27,7 +27,7 @@ class Scatter:
         self._faults = self._scattered = 0  # as of the last reading
 
     def most_faults(self, faults: int, age: float) -> int:
-        """Both count from the clone. The figure rises with age, so that the job creeps on."""
+        """Return the faults allowed since the clone, more with age so that the job advances."""
         allowed = self._harmless * (1 + age)
         if faults - self._faults > max(0, allowed - self._scattered) / 2:
             # A page that the probe wrote to is the job's own too, but has not moved.
@@ -35,7 +35,7 @@ class Scatter:
         return int(self._faults + allowed - self._scattered)
 
     def _own_pages(self) -> int:
-        """Of the whole heap, going by the middle half of its pieces."""
+        """Estimate the heap's unshared pages, from the interquartile mean of its pieces."""
         shares = []
         with contextlib.suppress(OSError):
             for start, end, _ in self._pieces:

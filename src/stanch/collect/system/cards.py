@@ -1,4 +1,4 @@
-"""What NVML says of this machine's GPUs. It is started only once the job uses one."""
+"""Reads this machine's GPUs through NVML, which is started only once the job uses one."""
 
 import contextlib
 import ctypes
@@ -7,18 +7,18 @@ import time
 from functools import cached_property
 from typing import Any, NamedTuple
 
-_SECONDS_BETWEEN_READS = 2  # each takes a lock of the driver's
-_LONGEST_NAME = 12  # of a UUID
+_SECONDS_BETWEEN_READS = 2  # Each read takes a lock in the driver.
+_LONGEST_NAME = 12  # characters of a UUID
 
 
 class CardUse(NamedTuple):
     size: int
     used: int
-    by_pid: dict[int, int]  # in a container, these pids are often the host's
+    by_pid: dict[int, int]  # In a container, these pids are often the host's.
 
 
 class Cards:
-    """Without the driver's library, or on another machine, a pool has only its name."""
+    """The GPUs. Without the driver's library, or on another machine, only their names are known."""
 
     def __init__(self, is_wanted: bool) -> None:
         self._is_wanted = is_wanted
@@ -42,7 +42,7 @@ class Cards:
 
     @cached_property
     def _all(self) -> dict[str, Any]:
-        """Handles by UUID, in the order of their indexes. A container may be denied some."""
+        """Return the handles by UUID, in index order. A container may be denied some."""
         found = {}
         with contextlib.suppress(self._nvml.NVMLError):
             self._nvml.nvmlInit()
@@ -64,12 +64,13 @@ class Cards:
         return found
 
     def may_be_used_by(self, pid: int) -> bool:
-        """A pid that does not exist here is of another namespace, and may be this one's."""
+        """Return whether NVML lists this pid, or one of another namespace that may be the same."""
         listed = [each for handle in self._all.values() for each in self._by_pid(handle)]
         return pid in listed or not all(os.path.exists(f"/proc/{each}") for each in listed)
 
     def _index_of(self, entry: str, pid: int) -> int | None:
-        """CUDA counts unlike cards fastest first, so where NVML lists the process, that counts."""
+        """Return NVML's index for a CUDA device. CUDA numbers unlike cards fastest first, so the
+        card on which NVML lists the process takes precedence."""
         uuids = list(self._all)
         named = [i for i, uuid in enumerate(uuids) if entry == str(i) or uuid.startswith(entry)]
         listing = [i for i, uuid in enumerate(uuids) if pid in self._by_pid(self._all[uuid])]
@@ -78,21 +79,21 @@ class Cards:
         return listing[0] if is_elsewhere and is_only_device else next(iter(named), None)
 
     def _identify(self, entry: str, pid: int) -> tuple[str, Any]:
-        """Its number or the start of its UUID, and its handle if it has one."""
+        """Return a device's number or the start of its UUID, and its handle if it has one."""
         nvml = self._nvml if self.has_library else None
         if nvml and self._all and entry.startswith("MIG-"):
             with contextlib.suppress(nvml.NVMLError):
                 return entry[:_LONGEST_NAME], nvml.nvmlDeviceGetHandleByUUID(entry)
         elif nvml and (index := self._index_of(entry, pid)) is not None:
             handle = list(self._all.values())[index]
-            with contextlib.suppress(nvml.NVMLError):  # a divided card gives CUDA its first part
+            with contextlib.suppress(nvml.NVMLError):  # Under MIG, CUDA gets the card's first part.
                 if nvml.nvmlDeviceGetMigMode(handle)[0]:
                     handle = nvml.nvmlDeviceGetMigDeviceHandleByIndex(handle, 0)
             return str(index), handle
         return entry[:_LONGEST_NAME], None
 
     def pool_of(self, device: str, pid: int) -> str:
-        """`device` is a process's own name for it. Pools are numbered as the job was started."""
+        """Return the pool of a process's `device`, numbered as when the job was started."""
         if (device, pid) not in self._pools:
             kind, _, entry = device.partition(":")
             number, handle = self._identify(entry.strip() if kind == "cuda" else device, pid)
@@ -104,7 +105,7 @@ class Cards:
         return self._pools[device, pid]
 
     def read(self, pool: str, is_urgent: bool = False) -> CardUse | None:
-        """None if it cannot be read, or was read a moment ago."""
+        """Return the card's use, or None if it cannot be read or was read a moment ago."""
         handle, now = self._handles.get(pool), time.monotonic()
         is_due = is_urgent or now > self._read_at.get(pool, 0) + _SECONDS_BETWEEN_READS
         if handle is None or not is_due:

@@ -1,7 +1,7 @@
 """Everything that the doctor does to a machine, as a few calls on plain values.
 
-On a Ray node this very file runs in the job's interpreter, and the doctor calls it from
-afar. So it uses only the standard library, and every failure is an OSError.
+On a Ray node this file runs in the job's interpreter, and the doctor calls it remotely. So it uses
+only the standard library, and every failure is an OSError.
 """
 
 from __future__ import annotations
@@ -18,11 +18,11 @@ import time
 from collections.abc import Iterator
 from typing import ClassVar
 
-_REPLY_FD_IN_COPY = 4  # see sampler/sampler.h
+_REPLY_FD_IN_COPY = 4  # See sampler/sampler.h.
 
 
 class Host:
-    _first_read: ClassVar[dict[bytes, int]] = {}  # when each source had last changed by then
+    _first_read: ClassVar[dict[bytes, int]] = {}  # each source file's mtime when it was first read
 
     def read(self, path: str, most: int = -1) -> bytes:
         with open(path, "rb", buffering=0) as file:
@@ -39,7 +39,7 @@ class Host:
         return found
 
     def read_lines(self, path: str, pattern: bytes) -> bytes:
-        """Only those that begin like this, so that a file of 50 MB is never held whole."""
+        """Return only the lines that match, so that a file of 50 MB is never held whole."""
         with open(path, "rb") as file:
             return b"".join(filter(re.compile(pattern).match, file))
 
@@ -49,13 +49,13 @@ class Host:
 
     def source_line(self, path: bytes, line: int) -> bytes:
         if path not in self._first_read:
-            if not os.path.isfile(path):  # a pipe would block
+            if not os.path.isfile(path):  # Reading a pipe would block.
                 return b""
             self._first_read[path] = os.stat(path).st_mtime_ns
         return linecache.getline(os.fsdecode(path), line).encode()
 
     def source_if_edited(self, path: bytes) -> bytes:
-        """The text that `source_line` first saw, if the file is no longer the same."""
+        """Return the text that `source_line` first saw, if the file has changed since."""
         if path not in self._first_read:
             return b""
         with contextlib.suppress(OSError):
@@ -77,7 +77,7 @@ class Host:
         return found
 
     def sizes(self, paths: tuple[bytes, ...]) -> dict[bytes, tuple[int, int, int]]:
-        """The inode, the length and the bytes stored, of each file that exists."""
+        """Return the inode, the length and the bytes stored of each file that exists."""
         found = {}
         for path in paths:
             with contextlib.suppress(OSError):
@@ -86,13 +86,13 @@ class Host:
         return found
 
     def space(self, folder: str) -> tuple[int, int]:
-        """The size of its file system, and what is free."""
+        """Return the size and the free space of the folder's file system."""
         status = os.statvfs(folder)
         return status.f_blocks * status.f_frsize, status.f_bavail * status.f_frsize
 
     def descriptor_count(self, pid: int) -> int:
         folder = f"/proc/{pid}/fd"
-        try:  # since Linux 6.2 the folder's size is the count
+        try:  # Since Linux 6.2, the folder's size is the count.
             return os.stat(folder).st_size or len(os.listdir(folder))
         except PermissionError:
             return 0
@@ -101,7 +101,7 @@ class Host:
         return os.open(path, os.O_RDWR)
 
     def memory_file(self, sealed_content: bytes | None) -> tuple[int, str]:
-        """Return its descriptor, and a path by which the job can open it."""
+        """Make a memfd. Return its descriptor, and a path by which the job can open it."""
         descriptor = os.memfd_create("stanch", os.MFD_ALLOW_SEALING | os.MFD_CLOEXEC)
         if sealed_content is not None:
             if os.write(descriptor, sealed_content) < len(sealed_content):
@@ -111,7 +111,7 @@ class Host:
         return descriptor, f"/proc/{os.getpid()}/fd/{descriptor}"
 
     def fixed_memory_file(self, name: str, size: int) -> tuple[int, str]:
-        """Its pages are written now, so that a write through a mapping of it cannot fail."""
+        """Make a memfd with all pages allocated, so that a write to its mapping cannot fail."""
         descriptor = os.memfd_create(name, os.MFD_ALLOW_SEALING | os.MFD_CLOEXEC)
         try:
             if os.write(descriptor, bytes(size)) < size:
@@ -123,9 +123,9 @@ class Host:
         return descriptor, f"/proc/{os.getpid()}/fd/{descriptor}"
 
     def take_turn(self) -> int:
-        """A lock for all doctors on this machine, until its descriptor is closed.
+        """Take a lock shared by all doctors on this machine, until the descriptor is closed.
 
-        It is on a file of the kernel's, so there is nothing to leave behind.
+        The lock is on a file of the kernel's, so there is nothing to leave behind.
         """
         descriptor = os.open("/proc/version", os.O_RDONLY)
         try:
@@ -152,7 +152,7 @@ class Host:
         os.close(descriptor)
 
     def end_copy(self, pid: int, reply: int) -> None:
-        """Only a snapshot's copy has its reply open, so a reused pid is safe."""
+        """Kill a copy. A reused pid is safe, since only a copy has its reply open."""
         with contextlib.suppress(OSError):
             if os.path.samestat(os.stat(f"/proc/{pid}/fd/{_REPLY_FD_IN_COPY}"), os.fstat(reply)):
                 os.kill(pid, signal.SIGKILL)
@@ -167,12 +167,12 @@ class Host:
         return os.getuid()
 
     def cost(self) -> float:
-        """CPU seconds spent so far by this thread, and on its behalf."""
+        """Return the CPU seconds spent so far by this thread, and on its behalf."""
         return time.thread_time()
 
     @contextlib.contextmanager
     def round(self) -> Iterator[None]:
-        """Wraps one reading, whose calls are much the same as last time's."""
+        """Wrap one reading, so that a remote host can prefetch the calls that readings repeat."""
         yield
 
 

@@ -17,16 +17,16 @@ _LONGEST_CONSOLE_SCRIPT = 1024
 
 
 class Installed(NamedTuple):
-    package: str = ""  # whose files count as the user's
-    script: str = ""  # the end of the path of a console script, which does not
-    plugins: frozenset[str] = frozenset()  # whose files also do
+    package: str = ""  # This package's files count as the user's.
+    script: str = ""  # The console script of this name does not count as the user's.
+    plugins: frozenset[str] = frozenset()  # These packages count as the user's too.
 
     @property
     def packages(self) -> list[str]:
         return list(filter(None, [self.package, *sorted(self.plugins)]))
 
     def is_users(self, file: str, as_sampled: bool) -> bool:
-        """The sampler goes by the path alone until it is told, and a quick job is ahead of that."""
+        """Return whether a file is the user's. Early samples were judged by their path alone."""
         if self.script and os.path.basename(file) == self.script:
             return False
         inside = re.search(r"-packages/([^/.]+)(/|\.py$)", file)
@@ -51,12 +51,12 @@ def _named_in(host: Host, pid: int, words: list[str]) -> Installed:
 
 
 def installed_job(host: Host, pid: int, words: list[str], inherited: Installed) -> Installed:
-    """From a Python's command line. A worker that names no package has its parent's."""
+    """Find the job's packages from a command line. A worker that names none has its parent's."""
     package, script, _ = _named_in(host, pid, words)
     package = ("" if package in LAUNCHERS else package) or inherited.package
     found = inherited.plugins
     if host is LOCAL:
-        with contextlib.suppress(OSError, ValueError, TypeError):  # of damaged metadata
+        with contextlib.suppress(OSError, ValueError, TypeError):  # Metadata may be damaged.
             folders = plugins.folders_of(pid, words[0], proc.environment(host, pid))
             found |= plugins.plugins_in(folders, words[1:], package)
     return Installed(package, script or inherited.script, found)

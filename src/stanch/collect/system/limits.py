@@ -12,15 +12,15 @@ from stanch.collect.system.watchdog import slurm_allowance
 from stanch.recording.events import KUBELET, Limit
 from stanch.units import MB, Share
 
-_RAYLET_SETTLING_SECONDS = 20  # until then, its log may not yet give the threshold
+_RAYLET_SETTLING_SECONDS = 20  # Until then, a raylet's log may not give the threshold.
 
 
 class _Files(NamedTuple):
     limit: str
     usage: str
-    kills: str  # has the key oom_kill
+    kills: str  # This file has the key oom_kill.
     cache: tuple[str, ...]  # keys of memory.stat for what the kernel can reclaim
-    inactive: str  # the one of those that is no part of the working set
+    inactive: str  # the key for the cache that is not in the working set
 
 
 _V1 = _Files(
@@ -38,8 +38,8 @@ _V2 = _Files(
     "inactive_file",
 )
 _NO_LIMIT = 2**62
-_EVICTION_THRESHOLD = 100 * MB  # the kubelet's default; a pod cannot read its setting
-THROTTLE = "memory.high"  # beyond it a job is not killed, but all but stands still
+_EVICTION_THRESHOLD = 100 * MB  # This is the kubelet's default. A pod cannot read its setting.
+THROTTLE = "memory.high"  # Beyond this limit a job is not killed, but almost stands still.
 
 
 def _unescaped(field: str) -> str:
@@ -54,34 +54,34 @@ class Limits:
         host: Host = LOCAL,
         viewer: Path | None = None,
     ) -> None:
-        """The cgroups are those of `process`, as mounted for `viewer` if that is another."""
+        """Find the cgroups of `process`, through the mounts of `viewer` if one is given."""
         self._viewer = viewer or process
-        self.allowance: int | None = None  # Slurm's, where no cgroup enforces it
+        self.allowance: int | None = None  # This is Slurm's limit, where no cgroup enforces it.
         self._host = host
         folders = self._cgroup_folders(process, "memory")
         self._cgroups = [(folder, _V1 if is_v1 else _V2) for folder, is_v1 in folders]
         own, viewers = (self._text(each / "cgroup") for each in (process, self._viewer))
-        self.is_hidden = not folders and own != viewers  # so that there may be any limit
+        self.is_hidden = not folders and own != viewers  # If so, there may be any limit.
         environment = proc.environment_in(host, str(process))
         self._is_in_pod = "KUBERNETES_SERVICE_HOST" in environment
         self._most_tasks = self._task_limit(process)
         self._is_root = host.user_id() == 0
-        self._raylets: dict[int, tuple[float, int | None]] = {}  # first seen, threshold
+        self._raylets: dict[int, tuple[float, int | None]] = {}  # (first seen, threshold) by pid
         self.given = int(given * self._least(environment)) if isinstance(given, Share) else given
 
     def _least(self, environment: dict[str, str]) -> int:
-        """Of the sizes that the job was granted."""
+        """Return the smallest limit that the job was granted."""
         allowance = slurm_allowance(environment)
         return min(filter(None, [allowance, *(limit.size for limit in self._all_of_kernel())]))
 
     def _text(self, path: Path | str) -> str:
-        """Empty if it cannot be read."""
+        """Return a file's text, or an empty string if it cannot be read."""
         return proc.printable(self._host.read_each((str(path),))[0]).strip()
 
     def _cgroup_folders(self, process: Path, controller: str) -> list[tuple[Path, bool]]:
-        """The cgroup of a /proc/PID folder and those above it, each with whether it is v1."""
+        """Return the cgroup of a /proc/PID folder and its ancestors, each with whether it is v1."""
         found = self._mounted(process, controller, self._viewer, Path("/"))
-        # From a container beside its own, only its own mounts lead there.
+        # Seen from another container, only the process's own mounts lead to its cgroup.
         return found or self._mounted(process, controller, process, process / "root")
 
     def _mounted(
@@ -112,7 +112,7 @@ class Limits:
         return min((int(text) for text in map(self._text, files) if text.isdigit()), default=None)
 
     def tasks(self, user_limit: int | None) -> int | None:
-        """The most threads and processes. `user_limit` is RLIMIT_NPROC, which spares root."""
+        """Return the limit on threads and processes. Root ignores `user_limit` (RLIMIT_NPROC)."""
         limits = [self._most_tasks, None if self._is_root else user_limit]
         return min(filter(None, limits), default=None)
 
@@ -126,7 +126,7 @@ class Limits:
             texts[THROTTLE] = self._text(folder / THROTTLE)
         sizes = [(int(text), source) for source, text in texts.items() if text.isdigit()]
         if not sizes or not (used := self._text(folder / files.usage)).isdigit():
-            return []  # "max", or no memory controller here
+            return []  # The limit is "max", or there is no memory controller here.
         figures = self._figures(folder / "memory.stat")
         # In a container, the ancestor that has this limit is out of sight.
         sizes.append((figures.get("hierarchical_memory_limit", _NO_LIMIT), "cgroup"))
@@ -135,11 +135,11 @@ class Limits:
         return [Limit(n, max(0, n - taken), source, group) for n, source in sizes if n < _NO_LIMIT]
 
     def _of_cgroups(self) -> list[Limit]:
-        """Outermost first, so that it is the one named when two are alike."""
+        """Return the cgroups' limits, outermost first, so that the outermost wins a tie."""
         return [limit for cgroup in self._cgroups[::-1] for limit in self._of_cgroup(*cgroup)]
 
     def _all_of_kernel(self) -> list[Limit]:
-        """Least room first. Swap is not room: a job that swaps is stalled."""
+        """Return the kernel's limits, least room first. Swap is not room, as it stalls a job."""
         machine = proc.figures(self._host, "/proc/meminfo")
         available = machine.get("MemAvailable", machine["MemFree"] + machine.get("Cached", 0))
         limits = [Limit(machine["MemTotal"], available, "machine"), *self._of_cgroups()]
@@ -149,11 +149,11 @@ class Limits:
         return self._all_of_kernel()[0]
 
     def deadly(self) -> Limit:
-        """The one at which the kernel kills."""
+        """Return the limit at which the kernel kills."""
         return next(limit for limit in self._all_of_kernel() if limit.source != THROTTLE)
 
     def kills(self) -> int | None:
-        """For lack of memory so far: in the job's cgroup if that counts, or on the machine."""
+        """Return the OOM kills so far in the job's cgroup, or failing that on the machine."""
         files = [folder / files.kills for folder, files in self._cgroups]
         counts = (self._figures(file).get("oom_kill") for file in (*files, Path("/proc/vmstat")))
         return next((count for count in counts if count is not None), None)
@@ -179,9 +179,9 @@ class Limits:
         self._raylets = found
 
     def _of_kubelet(self) -> Iterator[Limit]:
-        """It evicts by the working set of the node, and of all its pods.
+        """Yield the kubelet's eviction limits, on the working sets of the node and of all pods.
 
-        That has the active page cache in it, which the kernel would give back.
+        A working set includes the active page cache, which the kernel would give back.
         """
         machine = proc.figures(self._host, "/proc/meminfo")
         if "Inactive(file)" in machine:
@@ -204,7 +204,7 @@ class Limits:
         return min([limit, *others], key=lambda each: each.room)
 
     def may_commit(self, size: int) -> bool:
-        """A copy commits a process's private address space again, used or not."""
+        """Return whether strict overcommit allows a copy, which commits even unused space again."""
         if self._text("/proc/sys/vm/overcommit_memory") != "2":
             return True
         machine = proc.figures(self._host, "/proc/meminfo")
@@ -214,7 +214,7 @@ class Limits:
         if self.given is not None:
             return Limit(self.given, max(0, self.given - held), "--limit")
         limits = [self.real()]
-        if limits[0].source == KUBELET:  # margins go by the size, and the node's is not the job's
+        if limits[0].source == KUBELET:  # Margins scale with the size, which must be the job's.
             limits[0].size = held + limits[0].room
         if self.allowance:
             limits.append(Limit(self.allowance, max(0, self.allowance - summed_rss), "slurm"))

@@ -12,9 +12,9 @@ from stanch.collect.system.proc import printable
 from stanch.recording.secrets import without_tokens
 
 _PYTHON = re.compile(r"python[\d.]*[a-z]?(-dbg|\.bin)?")
-# The first of these letters in a group of options takes the rest of it, or else the next word.
+# The first of m, c, W or X in a group of options takes the rest of the group, or the next word.
 _TAKES_A_VALUE = re.compile(r"-[a-zA-Z]*?([mcWX])(.*)|--check-hash-based-pycs()()", re.S)
-# These only prepare for the command that follows them.
+# These programs only prepare for the command that follows them.
 _WRAPPERS = frozenset(
     """
     env nice ionice nohup setsid stdbuf taskset numactl chrt prlimit time timeout flock setpriv
@@ -26,7 +26,7 @@ _RAY_TITLE = re.compile(r"ray::([\w<>-]+)(\.\w+)?")
 _ENGINE_TITLE = re.compile(r"(VLLM|sglang)::[A-Za-z]+")
 _RAY_DAEMONS = ("DashboardAgent", "RuntimeEnvAgent")
 _KERNELS = ("ipykernel_launcher", "ipykernel", "colab_kernel_launcher", "ipython", "IPython")
-# Of torchrun, Slurm and Open MPI, each with the variable that counts the ranks.
+# These are the rank variables of torchrun, Slurm and Open MPI, each with the count of ranks.
 _RANK_VARIABLES = {
     "RANK": "WORLD_SIZE",
     "SLURM_PROCID": "SLURM_NTASKS",
@@ -39,7 +39,8 @@ class PythonTarget(NamedTuple):
 
     kind: Literal["script", "module", "code", "stdin"]
     text: str
-    words: int  # of the command, up to and with it; all that follow are the job's arguments
+    # This many words lead up to and include the target. The rest are the job's arguments.
+    words: int
 
 
 def target_of_python(words: list[str]) -> PythonTarget:
@@ -61,13 +62,13 @@ def _is_python(word: str) -> bool:
 
 
 def words_that_name(words: list[str]) -> list[str]:
-    """The start of a command, without the job's arguments or code."""
+    """Return the start of a command, without the job's arguments or code."""
     target = target_of_python(words) if _is_python(words[0]) else None
     return words[: target.words if target and target.kind != "code" else 1]
 
 
 def name_of_command(words: list[str]) -> str:
-    """The script or module for a Python, else the program."""
+    """Return the name of the script or module for a Python, and else that of the program."""
     program = Path(words[0]).name[:_LONGEST_NAME]
     if not _is_python(words[0]):
         return program
@@ -78,7 +79,7 @@ def name_of_command(words: list[str]) -> str:
 
 
 def name_of_process(words: list[str], executable: str, earlier: str = "") -> str:
-    """It may have put a title in the place of its command, and a title may say anything."""
+    """Name a process. A title that has replaced its command is not trusted: it may say anything."""
     first = words[0]
     is_own = Path(first).name == Path(executable).name or _is_python(first) or shutil.which(first)
     if first and is_own:
@@ -88,7 +89,7 @@ def name_of_process(words: list[str], executable: str, earlier: str = "") -> str
 
 
 def name_of_job(words: list[str]) -> str:
-    """Behind a wrapper, it is the first word that can be run."""
+    """Name a job. Behind a wrapper, the first word that can be run names it."""
     wrapper = Path(words[0]).name
     for index, word in enumerate(words[1:] if wrapper in _WRAPPERS else (), 1):
         if wrapper.endswith("sh") and re.fullmatch(r"-[a-z]*c[a-z]*", word):
@@ -100,7 +101,7 @@ def name_of_job(words: list[str]) -> str:
 
 
 def executable_of(host: Host, pid: int) -> str:
-    """Empty if it is another user's."""
+    """Return the path of a process's executable, or an empty string if it is another user's."""
     try:
         return printable(host.link(f"/proc/{pid}/exe")).removesuffix(" (deleted)")
     except PermissionError:

@@ -12,12 +12,12 @@ from stanch.collect.system.names import executable_of, is_kernel, name_of_kernel
 from stanch.collect.system.target import Approach
 from stanch.errors import StanchError
 
-_PIDFD_INFO = struct.Struct("<Q52xi")  # which fields are wanted or given, and the exit status
+_PIDFD_INFO = struct.Struct("<Q52xi")  # The fields are the request's mask and the exit status.
 _PIDFD_GET_INFO, _HAS_EXIT = 0xC040FF0B, 8
 
 
 def _code_of_reaped(handle: int) -> int | None:
-    """Only since Linux 6.15 can any but its parent learn it."""
+    """Return a reaped process's exit code. Before Linux 6.15, only its parent can learn that."""
     with contextlib.suppress(OSError, ValueError):
         answer = fcntl.ioctl(handle, _PIDFD_GET_INFO, _PIDFD_INFO.pack(_HAS_EXIT, 0))
         given, status = _PIDFD_INFO.unpack(answer)
@@ -26,10 +26,10 @@ def _code_of_reaped(handle: int) -> int | None:
 
 
 class OutsideTarget:
-    """A WatchTarget."""
+    """The WatchTarget for a running process whose memory is not opened."""
 
     def __init__(self, pid: int, needs_maps: bool = True) -> None:
-        """Without its maps, as for another user's job, only the sizes are known."""
+        """Check the pid. Without access to its maps, as for another user, only sizes are known."""
         self.host = LOCAL
         identity = proc.identities(LOCAL, [pid]).get(pid)
         if identity is None or identity.state == "Z":
@@ -52,7 +52,7 @@ class OutsideTarget:
             raise StanchError(f"process {pid} has just ended") from None
         self._start_ticks = identity.start_ticks
         self._handle = -1
-        with contextlib.suppress(OSError, AttributeError):  # before Linux 5.3
+        with contextlib.suppress(OSError, AttributeError):  # Linux before 5.3 has no pidfd.
             self._handle = os.pidfd_open(pid)
         self.started = time.monotonic()
         self.ancestor = identity.parent
@@ -71,7 +71,7 @@ class OutsideTarget:
         return pid == self.main_pid
 
     def has_ended(self) -> bool:
-        """If so, and the kernel still knows how, its code is then in `exits`."""
+        """Return whether the job has ended. If attached, put any known exit code in `exits`."""
         assert self.main_pid is not None
         found = proc.identities(LOCAL, [self.main_pid]).get(self.main_pid)
         if found and found.state != "Z" and found.start_ticks == self._start_ticks:

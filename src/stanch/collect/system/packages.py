@@ -1,4 +1,4 @@
-"""Which release of which package a file of the job belongs to, by pip's own records."""
+"""Finds which release of which package a file of the job belongs to, from pip's records."""
 
 import contextlib
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ _releases: dict[tuple[str, ...], tuple[str, str] | None] = {}
 
 
 def _release_with(folder: str, file: str) -> tuple[str, str] | None:
-    """The likeliest records are read first, since some have megabytes."""
+    """Find the release that lists a file. Likely records come first, as some have megabytes."""
     top = file.partition("/")[0].partition(".")[0].lower()
     with contextlib.suppress(OSError):
         records = Path(folder).glob("*.dist-info/RECORD")
@@ -22,7 +22,7 @@ def _release_with(folder: str, file: str) -> tuple[str, str] | None:
 
 
 def release_of(path: str) -> tuple[str, str] | None:
-    """Its name and version. The files of one subpackage are taken to share them."""
+    """Return the name and version of a file's package. A subpackage is taken to have just one."""
     folder, mark, file = path.rpartition("-packages/")
     key = folder, *file.split("/")[:2]
     if mark and key not in _releases:
@@ -31,5 +31,5 @@ def release_of(path: str) -> tuple[str, str] | None:
 
 
 def versions_behind(root: str, paths: Iterable[str]) -> dict[str, str]:
-    """By the names that pip knows. `root` goes before each path."""
+    """Return the versions of the packages that own `paths` under `root`, by pip's names."""
     return dict(filter(None, (release_of(root + path) for path in sorted(paths))))

@@ -11,14 +11,14 @@ from urllib.parse import unquote, urlparse
 
 from stanch.recording.packages import FRAMEWORKS
 
-# `envs.wrappers.Stacker`, or `envs:Maze-v0`.
+# This matches names such as `envs.wrappers.Stacker` and `envs:Maze-v0`.
 _NAMED_OBJECT = re.compile(r"(?<![\w./-])([a-z_]\w*)(?:\.\w+)*(?=\.[A-Z]|:[A-Za-z_])")
 _OPTION_FOR_PACKAGES = re.compile(r"--?[\w-]*(?:package|module|plugin|import)s?(?:=(.*))?")
 _GROUPS_OF_TRAINERS = ("gym", "gymnasium", "lightning", "pytorch_lightning")
 
 
 def folders_of(pid: int, python: str, variables: dict[str, str]) -> list[Path]:
-    """Where the packages of the process's environment lie."""
+    """Return the folders that hold the packages of the process's environment."""
     start = python if "/" in python else shutil.which(python, path=variables.get("PATH")) or ""
     given = [path for path in variables.get("PYTHONPATH", "").split(":") if "-packages" in path]
 
@@ -40,7 +40,7 @@ def _named_by(words: list[str]) -> set[str]:
 
 
 def _is_made_from_source(release: importlib.metadata.Distribution) -> bool:
-    """Conda's packages also name a folder, but one on the machine that built them."""
+    """Return whether pip built this from git or a folder. Conda names folders that are not here."""
     origin = json.loads(release.read_text("direct_url.json") or "{}")
     folder = Path(unquote(urlparse(origin.get("url", "")).path))
     return "vcs_info" in origin or ("dir_info" in origin and os.path.isdir(folder))
@@ -59,7 +59,8 @@ def _declared_in(folder: Path, trainer: str) -> set[str]:
 
 
 def plugins_in(folders: list[Path], words: list[str], trainer: str) -> set[str]:
-    """Those that the command names, that pip built from a folder or git, or that hook in."""
+    """Return the packages that the command names, that pip built from a folder or git, or that
+    declare an entry point for a trainer."""
     found, named = set(), _named_by(words)
     for folder in folders:
         found |= {n for n in named if (folder / n).is_dir() or (folder / f"{n}.py").is_file()}

@@ -1,4 +1,4 @@
-"""Reads /proc. Each function raises OSError once its process is gone."""
+"""Reads /proc. Most functions raise OSError once their process is gone."""
 
 import os
 from collections.abc import Iterable
@@ -11,12 +11,12 @@ class Identity(NamedTuple):
     name: str
     parent: int
     state: str
-    is_clone: bool  # it has no exit signal, or is a snapshot's copy
+    is_clone: bool  # It has no exit signal, or is a snapshot's copy.
     has_not_execed: bool
     cpu_ticks: int
-    exit_code: int | None  # of a zombie; negative for a signal
-    start_ticks: int  # since the machine's own start
-    page_faults: int  # the minor ones
+    exit_code: int | None  # Only a zombie has one. It is negative for a signal.
+    start_ticks: int  # since boot
+    page_faults: int  # minor faults only
     stack_start: int
 
 
@@ -43,7 +43,7 @@ def _exit_code(fields: list[bytes]) -> int | None:
 
 
 def identities(host: Host, pids: Iterable[int]) -> dict[int, Identity]:
-    """Of those that still exist."""
+    """Return the identity of each of these processes that still exists."""
     fork_without_exec, found, pids = 0x40, {}, sorted(pids)
     texts = host.read_each(tuple(f"/proc/{pid}/stat" for pid in pids)) if pids else []
     for pid, text in zip(pids, texts, strict=True):
@@ -78,7 +78,7 @@ def page_faults(host: Host, pid: int) -> int:
 
 
 def figures(host: Host, path: str) -> dict[str, int]:
-    """The numbers of `status`, `smaps_rollup` or `meminfo`, with sizes in bytes."""
+    """Return the numbers in `status`, `smaps_rollup` or `meminfo`, with sizes in bytes."""
     found = {}
     for line in host.read(path).splitlines():
         words = line.split()
@@ -95,7 +95,7 @@ def status(host: Host, pid: int | str) -> dict[str, str]:
 
 
 def inner_pid(host: Host, pid: int) -> int | None:
-    """As the process itself knows it, which differs in a container. None if it is gone."""
+    """Return the pid that a process has in its own namespace, or None if it is gone."""
     try:
         return int(status(host, pid).get("NSpid", str(pid)).split()[-1])
     except OSError:
@@ -103,12 +103,12 @@ def inner_pid(host: Host, pid: int) -> int | None:
 
 
 def seccomp_filters(status: dict[str, int]) -> int:
-    """Before Linux 5.9, only whether there are any."""
+    """Return the number of seccomp filters. Before Linux 5.9, this is at most 1."""
     return status.get("Seccomp_filters", bool(status.get("Seccomp")))
 
 
 def mappings(host: Host, pid: int, containing: str) -> list[Mapping]:
-    """A process may have thousands, so only the lines with this text are parsed."""
+    """Return only the mappings whose line has this text, since a process may have thousands."""
     found = []
     for line in printable(host.read(f"/proc/{pid}/maps")).split("\n")[:-1]:
         if containing in line:
@@ -121,7 +121,8 @@ def mappings(host: Host, pid: int, containing: str) -> list[Mapping]:
 
 
 def soft_limits(host: Host, pid: int) -> dict[str, int]:
-    """By the kernel's names, such as "Max open files". No limit, or gVisor, gives no entry."""
+    """Return the soft limits by name, such as "Max open files". Unlimited ones have no entry, and
+    gVisor gives none."""
     lines = printable(host.read_each((f"/proc/{pid}/limits",))[0]).splitlines()
     rows = ((line[:26].strip(), line[26:47].strip()) for line in lines)
     return {name: int(soft) for name, soft in rows if soft.isdigit() and int(soft)}
@@ -132,7 +133,7 @@ def command_line(host: Host, pid: int) -> list[str]:
 
 
 def environment(host: Host, pid: int | str) -> dict[str, str]:
-    """As the process was started. Empty if it may not be read."""
+    """Return the environment that the process started with, or nothing if it is unreadable."""
     return environment_in(host, f"/proc/{pid}")
 
 

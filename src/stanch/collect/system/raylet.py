@@ -9,7 +9,7 @@ from stanch.collect.system import proc
 from stanch.collect.system.host import Host
 from stanch.recording.events import ObjectStore
 
-STORE_OWNERS = ("raylet", "plasma_store_server")  # the second is Ray 0.8's
+STORE_OWNERS = ("raylet", "plasma_store_server")  # The second name is Ray 0.8's.
 _STORE_FILE = re.compile(rb"/dev/shm/plasma\w+ \(deleted\)")
 _THRESHOLD_IN_LOG = re.compile(rb"MemoryMonitor initialized with usage threshold at (\d+) bytes")
 _LOG_BYTES_READ = 1 << 18
@@ -27,7 +27,7 @@ def flags(host: Host, pid: int) -> dict[str, str]:
 
 
 def setting(host: Host, pid: int, name: str) -> float:
-    """As Ray ranks them: `_system_config`, then the environment, then the default."""
+    """Return a setting from `_system_config`, the environment or the default, in Ray's order."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         return float(json.loads(base64.b64decode(flags(host, pid)["config_list"]))[name])
     with contextlib.suppress(OSError, ValueError, KeyError):
@@ -36,7 +36,7 @@ def setting(host: Host, pid: int, name: str) -> float:
 
 
 def kill_threshold(host: Host, pid: int, total: int) -> int | None:
-    """The node's use at which Ray kills workers. The raylet's own log knows best."""
+    """Return the node's memory use at which Ray kills workers, preferably from the raylet's log."""
     with contextlib.suppress(OSError):
         path = flags(host, pid).get("stdout_filepath", "")
         log = host.read(path, _LOG_BYTES_READ) if path.endswith(".out") else b""
@@ -52,7 +52,7 @@ def kill_threshold(host: Host, pid: int, total: int) -> int | None:
 
 
 class StoreReader:
-    """The store is one file. Its blocks count even while no process has them mapped."""
+    """Measures Ray's object store, a file whose blocks count even while no process maps them."""
 
     def __init__(self, host: Host) -> None:
         self._host = host

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from stanch.collect.system.host import Host
 
-# The sampler was there from the start, or is brought in now, or no process's memory is opened.
+# The sampler was there from the start, or was loaded later, or no process's memory is opened.
 Approach = Literal["started", "attached", "outside"]
 
 
@@ -18,11 +18,11 @@ class WatchTarget(Protocol):
 
     host: Host
     started: float  # on that machine's monotonic clock
-    ancestor: int  # the job's processes descend from this pid
-    raylet: int | None  # one that was started outside the job
+    ancestor: int  # The job's processes descend from this pid.
+    raylet: int | None  # the pid of a raylet that was started outside the job
     strangers: set[int]  # pids that are known not to be the job's
     exits: dict[int, int]  # exit codes, as far as they are known
-    highest_resident: dict[int, int]  # of the same processes
+    highest_resident: dict[int, int]  # peak RSS of the exited processes, by pid
     ended_by_stanch: set[int]
     approach: Approach
 
@@ -30,7 +30,7 @@ class WatchTarget(Protocol):
     def main_pid(self) -> int | None: ...
 
     def now(self) -> float:
-        """Seconds since `started`."""
+        """Return the seconds since `started`."""
 
     def owns(self, pid: int) -> bool:
-        """Whether this child of the ancestor is the job's."""
+        """Return whether this child of the ancestor belongs to the job."""

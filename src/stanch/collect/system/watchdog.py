@@ -11,7 +11,7 @@ from stanch.collect.system.host import Host
 from stanch.recording.events import Reading
 from stanch.units import MB
 
-# Slurm looks every 30 s unless told otherwise.
+# Slurm checks RSS every 30 s by default.
 _SECONDS_TO_DISPROVE = 120
 
 
@@ -26,7 +26,7 @@ def slurm_allowance(environment: dict[str, str]) -> int | None:
 
 
 class Watchdog:
-    """What one would see of the job on this machine, and of stanch beside it."""
+    """Tracks the summed RSS that a watchdog would see, of the job and stanch on this machine."""
 
     def __init__(
         self, host: Host, given: int | None, cgroup_limit: int | None, environment: dict[str, str]
@@ -34,7 +34,7 @@ class Watchdog:
         self._host = host
         allowance = slurm_allowance(environment)
         if allowance and cgroup_limit and cgroup_limit <= allowance:
-            allowance = None  # Slurm refuses to run its watchdog beside a cgroup's limit
+            allowance = None  # Slurm refuses to run its watchdog beside a cgroup's limit.
         self._allowance = allowance
         self._limits = sorted(filter(None, (given, allowance)))
         self._pids: list[int] = []
@@ -42,7 +42,7 @@ class Watchdog:
 
     @property
     def allowance(self) -> int | None:
-        """Slurm's, until the job has outlived it."""
+        """Return Slurm's limit, unless the job has survived above it."""
         return self._allowance if self._allowance in self._limits else None
 
     @property
@@ -55,7 +55,7 @@ class Watchdog:
         return 0
 
     def follow(self, reading: Reading, pids: Iterable[int]) -> None:
-        """A limit that the job outlives by this count is not enforced by it."""
+        """Drop each limit that summed RSS has long exceeded, since no watchdog enforces it."""
         if not self._limits:
             return
         of_job = sum(usage.resident for usage in reading.processes.values())
@@ -70,5 +70,5 @@ class Watchdog:
         ]
 
     def summed_rss(self) -> int:
-        """At this moment, without any copy."""
+        """Return the current summed RSS of stanch and the job, without any snapshot's copy."""
         return sum(self._resident(pid) for pid in ["self", *map(str, self._pids)])
