@@ -1,7 +1,7 @@
 """Compiles the sampler while a wheel is built. Run it directly to rebuild in place.
 
-STANCH_BUILD_MACHINE builds for another machine. That too replaces the libraries in the tree, so
-build such a wheel from a source archive, as `make wheels` does.
+Set STANCH_BUILD_MACHINE to build for another architecture. That too replaces the libraries in the
+tree, so build such a wheel from a source archive, as `make wheels` does.
 """
 
 import json
@@ -25,18 +25,18 @@ ATTACH_LIBRARY = SAMPLER / "libstanch-attach.so"
 OVERLAY = SAMPLER / "liboverlay.so"
 TRAMPOLINE = SAMPLER / "attach" / "trampoline.c"
 LAYOUT = SAMPLER / "tables.json"
-# Ray ships a whole folder to the nodes, so that folder has a copy.
+# Ray ships a whole folder to the nodes, so that folder has a copy of the library.
 FOR_RAY = SAMPLER.parent / "cluster" / "sitecustomize" / "libstanch.preload"
-# By machine. On Intel cores since Skylake, a jump across such a boundary is slow.
+# On Intel cores since Skylake, a jump across a 32-byte boundary is slow.
 TUNING = {"x86_64": ["-mbranches-within-32B-boundaries"], "aarch64": []}
-# Where the kernel checks indirect calls, they must land on a mark.
+# Where the kernel checks indirect calls, they must land on a marker instruction.
 LANDING_PADS = {"x86_64": ["-fcf-protection=branch"], "aarch64": ["-mbranch-protection=bti"]}
 _TRAMPOLINE_SYMBOLS = ("stub_", "trampoline_address")
 MACHINE = os.environ.get("STANCH_BUILD_MACHINE", platform.machine())
 
 
 def _compile(output: Path, sources: list[Path], more: list[str]) -> None:
-    """Zig's C compiler can link against glibc 2.17, which old containers have."""
+    """Compile with Zig, which can link against the glibc 2.17 that old containers have."""
     compiler = [sys.executable, "-m", "ziglang", "cc"]
     target = ["-target", f"{MACHINE}-linux-gnu.2.17", "-mcpu=baseline"]
     options = ["-std=gnu11", "-Wall", "-Wextra", "-Werror", "-fPIC"]
@@ -56,7 +56,7 @@ def compile_library(library: Path, sources: list[Path]) -> None:
 
 
 def compile_trampoline() -> dict[str, object]:
-    """Its bare code, and where its symbols lie in that."""
+    """Return the trampoline's machine code, and the offsets of its symbols in that code."""
     options = ["-Oz", "-c", "-fno-function-sections", "-fno-stack-protector", "-fno-builtin"]
     options += ["-fno-jump-tables", "-fno-semantic-interposition", *LANDING_PADS[MACHINE]]
     with tempfile.TemporaryDirectory() as folder:
@@ -73,7 +73,7 @@ def compile_trampoline() -> dict[str, object]:
 
 
 def _as_dtype(ffi: cffi.FFI, kind: Any) -> Any:
-    """A C type, as NumPy's `dtype` takes it once each array is made a tuple."""
+    """Return a C type in the form that NumPy's `dtype` takes, once each array is made a tuple."""
     if kind.kind == "struct":
         return {
             "names": [name for name, _ in kind.fields],
@@ -87,7 +87,7 @@ def _as_dtype(ffi: cffi.FFI, kind: Any) -> Any:
 
 
 def describe_tables() -> None:
-    """For collect/sampler/layout.py, so that no offset or constant is copied by hand."""
+    """Write tables.json for collect/sampler/layout.py, so that no offset is copied by hand."""
     header, ffi = (SAMPLER / "tables.h").read_text(), cffi.FFI()
     ffi.cdef(re.sub(r"(?m)^#.*", "", header))
     constants = ffi.dlopen(None)
@@ -101,7 +101,7 @@ def describe_tables() -> None:
 
 
 def sources_in(*folders: str) -> list[Path]:
-    """The trampoline is left out, since it is compiled to bare code and belongs to no library."""
+    """Return the C files of these folders, except the trampoline, which belongs to no library."""
     found = (path for folder in folders for path in (SAMPLER / folder).glob("*.c"))
     return [path for path in found if path != TRAMPOLINE]
 

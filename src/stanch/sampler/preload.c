@@ -1,4 +1,4 @@
-/* The start under `stanch run`, where the dynamic linker has put the hooks in place. */
+/* Starts the sampler under `stanch run`, where the dynamic linker has put the hooks in place. */
 #include "sampler.h"
 #include <dlfcn.h>
 #include <errno.h>
@@ -8,7 +8,8 @@ const bool is_attach_library = false;
 
 void *next_function(const char *name)
 {
-    void *volatile found = dlsym(RTLD_NEXT, name); /* a tail call would search from our caller */
+    /* With a tail call, dlsym would search from our caller's library. */
+    void *volatile found = dlsym(RTLD_NEXT, name);
     return found;
 }
 
@@ -16,7 +17,8 @@ void maintain_attachment(void) {}
 
 bool open_channel(void)
 {
-    /* Only a memfd has seals. If the doctor is gone and its pid reused, this is not one. */
+    /* If the doctor is gone and its pid reused, the path leads to some other file. The seals reveal
+     * that, since only a memfd has them. */
     return open(tables.request_path, O_RDONLY | O_NOCTTY | O_NONBLOCK) == REQUEST_FD &&
            fcntl(REQUEST_FD, F_GET_SEALS) > F_SEAL_SEAL && open(tables.reply_path, O_WRONLY | O_APPEND) == REPLY_FD;
 }

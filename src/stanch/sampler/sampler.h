@@ -1,5 +1,5 @@
-/* Declarations shared by the sampler's files.
- * Any of this may run inside malloc, on any thread, so none of it may allocate. */
+/* These declarations are shared by the sampler's files.
+ * Any of these functions may run inside malloc, on any thread, so none may allocate. */
 #pragma once
 #define _GNU_SOURCE
 #include "tables.h"
@@ -16,17 +16,17 @@
 #define COLD __attribute__((noinline))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define COUNT(array) (sizeof(array) / sizeof *(array))
-#define PAGE ((uint64_t)getpagesize()) /* 4, 16 or 64 KB on Arm; it makes no system call */
+#define PAGE ((uint64_t)getpagesize()) /* A page is 4, 16 or 64 KB on Arm. No system call is made. */
 #define HUGE_PAGE (PAGE * PAGE / 8)
 #define FIELD(type, base, offset) (*(type *)((char *)(base) + (offset)))
 
 static inline uint64_t mix(uint64_t value) { return value * 0x9E3779B97F4A7C15ull; }
 
-/* preload.c has these for `stanch run`, and attach/ for `stanch attach`. */
+/* preload.c defines these for `stanch run`, and attach/ defines them for `stanch attach`. */
 extern const bool is_attach_library;
-void *next_function(const char *name); /* the one that a hook stands before */
-void maintain_attachment(void);                 /* needs the GIL */
-bool open_channel(void);               /* REQUEST_FD and REPLY_FD, in the copy */
+void *next_function(const char *name); /* Finds the real function behind a hook. */
+void maintain_attachment(void);                 /* The caller must hold the GIL. */
+bool open_channel(void);               /* Opens REQUEST_FD and REPLY_FD in the copy. */
 
 /* start.c */
 void find_next_functions(void);
@@ -37,10 +37,10 @@ extern bool recording;
 extern THREAD_LOCAL int muted;
 uint64_t now_ns(void);
 uint64_t now_ms(void);
-uint64_t coarse_now_ms(void); /* cheaper, and a few milliseconds behind */
+uint64_t coarse_now_ms(void); /* This clock is cheaper, and a few milliseconds behind. */
 
 /* tables/lock.c */
-extern int own_pid, parent_pid; /* the second is 0 unless this is a fork */
+extern int own_pid, parent_pid; /* parent_pid is 0 unless this process is a fork. */
 void adopt_lock(void);
 bool lock(void);
 void unlock(void);
@@ -69,14 +69,14 @@ bool hooks_are_in_use(void);
 void find_next_mmap(void);
 
 /* tables/sampling_rate.c */
-/* Every block of SURE_CANDIDATE bytes is a candidate. A countdown would stop at these often
- * and at random, and the CPU would mispredict each stop. */
+/* Every block of SURE_CANDIDATE bytes or more is a candidate for sampling. A countdown would stop at
+ * such blocks often and at random, and the CPU would mispredict each stop. */
 enum { MEAN_GAP = 16384, SURE_CANDIDATE = 4096 };
 double random_share(void);
 int64_t next_countdown(void);
 uint64_t draw_weight(size_t size, enum kind kind);
 extern uint64_t lightest_weight;
-/* Candidates still to be passed over unseen, by size class. Threads race on these. */
+/* This counts the candidates still to be skipped in each size class. Threads race on it. */
 extern int skips[96];
 static inline int class_of(size_t size, enum kind kind)
 {
@@ -93,7 +93,8 @@ static inline bool is_skipped(size_t size, enum kind kind)
 }
 
 /* tables/samples.c */
-/* Every free tests its block's mark, one bit for 128 bytes. Finer ones miss the cache more often. */
+/* Every free tests its block's mark, which is one bit for 128 bytes of addresses. Finer marks would
+ * miss the cache more often. */
 enum { MARK_COUNT = 1 << 24 };
 extern uint64_t marks[MARK_COUNT / 64];
 static inline uint64_t mark_of(uint64_t address) { return (address >> 7) % MARK_COUNT; }
@@ -102,7 +103,7 @@ static inline bool may_be_sampled(const void *address)
     uint64_t mark = mark_of((uint64_t)address);
     return marks[mark / 64] >> mark % 64 & 1;
 }
-extern uint64_t weight_dropped, live_weight; /* on the host */
+extern uint64_t weight_dropped, live_weight; /* These leave out memory on devices. */
 void start_samples(void);
 void forget_all_samples(void);
 void remember_old(struct old_block block);
@@ -122,10 +123,11 @@ static inline void forget(const void *address)
 }
 
 /* peaks/black_box.c */
+/* This remembers where a writer last wrote, so that it can overwrite that entry. */
 struct berth {
     uint64_t slot, version;
 };
-extern uint64_t shared_device; /* of /dev/shm */
+extern uint64_t shared_device; /* This is the device number of /dev/shm. */
 bool has_black_box(void);
 void give_up_black_box(void);
 void write_entry(struct berth *berth, struct entry entry, const struct profile *profile);
@@ -144,7 +146,7 @@ const struct profile *take_profile(const struct sample *asker);
 #define OLD_REPORT_USE "_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE"
 #define OLD_REPORT_REFUSAL "_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE"
 void forget_devices(void);
-uint32_t name_of_device(int index); /* needs the lock */
+uint32_t name_of_device(int index); /* The caller must hold the lock. */
 void check_device_survival(const struct sample *added);
 
 /* hooks/exports.c */
@@ -156,7 +158,7 @@ void *defined_in(const struct link_map *map, const char *name);
 void start_reading_errors(void);
 int await_last_error(void *unused);
 
-/* hooks/passes.c; all need the lock */
+/* hooks/passes.c. The caller must hold the lock. */
 extern bool (*is_gradient_on)(void);
 enum role role_of_code(const char *file, const char *function);
 void note_role(struct sample *sample, enum role role);
@@ -176,7 +178,7 @@ void *note_failure(size_t size);
 void check_survival(const struct sample *sample);
 void check_shared_room(int file, size_t size);
 
-/* tables/names.c; all but hash_text need the lock */
+/* tables/names.c. Except for hash_text, the caller must hold the lock. */
 void start_names(void);
 uint64_t hash_text(const char *text);
 uint32_t intern_text(const char *text);
@@ -194,7 +196,7 @@ uint16_t name_user_line(const char *file, const char *function, int line);
 long stack_depth(void);
 
 /* hooks/pymalloc.c */
-enum { LARGEST_SMALL = 512 }; /* pymalloc hands anything larger to malloc */
+enum { LARGEST_SMALL = 512 }; /* pymalloc hands any larger block to malloc. */
 struct python_allocator {
     void *context;
     void *(*malloc)(void *, size_t);
@@ -224,7 +226,7 @@ bool may_rest(bool by_lasting_hook);
 /* tables/cells.c */
 extern bool runs_cells, has_unread_cells;
 void start_reading_cells(void);
-void read_cells_soon(void); /* needs the GIL */
+void read_cells_soon(void); /* The caller must hold the GIL. */
 
 /* snapshot/heal.c */
 void start_healing(void);
@@ -243,7 +245,7 @@ enum { SURVEY_GRAIN = 1 << 16 };
 extern bool is_surveying;
 void follow_survey(void);
 void end_survey(void);
-void *note_reuse(void *block, size_t size); /* returns the block */
+void *note_reuse(void *block, size_t size); /* Returns the block. */
 bool was_reused(uint64_t start, uint64_t end);
 
 /* snapshot/plain_data.c */
@@ -263,10 +265,11 @@ void restore_pages_after(long copy);
 void restore_pages(void);
 void forget_pages_to_restore(void);
 
-/* snapshot/snapshot.c, copy/sandbox.c, and the copy_ files */
+/* snapshot/snapshot.c, and in copy/ the files sandbox.c, mappings.c, fetch.c, heap.c and python.c */
 enum copy_exit { COPY_DONE, COPY_BUSY = 70, COPY_NO_SANDBOX, COPY_CRASHED, COPY_FAILED, COPY_WRITES_DATA };
-enum { REQUEST_FD = 3, REPLY_FD, MEMORY_FD, PAGEMAP_FD }; /* the last two are of the job */
-enum { VETTED_CALL = 0x57A9C4 }; /* as a fourth argument, it lets a call past the copy's filter */
+enum { REQUEST_FD = 3, REPLY_FD, MEMORY_FD, PAGEMAP_FD }; /* The last two read from the job. */
+/* A system call with this as its fourth argument passes the copy's seccomp filter. */
+enum { VETTED_CALL = 0x57A9C4 };
 void start_snapshots(void);
 void take_snapshot(void);
 bool reap_copy(bool is_unwanted);
@@ -285,7 +288,7 @@ void fill_missing_blocks(void);
 bool use_copy_heap(void);
 bool is_in_copy_heap(void *block);
 extern bool is_counting;
-extern size_t counted_bytes; /* live, of the blocks that were made while it was */
+extern size_t counted_bytes; /* These are the live bytes that were allocated while is_counting. */
 void run_probe(void);
 
 #pragma GCC visibility pop

@@ -1,4 +1,4 @@
-/* Start-up, forks and clocks. */
+/* Prepares the sampler, handles forks and reads the clocks. */
 #include "sampler.h"
 #include <dlfcn.h>
 #include <errno.h>
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-/* Exported so that the compiler keeps writes that only other processes read. */
+/* The tables are exported so that the compiler keeps writes that only other processes read. */
 EXPORT struct tables *const stanch_tables = &tables;
 struct tables tables = {.magic = TABLES_MAGIC};
 bool recording;
@@ -34,7 +34,7 @@ static void before_fork(void)
 {
     note_event(KIND_PROCESS, 0);
     int error = errno;
-    has_black_box(); /* for the child to inherit */
+    has_black_box(); /* This maps the black box, so that the child inherits it. */
     errno = error;
     enter_gate();
     held_for_fork = lock();
@@ -69,7 +69,7 @@ void find_next_functions(void)
     start_noting_failures();
 }
 
-/* Everything but the hooks themselves. Call it once. */
+/* Prepares everything but the hooks themselves. Call it once. */
 enum status prepare_sampling(void)
 {
     const char *(*python_version)(void) = dlsym(RTLD_DEFAULT, "Py_GetVersion");

@@ -1,7 +1,7 @@
-/* The start and the end under `stanch attach`. All of it runs with the GIL held.
+/* Starts and ends sampling under `stanch attach`. All of this file runs with the GIL held.
  *
- * An attachment is a lease. If the doctor's heartbeat stops, the job takes the hooks out by itself. The
- * library then stays loaded, since a thread may be in it, and the next attachment uses it again. */
+ * If the doctor's heartbeat stops, the job takes the hooks out by itself. The library then stays
+ * loaded, since a thread may be in it, and the next attachment uses it again. */
 #include "attach.h"
 #include "loader_locks.h"
 #include <errno.h>
@@ -20,8 +20,8 @@ static const struct loader loader = {locks, (int (*)(void *))pthread_mutex_trylo
 static bool is_attached;
 static uint64_t beat, beat_ms, round_ms, libraries, entered_ms, pointed_ms;
 
-/* The path that it was loaded by names a descriptor, which a debugger would take for its own. */
-static void take_a_name(void)
+/* This library was loaded by a path in /proc/self/fd, which a debugger would look up as its own. */
+static void rename_library(void)
 {
     extern Elf64_Dyn _DYNAMIC[];
     for (struct link_map *map = _r_debug.r_map; map; map = map->l_next)
@@ -31,9 +31,9 @@ static void take_a_name(void)
 
 static enum status prepare(void)
 {
-    take_a_name();
+    rename_library();
     find_next_functions();
-    /* Python's own calls to a malloc that is linked into it go through no slot. */
+    /* If malloc is linked into Python, Python's calls to it go through no slot that can be hooked. */
     return are_in_one_object(next.malloc, next_function("Py_GetVersion")) ? STATUS_BYPASSED : prepare_sampling();
 }
 
@@ -48,7 +48,7 @@ static void enter(void)
     libraries = libraries_loaded();
     point_slots(true);
     tables.status = STATUS_SAMPLING;
-    forget_all_samples(); /* a thread may have added one as the last attachment ended */
+    forget_all_samples(); /* A thread may have added a sample as the last attachment ended. */
     forget_peaks();
     forget_devices();
     has_unread_cells = runs_cells;
@@ -70,7 +70,7 @@ static void leave(void)
     tables.status = STATUS_AWAY;
 }
 
-/* The trampoline calls it, with the linker's locks. */
+/* The trampoline calls this while it holds the dynamic linker's locks. */
 EXPORT void stanch_enter(const struct trampoline *trampoline)
 {
     static enum status prepared;
@@ -102,17 +102,17 @@ static void make_round(uint64_t now)
         return;
     if (is_attached && !is_wanted && has_no_copy) {
         leave();
-    } else if (!is_attached && is_wanted) { /* the hooks could not be taken out, so no trampoline is needed */
+    } else if (!is_attached && is_wanted) { /* The hooks stayed in, so no trampoline is needed. */
         enter();
     } else if (!is_attached) {
-        unhook_pymalloc(); /* the tool that had wrapped the hooks has given them back */
+        unhook_pymalloc(); /* The tool that had wrapped the hooks may have given them back. */
     } else if (libraries != libraries_loaded() || now - pointed_ms > pointed_ms - entered_ms) {
         libraries = libraries_loaded();
         pointed_ms = now;
         point_slots(true);
     }
     release_loader(&loader, LOADER_LOCKS);
-    if (!is_surveying) /* it would take them for unknown memory, and they would count twice */
+    if (!is_surveying) /* A survey would take these blocks for unknown memory, and count them twice. */
         take_old_blocks();
 }
 
@@ -122,7 +122,7 @@ void maintain_attachment(void)
     uint64_t now = coarse_now_ms();
     bool is_due = now >= round_ms + MS_BETWEEN_ROUNDS || tables.ask || (is_attached && !tables.heartbeat);
     if (LIKELY(!is_due) || muted || is_at_it || (is_attached && !recording && tables.status == STATUS_SAMPLING))
-        return; /* the last is a copy */
+        return; /* The last condition holds in a copy. */
     int error = errno;
     is_at_it = true;
     round_ms = now;
@@ -131,8 +131,8 @@ void maintain_attachment(void)
     errno = error;
 }
 
-/* The job may see none of the doctor's files, so the copy makes both. The doctor reaches them
- * through /proc, and seals the request when it is whole. */
+/* The job may see none of the doctor's files, so the copy makes both memfds itself. The doctor
+ * reaches them through /proc, and seals the request when it is complete. */
 bool open_channel(void)
 {
     enum { ALLOW_SEALING = 2 };

@@ -1,5 +1,5 @@
-/* Takes the dynamic linker's two locks, or else neither. It never waits, since their holder may
- * be waiting for the GIL. The trampoline has this too, so it calls nothing by name. */
+/* Takes the dynamic linker's two locks, or else neither. It never waits, since their holder may be
+ * waiting for the GIL. The trampoline includes this file too, so it calls nothing by name. */
 #pragma once
 #include "../tables.h"
 #include <stdbool.h>
@@ -17,7 +17,7 @@ static inline void release_loader(const struct loader *loader, int count)
 
 static inline bool take_loader(const struct loader *loader)
 {
-    enum { DEPTH_WORD = 1 }; /* they are recursive, and this thread may be inside the linker */
+    enum { DEPTH_WORD = 1 }; /* The locks are recursive, and this thread may be inside the linker. */
     for (int index = 0; index < LOADER_LOCKS; index++) {
         unsigned *lock = (unsigned *)loader->locks[index];
         bool is_taken = !loader->try_lock(lock);

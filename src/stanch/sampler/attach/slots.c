@@ -1,5 +1,5 @@
-/* Does late what LD_PRELOAD does at the start: points each library's slots for malloc and the rest
- * at the hooks, and back again. A slot is one word, so threads may call through it meanwhile. */
+/* Points each library's GOT slots for malloc and the rest at the hooks, as LD_PRELOAD would have,
+ * and back again. A slot is one word, so threads may call through it meanwhile. */
 #include "attach.h"
 #include <string.h>
 #include <sys/auxv.h>
@@ -11,7 +11,7 @@ enum { CALL_SLOT = R_X86_64_JUMP_SLOT, ADDRESS_SLOT = R_X86_64_GLOB_DAT, POINTER
 enum { CALL_SLOT = R_AARCH64_JUMP_SLOT, ADDRESS_SLOT = R_AARCH64_GLOB_DAT, POINTER = R_AARCH64_ABS64 };
 #endif
 
-/* The first is special: several libraries may each bring one. */
+/* ffi_call is first and is not matched by name, since several libraries may each bring their own. */
 static struct hook {
     const char *name;
     void *own, *real;
@@ -26,7 +26,7 @@ static struct hook {
     HOOK(REPORT_USE), HOOK(REPORT_REFUSAL), HOOK(OLD_REPORT_USE), HOOK(OLD_REPORT_REFUSAL),
 };
 
-static bool is_past_linker; /* which is listed after those loaded at the start */
+static bool is_past_linker; /* The dynamic linker is listed after the libraries loaded at start-up. */
 
 static const struct hook *hook_for(void *function, bool is_own)
 {
@@ -36,15 +36,16 @@ static const struct hook *hook_for(void *function, bool is_own)
     return NULL;
 }
 
-/* ctypes and cffi keep a function's address where no slot leads. */
+/* ctypes and cffi keep a function's address outside any slot, so their calls are redirected here. */
 EXPORT void ffi_call(void *signature, void *function, void *result, void **arguments)
 {
     const struct hook *hook = recording ? hook_for(function, false) : NULL;
     ((__typeof__(ffi_call) *)hooks[0].real)(signature, hook ? hook->own : function, result, arguments);
 }
 
-/* One that has never been called still leads into the linker, by way of its own library. Only for
- * those loaded at the start is it sure where that would end. The rest are met again once bound. */
+/* Finds the hook for a lazily bound slot that has never been called, and so still points into its
+ * own library. Its target is certain only in libraries loaded at start-up. Other slots are hooked on
+ * a later pass, once they are bound. */
 static const struct hook *hook_for_unbound(const loaded *object, const Elf64_Sym *symbol, const char *name, void *now)
 {
     if ((uint64_t)now == object->dlpi_addr + symbol->st_value || !has_address(object, (uint64_t)now, PF_X))
@@ -112,7 +113,7 @@ static int point_those_of(loaded *object, size_t size, void *at_hooks)
     const Elf64_Rela *calls = dynamic_table(&map, DT_JMPREL), *rest = dynamic_table(&map, DT_RELA);
     if (calls)
         point_listed(object, calls, calls + dynamic_value(&map, DT_PLTRELSZ) / sizeof *calls, at_hooks);
-    if (rest) /* the first DT_RELACOUNT name no symbol */
+    if (rest) /* The first DT_RELACOUNT entries name no symbol. */
         point_listed(object, rest + dynamic_value(&map, DT_RELACOUNT), rest + dynamic_value(&map, DT_RELASZ) / sizeof *rest, at_hooks);
     is_past_linker |= object->dlpi_addr == getauxval(AT_BASE);
     return 0;

@@ -1,9 +1,9 @@
-/* The way into a Python that is already running; collect/attach/trampoline.py puts it in place.
+/* This is the way into a running Python; collect/attach/trampoline.py puts it in place.
  *
  * It is a few hundred bytes that depend on no address and have no data of their own. The doctor
- * writes them into the slack at the end of a library's code, and points Python's allocator at a
- * `stub`. So the job is never stopped, and a thread enters of its own accord, holding the GIL and
- * none of malloc's locks. Each command is whole in itself, so the doctor may die at any moment. */
+ * writes them into the unused end of a library's code, and points Python's allocator at a `stub`. So
+ * the job is never stopped, and a thread enters by itself, holding the GIL and none of malloc's
+ * locks. Each command is complete in itself, so the doctor may die at any moment. */
 #define _GNU_SOURCE
 #include "../tables.h"
 #include "loader_locks.h"
@@ -23,7 +23,7 @@ enum { CLOSE_ON_EXEC = 1 };
 #define CALL(result, function, ...) ((result(*)(__VA_ARGS__))trampoline->function)
 #define SYSCALL(...) CALL(long, syscall, long, ...)(__VA_ARGS__)
 
-/* The doctor fills it in. */
+/* The doctor fills in this word with the address of the `struct trampoline`. */
 __asm__(".text\n.balign 8\ntrampoline_address: .quad 0");
 
 static void make_room(struct trampoline *trampoline)
@@ -44,7 +44,7 @@ static void end_path_with(char *path, int number)
     *path = 0;
 }
 
-/* From a memfd, since the job may see none of the doctor's files. */
+/* Loads the sampler from a memfd, since the job may see none of the doctor's files. */
 static void load(struct trampoline *trampoline)
 {
     long file = SYSCALL(__NR_memfd_create, trampoline->name, CLOSE_ON_EXEC);
@@ -63,7 +63,7 @@ static void load(struct trampoline *trampoline)
 static void run_command(struct trampoline *trampoline)
 {
     uint64_t command = __atomic_load_n(&trampoline->command, __ATOMIC_ACQUIRE);
-    /* The doctor holds it while it points one slot after another here. */
+    /* The doctor gives this command while it points the allocator's slots at the stubs. */
     if (command == COMMAND_HOLD && trampoline->patience--)
         return;
     struct loader loader = {trampoline->loader_locks, CALL(int, try_lock, void *), CALL(int, unlock, void *)};

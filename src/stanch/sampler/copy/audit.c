@@ -3,7 +3,7 @@
  * The trap: a hook is bytecode that C functions call, even before the interpreter is revived. It
  * would also run for each `id` of the probe. No function removes one, and the place of their list
  * differs between patch releases. So every list that the interpreter's state points to is made to
- * look empty, and a harmless hook is added: the list that gets it is the one. */
+ * look empty, and a harmless hook is added. The list that receives it is the list of hooks. */
 #include "python_api.h"
 #include <errno.h>
 #include <sys/syscall.h>
@@ -11,7 +11,7 @@
 
 enum { LONGEST_STATE = 320 << 10, MOST_LISTS = 256, LOWEST_ADDRESS = 1 << 16 };
 
-/* The kernel reads the mask before it sees that the request means nothing. */
+/* The kernel reads the mask before it rejects the request, so a bad address gives EFAULT. */
 static bool is_readable(void *address)
 {
     return syscall(SYS_rt_sigprocmask, -1, address, NULL, 8) && errno != EFAULT;

@@ -1,12 +1,12 @@
-/* What the `gc` module would do for the probe, but without writing to the job's objects.
+/* Does what the `gc` module would do for the probe, but without writing to the job's objects.
  *
- * A collection writes to every one, and so does a list of them. Here they are all frozen instead,
- * which links them into one list. The same sums as the collector's, kept in a shadow, then show
- * which may be garbage, and only those are thawed for it. No bytecode runs in this file. */
+ * A collection writes to every object, and so does listing them. Here they are all frozen instead,
+ * which links them into one list. The collector's reference counts, kept in a shadow, then show
+ * which may be garbage, and only those are thawed. No bytecode runs in this file. */
 #include "python_api.h"
 #include <stdlib.h>
 
-/* A shadow byte first counts references from tracked objects, and then says what came of that. */
+/* An object's shadow byte first counts references from tracked objects, and later is 0 or UNREACHED. */
 enum { MOST_COUNTED = 254, UNREACHED = 255, DEEPEST = 64 };
 
 static struct shadow shadow;
@@ -30,7 +30,7 @@ void start_collector(object gc)
     gc_header = PYTHON(size_t, PyLong_AsSize_t, object)(need(CALL(ask, list))) - FIELD(size_t, type_of(list), TP_BASICSIZE);
 }
 
-/* A new list goes last, and so leads to the head of the ring. */
+/* Freezes all tracked objects and returns them. A new list goes last, and so leads to the head. */
 struct tracked freeze_all(void)
 {
     need(CALL(freeze, NULL));
@@ -60,8 +60,9 @@ static int reach(object item, void *depth)
     return 0;
 }
 
-/* Those that something else than a tracked object refers to are added to `roots`, if it is given.
- * One with too many references to count is left to the collector, unless a root leads to it. */
+/* Thaws the objects that no root leads to, and adds the roots to `roots` if that is given. A root is
+ * referred to by something other than a tracked object. An object with too many references to count
+ * is left to the collector, unless a root leads to it. */
 static void thaw_unreached(struct tracked all, object roots)
 {
     struct pile doubtful = {0};
@@ -105,8 +106,8 @@ static void add_instances(object list, struct tracked all, object kind)
 static int hold(object item, void *list) { return append(list, item), 0; }
 static int hold_referents(object item, void *list) { return traverse(item, hold, list); }
 
-/* Returns a list of what may die with the other threads: their own objects, and their part of
- * each of `local_type`. The next collection finds all garbage. */
+/* Thaws all garbage for the next collection. Returns a list of what may die with the other threads:
+ * their own objects, and their part of each instance of `local_type`. */
 object prepare_collection(object local_type)
 {
     struct tracked all = freeze_all();

@@ -1,5 +1,5 @@
-/* What the probe needs for experiments that no job would survive: probe/experiments/owners.py destroys objects
- * that are still in use, probe/experiments/release.py takes items out of their owners, and probe/experiments/traced_run.py
+/* Supports the experiments in probe/experiments/, which no job would survive. owners.py destroys
+ * objects that are still in use, release.py takes items out of their owners, and traced_run.py
  * counts bytes while the job's code runs on. */
 #include "python_api.h"
 #include <string.h>
@@ -12,14 +12,14 @@ static void set_allocator(struct python_allocator allocator)
         PYTHON(void, PyMem_SetAllocator, int, struct python_allocator *)(domain, &allocator);
 }
 
-/* A sample goes back through malloc, where the copy leaves it in place too. */
+/* Only a sampled block is passed on. It reaches the copy's free, which leaves it in place too. */
 static void leave_in_place(void *context, void *block)
 {
     if (may_be_sampled(block) && find_sample(block))
         pymalloc.free(context, block);
 }
 
-/* Others still refer to it, so its block stays, as a bare object that never dies. */
+/* Deallocates an object that is still referred to. Its block stays, as a bare immortal object. */
 static object destroy(object self, object victim)
 {
     (void)self;

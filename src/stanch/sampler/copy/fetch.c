@@ -7,9 +7,9 @@
 
 enum { MOST_UNWRITTEN = 256, PAGES_IN_A_TRACED_RUN = 16, LEAST_ALLOWANCE = 32 << 20, ALLOWANCES_IN_SIZE = 50 };
 
-static struct range unwritten[MOST_UNWRITTEN]; /* a ring of those that are read-only */
+static struct range unwritten[MOST_UNWRITTEN]; /* This ring has the pieces that are read-only. */
 static size_t fetches;
-static int64_t allowance; /* for those that are written to, and so must stay */
+static int64_t allowance; /* This many more bytes may be written to, and so must stay. */
 uint64_t left_out_discarded;
 
 static int by_start(const void *first, const void *second)
@@ -27,7 +27,7 @@ void hide_left_out(void)
 {
     qsort(left_out, left_out_count, sizeof *left_out, by_start);
     for (size_t at = 0; at < left_out_count; at++)
-        if (!protect(left_out[at], PROT_NONE)) /* another thread has freed it */
+        if (!protect(left_out[at], PROT_NONE)) /* Another thread has freed the range. */
             left_out[at].end = left_out[at].start;
     allowance = LEAST_ALLOWANCE + left_out_within(0, UINT64_MAX) / ALLOWANCES_IN_SIZE;
 }
@@ -64,7 +64,7 @@ static void read_from_job(struct range piece)
     uint64_t entries[PAGES_IN_A_TRACED_RUN] = {0}, count = (piece.end - piece.start) / PAGE;
     syscall(SYS_pread64, PAGEMAP_FD, entries, count * sizeof *entries, piece.start / PAGE * sizeof *entries);
     for (uint64_t page = 0, first = 0; page <= count; page++) {
-        if (page < count && entries[page] >> 62) /* present or swapped */
+        if (page < count && entries[page] >> 62) /* The page is present or swapped. */
             continue;
         uint64_t start = piece.start + first * PAGE;
         if (first < page)
@@ -73,7 +73,7 @@ static void read_from_job(struct range piece)
     }
 }
 
-/* Its address may be put to another use. */
+/* Forgets the pieces fetched in a range that is unmapped, since its addresses may be reused. */
 void forget_fetched(uint64_t start, uint64_t end)
 {
     for (struct range *piece = unwritten; fetches && piece < unwritten + MOST_UNWRITTEN; piece++)
@@ -81,7 +81,7 @@ void forget_fetched(uint64_t start, uint64_t end)
             *piece = (struct range){0};
 }
 
-/* For a fault. Returns whether the copy can go on. */
+/* Handles a fault at this address, and returns whether the copy can go on. */
 bool fetch(uint64_t address)
 {
     const struct range *range = first_ending_after(address);

@@ -1,4 +1,4 @@
-/* The copy's allocator. The job's own may be locked by a thread that the copy lacks,
+/* This is the copy's allocator. The job's own may be locked by a thread that the copy lacks,
  * so the copy never enters it: the job's blocks are left in place when freed. */
 #include "../sampler.h"
 #include <errno.h>
@@ -11,7 +11,7 @@
 enum { HEADER = 16, STEP = 16 << 20, RETURNED_TO_KERNEL = 1 << 18 };
 
 static char *start, *top, *usable, *end;
-static void *free_blocks[64]; /* by the power of two that is their size */
+static void *free_blocks[64]; /* Each power of two has a list of blocks of that size. */
 
 bool is_counting;
 size_t counted_bytes;
@@ -40,7 +40,7 @@ static void *copy_memalign(size_t alignment, size_t size)
     block = (char *)(((uintptr_t)top + HEADER + alignment - 1) & -alignment);
     if (block + (1ull << power) > end)
         return NULL;
-    /* Committed bit by bit: under strict overcommit, the job draws on the same account. */
+    /* Memory is committed in steps, since under strict overcommit the job shares the same limit. */
     for (; usable < block + (1ull << power); usable += STEP)
         if (mprotect(usable, STEP, PROT_READ | PROT_WRITE))
             return NULL;
@@ -69,7 +69,7 @@ static void *copy_calloc(size_t count, size_t size)
     if (__builtin_mul_overflow(count, size, &size) || !(block = copy_malloc(size)))
         return NULL;
     for (size_t at = 0; block < untouched && at < size; at++)
-        ((volatile char *)block)[at] = 0; /* volatile, or the compiler calls calloc */
+        ((volatile char *)block)[at] = 0; /* Without volatile, the compiler calls calloc. */
     return block;
 }
 

@@ -1,4 +1,4 @@
-/* Parts the copy from the job's mapped files. A mapping keeps its file open, and with it the
+/* Separates the copy from the job's mapped files. A mapping keeps its file open, and with it the
  * file's locks and, once it is deleted, its space. A shared one would also let the copy write.
  *
  * The job waits for this, so it takes no lock that another of the job's threads may have held. */
@@ -32,7 +32,7 @@ static char *read_maps(size_t *lines)
     return text;
 }
 
-/* start-end permissions offset device inode path */
+/* Parses a line of the form "start-end permissions offset device inode path". */
 static struct mapping parse(char *line)
 {
     struct mapping found = {.start = strtoul(line, &line, 16)};
@@ -62,7 +62,7 @@ static bool put_zeros(uint64_t start, uint64_t end, bool is_writable)
 
 static bool is_code(const struct mapping *one, const struct mapping *all, size_t count)
 {
-    enum { MOST_PARTS = 8 }; /* of a library, which lie side by side */
+    enum { MOST_PARTS = 8 }; /* A library has at most this many mappings, side by side. */
     size_t own = one - all;
     for (size_t at = own < MOST_PARTS ? 0 : own - MOST_PARTS; at < count && at <= own + MOST_PARTS; at++)
         if (all[at].inode == one->inode && all[at].permissions[2] == 'x')
@@ -88,8 +88,9 @@ static bool is_driver_code(const struct mapping *one)
     return one->permissions[2] == 'x' && (strstr(one->path, "/libcuda.so") || strstr(one->path, "/libnvidia-"));
 }
 
-/* A run of like neighbours takes one call, since a job may have tens of thousands.
- * The kernel is slower with very long runs, as it first builds a tree of them. */
+/* Replaces the mappings that the copy does not need with zeros. Like neighbours share one call,
+ * since a job may have tens of thousands. A run is kept short, since the kernel first builds a tree
+ * of its mappings. */
 bool replace_mapped_files(void *spared)
 {
     enum { LONGEST_RUN = 32 };
@@ -111,7 +112,8 @@ bool replace_mapped_files(void *spared)
     return all && (!run.end || put_zeros(run.start, run.end, is_writable));
 }
 
-/* A driver may keep a block from children, by MADV_DONTFORK. The probe would still look into it. */
+/* Maps zeros where a driver's MADV_DONTFORK kept a sampled block from the copy, since the probe
+ * would still look into it. */
 void fill_missing_blocks(void)
 {
     size_t count = 0;

@@ -12,9 +12,9 @@
 #include <unistd.h>
 
 enum { BUFFER_READ = 0x100, FILE_INPUT = 257, TP_NAME = 24 };
-enum { FRAMES_FOR_PROBE = 5000, CALLS_A_FRAME = 4 }; /* before 3.12, calls through C count too */
+enum { FRAMES_FOR_PROBE = 5000, CALLS_A_FRAME = 4 }; /* Before 3.12, calls through C count too. */
 
-/* Only its type is sent, since the message may quote the user's data. */
+/* Sends only the exception's type, since its message may quote the user's data. */
 _Noreturn void fail_with_exception(void)
 {
     object (*occurred)(void) = dlsym(RTLD_DEFAULT, "PyErr_Occurred");
@@ -32,7 +32,7 @@ static object module(const char *name)
     return need(PYTHON(object, PyImport_AddModule, const char *)(name));
 }
 
-/* An import would run bytecode. */
+/* Makes a built-in module directly, since an import would run bytecode. */
 static object builtin_module(const char *name)
 {
     object spec = need(PYTHON(object, PyModule_New, const char *)(name));
@@ -49,7 +49,7 @@ static object object_at(object self, object address)
     return found;
 }
 
-/* Returns what it gave back of the memory that was left out. */
+/* Trims malloc's heap, and returns how many bytes that gave back of what the copy did not inherit. */
 static object trim_heap(object self, object unused)
 {
     (void)self, (void)unused;
@@ -70,8 +70,8 @@ static object free_heap_bytes(object self, object unused)
     return number(((struct old_totals(*)(void))need(dlsym(RTLD_DEFAULT, "mallinfo")))().free_bytes);
 }
 
-/* For each thread, a list of its frames, innermost first. From 3.15 on, a stack ends in a frame
- * that lies in its thread's state, so it cannot be followed once that is dropped. */
+/* Returns a list of frames for each thread, innermost first. From 3.15 on, a stack ends in a frame
+ * that lies in its thread's state, so it cannot be followed once that state is dropped. */
 static object stacks_of_threads(void)
 {
     object stacks = call(module("sys"), "_current_frames", NULL), thread, frame;
@@ -97,7 +97,7 @@ static void give(object names, const char *name, object value)
     PYTHON(int, PyDict_SetItemString, object, const char *, object)(names, name, need(value));
 }
 
-/* A notebook's streams would open a socket for the first word of a forked child, and abort. */
+/* A notebook's streams would open a socket at a forked child's first output, and abort. */
 static object set_streams_aside(void)
 {
     static const char *const names[][2] = {{"stdout", "__stdout__"}, {"stderr", "__stderr__"}};
@@ -120,7 +120,7 @@ static void give_functions(object names, struct python_function *function)
              PYTHON(object, PyCFunction_NewEx, void *, object, object)(function, NULL, NULL));
 }
 
-/* It returns only in a traced run. */
+/* This returns only in a traced run. */
 void run_probe(void)
 {
     static struct python_function functions[] = {
@@ -133,7 +133,7 @@ void run_probe(void)
     drop_audit_hooks();
     if (PYTHON(int, PyObject_IsTrue, object)(call(module("_imp"), "lock_held", NULL)))
         leave_copy(COPY_BUSY);
-    call(module("_imp"), "acquire_lock", NULL); /* the after-fork call releases it */
+    call(module("_imp"), "acquire_lock", NULL); /* PyOS_AfterFork_Child releases the lock. */
 
     object gc = builtin_module("gc"), collector_was_on = call(gc, "isenabled", NULL);
     call(gc, "disable", NULL);
@@ -155,7 +155,7 @@ void run_probe(void)
     give(names, "frames_address", number((long)tables.frames));
     give(names, "text_address", number((long)tables.text));
     give(names, "samples_used", number(tables.samples_used));
-    /* The whole address space from its second word, since a view may not start at NULL. */
+    /* This view is the whole address space from its second word, since none may start at NULL. */
     give(names, "memory", PYTHON(object, PyMemoryView_FromMemory, char *, long, int)(
                               (char *)8, 1l << 48, BUFFER_READ));
     give_functions(names, functions);
@@ -163,7 +163,7 @@ void run_probe(void)
     give_functions(names, walk_functions);
     give_functions(names, weigh_functions);
     give_functions(names, experiment_functions);
-    /* PyRun would keep the parser's list of tokens alive, for the walk to take for the job's. */
+    /* PyRun would keep the parser's tokens alive, and the walk would take them for the job's. */
     object code = need(PYTHON(object, Py_CompileString, const char *, const char *, int)(
         read_request(), "<string>", FILE_INPUT));
     need(PYTHON(object, PyEval_EvalCode, object, object, object)(code, names, names));

@@ -1,4 +1,4 @@
-/* Python's C API, found by name, for code that runs in the copy. A failure of PYTHON ends the copy. */
+/* Finds Python's C API by name, for code that runs in the copy. A missing function ends the copy. */
 #pragma once
 #include "../sampler.h"
 #include <dlfcn.h>
@@ -55,7 +55,7 @@ static inline bool next_item(object names, long *at, object *key, object *value)
     return PYTHON(int, PyDict_Next, object, long *, object *, object *)(names, at, key, value);
 }
 
-/* It stops at the first referent for which `visit` is not 0, and returns that. */
+/* Calls `visit` on each referent until it returns something other than 0, and returns that. */
 static inline int traverse(object item, int (*visit)(object, void *), void *argument)
 {
     object type = type_of(item);
@@ -73,7 +73,7 @@ struct shadow {
 struct shadow_chunk shadow_chunk(struct shadow *shadow, uint64_t key);
 void clear_shadow(struct shadow *shadow);
 
-/* An object mostly lies near the one before it. */
+/* The last chunk is cached, since an object mostly lies near the one before it. */
 static inline uint8_t *shadow_at(struct shadow *shadow, uint64_t index)
 {
     uint64_t key = index / SHADOW_CHUNK + 1;
@@ -101,7 +101,7 @@ struct pile {
 extern size_t gc_header;
 void push(struct pile *pile, object item);
 
-/* The list mostly runs up through memory, but the processor does not look ahead past a page's end. */
+/* The list mostly runs up through memory, but the processor does not prefetch past a page's end. */
 static inline object next_tracked(object item)
 {
     enum { FLAGS_IN_LINK = 3, AHEAD = 2048 };
@@ -115,10 +115,10 @@ struct tracked freeze_all(void);
 object prepare_collection(object local_type);
 extern struct python_function collector_functions[];
 
-/* copy/walk.c; the list ends with a nameless entry */
+/* copy/walk.c. Each list of functions ends with a nameless entry. */
 extern struct python_function walk_functions[];
 
-/* copy/weigh.c; each function gives bytes */
+/* copy/weigh.c. Sizes are in bytes. */
 size_t size_of_leaf(object item);
 size_t size_of_array(object array);
 size_t size_of_object(object item, bool has_sizeof);

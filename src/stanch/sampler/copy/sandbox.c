@@ -56,12 +56,12 @@ static void set_signals(unsigned seconds)
         sigaction(crashes[index], &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_ONSTACK | SA_SIGINFO}, NULL);
         sigaddset(&heard, crashes[index]);
     }
-    signal(SIGALRM, SIG_DFL); /* the probe's own time limit */
+    signal(SIGALRM, SIG_DFL); /* The probe sets its own time limit by this signal. */
     sigaddset(&heard, SIGALRM);
     sigprocmask(SIG_UNBLOCK, &heard, NULL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
 
-    /* On a crowded machine a copy that is ended for being slow would only be made again. */
+    /* The clock gets more time, since a copy ended on a crowded machine would be made again. */
     enum { CROWDING = 5 };
     require(die_after(CLOCK_PROCESS_CPUTIME_ID, seconds));
     require(die_after(CLOCK_MONOTONIC, tables.is_traced_run ? seconds : CROWDING * seconds));
@@ -82,7 +82,7 @@ static void volunteer_for_oom_killer(void)
 }
 
 /* A traced run runs the job's own loop, which might read from a named pipe or a device, and so take
- * what the job itself should get. Each open comes here, and is made again with a mark if harmless. */
+ * the job's input. So each open traps here, and is made again with VETTED_CALL if it is harmless. */
 static long vet_open(long folder, long path, long flags)
 {
     struct stat status;
@@ -92,7 +92,7 @@ static long vet_open(long folder, long path, long flags)
     return file ?: syscall(SYS_openat, folder, path, flags, VETTED_CALL);
 }
 
-/* What malloc_trim gives back would have been resident in the job, though it is not in the copy. */
+/* Counts the left-out bytes that malloc_trim gives back, which are resident only in the job. */
 static long vet_advice(long start, long size, long advice)
 {
     left_out_discarded += advice == MADV_DONTNEED ? left_out_within(start, start + size) : 0;
@@ -152,7 +152,7 @@ static void restrict_system_calls(void)
         ALLOW(SYSCALL_GETRANDOM), ALLOW(SYS_rt_sigaction), ALLOW(SYS_rt_sigprocmask),
         ALLOW(SYS_rt_sigreturn), ALLOW(SYS_setitimer), ALLOW(SYS_exit), ALLOW(SYS_exit_group),
         ALLOW_READ_ONLY(SYS_openat, 2),
-#ifdef __x86_64__ /* older forms, which Arm never had */
+#ifdef __x86_64__ /* Arm never had these older calls. */
         ALLOW(SYS_stat), ALLOW(SYS_lstat), ALLOW(SYS_getdents), ALLOW(SYS_readlink),
         ALLOW_READ_ONLY(SYS_open, 1),
 #endif

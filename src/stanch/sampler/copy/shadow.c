@@ -1,4 +1,4 @@
-/* A sparse array of bytes, for the copy to note something of each object without writing to it.
+/* A shadow is a sparse array of bytes, in which the copy marks objects without writing to them.
  * A write would give the copy a page of its own, and in the end a second heap. */
 #include "python_api.h"
 #include <sys/mman.h>

@@ -1,7 +1,7 @@
-/* The inner loop of the probe's heap walk; probe/heap/walk.py steers it.
+/* This is the inner loop of the probe's heap walk, which probe/heap/walk.py steers.
  *
- * In Python it cost 7 microseconds an object, and copied each page whose reference count
- * it touched. This takes no references: the copy's heap is frozen while it runs. */
+ * In Python it would cost 7 microseconds an object, and copy each page whose reference count it
+ * touched. This loop takes no references, since the copy's heap is frozen while it runs. */
 #include "python_api.h"
 #include <stdlib.h>
 
@@ -9,8 +9,8 @@ enum { ARRAY_BASE = 48, ARRAY_DTYPE = 56, DTYPE_KIND = 24, ROOT = -1, SHORTEST_N
 enum { COMMON = 4096, DEEPEST_FOLDED = 6, MOST_LONGER = 1024, LONG_GAP = 256 };
 #define IS_CLASS (1ul << 31)
 
-/* A type's plan, as probe/heap/kinds.py makes it. Bits 2 to 14 mark the words of an
- * instance that may point to a buffer of its own. */
+/* These are the bits of a type's plan, which probe/heap/kinds.py makes. Bits 2 to 14 mark the words
+ * of an instance that may point to a buffer of its own. */
 enum {
     HAS_SIZEOF = 1,
     VISIT_IN_USER_DATA = 2,
@@ -27,21 +27,22 @@ struct table {
 };
 
 static struct table plans;
-static object planner; /* borrowed from the call that is under way */
-static struct shadow seen; /* a bit for each 16 bytes */
+static object planner; /* This reference is borrowed from the call that is under way. */
+static struct shadow seen; /* There is a bit for each 16 bytes. */
 static struct tracked survivors;
-static uint32_t steps_of_type[1 << 12]; /* by its hash */
-static long longer[64]; /* how many containers of each power of two, or more, have been noted */
+static uint32_t steps_of_type[1 << 12]; /* The index is a hash of the type. */
+static long longer[64]; /* longer[n] counts the noted containers of 2^n items or more. */
 static int in_user_data;
-static struct { object type; long native, storage, graph, data; } tensor; /* as `Layout` of the probe's inspectors */
+/* These match `Layout` in probe/inspectors/interface.py. */
+static struct { object type; long native, storage, graph, data; } tensor;
 static struct step { object item; long parent; } *steps;
 static long step_count, step_capacity, cursor;
 
-/* Only where the samples do not go back to the start is every object weighed. Light ones are added
- * up, and about once in `grain` bytes the sum goes to the object at hand. Leaves have their own. */
+/* Every object is weighed only if sampling began after the job did. Light objects are added up, and
+ * about once in `grain` bytes the current object gets the sum. Leaves have a separate sum. */
 static object weigher;
-static size_t grain, lent; /* the second counts references that the probe has added */
-static struct pan { size_t sum, due; } pans[64], pan_of_leaves;
+static size_t grain, lent; /* `lent` counts the references that the probe has added. */
+static struct tally { size_t sum, due; } tallies[64], leaf_tally;
 
 /* A slot holds an address, which has 48 bits on Arm, less the three that are always zero.
  * A plan fills the rest. */
@@ -92,15 +93,15 @@ static bool is_leaf(object item)
     return (flags & (IS_INT | IS_BYTES | IS_STR)) && !(flags & HAS_GC);
 }
 
-/* Returns the bytes that this object is to stand for. An even step could keep time with the data. */
-static size_t put_on(struct pan *pan, size_t size)
+/* Returns the bytes that this object stands for. A fixed step could match a period in the data. */
+static size_t accumulate(struct tally *tally, size_t size)
 {
     if (size >= grain)
         return size;
-    if ((pan->sum += size) < (pan->due ?: grain))
+    if ((tally->sum += size) < (tally->due ?: grain))
         return 0;
-    size_t sum = pan->sum;
-    *pan = (struct pan){0, grain * (.5 + random_share())};
+    size_t sum = tally->sum;
+    *tally = (struct tally){0, grain * (.5 + random_share())};
     return sum;
 }
 
@@ -124,11 +125,11 @@ static void tell_weight(long index, size_t weight, void *buffer)
 static void weigh_step(long plan)
 {
     object item = steps[cursor].item;
-    struct pan *pan = &pans[mix((uint64_t)type_of(item)) >> 58];
+    struct tally *tally = &tallies[mix((uint64_t)type_of(item)) >> 58];
     size_t data = plan & VISIT_VIEWS ? size_of_array(item) : 0;
     if (data >= grain)
         tell_weight(cursor, data, FIELD(void *, item, ARRAY_DATA));
-    tell_weight(cursor, put_on(pan, size_of_object(item, plan & HAS_SIZEOF) + (data < grain ? data : 0)), NULL);
+    tell_weight(cursor, accumulate(tally, size_of_object(item, plan & HAS_SIZEOF) + (data < grain ? data : 0)), NULL);
 }
 
 /* A light leaf is not marked as seen, so each object that refers to it takes a share. */
@@ -137,10 +138,11 @@ static size_t weigh_leaf(object item)
     size_t size = size_of_leaf(item);
     if (size >= grain)
         return is_seen(item) ? 0 : size;
-    return put_on(&pan_of_leaves, size / (FIELD(size_t, item, 0) - lent ?: 1));
+    return accumulate(&leaf_tally, size / (FIELD(size_t, item, 0) - lent ?: 1));
 }
 
-/* An int of 0 beside padding that once held half a pointer looks like the start of a mapping. */
+/* A word whose low half is 0 is ignored. An int of 0, beside padding that once held half a pointer,
+ * looks like the start of a mapping. */
 static const struct sample *sample_pointed_to(object item, int word)
 {
     void *address = FIELD(void *, item, 8 * word);
@@ -149,7 +151,7 @@ static const struct sample *sample_pointed_to(object item, int word)
 
 static bool is_view(object item, long plan) { return (plan & VISIT_VIEWS) && FIELD(object, item, ARRAY_BASE); }
 
-/* Only the longest are of use to the probe. Returns its power of two, or else 0. */
+/* Returns log2 of a container's length if it is among the longest, which the probe wants, or 0. */
 static int noted_length(object item, long plan)
 {
     long length = in_user_data && (plan & VISIT_LONG) ? FIELD(long, item, OB_SIZE) : 0;
@@ -164,7 +166,7 @@ static bool needs_visit(object item, long plan)
            ((plan & VISIT_IN_USER_DATA) && in_user_data) || noted_length(item, plan);
 }
 
-/* Where the plan of its type is kept, or NULL with an exception set. */
+/* Returns the slot with the plan of the item's type, or NULL with an exception set. */
 static uint64_t *plan_for(object item)
 {
     object type = type_of(item);
@@ -191,8 +193,8 @@ static bool has_sample(object item, long plan)
     return sample_holding(item);
 }
 
-/* A visit writes to the object. A view or a tensor needs none if its data has no sample. */
-static bool is_dull(object item, long plan)
+/* A visit from Python writes to the object. A view or tensor needs none if its data has no sample. */
+static bool can_skip_visit(object item, long plan)
 {
     if (is_view(item, plan)) {
         object base = FIELD(object, item, ARRAY_BASE);
@@ -208,12 +210,12 @@ static bool is_dull(object item, long plan)
 
 struct fold {
     int depth;
-    size_t size, *folded; /* of this object with its leaves, and of all that are done with */
+    size_t size, *folded; /* These weigh this object with its leaves, and all folded so far. */
 };
 
-/* Most objects of a large heap lead to no sample, and a step for each would take a quarter as much
- * memory again. So one of a common type is folded into its parent, with all its parts, if the probe
- * has nothing to hear of them. Returns whether it must have a step after all. */
+/* Most objects of a large heap lead to no sample, and a step for each would add a quarter to the
+ * memory. So an object of a common type is folded into its parent, with all its parts, if the probe
+ * needs none of them. Returns whether the object must have a step after all. */
 static int try_to_fold(object item, void *into)
 {
     struct fold *outer = into;
@@ -225,12 +227,12 @@ static int try_to_fold(object item, void *into)
     if ((FIELD(unsigned long, type_of(item), TP_FLAGS) & IS_CLASS) || is_seen(item))
         return false;
     bool is_common = *steps_like(item) >= COMMON, is_part = outer->depth && FIELD(uint32_t, item, 0) == 1;
-    /* A container's items all get their steps before any part does, so a part counts at once. */
+    /* A part's type is counted at once, since all of a container's items get steps before it. */
     *steps_like(item) += outer->depth && !(is_common || is_part);
     if (!(is_common || is_part) || outer->depth == DEEPEST_FOLDED)
         return true;
     long plan = plan_of(item);
-    if (!is_dull(item, plan) || has_sample(item, plan))
+    if (!can_skip_visit(item, plan) || has_sample(item, plan))
         return true;
     struct fold own = {outer->depth + 1, 0, outer->folded};
     if (weigher)
@@ -248,7 +250,7 @@ static bool is_folded(object item, long parent)
     size_t folded = 0;
     bool needs_step = try_to_fold(item, &(struct fold){.folded = &folded});
     if (weigher)
-        tell_weight(parent, put_on(&pan_of_leaves, folded), NULL);
+        tell_weight(parent, accumulate(&leaf_tally, folded), NULL);
     return !needs_step;
 }
 
@@ -341,7 +343,7 @@ static object walk_adopt_roots(object self, object names)
     return number(step_count);
 }
 
-/* The name under which a dict has that step's object, or else "?". */
+/* Returns the key under which a dict has that step's object, or else "?". */
 static object walk_name_in(object self, object arguments)
 {
     (void)self;
@@ -390,7 +392,7 @@ static object walk_in_user_data(object self, object is_so)
     return number(in_user_data = PYTHON(int, PyObject_IsTrue, object)(is_so));
 }
 
-/* What is made from here on is the probe's own. */
+/* Marks the end of the job's objects, since those made from here on are the probe's own. */
 static object walk_begin(object self, object unused)
 {
     (void)self, (void)unused;
@@ -406,8 +408,9 @@ static bool is_among(object item, object list)
     return at < FIELD(long, list, OB_SIZE);
 }
 
-/* A list of them all would write to each. So unless it is wanted, those that another of them refers
- * to are left out, but for classes and the given types. */
+/* Returns the tracked objects that the walk has not seen. Listing them all would write to each. So
+ * if types are given, an object that another unseen one refers to is left out, unless it is a class
+ * or has one of those types. */
 static object walk_unreached(object self, object arguments)
 {
     (void)self;
@@ -415,7 +418,7 @@ static object walk_unreached(object self, object arguments)
     object types = NULL, found = new_list();
     if (!PARSE(arguments, "|O", &types))
         return NULL;
-    /* Most of a large heap has been seen, so a second pass takes only the stretches with some that have not. */
+    /* Most of a large heap has been seen, so the second pass skips long stretches of seen objects. */
     struct pile stretches = {0};
     long gap = LONG_GAP;
     survivors.first = freeze_all().first;

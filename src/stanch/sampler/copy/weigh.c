@@ -1,4 +1,4 @@
-/* The size of one object, for memory that was taken before the sampler came. It runs in the copy. */
+/* Measures single objects in the copy, for memory that was allocated before the sampler attached. */
 #include "python_api.h"
 #include <stdlib.h>
 #include <string.h>
@@ -36,7 +36,7 @@ size_t size_of_array(object array)
     return most;
 }
 
-/* By its C function, since a bound method would write to the object's count of references. */
+/* Calls the C function of __sizeof__, since a bound method would write to the reference count. */
 static object size_as_told(object item)
 {
     for (object type = type_of(item); type; type = FIELD(object, type, TP_BASE))
@@ -61,7 +61,7 @@ size_t size_of_object(object item, bool has_sizeof)
     return rounded(size_with_items(item, count) + (flags & HAS_GC ? GC_HEADER : 0));
 }
 
-/* Of a range, the bytes on pages that have been touched. */
+/* Returns how many bytes of a range lie on pages that have been touched. */
 static object resident_bytes(object self, object arguments)
 {
     (void)self;

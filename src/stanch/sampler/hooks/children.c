@@ -19,7 +19,7 @@ typedef int exec_function(const char *, char *const[], char *const[]);
 typedef int spawn_function(pid_t *, const char *, const posix_spawn_file_actions_t *,
                            const posix_spawnattr_t *, char *const[], char *const[]);
 
-static const char *own_path = ""; /* an attached sampler has none, and changes no environment */
+static const char *own_path = ""; /* An attached sampler has none, and changes no environment. */
 static bool hidden;
 static exec_function *next_execve, *next_execvpe;
 static spawn_function *next_spawn, *next_spawnp;
@@ -76,7 +76,7 @@ static int launch_as_given(struct launch call, char *const environment[])
                       environment);
 }
 
-/* A sampler is first already, or AddressSanitizer is, which aborts if it is not. */
+/* Returns whether the list starts with a sampler, or with AddressSanitizer, which must be first. */
 static bool must_stay_first(const char *preload)
 {
     static const char *const names[] = {"libstanch", "libasan.", "libclang_rt.asan"};
@@ -89,7 +89,7 @@ static bool must_stay_first(const char *preload)
 static int launch(struct launch call, char *const environment[])
 {
     note_event(KIND_PROCESS, 0);
-    if (call.exec) /* the next program would never reap it */
+    if (call.exec) /* The next program would never reap the copy. */
         end_copy();
     size_t count = 0, place = SIZE_MAX;
     for (; environment && environment[count]; count++)
@@ -143,8 +143,8 @@ EXPORT int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_act
                   environment);
 }
 
-/* system and popen start their shell inside libc, out of the hooks' reach,
- * so the command itself restores the variable. Returns NULL to leave it as it is. */
+/* Returns the command with an export of LD_PRELOAD before it, or NULL to leave it as it is. system
+ * and popen start their shell inside libc, where the hooks cannot reach. */
 static char *with_export(const char *command)
 {
     char *changed;

@@ -1,13 +1,14 @@
-/* Hooks on the two calls by which PyTorch's CUDA allocator tells its profiler of every block.
- * They bring exact totals, so the driver is never asked. The allocator makes them under its own
- * lock for that device, which therefore also guards the totals here. */
+/* Hooks the two calls by which PyTorch's CUDA allocator tells its profiler of every block. They
+ * bring exact totals, so the driver is never asked. The allocator makes them under its own lock for
+ * that device, which therefore also guards the totals here. */
 #include "../sampler.h"
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#pragma weak _r_debug /* or the sampler would need glibc's linker by name, in every program that the job starts */
+/* Unless this is weak, every program that the job starts would need glibc's linker by name. */
+#pragma weak _r_debug
 
 enum { TYPE_CUDA = 1, SMALLEST_STEP = 1 << 20, STEPS_IN_SIZE = 64 };
 enum { PERIOD_MS = 5000, REWRITTEN_FOR_MS = 300, WENT_ON_MS = 1000, MS_BETWEEN_REFUSALS = 100 };
@@ -17,20 +18,20 @@ struct torch_device {
 };
 
 static struct device devices[MAX_DEVICES];
-static struct lookout {
-    uint64_t bar; /* a top above this gets a profile */
+static struct tracker {
+    uint64_t threshold; /* A peak above this gets a profile. */
     uint64_t period_ms, period_highest, noted_ms, refused_ms;
     bool awaits_survival;
     struct berth peak, refusal;
-} lookouts[MAX_DEVICES];
+} trackers[MAX_DEVICES];
 
 static void (*next_use)(void *, int64_t, size_t, size_t, struct torch_device);
 static void (*next_refusal)(int64_t, size_t, size_t, struct torch_device);
 static bool has_searched;
 
-/* The dynamic linker's locks may be held by a thread that waits for the allocator's, or for the GIL.
- * So its list is read with neither, and only as far as libc10: a new library goes at the end.
- * Threads that come here together all find the same. */
+/* A thread that holds the dynamic linker's locks may be waiting for the allocator's lock or the GIL.
+ * So the list of libraries is read unlocked, and only as far as libc10, since new ones go at the
+ * end. Threads that race here all find the same functions. */
 static COLD void find_torch(void)
 {
     static const char gradient_mode[] = "_ZN3c108GradMode10is_enabledEv";
@@ -51,11 +52,12 @@ void forget_devices(void)
     if (tables.devices_used) {
         tables.devices_used = 0;
         memset(devices, 0, sizeof devices);
-        memset(lookouts, 0, sizeof lookouts);
+        memset(trackers, 0, sizeof trackers);
     }
 }
 
-/* By its entry in CUDA_VISIBLE_DEVICES, which the job may have set itself. So does the probe. */
+/* Names a device by its entry in CUDA_VISIBLE_DEVICES, which the job may have set itself. The probe
+ * names devices in the same way. */
 uint32_t name_of_device(int index)
 {
     const char *entry = getenv("CUDA_VISIBLE_DEVICES");
@@ -76,7 +78,7 @@ static uint64_t millionths_allowed(void)
     const char *value = all ? strstr(all, setting) : NULL;
     uint64_t millionths = 0, unit = 100000;
     if (value && *(value += strlen(setting) + strspn(value + strlen(setting), " :0")) == '.')
-        while (*++value >= '0' && *value <= '9') /* strtod would follow the job's locale */
+        while (*++value >= '0' && *value <= '9') /* strtod would follow the job's locale. */
             millionths += (*value - '0') * unit, unit /= 10;
     return millionths;
 }
@@ -109,33 +111,33 @@ static struct entry entry_of(enum entry_kind kind, const struct device *device)
                           .reserved = device->reserved, .millionths_allowed = device->millionths_allowed};
 }
 
-/* Once a period, the bar comes down to just under the usual top of a step. */
-static COLD void begin_round(struct device *device, struct lookout *lookout)
+/* Once a period, the threshold for a profile comes down to just under the usual peak of a step. */
+static COLD void begin_round(struct device *device, struct tracker *tracker)
 {
-    uint64_t now = coarse_now_ms(), top = lookout->period_highest;
-    lookout->period_highest = top = top > device->highest ? top : device->highest;
-    if (now > lookout->period_ms + PERIOD_MS) {
-        lookout->bar = top > step_at(top) ? top - step_at(top) : 0;
-        lookout->period_ms = now;
-        lookout->period_highest = 0;
+    uint64_t now = coarse_now_ms(), top = tracker->period_highest;
+    tracker->period_highest = top = top > device->highest ? top : device->highest;
+    if (now > tracker->period_ms + PERIOD_MS) {
+        tracker->threshold = top > step_at(top) ? top - step_at(top) : 0;
+        tracker->period_ms = now;
+        tracker->period_highest = 0;
     }
     device->lowest = device->highest = device->allocated;
     device->round_seen = device->round;
 }
 
-static COLD void note_peak(const struct device *device, struct lookout *lookout)
+static COLD void note_peak(const struct device *device, struct tracker *tracker)
 {
     int error = errno;
     if (has_black_box() && lock()) {
         uint64_t now = coarse_now_ms();
-        if (now > lookout->noted_ms + REWRITTEN_FOR_MS)
-            lookout->peak.version = 0;
-        lookout->noted_ms = now;
+        if (now > tracker->noted_ms + REWRITTEN_FOR_MS)
+            tracker->peak.version = 0;
+        tracker->noted_ms = now;
         struct sample nobody = {.kind = KIND_DEVICE, .library = device->name};
-        write_entry(&lookout->peak, entry_of(ENTRY_DEVICE_PEAK, device), take_profile(&nobody));
+        write_entry(&tracker->peak, entry_of(ENTRY_DEVICE_PEAK, device), take_profile(&nobody));
         unlock();
     }
-    lookout->bar = device->allocated + step_at(device->allocated);
+    tracker->threshold = device->allocated + step_at(device->allocated);
     errno = error;
 }
 
@@ -143,10 +145,10 @@ static void note_use(void *block, int64_t size, size_t allocated, size_t reserve
 {
     struct device *device = &devices[index];
     if (device->round_seen != device->round)
-        begin_round(device, &lookouts[index]);
+        begin_round(device, &trackers[index]);
     if (size < 0) {
-        if (device->allocated > lookouts[index].bar)
-            note_peak(device, &lookouts[index]);
+        if (device->allocated > trackers[index].threshold)
+            note_peak(device, &trackers[index]);
         forget(block);
     } else if (size && !is_skipped(size, KIND_DEVICE)) {
         uint64_t weight = draw_weight(size, KIND_DEVICE);
@@ -163,7 +165,7 @@ static void note_use(void *block, int64_t size, size_t allocated, size_t reserve
 static void note_refusal(int64_t size, size_t allocated, size_t reserved, int index)
 {
     struct device *device = &devices[index];
-    struct lookout *lookout = &lookouts[index];
+    struct tracker *tracker = &trackers[index];
     int error = errno;
     device->allocated = allocated;
     device->reserved = reserved;
@@ -171,25 +173,26 @@ static void note_refusal(int64_t size, size_t allocated, size_t reserved, int in
         struct sample asker = describe(KIND_DEVICE, tables.text + device->name);
         struct entry entry = entry_of(ENTRY_DEVICE_FAILURE, device);
         entry.asked = size;
-        weigh_activations(&entry, &asker, lookout->refused_ms);
-        if (asker.born_ms > lookout->refused_ms + MS_BETWEEN_REFUSALS)
-            lookout->refusal.version = 0;
-        write_entry(&lookout->refusal, entry, take_profile(&asker));
-        lookout->refused_ms = asker.born_ms;
-        lookout->awaits_survival = true;
+        weigh_activations(&entry, &asker, tracker->refused_ms);
+        if (asker.born_ms > tracker->refused_ms + MS_BETWEEN_REFUSALS)
+            tracker->refusal.version = 0;
+        write_entry(&tracker->refusal, entry, take_profile(&asker));
+        tracker->refused_ms = asker.born_ms;
+        tracker->awaits_survival = true;
         unlock();
     }
     errno = error;
 }
 
-/* Saving a checkpoint on the way out takes nothing on the device. Going on does. Needs the lock. */
+/* A new block on the device shows that the job has survived a refusal, since saving a checkpoint on
+ * the way out allocates nothing there. The caller must hold the lock. */
 void check_device_survival(const struct sample *added)
 {
     for (size_t index = 0; index < tables.devices_used; index++) {
-        struct lookout *lookout = &lookouts[index];
-        if (lookout->awaits_survival && devices[index].name == added->library &&
-            added->born_ms > lookout->refused_ms + WENT_ON_MS) {
-            lookout->awaits_survival = false;
+        struct tracker *tracker = &trackers[index];
+        if (tracker->awaits_survival && devices[index].name == added->library &&
+            added->born_ms > tracker->refused_ms + WENT_ON_MS) {
+            tracker->awaits_survival = false;
             write_entry(&(struct berth){0}, entry_of(ENTRY_DEVICE_WENT_ON, &devices[index]), name_asker(added));
         }
     }
@@ -204,7 +207,7 @@ void report_use(void *block, int64_t size, size_t allocated, size_t reserved, st
         find_torch();
     if (is_watched(where))
         note_use(block, size, allocated, reserved, where.index);
-    else if (size < 0 && where.type == TYPE_CUDA) /* as in the copy, where this is the proof */
+    else if (size < 0 && where.type == TYPE_CUDA) /* In the copy, this free is the proof. */
         forget(block);
     if (next_use)
         next_use(block, size, allocated, reserved, where);

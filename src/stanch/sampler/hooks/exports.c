@@ -10,7 +10,7 @@ uint64_t dynamic_value(const struct link_map *map, long tag)
     return 0;
 }
 
-/* The linker has added the base to some entries, and not to others. */
+/* The dynamic linker has added the base address to some entries, and not to others. */
 const void *dynamic_table(const struct link_map *map, long tag)
 {
     uint64_t value = dynamic_value(map, tag);

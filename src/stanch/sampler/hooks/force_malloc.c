@@ -12,7 +12,7 @@
 enum { MAX_PLACEHOLDERS = MAX_SAMPLES / 4 };
 
 static int (*has_gil)(void);
-static int placeholders_held; /* atomic, since each subinterpreter may have a GIL of its own */
+static int placeholders_held; /* This is atomic, since each subinterpreter may have its own GIL. */
 
 bool start_forcing_malloc(void) { return (has_gil = dlsym(RTLD_DEFAULT, "PyGILState_Check")); }
 
@@ -39,7 +39,7 @@ void *move_to_malloc(void *block, size_t size, uint64_t weight)
     return moved;
 }
 
-/* If a sample's free was missed, any thread may free the next block at its address. */
+/* The GIL is checked, since after a missed free any thread may free a block at a sample's address. */
 void free_placeholder(void *placeholder)
 {
     if (!has_gil())

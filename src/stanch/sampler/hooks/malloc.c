@@ -1,4 +1,4 @@
-/* Hooks on malloc and its family. They forward to whichever allocator comes next,
+/* Hooks malloc and its family. The hooks forward to whichever allocator comes next,
  * so a preloaded jemalloc or tcmalloc still serves the job. */
 #include "../sampler.h"
 #include <dlfcn.h>
@@ -53,7 +53,7 @@ void find_next_allocator(void)
     searching = false;
 }
 
-/* False if the program, or a library ahead of this one, has a malloc of its own. */
+/* Returns false if the program, or a library ahead of this one, has a malloc of its own. */
 bool hooks_are_in_use(void)
 {
     void *(*volatile allocate)(size_t) = dlsym(RTLD_DEFAULT, "malloc");
@@ -81,7 +81,7 @@ static uint64_t weigh(size_t size)
 {
     if (size < SURE_CANDIDATE) {
         countdown = next_countdown();
-        if (!counting) { /* a thread's first countdown starts here */
+        if (!counting) { /* A thread's first countdown starts here. */
             counting = true;
             if (passes(size))
                 return 0;
@@ -109,7 +109,7 @@ static COLD void *consider(void *block, size_t size, void *caller)
 
 #define CALLER __builtin_return_address(0)
 
-/* Kept out of line so that the usual path is a compare and a jump, with no frame. */
+/* This is out of line so that the usual path is a compare and a jump, with no stack frame. */
 static COLD void *slow_malloc(size_t size, void *caller)
 {
     uint64_t weight = weigh(size);
@@ -143,7 +143,7 @@ EXPORT void *calloc(size_t count, size_t size)
     return consider(next.calloc(count, size), count * size, CALLER);
 }
 
-/* The allocator may do it by mremap. */
+/* The allocator may move a large block by mremap, which must wait for the gate in tables/lock.c. */
 static COLD void *resize_large(void *old, size_t size)
 {
     enter_gate();

@@ -1,4 +1,4 @@
-/* Hooks on anonymous mappings and on new shared-memory segments. */
+/* Hooks anonymous mappings and new shared-memory segments. */
 #include "../sampler.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Until these are found, as while another allocator starts up, the kernel is asked. */
+/* Until these are found, as while another allocator starts up, the hooks make raw system calls. */
 static void *(*next_mmap)(void *, size_t, int, int, int, off_t);
 static void *(*next_mremap)(void *, size_t, size_t, int, ...);
 static int (*next_munmap)(void *, size_t);
@@ -64,7 +64,7 @@ EXPORT int munmap(void *start, size_t size)
     return next_munmap ? next_munmap(start, size) : syscall(SYS_munmap, start, size);
 }
 
-/* Nothing here says whether a mapping is anonymous, so only one that was sampled stays so. */
+/* The arguments do not say whether a mapping is anonymous, so it is sampled only if it was before. */
 EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
 {
     va_list rest;
@@ -85,7 +85,7 @@ EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
     return start;
 }
 
-/* Before glibc 2.34 shm_open is in librt, which may be loaded out of our sight. */
+/* Stands in for shm_open, which before glibc 2.34 is in librt, where the sampler may not find it. */
 static int open_segment(const char *name, int flags, mode_t mode)
 {
     char path[NAME_MAX + 16];

@@ -1,5 +1,5 @@
-/* What a block on a device is for, as PyTorch's own frames tell, and which forward passes lead to
- * a backward pass. A job that dies in its first step has had no snapshot to say so. */
+/* Tells from PyTorch's own frames what a block on a device is for, and which forward passes lead to
+ * a backward pass. A job that dies in its first step has had no snapshot that could tell. */
 #include "../sampler.h"
 #include <string.h>
 
@@ -8,7 +8,7 @@ enum { TRAINED_BITS = 16 };
 bool (*is_gradient_on)(void);
 static uint64_t backward_ms;
 static uint16_t backward_frames[STACK_DEPTH];
-/* A bit for each stack whose activations have lived through a backward pass. */
+/* A bit marks each stack whose activations have lived through a backward pass. */
 static uint64_t trained[(1 << TRAINED_BITS) / 64];
 
 static bool is(const char *function, const char *name) { return !strcmp(function, name); }
@@ -56,7 +56,8 @@ void note_freed_on_device(const struct sample *gone)
         trained[bit_of(gone) / 64] |= 1ull << bit_of(gone) % 64;
 }
 
-/* Before its first backward pass, a job that trains cannot be told from one that evaluates. */
+/* Adds the live activations on the asker's device to the entry. None counts as `without_backward`
+ * before the first backward pass, since until then training cannot be told from evaluation. */
 void weigh_activations(struct entry *entry, const struct sample *asker, uint64_t refused_ms)
 {
     for (const struct sample *block = tables.samples; block < tables.samples + tables.samples_used; block++) {

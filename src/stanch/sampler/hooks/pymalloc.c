@@ -1,4 +1,4 @@
-/* Hooks on Python's small-object allocator. All of it runs with the GIL held. */
+/* Hooks Python's small-object allocator. All of this file runs with the GIL held. */
 #include "../sampler.h"
 #include <dlfcn.h>
 
@@ -21,7 +21,7 @@ static bool resting, is_hooked;
 static void *object_malloc(void *context, size_t size);
 static void *any_calloc(void *context, size_t count, size_t size);
 
-/* A rest takes out the busiest hook. If another tool has wrapped ours, nothing changes. */
+/* A rest (see hooks/rest.c) takes out the busiest hook, unless another tool has wrapped ours. */
 static void set_resting(bool wanted)
 {
     struct python_allocator hooks;
@@ -67,7 +67,7 @@ static uint64_t weigh(size_t size, bool by_lasting_hook)
             stay_alert();
         return 0;
     }
-    /* A paced job is checked more often. The gaps have no memory, so one may be cut short and drawn anew. */
+    /* A paced job is checked more often. The gaps are memoryless, so one may be cut and drawn anew. */
     static bool is_cut_short;
     bool was_cut_short = is_cut_short;
     tables.object_countdown = next_countdown();
@@ -75,7 +75,7 @@ static uint64_t weigh(size_t size, bool by_lasting_hook)
         tables.object_countdown = PACED_COUNTDOWN;
     if (may_rest(by_lasting_hook) && recording && !is_called)
         set_resting(true);
-    /* malloc samples the large. With an ask waiting, the doctor has cut the countdown short. */
+    /* malloc samples large blocks. If a snapshot is wanted, the doctor has cut the countdown. */
     if (!size || size > LARGEST_SMALL || tables.ask || was_cut_short)
         return 0;
     return is_skipped(size, KIND_OBJECT) ? 0 : draw_weight(size, KIND_OBJECT);
@@ -90,13 +90,13 @@ static COLD void *slow_malloc(void *context, size_t size, bool by_lasting_hook)
 
 static void *memory_malloc(void *context, size_t size)
 {
-    /* Each compilation begins with such a block, so no cell runs before it is known. */
+    /* Each compilation begins with a block of this size, so a cell is read before it runs. */
     if (!LIKELY(size - COMPILER_BLOCK - 1 >= ITS_HEADER) && runs_cells)
         read_cells_soon();
     return passes(size) ? pymalloc.malloc(context, size) : slow_malloc(context, size, true);
 }
 
-/* Where an object is about to be made, the heap is whole enough to be copied. */
+/* When an object is about to be made, the heap is consistent enough to be copied. */
 static COLD void *before_new_object(void *context, size_t size)
 {
     maintain_attachment();
@@ -139,7 +139,7 @@ static COLD void *slow_realloc(void *context, void *old, size_t size)
     uint64_t weight = weigh(size, true);
     if (!weight)
         return resize(context, old, size);
-    muted++; /* a large block that shrinks stays with malloc, which must not sample it too */
+    muted++; /* A large block that shrinks stays with malloc, which must not sample it too. */
     void *block = resize(context, old, size);
     muted--;
     return move_to_malloc(block, size, weight);
@@ -177,7 +177,7 @@ bool hook_pymalloc(void)
     get(DOMAIN_MEM, &memory);
     get(DOMAIN_OBJECT, &objects);
     if (memory.malloc != objects.malloc || memory.context != objects.context)
-        return false; /* a debug build's two domains do not mix, nor do tracemalloc's */
+        return false; /* The two domains differ in a debug build, and under tracemalloc. */
     pymalloc = objects;
 
     struct python_allocator hooks = {pymalloc.context, memory_malloc, any_calloc, any_realloc,
@@ -191,7 +191,7 @@ bool hook_pymalloc(void)
     return is_hooked = true;
 }
 
-/* If another tool has wrapped the hooks since, they stay, and pass everything on. */
+/* If another tool has since wrapped the hooks, they stay in place and forward every call. */
 void unhook_pymalloc(void)
 {
     end_rest();

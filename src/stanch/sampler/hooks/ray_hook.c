@@ -47,7 +47,7 @@ static void *make_module(void)
                source, FILE_INPUT, names, names, NULL) ? module : NULL;
 }
 
-/* What a parent set for itself must not reach a program that lacks the module. */
+/* Undoes a parent's setting of the hook, which must not reach a program that lacks the module. */
 void restore_ray_hook(void)
 {
     const char *hook = getenv(HOOK), *theirs = getenv(THEIR_HOOK);

@@ -1,13 +1,13 @@
-/* Decides when small objects need no watching, which spares a pure-Python loop most of the cost.
+/* Decides when the sampler may rest, which means that it stops sampling small objects. That spares a
+ * pure-Python loop most of the cost. All of this file runs with the GIL held.
  *
- * They cannot take more memory without a new arena. And while no old sample dies, the
- * samples still describe all that lasts. So a job that only churns may rest until either
- * happens. All of this runs with the GIL held. */
+ * Small objects cannot take more memory without a new arena. And while no old sample dies, the
+ * samples still describe all that lasts. So a rest goes on until one of those two things happens. */
 #include "../sampler.h"
 
 enum {
-    WINDOW_MS = 250, /* also the age at which a sample is old */
-    CHURN = 32 << 20, /* bytes a second; below it, a rest would save little */
+    WINDOW_MS = 250, /* This is also the age at which a sample is old. */
+    CHURN = 32 << 20, /* Below this many bytes a second, a rest would save little. */
     CANDIDATES_A_CLOCK_READING = 64,
     ALERT_IN_AGES = 3,
     LONGEST_ALERT_MS = 300000,
@@ -15,7 +15,8 @@ enum {
 
 static uint64_t first_alert_ms, alert_until_ms;
 
-/* The later in a job's life its heap changes, the less that looks like start-up. */
+/* Ends any rest and puts off the next. The wait grows with the job's age, since a late change of the
+ * heap looks less like start-up. */
 void stay_alert(void)
 {
     uint64_t now = coarse_now_ms();
@@ -33,8 +34,8 @@ void note_freed_object(uint64_t born_ms)
         stay_alert();
 }
 
-/* Call for each candidate. A rest leaves some hooks in place to hear the doctor, so the job
- * must be seen to use one of those. */
+/* Call this for each candidate. During a rest the doctor's requests are noticed only by the hooks
+ * that stay in place, so the job must have been seen to use one of those. */
 bool may_rest(bool by_lasting_hook)
 {
     static uint64_t window_start_ms, candidates;

@@ -1,4 +1,4 @@
-/* Preloaded beside the sampler in the trials of `stanch fix`, and only there.
+/* This library is preloaded beside the sampler in the trials of `stanch fix`, and only there.
  *
  * It shows Python a patched stand-in for a source file, however Python comes to read it:
  * as a script, by an import, or through `inspect`. treat/trials/overlay.py fills its folder.
@@ -23,7 +23,7 @@
 #define EXPORT __attribute__((visibility("default")))
 enum { FIRST_COUNTER = 0x57a0000, COUNTERS = 512, ROOM = PATH_MAX + NAME_MAX + 32 };
 
-static char folder[PATH_MAX]; /* empty outside Python */
+static char folder[PATH_MAX]; /* The path is empty in a process that is not Python. */
 static uint64_t *counts;
 static int (*next_open)(const char *, int, ...);
 
@@ -61,7 +61,7 @@ static bool is_cache_of_patched(const char *path)
     return !access(mark, F_OK);
 }
 
-/* By inode, so that links and relative paths lead to it too. Gives the descriptor to read. */
+/* Returns the descriptor to read. Stand-ins go by inode, so links and relative paths work too. */
 static int swap_in_stand_in(int file, int flags, bool may_renumber)
 {
     int error = errno;

@@ -1,7 +1,8 @@
-/* A ring in a file of the doctor's, which outlives the process. The whole job shares one.
+/* Writes the black box, a ring that the whole job shares. It lies in a file of the doctor's, so it
+ * outlives the process.
  *
- * The trap: a fork inherits it, and may then forbid itself system calls on pain of death.
- * So writing makes none, except in a process that the doctor has vetted. */
+ * The trap: a fork inherits it, and may then install a seccomp filter that kills it for a system
+ * call. So writing makes none, except in a process that the doctor has vetted. */
 #include "../sampler.h"
 #include <fcntl.h>
 #include <string.h>
@@ -22,7 +23,8 @@ static void map_box(void)
     int file = syscall(SYS_openat, AT_FDCWD, tables.box_path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     if (file < 0)
         return;
-    /* Only a memfd has seals. If the doctor is gone and its pid reused, this is not one. */
+    /* If the doctor is gone and its pid reused, the path leads to some other file. The seals reveal
+     * that, since only a memfd has them. */
     bool is_box = syscall(SYS_fcntl, file, F_GET_SEALS) == (F_SEAL_SHRINK | F_SEAL_GROW) &&
                   !syscall(SYS_fstat, file, &status) && status.st_size == sizeof *box;
     int flags = MAP_SHARED | (box ? MAP_FIXED : 0);
@@ -41,7 +43,7 @@ bool has_black_box(void)
     return box;
 }
 
-/* A thread may be writing, so blank pages take its place. The next doctor's is mapped over them. */
+/* A thread may still be writing, so blank pages replace the box until the next doctor's does. */
 void give_up_black_box(void)
 {
     if (box && tables.is_vetted)
@@ -64,16 +66,18 @@ static void begin_writing(struct berth *berth)
     __atomic_store_n(&box->versions[berth->slot], berth->version - 1, __ATOMIC_SEQ_CST);
 }
 
-/* It takes the place of the last entry of this berth, if no other has. `profile` may be NULL. */
+/* Overwrites the last entry written through `berth` if that is still in the ring, or else takes a
+ * new slot. `profile` may be NULL. */
 void write_entry(struct berth *berth, struct entry entry, const struct profile *profile)
 {
     entry.time_ms = now_ms();
     begin_writing(berth);
-    __atomic_thread_fence(__ATOMIC_RELEASE); /* Arm may else show the entry before the odd version */
+    /* Without this, Arm may show the entry before the odd version. */
+    __atomic_thread_fence(__ATOMIC_RELEASE);
     box->slots[berth->slot].entry = entry;
     if (profile)
         memcpy(&box->slots[berth->slot].profile, profile, sizeof *profile);
     __sync_bool_compare_and_swap(&box->versions[berth->slot], berth->version - 1, berth->version);
-    if (tables.is_vetted) /* or else its pages would count as the job's */
+    if (tables.is_vetted) /* Pages that stayed mapped would count as the job's memory. */
         syscall(SYS_madvise, box, sizeof *box, MADV_DONTNEED);
 }

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 enum { MS_BETWEEN_ALIKE = 100, MOST_A_SECOND = 12, WENT_ON_MS = 1000 };
-enum { TIGHT_IN_SEGMENTS = 4 }; /* others are being written at the same time */
+enum { TIGHT_IN_SEGMENTS = 4 }; /* Other segments are being written at the same time. */
 
 static THREAD_LOCAL uint64_t failed_ms;
 static pid_t (*next_wait4)(pid_t, int *, int, struct rusage *);
@@ -22,7 +22,7 @@ void start_noting_failures(void)
     next_fallocate = next_function("posix_fallocate");
 }
 
-/* A job may try again and again. */
+/* Returns whether a failure is worth an entry, since a job may try again and again. */
 static bool is_news(const struct sample *asker)
 {
     static struct { uint64_t stack, ms, second, count; } last;
@@ -72,7 +72,7 @@ COLD void *note_failure(size_t size)
     return NULL;
 }
 
-/* If the user's code still runs on this thread, it has caught the error. Needs the lock. */
+/* If the user's code still runs on this thread, it has caught the error. The lock must be held. */
 void check_survival(const struct sample *sample)
 {
     if (LIKELY(!failed_ms) || sample->born_ms < failed_ms + WENT_ON_MS || sample->flags ||
@@ -89,7 +89,7 @@ static bool is_in_shared_memory(int file, struct stat *status, struct statfs *sp
            status->st_dev == shared_device && !syscall(SYS_fstatfs, file, space) && space->f_blocks;
 }
 
-/* Mapping never fails for want of room. The first write that does is a SIGBUS. */
+/* Notes if /dev/shm is nearly full. mmap succeeds anyway, and a later write gets a SIGBUS. */
 void check_shared_room(int file, size_t size)
 {
     int error = errno;
@@ -118,7 +118,7 @@ EXPORT int posix_fallocate(int file, off_t offset, off_t size)
 
 EXPORT int posix_fallocate64(int, off_t, off_t) __attribute__((alias("posix_fallocate")));
 
-/* A shell's commands fail all the time, so of its children only the killed count. */
+/* A shell's commands fail all the time, so an exit code counts only if the parent is sampled. */
 static bool is_failure(int status)
 {
     int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;

@@ -1,12 +1,12 @@
 /* Reads the exception that ends a job whose device allocator tells the sampler nothing.
  *
- * The doctor asks for this only of such a process. It is an exit function of Python's `atexit`,
- * which runs while the traceback is still there. Of the message, only a size is kept. */
+ * The doctor asks for this only in such a process. The reader is registered with Python's `atexit`,
+ * so it runs while the traceback is still there. Only a size is kept from the message. */
 #include "../copy/python_api.h"
 #include <stdlib.h>
 #include <string.h>
 
-/* Of XLA, TensorFlow, CuPy, and PyTorch without its caching allocator. */
+/* These are the messages of XLA, TensorFlow, CuPy, and PyTorch without its caching allocator. */
 static const char *const OUT_OF_MEMORY[] = {
     "RESOURCE_EXHAUSTED: Out of memory", "OOM when allocating", "Out of memory allocating",
     "CUDA out of memory",                "CUDA error: out of memory", "Allocation on device",
@@ -33,7 +33,7 @@ void start_reading_errors(void)
     };
 }
 
-/* The first size in it, such as 1,048,576 bytes or 1.50GiB. */
+/* Returns the first size in a message, such as 1,048,576 bytes or 1.50GiB. */
 static uint64_t size_in(const char *text)
 {
     static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB"};
@@ -53,7 +53,7 @@ static uint64_t size_in(const char *text)
     return 0;
 }
 
-/* For an attribute that its owner keeps alive. */
+/* Returns a borrowed reference, so use it only for an attribute that its owner keeps alive. */
 static object part_of(object owner, const char *name)
 {
     object part = owner ? python.attribute(owner, name) : NULL;
@@ -61,7 +61,7 @@ static object part_of(object owner, const char *name)
     return part;
 }
 
-/* A traceback runs from the outside in. Needs the lock. */
+/* A traceback lists the outermost frame first, so it is reversed. The caller must hold the lock. */
 static void read_traceback(object step, struct sample *asker)
 {
     for (object code; (code = part_of(part_of(step, "tb_frame"), "f_code")); step = part_of(step, "tb_next")) {
@@ -96,7 +96,7 @@ static object read_last_error(object self, object unused)
     return python.truth(0);
 }
 
-/* The interpreter calls it between two bytecodes. */
+/* Registers the reader with `atexit`. The interpreter calls this between two bytecodes. */
 int await_last_error(void *unused)
 {
     (void)unused;

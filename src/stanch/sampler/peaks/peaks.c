@@ -1,7 +1,7 @@
 /* Notices a process's climbs and peaks, however brief, and takes a profile of them.
  *
- * Samples only say when to look. The kernel says how high it is, since a sample may stand for
- * far more than is there. All but `measure_process` needs the lock. */
+ * Samples only say when to look. The size comes from the kernel, since a sample may stand for far
+ * more than is there. Except for `measure_process`, the caller must hold the lock. */
 #include "../sampler.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -11,26 +11,26 @@
 
 enum { SMALLEST_STEP = 2 << 20, STEPS_IN_SIZE = 64 };
 enum { MS_BETWEEN_LOOKS = 20, PEAK_LASTS_MS = 5000, REWRITTEN_FOR_MS = 300 };
-/* A profile below the record may take a thousandth of the time, saved up to this much. */
+/* Profiles below the record may take a thousandth of the time, which is saved up to a limit. */
 enum { NS_EARNED_A_MS = 1000, MOST_SAVED_NS = 20000000 };
 
-struct lookout {
-    uint64_t looked_ms, looked_at; /* the sampled bytes of that moment */
+struct tracker {
+    uint64_t looked_ms, looked_at; /* looked_at is the sampled bytes at that moment. */
     uint64_t noted_ms, noted_height;
     struct berth berth;
 };
 
 static struct {
-    struct lookout climb, peak;
+    struct tracker climb, peak;
     uint64_t mark, step, record, paid_ms;
-    uint64_t inherited; /* the least that the samples have weighed since the fork */
+    uint64_t inherited; /* This is the least that the samples have weighed since the fork. */
     int64_t saved_ns;
     bool was_vetted;
 } state = {.step = SMALLEST_STEP, .saved_ns = MOST_SAVED_NS};
 
 static void forget_heights(void)
 {
-    state.climb = state.peak = (struct lookout){0};
+    state.climb = state.peak = (struct tracker){0};
     state.record = 0;
 }
 
@@ -41,7 +41,7 @@ void forget_peaks(void)
     tables.trough = 0;
 }
 
-/* Sizes stay 0 where the kernel may not be asked. */
+/* The sizes stay 0 in a process that is not vetted for system calls. */
 struct entry measure_process(enum entry_kind kind)
 {
     struct entry entry = {.kind = kind, .pid = own_pid, .parent = parent_pid, .reaped_ms = reaped_ms};
@@ -63,13 +63,13 @@ struct entry measure_process(enum entry_kind kind)
     return entry;
 }
 
-static bool is_time_to_look(struct lookout *lookout, uint64_t sampled, uint64_t now)
+static bool is_time_to_look(struct tracker *tracker, uint64_t sampled, uint64_t now)
 {
-    if (now < lookout->looked_ms + MS_BETWEEN_LOOKS && sampled < lookout->looked_at + state.step)
+    if (now < tracker->looked_ms + MS_BETWEEN_LOOKS && sampled < tracker->looked_at + state.step)
         return false;
-    lookout->looked_ms = now;
-    lookout->looked_at = sampled;
-    if (state.was_vetted != (bool)tables.is_vetted) /* heights are now in another measure */
+    tracker->looked_ms = now;
+    tracker->looked_at = sampled;
+    if (state.was_vetted != (bool)tables.is_vetted) /* Earlier heights were measured in another way. */
         forget_heights();
     state.was_vetted = tables.is_vetted;
     return has_black_box();
@@ -82,7 +82,7 @@ static uint64_t height_of(struct entry entry)
     return height;
 }
 
-/* Records are few, so they are always worth it. */
+/* Returns whether to take a profile. New records are rare, so they always get one. */
 static bool is_worth_it(uint64_t height, uint64_t now, int64_t ns_kept_back)
 {
     state.saved_ns += (now - state.paid_ms) * NS_EARNED_A_MS;
@@ -91,14 +91,14 @@ static bool is_worth_it(uint64_t height, uint64_t now, int64_t ns_kept_back)
     return height > state.record + state.step / 2 || state.saved_ns > ns_kept_back;
 }
 
-static void note(struct lookout *lookout, struct entry entry, const struct sample *asker, uint64_t now)
+static void note(struct tracker *tracker, struct entry entry, const struct sample *asker, uint64_t now)
 {
     uint64_t start = now_ns(), height = height_of(entry);
-    if (now > lookout->noted_ms + REWRITTEN_FOR_MS || height < lookout->noted_height)
-        lookout->berth.version = 0;
-    write_entry(&lookout->berth, entry, take_profile(asker));
-    lookout->noted_ms = now;
-    lookout->noted_height = height;
+    if (now > tracker->noted_ms + REWRITTEN_FOR_MS || height < tracker->noted_height)
+        tracker->berth.version = 0;
+    write_entry(&tracker->berth, entry, take_profile(asker));
+    tracker->noted_ms = now;
+    tracker->noted_height = height;
     if (height > state.record)
         state.record = height;
     else
@@ -141,7 +141,7 @@ void before_rise(const struct sample *added)
     }
 }
 
-/* The block is still there, so this is the top. */
+/* Call this before a block is freed, while the process is still at its peak. */
 void before_fall(uint64_t weight)
 {
     if (recording && live_weight - weight + state.step < state.mark) {

@@ -1,5 +1,5 @@
-/* The heaviest stacks of this moment, with their names, so that they can be read without the
- * process. All of it needs the lock. */
+/* Takes a profile, which lists the heaviest stacks of this moment with their names, so that it can
+ * be read after the process has ended. The caller must hold the lock. */
 #include "../sampler.h"
 #include <string.h>
 #include <sys/mman.h>
@@ -9,7 +9,7 @@ enum { LARGE_BLOCK = 1 << 20, BLOCKS_PROBED = 4, PAGES_PROBED = 16 };
 
 struct tally {
     float weight, certain, variance;
-    float probed, touched; /* bytes of its large blocks */
+    float probed, touched; /* These count bytes of the stack's large blocks. */
     uint16_t example, blocks_probed;
 };
 
@@ -117,11 +117,11 @@ static void name_heaviest(void)
         profile.stacks[place] = named(&tables.samples[heaviest[place].example], heaviest[place]);
 }
 
-/* Only names the stack that asks for memory. The result lasts until the next call. */
+/* Returns a profile with only the stack that asks for memory. It is valid until the next call. */
 const struct profile *name_asker(const struct sample *asker)
 {
     memset(&profile, 0, offsetof(struct profile, frames));
-    frames_used = text_end = 1; /* as in tables/names.c, 0 is none */
+    frames_used = text_end = 1; /* As in tables/names.c, 0 stands for none. */
     texts_used = 0;
     if (asker)
         profile.asker = named(asker, (struct tally){0});
@@ -133,7 +133,7 @@ static uint32_t device_of(const struct sample *sample)
     return sample && sample->kind == KIND_DEVICE ? sample->library : 0;
 }
 
-/* Of the asker's device, or else of the host. */
+/* Returns a profile of the asker's device, or of the host if the asker is on no device. */
 const struct profile *take_profile(const struct sample *asker)
 {
     name_asker(asker);

@@ -14,9 +14,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static char mark_path[64]; /* empty when there is nothing to tell */
+static char mark_path[64]; /* The path is empty when there is nothing to tell. */
 static int64_t earliest_ns, latest_ns;
-/* Until these are found, as while another allocator starts up, the kernel is asked. */
+/* Until these are found, as while another allocator starts up, the hooks make raw system calls. */
 static int (*next_open)(const char *, int, ...), (*next_openat)(int, const char *, int, ...);
 
 __attribute__((constructor)) static void start(void)
@@ -61,7 +61,8 @@ static int noted(int file, const char *path, int flags)
     int error = errno;
     if (is_from_last_attempt(file, path)) {
         int mark = syscall(SYS_openat, AT_FDCWD, mark_path, O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-        /* Only a memfd has seals. If the doctor is gone and its pid reused, this is not one. */
+        /* If the doctor is gone and its pid reused, the path leads to some other file. The seals
+         * reveal that, since only a memfd has them. */
         if (syscall(SYS_fcntl, mark, F_GET_SEALS) == F_SEAL_SHRINK)
             syscall(SYS_write, mark, "+", 1);
         syscall(SYS_close, mark);

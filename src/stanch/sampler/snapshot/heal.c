@@ -27,7 +27,7 @@ static void trim(void)
     report(after && before > after ? before - after : 0, start);
 }
 
-/* Through the module, since PyGC_Collect does nothing while the collector is off. */
+/* This calls gc.collect, since PyGC_Collect does nothing while the collector is off. */
 static int collect(void *unused)
 {
     (void)unused;
@@ -43,7 +43,7 @@ static int collect(void *unused)
     return 0;
 }
 
-/* Found now, since dlsym takes a lock that a thread waiting for the GIL may hold. */
+/* These are looked up early, since dlsym takes a lock that a thread waiting for the GIL may hold. */
 void start_healing(void)
 {
     call_later = dlsym(RTLD_DEFAULT, "Py_AddPendingCall");

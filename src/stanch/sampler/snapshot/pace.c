@@ -1,7 +1,7 @@
 /* Holds the job back while it rewrites its heap faster than a copy has room for.
  *
- * Even reading an object writes to it, and each page written under a copy is one more. The doctor
- * says how many page faults the job may have had by now; see collect/snapshot/pace.py. */
+ * Even reading an object writes to it, and each page written while a copy lives is duplicated. The
+ * doctor says how many page faults the job may have had so far; see collect/snapshot/pace.py. */
 #include "../sampler.h"
 #include <errno.h>
 #include <sys/resource.h>
@@ -30,7 +30,8 @@ static bool is_ahead(uint64_t faults)
     return most && faults > most;
 }
 
-/* Returns whether the job is still ahead. Its other threads and its signals get a turn meanwhile. */
+/* Waits briefly, and returns whether the job still has too many faults. The wait is short so that
+ * the job's other threads and its signal handlers get a turn. */
 bool keep_pace(void)
 {
     uint64_t faults = page_faults(), start = now_ns();

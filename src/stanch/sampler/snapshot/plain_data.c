@@ -36,7 +36,8 @@ static bool has_pointers_at(uint64_t address, int memory)
     return found >= COUNT(words) / 4;
 }
 
-/* One block is all of a kind. A page that was never written is not read, which would map it. */
+/* A few spots are checked, since a block holds one kind of data. A page that was never written is
+ * not read, which would map it. */
 static bool is_plain(struct range block, int memory)
 {
     uint64_t part = (block.end - block.start) / SPOTS & -PAGE;
@@ -60,7 +61,7 @@ uint64_t resident_within(uint64_t start, uint64_t size)
     return resident * page_size;
 }
 
-/* The flag goes on part of the range even where the call fails. */
+/* A madvise that fails may still have marked part of the range, so the mark is then taken off. */
 static void leave_out(struct range range, bool is_all_resident)
 {
     uint64_t size = range.end - range.start;
@@ -74,7 +75,8 @@ static void leave_out(struct range range, bool is_all_resident)
     left_out_resident += is_all_resident ? size : resident_within(range.start, size);
 }
 
-/* A cut inside a huge page would split it. The block's first words may be an object's header. */
+/* Only whole huge pages are left out, since a cut would split one. A block's first page is kept,
+ * since it may hold an object's header. */
 static void leave_out_blocks(int memory)
 {
     for (const struct sample *block = tables.samples; block < tables.samples + tables.samples_used; block++) {
@@ -99,10 +101,10 @@ static void leave_out_surveyed(struct span range)
     }
 }
 
-/* Returns how many bytes of the job that spares. Needs the lock, and the gate closed. */
+/* Returns how many resident bytes are left out. The caller must hold the lock and close the gate. */
 uint64_t leave_out_plain_data(int memory)
 {
-    /* The sampler's own memory. Unless they are hidden, these may be the program's. */
+    /* These bound the sampler's own memory. Unless hidden, they may resolve to the program's. */
     extern __attribute__((visibility("hidden"))) char __ehdr_start[], _end[];
     note_reuse(__ehdr_start, _end - __ehdr_start);
     note_reuse((char *)__builtin_frame_address(0) - NEAR_THE_STACK, 2 * NEAR_THE_STACK);
@@ -113,7 +115,7 @@ uint64_t leave_out_plain_data(int memory)
     return left_out_resident;
 }
 
-/* The job's own children must inherit it. */
+/* Takes the marks off again, since the job's own children must inherit these ranges. */
 void take_back_plain_data(void)
 {
     for (taken_back_count = left_out_count; left_out_count;) {
@@ -122,7 +124,7 @@ void take_back_plain_data(void)
     }
 }
 
-/* If the last copy did not inherit this address, where that range ends; or else the address. */
+/* Returns the end of the last copy's left-out range that holds this address, or else the address. */
 uint64_t past_left_out(uint64_t address)
 {
     for (const struct range *range = left_out; range < left_out + taken_back_count; range++)

@@ -21,7 +21,7 @@ static struct span ranges[MAX_RANGES];
 static long awaited_copy;
 static uint64_t copied_ms, next_slice_ms;
 
-/* Those with huge pages come first, since the next snapshot waits for them. */
+/* Ranges with huge pages are restored first, since the next snapshot waits for them. */
 static void set_ranges_left(size_t count)
 {
     ranges_to_restore = count;
@@ -39,14 +39,15 @@ void restore_pages_after(long copy)
 
 void forget_pages_to_restore(void) { set_ranges_left(0); }
 
-/* Restoring a hole, or a page of a fork or a file, would take memory. A userfaultfd would hear of it. */
+/* Returns whether a page is present and this process's alone. Restoring a hole, or a page of a fork
+ * or a file, would take memory. A userfaultfd would be told of a page that it watches. */
 static bool is_own(uint64_t entry)
 {
     static const uint64_t present = 1ull << 63, of_a_file = 1ull << 61, watched = 1ull << 57, exclusive = 1ull << 56;
     return (entry & (present | of_a_file | watched | exclusive)) == (present | exclusive);
 }
 
-/* Returns NULL if they cannot be read. */
+/* Returns the pagemap entries from this address on, or NULL if they cannot be read. */
 static const uint64_t *entries_at(uint64_t address, int pagemap)
 {
     static uint64_t entries[PAGES_AT_ONCE];
@@ -65,7 +66,7 @@ static bool is_whole_and_own(uint64_t frame, int pagemap)
     return true;
 }
 
-/* This and the next take a piece off the range, and return whether it is worth going on with. */
+/* This and make_writable restore the start of a range, and return whether to go on with the rest. */
 static bool join_huge_page(struct span *range, int pagemap)
 {
     uint64_t frame = (range->start + HUGE_PAGE - 1) & -HUGE_PAGE;

@@ -22,8 +22,8 @@
 
 enum { SYSCALL_CLOSE_RANGE = 436, LONGEST_WAIT_SECONDS = 1, NO_HUGE_PAGES = 41 };
 
-static jmp_buf job_goes_on; /* for a copy that makes a traced run */
-static long own_copy; /* an attached sampler's, until it is reaped */
+static jmp_buf job_goes_on; /* The copy of a traced run jumps back here. */
+static long own_copy; /* This is the pid of an attached sampler's copy, until it is reaped. */
 
 void start_snapshots(void)
 {
@@ -52,7 +52,7 @@ static bool wait_for_copy(int options)
     return !own_copy;
 }
 
-/* Returns whether there is none left. */
+/* Returns whether no copy is left. */
 bool reap_copy(bool is_unwanted)
 {
     if (!wait_for_copy(WNOHANG) && is_unwanted)
@@ -86,22 +86,23 @@ static bool close_listed_descriptors(int first)
     return !syscall(SYS_close, folder);
 }
 
-/* Through these the copy reads what it did not inherit. Only the job itself may open them. */
-struct windows {
+/* The copy reads what it did not inherit through these. Only the job itself may open them. */
+struct proc_fds {
     int memory, pagemap;
 };
 
-static bool leave_only_windows(struct windows windows)
+static bool keep_only_proc_fds(struct proc_fds proc_fds)
 {
     int first_closed = left_out_count ? PAGEMAP_FD + 1 : MEMORY_FD;
     if (left_out_count) {
-        int pagemap = windows.pagemap == MEMORY_FD ? fcntl(MEMORY_FD, F_DUPFD, PAGEMAP_FD + 1) : windows.pagemap;
-        if (dup2(windows.memory, MEMORY_FD) < 0 || dup2(pagemap, PAGEMAP_FD) < 0)
+        int pagemap = proc_fds.pagemap == MEMORY_FD ? fcntl(MEMORY_FD, F_DUPFD, PAGEMAP_FD + 1) : proc_fds.pagemap;
+        if (dup2(proc_fds.memory, MEMORY_FD) < 0 || dup2(pagemap, PAGEMAP_FD) < 0)
             return false;
     }
     for (int fd = 0; fd < MEMORY_FD; fd++)
         syscall(SYS_close, fd);
-    return !syscall(SYSCALL_CLOSE_RANGE, first_closed, ~0u, 0) || close_listed_descriptors(first_closed); /* before Linux 5.9 */
+    /* Linux has no close_range before 5.9. */
+    return !syscall(SYSCALL_CLOSE_RANGE, first_closed, ~0u, 0) || close_listed_descriptors(first_closed);
 }
 
 static int be_the_copy(void *result)
@@ -112,24 +113,24 @@ static int be_the_copy(void *result)
     _longjmp(job_goes_on, 1);
 }
 
-/* `result` is a page in common with the job, for the copy's pid or -errno. */
-static _Noreturn void go_between(struct windows windows, int *result)
+/* `result` is a page shared with the job, which receives the copy's pid or -errno. */
+static _Noreturn void go_between(struct proc_fds proc_fds, int *result)
 {
     recording = is_surveying = false;
     unlock();
     open_gate();
     prctl(PR_SET_NAME, "stanch-snapshot");
-    prctl(NO_HUGE_PAGES, 1, 0, 0, 0); /* its sparse tables would each take whole ones */
+    prctl(NO_HUGE_PAGES, 1, 0, 0, 0); /* Each sparse table would take whole huge pages. */
     /* The copy runs further down this stack. Python 3.14 checks that it stays within the thread's. */
     char *stack = (char *)(((uintptr_t)__builtin_frame_address(0) - 4096) & ~15ull);
     int flags = CLONE_VM | CLONE_PARENT_SETTID | (is_attach_library ? CLONE_PARENT : 0);
-    if (!die_after(CLOCK_MONOTONIC, LONGEST_WAIT_SECONDS) || !use_copy_heap() || !leave_only_windows(windows) ||
+    if (!die_after(CLOCK_MONOTONIC, LONGEST_WAIT_SECONDS) || !use_copy_heap() || !keep_only_proc_fds(proc_fds) ||
         !replace_mapped_files(result) || clone(be_the_copy, stack, flags, result, result) < 0)
         *result = -errno;
     leave_copy(COPY_DONE);
 }
 
-static int open_window(const char *path)
+static int open_proc_file(const char *path)
 {
     return tables.most_left_out ? syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC) : -1;
 }
@@ -137,18 +138,18 @@ static int open_window(const char *path)
 /* Returns the go-between's pid, or -errno. It opens the gate again. */
 static long clone_job(int *result)
 {
-    struct windows windows = {open_window("/proc/self/mem"), open_window("/proc/self/pagemap")};
-    uint64_t spared = windows.memory >= 0 && windows.pagemap >= 0 ? leave_out_plain_data(windows.memory) : 0;
+    struct proc_fds proc_fds = {open_proc_file("/proc/self/mem"), open_proc_file("/proc/self/pagemap")};
+    uint64_t spared = proc_fds.memory >= 0 && proc_fds.pagemap >= 0 ? leave_out_plain_data(proc_fds.memory) : 0;
     uint64_t whole = measure_process(0).anonymous;
     tables.inherited = whole > spared ? whole - spared : 0;
     errno = E2BIG;
     long pid = tables.most_inherited && tables.inherited > tables.most_inherited ? -1 : syscall(SYS_clone, 0, 0, 0, 0, 0);
     if (!pid)
-        go_between(windows, result);
+        go_between(proc_fds, result);
     pid = pid < 0 ? -errno : pid;
     take_back_plain_data();
-    syscall(SYS_close, windows.memory);
-    syscall(SYS_close, windows.pagemap);
+    syscall(SYS_close, proc_fds.memory);
+    syscall(SYS_close, proc_fds.pagemap);
     open_gate();
     return pid;
 }
@@ -174,7 +175,7 @@ static bool adopts_orphans(void)
     return subreaper || getpid() == 1;
 }
 
-/* It returns 0 if another thread is in the gate. */
+/* Returns the copy's pid, or -errno, or 0 if another thread is in the gate. */
 static long try_to_copy(void)
 {
     if (!is_attach_library && adopts_orphans())

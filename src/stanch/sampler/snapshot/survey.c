@@ -1,12 +1,12 @@
-/* While the doctor surveys the job's memory for plain data, the job runs on. So for that long, this
- * stands between the hooks and the allocator, and notes the places that are put to a new use. */
+/* Notes which addresses are put to a new use while the doctor surveys the running job's memory for
+ * plain data. For that long, these functions wrap the allocator behind the hooks. */
 #include "../sampler.h"
 #include <string.h>
 
 enum { GRAINS = 1 << 21, CHUNK_HEADER = 48, LONGEST_SURVEY_MS = 300000 };
 
 bool is_surveying;
-static uint64_t reused[GRAINS / 64]; /* places 128 GB apart share a bit */
+static uint64_t reused[GRAINS / 64]; /* Addresses that are 128 GB apart share a bit. */
 static uint64_t began_ms;
 static struct allocator real;
 
@@ -42,7 +42,7 @@ static int noted_posix_memalign(void **out, size_t to, size_t size)
     return error;
 }
 
-/* Other threads call through these meanwhile, so each is written whole. */
+/* Other threads call through these pointers meanwhile, so each is stored atomically. */
 static void use_allocator(struct allocator allocator)
 {
     for (size_t at = 0; at < sizeof next / sizeof(void *); at++)
@@ -56,7 +56,8 @@ void end_survey(void)
     is_surveying = false;
 }
 
-/* Needs the GIL. A doctor that has gone would never end it. */
+/* Starts or ends a survey as the doctor asks. The caller must hold the GIL. A survey also times out,
+ * since a doctor that has gone would never end it. */
 void follow_survey(void)
 {
     uint64_t wanted = tables.survey;

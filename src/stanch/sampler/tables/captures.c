@@ -1,7 +1,7 @@
 /* Keeps the raw stack of a few samples, at sites where the doctor has seen growth.
  *
  * The doctor unwinds them. An unwinder here could wait on a lock that this very thread holds, and
- * wheels have no frame pointers to follow. A slot is free again once its sample is. */
+ * wheels have no frame pointers to follow. A slot is reused once its sample has been freed. */
 #include "../sampler.h"
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -27,7 +27,7 @@ static struct capture *free_slot(void)
     return NULL;
 }
 
-/* By the kernel, which stops at the end of the stack where memcpy would crash. */
+/* The kernel does the copying, since it stops at the end of the stack, where memcpy would crash. */
 static uint64_t copy_stack(char *to, uint64_t from)
 {
     enum { PIECE = 4096 };
@@ -38,7 +38,7 @@ static uint64_t copy_stack(char *to, uint64_t from)
     return size > 0 ? size : 0;
 }
 
-/* Needs the lock. */
+/* The caller must hold the lock. */
 COLD void capture_stack(const struct sample *sample, uint64_t address)
 {
     struct capture *slot = tables.is_vetted && is_wanted(sample->stack) ? free_slot() : NULL;

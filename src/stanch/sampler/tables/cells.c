@@ -19,7 +19,7 @@ static struct {
     const char *(*as_utf8)(object);
     long (*as_long)(object);
     void (*clear_error)(void), (*release)(object);
-    int (*is_running)(void); /* no longer, once it has begun to clear its modules */
+    int (*is_running)(void); /* It returns 0 once Python has begun to clear its modules. */
 } python;
 
 void start_reading_cells(void)
@@ -40,7 +40,7 @@ static object only(unsigned long kind, object item)
     return item && FIELD(unsigned long, type_of(item), TP_FLAGS) & kind ? item : NULL;
 }
 
-/* For a plain attribute, which its owner keeps alive. */
+/* Returns a borrowed reference, so use it only for a plain attribute that its owner keeps alive. */
 static object part_of(object owner, const char *name)
 {
     object part = owner ? python.attribute(owner, name) : NULL;
@@ -76,7 +76,7 @@ static const char *text_in(object entry)
     return text;
 }
 
-/* Half of the text stays for the names of files and functions. */
+/* A cell's text is kept only while the table is under half full, to leave room for names. */
 static void note_cell(const char *file, long number, const char *text)
 {
     if (!lock())

@@ -26,7 +26,8 @@ const char *library_at(void *code)
 
 static bool is_cxx_runtime(const char *library) { return !strncmp(library, "libstdc++", 9); }
 
-/* operator new hides its caller, whose return address lies just above on the stack. */
+/* Returns the library of the caller. If that is C++'s operator new, the stack just above is searched
+ * for the return address of the real caller. */
 const char *calling_library(void *caller, void **stack)
 {
     enum { WORDS_SEARCHED = 12 };
@@ -35,7 +36,8 @@ const char *calling_library(void *caller, void **stack)
         return library;
     bool above_caller = false;
     for (int word = 0; word < WORDS_SEARCHED; word++) {
-        void *code = (void *)((uint64_t)stack[word] << 16 >> 16); /* Arm may sign it, in the top bits */
+        /* Arm may sign an address in its top bits. */
+        void *code = (void *)((uint64_t)stack[word] << 16 >> 16);
         const char *other = above_caller ? library_at(code) : NULL;
         if (other && !is_cxx_runtime(other))
             return other;

@@ -1,5 +1,5 @@
-/* The one lock. Its holder may stall, as in a slow fork, or be gone for good, as after a raw
- * clone. Neither may hold up the job: the others go on unsampled, and leave word of their frees. */
+/* This is the sampler's only lock. Its holder may stall, as in a slow fork, or be gone for good, as
+ * after a raw clone. So other threads give up waiting, go on unsampled, and queue their frees. */
 #include "../sampler.h"
 #include <errno.h>
 #include <pthread.h>
@@ -11,9 +11,9 @@ enum { YIELDS = 100, NAPS = 2000, NAP_NS = 200000, MISSED_BITS = 17, MAX_PROBES 
 
 static int locked;
 static bool is_stalled, has_missed;
-int own_pid, parent_pid; /* only the threads of the first can hold it */
+int own_pid, parent_pid; /* Only the threads of own_pid can hold the lock. */
 static THREAD_LOCAL bool holding;
-static const void *missed_frees[1 << MISSED_BITS]; /* a hash set, since an address may churn */
+static const void *missed_frees[1 << MISSED_BITS]; /* This is a set, since addresses recur. */
 
 void adopt_lock(void)
 {
@@ -27,7 +27,7 @@ static void give_up(void)
     recording = false;
 }
 
-/* It is called before the block is freed, so before any new sample can have that address. */
+/* Queues a free. Call it before the block is freed, so that no new sample can have that address. */
 void forget_later(const void *address)
 {
     if (tables.status != STATUS_SAMPLING)
@@ -43,7 +43,7 @@ void forget_later(const void *address)
     give_up();
 }
 
-/* Their placeholders stay, since this thread may lack the GIL. */
+/* Drops the samples of queued frees. Their placeholders stay, since this thread may lack the GIL. */
 static COLD void drop_missed(void)
 {
     __atomic_store_n(&has_missed, false, __ATOMIC_SEQ_CST);
@@ -64,7 +64,7 @@ static void wait_a_little(int tries)
     errno = error;
 }
 
-/* Also fails on re-entry from a signal handler. */
+/* Returns false if sampling is off, the holder has stalled, or a signal handler has re-entered. */
 bool lock(void)
 {
     if (holding || tables.status != STATUS_SAMPLING)
@@ -91,9 +91,9 @@ void unlock(void)
     holding = false;
 }
 
-/* For an instant, a snapshot marks ranges that children are not to inherit. A fork must not see
- * such a mark, and a mapping must not move away with one. So both pass through this gate. */
-static int gate; /* how many are in it, or minus the pid that has closed it */
+/* For an instant, a snapshot marks ranges that children are not to inherit. A fork must not see such
+ * a mark, and a mapping must not move with one. So both wait while this gate is closed. */
+static int gate; /* This counts the threads inside, or is minus the pid that has closed it. */
 
 void enter_gate(void)
 {

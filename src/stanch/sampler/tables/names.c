@@ -1,5 +1,5 @@
-/* Append-only tables of texts and frames. Entry 0 of each means "unknown",
- * and is the answer once the table is full. */
+/* Keeps the append-only tables of texts and frames. Entry 0 of each means "unknown",
+ * and is returned once the table is full. */
 #include "../sampler.h"
 #include <string.h>
 
@@ -17,7 +17,7 @@ void start_names(void)
     tables.text_used = tables.frames_used = 1;
 }
 
-/* FNV-1a */
+/* Returns the FNV-1a hash. */
 uint64_t hash_text(const char *string)
 {
     uint64_t hash = 0xCBF29CE484222325ull;

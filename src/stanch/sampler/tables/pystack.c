@@ -14,7 +14,7 @@ enum { MAX_WALK = 400, LIBRARY_FRAMES = 3, CAREFUL_WALKS = 4, OWNED_BY_C_STACK =
 
 static const struct layout {
     int minor;
-    int thread_frame, cframe_frame; /* cframe_frame is -1 where there is no cframe */
+    int thread_frame, cframe_frame; /* cframe_frame is -1 if there is no cframe. */
     int frame_back, frame_code, frame_position, frame_owner;
     int code_file, code_name, code_first_line, code_instructions;
     int ascii_data, unicode_data;
@@ -32,7 +32,7 @@ static const struct layout {
 
 enum origin { FROM_USER, FROM_LIBRARY, FROM_IMPORT };
 
-/* Code objects die and their addresses return, so an entry is checked by its fields. */
+/* A dead code object's address may be reused, so a cached entry is checked by its fields. */
 struct known_code {
     void *code, *file, *name;
     int first_line;
@@ -102,7 +102,8 @@ static bool readable(void *pointer)
 
 static char *put_utf8(char *out, uint32_t point)
 {
-    if (point < 0x80 || (point >= 0xDC80 && point <= 0xDCFF)) { /* or an undecodable byte */
+    /* The second range is of undecodable bytes. */
+    if (point < 0x80 || (point >= 0xDC80 && point <= 0xDCFF)) {
         *out++ = (char)point;
         return out;
     }
@@ -113,7 +114,7 @@ static char *put_utf8(char *out, uint32_t point)
     return out;
 }
 
-/* The result lasts until the next call. */
+/* Returns a Python string as UTF-8. The result is valid until the next call. */
 static const char *text_of(char *string)
 {
     static char buffer[PATH_MAX];
@@ -173,7 +174,7 @@ static enum origin origin_of(const char *file)
     return is_cython ? FROM_LIBRARY : FROM_USER;
 }
 
-/* 0 if it is not the user's. Needs the lock. */
+/* Returns the frame's id, or 0 if the file is not the user's. The caller must hold the lock. */
 uint16_t name_user_line(const char *file, const char *function, int line)
 {
     if (origin_of(file) != FROM_USER)
@@ -241,8 +242,8 @@ long stack_depth(void)
     return depth;
 }
 
-/* Keeps the user's frames, or the innermost few where there are none. Needs the lock.
- * Only a forward pass lends its role to the user's code that it calls. */
+/* Records the user's frames, or else the innermost few, and returns the role. The caller must hold
+ * the lock. User code that PyTorch calls takes a role from its caller only in a forward pass. */
 enum role read_stack(struct sample *sample)
 {
     void *library[LIBRARY_FRAMES], *frame = innermost_frame();
@@ -256,7 +257,7 @@ enum role read_stack(struct sample *sample)
         if (!readable(code) || FIELD(void *, code, OB_TYPE) != code_type)
             break;
         if (layout.minor >= 13 && !FIELD(int, code, layout.code_first_line))
-            continue; /* the shim that finishes a call to __init__ */
+            continue; /* This frame is the shim that finishes a call to __init__. */
         const struct known_code *known = know_code(code);
         enum origin origin = known->origin;
         if (!role && (!users || known->role == ROLE_ACTIVATIONS))

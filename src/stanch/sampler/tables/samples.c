@@ -1,4 +1,4 @@
-/* The table of live samples, and the ring of events. */
+/* Keeps the table of live samples, and the ring of events. */
 #include "../sampler.h"
 #include <errno.h>
 
@@ -7,8 +7,8 @@ enum { BUCKET_BITS = 16 };
 uint64_t marks[MARK_COUNT / 64];
 static uint16_t buckets[1 << BUCKET_BITS];
 static struct sample samples[MAX_SAMPLES], events[MAX_EVENTS];
-static void *placeholders[MAX_SAMPLES]; /* by slot; see hooks/force_malloc.c */
-static uint64_t mapping_slots[MAX_SAMPLES / 64]; /* a bit for each sample of KIND_MMAP */
+static void *placeholders[MAX_SAMPLES]; /* These go by slot; see hooks/force_malloc.c. */
+static uint64_t mapping_slots[MAX_SAMPLES / 64]; /* A bit marks each sample of KIND_MMAP. */
 static uint16_t first_free, live_samples;
 uint64_t weight_dropped, live_weight;
 
@@ -35,11 +35,11 @@ static void update_mark(const void *address)
 void start_samples(void)
 {
     tables.samples = samples;
-    tables.samples_used = 1; /* slot 0 stands for "none" */
+    tables.samples_used = 1; /* Slot 0 stands for "none". */
     tables.events = events;
 }
 
-/* Needs the lock, except in the copy, which has one thread. */
+/* The caller must hold the lock, except in the copy, which has one thread. */
 const struct sample *find_sample(const void *address)
 {
     uint16_t slot = may_be_sampled(address) ? *bucket_of(address) : 0;
@@ -48,7 +48,7 @@ const struct sample *find_sample(const void *address)
     return slot ? &samples[slot] : NULL;
 }
 
-/* Needs the lock, and the result lasts as long as that is held. */
+/* Removes a sample and returns it. The caller must hold the lock for as long as it uses the result. */
 const struct sample *drop_sample(const void *address)
 {
     for (uint16_t *link = bucket_of(address); *link; link = &samples[*link].next) {
@@ -69,7 +69,7 @@ const struct sample *drop_sample(const void *address)
     return NULL;
 }
 
-/* Makes room without bias: a light sample either goes or takes on the weight of others. */
+/* Makes room without bias: a light sample is either dropped or given the weight of others. */
 static void thin(void)
 {
     lightest_weight *= 2;
@@ -97,7 +97,7 @@ static uint16_t claim_slot(void)
     return slot;
 }
 
-/* Needs the lock. */
+/* Returns a sample with this thread's stack and no block yet. The caller must hold the lock. */
 struct sample describe(enum kind kind, const char *library)
 {
     struct sample sample = {.kind = kind, .born_ms = now_ms()};
@@ -132,7 +132,7 @@ void remember(void *address, size_t size, uint64_t weight, enum kind kind, const
     if (!address || !lock())
         return;
     int error = errno;
-    drop_sample(address); /* in case its last free was missed */
+    drop_sample(address); /* The last free of this address may have been missed. */
     struct sample sample = describe(kind, library);
     sample.size = size;
     sample.weight = weight;
@@ -147,7 +147,7 @@ void remember(void *address, size_t size, uint64_t weight, enum kind kind, const
     unlock();
 }
 
-/* It has no stack, since nobody saw it made. */
+/* Adds a block from before the attachment. It has no stack, since its allocation was not seen. */
 void remember_old(struct old_block block)
 {
     if (!lock())
@@ -158,7 +158,7 @@ void remember_old(struct old_block block)
     unlock();
 }
 
-/* Their placeholders are given up, since some may be another interpreter's to free. */
+/* The placeholders are abandoned, since some may belong to another interpreter. */
 void forget_all_samples(void)
 {
     if (!lock())
@@ -189,12 +189,12 @@ COLD void forget_sample(const void *address)
     }
     uint64_t object_born_ms = gone && gone->kind == KIND_OBJECT ? gone->born_ms : 0;
     void *placeholder = object_born_ms ? placeholders[gone - samples] : NULL;
-    if (live_samples < MAX_SAMPLES / 4) /* what had filled the table is gone */
+    if (live_samples < MAX_SAMPLES / 4) /* Whatever had filled the table is gone. */
         lightest_weight = MEAN_GAP;
     unlock();
     if (placeholder)
         free_placeholder(placeholder);
-    if (object_born_ms) /* Python's allocator is freeing it, so the GIL is held */
+    if (object_born_ms) /* Python's allocator is freeing the block, so the GIL is held. */
         note_freed_object(object_born_ms);
 }
 
@@ -208,7 +208,7 @@ static void keep_part(struct sample whole, uint64_t start, uint64_t end)
     insert(whole, start);
 }
 
-/* Cuts a range out of the sampled mappings. Returns how many bytes each of its bytes stood for. */
+/* Cuts a range out of the sampled mappings, and returns the weight that each of its bytes had. */
 double forget_range(const void *address, size_t size)
 {
     uint64_t start = (uint64_t)address, end = start + ((size + PAGE - 1) & -PAGE);
@@ -222,7 +222,7 @@ double forget_range(const void *address, size_t size)
         for (uint64_t bits = mapping_slots[word]; bits; bits &= bits - 1) {
             const struct sample *found = &samples[64 * word + __builtin_ctzl(bits)];
             if (found->address < end && found->address + found->size > start && found->address &&
-                found->kind == KIND_MMAP) { /* keeping a part may have thinned the table */
+                found->kind == KIND_MMAP) { /* Keeping a part may have thinned the table. */
                 struct sample whole = *found;
                 weight_a_byte = (double)whole.weight / whole.size;
                 before_fall(weight_a_byte * (end - start < whole.size ? end - start : whole.size));

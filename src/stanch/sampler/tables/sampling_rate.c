@@ -1,9 +1,9 @@
-/* Which allocations become samples, and how many bytes each then stands for.
+/* Decides which allocations become samples, and how many bytes each then stands for.
  *
- * Stage one picks small blocks Poisson by bytes, and all large ones. Stage two keeps a share
- * of those candidates, so that each size class stays within a budget of samples a second:
- * fine where the job allocates little, coarse where it churns, and coarser still where the
- * doctor finds that nothing lasts. The probabilities depend only on the past, so weights are unbiased. */
+ * Stage one picks candidates: all large blocks, and small ones by a Poisson process over bytes.
+ * Stage two keeps a share of them, to hold each size class to a budget of samples a second: fine
+ * where the job allocates little, coarse where it churns, and coarser still where the doctor finds
+ * that nothing lasts. The probabilities depend only on the past, so weights are unbiased. */
 #include "../sampler.h"
 
 enum {
@@ -11,7 +11,8 @@ enum {
     SAMPLES_A_WINDOW = 30,
     BYTES_SKIPPED = 1 << 18,
     SHORT_LIVED_COARSENESS = 8,
-    DEVICE_FINENESS = 4, /* a step has few classes there, and each block costs far more to make */
+    /* A device has few size classes in use, and its blocks cost far more to make. */
+    DEVICE_FINENESS = 4,
 };
 
 struct size_class {
@@ -20,7 +21,7 @@ struct size_class {
     bool is_short_lived;
 };
 
-/* Threads race on these; a lost count only blurs the budget. */
+/* Threads race on these, but a lost count only makes the budget less exact. */
 static struct size_class classes[COUNT(skips)];
 int skips[COUNT(skips)];
 static THREAD_LOCAL uint64_t random_state;
@@ -33,10 +34,10 @@ static uint32_t random_bits(void)
     return random_state >> 32;
 }
 
-/* Uniform in (0, 1]. */
+/* Returns a uniform random number in (0, 1]. */
 double random_share(void) { return (random_bits() + 1.) * 0x1p-32; }
 
-/* libm stays out of the job's processes, so log and exp are short series. */
+/* The sampler does not bring libm into the job's processes, so log and exp are short series. */
 static float log_2(float value)
 {
     union { float real; uint32_t bits; } parts = {value};
@@ -116,7 +117,7 @@ static double draw_one_in(struct size_class *class, double bytes_each)
     return one_in;
 }
 
-/* For a candidate that is not skipped. Returns 0 if it is passed over all the same. */
+/* Returns the weight of a candidate that was not skipped, or 0 if it is not to be sampled. */
 uint64_t draw_weight(size_t size, enum kind kind)
 {
     if (!recording || muted)
