@@ -1,4 +1,4 @@
-"""For a leak that no patch ends: what stood in the way, and the edit to make by hand."""
+"""Advice for a leak that no patch ends: what stood in the way, and the edit to make by hand."""
 
 import ast
 
@@ -28,7 +28,7 @@ _OBSTACLES = {
 
 
 def _reading(read: Read) -> str:
-    """The expression that the container is part of there."""
+    """Return the code of the expression around the container at this read."""
     node = read.use.code.parent(read.use.node) if read.use else None
     return ast.unparse(node).partition("\n")[0] if node else ""
 
@@ -132,7 +132,7 @@ def _account(leak: LeakContext) -> tuple[str, str]:
 
 
 def advice_for(leak: LeakContext, failed: list[Trial]) -> Advice:
-    """`failed` has the trials of the patches for it, if there were any."""
+    """Return the advice for a leak. `failed` has the trials of its patches, if any were tried."""
     obstacle, edit = _account(leak)
     finding, names = leak.finding, [trial.patches[-1].name for trial in failed]
     was_tried = any(f".{name}()" in finding.advice for name in names)

@@ -27,7 +27,7 @@ from stanch.treat.editing.stores import Store, needs_a_call, stores_in, stores_o
 from stanch.treat.evidence.project import Project, Use
 from stanch.treat.evidence.reading import Read, key_at, may_want_any, names_of, reads_of
 
-_project_of = lru_cache(maxsize=1)(Project)  # several leaks share one
+_project_of = lru_cache(maxsize=1)(Project)  # Several leaks share one project.
 
 
 class Container(NamedTuple):
@@ -43,10 +43,11 @@ class LeakContext:
     process: ProcessCase
     case: Case
     sources: Sources
-    stand_ins: Mapping[str, bytes]  # by real path, the text that ran in place of a source
+    # By real path, these are the texts that the job ran in place of its source files.
+    stand_ins: Mapping[str, bytes]
 
     def _in_sources(self, lines: list[Line]) -> list[Line]:
-        """Numbered as in the sources, and without those that only a stand-in has."""
+        """Renumber lines from the texts that ran to the sources, dropping patched lines."""
         found = []
         for line in lines:
             text = self.stand_ins.get(os.path.realpath(line.file))
@@ -59,7 +60,7 @@ class LeakContext:
 
     @cached_property
     def blamed(self) -> list[Line]:
-        """The finding's lines, with the one that stores, which not every cause gives."""
+        """Return the finding's lines, adding the storing line if the cause left it out."""
         lines = self.finding.lines
         if self.holder and all(line.role != "keeps" for line in lines):
             lines = lines + self.case.lines.at(self.holder.node.keeps[:1], "keeps")
@@ -71,15 +72,15 @@ class LeakContext:
 
     @property
     def holder_name(self) -> str:
-        """The last name in its path."""
+        """Return the last name in the holder's path."""
         path = re.sub(r"\[.*?\]", "", self.finding.holder or "")
         return "".join(re.findall(r"\w+", path)[-1:])
 
     @cached_property
     def containers(self) -> list[Container]:
-        """What the storing line adds to, and what lies around that, as `logs[key]` and `logs`.
+        """Return the container that is stored into, then the outer ones: `logs[key]`, `logs`.
 
-        The holder may be further in, where a few large items or ever longer ones passed for it.
+        The diagnosed holder may lie deeper, if a few large or ever longer items were taken for it.
         """
         if not (holder := self.holder) or not (store := self.store):
             return []
@@ -99,7 +100,7 @@ class LeakContext:
 
     @property
     def container_type(self) -> str:
-        """Of the very object that the storing line adds to, if the snapshots show it."""
+        """Return the type of the object that is stored into, or "" if no snapshot shows it."""
         is_seen = self.store and self.containers and self.containers[0].target is self.store.target
         return self.containers[0].type if is_seen else ""
 
@@ -107,7 +108,7 @@ class LeakContext:
     def item_type(self) -> str:
         if holder := self.holder:
             tree, keys = holder.tree, [holder.node.key]
-        elif self.snapshot:  # it does not grow, as when forks copy it
+        elif self.snapshot:  # The container does not grow, as when forks copy it.
             tree = SnapshotTree(self.snapshot)
             keys = [key for key in tree.nodes if tree.path(key) == self.finding.holder]
         else:
@@ -116,7 +117,7 @@ class LeakContext:
 
     @property
     def fields(self) -> list[HolderNode]:
-        """What the holder's items refer to."""
+        """Return the nodes that the holder's items refer to."""
         if self.holder is None:
             return []
         children = self.holder.tree.children
@@ -128,7 +129,7 @@ class LeakContext:
         return next(reversed(self.process.series.snapshots), None)
 
     def version(self, package: str) -> tuple[int, ...]:
-        """Empty if the job has not loaded it."""
+        """Return the package's major and minor version, or () if the job has not loaded it."""
         text = self.snapshot.versions.get(package, "") if self.snapshot else ""
         return tuple(int(number) for number in re.findall(r"\d+", text)[:2])
 
@@ -141,34 +142,35 @@ class LeakContext:
 
     @property
     def seconds_between_steps(self) -> float:
-        """If it grows now and then, as with each checkpoint. Otherwise zero."""
+        """Return the time between jumps if the leak is a staircase, or else zero."""
         staircase = (
             find_staircase(self.growth.series.times, self.growth.values) if self.growth else None
         )
         return staircase.seconds_apart if staircase else 0
 
     def items_in(self, seconds: float, container: Container | None = None) -> int:
-        """A round number of items that the holder gains within that time."""
+        """Return a round number of items that the holder gains within that time."""
         gained = seconds * (container or self).items_per_second
         steps: list[int] = [digit * 10**power for power in range(7) for digit in (1, 2, 5)][1:]
         return max((step for step in steps if step <= gained), default=steps[0])
 
     @property
     def is_fed_as_a_metric(self) -> bool:
-        """A list has no `update`, so that call is to a library's object that has the list."""
+        """Return whether the list is filled through a library's object, such as a metric."""
+        # A list has no `update`, so that call must be to an object that owns the list.
         method = last_name(self.store.node) if self.store else ""
         return method == "update" and self.container_type == "list"
 
     @property
     def is_kept_by_own_code(self) -> bool:
-        """Then no change to a library's calls can end it."""
+        """Return whether the job's own code fills the holder, so no library is to blame."""
         return bool(
             self.holder and self.holder.is_container and self.holder.node.keeps and self.store
         )
 
     @cached_property
     def stack(self) -> list[Line]:
-        """Of the allocations that grew most, innermost first."""
+        """Return the stack of the user's allocation site that grew most, innermost first."""
         gains = self.growth.gains() if self.growth else Counter()
         sites = self.case.lines.sites(gains or (self.holder.last.sites if self.holder else gains))
         stack = next((site.stack for site, _ in sites if site.in_user_code), [])
@@ -176,7 +178,7 @@ class LeakContext:
 
     @cached_property
     def lines(self) -> list[Line]:
-        """Those of the finding, then those of the stack."""
+        """Return the patchable lines of the finding, followed by those of the stack."""
         lines = {(line.file, line.line): line for line in (*self.blamed, *self.stack)}
         return [line for line in lines.values() if self.sources.find(line.file)]
 
@@ -194,15 +196,15 @@ class LeakContext:
         return list(dict.fromkeys([line.file for line in self.lines] + seen))
 
     def files(self, mentioning: str = "") -> Iterator[Source]:
-        """The user's files that the job was seen in, those of this leak first.
+        """Return the user's files that the job was seen in, those of this leak first.
 
-        Parsing is slow, so a file without that word is left out.
+        Parsing is slow, so a file that lacks the text `mentioning` is left out.
         """
         paths = (path for path in self._seen_files if _mentions(Path(path), mentioning))
         return filter(None, map(self.sources.find, paths))
 
     def calls_to(self, name: str) -> list[tuple[Source, cst.Call]]:
-        """In the user's files, of any function or method by that name."""
+        """Return the calls in the user's files to any function or method of that name."""
         calls = ((source, call) for source in self.files(name) for call in source.all(cst.Call))
         return [(source, call) for source, call in calls if last_name(call) == name]
 
@@ -215,30 +217,30 @@ class LeakContext:
 
     @property
     def unread_code(self) -> str:
-        """In place of a line, where `use_of` gives nothing."""
+        """Return the text to show in place of a line when `use_of` returns None."""
         return f"{next(iter(self.project.unread), 'code')} (which could not be read)"
 
     def use_of(self, source: Source, node: cst.BaseExpression) -> Use | None:
-        """None if some of the job's code could not be read, so that nothing is certain."""
+        """Return the `ast` node for a libcst one, or None if any of the code is unreadable."""
         found = self.project.find(source.path, source.end_of(node), source.code(node))
         return None if self.project.unread else found
 
     def statement_at(self, use: Use) -> tuple[Source, cst.CSTNode] | None:
-        """The reverse of `use_of`."""
+        """Return the libcst statement that contains an `ast` node, the reverse of `use_of`."""
         line, paths = vars(use.node)["lineno"], (*self._seen_files, use.code.path)
         source = self.sources.find(next(p for p in paths if os.path.realpath(p) == use.code.path))
         return (source, source.statement_of(source.at(line, cst.Name)[0])) if source else None
 
     @cached_property
     def filled(self) -> tuple[Store, Use] | None:
-        """The store and its container, if a patch can name that again without a call."""
+        """Return the store and its container, if a patch can name that without a call."""
         if not (self.store and self.holder) or needs_a_call(self.store.target):
             return None
         container = self.use_of(self.store.source, self.store.target)
         return (self.store, container) if container else None
 
     def reads_of_any_item(self, target: cst.BaseExpression) -> list[Read]:
-        """Those that stand in the way of a cap, as a mean, a plot or a late look-up does."""
+        """Return the reads that rule out a cap, such as a mean, a plot or a late look-up."""
         assert self.store
         if not (use := self.use_of(self.store.source, target)):
             return [Read(self.unread_code, is_whole=True)]
@@ -259,7 +261,7 @@ class LeakContext:
         nodes: list[cst.BaseExpression],
         shape: Callable[[list[Use], Follower], str],
     ) -> Clearance:
-        """Whether a patch of that shape, at these expressions, keeps the results."""
+        """Decide whether a patch of that shape, at these expressions, keeps the results."""
         uses = [use for node in nodes if (use := self.use_of(source, node))]
         if len(uses) < len(nodes):
             return Clearance(f"It may matter to {self.unread_code}.")
@@ -276,9 +278,9 @@ class LeakContext:
         return next(iter(named or stores or self._stores_by_name() or self._by_alias()), None)
 
     def _stores_by_name(self) -> list[Store]:
-        """Where no line was seen to keep it, the only one that builds on a thing of its name."""
+        """Return the one assignment that extends a variable named like the holder, if unique."""
         keys = re.findall(r"\['(\w+)'\]$", self.finding.holder or "")
-        name = next(iter(keys), self.holder_name)  # as a module's buffer is kept in a dict
+        name = next(iter(keys), self.holder_name)  # A PyTorch module keeps its buffers in a dict.
         found = [
             store
             for source in (self.files(name) if self.finding.holder else ())
@@ -290,7 +292,7 @@ class LeakContext:
         return found if len(found) == 1 else []
 
     def _by_alias(self) -> list[Store]:
-        """Or the only one that adds to it under another name, as a hook does in its closure."""
+        """Return the one call that adds to the holder under an alias, as in a hook's closure."""
         found = []
         for source in self.files() if self.holder and self.holder.is_container else ():
             for store in (each for each in stores_in(source) if isinstance(each.node, cst.Call)):
@@ -301,7 +303,7 @@ class LeakContext:
 
     @cached_property
     def rounds(self) -> list[tuple[Source, cst.IndentedBlock]]:
-        """Code that runs again and again on the way to the leak, the likeliest training loop first.
+        """Return the loop bodies on the way to the leak, the likeliest training loop first.
 
         Where a library has the loop, the functions that it calls stand for its body.
         """
@@ -324,7 +326,7 @@ def _mentions(path: Path, name: str) -> bool:
 def leaks_in(
     whole: Examination, sources: Sources, stand_ins: Mapping[str, bytes] = {}
 ) -> list[LeakContext]:
-    """One for each leak, which several workers may share, in the pool that leaks first."""
+    """Return a context for each leak in the pool that leaks first. Workers may share a leak."""
     first = next((f.pool for f in whole.diagnosis.findings if f.verdict == "leak"), HOST_POOL)
     diagnosis, case, _ = whole.by_pool()[first]
     return [

@@ -1,4 +1,4 @@
-"""The page of `stanch fix`."""
+"""Lays out the result of `stanch fix` for the terminal."""
 
 import shlex
 from collections.abc import Iterator

@@ -35,21 +35,23 @@ from stanch.treat.trials.version import Version
 from stanch.units import format_duration
 
 _NOT_CLEARED = "stanch vouches only for the few kinds of edit that it fully understands."
-_MOST_UNCOVERED = 3  # leaks, each behind the last
-_SPARE_TIME = 1.5  # for the start-up, and for a trial that is slower
+_MOST_UNCOVERED = 3  # This limits a chain of leaks that each show once the one before is cured.
+_SPARE_TIME = 1.5  # This factor allows for the start-up, and for a slower trial.
 
 
 @dataclass
 class Search:
     trials: Trials
-    is_time_fixed: bool  # if not, a leak that comes seldom gets longer runs
+    is_time_fixed: bool  # If this is false, a leak that comes seldom gets longer runs.
     will_write: bool
     may_try_releases: bool = False
     diff: Diff | None = None
-    is_edited: bool = False  # since the recording, which then stands for the unpatched job
+    # The code was edited since the recording, which then stands for the unpatched run.
+    is_edited: bool = False
 
     def __post_init__(self) -> None:
-        self.cure: dict[File, bytes] = {}  # the files of the proved trial, unless they are written
+        # This has the files of the proved trial, unless the user has already applied the patch.
+        self.cure: dict[File, bytes] = {}
         self._leaks: list[LeakContext] = []
         undone = self.diff.files if self.diff and self.diff.is_applied else {}
         self._sources = Sources({file.path: file.content for file in undone})
@@ -96,7 +98,7 @@ class Search:
         say(f"the job will run {plan}. {self.trials.isolation.promise} Ctrl-C stops.")
 
     def _quote_unpatched(self, recording: Recording) -> None:
-        """The doctor reads lines from the disk, which may have the patch already."""
+        """Quote the unpatched lines, since the doctor read files that may have the patch."""
         for path, line in recording.source:
             if os.path.realpath(path) in self._sources.replaced and (
                 own := self._sources.find(path)
@@ -180,7 +182,7 @@ class Search:
         if self.will_write:
             check_writable(e.source for _, own in offers for patch in own for e in patch.edits)
         say(f"{total} {'patch' if total == 1 else 'patches'} to try.")
-        kept: list[Patch] = []  # with several leaks, the patches that each cured one
+        kept: list[Patch] = []  # With several leaks, these patches each cured one.
         numbers = itertools.count(1)
         for leak, own in offers:
             first = len(fix.trials)
@@ -203,7 +205,7 @@ class Search:
         leak: LeakContext,
         uncovered: tuple[LeakContext, ...] = (),
     ) -> Trial:
-        """Tries these. If growth is left that no known leak explains, it adds a patch for that."""
+        """Try the patches. If growth is left that no known leak explains, try adding a patch."""
         trial, gauges = self._try_together(fix, title, patches, uncovered)
         if trial.status == "proved" or trial.after is None:
             return trial
@@ -249,7 +251,7 @@ class Search:
             fix.outcome, self.cure = "proved", {} if diff.is_applied else diff.files
 
     def _as_patch(self, diff: Diff) -> Patch:
-        """It is cleared only if it is, but for layout and comments, a recipe's that is cleared."""
+        """Wrap the diff as a patch, cleared only if its syntax tree matches a cleared one's."""
         own = Patch("own", "Your patch.", _NOT_CLEARED, [])
         for patch in (patch for leak in self._leaks for patch in patches_for(leak)):
             with contextlib.suppress(SyntaxError, ValueError):
@@ -275,7 +277,8 @@ class Search:
                 change.keeps_results, change.effect, change.grounds = False, doubt, ""
 
     def _outlasts(self, finding: Finding, trial: Gauges) -> bool:
-        """It was out of the trial's reach, or is small beside the leak that was cured."""
+        """Return whether the finding is left after a proved trial."""
+        # It is left if trials cannot reach it, or if it is small beside the leak that was cured.
         return all(leak.finding is not finding for leak in self._leaks) or trial.shows(finding)
 
     def _check_files(self) -> None:
@@ -300,7 +303,7 @@ def _syntax(files: dict[File, bytes]) -> dict[str, str]:
 def _without_repeats(
     offers: list[tuple[LeakContext, list[Patch]]],
 ) -> list[tuple[LeakContext, list[Patch]]]:
-    """One mistake can show as several leaks."""
+    """Drop patches that repeat an earlier one's diff. One mistake can show as several leaks."""
     firsts: dict[str, Patch] = {}
     for patch in (patch for _, own in offers for patch in own):
         firsts.setdefault(diff_of(edited(patch.edits)), patch)

@@ -1,10 +1,7 @@
-"""Decides whether a patch can be said to keep the results.
+"""Takes the job's code and a patch's expressions, and returns a doubt or why the results hold.
 
-A patch is cleared only if it has one of the shapes in `shapes.py`, and every use of the value that
-it touches, under every alias, is one that `rules.py` lists as harmless for that shape. All else is
-a doubt. So a gap in the lists costs a claim, and cannot make a false one.
-
-`mentions.py` finds all that can get at a variable, and `names.py` the values that it may get.
-`origins.py` says what those are, and `following.py` goes from there to their uses.
-`benchmarks/claims` tests the whole.
+A patch is cleared only if it has a shape in `shapes.py`, and `rules.py` lists every use of its
+value, under every alias, as harmless. So a gap in the lists loses a claim, but makes no false one.
+`mentions.py` finds all that can reach a variable, `names.py` the values that it may get,
+`origins.py` their kinds, and `following.py` their uses. `benchmarks/claims` tests the whole.
 """

@@ -12,8 +12,8 @@ from stanch.treat.clearance.origins import Origins
 from stanch.treat.evidence.code import Function, Variable
 from stanch.treat.evidence.project import Project, Use
 
-Slot = int | str | None  # a tuple's place, a dict's key, or any place
-ANY_KEY = "*"  # any place, of what is known to be a dict
+Slot = int | str | None  # A slot is a tuple's index, a dict's key, or None for any place.
+ANY_KEY = "*"  # This slot is any place in what is known to be a dict.
 _DEEPEST, _MOST_USES = 5, 20_000
 _ADDING = ("append", "appendleft", "extend")
 _EMPTY = ("builtins.list", "builtins.dict", "collections.deque", "collections.OrderedDict")
@@ -23,19 +23,20 @@ _PLAIN_DUNDERS = ("__init__", "__len__", "__repr__", "__str__")
 
 
 class Held(NamedTuple):
-    """How an expression holds the value."""
+    """The way in which an expression holds the value that is followed."""
 
     rule: rules.Rule
-    path: tuple[Slot, ...] = ()  # through the containers around it, outermost first
-    # What lies this near to the value, or further out, is written to in place. So whatever else is
-    # put there may come to hold the value, and is followed too.
+    # This has the slots in the containers around the value, outermost first.
+    path: tuple[Slot, ...] = ()
+    # Objects this many levels out from the value, or more, are written to in place. So any other
+    # object that is put at such a level may come to hold the value, and is followed too.
     shared_from: int = _DEEPEST
 
     def at(self, *path: Slot) -> "Held":
         return self._replace(path=path)
 
     def put_at(self, slot: Slot) -> "Held":
-        """In a container that exists already."""
+        """Return how an existing container holds the value once it is put in that slot."""
         return Held(self.rule, (slot, *self.path), min(self.shared_from, len(self.path) + 1))
 
     @property
@@ -58,14 +59,16 @@ def _may_be(slot: Slot, index: ast.AST | None) -> bool:
 
 
 class Follower:
-    """Raises Doubt at the first use that the value's rule does not list."""
+    """Follows a value, and raises Doubt at the first use that its rule does not list."""
 
     def __init__(self, project: Project) -> None:
         self.names = Names(project)
         self.origins = Origins(self.names)
-        self.steps: dict[rules.Rule, list[Step]] = {}  # what was done with the value itself
-        self.adopted: dict[rules.Rule, list[Use]] = {}  # where it was made
-        self.turns: dict[ast.AST, rules.Rule] = {}  # past these nodes, another rule holds
+        # These are the operations on the value itself.
+        self.steps: dict[rules.Rule, list[Step]] = {}
+        self.adopted: dict[rules.Rule, list[Use]] = {}  # These are the places that made the value.
+        # From each of these nodes on, the given rule applies.
+        self.turns: dict[ast.AST, rules.Rule] = {}
         self._seen: set[tuple[object, ...]] = set()
 
     def _is_new(self, *key: object) -> bool:
@@ -77,13 +80,13 @@ class Follower:
         if len(held.path) > _DEEPEST or len(self._seen) > _MOST_USES:
             raise Doubt(use, "takes it to too many places to follow")
         held = held._replace(rule=self.turns.get(use.node, held.rule))
-        if isinstance(use.node, ast.AugAssign):  # it makes a new value, if it adds to a number
+        if isinstance(use.node, ast.AugAssign):  # Adding to a number makes a new value.
             self._reach(self.names.variable(Use(use.code, use.node.target)), held)
         elif self._is_new(use, held) and not self._moves(use, held):
             self._in_container(use, held) if held.path else self._itself(use, held)
 
     def adopt(self, use: Use, held: Held) -> None:
-        """Goes back to where the expression's object was made, to follow all its names."""
+        """Go back to where the expression's object was made, and follow all its names."""
         for birth in self.names.births(use):
             code, node = birth
             if not self._is_new("adopted", birth, held):
@@ -109,7 +112,7 @@ class Follower:
             self.adopted.setdefault(held.rule, []).extend([] if held.path else [birth])
 
     def _parts(self, birth: Use, held: Held) -> list[ast.expr] | None:
-        """Of a container that is made on the spot, those that may be on the value's path."""
+        """Return the items of a newly made container that may be on the value's path."""
         code, node = birth
         match node:
             case ast.List(elts=parts) | ast.Tuple(elts=parts):
@@ -129,7 +132,7 @@ class Follower:
         return None
 
     def _put_in(self, part: Use, container: Held) -> None:
-        """An inner container that is put on the path may have other names already."""
+        """Follow an inner container that is put on the path, as it may have other names."""
         if len(container.path) > container.shared_from:
             self.adopt(part, container.item)
 
@@ -155,7 +158,7 @@ class Follower:
                 raise Doubt(target, held.rule.danger)
 
     def _moves(self, use: Use, held: Held) -> bool:
-        """Whether the code only hands it on here, or lets go of it."""
+        """Return whether the code only passes the value on or drops it, and if so follow it."""
         code, node = use
         result = Use(code, above := code.parent(node))
         match above:
@@ -228,7 +231,7 @@ class Follower:
             case ast.For() | ast.comprehension() | ast.Compare(ops=[ast.In() | ast.NotIn()]) if (
                 isinstance(held.path[0], str)
             ):
-                pass  # only its keys are read
+                pass  # Only the dict's keys are read.
             case ast.For(target=target) | ast.comprehension(target=target):
                 self._assign(Use(code, target), held.item)
             case ast.Call(args=[given]) if name in ("append", "appendleft"):
@@ -304,7 +307,7 @@ class Follower:
             self.follow(result, Held(rules.DERIVED))
 
     def _accumulate(self, total: Use, held: Held) -> None:
-        """For `total += value`. A tensor joins its graph in place, and a list keeps its rows."""
+        """Follow `total += value`. A tensor joins its graph in place; a list keeps its rows."""
         if held.rule.derives:
             self.adopt(total, Held(rules.DERIVED, shared_from=0))
             self._assign(total, Held(rules.DERIVED, shared_from=0))
@@ -317,7 +320,7 @@ class Follower:
                     raise Doubt(total, "may be a list, which would keep parts of it")
 
     def _is_first_filling(self, step: Step) -> bool:
-        """Whether it writes to an array that was just made, before any of it is handed on."""
+        """Return whether the step writes to a new array before any of it is passed on."""
         code, node = step.use
         if step.operation not in ("[]=", "+=", "fill") or not isinstance(node, ast.Name):
             return False
@@ -327,7 +330,7 @@ class Follower:
         first = made[0].code.parent(made[0].node)
         if [getattr(target, "id", "") for target in getattr(first, "targets", [])] != [node.id]:
             return False
-        # A function that names it may be called between these lines.
+        # Another function that names the array might be called between these lines.
         mentions = self.names.mentions(self.names.variable(step.use))
         if any(at.scope_of(each) is not made[0].code.scope_of(first) for at, each in mentions):
             return False
@@ -342,7 +345,7 @@ class Follower:
         return False
 
     def check_classes(self) -> None:
-        """Each class whose attributes were followed must keep its objects in sight."""
+        """Check that every instance of a class whose attributes were followed can be followed."""
         for code, kind in self.names.classes:
             assert isinstance(kind, ast.ClassDef)
             for base in (*kind.bases, *kind.keywords, *kind.decorator_list):
@@ -361,7 +364,7 @@ class Follower:
                 self._reach(Variable(method, method.args.args[0].arg), Held(rules.INSTANCE))
 
     def _check_is_no_method(self, statement: Use) -> None:
-        """A function that a class's body assigns is called with the object too."""
+        """Allow only data in a class's body, since a function assigned there gets `self` too."""
         value = getattr(statement.node, "value", None)
         is_data = isinstance(value, ast.List | ast.Dict | ast.Tuple) or (
             value and self.origins.is_surely(Use(statement.code, value), "scalar")

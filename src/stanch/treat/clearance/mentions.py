@@ -1,4 +1,4 @@
-"""Every place in the job's code that can get at a variable."""
+"""Finds every place in the job's code that can get at a variable."""
 
 import ast
 import builtins
@@ -8,7 +8,8 @@ from pathlib import Path
 from stanch.treat.evidence.code import Variable
 from stanch.treat.evidence.project import Project, Use
 
-# Python's ways to get at a variable without naming it: from anywhere, by module, or from within.
+# These names give access to a variable without naming it: to any variable, to a module's, or to
+# those of the current scope.
 _REACHES_ANY = {
     *("_getframe", "currentframe", "f_locals", "f_globals", "getargvalues", "getclosurevars"),
     *("__globals__", "__closure__", "__defaults__", "__kwdefaults__", "__builtins__", "builtins"),
@@ -23,7 +24,7 @@ _LONGEST_QUOTE = 60
 
 
 class Doubt(Exception):
-    """The message says where the code stops being understood."""
+    """The code cannot be shown to be harmless. The message says where and why."""
 
     def __init__(self, use: Use, problem: str) -> None:
         text = ast.unparse(use.node).partition("\n")[0]
@@ -42,7 +43,7 @@ class Mentions:
 
     @cached_property
     def _words(self) -> dict[str, list[Use]]:
-        """Where each name, attribute, parameter, import and definition is."""
+        """Map each name, attribute, parameter, import and definition to where it occurs."""
         found: dict[str, list[Use]] = {}
         for code in self.project.files:
             for node in code.all(ast.AST):
@@ -53,7 +54,7 @@ class Mentions:
                     "modules",
                     "checkpoint",
                     "path",
-                }:  # too common to go by their last names
+                }:  # These words are too common alone, so the dotted name is indexed too.
                     words.add(code.dotted(node))
                 for word in words:
                     found.setdefault(word, []).append(Use(code, node))
@@ -73,11 +74,11 @@ class Mentions:
         ]
 
     def is_member(self, name: str) -> bool:
-        """Whether the job's code gives any object a method or an attribute of that name."""
+        """Return whether the job's code gives any object a method or attribute of that name."""
         return bool(self.binders(Variable(None, name)) or self._attributes_set(name))
 
     def library_name(self, use: Use) -> str:
-        """`numpy.mean` or `builtins.sum`. Empty for all that the job's code may have defined."""
+        """Return a name like `numpy.mean` or `builtins.sum`, or "" if the job may define it."""
         code, node = use
         if self.project.is_of_library(use):
             dotted = code.dotted(node)
@@ -98,7 +99,7 @@ class Mentions:
         ]
 
     def mentions(self, variable: Variable) -> list[Use]:
-        """All that read it or bind it."""
+        """Return every place that reads or binds the variable. Raise Doubt if one may be hidden."""
         if variable not in self._mentions:
             for use in self._unnamed_ways_to(variable):
                 raise Doubt(use, f"may get at `{variable.name}` without naming it")
@@ -130,7 +131,7 @@ class Mentions:
 
     @cached_property
     def _modules_as_values(self) -> list[Use]:
-        """As in `getattr(helpers, name)`."""
+        """Return the uses of the job's modules as values, as in `getattr(helpers, name)`."""
         paths = [Path(code.path) for code in self.project.files]
         modules = {"__main__", *(name for path in paths for name in (path.stem, path.parent.name))}
         found = []
@@ -150,7 +151,7 @@ class Mentions:
 
     @cached_property
     def _unread_imports(self) -> list[Use]:
-        """One that runs late may be of the job's own code, if that adds to Python's path."""
+        """Return late imports, which may load unread code if the job uses `sys.path`."""
         found = []
         for code in self.project.files if self.has("sys.path") else ():
             work = (*code.all(ast.FunctionDef), *code.all(ast.For), *code.all(ast.While))

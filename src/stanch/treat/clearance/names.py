@@ -1,4 +1,4 @@
-"""Every value that a name may get, and every caller of a function."""
+"""Finds every value that a name may get, and every caller of a function."""
 
 import ast
 import re
@@ -39,7 +39,7 @@ def defaults_of(function: Function) -> dict[ast.arg, ast.expr]:
 
 
 def _pairs_of(call: Use, callee: Use) -> dict[ast.expr, ast.arg]:
-    """Each argument's parameter."""
+    """Map each argument of a call to the parameter that gets it."""
     given, function = call.node, callee.node
     assert isinstance(given, ast.Call) and isinstance(function, ast.FunctionDef)
     ordered = _positional(function)[_is_method(callee) :]
@@ -52,9 +52,9 @@ def _pairs_of(call: Use, callee: Use) -> dict[ast.expr, ast.arg]:
 
 
 class Names(Mentions):
-    """An attribute goes by its name alone, which holds only while its objects stay in sight.
+    """Traces names to their values. An attribute is matched by its name alone.
 
-    So each class that an answer rests on is put in `classes`, for the asker to check.
+    That is sound only if all instances can be followed, so the caller must check `classes`.
     """
 
     def __init__(self, project: Project) -> None:
@@ -105,7 +105,7 @@ class Names(Mentions):
         return _is_method(Use(code, function)) and _positional(function)[:1] == [node]
 
     def callers(self, function: Use) -> list[Use]:
-        """Of a function or a class that is only ever called, and by the job's own code."""
+        """Return the calls of a function or class. Raise Doubt if other code may call it."""
         code, node = function
         if getattr(node, "name", "") == "__init__" and _is_method(function):
             return self.callers(Use(code, code.parent(node)))
@@ -137,7 +137,7 @@ class Names(Mentions):
                 raise Doubt(Use(definition.code, wrapper), "is a decorator, which may do anything")
 
     def callees(self, call: Use) -> list[Use]:
-        """The job's own functions and constructors. Empty if it may be anything else."""
+        """Return the job's functions or classes that are called, or [] if it may be another."""
         code, node = call
         assert isinstance(node, ast.Call)
         method = None if code.dotted(node.func) else getattr(node.func, "attr", None)
@@ -161,7 +161,7 @@ class Names(Mentions):
             yield Variable(node, parameter.arg)
 
     def births(self, use: Use) -> list[Use]:
-        """Where its value may come from: an expression that is no name, or a statement."""
+        """Return the expressions or statements that may make the value, looking through names."""
         if use not in self._births:
             self._births[use] = None
             found, waiting = [], [use]

@@ -7,9 +7,9 @@ from stanch.treat.clearance.names import Names
 from stanch.treat.evidence.project import Use
 
 UNKNOWN = "?"
-# These read all that lies in a container too.
+# These operations also read everything inside a container.
 TAKE_CONTAINERS = {"format", "repr", "save", "log_value", "load_state_dict"}
-# These make one new array or number of a list's items.
+# These operations make one new array or number from a list's items.
 JOINING = {"stack", "cat", "concatenate", "vstack", "array", "tensor", "join"}
 _FUNCTIONS = {
     **{"builtins.float": "float()", "builtins.int": "int()", "builtins.bool": "truth"},
@@ -38,14 +38,14 @@ _OWN_OPERATORS |= {"__array_ufunc__", "__array_function__", "__torch_function__"
 
 
 def _by_percent(template: str, place: int | None) -> str:
-    """A tensor that is formatted as a number shows nothing else of itself."""
+    """Return "format" if `%` formats the value as a number, which hides the rest of a tensor."""
     letters = re.findall(r"%[^a-zA-Z%(]*([a-zA-Z(])", template.replace("%%", ""))
     own = letters if place is None or "*" in template else letters[place : place + 1]
     return "format" if own and set(own) <= set("defg") else "repr"
 
 
 def _by_braces(template: str, place: int | None) -> str:
-    """Only a tensor of one number takes a format, and it is then formatted as that number."""
+    """Name the operation of `str.format`. With a format spec, a tensor prints as its number."""
     fields = re.findall(r"\{([^{}:]*)(:[^{}]+)?\}", template)
     if template.count("{") != len(fields) or not all(re.fullmatch(r"\w*", n) for n, _ in fields):
         return UNKNOWN
@@ -55,7 +55,7 @@ def _by_braces(template: str, place: int | None) -> str:
 
 
 def operation(names: Names, use: Use, path: tuple[object, ...] = ()) -> tuple[str, ast.AST]:
-    """With the node that gives its result. `path` leads to the value, if that is in a container."""
+    """Return the operation's name and its result's node. `path` locates a contained value."""
     is_list = len(path) == 1
     code, node = use
     match above := code.parent(node):
@@ -113,7 +113,7 @@ def _argument(names: Names, use: Use, given: ast.AST, is_list: bool) -> str:
             return _by_braces(template, place)
         case ast.Attribute(attr=method) if method in _OF_LIBRARY_OBJECTS:
             return UNKNOWN if names.is_member(method) else _OF_LIBRARY_OBJECTS[method]
-    # A later argument may be `out`.
+    # Only the first argument is understood, since a later one may be `out`.
     if call.args[:1] != [given] or not _has_plain_options(call):
         return UNKNOWN
     module, _, name = function.rpartition(".")

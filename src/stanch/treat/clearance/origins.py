@@ -30,14 +30,14 @@ _LOSS = re.compile(r"torch\.nn\.(functional\.(\w+_loss|\w*cross_entropy\w*|kl_di
 _LAYER = re.compile(r"torch\.nn\.(Linear|Sequential|Conv\dd|Embedding)\(\)")
 _OPTIONS_OF_COMPUTED = {"axis", "dim", "keepdim", "keepdims", "min", "max"}
 _COUNTS, _PAIRS = ("builtins.range", "itertools.count", "tqdm.trange"), ("builtins.enumerate",)
-_UNUSUAL_ARRAY = re.compile(r"\bobject|complex|cfloat|cdouble|'[FO]'")  # 'F' is Fortran's order
+_UNUSUAL_ARRAY = re.compile(r"\bobject|complex|cfloat|cdouble|'[FO]'")  # 'F' is Fortran's order.
 _VIEWS = {"reshape", "view", "ravel", "flatten", "squeeze", "unsqueeze", "detach", "numpy", "cpu"}
 
 
 class Kind(NamedTuple):
-    # A scalar is immutable: a number, a string or None. What cannot be told is "other".
+    # A scalar is immutable: a number, a string or None. An unknown kind is "other".
     of: Literal["scalar", "numpy", "torch", "other"]
-    is_packed: bool  # its elements lie in C order
+    is_packed: bool  # Its elements lie in C order.
 
 
 _A_SCALAR, _OTHER = Kind("scalar", is_packed=True), Kind("other", is_packed=False)
@@ -53,11 +53,11 @@ def _combined(operands: Iterable[Kind]) -> Kind:
 class Origins:
     def __init__(self, names: Names) -> None:
         self._names = names
-        self._kinds: dict[Use, set[Kind]] = {}  # by birth
+        self._kinds: dict[Use, set[Kind]] = {}  # The key is the place that makes the value.
         self._visited: set[Use] = set()
 
     def _maker(self, callee: Use) -> str:
-        """`numpy.zeros`, `torch.nn.Linear()` for such a layer, or `random.Random().gauss`."""
+        """Name what is called: `numpy.zeros`, `torch.nn.Linear()` or `random.Random().gauss`."""
         code, node = callee
         if name := self._names.library_name(callee):
             return name
@@ -83,7 +83,7 @@ class Origins:
         return f"{found.pop()}()" if len(found) == 1 else ""
 
     def kinds(self, use: Use) -> set[Kind]:
-        """Of all the values that it may have. Some are made from themselves, so it goes round."""
+        """Return the kinds that a value may have, iterating since some depend on themselves."""
         if self._visited:
             return self._kinds_so_far(use)
         while True:
@@ -116,7 +116,7 @@ class Origins:
         return [_OTHER] if (made := self.made(birth)) is None else made
 
     def viewed(self, birth: Use) -> Use | None:
-        """What it is a slice or another view of, in the same order."""
+        """Return the array of which this is a slice or another view in the same order."""
         match birth.node:
             case ast.Subscript(value=whole, slice=index):
                 parts = index.elts if isinstance(index, ast.Tuple) else [index]
@@ -135,12 +135,13 @@ class Origins:
         return None
 
     def made(self, birth: Use) -> set[Kind] | None:
-        """None unless it makes a new value, which nothing else can have a reference to."""
+        """Return the kinds of a new value that nothing else refers to, or None if not new."""
         code, node = birth
         match node:
-            case ast.Constant(value=complex()):  # its products round by how they lie in memory
+            # Complex products round differently by their layout in memory.
+            case ast.Constant(value=complex()):
                 return {_A_SCALAR._replace(is_packed=False)}
-            case ast.BinOp(left=left, op=ast.Mod(), right=right):  # it may format a string
+            case ast.BinOp(left=left, op=ast.Mod(), right=right):  # `%` may format a string.
                 return self._operated(birth, [left, right]) | {_A_SCALAR}
             case ast.Constant() | ast.JoinedStr():
                 return {_A_SCALAR}
@@ -187,7 +188,7 @@ class Origins:
         name = maker.rpartition(".")[2]
         has_bounds = name in ("normal", "uniform", "integers", "randint")
         has_size = any(each.arg == "size" for each in call.keywords) or call.args[2 * has_bounds :]
-        if ".random." in maker and not has_size:  # it draws one number
+        if ".random." in maker and not has_size:  # The call draws one number.
             return self._operated(birth, [*call.args, *(each.value for each in call.keywords)])
         types = [each.value for each in call.keywords if each.arg == "dtype"]
         types += call.args[1:2] if maker in ("numpy.zeros", "numpy.ones", "numpy.empty") else []
@@ -195,7 +196,7 @@ class Origins:
             isinstance(t, ast.Constant) or self._names.library_name(Use(birth.code, t))
             for t in types
         ):
-            return None  # it may hold objects
+            return None  # The array may hold objects.
         has_out = name in ("random", "standard_normal") and call.args[2:]
         filling = self._operated(birth, call.args[1:2] if name == "full" else [])
         return {library} if filling == {_A_SCALAR} and not has_out else None
@@ -208,14 +209,14 @@ class Origins:
             return None
         if method == "item":
             return {_A_SCALAR}
-        if not _METHOD.fullmatch(method) or call.args[2:]:  # a third may be `out`
+        if not _METHOD.fullmatch(method) or call.args[2:]:  # A third argument may be `out`.
             return None
         if isinstance(whole, ast.Call) and _LAYER.fullmatch(self._maker(Use(code, whole.func))):
             return {Kind("torch", is_packed=False)}
         return self._operated(birth, [whole, *call.args * (method != "astype")])
 
     def is_one_number(self, birth: Use) -> bool:
-        """Whether it is a tensor with no axes, if it is a tensor."""
+        """Return whether the value, if it is a tensor, has no axes."""
         match birth.node:
             case ast.Call(func=ast.Attribute(attr=method), args=[], keywords=[]):
                 return bool(re.fullmatch(_REDUCING, method))

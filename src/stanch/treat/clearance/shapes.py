@@ -10,7 +10,7 @@ from stanch.treat.clearance.following import ANY_KEY, Follower, Held, Step
 from stanch.treat.clearance.mentions import Doubt
 from stanch.treat.evidence.project import Project, Use
 
-# PyTorch's and Python's ways to tie an object's life to a graph's, but for an attribute.
+# Besides an attribute, these are the ways to tie an object's life to an autograd graph's.
 _TIES_TO_A_GRAPH = {
     *("weakref", "__del__", "setattr", "Function", "saved_tensors_hooks"),
     *("register_hook", "register_prehook", "register_full_backward_hook", "register_backward_hook"),
@@ -69,7 +69,7 @@ def as_numbers(values: list[Use], follower: Follower) -> str:
 
 
 def _check_runs_as_written(value: Use, follower: Follower) -> None:
-    """A function that is handed to `vmap` or a tracer gets tensors that have no number."""
+    """Check that only the job calls this code. Under `vmap` or a tracer, `.item()` fails."""
     waiting = [value]
     for code, node in waiting:
         if not isinstance(scope := code.scope_of(node), ast.Module):
@@ -78,7 +78,7 @@ def _check_runs_as_written(value: Use, follower: Follower) -> None:
 
 
 def _new_tensors(value: Use, follower: Follower) -> list[Use]:
-    """Where it is made, unless it is a plain number there."""
+    """Return the places that make the value, except those that make a plain number."""
     origins, found = follower.origins, []
     for birth in follower.names.births(value):
         if not origins.made(birth):
@@ -89,7 +89,7 @@ def _new_tensors(value: Use, follower: Follower) -> list[Use]:
 
 
 def _check_graphs_hold_only_data(follower: Follower) -> None:
-    """A graph that is freed sooner takes along whatever is tied to its tensors."""
+    """Check that nothing is tied to a graph, since it would be freed sooner with the graph."""
     problem = "may tie something to a graph, which would now be freed sooner"
     follower.names.forbid(_TIES_TO_A_GRAPH, problem)
     for code in follower.names.project.files:
@@ -143,7 +143,7 @@ def copied(values: list[Use], follower: Follower) -> str:
 
 
 def trimmed(depth: str, containers: list[Use], follower: Follower) -> str:
-    """For `del container[:-depth]`, where `depth` is a number or the text of one read's own."""
+    """Clear `del container[:-depth]`, where `depth` is a number or the code of a read's depth."""
     for container in containers:
         follower.adopt(container, Held(rules.WINDOW, shared_from=0))
     steps, items = follower.steps.get(rules.WINDOW, []), []
@@ -162,7 +162,7 @@ def trimmed(depth: str, containers: list[Use], follower: Follower) -> str:
 
 
 def _reach_of(step: Step, follower: Follower) -> int:
-    """How many items must be kept for it to give the same."""
+    """Return how many items must be kept for the step to give the same result."""
     code, beyond = step.use.code, 0
     match step.result if step.operation == "[]" else code.parent(step.result):
         case ast.Subscript(slice=ast.UnaryOp(op=ast.USub(), operand=count)):
@@ -193,7 +193,7 @@ def _put_in_by(steps: list[Step]) -> list[Use]:
 
 
 def _let_go(items: list[Use], follower: Follower) -> None:
-    """Freeing an object sooner is unseen only if it, and all that it holds, is plain data."""
+    """Check that the items and all that they hold are plain data, and so safe to free sooner."""
     origins, has_tensors = follower.origins, False
     for item in items:
         for birth in follower.names.births(item):
@@ -235,7 +235,7 @@ def _is_copy_of_state(birth: Use, follower: Follower) -> bool:
 
 
 def is_surely(project: Project, value: Use, library: str) -> bool:
-    """Whether it is always an array of that library, so that its methods can be called."""
+    """Return whether the value is always of that kind, so that its methods can be called."""
     try:
         return Follower(project).origins.is_surely(value, library)
     except RecursionError:

@@ -20,7 +20,7 @@ def _fill(path: Path | str, content: bytes) -> None:
 
 
 def _identity(path: Path) -> tuple[object, ...]:
-    """What a file has besides its text. Access control lists are among its extended attributes."""
+    """Return a file's link count, owner, mode and extended attributes, which include ACLs."""
     status, attributes = path.stat(), {}
     with contextlib.suppress(OSError):
         attributes = {name: os.getxattr(path, name) for name in os.listxattr(path)}
@@ -35,9 +35,9 @@ def _draft(draft: Path, target: Path, content: bytes) -> None:
 
 
 def _replace(target: Path, draft: Path, earlier: bytes) -> None:
-    """A rename cannot be cut short, but it parts a file from its hard links.
+    """Replace the target by renaming the draft, which is atomic, if that loses no metadata.
 
-    So such a file is written over, while the draft beside it has the whole text in case of a crash.
+    Otherwise, as with hard links, overwrite it. The draft has the whole text in case of a crash.
     """
     if _identity(draft) == _identity(target):
         draft.replace(target)
@@ -58,10 +58,11 @@ def check_writable(files: Iterable[File]) -> None:
 
 
 def write_files(files: dict[File, bytes]) -> None:
-    """All are drafted and checked before any is replaced."""
+    """Write the files, drafting and checking all of them before any is replaced."""
     check_writable(files)
     drafts: dict[File, Path] = {}
-    targets = {file: Path(file.path).resolve() for file in files}  # a link stays a link
+    # Paths are resolved so that a symbolic link stays a link.
+    targets = {file: Path(file.path).resolve() for file in files}
     try:
         for file, content in files.items():
             descriptor, name = tempfile.mkstemp(prefix=".stanch-", dir=targets[file].parent)

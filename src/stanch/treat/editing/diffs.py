@@ -18,19 +18,20 @@ _HUNK = re.compile(r"^@@(?: -(\d+))?.*\n((?:(?!--- .*\n\+\+\+ |-- $)[-+ \\].*\n|
 
 
 class Diff(NamedTuple):
-    files: dict[File, bytes]  # each as it is without the patch, and its text with it
+    files: dict[File, bytes]  # This maps each unpatched file to its patched text.
     is_applied: bool
 
 
 def _recounted(hunk: re.Match[str]) -> str:
-    """People and agents who type a diff get its counts wrong, and editors strip its blank lines."""
+    """Return the hunk with correct line counts and with its blank context lines restored."""
+    # People and agents who type a diff get its counts wrong, and editors strip its blank lines.
     lines = [line or " " for line in hunk[2].rstrip("\n").split("\n")]
     old, new = (sum(line[0] in marks for line in lines) for marks in (" -", " +"))
     return "\n".join([f"@@ -{hunk[1] or 1},{old} +{hunk[1] or 1},{new} @@", *lines, ""])
 
 
 def _file_of(patched: PatchedFile) -> File:
-    """Git gives paths from the top of its repository, after `a/` and `b/`."""
+    """Find and read the file. Git's paths start at the repository's top, after `a/` or `b/`."""
     names = [name.strip().strip('"') for name in (patched.target_file, patched.source_file)]
     raw = [name.encode(errors="surrogateescape").decode("unicode_escape") for name in names]
     names += [os.fsdecode(name.encode("latin-1")) for name in raw]
@@ -53,7 +54,8 @@ def _bare(line: bytes) -> bytes:
 
 
 def _patched(content: bytes, hunks: list[Hunk], removed: str, added: str) -> bytes | None:
-    """None unless each hunk fits somewhere. Its line number chooses among several places."""
+    """Return the text with the hunks applied, or None if one of them fits nowhere."""
+    # If a hunk fits in several places, the one nearest to its line number wins.
     lines, done = content.splitlines(keepends=True), []
     ending = b"\r\n" if lines[:1] and lines[0].endswith(b"\r\n") else b"\n"
     bare, passed = list(map(_bare, lines)), 0
@@ -75,7 +77,8 @@ def _patched(content: bytes, hunks: list[Hunk], removed: str, added: str) -> byt
 
 
 def _is_applied(one: PatchedFile, content: bytes, undone: bytes | None) -> bool:
-    """A hunk that only adds lines at an end of its context fits again once it is applied."""
+    """Return whether the file has the diff already. `undone` is its text with the diff undone."""
+    # A hunk that only adds lines at an end of its context fits again once it is applied.
     return undone is not None and (not one.removed or _patched(content, one, "-", "+") is None)
 
 

@@ -29,14 +29,14 @@ def _preamble(source: Source) -> list[cst.CSTNode]:
 
 @dataclass
 class Edits:
-    """Of one file."""
+    """The edits to one file."""
 
     source: Source
     changes: list[tuple[cst.CSTNode, Callable[[Any], cst.CSTNode]]] = field(default_factory=list)
     ahead: list[tuple[cst.CSTNode, str]] = field(default_factory=list)
     behind: list[tuple[cst.CSTNode, str]] = field(default_factory=list)
     removed: list[cst.CSTNode] = field(default_factory=list)
-    opening: list[str] = field(default_factory=list)  # lines to follow the file's imports
+    opening: list[str] = field(default_factory=list)  # These lines go after the file's imports.
 
     def __bool__(self) -> bool:
         return bool(self.changes or self.ahead or self.behind or self.opening)
@@ -46,7 +46,7 @@ class Edits:
         return self
 
     def rewrite(self, node: cst.BaseExpression, template: str) -> "Edits":
-        """In the template, `{it}` is the expression as it was."""
+        """Replace an expression by the template, in which `{it}` is the old expression."""
 
         def filled(old: cst.BaseExpression) -> cst.CSTNode:
             if "{it}" not in template:
@@ -59,7 +59,7 @@ class Edits:
         return self.change(node, filled)
 
     def helper(self, name: str, lines: list[str]) -> Callable[[str], str]:
-        """Adds a function of `item` with these lines. The result writes a call to it.
+        """Add a function of `item` with these lines, and return a formatter of calls to it.
 
         Patches are combined, so two helpers may share a name only if their lines are the same.
         """
@@ -68,7 +68,7 @@ class Edits:
         return f"{name}({{}})".format
 
     def copying_helper(self, name: str, lines: list[str]) -> Callable[[str], str]:
-        """The lines change the copy."""
+        """Add a helper that copies `item`, runs the lines on the copy, and returns the copy."""
         return self.helper(
             name, [f"item = {self.module('copy')}.copy(item)", *lines, "return item"]
         )
@@ -103,9 +103,10 @@ class Edits:
         return (self.after if has_docstring else self.before)(block.body[0], code)
 
     def every(self, seconds: int, block: cst.IndentedBlock, code: str, deed: str) -> "Edits":
-        """At the top of the block, once that long has passed."""
+        """Run the code at the top of the block, each time that `seconds` have passed."""
         last, now = self.unused(f"last_{deed}"), f"{self.module('time')}.monotonic()"
-        self.opening.append(f"{last} = [{now}]")  # a list, so that any function can set it
+        # The time is kept in a list, so that any function can set it.
+        self.opening.append(f"{last} = [{now}]")
         test = f"if {now} > {last}[0] + {seconds}:"
         return self.at_top(block, f"{test}\n    {code}\n    {last}[0] = {now}")
 
@@ -116,7 +117,7 @@ class Edits:
         return name
 
     def module(self, name: str) -> str:
-        """What the file calls this module. It is imported if need be."""
+        """Return the file's name for a module, adding an import if there is none."""
         for statement in _preamble(self.source):
             for part in _imports_in(statement):
                 for alias in part.names if isinstance(part, cst.Import) else ():
@@ -131,10 +132,11 @@ class Edits:
 class Patch:
     name: str
     summary: str
-    effect: str | None  # on what the job computes; None if it keeps the results
+    effect: str | None  # This says how results may change, and is None if they cannot.
     edits: list[Edits]
-    grounds: str = ""  # why it keeps them
-    shortens: Collection[str] = ()  # the names of a container that loses items which none reads
+    grounds: str = ""  # This says why the patch keeps the results.
+    # These are the names of a container from which the patch drops unread items.
+    shortens: Collection[str] = ()
 
 
 class _Editor(cst.CSTTransformer):
@@ -151,7 +153,7 @@ class _Editor(cst.CSTTransformer):
             behind += _parsed(code for node, code in edits.behind if node is original_node)
         if any(original_node in edits.removed for edits in self._all_edits):
             return cst.FlattenSentinel([*ahead, *behind])
-        if ahead:  # blank lines and comments stay above
+        if ahead:  # Blank lines and comments stay above the inserted code.
             ahead[0] = ahead[0].with_changes(leading_lines=updated_node.leading_lines)
             updated_node = updated_node.with_changes(leading_lines=())
         if ahead or behind:
@@ -160,13 +162,14 @@ class _Editor(cst.CSTTransformer):
 
 
 def _parsed(pieces: Iterable[str]) -> list[cst.BaseStatement]:
-    """Blank lines at the top would pass for a file's header, so each piece follows a `pass`."""
+    """Parse each piece after a `pass`, or libcst takes leading blank lines for a file header."""
     return [each for code in pieces for each in cst.parse_module(f"pass\n{code}\n").body[1:]]
 
 
 def _opening(source: Source, all_edits: list[Edits]) -> Edits:
     pieces = dict.fromkeys(piece for edits in all_edits for piece in edits.opening)
-    code = "\n".join(sorted(pieces, key=lambda piece: piece.startswith("\n")))  # functions last
+    # Functions, which start with a blank line, go last.
+    code = "\n".join(sorted(pieces, key=lambda piece: piece.startswith("\n")))
     body, opening = source.module.body, Edits(source)
     imports = [statement for statement in _preamble(source) if _imports_in(statement)]
     if code and (imports or source.module.get_docstring() is not None):

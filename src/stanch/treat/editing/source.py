@@ -15,16 +15,17 @@ from stanch.probe.origin import is_user_file
 Syntax = TypeVar("Syntax", bound=cst.CSTNode)
 Loop = cst.For | cst.While
 LEAVES_BLOCK = (cst.Return, cst.Continue, cst.Break, cst.Raise)
-_DOWNLOADED = ("/.cache/", "/runtime_resources/")  # model hubs' code, and Ray's copies
+# These folders hold model hubs' code and Ray's copies of the job.
+_DOWNLOADED = ("/.cache/", "/runtime_resources/")
 _SCOPES = (cst.FunctionDef, cst.Lambda, cst.ClassDef, cst.Module)
 
 
 class UnpatchableError(Exception):
-    """The message says why, as the end of a sentence about the file."""
+    """A file cannot be patched. The message says why, as the end of a sentence about it."""
 
 
 def outer_of(node: cst.CSTNode) -> cst.BaseExpression | None:
-    """`logs` for `logs[key]` and `logs.setdefault(key, [])`."""
+    """Return the outer container: `logs` for `logs[key]` and `logs.setdefault(key, [])`."""
     match node:
         case cst.Subscript(value=outer):
             return outer
@@ -34,14 +35,14 @@ def outer_of(node: cst.CSTNode) -> cst.BaseExpression | None:
 
 
 def last_name(node: cst.CSTNode) -> str:
-    """`c` for `a.b.c`, `a.c(...)` and `c[0]`."""
+    """Return the last name in an expression: `c` for `a.b.c`, `a.c(...)` and `c[0]`."""
     while isinstance(node, cst.Call | cst.Subscript):
         node = node.func if isinstance(node, cst.Call) else node.value
     node = node.attr if isinstance(node, cst.Attribute) else node
     return node.value if isinstance(node, cst.Name) else ""
 
 
-@functools.cache  # libcst rebuilds a node to list its children
+@functools.cache  # libcst rebuilds a node to list its children.
 def _children(node: cst.CSTNode) -> list[cst.CSTNode]:
     return list(node.children)
 
@@ -56,7 +57,7 @@ def _subtree(node: cst.CSTNode) -> list[cst.CSTNode]:
 
 
 def inside(node: cst.CSTNode, kind: type[Syntax]) -> list[Syntax]:
-    """In the order of the text, the node itself included."""
+    """Return the nodes of that kind within a node, itself included, in the order of the text."""
     return [part for part in _subtree(node) if isinstance(part, kind)]
 
 
@@ -65,7 +66,7 @@ def names_in(node: cst.CSTNode) -> set[str]:
 
 
 def moved(old: bytes, new: bytes, line: int) -> tuple[range, bool]:
-    """Where a line lies in the new text, and whether it is the same there."""
+    """Return where an old line lies in the new text, and whether it is unchanged there."""
     matcher = difflib.SequenceMatcher(None, old.splitlines(), new.splitlines(), False)
     for tag, start, end, new_start, new_end in matcher.get_opcodes():
         if start < line <= end:
@@ -85,7 +86,7 @@ def check_is_users(path: str) -> None:
 
 
 class File:
-    """With its text before a patch."""
+    """A file's path, with its text before any patch."""
 
     def __init__(self, path: str, content: bytes) -> None:
         self.path, self.content, self.encoding = path, content, "utf-8"
@@ -108,7 +109,7 @@ class Source(File):
             raise UnpatchableError("its layout would not survive an edit")
 
     def code(self, node: cst.CSTNode) -> str:
-        """An expression comes back fit to stand anywhere."""
+        """Return a node's code, with parentheses around an expression that spans lines."""
         code = self.module.code_for_node(node)
         return f"({code})" if "\n" in code and isinstance(node, cst.BaseExpression) else code
 
@@ -120,7 +121,7 @@ class Source(File):
         return self._positions[node].start.line
 
     def end_of(self, node: cst.CSTNode) -> tuple[int, int]:
-        """Its last line, and its column there in UTF-8 bytes, as Python's own parser counts."""
+        """Return the line and column at which a node ends, in UTF-8 bytes as `ast` counts."""
         end = self._positions[node].end
         text = self.content.splitlines()[end.line - 1].decode(self.encoding)
         return end.line, len(text[: end.column].encode())
@@ -132,7 +133,7 @@ class Source(File):
         return inside(self.module, kind)
 
     def at(self, line: int, kind: type[Syntax]) -> list[Syntax]:
-        """Outermost first."""
+        """Return the nodes of that kind that cover the line, outermost first."""
         return [node for node in self.all(kind) if self.covers(node, line)]
 
     def parent(self, node: cst.CSTNode) -> cst.CSTNode:
@@ -143,7 +144,7 @@ class Source(File):
             yield (node := self.parent(node))
 
     def statement_of(self, node: cst.CSTNode) -> cst.CSTNode:
-        """The nearest that has a line of its own, so that others can go before and after it."""
+        """Return the nearest statement that has its own line, so that code can go around it."""
         while not isinstance(self.parent(node), cst.IndentedBlock | cst.Module):
             node = self.parent(node)
         return node
@@ -161,12 +162,12 @@ class Source(File):
         return next(above for above in self.ancestors(node) if isinstance(above, _SCOPES))
 
     def function_of(self, node: cst.CSTNode) -> str:
-        """As a stack names it."""
+        """Return the name of the function around a node, as a stack trace gives it."""
         scope = self.scope_of(node)
         return scope.name.value if isinstance(scope, cst.FunctionDef) else "<module>"
 
     def loops_around(self, node: cst.CSTNode) -> list[Loop]:
-        """Within its own function, innermost first."""
+        """Return the loops around a node within its own function, innermost first."""
         loops: list[Loop] = []
         for above in self.ancestors(node):
             if isinstance(above, _SCOPES):
@@ -189,10 +190,10 @@ class Source(File):
 
 
 class Sources:
-    """Each file is read once, so that all patches and trials are of the same text."""
+    """A cache that reads each file once, so that all patches and trials use the same text."""
 
     def __init__(self, replaced: dict[str, bytes] | None = None) -> None:
-        """`replaced` has the files that are to be read otherwise than they are on disk."""
+        """`replaced` maps paths to texts that are used in place of what is on disk."""
         self.replaced = {os.path.realpath(path): text for path, text in (replaced or {}).items()}
         self._read: dict[str, Source | UnpatchableError] = {}
 

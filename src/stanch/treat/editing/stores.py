@@ -8,14 +8,14 @@ import libcst as cst
 from stanch.treat.editing.patch import Edits
 from stanch.treat.editing.source import Source, inside, last_name, outer_of
 
-_STORING = {  # by method, which of its arguments is stored
+_STORING = {  # This gives the index of the argument that each method stores.
     **dict.fromkeys(("append", "appendleft", "add", "put", "put_nowait", "extend", "update"), 0),
     **dict.fromkeys(("insert", "setdefault"), 1),
 }
 
 
 def needs_a_call(target: cst.BaseExpression) -> bool:
-    """To reach it, so that a patch may not name it again."""
+    """Return whether reaching the target takes a call, which a patch must not repeat."""
     calls = inside(target, cst.Call)
     return any(last_name(call) not in ("setdefault", "list", "deque") for call in calls)
 
@@ -26,14 +26,14 @@ class Store:
 
     source: Source
     node: cst.CSTNode
-    target: cst.BaseExpression  # the holder
+    target: cst.BaseExpression  # This is the holder.
     value: cst.BaseExpression
-    is_many: bool = False  # the value is a collection of items
-    replaces: bool = False  # the holder is given a new value
+    is_many: bool = False  # The value is a collection of items.
+    replaces: bool = False  # The holder is given a new value.
 
     @property
     def targets(self) -> list[cst.BaseExpression]:
-        """The target, and then what lies around it."""
+        """Return the target and then its outer containers, as in `logs[key]` and `logs`."""
         found = [self.target]
         while outer := outer_of(found[-1]):
             found.append(outer)
@@ -44,7 +44,7 @@ class Store:
         return last_name(self.targets[-1])
 
     def convert_each(self, edits: Edits, convert: Callable[[str], str]) -> None:
-        """`convert` is given the code for an item, and gives the code to store in its place."""
+        """Store each item converted. `convert` maps an item's code to the code to store."""
         if not self.is_many:
             edits.rewrite(self.value, convert("{it}"))
         elif last_name(self.node) == "update":
@@ -84,7 +84,7 @@ def stores_in(source: Source) -> list[Store]:
 
 
 def appended_beside(store: Store) -> Iterator[tuple[cst.Call, cst.BaseExpression]]:
-    """The other calls of `append` in its block, each with its list."""
+    """Yield the other calls of `append` in the store's block, each with its list."""
     for line in store.source.block_of(store.node):
         for call in inside(line, cst.Call) if isinstance(line, cst.SimpleStatementLine) else ():
             is_other = call is not store.node and last_name(call) == "append"

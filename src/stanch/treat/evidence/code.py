@@ -13,7 +13,7 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 class Variable(NamedTuple):
-    scope: ast.AST | None  # None for an attribute, which goes by its name alone
+    scope: ast.AST | None  # This is None for an attribute, which goes by its name alone.
     name: str
 
 
@@ -30,7 +30,7 @@ def parameters(function: Function) -> list[str]:
 
 class Code:
     def __init__(self, path: str, text: bytes | None = None) -> None:
-        """Raises OSError, SyntaxError, ValueError or RecursionError."""
+        """Parse the file, or raise OSError, SyntaxError, ValueError or RecursionError."""
         self.path = path
         self.text = Path(path).read_bytes() if text is None else text
         with warnings.catch_warnings():
@@ -39,7 +39,7 @@ class Code:
         self._nodes = list(ast.walk(self.tree))
 
     def all(self, kind: type[Syntax], mentioning: str = "") -> list[Syntax]:
-        """The word only spares files that lack it."""
+        """Return all nodes of that kind, or none if the file lacks the text `mentioning`."""
         is_spared = mentioning.isascii() and mentioning.encode() not in self.text
         return [] if is_spared else [node for node in self._nodes if isinstance(node, kind)]
 
@@ -63,7 +63,8 @@ class Code:
         return f"{Path(self.path).name}:{line}"
 
     def find(self, end: tuple[int, int], text: str) -> ast.expr | None:
-        """The expression with that text that ends nearest. Parsers differ on its parentheses."""
+        """Return the expression with that text that ends nearest to `end`."""
+        # The match is loose, since libcst and `ast` differ on an expression's parentheses.
         wanted = ast.unparse(ast.parse(f"({text}\n)", mode="eval"))
         near = [node for node in self.all(ast.expr) if abs((node.end_lineno or 0) - end[0]) <= 1]
 
@@ -73,7 +74,8 @@ class Code:
         return min((n for n in near if ast.unparse(n) == wanted), key=distance, default=None)
 
     def _scopes_seen_from(self, node: ast.AST) -> Iterator[ast.AST]:
-        """Innermost first. Defaults and a comprehension's first iterable run in the outer scope."""
+        """Yield the scopes in which a name at this node is looked up, innermost first."""
+        # Defaults and a comprehension's first iterable run in the outer scope.
         path, is_innermost = [node], True
         parent = self.parent(node)
         is_walrus = isinstance(parent, ast.NamedExpr) and parent.target is node
@@ -97,7 +99,7 @@ class Code:
 
     @cached_property
     def binders(self) -> dict[str, list[ast.AST]]:
-        """By name, all that binds it but imports: targets, parameters, definitions and patterns."""
+        """Map each name to its targets, parameters, definitions and patterns, but not imports."""
         found: dict[str, list[ast.AST]] = {}
         for node in self._nodes:
             match node:
@@ -134,7 +136,7 @@ class Code:
 
     @cached_property
     def all_imports(self) -> list[tuple[str, str]]:
-        """Each imported name, and what it stands for. A relative one begins with its dots."""
+        """Return each imported name and its dotted path. A relative path keeps its dots."""
         pairs = []
         for plain in self.all(ast.Import):
             for alias in plain.names:
@@ -147,12 +149,13 @@ class Code:
 
     @cached_property
     def imports(self) -> dict[str, str]:
-        """A name that may stand for several things, as after `except ImportError`, is `?.name`."""
+        """Map each imported name to its dotted path, or to `?.name` if it has several."""
+        # A name may have several, as after `except ImportError`.
         found = dict(self.all_imports)
         return found | {name: f"?.{name}" for name, what in self.all_imports if what != found[name]}
 
     def dotted(self, node: ast.AST) -> str:
-        """`torch.nn.functional.relu` for `F.relu`. Empty unless it is reached from an import."""
+        """Return `torch.nn.functional.relu` for `F.relu`, or "" if no import leads to it."""
         if isinstance(node, ast.Attribute):
             return f"{owner}.{node.attr}" if (owner := self.dotted(node.value)) else ""
         if isinstance(node, ast.Name) and self.variable(node.id, node) not in self._locals:

@@ -19,14 +19,14 @@ class Use(NamedTuple):
 
 
 class LostError(Exception):
-    """The value goes where it cannot be followed. The message is where."""
+    """A value goes where it cannot be followed. The message is that file and line."""
 
     def __init__(self, use: Use) -> None:
         super().__init__(use.code.place(use.node))
 
 
 def _imported_files(code: Code, roots: set[Path]) -> Iterator[Path]:
-    """Some imports run only later, inside a function."""
+    """Yield the files that the code may import, since some imports run only later."""
     names = [alias.name for node in code.all(ast.Import) for alias in node.names]
     names += [name.removesuffix(".*") for _, name in code.all_imports]
     for name in names:
@@ -42,7 +42,7 @@ def _root_of(path: Path) -> Path:
 
 
 def _makes_the_list(made: Use, container: ast.AST) -> bool:
-    """As `logs = {"loss": [first]}` makes `logs["loss"]`, whatever `first` was."""
+    """Return whether a dict literal makes the list, as `{"loss": [x]}` makes `logs["loss"]`."""
     match container, made.code.parent(made.node), made.node:
         case (
             ast.Subscript(value=ast.Name(id=name), slice=ast.Constant(value=key)),
@@ -58,7 +58,7 @@ def _makes_the_list(made: Use, container: ast.AST) -> bool:
 
 class Project:
     def __init__(self, paths: Iterable[str], replaced: Iterable[tuple[str, bytes]] = ()) -> None:
-        """Of the files that the job has loaded. Those that they can import are added."""
+        """Parse the files that the job has loaded, and the user's files that they import."""
         self._by_path: dict[str, Code] = {}
         self.unread: list[str] = []
         waiting = [Path(path) for path in paths]
@@ -99,7 +99,7 @@ class Project:
         raise LostError(use)
 
     def mentions(self, variable: Variable) -> Iterator[Use]:
-        """Wherever it is read or set, also under the names that it is imported by."""
+        """Yield each place that reads or sets the variable, also in files that import it."""
         name = variable.name
         for code in self.files:
             is_shared = variable.scope is None or isinstance(variable.scope, ast.Module)
@@ -120,7 +120,7 @@ class Project:
                 yield use
 
     def lineage(self, definition: Use) -> list[Use]:
-        """It, and all of the job's classes that may be among its bases."""
+        """Return the definition, and all of the job's classes that may be among its bases."""
         found = [definition]
         for _, node in found:
             for base in node.bases if isinstance(node, ast.ClassDef) else ():
@@ -138,7 +138,7 @@ class Project:
                         yield code, method
 
     def receivers(self, call: ast.Call, argument: ast.AST) -> list[Variable]:
-        """The parameters of the job's own functions that may get this argument."""
+        """Return the parameters of the job's own functions that may get this argument."""
         found = []
         for code, function in self._callees(call):
             names = parameters(function)
@@ -146,7 +146,7 @@ class Project:
                 chosen = [name for name in names if name == argument.arg]
             elif any(isinstance(given, ast.Starred) for given in call.args):
                 chosen = []
-            else:  # a method may be called through its class, or be static
+            else:  # A method may be called through its class, or be static.
                 at = call.args.index(argument)  # type: ignore[arg-type]
                 chosen = names[at : at + 1 + isinstance(code.parent(function), ast.ClassDef)]
             rest = [each.arg for each in (function.args.vararg, function.args.kwarg) if each]
@@ -183,7 +183,7 @@ class Project:
                 yield from (Use(code, origin) for origin in _assigned(code, node))
 
     def owners(self, container: Use) -> set[Variable]:
-        """The variables by which it was known before it came to this place."""
+        """Return the variables that referred to the container on its way to this place."""
         found: set[Variable] = set()
         waiting = [container]
         while waiting:
@@ -217,7 +217,7 @@ class Project:
         return found
 
     def defined(self, use: Use) -> Variable:
-        """An imported name is another file's variable."""
+        """Return the variable for a use, in the file that defines it if it is imported."""
         module, _, name = use.code.dotted(use.node).rpartition(".")
         stem = module.rpartition(".")[2]
         for code in self.files if module else ():
@@ -232,7 +232,7 @@ class Project:
 
 
 def _assigned(code: Code, target: ast.AST) -> list[ast.AST]:
-    """What it is set to, and what else is set to the same."""
+    """Return the value that a target is set to, and any other targets that get the same."""
     statement = code.parent(target)
     if isinstance(statement, ast.Tuple | ast.List):
         index, wholes = statement.elts.index(target), _assigned(code, statement)  # type: ignore[arg-type]

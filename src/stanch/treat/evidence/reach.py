@@ -1,4 +1,4 @@
-"""Which of a container's items the job's code can still get at: those at one end, or the best."""
+"""Finds which of a container's items the job's code can reach: those at one end, or the best."""
 
 import ast
 import builtins
@@ -17,7 +17,7 @@ _THE_BEST = re.compile(r"best|\b(arg)?(min|max)\(")
 
 
 def _depth(read: Read, from_front: bool) -> ast.expr | None:
-    """`n` for `x[-n]` and `x[-n:]`, or from the front for `x[:n]`."""
+    """Return how deep a read goes: `n` for `x[-n]` and `x[-n:]`, or from the front `x[:n]`."""
     above = read.use.code.parent(read.use.node) if read.use else None
     index = above.slice if isinstance(above, ast.Subscript) else None
     match index.elts[0] if isinstance(index, ast.Tuple) and index.elts else index:
@@ -33,7 +33,7 @@ def _depth(read: Read, from_front: bool) -> ast.expr | None:
 
 
 def reach_of(container: Use, reads: list[Read], from_front: bool = False) -> str | None:
-    """How far from that end the reads go, as an expression that holds where it is filled."""
+    """Return how far from that end the reads go, as code that is valid at the store."""
     depths = [_depth(read, from_front) for read in reads]
     numbers = [d.value for d in depths if isinstance(d, ast.Constant) and type(d.value) is int]
     others = [(r.use, d) for r, d in zip(reads, depths, strict=True) if r.use and d]
@@ -50,7 +50,7 @@ def reach_of(container: Use, reads: list[Read], from_front: bool = False) -> str
 
 
 def _means_the_same(read: Use, depth: ast.expr, container: Use) -> bool:
-    """At the read and where the container is filled: a global, or its own object's attribute."""
+    """Return whether `depth` is the same global or `self` attribute at the read and the store."""
     code = container.code
     match depth:
         case ast.Name(id=name) if read.code is code:
@@ -62,7 +62,7 @@ def _means_the_same(read: Use, depth: ast.expr, container: Use) -> bool:
 
 
 def keys_back(container: Use, reads: list[Read]) -> int | None:
-    """How many keys are in use, if it is filled as `x[step]` and read as that or `x[step - 3]`."""
+    """Return how many keys are in use, for a dict set at `x[step]` and read at `x[step - 3]`."""
     key = key_at(container)
     count = ast.unparse(key) if key else ""
     keys = [read.use and not read.is_whole and key_at(read.use) for read in reads]
@@ -75,12 +75,12 @@ def keys_back(container: Use, reads: list[Read]) -> int | None:
 
 
 class Choice(NamedTuple):
-    """As `max(checkpoints.values(), key=...)`, or `sorted(runs, key=...)[:3]`."""
+    """A choice of the best items, as in `max(runs.values(), key=f)` or `sorted(runs)[:3]`."""
 
     function: str
-    view: str  # ".values()", ".items()" or nothing
-    options: str  # each after a comma
-    part: str  # the slice of a sorted list
+    view: str  # This is ".values()", ".items()" or empty.
+    options: str  # These are the keyword arguments, each after a comma.
+    part: str  # This is the slice taken of a sorted list.
 
     def among(self, name: str) -> str:
         return f"{self.function}({name}{self.view}{self.options}){self.part}"
@@ -93,13 +93,13 @@ def _free_names(expression: ast.AST) -> list[ast.Name]:
 
 
 def _holds_at(container: Use, expression: ast.AST) -> bool:
-    """Whether its variables are the same ones where the container is filled."""
+    """Return whether the expression's names mean the same variables at the store."""
     code, names = container.code, _free_names(expression)
     return all(code.variable(n.id, n) == code.variable(n.id, container.node) for n in names)
 
 
 def _is_set_once(code: Code, name: ast.Name) -> bool:
-    """A rule that rests on any other variable may choose otherwise at the end."""
+    """Return whether a name is bound only once. If not, a choice by it may change later."""
     binders = code.binders.get(name.id, [])
     if not binders:
         return bool(code.dotted(name)) or hasattr(builtins, name.id)
@@ -108,14 +108,15 @@ def _is_set_once(code: Code, name: ast.Name) -> bool:
 
 
 def best_index(read: Read, container: Use) -> str | None:
-    """As in `models[study.best_trial.number]`, in a form that holds where it is filled."""
+    """Return the index in a read like `models[best]`, as code that is valid at the store."""
     code = container.code
     if not (read.use and read.use.code is code and counts_from_front(read)):
         return None
     index = key_at(read.use)
     if isinstance(index, ast.Name) and len(binders := code.binders.get(index.id, [])) == 1:
         index = getattr(code.parent(binders[0]), "value", index)
-    elif isinstance(index, ast.Attribute):  # which may be set just before this read, and only then
+    # The attribute may be set only just before this read, so its value is used.
+    elif isinstance(index, ast.Attribute):
         near = [n for n in ast.walk(code.scope_of(index)) if isinstance(n, ast.Assign)]
         values = [n.value for n in near if ast.unparse(n.targets[0]) == ast.unparse(index)]
         index = values[0] if len(values) == 1 else index
@@ -124,7 +125,7 @@ def best_index(read: Read, container: Use) -> str | None:
 
 
 def _end_taken(code: Code, ordered: ast.AST) -> ast.expr | None:
-    """The slice at one end that is all the code takes from it, at once or under a name."""
+    """Return the slice at one end of a sorted list, if the code takes nothing else from it."""
     above = code.parent(ordered)
     takers = [above]
     if isinstance(above, ast.Assign) and isinstance(name := above.targets[0], ast.Name):
@@ -168,7 +169,7 @@ def choice_in(read: Read, container: Use) -> Choice | None:
 
 
 def takes_items_apart(read: Read) -> bool:
-    """Whether the job's own code gets the items, and not a library that may save them whole."""
+    """Return whether the job's code gets the items, not a library that may save them whole."""
     above = read.use.code.parent(read.use.node) if read.use else None
     if isinstance(above, ast.Call) and read.use:
         is_of_arrays = read.use.code.dotted(above.func).startswith(("numpy.", "torch.", "jax."))
@@ -182,7 +183,8 @@ def takes_items_apart(read: Read) -> bool:
 
 
 def is_field_read(project: Project, label: str, but_of: str) -> bool:
-    """`label` is `['name']` or `.name`. `but_of` is the item itself, as it is before it is kept."""
+    """Return whether any code reads the field `label`, which is `['name']` or `.name`."""
+    # Reads through `but_of`, the item's name before it is stored, do not count.
     name = label.strip(".[]'")
     for code in project.files:
         for node in code.all(ast.expr, name):
@@ -199,7 +201,7 @@ def is_field_read(project: Project, label: str, but_of: str) -> bool:
 
 
 def attributes_read(reads: list[Read]) -> list[str]:
-    """Of the items, as in `runs[k].loss`, `for run in runs: run.loss` and `key=lambda run: ...`."""
+    """Return the items' attributes that are read, by an index, in a loop or in a lambda."""
     found = set()
     for code, node in (read.use for read in reads if read.use):
         statement = next(above for above in code.ancestors(node) if isinstance(above, ast.stmt))

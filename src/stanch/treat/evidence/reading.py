@@ -16,8 +16,8 @@ _KEEPS_THE_ORDER = {"list", "tuple", "array", "asarray", "stack"}
 
 class Read(NamedTuple):
     place: str
-    is_whole: bool  # or it may be
-    use: Use | None = None  # of the container; None if it could not be followed
+    is_whole: bool  # This is true if it reads all items, or may do so.
+    use: Use | None = None  # This is the container there, or None if it could not be followed.
 
 
 def _is_tail(index: ast.expr) -> bool:
@@ -25,7 +25,7 @@ def _is_tail(index: ast.expr) -> bool:
 
 
 def _climb(use: Use, depth: int) -> Use:
-    """From `logs` to `logs["loss"]`, if the container is one of several in another."""
+    """Go from `logs` to `logs["loss"]`, for a container that is nested `depth` levels deep."""
     code, node = use
     for _ in range(depth):
         if isinstance(above := code.parent(node), ast.Subscript) and above.value is node:
@@ -36,7 +36,7 @@ def _climb(use: Use, depth: int) -> Use:
 
 
 def _past_conversion(use: Use) -> Use:
-    """`list(x)[-5:]` and `sample(list(x), 5)` use no more of `x` than they would unconverted."""
+    """Skip a conversion that uses no more items, as in `list(x)[-5:]` or `sample(list(x), 5)`."""
     match call := use.code.parent(use.node):
         case ast.Call(args=[_], keywords=[]) if called_name(call) in _KEEPS_THE_ORDER:
             above = use.code.parent(call)
@@ -54,7 +54,7 @@ def _have_other_keys(one: ast.AST, other: ast.AST) -> bool:
 
 
 def _given_to(project: Project, returned: Use) -> list[Variable]:
-    """What a function's callers name its result. Empty if one does anything else with it."""
+    """Return the variables that get a function's result, or [] if any caller does otherwise."""
     code, function = returned.code, returned.code.scope_of(returned.node)
     is_plain = isinstance(function, ast.FunctionDef) and not function.decorator_list
     found = []
@@ -71,7 +71,7 @@ def _given_to(project: Project, returned: Use) -> list[Variable]:
 
 
 def _reads(project: Project, container: Use, seen: set[Variable]) -> Iterator[Read]:
-    """`seen` gains each name that the container goes by."""
+    """Yield each read of the container, and add each of its names to `seen`."""
     text = ast.unparse(container.node)
     depth = text.count("[") - text.count("[]") + text.count(".setdefault(")
     seen |= project.owners(container)
@@ -129,7 +129,7 @@ def counts_from_front(read: Read) -> bool:
 
 
 def key_at(use: Use) -> ast.expr | None:
-    """`key` in `x[key]`, `x.setdefault(key, ...)` and `key in x`."""
+    """Return `key` in `x[key]`, `x.setdefault(key, ...)` and `key in x`."""
     above = use.code.parent(use.node)
     match above, use.code.parent(above):
         case ast.Subscript(slice=key), _:
@@ -142,9 +142,9 @@ def key_at(use: Use) -> ast.expr | None:
 
 
 def may_want_any(read: Read, key: str) -> bool:
-    """As `models[best]` does, which fails or finds another once old items are dropped.
+    """Return whether a look-up, such as `models[best]`, may go wrong once old items are gone.
 
-    Not if it looks up the key that is stored under, or first asks what the container has.
+    It cannot if it uses the key that is stored under, or if the code checks what the container has.
     """
     if read.use is None or not counts_from_front(read):
         return False
@@ -153,13 +153,13 @@ def may_want_any(read: Read, key: str) -> bool:
     if isinstance(index, ast.Constant) or ast.unparse(index) == key:
         return False
     around = [each for each in code.ancestors(node) if isinstance(each, ast.stmt)]
-    # Its function, or else the whole of its statement at the top of the file.
+    # The check may be anywhere in the read's function, or else in its top-level statement.
     text = ast.unparse(around[-1] if (scope := code.scope_of(node)) is code.tree else scope)
     return f"len({name})" not in text and f" in {name}" not in text
 
 
 def names_of(project: Project, container: Use) -> set[Variable]:
-    """As far as it can be followed."""
+    """Return the variables that refer to the container, as far as it can be followed."""
     seen: set[Variable] = set()
     with contextlib.suppress(LostError):
         list(_reads(project, container, seen))

@@ -1,7 +1,7 @@
-"""Each recipe looks at a leak and offers patches. It need not be sure: a trial decides.
+"""Each recipe takes a `LeakContext` and yields patches. It need not be sure: a trial decides.
 
-What a trial cannot show is whether the job's results stay the same. So a recipe says how they
-may change, unless `clearance/` shows that they cannot.
+What a trial cannot show is whether the job's results stay the same. So a recipe says how they may
+change, unless `clearance/` shows that they cannot.
 """
 
 import warnings
@@ -61,7 +61,7 @@ _MOST_PATCHES = 6
 
 
 def _compiles(content: bytes) -> bool:
-    """The job's Python may be newer than this one, so the original may fail too."""
+    """Return whether the text compiles here. Code for a newer Python may fail even unpatched."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
@@ -71,7 +71,7 @@ def _compiles(content: bytes) -> bool:
 
 
 def _is_python(patch: Patch) -> bool:
-    """Some expressions cannot be moved: one with `:=` into a comprehension, for instance."""
+    """Return whether the patched code compiles. Moving a `:=` into a comprehension may not."""
     try:
         for source, content in edited(patch.edits).items():
             if _compiles(source.content) and not _compiles(content):
@@ -82,6 +82,6 @@ def _is_python(patch: Patch) -> bool:
 
 
 def patches_for(leak: LeakContext) -> list[Patch]:
-    """Best first."""
+    """Return the patches to try, best first. Those that keep the results lead."""
     patches = [patch for recipe in _RECIPES for patch in recipe(leak) if _is_python(patch)]
     return sorted(patches, key=lambda patch: patch.effect is not None)[:_MOST_PATCHES]

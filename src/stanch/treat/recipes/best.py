@@ -18,7 +18,7 @@ def _patch(leak: LeakContext, edits: Edits, effect: str = _IF_A_SCORE_CHANGES) -
 
 
 def keep_chosen(leak: LeakContext) -> Iterator[Patch]:
-    """As by `max(runs, key=score)`."""
+    """Keep only the items that a read such as `max(runs, key=score)` would choose."""
     if not (filled := leak.filled) or filled[0].replaces:
         return
     store, container = filled
@@ -43,7 +43,7 @@ def keep_chosen(leak: LeakContext) -> Iterator[Patch]:
 
 
 def keep_top(leak: LeakContext) -> Iterator[Patch]:
-    """As by `runs.sort()` and `runs[:3]`."""
+    """Keep only the end of a list that is read as in `runs.sort()` and `runs[:3]`."""
     if not (filled := leak.filled) or leak.container_type != "list":
         return
     reads = reads_of(leak.project, filled[1])
@@ -59,7 +59,8 @@ def keep_top(leak: LeakContext) -> Iterator[Patch]:
 
 
 def keep_looked_up(leak: LeakContext) -> Iterator[Patch]:
-    """As by `models[argmax(scores)]`. An item's score is known by the time that the next comes."""
+    """Keep only the item that a look-up such as `models[argmax(scores)]` would find."""
+    # Items are dropped just before a store, since by then the last one's score is known.
     if not (filled := leak.filled) or leak.container_type not in ("list", "dict"):
         return
     store, container = filled
@@ -69,7 +70,7 @@ def keep_looked_up(leak: LeakContext) -> Iterator[Patch]:
     edits, name = Edits(store.source), store.source.code(store.target)
     best, key = edits.unused("winner"), edits.unused("loser")
     keys, drop = f"list({name})", f"del {name}[{key}]"
-    if leak.container_type == "list":  # the others keep their places
+    if leak.container_type == "list":  # Dropped items become None, so that indices stay valid.
         keys, drop = f"range(len({name}))", f"{name}[{key}] = None"
     loop = f"for {key} in {keys}:\n        if {key} != {best}:\n            {drop}"
     edits.before(store.node, f"if {name}:\n    {best} = {index}\n    {loop}")

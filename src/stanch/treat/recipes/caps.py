@@ -37,7 +37,7 @@ def _type_of_holder(leak: LeakContext, cause: str) -> str:
 
 
 def _is_indexed(leak: LeakContext, source: Source, container: cst.BaseExpression) -> bool:
-    """By a place that is counted from the front, and in no way whole."""
+    """Return whether the container is indexed from the front, and is never read whole."""
     holder = leak.use_of(source, container)
     reads = reads_of(leak.project, holder) if holder else []
     return any(map(counts_from_front, reads)) and not any(read.is_whole for read in reads)
@@ -46,7 +46,7 @@ def _is_indexed(leak: LeakContext, source: Source, container: cst.BaseExpression
 def _filled_alongside(
     leak: LeakContext, store: Store
 ) -> Iterator[tuple[cst.Call, cst.BaseExpression]]:
-    """Lists that share their indices, as observations and actions do, must lose the same items."""
+    """Yield the lists that share its indices, as actions do with states, to be capped alike."""
     source = store.source
     is_apt = last_name(store.node) == "append" and _is_indexed(leak, source, store.target)
     for call, other in appended_beside(store) if is_apt else ():
@@ -54,7 +54,7 @@ def _filled_alongside(
 
 
 def cap_container(leak: LeakContext) -> Iterator[Patch]:
-    """Whatever makes its items heavy, fewer of them weigh less."""
+    """Cap the number of items, which helps whatever it is that makes them heavy."""
     if not (store := leak.store) or store.replaces or last_name(store.node) == "heappush":
         return
     for container in leak.containers:
@@ -110,7 +110,8 @@ def cap_queue(leak: LeakContext) -> Iterator[Patch]:
     named = [(s, c) for s, c in made if leak.holder_name in s.assigned_in(s.statement_of(c))]
     for source, call in named[:1] or (made if len(made) == 1 else []):
         edits = Edits(source)
-        if call.args and names_in(call.args[0].value):  # a setting, which may yet give a size
+        # The size is a setting, which wins unless it is zero.
+        if call.args and names_in(call.args[0].value):
             edits.rewrite(call.args[0].value, f"{{it}} or {most}")
         else:
             edits.change(call, _without_first_argument).set_argument(call, "maxsize", most)

@@ -1,4 +1,4 @@
-"""What keeps its whole past without being a container: a link to the one before, and `cycle`."""
+"""Patch what keeps its whole past without being a container: a chain of links, and `cycle`."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from stanch.treat.leak_context import LeakContext
 
 
 def cut_chain(leak: LeakContext) -> Iterator[Patch]:
-    """As from the root of a search tree to its parent. One link stays, for code that looks back."""
+    """Cut a chain such as a search tree's parents. One link stays, for code that looks back."""
     holder, store = leak.holder, leak.store
     if not (holder and holder.node.chain and store and store.replaces):
         return
@@ -22,7 +22,7 @@ def cut_chain(leak: LeakContext) -> Iterator[Patch]:
 
 
 def iterate_anew(leak: LeakContext) -> Iterator[Patch]:
-    """`itertools.cycle` saves every item of its first pass."""
+    """Replace `itertools.cycle`, which saves every item of its first pass."""
     path = leak.holder.tree.lineage(leak.holder.node.key) if leak.holder else []
     for source in leak.files("cycle") if any(node.type == "cycle" for node in path) else ():
         edits = Edits(source)

@@ -33,7 +33,7 @@ def _binding(source: Source, node: cst.CSTNode) -> Binding | None:
 
 
 def _in_caller(leak: LeakContext, binding: Binding) -> Binding | None:
-    """Follows a resource that its function returns."""
+    """Return the caller's binding if the function returns the resource, or else this one."""
     function = binding.source.scope_of(binding.assignment)
     returned = [r.value for r in inside(function, cst.Return) if r.value]
     if not isinstance(function, cst.FunctionDef) or not any(
@@ -54,7 +54,7 @@ def at_end_of_block(edits: Edits, node: cst.CSTNode, name: str, code: str) -> Ed
 
 
 def _releasing(binding: Binding, method: str) -> Edits | None:
-    """At the end of its block if it is used only there, or else when it is replaced."""
+    """Release a resource at the end of its block if used only there, or else when replaced."""
     source, assignment, target = binding
     edits, name = Edits(source), source.code(target)
     code, block = f"{name}.{method}()", source.block_of(assignment)
@@ -91,7 +91,7 @@ def remove_handlers(leak: LeakContext) -> Iterator[Patch]:
 
 
 def unregister_loggers(leak: LeakContext) -> Iterator[Patch]:
-    """`getLogger` keeps a logger for every name that it is ever given."""
+    """Make loggers directly, since `getLogger` keeps one for every name that it is given."""
     for source in leak.files("getLogger") if leak.holder_name == "loggerDict" else ():
         edits = Edits(source)
         for call in source.all(cst.Call):
@@ -113,13 +113,14 @@ def _closing_method(leak: LeakContext, name: str) -> str | None:
         kind for s in leak.files(name) for kind in s.all(cst.ClassDef) if kind.name.value == name
     ]
     methods = {method.name.value for kind in kinds for method in inside(kind, cst.FunctionDef)}
-    # A library's writer, vector environment or client is closed by the commonest name.
+    # A library's writer, vector environment or client is assumed to have a `close` method.
     of_a_library = "close" if not kinds and name[:1].isupper() and name != "Thread" else None
     return next((method for method in _CLOSING_METHODS if method in methods), of_a_library)
 
 
 def _calls_near(leak: LeakContext) -> list[tuple[Source, cst.Call]]:
-    """Those on its lines. A hook's memory is made long after the call that registers it."""
+    """Return the calls on the leak's lines, and for hooks all calls in the same functions."""
+    # A hook's memory is allocated long after the call that registers it.
     calls = list(leak.nodes(cst.Call))
     for source, call in list(calls) if "hooks" in leak.holder_name else ():
         calls += [(source, other) for other in inside(source.scope_of(call), cst.Call)]
@@ -127,7 +128,7 @@ def _calls_near(leak: LeakContext) -> list[tuple[Source, cst.Call]]:
 
 
 def _opened(leak: LeakContext) -> Iterator[tuple[str, Source, cst.Call, str]]:
-    """What is opened, the call that opens it, and the method that releases it."""
+    """Yield what is opened, the call that opens it, and the method that releases it."""
     cause, holder = leak.finding.cause, leak.holder_name
     keeping = [line for line in leak.lines if line.role == "keeps"]
     keepers = [call for _, call in leak.nodes(cst.Call, keeping)]
@@ -147,12 +148,13 @@ def _opened(leak: LeakContext) -> Iterator[tuple[str, Source, cst.Call, str]]:
 
 
 def _naming_and_releasing(source: Source, call: cst.Call, method: str) -> Edits | None:
-    """For a handle that the code throws away."""
+    """Give a name to a handle that the code throws away, and release it at the block's end."""
     edits, statement = Edits(source), source.parent(call)
     name = edits.unused("handle")
     if not isinstance(statement, cst.Expr):
         return None
-    if source.statement_of(call) is source.block_of(call)[-1]:  # as in a loop over layers
+    # The call ends its block, as in a loop over layers.
+    if source.statement_of(call) is source.block_of(call)[-1]:
         loops = source.loops_around(call)
         if not loops or loops[0] is source.block_of(loops[0])[-1]:
             return None
@@ -179,7 +181,7 @@ def release(leak: LeakContext) -> Iterator[Patch]:
 
 
 def replace_hook(leak: LeakContext) -> Iterator[Patch]:
-    """The newest stays, since the code that needs it may run long after it is registered."""
+    """Remove each hook when the next is registered, since it may be needed until then."""
     hooks = [(source, call) for what, source, call, _ in _opened(leak) if what == "hook"]
     all_edits = []
     for source, call in dict.fromkeys(hooks):
@@ -199,7 +201,7 @@ def replace_hook(leak: LeakContext) -> Iterator[Patch]:
 
 
 def free_block(leak: LeakContext) -> Iterator[Patch]:
-    """Of C's, through ctypes. Any use but a copy might keep the pointer, so it rules this out."""
+    """Free a C block from ctypes, if it is only copied. Any other use might keep the pointer."""
     for source, call in leak.nodes(cst.Call) if leak.finding.cause == "native_leak" else ():
         made = _binding(source, call) if last_name(call.func) in _ALLOCATING else None
         if not (
@@ -213,7 +215,7 @@ def free_block(leak: LeakContext) -> Iterator[Patch]:
         if sum(last_name(user) in _KEEPS_NO_POINTER for user in users) < len(arguments):
             continue
         for user in users:
-            if last_name(user) == "free":  # on some branch, and so not a second time
+            if last_name(user) == "free":  # Some branch frees it already, so avoid a double free.
                 edits.after(user, f"{name} = None")
         ctypes, library = edits.module("ctypes"), source.code(call.func.value)
         code = f"{library}.free({ctypes}.cast({name}, {ctypes}.c_void_p))"

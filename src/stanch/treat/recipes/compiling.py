@@ -86,7 +86,7 @@ def relax_shapes(leak: LeakContext) -> Iterator[Patch]:
 
 
 def _static_parameters(function: cst.FunctionDef, option: cst.Arg) -> dict[str, str]:
-    """By name, how the option spells each."""
+    """Map each static parameter's name to the way in which the option spells it."""
     names = [p.name.value for p in (*function.params.posonly_params, *function.params.params)]
     found = {str(s.evaluated_value): s.value for s in inside(option.value, cst.SimpleString)}
     numbers = [n for n in inside(option.value, cst.Integer) if n.evaluated_value < len(names)]
@@ -102,7 +102,7 @@ def _without(keyword: str, call: cst.Call) -> cst.BaseExpression:
 
 
 def trace_static_argument(leak: LeakContext) -> Iterator[Patch]:
-    """JAX compiles once for each value of a static argument."""
+    """Make a static argument a traced one, since JAX compiles once for each static value."""
     if not (found := _retraced(leak, by="jax.jit")) or found[0].by_shape:
         return
     counter, source, function = found
@@ -117,7 +117,7 @@ def trace_static_argument(leak: LeakContext) -> Iterator[Patch]:
         for name in static:
             given = [a for call in calls for a in _arguments_named(call, function, [name])]
             if given and not any(names_in(argument.value) for argument in given):
-                continue  # a constant
+                continue  # A constant argument causes no recompiling.
             edits, rest = Edits(source), [text for other, text in static.items() if other != name]
             if rest:
                 edits.rewrite(option.value, f"({', '.join(rest)},)")
@@ -129,7 +129,7 @@ def trace_static_argument(leak: LeakContext) -> Iterator[Patch]:
 
 
 def clear_traces(leak: LeakContext) -> Iterator[Patch]:
-    """JAX cannot leave a length open. But what it compiles for one call need not be kept."""
+    """Clear JAX's caches at intervals, since one trace cannot serve inputs of every length."""
     found = _retraced(leak, by="jax.jit")
     counters = leak.snapshot.counters if leak.snapshot and leak.finding.cause == "retracing" else []
     if not leak.rounds or not (found or any(counter.kind == "programs" for counter in counters)):
@@ -144,14 +144,14 @@ def clear_traces(leak: LeakContext) -> Iterator[Patch]:
 
 
 def _may_be_tensorflows(leak: LeakContext) -> bool:
-    """Not if the job's own list holds the memory, or if only other libraries are on its stacks."""
+    """Return False if the job's own list holds the memory, or only other libraries allocate."""
     packages = [name for name in leak.finding.packages if name != "numpy"]
     is_on_stack = not packages or any(name.startswith(_OF_TENSORFLOW) for name in packages)
     return is_on_stack and not leak.is_kept_by_own_code
 
 
 def clear_session(leak: LeakContext) -> Iterator[Patch]:
-    """For a loop that builds a Keras model in each pass."""
+    """Clear Keras's session in a loop that builds a model in each pass."""
     for source, body in leak.rounds if leak.version("keras") and _may_be_tensorflows(leak) else ():
         called = {last_name(call) for call in inside(body, cst.Call)}
         for function in source.all(cst.FunctionDef) * _CALLS_FOLLOWED:
@@ -170,7 +170,7 @@ def clear_session(leak: LeakContext) -> Iterator[Patch]:
 
 
 def _inputs(call: cst.Call, count: int) -> list[cst.Arg] | None:
-    """None if it has an option that a single batch cannot honour."""
+    """Return the call's data arguments, or None if a single batch cannot honour its options."""
     inputs = []
     for argument in call.args:
         keyword = argument.keyword.value if argument.keyword else ""
@@ -190,7 +190,7 @@ def _on_batch(call: cst.Call) -> cst.Call:
 
 
 def use_single_batches(leak: LeakContext) -> Iterator[Patch]:
-    """These calls often show as several leaks, so the lines of all are changed together."""
+    """Use `*_on_batch` on the lines of all findings, as these calls show as several leaks."""
     is_apt = any(last_name(call) in _SINGLE_BATCH for _, call in leak.nodes(cst.Call))
     is_apt &= _may_be_tensorflows(leak)
     lines = [line for finding in leak.process.findings for line in finding.lines]
@@ -203,7 +203,8 @@ def use_single_batches(leak: LeakContext) -> Iterator[Patch]:
                 effects[name] = "Each `fit` becomes one update on all its rows, with no History."
             else:
                 effects[name] = "`predict` takes all its rows at once, and calls no callbacks."
-            if name == "predict" and leak.version("tensorflow") < (2, 2):  # it gave a tensor then
+            # Before TensorFlow 2.2, `predict_on_batch` returns a tensor.
+            if name == "predict" and leak.version("tensorflow") < (2, 2):
                 edits.rewrite(call, f"{edits.module('numpy')}.array({{it}})")
     if all_edits and leak.version("tensorflow"):
         summary = "Use Keras's calls for a single batch."

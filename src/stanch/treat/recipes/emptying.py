@@ -22,13 +22,13 @@ _LAZY = {"zip", "map", "filter", "enumerate", "reversed", "iter", "chain", "item
 
 class Emptying(NamedTuple):
     source: Source
-    after: cst.CSTNode  # the last statement that reads it
-    name: str  # as that code calls it
-    read_with: set[str]  # the other names in the statements that read it
+    after: cst.CSTNode  # This is the last statement that reads the list.
+    name: str  # This is the list's name in that statement.
+    read_with: set[str]  # These are the other names in the statements that read the list.
 
 
 def _last_in_one_block(source: Source, statements: list[cst.CSTNode]) -> cst.CSTNode:
-    """Or the statement around it, in the innermost block that has them all."""
+    """Return the last statement, or its ancestor in the innermost block that has them all."""
     paths = [[each, *source.ancestors(each)][:-1] for each in statements]
     blocks = (up for up in source.ancestors(statements[0]) if isinstance(up, cst.IndentedBlock))
     block = next((b for b in blocks if all(b in path for path in paths)), source.module)
@@ -37,7 +37,7 @@ def _last_in_one_block(source: Source, statements: list[cst.CSTNode]) -> cst.CST
 
 
 def _later_readers(source: Source, statement: cst.CSTNode) -> Iterator[cst.CSTNode]:
-    """After `pairs = zip(xs, ys)`, the lists are read only where `pairs` is."""
+    """Yield the statements that read lazily, as uses of `pairs = zip(xs, ys)` read `xs`."""
     values = [each.value for each in inside(statement, cst.Assign)]
     if any(isinstance(value, cst.GeneratorExp) or last_name(value) in _LAZY for value in values):
         block, names = source.block_of(statement), source.assigned_in(statement)
@@ -47,7 +47,7 @@ def _later_readers(source: Source, statement: cst.CSTNode) -> Iterator[cst.CSTNo
 
 
 def overwrites_a_record(statement: cst.CSTNode) -> bool:
-    """A file with a fixed name, or a plot, is meant to have all the past."""
+    """Return whether it plots, or saves under a fixed name, and so needs the whole history."""
     calls = [c for c in inside(statement, cst.Call) if _KEEPS_A_RECORD.search(last_name(c))]
     return any(not inside(call, cst.FormattedString) for call in calls)
 
@@ -63,17 +63,17 @@ def _end_of_reading(
     statements += [later for each in statements for later in _later_readers(source, each)]
     last = _last_in_one_block(source, statements)
     at_work = [line.line for line in leak.lines if leak.sources.find(line.file) is source]
-    # A loop that adds nothing may read it again, as the passes over a rollout do.
+    # A loop that adds nothing may read the list again, as the passes over a rollout do.
     for loop in source.loops_around(last):
         last = last if any(source.covers(loop, line) for line in at_work) else loop
     if not _is_emptied_in(source.block_of(last), source, name):
         return None if any(map(overwrites_a_record, statements)) else last
-    # It leaks all the same, so that happens on one branch only.
+    # The block already empties the list and the job still leaks, so that must be on one branch.
     return next((up for up in source.ancestors(last) if isinstance(up, cst.If)), None)
 
 
 def follows_each_store(store: Store, source: Source, statement: cst.CSTNode) -> bool:
-    """The list would then never have more than one item."""
+    """Return whether the statement runs after each store, so emptying would leave one item."""
     block = source.parent(source.statement_of(statement))
     innermost = [*store.source.loops_around(store.node), store.node][0]
     return block in store.source.ancestors(store.node) and (
@@ -82,7 +82,7 @@ def follows_each_store(store: Store, source: Source, statement: cst.CSTNode) -> 
 
 
 def comes_again(leak: LeakContext, source: Source, node: cst.CSTNode, *callees: str) -> bool:
-    """And is not run once more at the end, when it might find the list empty."""
+    """Return whether the node runs repeatedly, and not also at the end on an emptied list."""
     function = source.function_of(node)
     if source.loops_around(node) or function in callees:
         return True
@@ -93,7 +93,7 @@ def comes_again(leak: LeakContext, source: Source, node: cst.CSTNode, *callees: 
 
 
 def is_read_only_in_rounds(leak: LeakContext) -> bool:
-    """A patch may not leave empty what the job reads at its end, nor the lists filled beside it."""
+    """Return whether the list and those filled beside it are never read at the job's end."""
     if not (store := leak.store):
         return True
     targets = [store.target, *(target for _, target in appended_beside(store))]
@@ -104,7 +104,8 @@ def is_read_only_in_rounds(leak: LeakContext) -> bool:
 
 
 def _may_come_twice(leak: LeakContext, at: Emptying) -> bool:
-    """A library may call back with no step in between, as Transformers logs again at its end."""
+    """Return whether the reader is a callback that may run twice with no step in between."""
+    # Transformers, for one, logs again at the end of training.
     function = at.source.function_of(at.after)
     callers = {source.function_of(call) for source, call in leak.calls_to(function)}
     is_callback = function != "<module>" and not callers - {function}
@@ -121,7 +122,8 @@ def _emptying(leak: LeakContext, store: Store, target: cst.BaseExpression) -> Em
         return None
     sources, statements = zip(*filter(None, found), strict=True)
     names = {ast.unparse(read.use.node) for read in reads if read.use}
-    names = {re.sub(r"\[[^'\]]*\]$", "", name) for name in names}  # all of `logs[key]` go
+    # A variable key is dropped from the name, so that every list in `logs[key]` is emptied.
+    names = {re.sub(r"\[[^'\]]*\]$", "", name) for name in names}
     source, name = sources[0], names.pop()
     if (
         names
@@ -154,7 +156,7 @@ def empty_after_reading(leak: LeakContext) -> Iterator[Patch]:
     if not (own := _emptying(leak, store, store.target)):
         return
     if (keeps_one := _may_come_twice(leak, own)) and leak.container_type == "deque":
-        return  # it has no slices
+        return  # A deque has no slices.
     edits, block = Edits(own.source), own.source.block_of(own.after)
     # Lists that are filled side by side, and read together, must stay in step.
     beside = [(_emptying(leak, store, target), target) for _, target in appended_beside(store)]
@@ -172,7 +174,7 @@ def empty_after_reading(leak: LeakContext) -> Iterator[Patch]:
 
 
 def pop_when_read(leak: LeakContext) -> Iterator[Patch]:
-    """A dict hands each value on to other code, which fetches it in one place."""
+    """Pop each value when it is read, from a dict whose values are fetched in one place."""
     is_dict = leak.container_type.lower().endswith("dict")
     if not (leak.filled and is_dict and leak.items_per_second):
         return

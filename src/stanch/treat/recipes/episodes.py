@@ -9,8 +9,9 @@ from stanch.treat.editing.source import Source, inside, last_name
 from stanch.treat.leak_context import LeakContext
 
 _SECONDS_AN_EPISODE = 4
-_STEPS_IN_A_LIBRARY = 200  # it keeps a hundred finished episodes, too
-_FLAG_IN_RESULT_OF = {5: 3, 4: 2}  # `truncated` in Gymnasium's, and `done` in Gym's
+_STEPS_IN_A_LIBRARY = 200  # The library also keeps a hundred finished episodes.
+# By the length of `step`'s result, this is the index of Gymnasium's `truncated` or Gym's `done`.
+_FLAG_IN_RESULT_OF = {5: 3, 4: 2}
 
 
 def _wrap_environment(leak: LeakContext, steps: int) -> Iterator[Edits]:
@@ -19,7 +20,8 @@ def _wrap_environment(leak: LeakContext, steps: int) -> Iterator[Edits]:
             library, _, function = source.code(call.func).partition(".")
             if library in ("gym", "gymnasium") and function == "make":
                 above = source.parent(call)
-                made = above if isinstance(above, cst.Attribute) else call  # as by `.unwrapped`
+                # The wrapper goes around an attribute such as `.unwrapped`, too.
+                made = above if isinstance(above, cst.Attribute) else call
                 yield Edits(source).rewrite(made, f"{library}.wrappers.TimeLimit({{it}}, {steps})")
 
 

@@ -18,9 +18,9 @@ def _loop_or_scope(source: Source, call: cst.Call) -> cst.CSTNode:
 
 
 def _made(leak: LeakContext) -> tuple[Source, cst.Call] | None:
-    """On a blamed line, or else in the same function or loop as one.
+    """Find the call that makes the figure, on a blamed line or in the same function or loop.
 
-    A library may make it, as `frame.plot()` does. The first blamed call then stands for that.
+    If a library makes the figure, as `frame.plot()` does, the first blamed call stands for that.
     """
     blamed = list(leak.nodes(cst.Call))
     nearby = [
@@ -39,7 +39,7 @@ def _made(leak: LeakContext) -> tuple[Source, cst.Call] | None:
 
 
 def _last_use(source: Source, call: cst.Call, pyplot: str) -> tuple[cst.CSTNode, str] | None:
-    """With the figure's name, if the code shows that it is saved and then done with."""
+    """Return the figure's last use and its name, if the code saves it and is then done."""
     made, region = source.statement_of(call), _loop_or_scope(source, call)
     targets = [name for t in inside(made, cst.AssignTarget) for name in inside(t, cst.Name)]
     if any(inside(target, cst.Attribute) for target in inside(made, cst.AssignTarget)):

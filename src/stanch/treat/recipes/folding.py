@@ -14,7 +14,7 @@ _A_COUNT = re.compile(r"(iterations|iters|steps|epochs|updates)$")
 
 
 class Repetition(NamedTuple):
-    """As in `for _ in range(times): learner.run(iterations=1)`."""
+    """A loop of single steps, as in `for _ in range(times): learner.run(iterations=1)`."""
 
     source: Source
     loop: cst.For

@@ -38,7 +38,7 @@ def load_value(leak: LeakContext) -> Iterator[Patch]:
 
 
 def _steps_towards(source: Source, built: cst.CSTNode, loop: Loop) -> list[cst.CSTNode] | None:
-    """The loop's assignments that it is made from. None if it is not the same on every pass."""
+    """Return the loop's assignments that `built` needs, or None if it varies between passes."""
     block = source.block_of(built)
     varying = source.assigned_in(loop)
     steps: list[cst.CSTNode] = []
@@ -58,7 +58,7 @@ def _steps_towards(source: Source, built: cst.CSTNode, loop: Loop) -> list[cst.C
 
 
 def _is_of_tensorflow(source: Source, value: cst.BaseExpression) -> bool:
-    """Any other call, as for the next batch, may give something new each time."""
+    """Return whether all its calls are TensorFlow's. Others may give something new each time."""
     calls = inside(value, cst.Call)
     return all(re.match(r"(tf\w*|tensorflow)\.", source.code(call.func)) for call in calls)
 

@@ -1,4 +1,4 @@
-"""What the diagnosis itself has found to help: a catalogue's workaround, or a fresh owner."""
+"""Apply what the diagnosis has found to help: a catalogue's workaround, or a fresh owner."""
 
 from collections.abc import Iterator
 
@@ -56,7 +56,7 @@ def work_around(leak: LeakContext) -> Iterator[Patch]:
 
 
 def renew_owner(leak: LeakContext) -> Iterator[Patch]:
-    """Only by the very statement that made it, if that needs nothing but the file's own names."""
+    """Remake the owner of native memory by repeating its assignment, if that has no arguments."""
     owners = leak.snapshot.owners if leak.snapshot and leak.finding.cause == "native_leak" else []
     names = {owner.expression for owner in owners if f"`{owner.expression}`" in leak.finding.advice}
     for source, line in leak.nodes(cst.SimpleStatementLine, leak.blamed[:1]):

@@ -14,7 +14,8 @@ from stanch.treat.recipes.emptying import comes_again, is_read_only_in_rounds
 
 _MUTABLE = cst.List | cst.Dict | cst.Set | cst.Call
 _RESETS = re.compile(r"_?(reset|clear)(_|$)")
-_RESET_AFTER = {"compute": "reset", "result": "reset_state"}  # TorchMetrics and Keras
+# The first pair is TorchMetrics's, and the second is Keras's.
+_RESET_AFTER = {"compute": "reset", "result": "reset_state"}
 _STARTS_OR_ENDS_A_ROUND = re.compile(
     r"_?(reset|clear|flush)(_|$)|(?=.*(epoch|episode|rollout|round))(?=.*(begin|start|new|end|finish))"
 )
@@ -30,7 +31,7 @@ def _methods(owner: cst.ClassDef) -> dict[str, cst.FunctionDef]:
 
 
 def _own_attribute(node: cst.CSTNode) -> str | None:
-    """`x` for `self.x` and `self.x[key]`."""
+    """Return `x` for `self.x` and `self.x[key]`."""
     match node.value if isinstance(node, cst.Subscript) else node:
         case cst.Attribute(value=cst.Name(value="self"), attr=cst.Name(value=name)):
             return name
@@ -38,7 +39,7 @@ def _own_attribute(node: cst.CSTNode) -> str | None:
 
 
 def _owner(leak: LeakContext) -> tuple[Source, cst.ClassDef, str] | None:
-    """The class whose method fills the holder, and the attribute's name."""
+    """Return the class whose method fills the holder, and the attribute's name."""
     store = leak.store if leak.finding.cause == "container_growth" else None
     if store and (name := _own_attribute(store.target)):
         for above in store.source.ancestors(store.node):
@@ -48,7 +49,7 @@ def _owner(leak: LeakContext) -> tuple[Source, cst.ClassDef, str] | None:
 
 
 def _assignments(scope: cst.CSTNode) -> Iterator[tuple[cst.BaseExpression, cst.BaseExpression]]:
-    """Each target with its value, also in `a, b = [], []`."""
+    """Yield each assignment's target with its value, also in `a, b = [], []`."""
     pairs = [(t.target, each.value) for each in inside(scope, cst.Assign) for t in each.targets]
     pairs += [(each.target, each.value) for each in inside(scope, cst.AnnAssign) if each.value]
     for target, value in pairs:
@@ -113,7 +114,7 @@ def own_attribute(leak: LeakContext) -> Iterator[Patch]:
 
 
 def _resets_of_own_class(leak: LeakContext) -> dict[str, str]:
-    """For each method that reads the holder, the one that empties it."""
+    """Map each method that reads the holder to the method that empties it."""
     if not (found := _owner(leak)) or not leak.store:
         return {}
     _, owner, name = found
@@ -124,7 +125,7 @@ def _resets_of_own_class(leak: LeakContext) -> dict[str, str]:
 
 
 def call_reset(leak: LeakContext) -> Iterator[Patch]:
-    """The job's class, or a library's metric, has a method that empties it, which no code calls."""
+    """Call the unused method that empties the holder, in the job's class or a library metric."""
     own = _resets_of_own_class(leak)
     on_path = set(re.findall(r"\w+", leak.finding.holder or "")) - {leak.holder_name}
     for source in leak.files() if (own or leak.holder) and is_read_only_in_rounds(leak) else ():
@@ -146,7 +147,7 @@ def call_reset(leak: LeakContext) -> Iterator[Patch]:
 
 
 def reset_each_batch(leak: LeakContext) -> Iterator[Patch]:
-    """A call to one of TorchMetrics gives the batch's value, and keeps the batch for `compute`."""
+    """Reset a TorchMetrics metric after each call, which keeps the batch for `compute`."""
     on_path = set(re.findall(r"\w+", leak.finding.holder or ""))
     is_apt = any(leak.files("torchmetrics")) and not leak.store
     computed = {last_name(part) for _, c in leak.calls_to("compute") for part in c.func.children}
@@ -162,7 +163,7 @@ def reset_each_batch(leak: LeakContext) -> Iterator[Patch]:
 
 
 def start_afresh(leak: LeakContext) -> Iterator[Patch]:
-    """The class has a method for the turn of an episode or an epoch, which forgets it."""
+    """Empty the holder in the class's method that starts or ends an episode or an epoch."""
     if not (found := _owner(leak)) or not leak.store or not is_read_only_in_rounds(leak):
         return
     source, owner, name = found

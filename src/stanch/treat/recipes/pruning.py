@@ -21,11 +21,12 @@ from stanch.treat.evidence.reading import names_of, reads_of
 from stanch.treat.leak_context import LeakContext
 
 _JOINING = ("cat", "concat", "concatenate", "vstack", "append")
-_HEAVY_FIELD = 0.03  # of the holder
+_HEAVY_FIELD = 0.03  # A field is heavy above this share of the holder's bytes.
 
 
 def joins_at_front(store: Store) -> bool | None:
-    """For `x = cat([new, x])`. None unless it joins something to `x` along its first axis."""
+    """Return True for `x = cat([new, x])`, False for `cat([x, new])`, and otherwise None."""
+    # Only a join along the first axis counts.
     call = store.value
     if not isinstance(call, cst.Call) or last_name(call.func) not in _JOINING or not call.args:
         return None
@@ -66,7 +67,7 @@ def keep_what_is_read(leak: LeakContext) -> Iterator[Patch]:
 
 
 def keep_latest_keys(leak: LeakContext) -> Iterator[Patch]:
-    """Of a dict by step or episode, which is read only at that count or a little before it."""
+    """Drop the old keys of a dict by step or episode that is read only at its latest keys."""
     if not leak.filled or not leak.containers[-1].type.lower().endswith("dict"):
         return
     store, target = leak.filled[0], leak.containers[-1].target
@@ -88,7 +89,7 @@ def _name_of(field: str) -> str:
 
 
 def _heavy_fields(leak: LeakContext) -> list[str]:
-    """Each is `['name']` or `.name`."""
+    """Return the labels of the items' heavy fields, each as `['name']` or `.name`."""
     assert leak.holder
     tree = leak.holder.tree
     least = _HEAVY_FIELD * tree.walked_bytes(leak.holder.node.key)
@@ -109,7 +110,7 @@ def drop_fields(leak: LeakContext) -> Iterator[Patch]:
     if not (names := [_name_of(label) for label in labels]):
         return
     edits, helper = Edits(store.source), f"lightened_for_{leak.holder_name}"
-    if not is_own:  # a library's object may keep a field in more than one place
+    if not is_own:  # A library's object may keep a field in more than one place.
         if not (kept := attributes_read(reads)) or not {*kept}.isdisjoint(names):
             return
         fields = ", ".join(f"{name}=item.{name}" for name in kept)
@@ -128,7 +129,7 @@ def drop_fields(leak: LeakContext) -> Iterator[Patch]:
 
 
 def drop_fields_of_losers(leak: LeakContext) -> Iterator[Patch]:
-    """Every record's score is read, but its heavy part only once it is chosen as the best."""
+    """Keep heavy fields only in the best record, if the others are read only for a score."""
     if not (filled := leak.filled) or leak.container_type != "list":
         return
     store, container = filled

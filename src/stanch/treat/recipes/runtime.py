@@ -38,7 +38,7 @@ def run_collector(leak: LeakContext) -> Iterator[Patch]:
 
 
 def mapping_large_blocks(leak: LeakContext, largest_hole: float = 0) -> Iterator[Patch]:
-    """A low threshold can halve a loop's speed, so the highest that may help comes first."""
+    """Yield mmap thresholds, highest first, since a low one can halve a loop's speed."""
     for source in itertools.islice(leak.files(), 1):
         for threshold in (MB, 64 * KB, 16 * KB)[largest_hole < MB :]:
             edits = Edits(source)

@@ -18,7 +18,7 @@ from stanch.units import format_rate
 
 _ARRAYS = {"ndarray", "Tensor", "Parameter"}
 _JOINING = {"cat", "concat", "concatenate", "stack", "vstack", "hstack", "array", "asarray"}
-_OUT_OF_BAND_PICKLES = (3, 8)  # Python's version
+_OUT_OF_BAND_PICKLES = (3, 8)  # These need this version of Python.
 _SUFFIX = ".spilled"
 _HELPERS = '''
 
@@ -50,11 +50,11 @@ _FOR_TENSORS = """
 
 
 def _joins_them(read: Read) -> bool:
-    """Whether it may make one array of all items, which needs the memory all the same."""
+    """Return whether the read may join all items in one array, which needs the memory anyway."""
     if not (read.use and read.is_whole):
         return False
     code, node = read.use
-    # That may happen anywhere in its function. At the top of a file, only its statement counts.
+    # The join may be anywhere in the read's function, or at the top level only in its statement.
     statement = next(up for up in code.ancestors(node) if isinstance(up, ast.stmt))
     near = ast.walk(statement if (scope := code.scope_of(node)) is code.tree else scope)
     called = {called_name(each) for each in near if isinstance(each, ast.Call)}
@@ -62,7 +62,8 @@ def _joins_them(read: Read) -> bool:
 
 
 def _is_filled_later(store: Store) -> bool:
-    """As an episode that is listed when it begins. A copy would miss the rest of it."""
+    """Return whether the item is filled after it is stored, as an episode may be."""
+    # A copy that is made at the store would miss the rest of it.
     source, name = store.source, store.source.code(store.value)
     own = [each for each in stores_in(source) if source.code(each.targets[-1]) == name]
     later = [each for each in own if source.line_of(each.node) > source.line_of(store.node)]
@@ -93,7 +94,7 @@ def _cost(leak: LeakContext) -> str:
 
 
 def keep_on_disk(leak: LeakContext) -> Iterator[Patch]:
-    """The items' arrays are mapped from a file, so the code that reads them need not change."""
+    """Map the items' arrays from a file, so that the code that reads them need not change."""
     store, holder = leak.store, leak.holder
     if not (store and holder) or store.replaces or leak.finding.cause != "container_growth":
         return
@@ -115,7 +116,7 @@ def keep_on_disk(leak: LeakContext) -> Iterator[Patch]:
 
 
 def _fetches_of(leak: LeakContext, key: cst.SimpleString) -> list[tuple[Source, cst.Subscript]]:
-    """Each `x[key]`. Empty if the code does anything else with that text."""
+    """Return each `x[key]`, or [] if the code does anything else with that string."""
     found = []
     for source in leak.files(key.raw_value):
         for text in source.all(cst.SimpleString):
@@ -131,7 +132,7 @@ def _fetches_of(leak: LeakContext, key: cst.SimpleString) -> list[tuple[Source, 
 
 
 def hand_over_a_path(leak: LeakContext) -> Iterator[Patch]:
-    """A library keeps a value under a name, as in `trial.set_user_attr("model", model)`."""
+    """Give a library a file's path in place of a value, as in `set_user_attr("model", model)`."""
     is_apt = leak.holder and not leak.store and leak.finding.cause == "container_growth"
     lines = leak.nodes(cst.SimpleStatementLine) if is_apt else ()
     for source, key, value in (each for pair in lines for each in _handed_over(*pair)):
@@ -146,7 +147,7 @@ def hand_over_a_path(leak: LeakContext) -> Iterator[Patch]:
 def _handed_over(
     source: Source, line: cst.SimpleStatementLine
 ) -> Iterator[tuple[Source, cst.SimpleString, cst.BaseExpression]]:
-    """Under a name, what the line makes or works on, and then what is made from that."""
+    """Yield the calls `f("key", value)` whose value the line makes, works on or leads to."""
     made, scope = source.assigned_in(line), source.scope_of(line)
     match line.body:
         case [cst.Expr(value=cst.Call(func=cst.Attribute(value=owner)))]:
@@ -173,7 +174,7 @@ def _saving(source: Source, value: cst.BaseExpression) -> Edits:
 
 
 def _loading(source: Source, fetch: cst.Subscript) -> Edits:
-    """Another container may have the same key, even for a path, so the suffix tells them apart."""
+    """Load the value at a fetch. The suffix tells it from other paths under the same key."""
     edits = Edits(source)
     lines = [
         f'if not (isinstance(item, str) and item.endswith("{_SUFFIX}")):',

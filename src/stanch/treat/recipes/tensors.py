@@ -22,7 +22,8 @@ class _Conversion:
 
     def __init__(self, leak: LeakContext, store: Store, kind: str, method: str) -> None:
         self.edits = Edits(store.source)
-        self._converted: list[cst.BaseExpression] = []  # empty if it does more than call the method
+        # This is empty if the patch does more than call the method.
+        self._converted: list[cst.BaseExpression] = []
         self._effect = f"A new container is stored, of what `{method}` gives for each part."
         self._leak, self._store, self._kind, self._method = leak, store, kind, method
         is_itself = leak.holder is not None and leak.holder.node.type == kind
@@ -40,7 +41,7 @@ class _Conversion:
                 self._fields(leak)
 
     def _guarded(self, code: str) -> str:
-        """Through a helper that lets other values pass."""
+        """Return code that converts a value through a helper, which lets other types pass."""
         kind = f"{self.edits.module(_CLASSES[self._kind])}.{self._kind}"
         name = self.edits.unused(_HELPERS[self._method])
         body = f"return value.{self._method}() if isinstance(value, {kind}) else value"
@@ -53,7 +54,7 @@ class _Conversion:
         return self._leak.clear(self._store.source, self._converted, shape)
 
     def _convert(self, value: cst.BaseExpression) -> None:
-        """A later phase may store something else than the trial sees, which lacks the method."""
+        """Convert a value, guarded unless its type is sure: a later phase may store another."""
         use, project = self._leak.use_of(self._store.source, value), self._leak.project
         if use and shapes.is_surely(project, use, "scalar"):
             return
@@ -65,7 +66,7 @@ class _Conversion:
         store, name = self._store, self._store.source.code(self._store.target)
         is_unpacked = isinstance(store.source.parent(store.target), cst.Element)
         self._effect = f"Code that uses `{name}` gets what `{self._method}` gives for it."
-        if is_in_tuple:  # as an LSTM's state is
+        if is_in_tuple:  # An LSTM's state is such a tuple.
             parts = f"tuple({self._guarded('part')} for part in {name})"
             self.edits.after(store.node, f"if type({name}) is tuple:\n    {name} = {parts}")
         elif is_unpacked:
@@ -87,7 +88,7 @@ class _Conversion:
             self.edits.rewrite(value, f"{holder}({self._guarded('part')} for part in {{it}})")
 
     def _fields(self, leak: LeakContext) -> None:
-        """Of a record of the job's own, which was made elsewhere."""
+        """Convert the fields of a record of the job's own class that was made elsewhere."""
         labels = {field.label for field in leak.fields if field.type == self._kind}
         if names := sorted(label for label in labels if label.startswith(".")):
             lines = [f"item{name} = {self._guarded(f'item{name}')}" for name in names]
@@ -97,7 +98,7 @@ class _Conversion:
 
 
 def _spelt_out(value: cst.BaseExpression, holder: str) -> list[cst.BaseExpression] | None:
-    """The parts of a display or of a record that is made on the spot."""
+    """Return the parts of a literal container, or of a record that is made on the spot."""
     if isinstance(value, cst.Call) and last_name(value) == holder not in ("tuple", "list"):
         is_plain, parts = not any(a.star for a in value.args), [a.value for a in value.args]
     elif isinstance(value, cst.Tuple | cst.List | cst.Dict):
@@ -118,8 +119,8 @@ def detach(leak: LeakContext) -> Iterator[Patch]:
     yield Patch("detach", "Detach the tensor before it is kept.", doubt, [made.edits], grounds)
 
 
-def _entrances(leak: LeakContext) -> Iterator[tuple[Source, cst.BaseExpression]]:
-    """All that is stored under the holder's name, or else is handed to the object that has it."""
+def _stored_values(leak: LeakContext) -> Iterator[tuple[Source, cst.BaseExpression]]:
+    """Yield the values stored under the holder's name, or else those passed to its owner."""
     stores = [store for source in leak.files() for store in stores_in(source)]
     own = [each for each in stores if each.name == leak.holder_name and not each.replaces]
     on_path = set(re.findall(r"\w+", leak.finding.holder or ""))
@@ -132,14 +133,14 @@ def _entrances(leak: LeakContext) -> Iterator[tuple[Source, cst.BaseExpression]]
 
 
 def detach_everywhere(leak: LeakContext) -> Iterator[Patch]:
-    """For a holder that has several stores, whose tensors are nested, or that is a library's."""
+    """Detach at every store, for a holder with several, with nested tensors, or in a library."""
     if leak.finding.cause != "autograd_retention" or not leak.holder:
         return
-    entrances, store, all_edits = list(dict.fromkeys(_entrances(leak))), leak.store, []
+    values, store, all_edits = list(dict.fromkeys(_stored_values(leak))), leak.store, []
     is_plain = "Tensor" in (leak.holder.node.type, leak.item_type)
-    if is_plain and store and not store.is_many and len(entrances) == 1:
-        return  # `detach` does the same
-    for source, value in entrances:
+    if is_plain and store and not store.is_many and len(values) == 1:
+        return  # `detach` does the same.
+    for source, value in values:
         if names_in(value) and not isinstance(value, cst.BaseString | cst.GeneratorExp):
             edits = Edits(source)
             torch = edits.module("torch")
@@ -153,7 +154,7 @@ def detach_everywhere(leak: LeakContext) -> Iterator[Patch]:
 
 
 def backward_without_graph(leak: LeakContext) -> Iterator[Patch]:
-    """With `create_graph`, each `.grad` keeps a graph that leads back to the one before."""
+    """Turn off `create_graph`, with which each `.grad` keeps a graph back to the one before."""
     for source, call in leak.nodes(cst.Call) if leak.finding.cause == "autograd_retention" else ():
         if last_name(call) == "backward" and "create_graph" in names_in(call):
             edits = Edits(source).set_argument(call, "create_graph", False)
@@ -167,7 +168,7 @@ def take_item(leak: LeakContext) -> Iterator[Patch]:
     is_record = leak.item_type in ("dict", "tuple") and cause == "autograd_retention"
     if not (store and holder and (leak.item_type == "Tensor" or is_record)) or store.replaces:
         return
-    # A graph's weight hides the size of its tensor. If that is no number, the trial fails.
+    # A graph's bytes hide the size of its tensor. If the tensor is not one number, the trial fails.
     are_small = holder.last.size <= 4096 * holder.last.length
     is_apt = cause in ("fragmentation", "container_growth") and are_small
     made = _Conversion(leak, store, "Tensor", "item")
@@ -177,7 +178,7 @@ def take_item(leak: LeakContext) -> Iterator[Patch]:
 
 
 def update_without_grad(leak: LeakContext) -> Iterator[Patch]:
-    """An update in place, such as `target.copy_(...)`, adds to the tensor's own graph."""
+    """Put `no_grad` around an in-place update such as `copy_`, which extends a tensor's graph."""
     is_apt = leak.finding.cause == "autograd_retention" and not leak.store
     for source, line in leak.nodes(cst.SimpleStatementLine) if is_apt else ():
         match line.body:
@@ -195,7 +196,8 @@ def copy_view(leak: LeakContext) -> Iterator[Patch]:
     if leak.finding.cause != "view_pins_base" or not store or not leak.holder:
         return
     kinds = {node.type for node in leak.holder.tree.below(leak.holder.node.key)}
-    is_tensor = "Tensor" in kinds and leak.item_type != "ndarray"  # an array's base may be one
+    # An array's base may be a tensor.
+    is_tensor = "Tensor" in kinds and leak.item_type != "ndarray"
     kind, method = ("Tensor", "clone") if is_tensor else ("ndarray", "copy")
     if (made := _Conversion(leak, store, kind, method)).edits:
         doubt, grounds = made.clearance(shapes.copied)

@@ -27,7 +27,7 @@ def _ever_comes_again(leak: LeakContext, source: Source, node: cst.CSTNode, *cal
 
 
 def _statistics(leak: LeakContext) -> list[cst.BaseExpression]:
-    """Where it is read whole, round after round. Empty if any read needs a particular old item."""
+    """Return the repeated whole reads of the holder, or [] if any needs a particular old item."""
     if not leak.filled:
         return []
     store, container = leak.filled
@@ -46,7 +46,7 @@ def _statistics(leak: LeakContext) -> list[cst.BaseExpression]:
 
 
 def _in_step(store: Store, reads: list[cst.BaseExpression]) -> list[tuple[cst.CSTNode, str]]:
-    """Its store and name, and those of the lists that are filled and read together with it."""
+    """Return the store and name of the list, and of those filled and read together with it."""
     source = store.source
     near = {word for read in reads for line in source.block_of(read) for word in names_in(line)}
     beside = [(call, list_) for call, list_ in appended_beside(store) if last_name(list_) in near]
@@ -77,7 +77,7 @@ def empty_before_refilling(leak: LeakContext) -> Iterator[Patch]:
 
 
 def keep_window(leak: LeakContext) -> Iterator[Patch]:
-    """Where there are no rounds to go by: it is read after each store, or is grown by `cat`."""
+    """Keep only the latest items, if the holder is read after each store or grown by `cat`."""
     store, reads = leak.store, _statistics(leak)
     if not (store and reads) or leak.finding.cause != "container_growth":
         return

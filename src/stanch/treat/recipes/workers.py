@@ -1,4 +1,4 @@
-"""Leaks of worker processes that can be ended without touching what allocates."""
+"""End the leaks of worker processes without touching the code that allocates."""
 
 from collections.abc import Iterator
 
@@ -8,12 +8,12 @@ from stanch.treat.editing.patch import Edits, Patch
 from stanch.treat.editing.source import last_name, names_in
 from stanch.treat.leak_context import LeakContext
 
-_TASKS_A_WORKER = (20, 1)  # the second is for tasks so long that a trial sees few
-_PACKABLE = ("str", "bytes", "int", "float")  # NumPy would make strings of a mixed record
+_TASKS_A_WORKER = (20, 1)  # The second is for tasks so long that a trial sees few.
+_PACKABLE = ("str", "bytes", "int", "float")  # NumPy would make strings of a mixed record.
 
 
 def recycle(leak: LeakContext) -> Iterator[Patch]:
-    """What native code has lost comes back when its process ends."""
+    """Replace a pool's workers at intervals, since leaked native memory ends with its process."""
     if leak.finding.cause not in ("native_leak", "refcount_leak") or leak.finding.process.main:
         return
     for source in leak.files("Pool"):
@@ -29,7 +29,7 @@ def recycle(leak: LeakContext) -> Iterator[Patch]:
 
 
 def pack(leak: LeakContext) -> Iterator[Patch]:
-    """An array has one reference count, so forks that read it go on sharing its pages."""
+    """Turn a list into an array, whose one reference count lets forks keep sharing its pages."""
     if leak.finding.cause != "copy_on_write" or leak.item_type not in _PACKABLE:
         return
     for store in leak.stores_at(leak.blamed):

@@ -1,9 +1,9 @@
 """Compares what the job computes with and without a patch, in short seeded runs.
 
-They see only a job's first seconds, so they can convict a patch, and never clear one.
-Clocks, threads and GPUs make some values differ whatever the seed. So a value counts against a
-patch only if a second unpatched run gives it again. These runs are not the trials, since seeding
-can change a job's memory: it makes eager TensorFlow leak.
+They see only a job's first seconds, so they can show that a patch changes results, but never that
+it keeps them. Clocks, threads and GPUs make some values differ whatever the seed. So a value counts
+against a patch only if a second unpatched run gives it again. These runs are not the trials, since
+seeding can change a job's memory: it makes eager TensorFlow leak.
 """
 
 import math
@@ -27,12 +27,12 @@ _SEEDED = ascii(str(Path(__file__).with_name("seeded")))
 
 class _Key(NamedTuple):
     iteration: int
-    who: str  # a process and its thread
+    who: str  # This names a process and its thread.
     path: str
 
 
 class _Values:
-    """Workers that go by one name give a value several digests."""
+    """The digests of one run's values. Workers that share a name give a value several."""
 
     def __init__(self, notes: list[Note]) -> None:
         self.digests: dict[_Key, set[str]] = {}
@@ -56,7 +56,8 @@ class Comparison(NamedTuple):
 
 
 def _call_in_job(function: str) -> str:
-    """It needs nothing from the rest of the file, which a worker may get only a part of."""
+    """Return a line that calls a function of stanch_seeded.py from the job's code."""
+    # The line needs nothing from the rest of the file, since a worker may get only part of that.
     reach = f"(lambda path: {_SEEDED} in path or path.append({_SEEDED}))(__import__('sys').path)"
     return f"{reach}; __import__('stanch_seeded').{function}()"
 
@@ -70,12 +71,12 @@ def _paths(keys: Iterable[_Key]) -> set[str]:
 
 
 def _is_renumbered(path: str, shortened: set[str]) -> bool:
-    """Whether it counts from the front of a container that a patch shortens."""
+    """Return whether a path indexes from the front of a container that a patch shortens."""
     return any(re.search(rf"\b{name}('\])?(\['\w+'\])?\[#?\d", path) for name in shortened)
 
 
 def _watched(version: Version, counter: int, paths: set[str]) -> dict[str, bytes]:
-    """Each of those files seeds the libraries once it has imported them."""
+    """Return the texts for a seeded run. Each file in `paths` seeds after its imports."""
     anchor = version.anchors[counter]
     seeded = {anchor.source, *filter(None, map(version.sources.find, paths))}
     watching = [Edits(source, opening=[_call_in_job("seed")]) for source in seeded]

@@ -1,6 +1,6 @@
-"""Stands an earlier recording in for the unpatched run, where the code has been edited since.
+"""Uses an earlier recording in place of the unpatched run, if the code has been edited since.
 
-The recording has no count of iterations of ours. But its snapshots show how fast the job's own
+The recording lacks stanch's count of iterations. But its snapshots show how fast the job's own
 counter rose, or the holder's length, and the line that advances either is in the edited code too.
 """
 
@@ -18,12 +18,12 @@ from stanch.treat.trials.iterations import Anchor, anchor_at
 from stanch.treat.trials.runner import UndecidedError, seconds_to_show
 from stanch.units import format_duration
 
-_LIKENESS = 0.6  # of a line's text before and after the edit
+_LIKENESS = 0.6  # This is the least similarity of a line's text before and after the edit.
 _SPARE_TIME = 1.25
 
 
 def _steps_by_one(node: cst.CSTNode, name: str) -> cst.CSTNode | None:
-    """The statement that runs once for each step of that counter."""
+    """Return the statement that runs once for each step, if the node advances that counter."""
     match node:
         case cst.AugAssign(operator=cst.AddAssign(), value=cst.Integer(value="1"), target=target):
             return node if last_name(target) == name else None
@@ -72,14 +72,14 @@ def _by_items(leak: LeakContext) -> Iterator[tuple[Anchor, float]]:
 
 
 def _first_seen(leak: LeakContext) -> float:
-    """A leak may begin late, and a trial that ends sooner would pass any edit."""
+    """Return when the leak first showed. A trial that ends sooner would pass any edit."""
     recording = leak.case.timeline.recording
     alarms = (alarm.time for alarm in recording.alarms if alarm.text.startswith("LEAK"))
     return next(alarms, recording.last_read)
 
 
 def from_recording(leaks: list[LeakContext], longest: float | None) -> tuple[Anchor, Baseline]:
-    """`longest` is the most that the user lets a run take."""
+    """Return a line to count by, and the baseline. `longest` is the user's limit on a run."""
     ways = (
         (leak, way) for find in (_by_counter, _by_items) for leak in leaks for way in find(leak)
     )

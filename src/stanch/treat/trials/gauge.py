@@ -1,9 +1,9 @@
-"""Measures one run: how fast it iterates, and how much it grows by the iteration.
+"""Measures one run: how fast it iterates, and how much it grows per iteration.
 
-Growth that the diagnosis finds counts first. But a patch must be shown to leave a tenth of a
-leak, which may be far under the diagnosis's floor. So two finer gauges are read as well: held
-memory less the buffers, and the samples of the lines that leaked. A saw-tooth blurs the first,
-and the second sees no free heap.
+Growth that the diagnosis finds counts first. But a patch must be shown to leave at most a tenth of
+a leak, which may be far less than the diagnosis can detect. So two finer measures are read too:
+held memory less the buffers, which a saw-tooth blurs, and the samples of the lines that leaked,
+which miss free heap.
 """
 
 import math
@@ -22,11 +22,11 @@ from stanch.treat.leak_context import LeakContext, leaks_in
 from stanch.treat.model import Figures
 from stanch.treat.trials.run import Run
 
-LEAST_SPEED = 0.5  # of the unpatched job's
-_WARM_UP = 1 / 3  # of the time at work
+LEAST_SPEED = 0.5  # A patch must keep this share of the unpatched job's speed.
+_WARM_UP = 1 / 3  # This first share of the time at work is not measured.
 _SHORTEST_WINDOW = 15
 _FEWEST_ITERATIONS = 4
-_BUFFER_LAG_SECONDS = 0.5  # a buffer's pages are not counted at the same moment as the process's
+_BUFFER_LAG_SECONDS = 0.5  # A buffer's pages are not counted at the same moment as the process's.
 
 
 class Slope(NamedTuple):
@@ -46,7 +46,7 @@ class Gauges:
     leaks: list[LeakContext]
 
     def __post_init__(self) -> None:
-        """It reads the pool that the leaks are in."""
+        """Diagnose the run in the leaks' pool, and choose the time window to measure."""
         self._examination = examination = examine(self.run.recording)
         pool = self.leaks[0].case.timeline.recording.device or HOST_POOL
         self.diagnosis, self._case, _ = examination.by_pool().get(pool, examination)
@@ -68,7 +68,7 @@ class Gauges:
         return float(np.interp(moment, [t for t, _ in counts], [c[counter] for _, c in counts]))
 
     def pace(self, counter: int) -> float:
-        """Zero if it hardly ran."""
+        """Return the iterations a second, or zero if the counted line hardly ran."""
         gained = self._count_at(counter, self._end) - self._count_at(counter, self._start)
         return gained / (self._end - self._start) if gained >= _FEWEST_ITERATIONS else 0
 
@@ -76,20 +76,21 @@ class Gauges:
         return self._count_at(counter, math.inf)
 
     def gaps(self, counter: int) -> Series:
-        """The times between its advances. The last is the time since it last advanced."""
+        """Return the times between the counter's advances, then the time since the last."""
         counts = self.run.progress.counts
         advances = [t for (_, old), (t, new) in pairwise(counts) if new[counter] > old[counter]]
         return np.diff([counts[0][0], *advances, counts[-1][0]])
 
-    def _is_bystander(self, verdict: str, holder: str | None) -> bool:
-        """A buffer beside the leak. A holder that leaked must stop, not just get a ceiling."""
+    def _is_other_buffer(self, verdict: str, holder: str | None) -> bool:
+        """Return whether a finding is a bounded buffer other than a holder that leaked."""
+        # A holder that leaked must stop growing, not just get a ceiling.
         return verdict == "bounded" and all(holder != leak.finding.holder for leak in self.leaks)
 
     @property
     def found(self) -> float:
         findings = self.diagnosis.findings
         return sum(
-            f.bytes_per_second for f in findings if not self._is_bystander(f.verdict, f.holder)
+            f.bytes_per_second for f in findings if not self._is_other_buffer(f.verdict, f.holder)
         )
 
     def shows(self, finding: Finding) -> bool:
@@ -98,7 +99,7 @@ class Gauges:
         )
 
     def uncovered(self) -> list[LeakContext]:
-        """Leaks that show only now, as where a second variable has the graph that the first had."""
+        """Return leaks that the patch revealed, as when a second variable has the same graph."""
         known = {leak.finding.holder or leak.finding.cause for leak in self.leaks}
         leaks = leaks_in(self._examination, self.leaks[0].sources, self.stand_ins)
         return [leak for leak in leaks if (leak.finding.holder or leak.finding.cause) not in known]
@@ -107,7 +108,7 @@ class Gauges:
         timeline, noise = self._case.timeline, 0.0
         values = timeline.held.copy()
         for finding, growth in self._case.sampled_findings:
-            if self._is_bystander(finding.verdict, finding.holder):
+            if self._is_other_buffer(finding.verdict, finding.holder):
                 values -= np.interp(timeline.times, growth.series.times, growth.values)
                 noise += growth.noise + finding.bytes_per_second * _BUFFER_LAG_SECONDS
         return _slope(timeline.times, values, self._start, noise)
@@ -143,19 +144,19 @@ def _figures(rate: float, pace: float, is_upper_bound: bool = False) -> Figures:
 
 @dataclass
 class Baseline:
-    """The unpatched job, against which trials are read."""
+    """The figures of the unpatched job, with which trials are compared."""
 
     figures: Figures
     counter: int
-    seconds: float  # at work
+    seconds: float  # The time counts from the first iteration.
     iterations: float
-    longest_gap: float  # between two of them
+    longest_gap: float  # This is the longest time between two iterations.
     samples_see_it: bool
 
     @classmethod
     def of(cls, gauges: Gauges, counter: int) -> "Baseline":
         found, held = gauges.found, gauges.held()
-        # Of two fair measures, the lower asks more of a patch.
+        # If both measures are sound, the lower is used, since it asks more of a patch.
         is_fair = held.rate >= found / 2 and held.doubt < held.rate / 10
         return cls(
             _figures(min(found, held.rate) if is_fair else found, gauges.pace(counter)),
@@ -167,7 +168,7 @@ class Baseline:
         )
 
     def read(self, gauges: Gauges, share_left: float) -> Figures:
-        """`share_left` is the share of the leak that must be told from none."""
+        """Return a trial's figures, precise enough to tell `share_left` of the leak from none."""
         pace, held = gauges.pace(self.counter), gauges.held()
         needed = share_left * self.figures.bytes_per_iteration * pace
         floor = gauges.diagnosis.floor_bytes_per_second

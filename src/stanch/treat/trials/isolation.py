@@ -23,9 +23,9 @@ _BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
 _MOUNT_SETATTR, _AT_FDCWD, _READ_ONLY = 442, -100, 1
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 _KERNELS = [Path("/proc"), Path("/sys"), Path("/dev")]
-# Nothing of a job's belongs in these, and sockets cannot be reached through an overlay.
+# No files of a job's belong in these folders, and an overlay would hide their sockets.
 _SYSTEMS = [Path("/", name) for name in ("usr", "etc", "boot", "run")]
-# With these, a tracker writes to a folder, and does not wait for its server.
+# With these variables, a tracker writes to a folder, and does not wait for its server.
 _TRACKERS_OFFLINE = {
     b"WANDB_MODE": b"offline",
     b"NEPTUNE_MODE": b"offline",
@@ -51,7 +51,7 @@ class Isolation:
 
     @property
     def hint(self) -> str:
-        """For a job that fails unpatched."""
+        """Return the options to suggest for a job that fails unpatched."""
         network = "If it needs the network, add --with-network. " * self.network
         return network + "If it cannot write somewhere, add --in-place." * self.files
 
@@ -59,7 +59,7 @@ class Isolation:
         return _TRACKERS_OFFLINE | {b"MLFLOW_TRACKING_URI": b"sqlite:///%s/mlflow.db" % scratch}
 
     def enter(self, scratch: Path) -> None:
-        """For a process with one thread. Only what it writes to `scratch` is seen outside."""
+        """Isolate this process, which must have one thread. Only writes to `scratch` last."""
         try:
             _unshare(_NEW_MOUNTS * self.files | _NEW_NETWORK * self.network)
             if self.network:
@@ -71,7 +71,7 @@ class Isolation:
             raise StanchError(f"{error.filename or 'loopback'}: {error.strerror}") from None
 
     def obstacle(self) -> str | None:
-        """Why this machine does not allow it."""
+        """Return why this machine does not allow the isolation, or None if it does."""
         answers, answering = multiprocessing.Pipe()
 
         def attempt(scratch: Path) -> None:
@@ -94,7 +94,7 @@ def _check(result: int, action: str) -> None:
 
 
 def _unshare(namespaces: int) -> None:
-    """Without privileges, that takes a user namespace, in which the user stays who they are."""
+    """Enter new namespaces. Without privileges, add a user namespace that keeps the same ids."""
     user, group = os.geteuid(), os.getegid()
     if namespaces and _libc.unshare(namespaces):
         _check(_libc.unshare(namespaces | _NEW_USER), "unshare")
@@ -119,7 +119,8 @@ def _is_within(path: Path, folders: list[Path]) -> bool:
 
 
 def _own_top(folder: Path) -> Path:
-    """An overlay cannot copy another's folder, as it must to write anywhere below that."""
+    """Climb to the first folder that the user does not own, or else to a top-level one."""
+    # The overlay must start there: writing below it would need a copy of another user's folder.
     own = os.geteuid(), os.getegid()
     while len(folder.parts) > 2 and (folder.stat().st_uid, folder.stat().st_gid) == own:
         folder = folder.parent
@@ -127,7 +128,8 @@ def _own_top(folder: Path) -> Path:
 
 
 def _folders_to_cover(points: list[Path]) -> list[Path]:
-    """Outermost first. An overlay would hide the mounts below it, so it goes on their siblings."""
+    """Return the folders that get an overlay, outermost first."""
+    # An overlay would hide the mounts below it, so it goes on their siblings instead.
     usual = [Path.cwd(), Path(os.path.expanduser("~")).resolve(), Path(tempfile.gettempdir())]
     usual = [folder for folder in usual if os.path.isdir(folder)]
     found = {*Path("/").iterdir(), *points, *map(_own_top, usual)}
@@ -143,7 +145,7 @@ def _folders_to_cover(points: list[Path]) -> list[Path]:
 
 
 def _held(folder: Path) -> str:
-    """A name that still leads there once it is covered, and has no comma or colon."""
+    """Return a path to the folder that works once it is covered, and has no comma or colon."""
     return f"/proc/self/fd/{os.open(folder, os.O_PATH)}"
 
 

@@ -12,7 +12,7 @@ from stanch.treat.leak_context import LeakContext
 from stanch.treat.recipes.folding import repetitions
 
 _MOST_COUNTERS = 6
-# The body of such a function does not run on every call.
+# The body of a function with one of these wrappers does not run on every call.
 _SKIPS_ITS_BODY = {"function", "jit", "pmap", "script", "compile", "njit", "cache", "lru_cache"}
 
 
@@ -42,17 +42,21 @@ def _runs_as_python(source: Source, node: cst.CSTNode) -> bool:
 
 def _candidates(leak: LeakContext) -> list[tuple[Source, cst.CSTNode]]:
     found: list[tuple[Source, cst.CSTNode]] = []
-    if leak.finding.cause == "queue_backlog":  # its producer is meant to slow down
+    # A patch slows the producer, so the consumer is counted.
+    if leak.finding.cause == "queue_backlog":
         sources = leak.files(leak.holder_name)
         calls = [(source, call) for source in sources for call in source.all(cst.Call)]
         taking = [(s, call) for s, call in calls if last_name(call) in ("get", "get_nowait")]
         found += [(s, call) for s, call in taking if leak.holder_name in names_in(call)]
-    if leak.finding.cause == "graph_growth":  # the lines that build it are meant to run once
+    # A patch makes the lines that build the graph run once, so `run` is counted.
+    if leak.finding.cause == "graph_growth":
         found += [(s, call) for s, call in leak.nodes(cst.Call) if last_name(call) == "run"]
-    if leak.finding.cause == "copy_on_write":  # its lines ran before the fork; reading copies
+    # The blamed lines ran before the fork, and it is reading that copies the pages.
+    if leak.finding.cause == "copy_on_write":
         items = [(s, item) for s in leak.files(leak.holder_name) for item in s.all(cst.Subscript)]
         found += [(s, item) for s, item in items if last_name(item) == leak.holder_name]
-    found += [(each.source, each.loop) for each in repetitions(leak)]  # meant to become one call
+    # A patch may turn a loop of calls into one call, so the whole loop is counted.
+    found += [(each.source, each.loop) for each in repetitions(leak)]
     for line in leak.lines:
         statements = list(leak.nodes(cst.BaseSmallStatement, [line]))
         found += statements[:1] or list(leak.nodes(cst.Call, [line]))[:1]
@@ -60,13 +64,13 @@ def _candidates(leak: LeakContext) -> list[tuple[Source, cst.CSTNode]]:
 
 
 def anchors_for(leaks: list[LeakContext]) -> list[Anchor]:
-    """Best first."""
+    """Return the lines by which iterations can be counted, best first."""
     pairs = dict.fromkeys(pair for leak in leaks for pair in _candidates(leak))
     return [anchor_at(*pair) for pair in pairs if _runs_as_python(*pair)][:_MOST_COUNTERS]
 
 
 def _neighbours(anchor: Anchor) -> Iterator[Anchor]:
-    """It, then the others of its block, nearest first, and so on outwards."""
+    """Yield the anchor, then the rest of its block, nearest first, and so on outwards."""
     source, node = anchor.source, anchor.statement
     while _runs_as_python(source, node):
         block = source.block_of(node)
@@ -76,7 +80,8 @@ def _neighbours(anchor: Anchor) -> Iterator[Anchor]:
 
 
 def anchors_in_both(anchors: list[Anchor], patched: Sources) -> tuple[list[Anchor], list[Anchor]]:
-    """Before and after a patch of the user's. A line that it touches may run more or less often."""
+    """Return matching anchors before and after the user's diff, on lines that it leaves alone."""
+    # A line that the diff touches may run more or less often.
     before, after = [], []
     for anchor in anchors:
         if not (new := patched.find(anchor.source.path)):

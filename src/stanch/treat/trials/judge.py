@@ -1,4 +1,4 @@
-"""What counts as proof."""
+"""Decides whether a trial proves a patch."""
 
 import math
 
@@ -8,7 +8,7 @@ from stanch.treat.leak_context import LeakContext
 from stanch.treat.model import Change, Figures, Trial
 from stanch.treat.trials.gauge import LEAST_SPEED, Baseline, Gauges
 
-_MOST_LEFT = 0.1  # of the growth per iteration
+_MOST_LEFT = 0.1  # A patch may leave this share of the growth per iteration.
 _LEAST_OF_THE_RUN = 0.9
 _SHORTEST_STALL = 5
 _STILL_FILLING = (
@@ -46,7 +46,7 @@ def _objection(before: Figures, after: Figures, still_leaks: bool) -> str | None
 
 
 def _mishap(baseline: Baseline, gauges: Gauges) -> str | None:
-    """A crash can pass for success, as behind `| tee`, so how far the job got is checked."""
+    """Return why the run fell short, if it did. A crash can look like success behind `| tee`."""
     counter = baseline.counter
     if not gauges.is_long_enough:
         return "The job ended before it could be measured."
@@ -84,7 +84,7 @@ def judge(
 
 
 def is_inconclusive(baseline: Baseline, gauges: Gauges) -> bool:
-    """No leak is found any more, and most of the growth is gone, but not provably enough."""
+    """Return whether no leak is found and most growth is gone, but too little for a proof."""
     if gauges.run.failure or _mishap(baseline, gauges) or gauges.diagnosis.verdict == "leak":
         return False
     before, after = baseline.figures, baseline.read(gauges, _MOST_LEFT)
@@ -92,14 +92,14 @@ def is_inconclusive(baseline: Baseline, gauges: Gauges) -> bool:
 
 
 def is_part_of_a_cure(trial: Trial, leak: LeakContext, baseline: Baseline, gauges: Gauges) -> bool:
-    """Whether it ended that leak, though growth is left."""
+    """Return whether the trial ended that leak, even though other growth is left."""
     if trial.after is None:
         return False
     return not gauges.shows(leak.finding) and _speed(baseline.figures, trial.after) >= LEAST_SPEED
 
 
 def bytes_in_holes(trial: Trial, leak: LeakContext, gauges: Gauges) -> float:
-    """The growth by the iteration, if the leak's lines keep little of it. Otherwise zero.
+    """Return the growth per iteration if the leak's lines hold little of it, or else zero.
 
     Small items that stay can trap free heap between them.
     """

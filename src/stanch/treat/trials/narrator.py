@@ -25,7 +25,7 @@ class Narrator:
     @contextlib.contextmanager
     def running(self, title: str) -> Iterator[Callable[[Progress], None]]:
         console, due = Console(stderr=True), 0.0
-        # It is redrawn by hand: a thread would not survive the fork that runs the job.
+        # The bar is redrawn by hand: a thread would not survive the fork that runs the job.
         bar = bars.Progress(
             bars.BarColumn(20),
             "{task.description}",

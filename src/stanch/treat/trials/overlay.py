@@ -13,12 +13,13 @@ from stanch.supervise.command import SAMPLER, preloadable
 _LIBRARY = SAMPLER.with_name("liboverlay.so")
 _FIRST_COUNTER = 0x57A0000
 _COUNTS = struct.Struct("<512Q")
-# From seeded/: an iteration, whose it is, and by path each digest and whether it is an array's.
+# A note from a seeded run has an iteration, its process and thread, and the values. Each value's
+# path maps to its digest and to whether it is an array.
 Note = tuple[int, str, dict[str, tuple[str, bool]]]
 
 
 def counting(counter: int) -> str:
-    """The statement that adds one to a counter."""
+    """Return the statement that adds one to a counter."""
     return f"__import__('os').strerror({_FIRST_COUNTER + counter})"
 
 
@@ -39,7 +40,7 @@ class Overlay:
             (folder / "notes").touch()
 
     def fill(self, stand_ins: dict[str, bytes]) -> None:
-        """Files go by their inodes, so call this where the job will run."""
+        """Write the patched texts. They are named by inode, so call this where the job runs."""
         with _setting_up():
             for path, content in stand_ins.items():
                 status = os.stat(path)

@@ -17,11 +17,11 @@ _SECONDS_TO_INSTALL = 1800
 
 
 def guilty_package(leak: LeakContext) -> tuple[str, str, str | None] | None:
-    """Its name for pip, the job's release, and the one that is known to fix it."""
+    """Return the suspect package's pip name, the job's release, and any known fixed release."""
     finding = leak.finding
     for known in (each for each in finding.known if each.kind == "leak"):
         name = next(entry.distribution for entry in entries() if entry.id == known.id)
-        # The job may have it under another name, such as tensorflow-cpu.
+        # The job may have the package under another name, such as tensorflow-cpu.
         name = next((n for n in finding.packages if n.startswith(name or known.package)), name)
         return name or known.package, known.version, known.fixed_in
     # Nearly every line uses NumPy, so it is the last to be suspected.
@@ -30,7 +30,7 @@ def guilty_package(leak: LeakContext) -> tuple[str, str, str | None] | None:
 
 
 def _pip(python: str, *words: str) -> str:
-    """Only wheels, since building a release would run its code outside any trial."""
+    """Run pip with wheels only, since building a release would run its code outside any trial."""
     command = [sys.executable, "-m", "pip", *words, "--python-version", python]
     command += ["--only-binary", ":all:", "--disable-pip-version-check", "--no-input"]
     try:
@@ -43,7 +43,7 @@ def _pip(python: str, *words: str) -> str:
 
 
 def later_releases(name: str, own: str, python: str) -> list[str]:
-    """Oldest first, of those that have a wheel for the job's Python."""
+    """Return the later releases that have a wheel for the job's Python, oldest first."""
     listed = "".join(
         re.findall(r"Available versions: (.*)", _pip(python, "index", "versions", name))
     )
@@ -55,14 +55,14 @@ def later_releases(name: str, own: str, python: str) -> list[str]:
 
 
 def install(name: str, release: str, python: str, folder: Path) -> None:
-    """Without its dependencies, so that a trial differs in one thing only."""
+    """Install a release without its dependencies, so that a trial differs in one thing only."""
     _pip(python, "install", "--quiet", "--no-deps", "--target", str(folder), f"{name}=={release}")
 
 
 def first_to_cure(
     releases: list[str], hint: str | None, cures: Callable[[str], bool | None]
 ) -> str | None:
-    """The oldest that was found to. `cures` gives None for one that the job cannot run on."""
+    """Bisect for the oldest release that cures. `cures` returns None if the job cannot run."""
     low, high, best = 0, len(releases), None
     guess = releases.index(hint) if hint in releases else high - 1
     for _ in range(_MOST_TRIALS):
@@ -71,7 +71,8 @@ def first_to_cure(
         outcome = cures(releases[guess])
         best = releases[guess] if outcome else best
         low, high = (guess + 1, high) if outcome is False else (low, guess)
-        if outcome and releases[guess] == hint:  # the catalogue has tried the one before
+        # The catalogue has tried the release before this one.
+        if outcome and releases[guess] == hint:
             break
         guess = (low + high) // 2 if best or outcome is None else high - 1
     return best

@@ -1,7 +1,7 @@
-"""One watched run of the job, out of the terminal's way.
+"""Runs the job once under the doctor, with its input and output kept from the terminal.
 
-A session takes over its process's signals and children, so each runs in a fork. The fork
-ends the job as soon as its pipe closes, so nothing outlives `stanch fix`.
+A session takes over its process's signals and children, so each runs in a fork. The fork ends the
+job as soon as its pipe closes, so nothing outlives `stanch fix`.
 """
 
 import contextlib
@@ -33,9 +33,11 @@ class Progress:
     seconds: float = 0
     verdict: Verdict = "undecided"
     verdict_since: float = 0
-    counts: list[tuple[float, tuple[int, ...]]] = field(default_factory=list)  # from the first
-    notes: list[Note] = field(default_factory=list)  # only a seeded run makes any
-    filling: dict[str | None, float] = field(default_factory=dict)  # when each buffer last was
+    # Each entry has a time and all the counters. Entries start with the first iteration.
+    counts: list[tuple[float, tuple[int, ...]]] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)  # Only a seeded run makes notes.
+    # This gives the last time at which each buffer was still filling.
+    filling: dict[str | None, float] = field(default_factory=dict)
 
     def last_filling(self, holders: set[str | None]) -> float:
         return max((self.filling.get(holder, 0) for holder in holders), default=0)
@@ -49,7 +51,7 @@ class Progress:
 class Run:
     progress: Progress
     parts: list[Recording]
-    last_words: str  # the last line that it printed
+    last_words: str  # This is the last line that the job printed.
 
     @property
     def recording(self) -> Recording:

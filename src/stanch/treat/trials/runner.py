@@ -17,10 +17,11 @@ from stanch.treat.trials.version import Version
 
 _SECONDS_AT_WORK = 60
 LONGER = "Give it longer, with --for and in the job itself."
-# A leak may come once a checkpoint. Two thirds of these are measured, and a cap fills in the rest.
+# A leak may come once a checkpoint. The last two thirds of these rounds are measured, and a cap has
+# the first third in which to fill.
 _FEWEST_ROUNDS = 9
 _SECONDS_FOR_A_SECOND_LEAK = 8
-_CLOSER_LOOK = 3  # times as long
+_RERUN_FACTOR = 3  # An inconclusive trial is run again for this many times as long.
 
 
 class UndecidedError(Exception):
@@ -39,7 +40,7 @@ def _count(progress: Progress, counter: int) -> int:
 class Trials:
     words: list[str]
     isolation: Isolation
-    longest: float  # seconds, for each run
+    longest: float  # This is the limit on each run, in seconds.
 
     def _run(
         self,
@@ -49,7 +50,7 @@ class Trials:
         is_seeded: bool = False,
         packages: str = "",
     ) -> Run:
-        """`packages` is a folder whose modules come before the job's own libraries."""
+        """Run the job once. Modules in the folder `packages` come before its own libraries."""
         settings = {b"PYTHONHASHSEED": b"0"} if is_seeded else {}
         if packages:
             paths = filter(None, [packages, os.environ.get("PYTHONPATH")])
@@ -80,7 +81,7 @@ class Trials:
         seconds, stand_ins = seconds_to_show(leaks), version.counted()
 
         def is_enough(now: Progress) -> bool:
-            # The first counter is on the leak's own line. One that ran just once is not waited for.
+            # The first counter is on the leak's own line. If that ran just once, do not wait.
             is_slow = 1 < _count(now, 0) < _FEWEST_ROUNDS
             return now.seconds_at_work >= seconds and now.verdict == "leak" and not is_slow
 
@@ -105,14 +106,14 @@ class Trials:
         baseline: Baseline,
         packages: str = "",
     ) -> Gauges:
-        """It lasts as long as the unpatched run, and longer while a limit that it sets fills.
+        """Run a patch for as long as the unpatched run, and longer while its limit fills.
 
-        Where that is too short to tell what is left from a heap that settles, a longer run counts.
+        If that is too short to tell remaining growth from a settling heap, a longer run counts.
         """
         gauges = self._patched(title, version, leaks, baseline, packages, baseline.seconds)
         has_time = self.longest >= 2 * gauges.run.progress.seconds
         if has_time and not gauges.run.has_ended_by_itself and is_inconclusive(baseline, gauges):
-            seconds = _CLOSER_LOOK * baseline.seconds
+            seconds = _RERUN_FACTOR * baseline.seconds
             return self._patched(
                 f"{title}, for longer", version, leaks, baseline, packages, seconds
             )

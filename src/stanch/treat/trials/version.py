@@ -12,11 +12,11 @@ from stanch.treat.trials.overlay import counting
 @dataclass
 class Version:
     sources: Sources
-    anchors: list[Anchor]  # the nth adds to counter n
+    anchors: list[Anchor]  # Anchor n adds to counter n.
     edits: list[Edits] = field(default_factory=list)
 
     def stand_ins(self, more: list[Edits]) -> dict[str, bytes]:
-        """By real path, the text of each file that is not as on disk."""
+        """Return, by real path, the text of each file that differs from what is on disk."""
         files = edited([*more, *self.edits])
         return self.sources.replaced | {os.path.realpath(f.path): text for f, text in files.items()}
 

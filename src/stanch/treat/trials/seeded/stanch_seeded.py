@@ -1,7 +1,7 @@
 """Runs inside the seeded runs of `stanch fix`, in the job's own Python, and nowhere else.
 
 It seeds the job, and at iterations 1, 2, 4, 8 and so on writes down a digest of each number and
-array that the job's code can see. ../comparison.py reads them. Standard library of Python 3.7.
+array that the job's code can see, for ../comparison.py. Use only Python 3.7's standard library.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ _counts: Counter[str] = Counter()
 
 
 def _process() -> str:
-    """The same in every run, and not the same in two workers."""
+    """Return a name for this process that is the same in every run and differs by worker."""
     return multiprocessing.current_process().name + os.environ.get("RANK", "")
 
 
@@ -40,18 +40,19 @@ def _fresh_entropy(bits: int) -> int:
 def _seed_library(name: str, library: Any, number: int) -> None:
     if name == "numpy":
         importlib.import_module("numpy.random").seed(number)
-        vars(library.random.bit_generator)["randbits"] = _fresh_entropy  # for `default_rng()`
+        # This seeds `default_rng()`.
+        vars(library.random.bit_generator)["randbits"] = _fresh_entropy
     elif name == "torch":
         library.manual_seed(number)
     elif name == "tensorflow":
         library.compat.v1.set_random_seed(number)
-        library.compat.v1.get_default_graph().seed = number  # it may yet leave eager mode
+        library.compat.v1.get_default_graph().seed = number  # The job may yet leave eager mode.
     else:
         library.seed(number)
 
 
 def seed() -> None:
-    """Each library that has been imported, once. A seed that the job sets later wins."""
+    """Seed each imported library once. A seed that the job sets later wins."""
     for name in {"random", "numpy", "torch", "tensorflow"} - _seeded:
         if name in sys.modules:
             _seeded.add(name)
@@ -68,7 +69,7 @@ def _libraries_of(value: object) -> set[str]:
 
 
 def _digest(array: Any) -> str:
-    """A tensor of one element is the same as its number, and any library's array as NumPy's."""
+    """Return a digest that is the same in any library. One element digests as its number."""
     if "torch" in _libraries_of(array):
         array = array.detach().reshape(-1)[:: 1 + array.numel() // _MOST_ELEMENTS].cpu().double()
     array = sys.modules["numpy"].asarray(array.numpy() if hasattr(array, "numpy") else array)
@@ -107,13 +108,13 @@ def _roots(frame: FrameType | None) -> Iterator[tuple[str, Any]]:
 
 
 def _values(frame: FrameType) -> dict[str, tuple[str, bool]]:
-    """By path, each one's digest and whether it is an array. The nearest come first."""
+    """Map each visible value's path to its digest and whether it is an array, nearest first."""
     found: dict[str, tuple[str, bool]] = {}
     waiting = deque(root for root in _roots(frame) if "__" not in root[0])
-    visited: dict[int, object] = {}  # holding them keeps their ids apart
+    visited: dict[int, object] = {}  # Holding the objects keeps their ids from being reused.
     while waiting and len(found) + len(visited) < _MOST_OBJECTS:
         path, value = waiting.popleft()
-        with contextlib.suppress(Exception):  # a symbolic tensor, say, has no value
+        with contextlib.suppress(Exception):  # A symbolic tensor, say, has no value.
             if _libraries_of(value) and hasattr(value, "shape"):
                 found.setdefault(path, (_digest(value), True))
             elif isinstance(value, (int, float)):
@@ -126,7 +127,7 @@ def _values(frame: FrameType) -> dict[str, tuple[str, bool]]:
 
 
 def note() -> None:
-    """Called on each iteration."""
+    """Count an iteration, and write down the job's values if the count is a power of two."""
     seed()
     who = f"{_process()} {threading.current_thread().name}"
     _counts[who] += 1
