@@ -1,4 +1,4 @@
-"""What a leak had taken before stanch attached to its job. No sample stands for that."""
+"""Estimates what a leak had taken before stanch attached to its job, which no sample shows."""
 
 from typing import NamedTuple
 
@@ -9,11 +9,11 @@ from stanch.recording.events import Snapshot
 
 class BytesBeforeAttach(NamedTuple):
     size: float
-    is_weighed: bool  # or else it is reckoned from the pace
+    is_weighed: bool  # If False, the size is an estimate from the rate of growth.
 
 
 def _unweighed(growth: Growth, snapshot: Snapshot) -> float:
-    """The most that it can be: what the process had at first, and no object accounts for."""
+    """Return an upper bound: what the process held at first, less what is weighed or free."""
     weighed = sum(node.all_bytes - sum(node.sites.values()) for node in snapshot.nodes)
     return max(0, growth.series.own[0] - weighed - (snapshot.heap.free if snapshot.heap else 0))
 
@@ -29,7 +29,8 @@ def bytes_before_attach(growth: Growth) -> BytesBeforeAttach:
     weighed = max(0, last.size - sampled)
     if last.all_bytes >= containers.WEIGHED_SHARE_OF_SAMPLED * sampled:
         return BytesBeforeAttach(weighed, True)
-    # Its items are handles of native memory, or it is a graph. The old ones are like the new.
+    # The holder's items are handles of native memory, or it is an autograd graph, so weighing
+    # misses most of it. Its old items are taken to be as large as its new ones.
     first = holder.states[0]
     before, after = first.length, last.length
     if not holder.is_container:

@@ -1,4 +1,4 @@
-"""The moments to look back at, when the end of a process or of the job may hide a leak."""
+"""Picks earlier moments to diagnose, since the end of a process or of the job may hide a leak."""
 
 import math
 from collections.abc import Iterator
@@ -28,14 +28,14 @@ class Moment(NamedTuple):
 
     recording: Recording
     note: str = ""
-    pid: int | None = None  # if set, only this process's leak counts
+    pid: int | None = None  # If this is set, only a leak of that process counts.
 
     def accepts(self, finding: Finding) -> bool:
         return finding.verdict == "leak" and self.pid in (None, finding.process.pid)
 
 
 def _largest_to_have_ended(recording: Recording) -> tuple[Process, float] | None:
-    """With when it was last seen."""
+    """Return the largest process that had a snapshot and has ended, and when it was last seen."""
     last_seen = {
         key: (usage.share, reading.time)
         for reading in recording.readings
@@ -51,7 +51,7 @@ def _largest_to_have_ended(recording: Recording) -> tuple[Process, float] | None
 
 
 def _peak_before_release(recording: Recording) -> float | None:
-    """When a leak that had grown for most of the job's life was let go of, for good."""
+    """Return when a leak that had grown for most of the job's life was freed for good, or None."""
     alarms = [alarm.time for alarm in recording.alarms if alarm.kind == "leak"]
     if not alarms or recording.healings or recording.restarts:
         return None
@@ -66,7 +66,7 @@ def _peak_before_release(recording: Recording) -> float | None:
 
 
 def _end_of_leaking_cell(recording: Recording) -> float | None:
-    """When the cell that last raised an alarm had done its growing."""
+    """Return when the notebook cell that raised the last leak alarm stopped growing, or None."""
     alarm = next((a.time for a in reversed(recording.alarms) if a.kind == "leak"), 0)
     for run in [run for run in recording.cell_runs if run.time < alarm][::-1]:
         later = (r.time for r in recording.cell_runs if r.process == run.process)
@@ -79,11 +79,11 @@ def _end_of_leaking_cell(recording: Recording) -> float | None:
 
 
 def last_moments(recording: Recording) -> Iterator[Moment]:
-    """Latest first."""
+    """Yield the earlier moments at which a leak may still show, the latest first."""
     if not recording.alarms or not recording.readings:
         return
     alarm = recording.alarms[-1]
-    # What showed the leak may lie in the readings that are left out as the shutdown.
+    # The evidence for the leak may lie in the readings that are left out as the shutdown.
     if recording.end and alarm.time > recording.readings[-1].time - LONGEST_SHUTDOWN:
         yield Moment(recording.until(alarm.time))
     for number, restart in list(enumerate(recording.restarts, 1))[::-1][:ATTEMPTS_LOOKED_AT]:

@@ -1,7 +1,7 @@
-"""What holds a job's memory, in the user's words.
+"""Breaks a job's memory down by what holds it, in the user's words.
 
-A snapshot says how each site divides among holders, and a reading how large the sites are now.
-So a process that had no snapshot borrows that of its like.
+A snapshot says how each site divides among holders, and a reading says how large the sites are. So
+a process that had no snapshot borrows one from a process of the same name.
 """
 
 from collections import Counter
@@ -21,8 +21,9 @@ _OLD_AND_UNOWNED = "Python, its libraries, and native memory from before stanch 
 _FREE_HEAP = "free space in malloc's heap"
 _COPIES = "each worker's copy of its parent's memory"
 _SHARED = "shared memory"
-_SCATTERED_ROLES = ("weights", "gradients", "optimizer state")  # one entry, wherever they lie
-_IMPORTS_SETTLED = 0.98  # the share of them at which they count as over
+# Each of these roles gets one entry, whichever objects hold it.
+_SCATTERED_ROLES = ("weights", "gradients", "optimizer state")
+_IMPORTS_SETTLED = 0.98  # Imports count as over once they have this share of their final size.
 
 
 class _Part(NamedTuple):
@@ -43,7 +44,8 @@ def _inventory_for(recording: Recording, key: int) -> Inventory | None:
     process = recording.processes[key]
     alike = [k for k in recording.inventories if k in recording.processes]
     alike = [k for k in alike if recording.processes[k].name == process.name]
-    alike = [k for k in alike if k == key or not process.is_kernel]  # each runs its own cells
+    # A notebook's kernel borrows from no other kernel, since each runs its own cells.
+    alike = [k for k in alike if k == key or not process.is_kernel]
     alike.sort(key=lambda k: (k == key, recording.processes[k].main == process.main))
     return recording.inventories[alike[-1]][-1] if alike else None
 
@@ -65,7 +67,7 @@ def _by_holder(
             part = sites[site] * size // max(1, then[site])
             unowned[site] -= part
             yield _Part(key, part, each.role, each.path, place_of(recording, site))
-    # Such arrays say how large they are, but not where their memory lies.
+    # An opaque array says how large it is, but not where its memory lies.
     opaque, total = sum(each.opaque for each in held), max(1, unowned.total())
     for each in held:
         yield _Part(key, each.opaque * min(1, total / max(1, opaque)), each.role, each.path)
@@ -79,7 +81,8 @@ def _unsampled(usage: Usage) -> int:
 
 
 def _of_libraries(recording: Recording, key: int, usage: Usage) -> int:
-    """Their static data is in no sample, but was there once the imports were over."""
+    """Return what the libraries take: their imports, and static data that is in no sample."""
+    # The static data is estimated as what was unsampled once the imports were over.
     own = (r.processes[key] for r in recording.readings if key in r.processes)
     after = [_unsampled(u) for u in own if u.imports >= _IMPORTS_SETTLED * usage.imports]
     return usage.imports + max(0, min([*after[:3], _unsampled(usage)])) if usage.imports else 0
@@ -88,14 +91,14 @@ def _of_libraries(recording: Recording, key: int, usage: Usage) -> int:
 def _older_than_samples(inventory: Inventory | None) -> Counter[tuple[str | None, str | None]]:
     held = inventory.held if inventory else []
     old = Counter({(e.role, e.path): e.all_bytes - sum(e.sites.values()) for e in held})
-    # `_by_holder` gives the unowned samples to the opaque.
+    # `_by_holder` has already given the unowned samples to the opaque arrays.
     opaque = sum(each.opaque for each in held)
     share = min(1, sum(inventory.unowned.values()) / opaque) if inventory and opaque else 0
     return old - Counter({(each.role, each.path): int(share * each.opaque) for each in held})
 
 
 def _before_attach(recording: Recording, usages: Usages, key: int) -> list[_Part]:
-    """What was there when stanch attached. As it turns over, samples take its place."""
+    """Return the memory from before stanch attached. As it turns over, samples take its place."""
     process, old = recording.processes[key], _older_than_samples(_inventory_for(recording, key))
     if process.forked and process.parent and process.parent in usages:
         of_parent = _inventory_for(recording, process.parent)
@@ -132,7 +135,7 @@ def _parts_of(recording: Recording, usages: Usages, key: int) -> Iterator[_Part]
 
 
 def _copies(recording: Recording, usages: Usages) -> Iterator[_Part]:
-    """What a family of forks holds beyond the parent, and beyond what each made itself."""
+    """Yield what a family of forks holds beyond the parent's size and the forks' own blocks."""
     families: dict[int, list[int]] = {}
     for key in usages:
         process = recording.processes[key]
@@ -149,7 +152,7 @@ def _copies(recording: Recording, usages: Usages) -> Iterator[_Part]:
 
 
 def _on_device(recording: Recording, key: int, usage: Usage, time: float) -> Iterator[_Part]:
-    """A snapshot can speak only for what lasts. The rest goes by what it was made for."""
+    """Yield a process's parts of a device: lasting memory by holder, and the rest by purpose."""
     inventory, reading = _inventory_for(recording, key), nearest_reading(recording, time)
     if is_counted(recording, key):
         held = inventory.held if inventory else []
@@ -161,7 +164,8 @@ def _on_device(recording: Recording, key: int, usage: Usage, time: float) -> Ite
         {site: size for site, (size, _) in then.sites.items()} if then else {}
     )
     known, held = _sites_in(inventory), inventory.held if inventory else []
-    held = [each for each in held if not each.is_orphan]  # as a graph's saved tensors are
+    # The tensors that an autograd graph has saved are orphans.
+    held = [each for each in held if not each.is_orphan]
     for each in held:
         for site, size in each.sites.items():
             sites[site] -= (part := lasting[site] * size // max(1, known[site]))
@@ -184,7 +188,7 @@ def _purpose(recording: Recording, site: int) -> Purpose | None:
 
 
 def _holder_of_the_graph(held: list[Held]) -> str | None:
-    """No walk reaches what a graph has saved. It goes to the holder that has nearly all of it."""
+    """Return the holder of nearly all graph nodes. No walk reaches the tensors that they saved."""
     least = max(1, peaks.NAMING_SHARE * sum(each.graph_nodes for each in held))
     return next((each.path for each in held if each.graph_nodes >= least), None)
 
@@ -228,7 +232,7 @@ def _share_of(recording: Recording, parts: list[_Part], scale: float, held: int)
 def breakdown_at(
     recording: Recording, moment: PeakReading, but: Collection[tuple[str, int]] = ()
 ) -> list[MemoryShare]:
-    """Largest first. `but` are lines to leave out."""
+    """Return what held memory at this moment, largest first, leaving out the lines in `but`."""
     parts = [part for part in _parts_at(recording, moment) if part.size >= 1]
     # Samples can add up to more than is held.
     scale = min(1, moment.held / max(1, sum(part.size for part in parts)))

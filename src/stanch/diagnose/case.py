@@ -1,4 +1,4 @@
-"""What a cause is shown: the job's growth, and what earlier causes have made of it.
+"""Defines the case that a cause is shown: the job's growth, and the earlier causes' findings.
 
 A case cannot be changed. `settle.py` makes the next one from a cause's claims.
 """
@@ -23,7 +23,7 @@ from stanch.recording.packages import is_of_framework
 
 class Explained(NamedTuple):
     finding: Finding
-    growth: Growth | None  # its size over time, if samples show it
+    growth: Growth | None  # This gives the finding's size over time, if samples show it.
     is_shared: bool = False
 
 
@@ -33,11 +33,11 @@ class ProcessCase:
 
     series: ProcessSeries
     name: ProcessName
-    comparison: Comparison | None  # of its last snapshots, if it has two
+    comparison: Comparison | None  # This is None unless the process has two snapshots.
     size_trend: Trend | None
     unclaimed: tuple[Growth, ...]
     explained: tuple[Explained, ...] = ()
-    settling_rate: float = 0  # of growth that is known to end, and makes no finding
+    settling_rate: float = 0  # This much of its rate is known to end, and makes no finding.
 
     @property
     def info(self) -> Process:
@@ -51,7 +51,7 @@ class ProcessCase:
         return [growth for growth in self.unclaimed if growth not in growths]
 
     def lengthening(self) -> Growth | None:
-        """The likeliest holder of growth that samples do not show."""
+        """Return the lengthening container that is likeliest to hold growth that samples miss."""
         found = [
             (holder.last.length - holder.states[0].length, growth)
             for growth in self.unclaimed
@@ -69,12 +69,12 @@ class ProcessCase:
         return max(0, self.size_trend.rate - self._explained_rate) if self.size_trend else 0
 
     def unexplained_since(self, since: float) -> float:
-        """A slow start-up and a leak after it make one long trend. This can leave the first out."""
+        """Return the unexplained rate from `since` on, which can leave out a slow start-up."""
         return slope_between(self.series.times, self.series.own, since) - self._explained_rate
 
     @property
     def is_fully_examined(self) -> bool:
-        """Whether the snapshots have released all that grew, and so tell unowned from held."""
+        """Whether the snapshots released all that grew, and so can tell unowned from held."""
         if len(self.series.snapshots) < SNAPSHOTS_COMPARED or self.comparison is None:
             return False
         last = self.series.snapshots[-1]
@@ -85,20 +85,22 @@ class ProcessCase:
         return not any(h.accumulates and h.node.key in left_out for h in self.comparison.holders)
 
     def as_its_size_shows(self, trend: Trend) -> Trend:
-        """Without the imports, and no faster than the process has lately grown."""
+        """Return the trend without the imports, and no faster than the process has lately grown."""
         start = max(trend.start, min(self.series.imports_ended, phases.LONGEST_WAIT_FOR_IMPORTS))
         rate = slope_between(self.series.times, self.series.with_shared, trend.lately)
         return Trend(min(trend.rate, rate), start, trend.end)
 
     def is_sure_without_holder(self, trend: Trend) -> bool:
-        """No release proves such a leak, and libraries fill small caches as they warm up."""
+        """Return whether a trend is large enough, and a snapshot late enough, for a leak."""
+        # No release proves a leak with no holder, and libraries fill small caches as they warm up.
         seconds = trend.end - trend.start
         least = unheld.CLEAR_RISE_IF_LONG if seconds >= unheld.LONG_SECONDS else unheld.CLEAR_RISE
         seen_after = trend.start + unheld.SNAPSHOT_INTO_TREND * min(seconds, unheld.LONG_SECONDS)
         return trend.rate * seconds >= least and self.series.snapshots[-1].time > seen_after
 
     def blocks_confirm(self, rate: float) -> bool:
-        """Whether Python's own count of small objects rose, as free pools can hide them."""
+        """Return whether Python's own count of small objects rose fast enough for this rate."""
+        # Free space in pymalloc's pools can hide new objects from the process's size.
         snapshots = self.series.snapshots[-SNAPSHOTS_COMPARED:]
         counts = [(snapshot.time, snapshot.blocks) for snapshot in snapshots if snapshot.blocks]
         paces = [(b[1] - a[1]) / (b[0] - a[0]) for a, b in pairwise(counts)]
@@ -106,9 +108,10 @@ class ProcessCase:
         return is_whole and min(paces) * unheld.LARGEST_SMALL_OBJECT >= rate
 
     def size_confirms(self, trend: Trend) -> bool:
-        """Whether the process itself grew as its samples say."""
+        """Return whether the process itself grew as its samples say."""
         least = unheld.CONFIRMING_SHARE * trend.rate
-        if self.info.earlier_seconds:  # old memory is freed unseen, as a native cache turns over
+        # After an attach, older memory is freed unseen, as when a native cache turns over.
+        if self.info.earlier_seconds:
             least += rate_in(HOST_POOL, self.findings)
         return slope_between(self.series.times, self.series.with_shared, trend.start) >= least
 
@@ -119,9 +122,9 @@ class Case:
 
     timeline: Timeline
     lines: Lines
-    processes: tuple[ProcessCase, ...]  # those alive, eldest first
+    processes: tuple[ProcessCase, ...]  # These are the live processes, oldest first.
     notes: tuple[str, ...] = ()
-    floor: float = trends.FLOOR  # under which growth may have been passed over
+    floor: float = trends.FLOOR  # Growth under this rate may have been passed over.
 
     @property
     def findings(self) -> list[Finding]:
@@ -133,24 +136,24 @@ class Case:
 
     @property
     def sampled_findings(self) -> list[tuple[Finding, Growth]]:
-        """Those whose size over time is known."""
+        """The findings whose size over time is known, each with its growth."""
         return [(f, growth) for p in self.processes for f, growth, _ in p.explained if growth]
 
     def process(self, key: int | None) -> ProcessCase:
-        """The one with that id, or else the eldest."""
+        """Return the process with this id, or else the oldest process."""
         return next((p for p in self.processes if p.info.id == key), self.processes[0])
 
     def growing_holders(
         self, belongs: Callable[[Holder], object]
     ) -> Iterator[tuple[ProcessCase, Growth, Holder]]:
-        """The unclaimed holders that keep growing, and that `belongs` accepts."""
+        """Yield the unclaimed holders that keep growing, and that `belongs` accepts."""
         for process in self.processes:
             for growth in process.unclaimed:
                 if growth.holder and belongs(growth.holder) and growth.trend:
                     yield process, growth, growth.holder
 
     def unexplained_rate(self, since: float) -> float:
-        """Of the whole job."""
+        """Return the whole job's rate of growth since that time, less what causes explain."""
         rate = slope_between(self.timeline.times, self.timeline.held, since)
         rate -= sum(process.settling_rate for process in self.processes)
         return rate - rate_in(HOST_POOL, self.findings)
@@ -180,6 +183,6 @@ def _open_process(timeline: Timeline, series: ProcessSeries) -> ProcessCase:
 
 
 def open_case(timeline: Timeline) -> Case:
-    """With all growth unclaimed."""
+    """Return the first case of a timeline, in which all growth is unclaimed."""
     processes = tuple(_open_process(timeline, series) for series in timeline.processes)
     return Case(timeline, Lines(timeline.recording), processes)

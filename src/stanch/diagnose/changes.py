@@ -1,4 +1,4 @@
-"""Which leaks went, stayed and came between two runs."""
+"""Works out which leaks went, stayed and came between two runs."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -20,13 +20,13 @@ class Change(Struct):
 
 
 class Changes(Struct):
-    """These fields are the JSON of `stanch compare`: add, never change."""
+    """The JSON of `stanch compare`. Fields may be added, but never changed."""
 
     outcome: Literal["worse", "undecided", "better", "same"]
     before: Verdict
     after: Verdict
     changes: list[Change]
-    peak_before: Peak | None = None  # these and the rest have no part in the outcome
+    peak_before: Peak | None = None  # The fields from here on do not affect the outcome.
     peak_after: Peak | None = None
     death_before: Death | None = None
     death_after: Death | None = None
@@ -35,7 +35,7 @@ class Changes(Struct):
 
 
 def _line(finding: Finding) -> object:
-    """By its text, since an edit moves line numbers."""
+    """Identify a finding's first line by its text, since an edit moves line numbers."""
     return finding.lines and (finding.lines[0].function, finding.lines[0].text)
 
 
@@ -63,7 +63,7 @@ def _pairs(
 
 
 def _ratio(old: Finding, new: Finding) -> float:
-    """By the step where both runs counted it, so that a faster loop is not a worse leak."""
+    """Return the new rate over the old: per step if possible, so a faster loop is not worse."""
     if old.bytes_per_step and new.bytes_per_step and old.step_counter == new.step_counter:
         return new.bytes_per_step * new.process_count / (old.bytes_per_step * old.process_count)
     return new.bytes_per_second / max(1, old.bytes_per_second)

@@ -1,4 +1,4 @@
-"""A recording as series on one clock, for whatever draws or exports it."""
+"""Turns a job's recordings into series on one clock, for whatever draws or exports them."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ from stanch.recording.events import NativeFrame, Process, short_place
 from stanch.recording.recording import Recording
 
 _MOST_POINTS = 900
-_LEAST_DOUBT = 0.15  # a rate from samples is no surer than this
+_LEAST_DOUBT = 0.15  # A rate from samples is uncertain by at least this share.
 
 
 class ProcessChart(NamedTuple):
@@ -51,14 +51,14 @@ class MachineChart:
     summed_rss: Series
     parts: list[Part]
     processes: list[ProcessChart] = field(default_factory=list)  # those alive, parents first
-    findings: list[Finding] = field(default_factory=list)  # before they are merged
+    findings: list[Finding] = field(default_factory=list)  # Workers' findings are not merged here.
 
     @property
     def leak_rate(self) -> float:
         return sum(f.bytes_per_second for f in self.findings if f.verdict == "leak")
 
     def range_of_pace(self) -> tuple[float, float]:
-        """The slowest and the fastest quarter of the later half, as shares of the usual."""
+        """Return the slowest and the fastest pace in the job's later half, relative to the mean."""
         edges = np.linspace((self.times[0] + self.times[-1]) / 2, self.times[-1], 6)
         slices = [self.held[(self.times >= a) & (self.times <= b)] for a, b in pairwise(edges)]
         rises = np.diff([values.min() for values in slices if len(values)])
@@ -72,14 +72,14 @@ class ChartData(NamedTuple):
     began: float  # Unix time
     machines: list[MachineChart]
     grown: list[Grown]
-    pools: "dict[str, ChartData] | None" = None  # set if the job has used a device
+    pools: "dict[str, ChartData] | None" = None  # This is set if the job has used a device.
 
     def by_pool(self) -> "dict[str, ChartData]":
-        """Each as if its memory were all that the job has; the one to be seen first comes first."""
+        """Return each pool's data as if it were all of the job's memory, the leading pool first."""
         return self.pools or {HOST_POOL: self}
 
     def courses(self) -> list[tuple[str, MachineChart, Diagnosis]]:
-        """Each pool of each machine, with a name and the diagnosis of that pool."""
+        """Return the name, the chart and the diagnosis of each pool of each machine."""
         found = []
         for pool, own in self.by_pool().items():
             for machine in own.machines:

@@ -1,4 +1,4 @@
-"""What a cause may say of growth. A claim is only a value: `settle.py` gives it effect."""
+"""Defines what a cause may say of growth. A claim is only a value: `settle.py` gives it effect."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,57 +33,57 @@ CauseName = Literal[
 @dataclass(frozen=True, kw_only=True)
 class _Claim:
     process: ProcessCase
-    takes: Sequence[Growth] = ()  # of the process's unclaimed growth; no later cause sees it
+    takes: Sequence[Growth] = ()  # No later cause sees the growth that is listed here.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Explanation(_Claim):
-    """Becomes a finding. docs/json.md describes the fields that the two share."""
+    """A claim that becomes a finding. docs/json.md describes the fields that the two share."""
 
     verdict: Verdict = "leak"
     cause: CauseName
     why: str
     advice: str
-    evidence: Sequence[str] = ()  # what the growth shows is added to it
+    evidence: Sequence[str] = ()  # The growth's own evidence is added to this.
     process_count: int = 1
     bound_bytes: int | None = None
     seconds_until_full: float | None = None
     capacity: int | None = None
     narrower: Narrower | None = None
-    is_shared: bool = False  # whether it grows in shared memory
+    is_shared: bool = False  # This is True if the growth is in shared memory.
     exhausts: Exhaustion | None = None
-    orphan_type: str = ""  # of objects that nothing holds, as a clue for the catalogue
+    orphan_type: str = ""  # The type of the objects that nothing holds is a clue for the catalogue.
 
     growth: Growth | None = None
-    # Each of these that is None is read from the growth.
+    # Each of the following fields that is None is read from the growth.
     bytes_per_second: float | None = None
     held_bytes: int | None = None
     lines: list[Line] | None = None
     holder: str | None = None
     holder_detail: str | None = None
     proof: str | None = None
-    release_is_proof: bool = True  # False if releasing the holder says nothing of this cause
+    release_is_proof: bool = True  # This is False if a release says nothing about this cause.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Excuse(_Claim):
-    """The growth is harmless or not real, and makes no finding."""
+    """A claim that growth is harmless or not real, and makes no finding."""
 
     note: str | None = None
-    settling_rate: float = 0  # how much of the process's growth this accounts for
-    floor: float | None = None  # if the job can now only be said to grow by less than this
+    settling_rate: float = 0  # The excuse accounts for this much of the process's rate of growth.
+    floor: float | None = None  # If this is set, growth under this rate may have been passed over.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Postponement(_Claim):
-    """The growth is one thing, but too young to name. Later causes get it back as one."""
+    """A claim that growth is one thing, but too young to name. Later causes get it back merged."""
 
     as_one: Growth
 
 
 @dataclass(frozen=True, kw_only=True)
 class Surcharge(_Claim):
-    """An earlier finding costs more than its samples show."""
+    """A claim that an earlier finding costs more than its samples show."""
 
     finding: Finding
     bytes_per_second: float

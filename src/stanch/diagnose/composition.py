@@ -1,4 +1,4 @@
-"""Which lines held a job's memory at one moment, and how much of that was new."""
+"""Works out which lines held a job's memory at one moment, and how much of that was new."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from stanch.diagnose.thresholds import peaks
 from stanch.recording.events import Place, Reading, Usage
 from stanch.recording.recording import Recording
 
-Usages = Mapping[int, Usage]  # by the id of the process
+Usages = Mapping[int, Usage]  # The key is the id of the process.
 
 
 def _sure_sites(usage: Usage) -> Counter[int]:
@@ -20,15 +20,15 @@ def _sure_sites(usage: Usage) -> Counter[int]:
 
 
 def own_sites(recording: Recording, usages: Usages, key: int) -> Counter[int]:
-    """What a fork has in common with its parent is the parent's."""
+    """Return a process's bytes by site, less what a fork has in common with its parent."""
     sites, process = _sure_sites(usages[key]), recording.processes.get(key)
     if not (process and process.forked):
         return sites
-    # An orphan still has what its parent had from the oldest process.
+    # A fork whose parent has ended still has what that parent inherited from the oldest process.
     donor = process.parent if process.parent in usages else min(usages)
     if donor is not None and donor != key:
         sites -= _sure_sites(usages[donor])
-    # What the parent has let go since is shared among its forks.
+    # What the parent has freed since the fork is shared among its forks.
     most, total = usages[key].share + usages[key].shared_resident, sites.total()
     if total <= most:
         return sites

@@ -36,7 +36,7 @@ def _sizes(snapshot: Snapshot) -> Counter[int]:
 
 
 def _rising(snapshots: list[Snapshot], times: Series) -> dict[int, Series]:
-    """Up to the first of these snapshots, each stands at its first size."""
+    """Return the series of each site that rose in every gap. It is flat before the first gap."""
     taken, sizes = [snapshot.time for snapshot in snapshots], [*map(_sizes, snapshots)]
     series = {}
     for site in sizes[-1]:

@@ -18,7 +18,7 @@ from stanch.recording.recording import Recording
 
 
 def top_of_a_step(recording: Recording, reading: PeakReading) -> PeakReading:
-    """A reading has only what lasts. The latest peak of its height has the rest too."""
+    """Return a device's reading with a step's short-lived memory, from a recent peak as high."""
     alike = [
         peak
         for peak in recording.peak_readings
@@ -54,7 +54,7 @@ def _first_to_fail(finishes: list[Finish]) -> Finish | None:
 def with_devices(
     host: Diagnosis, on_host: Timeline, found: list[tuple[Diagnosis, Timeline]]
 ) -> Diagnosis:
-    """A device that the job has left keeps only its leaks, its peak and its death."""
+    """Join the diagnoses. A device that the job has left keeps only its leaks, peak and death."""
     now = on_host.times[-1] if on_host.readings else 0
     whole = replace(host, findings=list(host.findings), devices=[])
     machine, verdicts = host.machines[0], [host.verdict]
@@ -89,7 +89,7 @@ def with_devices(
 
 
 def leading_pool(diagnosis: Diagnosis) -> str:
-    """The one that the report opens with. If all is well, the one that comes nearest its limit."""
+    """Return the pool that the report opens with. If all is well, it is the nearest to a limit."""
     pools = [each for machine in diagnosis.machines for each in machine.pools if each.limit_bytes]
     nearest = max(
         pools,

@@ -46,19 +46,19 @@ from stanch.recording.events import NOT_STARTED_BY_STANCH, PeakReading
 from stanch.recording.recording import Recording
 from stanch.units import signal_name
 
-_RAY_DAEMONS = ("gcs_server", "raylet")  # nobody expects lines of Python for these
+_RAY_DAEMONS = ("gcs_server", "raylet")  # Nobody expects lines of Python for these processes.
 _MOST_REFUSALS = 2
 
 
 class Examination(NamedTuple):
-    """A diagnosis, with the settled case of the host behind it."""
+    """A diagnosis, with the settled case of the host that it was made from."""
 
     diagnosis: Diagnosis
     case: Case
-    pools: "dict[str, Examination] | None" = None  # set if the job has used a device
+    pools: "dict[str, Examination] | None" = None  # This is set if the job has used a device.
 
     def by_pool(self) -> "dict[str, Examination]":
-        """Each as if its memory were all that the job has, and were called the host's."""
+        """Return the examination of each pool, made as if that pool were the host's memory."""
         return self.pools or {HOST_POOL: self}
 
 
@@ -66,7 +66,8 @@ def _unexplained_share(case: Case, findings: list[Finding]) -> float:
     timeline = case.timeline
     trend = find_trend(timeline.times, timeline.held, RECENT_GROWTH) if findings else None
     explained = rate_in(HOST_POOL, (f for f in findings if f.verdict != "undecided"))
-    rate = rate_in(HOST_POOL, findings)  # what is undecided is unexplained, however the job grows
+    # An undecided finding counts as unexplained, even if the job as a whole shows no trend.
+    rate = rate_in(HOST_POOL, findings)
     if trend is not None:
         warm = min(case.processes[0].series.imports_ended, trend.end - RECENT_GROWTH.seconds)
         rate = max(rate, slope_between(timeline.times, timeline.held, max(trend.lately, warm)))
@@ -106,7 +107,7 @@ def _job(recording: Recording) -> Job:
 
 
 def _between_spikes(timeline: Timeline, pool: Pool, spike: Recurrence | None) -> Pool:
-    """The last reading may have caught the spike, which would then count twice."""
+    """Return the pool without any spike that the last reading caught, which would count twice."""
     usual = usual_at(timeline, math.inf) if spike else None
     if usual is None or pool.limit is None:
         return pool
@@ -198,14 +199,14 @@ def _holders(timeline: Timeline) -> list[MemoryShare]:
     last = usual_at(timeline, math.inf) if recording.inventories or recording.device else None
     if last is None:
         return []
-    if recording.cell_runs and not recording.device:  # what the last cell made is no spike
+    if recording.cell_runs and not recording.device:  # What the last cell made is no spike.
         last = timeline.readings[-1]
     moment = PeakReading(last.time, last.held, last.processes)
     return breakdown_at(recording, top_of_a_step(recording, moment) if recording.device else moment)
 
 
 def _add_extremes(diagnosis: Diagnosis, timeline: Timeline) -> None:
-    """These are of the whole recording, wherever the verdict was taken from."""
+    """Add the peak and the death of the whole recording, even if the verdict is from earlier."""
     recording = timeline.recording
     evidence = find_death(recording)
     diagnosis.peak = peak_of(timeline, recurrence_in(timeline), evidence and evidence.moment)
@@ -217,7 +218,7 @@ def _add_extremes(diagnosis: Diagnosis, timeline: Timeline) -> None:
 
 
 def _with_earlier_moments(recording: Recording, latest: Examination) -> Examination:
-    """A leak stays the answer when only the end of its process has hidden it."""
+    """Return an earlier examination if it shows a leak that only an ending has hidden since."""
     diagnosis = latest.diagnosis
     for moment in last_moments(recording) if diagnosis.verdict != "leak" else ():
         # The gaps are stated below, for the whole recording.

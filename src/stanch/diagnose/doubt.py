@@ -1,4 +1,4 @@
-"""Whether a job in which no leak was found can be called healthy yet."""
+"""Decides whether a job in which no leak was found can be called healthy yet."""
 
 from typing import NamedTuple
 
@@ -11,13 +11,13 @@ from stanch.units import format_duration, format_rate, format_size
 
 
 class Doubt(NamedTuple):
-    """It cannot."""
+    """The reason why the job cannot be called healthy yet."""
 
     reason: str
 
 
 class Creep(NamedTuple):
-    """It can, but only down to a higher floor."""
+    """Slight unexplained growth. The job can be called healthy, but only with a higher floor."""
 
     floor: float
     note: str

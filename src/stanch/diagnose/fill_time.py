@@ -1,4 +1,4 @@
-"""Arrays of one buffer fill in step, but their estimates differ. They get one time."""
+"""Gives the arrays of one buffer one time to fill: they fill together, but estimates differ."""
 
 from itertools import groupby
 
@@ -17,7 +17,7 @@ def _are_in_step(first: Finding, other: Finding) -> bool:
 
 
 def _owner(buffer: Finding) -> tuple[int, str, str]:
-    """The object whose attribute or item it is; for a variable, its function."""
+    """Identify the object that has this buffer as an attribute or item, or a local's function."""
     path = buffer.holder or ""
     end = max(map(path.rfind, (".", "[", " ")))
     return buffer.process.pid, buffer.pool, path[: max(0, end)]

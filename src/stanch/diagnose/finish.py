@@ -1,4 +1,4 @@
-"""Whether the job's own loop will end before its memory does, and what would make it fit."""
+"""Works out whether the job's loop will end before its memory does, and what would make it fit."""
 
 import math
 
@@ -16,7 +16,7 @@ def _is_same_loop(first: Progress, second: Progress) -> bool:
 
 
 def _positions(first: list[Progress], last: list[Progress]) -> tuple[float, float] | None:
-    """In passes of the outermost loop, which an inner loop may refine."""
+    """Return the outermost loop's first and last position in passes. An inner loop refines them."""
     before, after = first[0].done, last[0].done
     if after - before < peaks.FEWEST_PASSES and first[1:] and last[1:]:
         total = last[1].total
@@ -26,12 +26,13 @@ def _positions(first: list[Progress], last: list[Progress]) -> tuple[float, floa
 
 
 def _pace(inventories: list[Inventory]) -> tuple[Progress, float, float, float] | None:
-    """The outermost loop, with when it was where, and its passes a second."""
+    """Return the outermost loop, when it was last seen, its position, and its passes a second."""
     last = inventories[-1]
     alike = [i for i in inventories if i.progress[:1] and last.progress]
     alike = [i for i in alike if _is_same_loop(i.progress[0], last.progress[0])]
     counts = [inventory.progress[0].done for inventory in alike]
-    if len(alike) < 2 or counts != sorted(counts):  # or it starts afresh, within some other
+    # A count that falls belongs to a loop that starts afresh inside some other loop.
+    if len(alike) < 2 or counts != sorted(counts):
         return None
     positions = _positions(alike[0].progress, last.progress)
     if positions is None or positions[1] <= positions[0]:
@@ -77,7 +78,7 @@ def _rounded_down(count: float) -> int:
 
 
 def size_to_fit(forecast: Forecast, findings: list[Finding]) -> None:
-    """If the buffers will not fit, tell each what would. They all shrink alike."""
+    """If the buffers will not fit, advise a size for each that would. They all shrink alike."""
     buffers = [f for f in findings_in(forecast.pool, findings) if f.verdict == "bounded"]
     if not buffers or forecast.room_bytes is None or forecast.limit_bytes is None:
         return

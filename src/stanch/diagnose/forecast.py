@@ -1,4 +1,4 @@
-"""When the job will meet the limit of each pool, if its findings go on as they are."""
+"""Forecasts when the job will meet the limit of each pool, if its findings go on as they are."""
 
 import math
 
@@ -8,7 +8,8 @@ from stanch.diagnose.thresholds import peaks
 
 
 def seconds_to_fill(room: float, endless: float, buffers: list[tuple[float, float]]) -> float:
-    """`endless` is a rate; each buffer is a rate and the seconds until it stops."""
+    """Return the seconds until the room is used up, or infinity if it never is."""
+    # `endless` is a rate that never stops. Each buffer is a rate and the seconds until it stops.
     elapsed = 0.0
     buffers = sorted(buffers, key=lambda buffer: buffer[1])
     for index, (_, until) in enumerate(buffers):
@@ -21,7 +22,7 @@ def seconds_to_fill(room: float, endless: float, buffers: list[tuple[float, floa
 
 
 def _levels_off(finding: Finding) -> bool:
-    """So does a leak in Ray's store, which goes on to the disk."""
+    """Return whether the growth ends, as a buffer's does, or a leak that Ray spills to disk."""
     return finding.verdict == "bounded" or finding.seconds_until_full is not None
 
 
@@ -35,7 +36,8 @@ def growth_within(seconds: float, findings: list[Finding]) -> float:
 def _seconds_to_spike(
     spike: Recurrence, room: float, endless: float, buffers: list[tuple[float, float]]
 ) -> float:
-    """It dies at the first spike for which there is no room. A checkpoint grows with the job."""
+    """Return the seconds until the first spike for which there is no room."""
+    # A spike can grow along with the job, as a checkpoint does.
     rate = endless + sum(rate for rate, _ in buffers)
     copies = 1 + min(peaks.MOST_COPIES, spike.bytes_per_second / rate) if rate else 1
     room = (room - spike.size) / copies
@@ -46,11 +48,11 @@ def _seconds_to_spike(
 
 
 def forecast(host: str, pool: Pool, verdict: Verdict, findings: list[Finding]) -> Forecast:
-    """The verdict and the findings are the job's, over all pools."""
+    """Return one pool's forecast, given the job's verdict and findings over all pools."""
     limit, held, findings = pool.limit, pool.held, findings_in(pool.name, findings)
     if limit is None:
         return Forecast(host, None, None, held, None, None, None, pool.name)
-    if verdict == "leak":  # which may be in another pool
+    if verdict == "leak":  # The leak may be in another pool.
         verdict = min((f.verdict for f in findings), key=GRAVEST_FIRST.index, default="steady")
     buffers = [
         (finding.bytes_per_second, finding.seconds_until_full or 0)
@@ -82,13 +84,14 @@ def time_left(forecast: Forecast) -> float:
 
 
 def tightest(forecasts: list[Forecast]) -> Forecast:
-    """The one that runs out first. Of those that never do, one that is not known to fit."""
+    """Return the forecast that runs out first. In a tie, prefer one that is not known to fit."""
     known = [forecast for forecast in forecasts if forecast.limit_bytes is not None] or forecasts
     return min(known, key=lambda forecast: (time_left(forecast), forecast.fits is True))
 
 
 def most_urgent_first(findings: list[Finding], pool: str) -> list[Finding]:
-    """The time left is told with the first, so that one is of the pool which runs out."""
+    """Sort findings by verdict, and within a verdict put those of the given pool first."""
+    # The time left is told with the first finding, so that must be of the pool which runs out.
 
     def urgency(finding: Finding) -> tuple[int, bool]:
         is_there = pool in (finding.pool, *finding.pools) or not any(

@@ -1,4 +1,4 @@
-"""Time that was not watched. Not knowing is never good news."""
+"""Accounts for the time in which the job was not watched, which never counts as healthy."""
 
 from stanch.diagnose.death.evidence import find_death
 from stanch.recording.events import NOT_STARTED_BY_STANCH, Gap
@@ -9,7 +9,8 @@ _MOST_TOLD = 3
 
 
 def _was_cut_off(recording: Recording) -> bool:
-    """`attach` and `watch` leave when they are asked to, but `run` stays to the job's end."""
+    """Return whether the recording of a `stanch run` stops before the job's end."""
+    # `attach` and `watch` leave when they are asked to, but `run` stays to the job's end.
     is_attached = any(
         process.earlier_seconds or process.blind == NOT_STARTED_BY_STANCH
         for process in recording.processes.values()
@@ -17,7 +18,8 @@ def _was_cut_off(recording: Recording) -> bool:
     if is_attached or not recording.is_abandoned or any(g.until is None for g in recording.gaps):
         return False
     death = find_death(recording)
-    return death is None or death.ending in recording.endings  # or else it died with the job
+    # Any other death is one that ended stanch along with the job.
+    return death is None or death.ending in recording.endings
 
 
 def gaps_in(recording: Recording) -> list[Gap]:
@@ -26,7 +28,7 @@ def gaps_in(recording: Recording) -> list[Gap]:
 
 
 def could_hide_growth(gaps: list[Gap], now: float) -> bool:
-    """A gap stops mattering once the readings that are kept from its time lie as far apart."""
+    """Return whether any gap is open, or wider than the spacing of the readings of its age."""
     return any(
         gap.until is None or gap.until - gap.time > SPACING * (now - gap.until) for gap in gaps
     )
@@ -48,7 +50,7 @@ def _sentence(gap: Gap) -> str:
 
 
 def note_on(gaps: list[Gap]) -> list[str]:
-    """One, or none if there is no gap."""
+    """Return a list with one note on the gaps, or an empty list if there is no gap."""
     sentences = [*map(_sentence, gaps[-_MOST_TOLD:])]
     if earlier := len(gaps[:-_MOST_TOLD]):
         sentences.append(f"Earlier gaps: {earlier}.")

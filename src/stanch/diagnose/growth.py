@@ -34,7 +34,7 @@ class Growth:
 
     series: ProcessSeries
     kind: Kind
-    shares: dict[int, float]  # of each site
+    shares: dict[int, float]  # This maps each site to the share of it that belongs here.
     holder: Holder | None = None
 
     @cached_property
@@ -53,7 +53,7 @@ class Growth:
 
     @property
     def is_coarse(self) -> bool:
-        """Whether a few heavy samples stand for it."""
+        """Whether only a few heavy samples stand for this growth."""
         return bool(self.noise > sampling.COARSE * self.values[-1])
 
     @cached_property
@@ -66,8 +66,8 @@ class Growth:
         grain = self.noise**2 / max(1, self.values[-1])
         trend = find_trend(self.series.times, self.values, criteria, grain)
         is_kept = holder and (is_container or holder.ceiling or holder.is_regrown)
-        stepped = self.staircase.trend if self.staircase and is_kept else None
-        return stepped or self._weighed_trend(trend) or trend or self._coarse_trend()
+        by_jumps = self.staircase.trend if self.staircase and is_kept else None
+        return by_jumps or self._weighed_trend(trend) or trend or self._coarse_trend()
 
     @cached_property
     def staircase(self) -> Staircase | None:
@@ -75,7 +75,7 @@ class Growth:
         return find_staircase(self.series.times, self.values) if has_any else None
 
     def _coarse_trend(self) -> Trend | None:
-        """A few heavy samples rise in fits. The process's size can vouch for the slope."""
+        """Return a trend for a few heavy samples, which rise unevenly, if the process grows too."""
         times, values = self.series.times, self.values
         is_usable = self.noise < sampling.TOO_COARSE * values[-1]
         size = self.series.trend if self.is_coarse and is_usable else None
@@ -95,23 +95,25 @@ class Growth:
         return Trend(min(size.rate, rise / seconds), size.start, size.end)
 
     def _rate_while_weighed(self, sampled: Trend, error: float) -> float:
-        """A burst before the snapshots is no sign that they missed anything."""
+        """Return the sampled rate, or the rate since the first snapshot if it is clearly less."""
+        # A burst before the snapshots is no sign that they missed anything.
         start = self.holder.states[0].time if self.holder else sampled.start
         since = slope_between(self.series.times, self.values, start)
         return since if since < sampled.rate - error else sampled.rate
 
     def _weighed_trend(self, sampled: Trend | None) -> Trend | None:
-        """Where the job churns, a few coarse samples stand for many small objects.
+        """Return a trend from the container's length and item size, if the process grows with it.
 
-        The container's length is then the better measure, if the process grows with it.
+        Where the job churns, a few coarse samples stand for many small objects, and measure worse.
         """
         rate = self.holder.weighed_rate if self.holder else 0
         if self.holder and sampled and self.is_coarse:
-            rate = rate or self.holder.mean_weighed_rate  # the samples show that it is no burst
+            # The samples show that the growth is no burst, so an uneven pace will do.
+            rate = rate or self.holder.mean_weighed_rate
         margin = sampling.WEIGHED_MARGIN_IN_ERRORS * self.noise
         error = margin / (sampled.end - sampled.start) if sampled else 0
         if rate < FLOOR or (sampled and self._rate_while_weighed(sampled, error) > rate + error):
-            return None  # it holds more than the probe could weigh
+            return None  # The holder is too slow, or holds more than the probe could weigh.
         size = sampled or self.series.trend
         if size is None or size.is_dying_away:
             return None
@@ -129,13 +131,13 @@ class Growth:
 
     @property
     def age(self) -> float:
-        """How long ago it began to grow."""
+        """The seconds since this memory began to grow."""
         times, lowest = self.series.times, self.values.min()
         level = lowest + ceilings.SHARE_BEFORE_GROWTH * (self.values[-1] - lowest)
         return float(times[-1] - times[self.values <= level][-1])
 
     def gains(self) -> Counter[int]:
-        """Bytes gained at each site over the later half of the process's life."""
+        """Return the bytes that each site gained in the trend, or else in the run's later half."""
         times = self.series.times
         start = self.trend.start if self.trend else (times[0] + times[-1]) / 2
         slopes = {
@@ -152,12 +154,12 @@ def merged(growths: list[Growth], holder: Holder | None = None) -> Growth:
             shares[site] = shares.get(site, 0) + share
     whole = Growth(growths[0].series, growths[0].kind, shares, holder)
     if len(growths) == 1 and holder is None:
-        whole.trend = growths[0].trend  # its holder's length may have vouched for it
+        whole.trend = growths[0].trend  # The holder's length may be what showed this trend.
     return whole
 
 
 def _by_line(recording: Recording, whole: Growth) -> list[Growth]:
-    """One growth for each line that grows by itself, and one for the rest."""
+    """Split a growth into one for each line that grows by itself, and one for the rest."""
     lines: dict[object, dict[int, float]] = {}
     for site, share in whole.shares.items():
         stack = recording.sites[site].stack if site in recording.sites else []
@@ -187,7 +189,7 @@ def split_growth(
         for site, size in regrown.last.sites.items():
             if last.unowned[site] <= containers.NEXT_COPY_IN_SIZES * size:
                 del unowned[site]
-    # A holder that only the last snapshot has is no verdict yet, but its bytes are not unowned.
+    # A holder that only the last snapshot has gets no verdict yet, but its bytes are not unowned.
     fresh: Counter[int] = Counter()
     for holder in (h for h in comparison.holders if len(h.states) == 1 and not h.ceiling):
         fresh += holder.growth

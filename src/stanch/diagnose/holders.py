@@ -19,7 +19,7 @@ from stanch.recording.events import MOST_GRAPH_NODES, Ceiling, HolderNode, Snaps
 
 
 class SnapshotTree:
-    """One snapshot's tree, with totals."""
+    """One snapshot's tree of holders, with totals."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
@@ -48,7 +48,7 @@ class SnapshotTree:
         return nodes
 
     def lineage(self, key: int) -> list[HolderNode]:
-        """From the root down."""
+        """Return the nodes from the root down to this one."""
         nodes = [self.nodes[key]]
         while nodes[0].parent in self.nodes and len(nodes) <= len(self.nodes):
             nodes.insert(0, self.nodes[nodes[0].parent])
@@ -62,7 +62,7 @@ class SnapshotTree:
 
     def path(self, key: int) -> str:
         nodes = self.lineage(key)
-        if nodes[-1].chain:  # it goes by the name of its first link
+        if nodes[-1].chain:  # A chain goes by the name of its first link.
             nodes = nodes[: 1 + [node.type for node in nodes].index(nodes[-1].type)]
         return "".join(node.label or f" -> {node.type}" for node in nodes)
 
@@ -76,8 +76,8 @@ class State:
     sites: Counter[int]
     untouched: int
     oldest: float | None
-    walked: int  # of its sites, what the walk found without a release
-    all_bytes: int  # 0 unless stanch attached to the job
+    walked: int  # The walk found this much of `sites` without a release.
+    all_bytes: int  # This is 0 unless stanch attached to the job.
 
     @property
     def size(self) -> int:
@@ -86,7 +86,7 @@ class State:
 
     @property
     def size_in_samples(self) -> int:
-        """All that a release can be seen to free."""
+        """The most that a release can be seen to free."""
         return self.sites.total() if self.all_bytes else self.size
 
     @property
@@ -95,7 +95,7 @@ class State:
 
     @property
     def length(self) -> float:
-        """Items in each container at this node; for a root, how many roots."""
+        """The number of items in each container at this node, or else the number of objects."""
         if self.node.length is None:
             return self.node.instances
         if self.node.chain or self.node.parent is None:
@@ -126,7 +126,7 @@ class Holder:
 
     tree: SnapshotTree
     states: list[State]  # oldest first
-    is_container: bool  # a container that is getting longer
+    is_container: bool  # This is True only for a container that is getting longer.
     growth: Counter[int] = field(default_factory=Counter)  # by site
 
     @property
@@ -155,7 +155,7 @@ class Holder:
 
     @cached_property
     def heaviest_path(self) -> str:
-        """The path on down to where most of its bytes lie."""
+        """The holder's path, extended down to where most of its bytes lie."""
         tree, key = self.tree, self.node.key
         least = reporting.MOST_OF_ITS_BYTES * tree.walked_bytes(key)
         while heavy := [
@@ -166,7 +166,7 @@ class Holder:
 
     @cached_property
     def net_share(self) -> float:
-        """Of what its samples have gained. The rest took the place of what was older than they."""
+        """The share of its samples' gain that is real. The rest replaced older, unsampled data."""
         first, last = self.states[0], self.last
         sampled = last.sites.total() - first.sites.total()
         if not self.tree.is_weighed or sampled <= 0 or self.node.graph_nodes:
@@ -181,12 +181,12 @@ class Holder:
 
     @cached_property
     def accumulates(self) -> bool:
-        """Whether it keeps what it gets, as opposed to being caught on a rising tooth."""
+        """Whether the holder keeps what it gets, and was not just caught on a saw-tooth's rise."""
         if len(self.states) < 2 or (self.net_share < 1 and not self.is_container):
             return False
         amounts = self._amounts
         if self.node.graph_nodes and not self.is_container:
-            if self.node.graph_nodes >= MOST_GRAPH_NODES:  # too large to count
+            if self.node.graph_nodes >= MOST_GRAPH_NODES:  # The graph is too large to count.
                 return all(
                     n.graph_nodes < MOST_GRAPH_NODES for n in self.tree.below(self.node.key)[1:]
                 )
@@ -197,13 +197,13 @@ class Holder:
             amounts[-1] == amounts[-2]
             and self.last.time - self.states[-2].time > containers.STANDSTILL_SHARE * self.seconds
         ):
-            return False  # it has stood still for most of the time
+            return False  # The holder has stood still for most of the time.
         oldest = self.last.oldest
         if oldest is not None and oldest <= self.states[0].time:
             return True
         if len(set(amounts)) < containers.SNAPSHOTS_COMPARED:
             return False
-        # A backlog turns over, and a regrown array is always new.
+        # A backlog turns over and a regrown array is always new, so neither needs an old sample.
         table = sum(self.node.sites.values())
         has_items = self.is_container and self.last.size > containers.ITEMS_IN_TABLES * table
         least_age = containers.OLDEST_IN_SPANS * self.seconds
@@ -212,7 +212,7 @@ class Holder:
 
     @cached_property
     def is_regrown(self) -> bool:
-        """Whether each snapshot found a new and larger block in it, as `cat` makes."""
+        """Whether each snapshot found a new and larger block in the holder, as `cat` makes."""
         return (
             len(self.states) == containers.SNAPSHOTS_COMPARED
             and all(
@@ -223,7 +223,7 @@ class Holder:
         )
 
     def even_pace(self, amounts: Sequence[float]) -> float:
-        """The latest pace of an amount given for each state, or 0 unless it rises evenly."""
+        """Return the latest pace of an amount given for each state, or 0 unless it rises evenly."""
         points = pairwise(zip(self.states, amounts, strict=True))
         paces = [(after - before) / (b.time - a.time) for (a, before), (b, after) in points]
         is_even = len(paces) > 1 and min(paces) > sampling.EVEN_PACE * max(paces)
@@ -231,14 +231,14 @@ class Holder:
 
     @cached_property
     def weighed_rate(self) -> float:
-        """Its growth by count and item size, if three snapshots show an even pace."""
+        """The rate by count and item size, or 0 unless three snapshots show an even pace."""
         amounts = [s.size if self.is_regrown else s.node.length or 0 for s in self.states]
         unit = 1 if self.is_regrown else self.node.item_bytes * self.is_container
         return self.even_pace(amounts) * unit
 
     @property
     def mean_weighed_rate(self) -> float:
-        """The same at an uneven pace, if it has grown between every two snapshots."""
+        """The mean rate by count and item size, or 0 unless each snapshot has a new length."""
         lengths = [state.node.length or 0 for state in self.states]
         if not self.is_container or len(set(lengths)) < containers.SNAPSHOTS_COMPARED:
             return 0
@@ -267,7 +267,7 @@ class Holder:
         return None if self.ceiling else next(filter(self._recedes, self.node.guards), None)
 
     def _recedes(self, guard: Ceiling) -> bool:
-        """Whether its limit rose at every snapshot, as in `len(x) < step // 2`."""
+        """Return whether the guard's limit rose at every snapshot, as in `len(x) < step // 2`."""
         by_state = (
             [g.limit for g in state.node.guards if (g.rule, g.place) == ("code", guard.place)]
             for state in self.states
@@ -283,7 +283,7 @@ class Holder:
         return self.node.parent is None and are_more
 
     def _is_meant(self, guard: Ceiling) -> bool:
-        """Every loop ends some day. Only one as short as a rollout counts as a ceiling."""
+        """Return False for a loop that is longer than a rollout, since every loop ends some day."""
         amounts = self._amounts
         if guard.rule != "loop":
             return True
@@ -297,7 +297,8 @@ class Holder:
         return [state.length if self.is_container else state.size for state in self.states]
 
     def _tracks_contents(self, guard: Ceiling) -> bool:
-        """A test that merely fires now and then, and removes a little, is no ceiling."""
+        """Return whether the guard's level follows the holder's size."""
+        # A test that merely fires now and then, and removes a little, is no ceiling.
         amounts = self._amounts
         if self.is_container and abs(guard.level - amounts[-1]) <= 1:
             return True
@@ -308,7 +309,7 @@ class Holder:
             for other in state.node.guards
             if (other.rule, other.place, other.limit) == rule
         ]
-        if not readings:  # guards are read from the second snapshot on
+        if not readings:  # Guards are read only from the second snapshot on.
             return len(self.states) == 2
         return all(abs(level - amount) < ceilings.GUARD_TOLERANCE for level, amount in readings)
 
@@ -329,12 +330,12 @@ def _lengthens(states: list[State], staircases: dict[int, Staircase]) -> bool:
 
 
 def _to_compare(snapshots: list[Snapshot], staircases: dict[int, Staircase]) -> list[Snapshot]:
-    """The last few. If no step lies between them, the first gives way to one from before it."""
+    """Return the last few snapshots. If they span no jump, swap the first for one before a jump."""
     chosen = snapshots[-containers.SNAPSHOTS_COMPARED :]
-    steps = (jump for own in staircases.values() if own.trend for jump in own.jumps)
-    last_step = max((step.start for step in steps if step.end < chosen[-1].time), default=math.inf)
-    before = [snapshot for snapshot in snapshots if snapshot.time < last_step]
-    return [before[-1], *chosen[1:]] if before and last_step < chosen[0].time else chosen
+    rises = (jump for own in staircases.values() if own.trend for jump in own.jumps)
+    last_jump = max((rise.start for rise in rises if rise.end < chosen[-1].time), default=math.inf)
+    before = [snapshot for snapshot in snapshots if snapshot.time < last_jump]
+    return [before[-1], *chosen[1:]] if before and last_jump < chosen[0].time else chosen
 
 
 class Comparison:
@@ -359,7 +360,7 @@ class Comparison:
         states = [_state(tree, key, whole) for tree in self.trees if key in tree.nodes]
         nodes = [state.node for state in states]
         if len({node.length for node in nodes}) == 1 and all(node.filled for node in nodes):
-            for state in states:  # a list of fixed length, whose slots are being filled
+            for state in states:  # This is a list of fixed length, whose slots are being filled.
                 node, slots = (
                     state.node,
                     Ceiling(state.node.filled or 0, nodes[0].length or 0, "slots"),

@@ -1,4 +1,4 @@
-"""What stanch itself did to the job, summed over the parts of a recording."""
+"""Sums up what stanch itself did to the job, over the parts of a recording."""
 
 from stanch.diagnose.model import Footprint, Healed, Pauses
 from stanch.recording.recording import Recording

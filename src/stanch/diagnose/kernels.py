@@ -1,4 +1,4 @@
-"""Each kernel of a notebook server has a verdict of its own."""
+"""Gives each kernel of a notebook server a verdict of its own."""
 
 from stanch.diagnose.composition import name_of
 from stanch.diagnose.model import GRAVEST_FIRST, Finding, Kernel, Verdict
@@ -16,7 +16,7 @@ def _kernel_above(recording: Recording, process: Process) -> int | None:
 
 
 def kernels_in(timeline: Timeline, findings: list[Finding]) -> list[Kernel]:
-    """A kernel answers for its workers too. `findings` are those of single processes."""
+    """Return each kernel's verdict, which covers its workers. `findings` must not be merged."""
     recording, kernels = timeline.recording, []
     for series in (each for each in timeline.processes if each.process.is_kernel):
         key = series.process.id

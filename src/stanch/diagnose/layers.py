@@ -1,6 +1,6 @@
-"""A machine's held memory over time, divided by holder and by process.
+"""Divides a machine's held memory over time into layers, by holder and by process.
 
-Unlike a `Timeline`, it has the high points between readings and the last seconds before a death.
+Unlike a `Timeline`, the layers include the peaks between readings and the seconds before a death.
 """
 
 from collections.abc import Callable, Iterator
@@ -21,8 +21,8 @@ from stanch.diagnose.trend import Series
 from stanch.recording.events import PeakReading, Process, Reading, short_place
 
 _MOST_POINTS = 1200
-_VISIBLE_PEAK = 1.03  # times the readings around it
-_PEAK_SECONDS = 1  # to either side; old readings are hours apart, and a peak is brief
+_VISIBLE_PEAK = 1.03  # A peak is drawn if it is this many times the readings around it.
+_PEAK_SECONDS = 1  # A peak is drawn this wide on each side, since old readings are hours apart.
 
 _CLEAR_SECONDS = 0.9 * _PEAK_SECONDS
 Moment = Reading | PeakReading
@@ -47,7 +47,7 @@ class Layers(NamedTuple):
 
 
 class _Course:
-    """The moments of one part, on its own clock."""
+    """The readings and peaks of one part of a recording, on that part's own clock."""
 
     def __init__(self, part: Part) -> None:
         recording, extremes = part.recording, list(filter(None, (part.at_death, part.at_peak)))
@@ -100,7 +100,7 @@ def _finding_layer(course: _Course, process: ProcessCase, entry: Explained) -> L
         return Layer(name, course.of_readings(partial(_bytes_of, entry.growth)), [finding])
     if entry.is_shared:
         return Layer(name, course.of_readings(lambda reading: reading.shared.held), [finding])
-    # No samples show it.
+    # No samples show this finding, so its layer is estimated from its rate.
     start = process.size_trend.start if process.size_trend else process.series.imports_ended
     values = finding.bytes_per_second * np.maximum(0, np.minimum(course.times, times[-1]) - start)
     return Layer(name, values, [finding], is_estimate=True)
@@ -138,7 +138,7 @@ def _by_process(part: Part, course: _Course) -> Iterator[Layer]:
 
 
 def _kept_rows(held: Series) -> list[int]:
-    """The highest of each stretch, so that no peak is lost."""
+    """Return the highest row of each stretch, so that thinning loses no peak."""
     stretches = np.array_split(np.arange(len(held)), min(len(held), _MOST_POINTS))
     return sorted({0, len(held) - 1, *(int(rows[np.argmax(held[rows])]) for rows in stretches)})
 

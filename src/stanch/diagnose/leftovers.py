@@ -1,9 +1,9 @@
-"""How to be rid of what a notebook keeps unasked. probe/inspectors/interface.py has the names."""
+"""Advises how to free what a notebook keeps unasked. probe/inspectors/interface.py names roles."""
 
 import re
 
 _REMEDIES = {
-    # IPython's own reset misses the last three, which it also keeps under hidden names.
+    # IPython's own reset misses the last three results, which it also keeps under hidden names.
     "the output cache": "Drop a result as with `%xdel {name}`, or all but the last three with "
     "`%reset -f out`. The result of a line that ends in `;` is not kept.",
     "the last error's traceback": "Run `1/0`, which takes its place, and then `gc.collect()`.",

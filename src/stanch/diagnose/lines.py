@@ -9,7 +9,8 @@ from stanch.diagnose.thresholds import reporting
 from stanch.recording.events import Place, Site
 from stanch.recording.recording import Recording
 
-_MAKES_ITS_OWN = 1 / 3  # of the growth; the slots of a list are less
+# A keeping line makes its own items from this share of the growth. A list's slots take less.
+_MAKES_ITS_OWN = 1 / 3
 
 
 class Lines:
@@ -27,7 +28,7 @@ class Lines:
         return [(known[site], gain) for site, gain in gains.most_common() if site in known]
 
     def innermost(self, gains: Counter[int], most: int | None = None) -> set[Place]:
-        """Of the sites that gained most."""
+        """Return the innermost lines of the sites that gained most."""
         return {site.stack[0] for site, _ in self.sites(gains)[:most] if site.stack}
 
     def stack(self, site: int | None, role: Role) -> list[Line]:
@@ -35,7 +36,7 @@ class Lines:
         return self.at(found.stack[:2] if found else [], role)
 
     def allocating(self, gains: Counter[int]) -> list[Line]:
-        """The lines that allocate most, then the callers of the first."""
+        """Return the lines that allocate most, and then the caller of the first."""
         sites = [(site, gain) for site, gain in self.sites(gains) if site.stack]
         sites = [(s, g) for s, g in sites if s.in_user_code] or sites
         sites = [(s, g) for s, g in sites if not s.native_thread] or sites
@@ -51,7 +52,7 @@ class Lines:
         return self.at(heavy, "allocates") + self.at(callers, "causes")
 
     def without_callers(self, keeping: list[Line], gains: Counter[int]) -> Counter[int]:
-        """Less the small objects of the lines that call a keeping line which makes its own.
+        """Drop the small objects of a keeping line's callers, if that line makes its own items.
 
         Python hands dead tuples, floats and dicts out again, and a sample keeps the stack of their
         first use. So what a function makes can seem to come from the line that calls it.
@@ -66,7 +67,7 @@ class Lines:
         return Counter({site: gain for site, gain in gains.items() if site not in doubtful})
 
     def keeping(self, places: list[Place], gains: Counter[int]) -> list[Line]:
-        """Of the lines that store into a holder, the one nearest to the allocations."""
+        """Return the line that stores into a holder nearest to the allocations."""
         largest = self.sites(gains)[: reporting.SITES_NEAR_KEEPING_LINE]
         frames = [place for site, _ in largest for place in site.stack]
 
@@ -77,7 +78,7 @@ class Lines:
         return self.at(sorted(places, key=distance)[:1], "keeps")
 
     def keeping_unsampled(self, places: list[Place]) -> list[Line]:
-        """With no allocations to go by, those that were seen to run, if any was."""
+        """Return the storing lines of a holder with no samples, preferring those seen to run."""
         seen = {place for site in self._recording.sites.values() for place in site.stack}
         return self.at(([place for place in places if place in seen] or places)[:2], "keeps")
 

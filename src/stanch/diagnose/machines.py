@@ -30,7 +30,7 @@ _Timed = TypeVar("_Timed", Alarm, Death, Peak)
 
 
 class _Part(NamedTuple):
-    """One file of the recording. It has no say in the verdict if it is too brief to have one."""
+    """One file of the recording. A Ray node that was seen too briefly has no say in the verdict."""
 
     recording: Recording
     diagnosis: Diagnosis
@@ -46,7 +46,7 @@ class _Part(NamedTuple):
 
 
 def _parts_of(recordings: list[Recording], diagnoses: list[Diagnosis]) -> list[_Part]:
-    """Beside nodes that were seen for long, a brief one does not make the job undecided."""
+    """Pair recordings with diagnoses. A briefly seen node has a say only if all nodes are brief."""
     brief = {
         index: diagnosis.job.seconds < BRIEF_SECONDS and not diagnosis.findings
         for index, diagnosis in enumerate(diagnoses)
@@ -63,7 +63,7 @@ def _gravest(verdicts: list[Verdict]) -> Verdict:
 
 
 def _shared_pool(name: str, parts: list[_Part]) -> Pool:
-    """Each part holds some of it, and has read its limit."""
+    """Return the pool that these parts share, with their summed size and their tightest limit."""
     own = [forecast for part in parts for forecast in part.machine.pools if forecast.pool == name]
     held = sum(forecast.held_bytes for forecast in own)
     limits = [
@@ -74,13 +74,13 @@ def _shared_pool(name: str, parts: list[_Part]) -> Pool:
     limit = min(limits, key=lambda limit: limit.room, default=None)
     if limit and limit.source in ("--limit", "slurm"):
         limit.room = max(0, limit.size - held)
-    # Runs need not spike at the same time, nor in step.
+    # Runs need not spike together, so only the largest spike counts.
     size = max((forecast.spike_bytes for forecast in own), default=0)
     return Pool(name, held, limit, Recurrence(size, 0, 1, 0, None) if size else None)
 
 
 def _forecast_of(host: str, pool: str, parts: list[_Part]) -> Forecast:
-    """Runs in cgroups of their own do not share a limit. The tightest speaks for the machine."""
+    """Return a machine's tightest forecast for a pool. Runs in separate cgroups share no limit."""
     if pool in VIEWS:
         return tightest([f for part in parts for f in part.machine.pools if f.pool == pool])
     groups: dict[int, list[_Part]] = {}
@@ -97,7 +97,7 @@ def _forecast_of(host: str, pool: str, parts: list[_Part]) -> Forecast:
 
 
 def _machine_of(parts: list[_Part], runs_ended: float) -> tuple[Machine, list[Finding]]:
-    """Of parts that ended before the others, only the leaks still matter."""
+    """Join a machine's parts. Of parts that ended before the others, only the leaks count."""
     latest = max(parts, key=lambda part: part.ended)
     # A node's times are on the clock of the run that watched it, so the two can be compared.
     was_left = latest.recording.start.ray_node and not latest.machine.lost
@@ -131,7 +131,7 @@ def _urgency(machine: Machine) -> tuple[bool, float, int, str]:
 
 
 def _notes(parts: list[_Part], verdict: Verdict) -> list[str]:
-    """The page reads the first as the reason for `undecided`."""
+    """Return the notes of all parts. The report reads the first as the reason for `undecided`."""
     hosts: dict[str, dict[str, None]] = {}
     for part in sorted(parts, key=lambda p: not (p.has_a_say and p.diagnosis.verdict == verdict)):
         name, seconds = part.machine.name, format_duration(part.diagnosis.job.seconds)
@@ -152,7 +152,7 @@ def _unexplained_share(parts: list[_Part]) -> float:
 
 
 def _weight_as_the_job(part: _Part, latest_end: float) -> tuple[bool, bool]:
-    """The job goes on while any run does. After that, one that failed says most."""
+    """Rank a run as the one that stands for the job: first one still going, then a failed one."""
     job = part.diagnosis.job
     goes_on = job.state == "unfinished" and part.ended > latest_end - SAME_MOMENT_SECONDS
     return goes_on, bool(job.signal or job.exit_code)

@@ -1,4 +1,4 @@
-"""Workers that share one leak make one finding, on one machine or device, or on many."""
+"""Merges the findings of workers that share one leak, across machines and devices too."""
 
 import os
 
@@ -11,7 +11,8 @@ from stanch.recording.events import CELL
 
 
 def _where(line: Line) -> tuple[str, int]:
-    """Each machine may keep the code in a folder of its own, but each kernel has its own cells."""
+    """Identify a line by its file's base name, since machines may differ in their folders."""
+    # A notebook's cell keeps its whole path, since each kernel has its own cells.
     name = os.path.basename(line.file)
     return line.file if name.startswith(CELL) else name, line.line
 
@@ -35,7 +36,7 @@ def _absorb(first: Finding, other: Finding) -> None:
 
 
 def _same_leak(leak: Finding, other: Finding) -> bool:
-    """Whether another worker grows at a line of the leak, and only lacks snapshots to show it."""
+    """Return whether another worker grows at a line of the leak, and only lacks snapshots."""
     are_workers = not leak.process.main and not other.process.main and leak.process != other.process
     is_unexamined = other.cause == "unknown" and other.holder is None
     places = set(map(_where, leak.lines))
@@ -47,7 +48,8 @@ def _same_leak(leak: Finding, other: Finding) -> bool:
 def _absorb_its_holes(
     leak: Finding, other: Finding, lack: float, merged: dict[object, Finding]
 ) -> None:
-    """Only a snapshot shows the free heap that a leak traps. `lack` is what that would add."""
+    """Add to a leak the unknown growth of other workers that may be free heap trapped by it."""
+    # Only a snapshot shows trapped heap. `lack` is the rate that it would add for those workers.
     for key, rest in list(merged.items()):
         is_bare = rest.cause == "unknown" and not rest.lines and not rest.process.main
         is_of_them = is_bare and (rest.process == other.process or other.process_count > 1)
@@ -57,7 +59,8 @@ def _absorb_its_holes(
 
 def merge_workers(findings: list[Finding]) -> list[Finding]:
     merged: dict[object, Finding] = {}
-    slower: list[tuple[Finding, Finding, float]] = []  # a leak, another's part, and what that lacks
+    # Each entry has a leak, another worker's finding of it, and by how much that one is slower.
+    slower: list[tuple[Finding, Finding, float]] = []
 
     def join(first: Finding, other: Finding) -> None:
         lack = first.bytes_per_second / first.process_count * other.process_count

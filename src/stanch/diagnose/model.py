@@ -1,4 +1,4 @@
-"""The diagnosis. These fields are the JSON of `stanch report`: add, never change."""
+"""Defines the diagnosis, the JSON of `stanch report`. Fields may be added, but never changed."""
 
 from typing import Literal
 
@@ -27,8 +27,8 @@ class Line(Struct):
 
 
 class SizedLine(Line):
-    bytes: int  # that it held then
-    risen_bytes: int  # of those, above the usual
+    bytes: int  # The line held this much at that moment.
+    risen_bytes: int  # This much of `bytes` was above the usual.
 
 
 class ProcessName(Struct):
@@ -53,7 +53,7 @@ class Known(Struct):
     id: str
     kind: Literal["leak", "harmless"]
     package: str
-    version: str  # the job's
+    version: str  # This is the version that the job has.
     explanation: str
     remedy: str
     link: str
@@ -85,21 +85,22 @@ class Finding(Struct, kw_only=True):
     held_bytes: int = 0
     bound_bytes: int | None = None
     seconds_until_full: float | None = None
-    capacity: int | None = None  # in the items that its ceiling counts
+    capacity: int | None = None  # This is in the items that the ceiling counts.
     capacity_that_fits: int | None = None
     narrower: Narrower | None = None
     exhausts: Exhaustion | None = None
     why: str
-    proof: str | None = None  # None: the finding is an inference
+    proof: str | None = None  # If this is None, the finding is an inference.
     evidence: list[str] = []
     advice: str
     known: list[Known] = []
     pool: str = HOST_POOL
-    pools: list[str] = []  # if it is on several devices
+    pools: list[str] = []  # This is set if the finding is on several devices.
     native_stack: list[NativeFrame] = []  # innermost first
-    bytes_per_call: int | None = None  # of its first line
-    packages: dict[str, str] = {}  # the versions of those on its stacks
-    releases: dict[str, str] = {}  # the package and version of each installed file in `lines`
+    bytes_per_call: int | None = None  # Each run of the first line leaves this much.
+    packages: dict[str, str] = {}  # These are the versions of the packages on its stacks.
+    # This gives the package and version of each installed file in `lines`.
+    releases: dict[str, str] = {}
 
 
 class Forecast(Struct):
@@ -111,11 +112,11 @@ class Forecast(Struct):
     fits: bool | None
     seconds_left: float | None
     pool: str = HOST_POOL
-    spike_bytes: int = 0  # of a peak that recurs, which the forecast allows for
+    spike_bytes: int = 0  # The forecast allows for a recurring peak of this size.
 
 
 class MemoryShare(Struct):
-    """Memory that goes by one name. At least one of the first three is set."""
+    """Memory that goes by one name. At least one of `what`, `holder` and `line` is set."""
 
     what: str | None
     holder: str | None
@@ -123,7 +124,7 @@ class MemoryShare(Struct):
     bytes: int
     share: float  # of held memory
     process_count: int
-    advice: str | None = None  # for what a notebook keeps unasked
+    advice: str | None = None  # This is set for what a notebook keeps unasked.
 
 
 class Peak(Struct):
@@ -149,11 +150,11 @@ class Death(Struct):
     why: str
     advice: str
     pool: str = HOST_POOL
-    reason: Reason | None = None  # on a device
+    reason: Reason | None = None  # This is set for a death on a device.
 
 
 class Finish(Struct):
-    """The job's outermost loop, held against the forecast."""
+    """Whether the job's outermost loop will end before memory runs out."""
 
     counter: str
     done: int
@@ -175,14 +176,14 @@ class Device(Struct):
     held_bytes: int  # at the top of a step
     lasting_bytes: int  # between steps
     cached_bytes: int
-    outside_bytes: int  # of the job's, but not of its allocator
+    outside_bytes: int  # The job holds this much outside its allocator.
     others_bytes: int
     peak: Peak | None
     holders: list[MemoryShare]
 
 
 class Kernel(Struct):
-    """Of a notebook, with its workers."""
+    """A notebook's kernel, together with its workers."""
 
     process: ProcessName
     verdict: Verdict
@@ -202,10 +203,10 @@ class Machine(Struct):
     bytes_per_second: float
     summed_rss_bytes: int
     object_store: ObjectStore | None
-    forecast: Forecast  # of the pool that runs out first
+    forecast: Forecast  # This is the forecast of the pool that runs out first.
     pools: list[Forecast] = []
-    mapped_file_bytes: int = 0  # of summed RSS
-    unheld_rise_bytes: int = 0  # by how much more summed RSS rose than held memory
+    mapped_file_bytes: int = 0  # This much of summed RSS is mapped files.
+    unheld_rise_bytes: int = 0  # Summed RSS rose by this much more than held memory.
 
 
 class Job(Struct):
@@ -216,12 +217,12 @@ class Job(Struct):
     signal: str | None
     seconds: float
     attempts: int = 1
-    earlier_seconds: float | None = None  # for which it had run when stanch attached
+    earlier_seconds: float | None = None  # The job had run for this long when stanch attached.
     unwatched_seconds: float = 0
 
 
 class Pauses(Struct):
-    """For snapshots, over all processes."""
+    """The pauses that snapshots caused, over all processes."""
 
     count: int
     seconds: float
@@ -255,7 +256,7 @@ class Diagnosis(Struct):
     forecast: Forecast
     unexplained_share: float
     findings: list[Finding]
-    machines: list[Machine]  # the first to die comes first
+    machines: list[Machine]  # The first to run out comes first.
     floor_bytes_per_second: float
     job: Job
     notes: list[str]

@@ -1,4 +1,4 @@
-"""What a closer look has shown of a growth: its native stack, and its traced run."""
+"""Finds the native stack and the traced run that belong to a growth."""
 
 import re
 from collections import Counter
@@ -9,8 +9,8 @@ from stanch.diagnose.growth import Growth
 from stanch.recording.events import NativeFrame, TracedRun
 from stanch.recording.recording import Recording
 
-# Allocators and containers, which only do what they are told.
-_PLUMBING = re.compile(
+# These are allocators and containers, which allocate only on behalf of their callers.
+_ALLOCATORS = re.compile(
     r"^(std|__gnu_cxx|absl|alloc|core|hashbrown|llvm::Small\w+|c10::Small\w+)::|^<(alloc|std|core)::|"
     r"^operator new|^_*(rust|rdl)_|alloc(at(e|or)|\b|_)|Alloc|^_?Py(Mem|Object|Type)_|^str(n?dup)",
 )
@@ -19,12 +19,12 @@ RUNTIMES = ("libc.so", "libc-", "libstdc++", "libpython", "python", "libffi")
 
 
 def _if_foreign(frames: Sequence[NativeFrame]) -> tuple[NativeFrame, ...]:
-    """The interpreter's own frames say no more than the line does."""
+    """Return the frames, or none if all are of runtimes, which say no more than the line does."""
     return () if all(frame.library.startswith(RUNTIMES) for frame in frames) else tuple(frames)
 
 
 def stacks_at(recording: Recording, site: int) -> list[tuple[tuple[NativeFrame, ...], float]]:
-    """Each with its share of the site. One with no frames stands for a site that has none."""
+    """Return a site's native stacks with their shares, or one empty stack if it has none."""
     stacks = recording.native_stacks[site].stacks if site in recording.native_stacks else []
     whole = sum(stack.weight for stack in stacks)
     return [(_if_foreign(stack.frames), stack.weight / whole) for stack in stacks] or [((), 1)]
@@ -39,7 +39,7 @@ def heaviest_stack(case: Case, growth: Growth) -> list[NativeFrame]:
 
 
 def telling(frames: Sequence[NativeFrame]) -> list[NativeFrame]:
-    """The few that say most, from the culprit outwards."""
+    """Return the few frames that say most, from the culprit outwards."""
     own = [frame for frame in frames if not frame.library.startswith(RUNTIMES)]
     culprit = culprit_in(own)
     own = own[own.index(culprit) :] if culprit else own
@@ -48,14 +48,15 @@ def telling(frames: Sequence[NativeFrame]) -> list[NativeFrame]:
 
 
 def culprit_in(frames: Sequence[NativeFrame]) -> NativeFrame | None:
-    """The innermost that has a name, and a purpose of its own. A maintainer would look there."""
+    """Return the innermost named frame outside runtimes, allocators and containers."""
+    # A maintainer would look there first.
     own = (frame for frame in frames if not frame.library.startswith(RUNTIMES))
     named = (frame for frame in own if not frame.function.startswith("0x"))
-    return next((frame for frame in named if not _PLUMBING.search(frame.function)), None)
+    return next((frame for frame in named if not _ALLOCATORS.search(frame.function)), None)
 
 
 def traced_run_of(case: Case, growth: Growth) -> TracedRun | None:
-    """Its process's, if that was about this growth."""
+    """Return the traced run of the growth's process, if that run was about this growth."""
     found = case.timeline.recording.traced_runs.get(growth.series.process.id)
     lines = case.lines.innermost(growth.gains(), most=_SITES_OF_A_TRACED_RUN)
     return found if found and found.line in lines else None

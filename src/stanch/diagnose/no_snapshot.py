@@ -1,4 +1,4 @@
-"""What to tell of a process that could not have a snapshot."""
+"""Words the notes and the advice for a process that could not have a snapshot."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -11,9 +11,9 @@ from stanch.units import format_duration
 
 
 def _standing(recording: Recording) -> Iterator[tuple[Note, Inventory | None]]:
-    """Each note, with the last inventory of its process.
+    """Yield each note that still holds, with the last inventory of its process.
 
-    A later snapshot ends the matter, and a later note on the same process replaces it.
+    A later snapshot cancels a note, and a later note on the same process replaces it.
     """
     latest = {note.process or note.text: note for note in recording.notes}
     for note in latest.values():
@@ -30,7 +30,7 @@ def told_notes(recording: Recording) -> Iterator[str]:
 
 
 def _name_holder(recording: Recording, inventory: Inventory, finding: Finding) -> None:
-    """One snapshot cannot show that a holder grows, but it does show who had a line's bytes."""
+    """Name what held most of a line's bytes in one snapshot, which cannot show that it grows."""
     line = next((line for line in finding.lines if line.role == "allocates"), None)
     if line is None:
         return
@@ -49,7 +49,7 @@ def _name_holder(recording: Recording, inventory: Inventory, finding: Finding) -
 
 
 def advise_on_room(recording: Recording, findings: list[Finding]) -> None:
-    """Running longer decides nothing while there is no room."""
+    """Advise making room for a snapshot, since running longer decides nothing without one."""
     for note, last in _standing(recording):
         process = recording.processes.get(note.process or 0)
         if not (process and note.remedy):

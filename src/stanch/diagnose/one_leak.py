@@ -1,4 +1,4 @@
-"""One mistake can fill native memory on several lines, and a library's own lists besides."""
+"""Joins the findings of one mistake, which can fill several lines and a library's own lists."""
 
 from msgspec.structs import replace
 
@@ -10,16 +10,19 @@ from stanch.diagnose.thresholds import unheld
 from stanch.units import format_rate
 
 _SIDE_EFFECTS = ("native_leak", "refcount_leak", "container_growth")
-_EVERYONES = (*RUNTIMES, "_ctypes", "_cffi", "_multiarray")
+_COMMON_LIBRARIES = (*RUNTIMES, "_ctypes", "_cffi", "_multiarray")
 
 
 def _library(case: Case, entry: Explained) -> str:
     sites = case.lines.sites(entry.growth.gains()) if entry.growth else []
-    return next((s.library for s, _ in sites[:1] if not s.library.startswith(_EVERYONES)), "")
+    return next(
+        (s.library for s, _ in sites[:1] if not s.library.startswith(_COMMON_LIBRARIES)), ""
+    )
 
 
 def _is_part_of(case: Case, part: Explained, whole: Explained) -> bool:
-    """A holder that the user's own line stores into is a mistake of its own."""
+    """Return whether two findings are parts of one leak."""
+    # A holder that the user's own line stores into is a mistake of its own.
     findings = part.finding, whole.finding
     if not all(f.verdict == "leak" and f.cause in _SIDE_EFFECTS and f.lines for f in findings):
         return False
@@ -38,7 +41,7 @@ def _is_part_of(case: Case, part: Explained, whole: Explained) -> bool:
 
 def _joined(whole: Explained, part: Explained) -> Explained:
     rate = whole.finding.bytes_per_second + part.finding.bytes_per_second
-    # A holder says more than a line, unless it has only a sliver.
+    # A holder says more than a line, unless it has only a small share of the growth.
     is_telling = part.finding.bytes_per_second >= unheld.TELLING_HOLDER_SHARE * rate
     if is_telling and part.finding.holder and not whole.finding.holder:
         whole, part = part, whole
@@ -59,7 +62,7 @@ def _joined(whole: Explained, part: Explained) -> Explained:
 
 
 def as_single_leaks(case: Case, entries: tuple[Explained, ...]) -> tuple[Explained, ...]:
-    """Those of one process. The order stays, but for the ones that are joined."""
+    """Join the findings of one process that are one leak, and keep the order of the rest."""
     kept: dict[int, Explained] = {}
     for place, entry in sorted(enumerate(entries), key=lambda p: -p[1].finding.bytes_per_second):
         whole = next((at for at in kept if _is_part_of(case, entry, kept[at])), None)

@@ -1,4 +1,4 @@
-"""One examined file of a recording, on the clock of the whole job."""
+"""Places one examined file of a recording on the clock of the whole job."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,21 +15,21 @@ from stanch.diagnose.trend import Series
 from stanch.recording.events import PeakReading
 from stanch.recording.recording import Recording
 
-_TELLING_SHARE = 0.1  # of held memory; a line that added less is not the spike
+_TELLING_SHARE = 0.1  # A line that added under this share of held memory is not the spike.
 
 
 def placed(clock: Series, times: Series, values: Series) -> Series:
-    """The parts of a machine are not read at the same moments."""
+    """Interpolate a series onto a machine's clock, since its parts are read at different times."""
     is_current = times[-1] > clock[-1] - SAME_MOMENT_SECONDS
     return np.interp(clock, times, values, left=0, right=values[-1] if is_current else 0)
 
 
 @dataclass(eq=False)
 class Part:
-    recording: Recording  # all of it; the case may be of an earlier moment
+    recording: Recording  # This is the whole recording, while the case may be of an earlier moment.
     diagnosis: Diagnosis
     case: Case
-    offset: float  # of its start
+    offset: float  # The part began this many seconds after the job.
 
     @cached_property
     def at_death(self) -> PeakReading | None:
@@ -53,7 +53,7 @@ class Part:
 
     @cached_property
     def spiking_sites(self) -> dict[int, SizedLine]:
-        """Those that made the peak or the death, unless a finding has them."""
+        """The sites that made the peak or the death, except those that a finding has."""
         lines = {(line.file, line.line): line for line in self._risen_lines()}
         taken = {site for _, growth in self.case.sampled_findings for site in growth.shares}
         return {

@@ -1,4 +1,4 @@
-"""The highest that a job's memory stood, and the spikes that keep coming back."""
+"""Finds the highest that a job's memory stood, and the spikes that keep coming back."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class Spike(NamedTuple):
 
 
 def _usual_at_the_end(timeline: Timeline) -> Reading:
-    """The last reading, unless it stands higher than the job's growth accounts for."""
+    """Return the last reading, or the lowest recent one if the last has caught a spike."""
     times, held = timeline.times, timeline.held
     first = int(np.searchsorted(times, times[-1] - peaks.USUAL_SECONDS_AT_THE_END))
     low = first + int(np.argmin(held[first:]))
@@ -32,7 +32,7 @@ def _usual_at_the_end(timeline: Timeline) -> Reading:
 
 
 def usual_at(timeline: Timeline, time: float) -> Reading | None:
-    """The higher of the lowest readings to either side."""
+    """Return the usual reading at a time: the higher of the lowest readings to either side."""
     times, held = timeline.times, timeline.held
     middle = int(np.searchsorted(times, time, side="right"))
     if middle == len(times):
@@ -79,7 +79,7 @@ def _recurrence_of(spikes: list[Spike], now: float) -> Recurrence | None:
         return None
     spikes = spikes[-4:]
     first, last = spikes[0], spikes[-1]
-    # Old peaks are thinned out, so a longer gap may hide some.
+    # Old peaks are thinned out, so a longer gap may hide some spikes.
     period = min(b.peak.time - a.peak.time for a, b in pairwise(spikes))
     longest = max(b.peak.time - a.peak.time for a, b in pairwise(spikes))
     if now > last.peak.time + peaks.MISSED_PERIODS * longest:
@@ -93,7 +93,7 @@ def _recurrence_of(spikes: list[Spike], now: float) -> Recurrence | None:
 
 
 def recurrence_in(timeline: Timeline) -> Recurrence | None:
-    """The tallest spike that has come from one line more than once, and still does."""
+    """Return the tallest spike that has come from one line more than once, and still does."""
     by_line: dict[Place | None, list[Spike]] = {}
     for spike in _spikes(timeline):
         by_line.setdefault(spike.line, []).append(spike)
@@ -107,7 +107,7 @@ def _scaled(usage: Usage, factor: float) -> Usage:
 
 
 def highest_moment(timeline: Timeline, at_death: PeakReading | None = None) -> PeakReading | None:
-    """With all processes, as the nearest reading has them."""
+    """Return the highest moment, with any missing processes filled in from the nearest reading."""
     recording = timeline.recording
     top = max(recording.readings, key=lambda reading: reading.held, default=None)
     moments = [*recording.peak_readings, *filter(None, [at_death])]
@@ -122,7 +122,7 @@ def highest_moment(timeline: Timeline, at_death: PeakReading | None = None) -> P
     if highest is None or near is None:
         return highest
     others = {key: usage for key, usage in near.processes.items() if key not in highest.processes}
-    # That reading may have caught a peak of theirs, so they get only what the peak leaves.
+    # The nearest reading may have caught the others at a peak, so they get only what is left.
     left = highest.held - sum(usage.share for usage in highest.processes.values())
     held = sum(usage.share for usage in others.values())
     if held > max(0, left):

@@ -19,8 +19,8 @@ VIEWS = (SHARED_POOL, ADDRESS_POOL, DATA_POOL)
 class Recurrence(NamedTuple):
     """A spike that keeps coming back."""
 
-    size: int  # if it came now
-    bytes_per_second: float  # by which it grows
+    size: int  # The spike would be this tall if it came now.
+    bytes_per_second: float  # The spike grows at this rate.
     period: float
     next_in: float
     line: Place | None
@@ -29,12 +29,12 @@ class Recurrence(NamedTuple):
 class Pool(NamedTuple):
     name: str
     held: int
-    limit: Limit | None  # None if it was never read
+    limit: Limit | None  # This is None if the limit was never read.
     spike: Recurrence | None = None
 
 
 def own_limits(process: Process, usage: Usage) -> dict[str, Limit]:
-    """The process's rlimits, by the name of their pool."""
+    """Return the process's rlimits, by the name of their pool."""
     rows = (
         (ADDRESS_POOL, "RLIMIT_AS", process.address_limit, usage.address_space),
         (DATA_POOL, "RLIMIT_DATA", process.data_limit, usage.data),
@@ -59,7 +59,7 @@ def _part_of(finding: Finding) -> Finding:
 
 
 def findings_in(pool: str, findings: Iterable[Finding]) -> list[Finding]:
-    """One that is on several devices counts with an even part."""
+    """Return the findings in a pool. A finding on several devices counts with an even part."""
     return [_part_of(f) if f.pools else f for f in findings if pool in (f.pool, *f.pools)]
 
 
@@ -68,12 +68,12 @@ def rate_in(pool: str, findings: Iterable[Finding]) -> float:
 
 
 def host_forecast(machine: Machine) -> Forecast:
-    """For whatever is set beside RSS or the readings, whichever pool runs out first."""
+    """Return the forecast of host memory, even if another pool runs out first."""
     return next(forecast for forecast in machine.pools if forecast.pool == HOST_POOL)
 
 
 def forecasts_for(pool: str, machines: list[Machine]) -> list[Forecast]:
-    """Those that its growth counts against."""
+    """Return the forecasts that growth in this pool counts against."""
     names = (pool,) if is_device(pool) else (HOST_POOL, *VIEWS)
     return [
         forecast for machine in machines for forecast in machine.pools if forecast.pool in names

@@ -1,4 +1,4 @@
-"""Tells of the parts of the probe that keep failing, as an inspector does after an upgrade."""
+"""Reports the parts of the probe that keep failing, as an inspector may after an upgrade."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ _MOST_NAMED = 3
 
 
 def note_on_probe_failures(recording: Recording) -> Iterator[str]:
-    """A failure that the snapshot before did not have is left out.
+    """Yield a note on the probe's failures, leaving out those that the snapshot before lacked.
 
     A copy is made at any moment, so it may hold an object that is only half built.
     """

@@ -1,11 +1,11 @@
-"""What `top` shows beyond held memory."""
+"""Measures what RSS, as `top` shows it, counts beyond held memory."""
 
 import numpy as np
 
 from stanch.diagnose.timeline import Timeline
 from stanch.recording.events import Reading
 
-_START_UP_SHARE = 0.1  # of the run, in which workers start and libraries load
+_START_UP_SHARE = 0.1  # Workers start and libraries load in this share of the run.
 
 
 def summed(reading: Reading) -> int:
@@ -18,7 +18,7 @@ def mapped_files(timeline: Timeline) -> int:
 
 
 def unheld_rise(timeline: Timeline) -> int:
-    """By how much more summed RSS has risen than held memory, since start-up."""
+    """Return by how much more summed RSS has risen than held memory, since start-up."""
     if not timeline.processes:
         return 0
     imported = max(

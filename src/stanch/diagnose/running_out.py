@@ -1,4 +1,4 @@
-"""Growth that is about to reach a limit, whatever the verdict.
+"""Finds growth that is about to reach a limit, whatever the verdict.
 
 A job that loads its data climbs just like one that is about to die, until it stops. Only the room
 that is left tells them apart, so nothing is said while a job that stopped now would fit.
@@ -35,7 +35,7 @@ def is_at_the_brink(limit: Limit) -> bool:
 def _gauges(
     recording: Recording, last: Reading
 ) -> Iterator[tuple[Limit, Callable[[Reading], int]]]:
-    """Each limit, with how to read what counts against it."""
+    """Yield each limit, with a function that reads what counts against it."""
     yield last.limit, lambda reading: reading.held
     if last.shared_space and last.shared.held:
         yield last.shared_space, lambda r: -r.shared_space.room if r.shared_space else 0
@@ -52,7 +52,7 @@ def _gauges(
 
 
 def _steady_climb(readings: list[Reading], used: list[int], room: int) -> tuple[int, float] | None:
-    """Where it began, and its rate."""
+    """Return the first row and the rate of an even climb that will soon use up the room."""
     times, values = np.array([reading.time for reading in readings]), np.array(used, float)
     for first in range(len(times) - 4, -1, -1):
         edges = np.linspace(first, len(times) - 1, 4).round().astype(int)
@@ -117,7 +117,7 @@ def find_running_out(recording: Recording, findings: list[Finding]) -> RunningOu
 
 
 def find_crossing(recording: Recording) -> tuple[Forecast, Line | None] | None:
-    """If it is beyond --limit, or lately was between two readings. With its heaviest line."""
+    """Return a forecast and the heaviest line, if the last reading or peak is beyond --limit."""
     last = recording.readings[-1]
     moments: list[Reading | PeakReading] = [last, *recording.peak_readings[-1:]]
     top = max(moments, key=lambda moment: moment.held)

@@ -1,4 +1,4 @@
-"""A quick, generous look at which processes may be growing, and so merit a snapshot."""
+"""Takes a quick, generous look at which processes may be growing, and so merit a snapshot."""
 
 import numpy as np
 
@@ -16,13 +16,14 @@ def _rate(times: Series, values: Series, criteria: TrendCriteria) -> float:
 def _is_telling(trend: Trend, times: Series, size: Series) -> bool:
     seconds = trend.end - trend.start
     rise, moved = trend.rate * seconds, np.ptp(size[times >= trend.start])
-    if moved <= snapshots.SIZE_FOLLOWS * rise:  # only samples grow
+    if moved <= snapshots.SIZE_FOLLOWS * rise:  # Only the samples grow, and the process does not.
         return seconds >= TrendCriteria.seconds and trend.rate >= FLOOR
     return seconds >= snapshots.PATIENCE_WITH_SLIGHT or bool(min(rise, moved) >= snapshots.SLIGHT)
 
 
 def _rate_of_unseen_jump(series: ProcessSeries) -> float:
-    """One snapshot a step, since nothing changes between them."""
+    """Return the rate of a staircase that has jumped since the last snapshot, or 0."""
+    # One snapshot for each jump is enough, since nothing changes between jumps.
     seen = series.snapshots[-1].time if series.snapshots else 0
     unseen = (own for own in series.staircases.values() if own.jumps[-1].start > seen)
     return max((own.size / own.seconds_apart for own in unseen), default=0)
@@ -50,7 +51,7 @@ def _apparent_rate(series: ProcessSeries) -> float:
 
 
 def suspects(timeline: Timeline) -> list[int]:
-    """Process ids, fastest growing first."""
+    """Return the ids of the processes that may be growing, the fastest first."""
     rates = {series.process.id: _apparent_rate(series) for series in timeline.processes}
     forks = [s.process.id for s in timeline.processes if s.process.forked and s.last.sites]
     if forks:

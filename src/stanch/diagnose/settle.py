@@ -38,7 +38,7 @@ def _granted(case: Case, process: ProcessCase, claim: Claim) -> ProcessCase:
 
 
 def settle(case: Case, claims: Iterable[Claim]) -> Case:
-    """A claim to growth that an earlier one has taken is void, so nothing counts twice."""
+    """Apply the claims. One to growth that is already taken is void, so nothing counts twice."""
     processes = {process.info.id: process for process in case.processes}
     notes, floor = case.notes, case.floor
     for claim in claims:
@@ -71,5 +71,5 @@ def settle_all_causes(case: Case) -> Case:
     for cause in order if case.processes else ():
         case = settle(case, cause.explain(case))
     single = (replace(p, explained=as_single_leaks(case, p.explained)) for p in case.processes)
-    # Last, since a later cause may have added to a rate.
+    # Bytes per step are worked out last, since a later cause may have added to a rate.
     return replace(case, processes=tuple(map(_counted_by_step, single)))

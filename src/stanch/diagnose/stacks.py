@@ -1,4 +1,4 @@
-"""The call stacks behind what grows, and behind the peak."""
+"""Finds the call stacks behind what grows, and behind the peak."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -13,14 +13,15 @@ from stanch.recording.events import NativeFrame, Site
 
 class Stack(NamedTuple):
     finding: Finding | None
-    lines: list[Line]  # the user's, outermost first; it ends on the line that keeps, if any
+    lines: list[Line]  # These are the user's lines, outermost first, with any keeping line last.
     amount: float
     is_spike: bool = False
-    native: tuple[NativeFrame, ...] = ()  # below the last line, innermost first
+    native: tuple[NativeFrame, ...] = ()  # These lie below the last line, innermost first.
 
 
 def _ending_on_keeper(lines: list[Line], finding: Finding | None) -> list[Line]:
-    """A comprehension or a recursion has a line twice, and the keeper may be on the way."""
+    """Return each line once, with the keeping line moved to the end."""
+    # A comprehension or a recursion has a line twice in its stack.
     keeper = [line for line in finding.lines if line.role == "keeps"][:1] if finding else []
     kept = {(line.file, line.line) for line in keeper}
     once = {(line.file, line.line): line for line in lines}
@@ -33,14 +34,14 @@ def _lines_at(part: Part, site: Site, finding: Finding | None) -> list[Line]:
 
 
 def growing(part: Part) -> Iterator[Stack]:
-    """In bytes a second. The stacks of a finding add up to its rate."""
+    """Yield the stacks that grow, in bytes a second. A finding's stacks add up to its rate."""
     for process in part.case.processes:
         for finding, growth, _ in process.explained:
             sites = part.case.lines.sites(growth.gains()) if growth else []
             whole, rate = sum(gain for _, gain in sites), finding.bytes_per_second
             for site, gain in sites:
                 lines, amount = _lines_at(part, site, finding), rate * gain / whole
-                # Under a line that only keeps, they would seem to be its calls.
+                # Under a line that only keeps, native frames would seem to be that line's calls.
                 is_own = bool(lines and site.stack) and lines[-1].line == site.stack[0].line
                 for frames, share in (
                     stacks_at(part.recording, site.id) if is_own or not lines else [((), 1.0)]
@@ -66,7 +67,7 @@ def _within(stacks: list[Stack], most: float) -> list[Stack]:
 
 
 def at_peak(part: Part) -> list[Stack]:
-    """In bytes. They add up to what was held: what no sample shows has no lines."""
+    """Return stacks that add up to the bytes held at the peak. Unsampled memory has no lines."""
     if (moment := part.at_peak) is None:
         return []
     stacks = [
@@ -77,7 +78,7 @@ def at_peak(part: Part) -> list[Stack]:
     sampled = sum(stack.amount for stack in stacks)
     if sampled <= moment.held:
         return [*stacks, Stack(None, [], moment.held - sampled)]
-    # Samples overshoot. What the text gives a size for keeps that size, as far as it can.
+    # The samples add up to too much. Findings and spikes shrink last, as the text has their sizes.
     named = [stack for stack in stacks if stack.finding or stack.is_spike]
     others = [stack for stack in stacks if not (stack.finding or stack.is_spike)]
     named = _within(named, moment.held)

@@ -1,4 +1,4 @@
-"""Growth that comes in equal jumps with long rests between, like a copy kept each epoch.
+"""Finds growth that comes in equal jumps with long rests between, like a copy kept each epoch.
 
 A trend needs a rise in every slice of its window, which would take five epochs or more.
 """
@@ -26,7 +26,7 @@ class Jump(NamedTuple):
 
 @dataclass(frozen=True)
 class Staircase:
-    """At least two jumps, the last of them recent."""
+    """Two or more similar jumps, the last of them recent."""
 
     jumps: tuple[Jump, ...]
     now: float
@@ -41,7 +41,7 @@ class Staircase:
 
     @property
     def trend(self) -> Trend | None:
-        """If there are enough of them to call it growth."""
+        """The staircase as a trend, or None if its jumps are too few or too small to be growth."""
         start, rate = self.jumps[0].start, self.size / self.seconds_apart
         is_long = self.jumps[-1].end - start >= trends.TrendCriteria.seconds
         counts = rate >= trends.FLOOR or self.size >= trends.RISE_THAT_ALWAYS_COUNTS
@@ -50,7 +50,7 @@ class Staircase:
 
 
 def _jumps(times: Series, values: Series) -> list[Jump]:
-    """Of what was never given back. Rises with only a short rest between are one jump."""
+    """Return the rises that were never given back. Those with a short rest between are one jump."""
     kept = np.minimum.accumulate(values[::-1])[::-1]
     settled = times <= times[-1] - staircase.SETTLING_SECONDS
     times, kept = times[settled], kept[settled]
@@ -80,7 +80,7 @@ def _are_alike(jumps: list[Jump]) -> bool:
 
 
 def find_staircase(times: Series, values: Series) -> Staircase | None:
-    """The last jumps that are alike, unless the next is overdue."""
+    """Return the last jumps that are alike, or None if the next jump is overdue."""
     jumps = _jumps(times, values) if values[-1] >= 2 * staircase.SMALLEST else []
     count = 1
     while count < len(jumps) and _are_alike(jumps[-count - 1 :]):

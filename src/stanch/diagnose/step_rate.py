@@ -1,4 +1,4 @@
-"""How fast a process takes steps, from a counter of its own that the snapshots read."""
+"""Measures how fast a process takes steps, from a counter of its own that the snapshots read."""
 
 import re
 from itertools import pairwise
@@ -21,9 +21,9 @@ class Pace(NamedTuple):
     end: float
 
     def bytes_per_step(self, rate: float, growth: Growth | None) -> float:
-        """The rate may be of a time when the job ran at another speed than in the counted steps.
+        """Convert a rate to bytes per step, allowing for a job that has changed its speed.
 
-        What the holder gained in those steps is noisier, so it counts only if it clearly differs.
+        The holder's gain in the counted steps is noisier, so it is used only if it clearly differs.
         """
         if growth and growth.holder and (usual := growth.rate * (self.end - self.start)):
             # What only a release finds differs from one snapshot to the next.
@@ -42,7 +42,7 @@ def _rank(name: str) -> int:
 
 
 def counter_of(staircase: Staircase, snapshots: list[Snapshot]) -> str | None:
-    """One that goes up by one with each of these steps, as an epoch's number does."""
+    """Return the name of an epoch counter that goes up by one with each jump, or None."""
     snapshots = [s for s in snapshots if s.steps and s.time > staircase.jumps[0].end]
     if not snapshots:
         return None
@@ -53,7 +53,8 @@ def counter_of(staircase: Staircase, snapshots: list[Snapshot]) -> str | None:
 
 
 def pace_of(snapshots: list[Snapshot]) -> Pace | None:
-    """A counter that starts afresh, as in an inner loop, rises unevenly and is passed over."""
+    """Return the pace of the best step counter. One that rises unevenly is passed over."""
+    # The counter of an inner loop starts afresh, and so rises unevenly.
     snapshots = [snapshot for snapshot in snapshots if snapshot.steps][-SNAPSHOTS_COMPARED:]
     paces = []
     for name in snapshots[-1].steps if len(snapshots) > 1 else ():

@@ -1,4 +1,4 @@
-"""A recording's readings as series, up to the moment when the job began to shut down."""
+"""Turns a recording's readings into series, up to the moment when the job began to shut down."""
 
 import math
 import signal
@@ -24,13 +24,13 @@ def sampled_bytes(reading: Reading) -> int:
 
 
 def _highest_to_last(sizes: list[int]) -> int:
-    """A spike is not the size from which a shutdown begins."""
+    """Return the highest size that lasted several readings, so that a spike does not count."""
     count = min(len(sizes), phases.READINGS_OF_A_LEVEL)
     return max(min(sizes[first : first + count]) for first in range(len(sizes) - count + 1))
 
 
 def _until_told_to_end(readings: list[Reading], end: End) -> list[Reading]:
-    """A trainer that catches the signal saves and tears down, which is not its usual work."""
+    """Drop the readings of a slow shutdown after a signal, when a trainer saves and tears down."""
     if end.told_at is None or end.exit_code == -signal.SIGKILL:
         return readings
     is_slow = phases.SLOW_SHUTDOWN < end.time - end.told_at < phases.LONGEST_TOLD_SHUTDOWN
@@ -38,7 +38,7 @@ def _until_told_to_end(readings: list[Reading], end: End) -> list[Reading]:
 
 
 def _before_shutdown(readings: list[Reading]) -> list[Reading]:
-    """Drop the last readings for as long as memory or processes are on their way out."""
+    """Drop the last readings, in which memory is being freed or processes are ending."""
     end = readings[-1].time
     tail = [r for r in readings if r.time >= end - phases.LONGEST_SHUTDOWN]
     held = phases.WHOLE_SHARE * _highest_to_last([r.held for r in tail])
@@ -71,12 +71,12 @@ class ProcessSeries:
 
     @cached_property
     def own(self) -> Series:
-        """What it holds, less what its imports took."""
+        """The memory that the process holds, less what its imports took."""
         return self.of(lambda usage: usage.anonymous - usage.imports)
 
     @cached_property
     def with_shared(self) -> Series:
-        """That, and the shared memory that it has touched."""
+        """The process's own memory, plus the shared memory that it has touched."""
         return self.own + self.of(lambda usage: usage.shared_resident)
 
     @cached_property
@@ -85,7 +85,7 @@ class ProcessSeries:
 
     @cached_property
     def sites(self) -> dict[int, Series]:
-        """Only sites that are live at the end can be growing, and only if they still move."""
+        """The series of each site that may be growing: those that are live and still move."""
         latest = self._usages[-phases.READINGS_OF_A_LIVE_SITE :]
         live = list({site for usage in latest for site in usage.sites})
         # This is most of a long report's time, so the loop over sites stays out of Python.
@@ -95,7 +95,7 @@ class ProcessSeries:
         return {site: values for site, values in series if not self._is_done(site, values)}
 
     def _is_done(self, site: int, values: Series) -> bool:
-        """The one-off bursts of a slow start-up would add up to a slope."""
+        """Return whether a site has stood still. A start-up's bursts would add up to a slope."""
         age = self.times[-1] - self.times[0]
         seconds = max(phases.SHORTEST_STANDSTILL, phases.STANDSTILL_IN_AGES * age)
         recent = values[max(0, int(np.searchsorted(self.times, self.times[-1] - seconds)) - 1) :]
@@ -106,12 +106,12 @@ class ProcessSeries:
 
     @cached_property
     def staircases(self) -> dict[int, Staircase]:
-        """By site, for those that grow in steps."""
+        """The staircase of each site that grows in jumps."""
         found = {site: find_staircase(self.times, values) for site, values in self.sites.items()}
         return {site: own for site, own in found.items() if own}
 
     def scattered_in(self, sizes: Counter[int], time: float) -> int:
-        """Of a snapshot's bytes by site, those that the readings have only as a sum."""
+        """Return how many of a snapshot's bytes lie in sites that readings have only as a sum."""
         then = self._usages[int(np.argmin(abs(self.times - time)))].sites
         return sum(n for site, n in sizes.items() if site not in then and site not in self.sites)
 
@@ -120,7 +120,7 @@ class ProcessSeries:
 
     @cached_property
     def imports_ended(self) -> float:
-        """When the last burst of imports ended."""
+        """The time at which the last burst of imports ended."""
         imports = self.of(lambda usage: usage.imports)
         earlier = np.interp(self.times - phases.IMPORT_BURST_SECONDS, self.times, imports)
         rising = np.flatnonzero(imports - earlier > phases.IMPORT_BURST)
@@ -150,13 +150,13 @@ class Timeline:
 
     @property
     def pool(self) -> Pool:
-        """As it stood at the last reading. A device's size may be unknown."""
+        """The pool as it stood at the last reading. A device's size may be unknown."""
         last = self.readings[-1] if self.readings else None
         limit = last.limit if last and last.limit.size else None
         return Pool(HOST_POOL, last.held if last else 0, limit)
 
     def exact(self, figure: Callable[[Reading], float]) -> tuple[Series, Series]:
-        """A series over the readings whose shares were measured."""
+        """Return the times and values of a figure, for the readings whose shares were measured."""
         readings = [reading for reading in self.readings if reading.exact]
         values = [figure(reading) for reading in readings]
         return np.array([r.time for r in readings]), np.array(values, float)
@@ -165,7 +165,7 @@ class Timeline:
         return self.exact(lambda reading: reading.shared.store.held if reading.shared.store else 0)
 
     def lost_sharing(self) -> tuple[Series, Series]:
-        """Rises as forked workers write to pages that they shared with their parent."""
+        """Return a series that rises as forks write to pages that they shared with their parent."""
         forks = {s.process.id for s in self.processes if s.process.forked}
         lasting = [s.times[0] for s in self.processes if s.process.id in forks]
         times, values = self.exact(

@@ -1,7 +1,7 @@
 """Decides whether a series keeps growing.
 
-A window is cut into slices, and only each slice's lowest point counts. Warm-up, a single
-step and a saw-tooth all leave some slice no higher than the one before it.
+A window is cut into slices, and only each slice's lowest point counts. Warm-up, a single jump and a
+saw-tooth all leave some slice no higher than the one before it.
 """
 
 import math
@@ -20,7 +20,7 @@ Series = NDArray[np.float64]
 
 
 def later_part(start: float, end: float) -> float:
-    """When the part of a span begins that is furthest from warm-up."""
+    """Return the start of a span's later part, which is furthest from warm-up."""
     return max(start, end - max(TrendCriteria.seconds, (end - start) / 2))
 
 
@@ -31,7 +31,7 @@ class Trend:
     rate: float
     start: float
     end: float
-    # If the rate is falling: its last value over its first, and its time constant.
+    # If the rate is falling, these are its last value over its first, and its time constant.
     decay: float = 1.0
     decay_seconds: float = math.inf
 
@@ -41,7 +41,7 @@ class Trend:
 
     @property
     def is_dying_away(self) -> bool:
-        """A loop that slows as it leaks has a time constant beyond the job's age."""
+        """Whether the rate decays quickly. A loop that slows as it leaks decays far more slowly."""
         return self.decay_seconds < max(
             trends.LONGEST_DECAY_SECONDS, trends.LONGEST_DECAY_IN_AGES * self.end
         )
@@ -73,7 +73,7 @@ def _median_slope(times: Series, values: Series) -> float:
 
 
 def _jitter(times: Series, values: Series, rate: float) -> float:
-    """How far a slice's lowest reading may lie above the true low of a saw-tooth."""
+    """Return how far a slice's lowest reading may lie above the true low of a saw-tooth."""
     steps = np.diff(values)
     if steps.min() >= 0:
         return 0
@@ -107,7 +107,7 @@ def _trend_in(
     if rises.min() <= max(0, trends.LEAST_EVEN_RISE * usual_rise):
         return None
     if values[times > edges[-2]].max() - lows[-1] <= trends.LEAST_EVEN_RISE * usual_rise:
-        return None  # the last slice began higher, but has stood still since
+        return None  # The last slice began higher, but has stood still since.
     rate, inside = _median_slope(low_times, lows), times >= end - window
     jitter = _jitter(times[inside], values[inside], rate)
     if min(rises.sum(), usual_rise * len(rises)) < max(
@@ -117,7 +117,7 @@ def _trend_in(
     step = window / criteria.slices
     earlier = np.arange(end - window, times[0], -step)[::-1]
     if np.any(_lowest_points(times, values, earlier)[1] >= lows[-2]):
-        return None  # it stood about this high before, and came down
+        return None  # The series stood about this high before, and came down.
 
     decay, decay_seconds = _decay(low_times, lows, grain)
     if decay < 1:
@@ -133,7 +133,7 @@ def _trend_in(
 
 
 def _rising_windows(times: Series, values: Series, criteria: TrendCriteria) -> list[float]:
-    """Most series rise in no window, and this finds that out for all windows at once."""
+    """Return the windows in which every slice rises. Testing all at once rejects a series fast."""
     windows = np.fromiter(_windows(float(times[-1] - times[0]), criteria), float)
     if not len(windows):
         return []
@@ -146,7 +146,7 @@ def _rising_windows(times: Series, values: Series, criteria: TrendCriteria) -> l
 def find_trend(
     times: Series, values: Series, criteria: TrendCriteria | None = None, grain: float = 0
 ) -> Trend | None:
-    """Growth that lasts up to the last reading, over the longest window that shows it.
+    """Return growth that lasts up to the last reading, over the longest window that shows it.
 
     `grain` is the number of bytes that one sample of the series stands for.
     """
@@ -169,7 +169,7 @@ def find_trend(
 
 
 def _has_slowed(recent: Trend, whole: Trend) -> bool:
-    """Whether a window that is too noisy to show decay still fits the decay of the whole."""
+    """Return whether a window that is too noisy to show decay still fits the decay of the whole."""
     return whole.rate < trends.SLOWED * recent.rate
 
 
@@ -179,12 +179,12 @@ def _lows_since(times: Series, values: Series, start: float) -> tuple[Series, Se
 
 
 def slope_between(times: Series, values: Series, start: float) -> float:
-    """The rate of the lower envelope since `start`, whether or not it is a trend."""
+    """Return the rate of the lower envelope since `start`, whether or not it is a trend."""
     return _median_slope(*_lows_since(times, values, start))
 
 
 def envelope_since(times: Series, values: Series, start: float) -> tuple[float, float]:
-    """That rate, and how widely the envelope strays from a straight line."""
+    """Return the lower envelope's rate, and how widely it strays from a straight line."""
     low_times, lows = _lows_since(times, values, start)
     rate = _median_slope(low_times, lows)
     return rate, float(np.ptp(lows - rate * low_times))

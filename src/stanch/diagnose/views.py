@@ -1,4 +1,4 @@
-"""Forecasts for the limits that only some of host memory counts against."""
+"""Makes forecasts for the limits that only some of host memory counts against."""
 
 from collections.abc import Iterator
 
@@ -23,7 +23,8 @@ def _as_seen(findings: list[Finding], pool: str, scale: float) -> list[Finding]:
 
 
 def _of_process(process: ProcessCase, verdict: Verdict) -> Iterator[Forecast]:
-    """A leaked thread takes more address space than memory, and an array that fills takes none."""
+    """Yield a forecast for each of a process's rlimits, by the growth measured against it."""
+    # A leaked thread takes more address space than memory, and an array that fills takes none.
     series, findings = process.series, process.findings
     rate = sum(finding.bytes_per_second for finding in findings)
     leaked = sum(f.bytes_per_second for f in findings if f.verdict == "leak")
@@ -38,7 +39,7 @@ def _of_process(process: ProcessCase, verdict: Verdict) -> Iterator[Forecast]:
 
 
 def _of_shared_memory(case: Case, verdict: Verdict) -> Iterator[Forecast]:
-    """Not all shared memory lies in /dev/shm."""
+    """Yield a forecast for /dev/shm if the growth shows there. Not all shared memory lies in it."""
     timeline = case.timeline
     findings = case.shared_findings
     space = timeline.readings[-1].shared_space if findings else None
@@ -51,7 +52,7 @@ def _of_shared_memory(case: Case, verdict: Verdict) -> Iterator[Forecast]:
 
 
 def views_of(case: Case, verdict: Verdict) -> list[Forecast]:
-    """Of the processes that have a limit of their own, the first to meet it."""
+    """Return the forecasts for /dev/shm and, for each rlimit, of the first process to meet it."""
     by_pool: dict[str, list[Forecast]] = {}
     for process in sorted(case.processes, key=lambda process: -process.series.last.anonymous):
         for each in _of_process(process, verdict):

@@ -1,6 +1,7 @@
-"""Known leaks and known harmless growth of libraries, as data: one TOML file a library.
+"""Lists known leaks and known harmless growth of libraries, with one TOML file for each library.
 
-An entry explains a finding that was measured. It never makes one.
+A finding enters, with its job's package versions and other clues, and the entries that fit it
+leave. An entry explains a finding that was measured. It never makes one.
 """
 
 import re
@@ -16,7 +17,7 @@ from stanch.diagnose.model import Finding, Known
 
 
 class Signature(msgspec.Struct, forbid_unknown_fields=True):
-    """Each pattern that is given must be found in the clue of the same name."""
+    """The patterns that identify an entry. Each that is given must match the clue of its name."""
 
     causes: list[str]
     holder: str = ""
@@ -31,13 +32,13 @@ class Workaround(msgspec.Struct, forbid_unknown_fields=True):
     """An edit that `stanch fix` can try. It has either a `statement` or a `call`."""
 
     summary: str
-    effect: str | None = None  # on what the job computes
-    statement: str = ""  # in which {module} is `module`, by the name that the file has for it
+    effect: str | None = None  # This says how the edit affects what the job computes.
+    statement: str = ""  # In this, {module} stands for the name that the file has for `module`.
     module: str = ""
     when: Literal["at the start", "every second", "after the line"] = "every second"
-    call: str = ""  # the last name of a call on the finding's lines
+    call: str = ""  # This is the last name of a call on the finding's lines.
     rename_to: str = ""
-    arguments: dict[str, str] = {}  # keywords to set in it, each to a Python expression
+    arguments: dict[str, str] = {}  # These keywords are set in the call, to Python expressions.
 
 
 class Entry(msgspec.Struct, forbid_unknown_fields=True):
@@ -52,8 +53,8 @@ class Entry(msgspec.Struct, forbid_unknown_fields=True):
     signature: Signature
     reproduced: str | None = None
     program: str | None = None
-    fixed_in: str | None = None  # the first release that is free of it
-    distribution: str | None = None  # its name for pip, if that is not `package`
+    fixed_in: str | None = None  # This is the first release without the problem.
+    distribution: str | None = None  # This is the name for pip, if that is not `package`.
     workaround: Workaround | None = None
 
 
@@ -80,7 +81,7 @@ def known_about(
     libraries: list[str],
     orphan: str,
 ) -> list[Known]:
-    """`versions` are of the packages that its process has loaded."""
+    """Return the entries that fit a finding. `versions` has the packages loaded in its process."""
     clues = {
         "holder": [f"{finding.holder} ({finding.holder_detail})", holder] if finding.holder else [],
         "line": source,

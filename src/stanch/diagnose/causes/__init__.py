@@ -1,5 +1,5 @@
-"""Each module recognises one kind of growth. `order.py` says which is asked first.
+"""Recognises the kinds of growth, one in each module. `order.py` says which is asked first.
 
-Its `explain(case)` reads the case and yields claims. The modules that begin with an underscore
-are shared by several.
+A `Case` enters each module's `explain(case)`, and claims on its growth leave, which `settle.py`
+applies. The modules that begin with an underscore are shared by several causes.
 """

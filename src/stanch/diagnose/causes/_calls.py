@@ -1,4 +1,4 @@
-"""Shared by the causes for which a traced run can find the call that keeps a reference."""
+"""Helps the causes for which a traced run can find the call that keeps a reference."""
 
 from dataclasses import replace
 

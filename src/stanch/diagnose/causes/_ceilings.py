@@ -1,4 +1,4 @@
-"""Shared by the causes that can turn out to be a buffer filling."""
+"""Helps the causes whose growth can turn out to be a buffer filling."""
 
 from stanch.diagnose.case import ProcessCase
 from stanch.diagnose.claims import Explanation
@@ -27,7 +27,7 @@ def _size_at_snapshot(holder: Holder, held: float, gained: float, noise: float) 
 
 
 def _fixed_part(holder: Holder, size: float, noise: float) -> float:
-    """What it would take with no items, such as an allocator's spare pages."""
+    """Return what the holder would take with no items, such as an allocator's spare pages."""
     first, last = holder.states[0], holder.last
     if not holder.is_container or size != last.size:
         return 0
@@ -39,7 +39,7 @@ def _fixed_part(holder: Holder, size: float, noise: float) -> float:
 
 
 def _narrower(holder: Holder, bound: float) -> Narrower | None:
-    """For the type of number that has most to save."""
+    """Return the smaller type of number that would save most, if the saving is worthwhile."""
     nodes = holder.tree.below(holder.node.key) if holder.is_container else [holder.node]
     sizes = [sum(node.sites.values()) + node.untouched for node in nodes]
     saved: dict[tuple[str, str], float] = {}
@@ -55,9 +55,9 @@ def _narrower(holder: Holder, bound: float) -> Narrower | None:
 def filling_up(
     process: ProcessCase, growth: Growth, held: float, rate: float, age: float, noise: float = 0
 ) -> Explanation:
-    """For a holder with a ceiling. `held` is its size now, and `age` that of its last snapshot.
+    """Explain the growth of a holder that has a ceiling as a buffer that is filling.
 
-    `noise` is the standard error of its samples.
+    `held` is its size now, `age` the age of its last snapshot, and `noise` its standard error.
     """
     holder = growth.holder
     assert holder is not None and holder.ceiling is not None
@@ -95,7 +95,7 @@ def being_written(
     why: str,
     advice: str,
 ) -> Explanation:
-    """For memory of a fixed size, which counts once its pages are written."""
+    """Explain the growth of memory of a fixed size, which counts once its pages are written."""
     return Explanation(
         process=process,
         verdict="bounded",

@@ -1,4 +1,4 @@
-"""Shared by the causes that count things: threads, processes and descriptors."""
+"""Helps the causes that count things: threads, processes and descriptors."""
 
 from stanch.diagnose.model import Exhaustion
 from stanch.diagnose.trend import Trend

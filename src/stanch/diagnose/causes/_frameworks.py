@@ -1,4 +1,4 @@
-"""Shared by the causes that a framework's own counters reveal."""
+"""Helps the causes that a framework's own counters reveal."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -19,13 +19,14 @@ _RUNTIMES = ("python", "libpython", "libstdc++", "libc.so")
 
 
 def rising_counters(process: ProcessCase, kind: str) -> list[tuple[Counter, int]]:
-    """The counters that rose between each pair of snapshots, and by how much in all."""
+    """Return the counters that rose between each pair of snapshots, and their total gains."""
     trees = process.comparison.trees if process.comparison else []
     counts = [{c.id: c.count for c in tree.snapshot.counters} for tree in trees]
     found = []
     for counter in trees[-1].snapshot.counters if trees else []:
         history = [count[counter.id] for count in counts if counter.id in count]
-        if len(history) == 1 and kind == "traces":  # too few to be listed, the time before
+        # The last snapshot is the first with enough traces to list.
+        if len(history) == 1 and kind == "traces":
             history.insert(0, 0)
         gain = history[-1] - history[0]
         steady = all(later > earlier for earlier, later in pairwise(history))
@@ -35,7 +36,7 @@ def rising_counters(process: ProcessCase, kind: str) -> list[tuple[Counter, int]
 
 
 def comes_from(case: Case, growth: Growth, framework: str) -> bool:
-    """Whether the framework, or the interpreter on its behalf, holds this growth."""
+    """Return whether the framework, or the interpreter on its behalf, holds this growth."""
     marks = _LIBRARY_MARKS[framework]
     if growth.holder and not growth.holder.is_orphan:
         root = growth.holder.tree.lineage(growth.holder.node.key)[0].label
@@ -57,14 +58,14 @@ def on_the_lines_of(case: Case, known: Sequence[Growth], among: Sequence[Growth]
 
 
 def framework_growth(case: Case, among: Sequence[Growth], framework: str) -> list[Growth]:
-    """Its own growth, and what its helper libraries allocate on the same lines."""
+    """Return a framework's own growth, and what its helper libraries allocate on the same lines."""
     own = [growth for growth in among if comes_from(case, growth, framework)]
     helpers = on_the_lines_of(case, own, [growth for growth in among if not growth.holder])
     return [growth for growth in among if growth in own or growth in helpers]
 
 
 def whole_rate(process: ProcessCase, growth: Growth, parts: list[Growth]) -> float:
-    """A compiler keeps code and arenas that samples miss, so the process's size counts."""
+    """Return the rate by the process's size, as a compiler keeps code and arenas unsampled."""
     series = process.series
     start = growth.trend.lately if growth.trend else series.imports_ended
     latest_start = series.times[-1] - frameworks.SHORTEST_RATE_SECONDS

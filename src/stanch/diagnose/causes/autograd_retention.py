@@ -33,7 +33,8 @@ def _is_unheld(growth: Growth) -> bool:
 
 
 def _may_be_in_graph(case: Case, among: Sequence[Growth]) -> list[Growth]:
-    """Saved tensors that only the last snapshot saw are unexamined, on the lines of the nodes."""
+    """Return PyTorch's unheld growth, and unexamined growth on the same lines as that."""
+    # Saved tensors that only the last snapshot saw count as unexamined.
     of_torch = [growth for growth in among if comes_from(case, growth, "torch")]
     unheld = [growth for growth in of_torch if _is_unheld(growth)]
     unexamined = [growth for growth in of_torch if growth.kind == "unexamined" and growth.trend]
@@ -45,7 +46,8 @@ def explain(case: Case) -> Iterator[Claim]:
         growing = [growth for growth in process.unclaimed if _graph_grows(growth)]
         # The graph is native, so unless a release freed it, it has no owner yet.
         native = _may_be_in_graph(case, process.unclaimed)
-        # The first takes the native part, and a tensor or a list says more than what it lies in.
+        # The deepest holder goes first and takes the native part, since a tensor or a list says
+        # more than the object that it lies in.
         for growth in sorted(growing, key=_depth, reverse=True):
             holder = growth.holder
             assert holder is not None

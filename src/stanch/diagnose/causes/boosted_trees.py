@@ -8,7 +8,7 @@ from stanch.diagnose.growth import Growth, merged
 from stanch.diagnose.thresholds import frameworks
 
 _LIBRARIES = ("libxgboost", "lib_lightgbm")
-_LOOP = "boosting round"  # as probe/inspectors/boosting.py names it
+_LOOP = "boosting round"  # This is the name that probe/inspectors/boosting.py gives it.
 
 
 def _is_of_trees(case: Case, growth: Growth) -> bool:
@@ -17,7 +17,7 @@ def _is_of_trees(case: Case, growth: Growth) -> bool:
 
 
 def _seconds_done_and_left(case: Case, process: ProcessCase) -> tuple[float, float, int] | None:
-    """Of the training that is under way, with its number of rounds."""
+    """Return the seconds done, the seconds left and the rounds of the training under way."""
     inventories = case.timeline.recording.inventories.get(process.info.id, [])
     seen = [(i.time, loop) for i in inventories for loop in i.progress if loop.name == _LOOP]
     if len(seen) < 2:

@@ -1,4 +1,4 @@
-"""Growth toward a ceiling that was read from the job. It is not a leak."""
+"""A buffer grows toward a ceiling that was read from the job, which is no leak."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,8 @@ from stanch.diagnose.trend import slope_between
 
 
 def _present_pace(growth: Growth) -> float:
-    """Only the pages of an array are counted exactly enough to go by their later half."""
+    """Return the rate, or a preallocated array's recent rate if that is clearly slower."""
+    # Only the pages of an array are counted exactly enough to go by the trend's later half.
     ceiling, trend = growth.holder and growth.holder.ceiling, growth.trend
     if not (trend and ceiling and ceiling.rule == "preallocated"):
         return growth.rate

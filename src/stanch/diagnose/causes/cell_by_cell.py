@@ -11,7 +11,7 @@ from stanch.recording.events import CELL
 
 
 def _came_by_cells(starts: list[float], times: Series, values: Series, trend: Trend) -> bool:
-    """Whether cells began while it grew, and none of them made it grow for long by itself."""
+    """Return whether cells began during the trend, and no one cell made it grow for long."""
     starts = [start for start in starts if start > trend.start]
     for begin, end in zip([trend.start, *starts], [*starts, trend.end + 1], strict=True):
         within = (begin <= times) & (times < end)
@@ -21,7 +21,7 @@ def _came_by_cells(starts: list[float], times: Series, values: Series, trend: Tr
 
 
 def _is_in_the_background(case: Case, growth: Growth) -> bool:
-    """A thread that a cell once started goes on whatever the person does."""
+    """Return whether most growth is in a thread that a cell started, which runs on by itself."""
     sites = case.lines.sites(growth.gains())
     apart = sum(
         gain

@@ -49,7 +49,7 @@ def _wording(holder: Holder) -> tuple[str, str]:
 
 
 def _may_be_warming_up(growth: Growth, holder: Holder) -> bool:
-    """No line of the user's stores into it, and it has gained little."""
+    """Return whether no line of the user's stores into the holder, and it has gained little."""
     trend = growth.trend
     rise = trend.rate * (trend.end - trend.start) if trend else 0
     is_seen_enough = len(holder.states) >= containers.SNAPSHOTS_COMPARED

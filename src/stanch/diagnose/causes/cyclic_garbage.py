@@ -10,7 +10,7 @@ from stanch.units import format_size
 
 
 def _piles_up(process: ProcessCase, growth: Growth) -> bool:
-    """A compiler leaves a burst of cycles, which two snapshots cannot tell from a trend."""
+    """Return whether the garbage is a trend. Two snapshots cannot rule out a compiler's burst."""
     is_seen_enough = len(process.series.snapshots) >= containers.SNAPSHOTS_COMPARED
     return is_seen_enough or growth.values[-1] > unheld.GARBAGE_SIZE
 

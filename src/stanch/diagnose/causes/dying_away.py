@@ -1,4 +1,4 @@
-"""Growth that is slowing toward a level, like a cache that has seen most of its keys."""
+"""Growth is slowing toward a level, as in a cache that has seen most of its keys."""
 
 from collections.abc import Iterator
 

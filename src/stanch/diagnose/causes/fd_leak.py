@@ -18,7 +18,7 @@ def _new_files(growth: Growth) -> int:
 
 
 def _come_with_other_growth(case: Case) -> bool:
-    """Each child process or shared segment brings descriptors, and is the better answer."""
+    """Return whether processes or shared segments multiply too, which explains the descriptors."""
     first, last = (
         case.timeline.readings[len(case.timeline.readings) // 2],
         case.timeline.readings[-1],

@@ -1,4 +1,4 @@
-"""The first few traces can take minutes, and their memory is no other cause's leak."""
+"""A framework's first few traces can take minutes, and their memory must not pass for a leak."""
 
 from collections.abc import Iterator
 

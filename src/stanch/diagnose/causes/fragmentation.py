@@ -24,7 +24,7 @@ def _free_space_rate(process: ProcessCase) -> float:
 
 
 def _speed_up(process: ProcessCase, lately: float) -> float:
-    """Of the leaks since the snapshots, which measured their holes."""
+    """Return by what factor the leaks have sped up since snapshots measured the free heap."""
     snapshots, times = process.series.snapshots, process.series.times
     start, end = snapshots[-containers.SNAPSHOTS_COMPARED].time, snapshots[-1].time
     leaks = [growth for found, growth, _ in process.explained if growth and found.verdict == "leak"]
@@ -34,7 +34,7 @@ def _speed_up(process: ProcessCase, lately: float) -> float:
 
 
 def _charged_to_leaks(process: ProcessCase, rate: float) -> Iterator[Surcharge]:
-    """Holes between a leak's blocks come and go with the leak."""
+    """Add the free heap's growth to the leaks, as holes between their blocks come with them."""
     findings = findings_in(HOST_POOL, process.findings)
     total = sum(finding.bytes_per_second for finding in findings)
     for finding in findings:
@@ -46,7 +46,7 @@ def _charged_to_leaks(process: ProcessCase, rate: float) -> Iterator[Surcharge]:
 
 
 def _settling(process: ProcessCase, rate: float) -> Iterator[Excuse]:
-    """Slight growth is not unexplained, as far as snapshots show it to be the heap's slack."""
+    """Excuse slight growth, as far as snapshots show it to be free space in the heap."""
     is_slight = unheld.UNEXPLAINED_FLOOR <= process.unexplained_rate < unheld.SLIGHT_WITH_HOLES
     if is_slight and all(finding.verdict != "leak" for finding in process.findings):
         note = f"In {process.info.name}, free space in malloc's heap grows by {format_rate(rate)}."
@@ -58,7 +58,8 @@ def _proved_leaks(process: ProcessCase) -> list[Explained]:
 
 
 def _trend_of_a_proved_leak(process: ProcessCase) -> Trend | None:
-    """Holes open in fits, so that the size can stand still for a while as the leak goes on."""
+    """Return the trend of a proved leak, unless the process has given memory back."""
+    # Holes open unevenly, so the size can stand still for a while as the leak goes on.
     if process.series.own[-1] < unheld.SIZE_STILL_HELD * process.series.own.max():
         return None
     growths = (leak.growth for leak in _proved_leaks(process))

@@ -18,14 +18,14 @@ from stanch.units import format_size
 def _new_references(holder: Holder) -> int:
     is_limited = holder.ceiling or holder.node.unread_guard or holder.is_orphan
     counts = [state.node.object_refs for state in holder.states]
-    # So few bytes may have no old sample to show that it keeps them, but an even pace does.
+    # Such a small holder may have no old sample to show that it accumulates, but an even pace does.
     is_even = holder.even_pace(counts) > 0
     if is_limited or not (holder.is_container and (holder.accumulates or is_even)):
         return 0
     return counts[-1] - counts[0]
 
 
-def _hoarder(case: Case) -> tuple[ProcessCase, Holder] | None:
+def _top_holder(case: Case) -> tuple[ProcessCase, Holder] | None:
     found = [
         (process, holder)
         for process in case.processes
@@ -76,9 +76,9 @@ def _leak(
 
 def explain(case: Case) -> Iterator[Claim]:
     store = case.timeline.readings[-1].shared.store
-    if store is None or not (hoarder := _hoarder(case)):
+    if store is None or not (top_holder := _top_holder(case)):
         return
     times, held = case.timeline.object_store()
-    is_sure = any(growth.trend for growth in _growths_of(*hoarder))
+    is_sure = any(growth.trend for growth in _growths_of(*top_holder))
     if trend := _until_it_spilled(times, held, store, is_sure):
-        yield _leak(case, *hoarder, store, trend.rate)
+        yield _leak(case, *top_holder, store, trend.rate)

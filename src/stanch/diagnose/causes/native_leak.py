@@ -24,7 +24,7 @@ def _caller(library: str) -> str:
 
 
 def _allowing_for_known_cache(case: Case, growth: Growth, claim: Explanation) -> Explanation:
-    """The capacity of a native cache cannot be read, so it gets some time to level off."""
+    """Leave a known native cache undecided for a while, since its capacity cannot be read."""
     is_known = any(known.kind == "harmless" for known in finding_from(case, claim).known)
     if not is_known or growth.age >= ceilings.BENEFIT_OF_THE_DOUBT_SECONDS:
         return claim
@@ -65,7 +65,7 @@ def _owned(
 def _with_its_owner(
     process: ProcessCase, growth: Growth, claim: Explanation, caller: str
 ) -> Explanation:
-    """An experiment can be cut short, so any of the last snapshots may have found it."""
+    """Name the owner that any of the last snapshots found, as an experiment can be cut short."""
     for tree in process.comparison.trees[::-1] if process.comparison else ():
         unowned = sum(tree.unowned[site] for site in growth.gains())
         for owner in tree.snapshot.owners:

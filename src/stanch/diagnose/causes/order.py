@@ -126,7 +126,7 @@ ORDER: tuple[Cause, ...] = (
     unknown,
 )
 
-# The rest read figures of the host, or would take a graph's saved tensors for a native leak.
+# The other causes read host figures, or would take a graph's saved tensors for a native leak.
 _POSSIBLE_ON_A_DEVICE = (cell_by_cell, autograd_cycle, autograd_retention, *_MAY_BE_NO_LEAK, *_HELD)
 _POSSIBLE_ON_A_DEVICE += (cyclic_garbage, unknown)
 ON_A_DEVICE = tuple(cause for cause in ORDER if cause in _POSSIBLE_ON_A_DEVICE)

@@ -13,7 +13,7 @@ from stanch.diagnose.trend import Trend, later_part
 from stanch.recording.events import HolderNode, Snapshot
 
 _SELF_CONTAINED = ("str", "bytes", "int", "float", "tuple")
-# The walk sees all that these refer to, so a library's unowned memory is not theirs.
+# The walk sees all that these types refer to, so a library's unowned memory is not theirs.
 _OWN_ONLY_PYTHONS_MEMORY = (
     *("dict", "list", "set", "frozenset", "deque", "OrderedDict", "defaultdict"),
     *("function", "method", "partial", "cell", "code", "frame", "generator", "ReferenceType"),
@@ -21,7 +21,8 @@ _OWN_ONLY_PYTHONS_MEMORY = (
 
 
 def _owner_of(case: Case, process: ProcessCase, buffers: Growth) -> HolderNode | None:
-    """Only a sampled orphan leads to its buffer. The others' buffers look unowned."""
+    """Return the node of orphans, made on the same lines, that may own these unowned buffers."""
+    # Only a sampled orphan leads to its buffer, so the other orphans' buffers look unowned.
     gains = buffers.gains()
     lines = case.lines.innermost(gains)
     library = next((site.library for site, _ in case.lines.sites(gains)), "")
@@ -35,7 +36,7 @@ def _owner_of(case: Case, process: ProcessCase, buffers: Growth) -> HolderNode |
 
 
 def _suspect(process: ProcessCase, growth: Growth) -> Iterator[Claim]:
-    """A few samples show no trend yet, but Python's own count of objects keeps rising."""
+    """Yield an undecided finding if samples show no trend yet, but Python's object count rises."""
     if growth.rate < trends.FLOOR or growth.gains().total() < growth.noise:
         return
     if process.blocks_confirm(growth.rate):
@@ -51,7 +52,8 @@ def _suspect(process: ProcessCase, growth: Growth) -> Iterator[Claim]:
 
 
 def _count_rises_since(snapshots: Sequence[Snapshot]) -> float:
-    """At about its latest pace. Free pools hide a leak's first minute from the process's size."""
+    """Return the time since which Python's count of objects has risen at about its latest pace."""
+    # Free space in pymalloc's pools hides a leak's first minute from the process's size.
     *earlier, last = snapshots
     paces = {s.time: (last.blocks - s.blocks) / (last.time - s.time) for s in earlier}
     latest = paces[earlier[-1].time]
@@ -60,10 +62,10 @@ def _count_rises_since(snapshots: Sequence[Snapshot]) -> float:
 
 
 def _by_size(process: ProcessCase, growth: Growth) -> Trend | None:
-    """A few heavy samples can be half of the truth, or rise in fits.
+    """Return a trend from the process's size, if Python's count of objects keeps up with it.
 
-    If Python's count of objects keeps up, the process's size is the better measure, as far as
-    the samples' error allows.
+    A few heavy samples can show half of the truth, or rise unevenly. The size is then the better
+    measure, as far as the samples' error allows.
     """
     spans = [t for t in (process.size_trend, growth.trend) if t and not t.is_dying_away]
     if not spans or not growth.is_coarse:
@@ -89,7 +91,7 @@ def _explain(case: Case, process: ProcessCase) -> Iterator[Claim]:
     growth = merged(parts)
     if not growth.trend and any(part.trend for part in parts):
         growth = max((part for part in parts if part.trend), key=lambda part: part.rate)
-        growth = merged([growth])  # with no holder, since none is real
+        growth = merged([growth])  # This drops the holder, since an orphan is not a real one.
     growth.trend = _by_size(process, growth) or growth.trend
     if not growth.trend:
         yield from _suspect(process, growth)

@@ -1,4 +1,4 @@
-"""Shared memory grows: ever more segments, or pages of a fixed set being written."""
+"""Shared memory grows, because segments multiply or the pages of a fixed set are written."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -17,7 +17,7 @@ def explain(case: Case) -> Iterator[Claim]:
         allowance = most_tasks * frameworks.MOST_BYTES_A_TASK
         at_start = series.own[int(len(series.own) * frameworks.GCS_START_UP_SHARE)]
         if series.own[-1] - at_start > allowance:
-            continue  # the records cannot be all of it
+            continue  # The records cannot be all of the growth.
         rate = slope_between(series.times, series.own, process.size_trend.lately)
         note = (
             f"gcs_server grows by {format_rate(process.size_trend.rate)}, which is usual: it "

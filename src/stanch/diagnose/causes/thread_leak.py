@@ -12,7 +12,7 @@ from stanch.diagnose.trend import find_trend
 
 
 def _pool_rate(process: ProcessCase) -> float:
-    """Threads a second that existing pools add on their way to max_workers."""
+    """Return how many threads a second the existing pools add on their way to max_workers."""
     if process.comparison is None:
         return 0
     first, last = process.comparison.first.snapshot, process.comparison.last.snapshot

@@ -1,4 +1,4 @@
-"""Whatever keeps growing that no other cause has claimed. It is never called a leak."""
+"""Memory keeps growing, and no other cause has claimed it. It is never called a leak."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,7 @@ def _lacks_holder(growth: Growth) -> bool:
 
 
 def _in_samples(process: ProcessCase, growth: Growth, trend: Trend) -> Claim:
-    # One step of the allocator would confirm a small rise, so that needs a slope.
+    # One jump in the allocator's size would confirm a small rise, so a small rise needs a trend.
     seen = process.as_its_size_shows(trend) if growth.kind == "unowned" else trend
     is_small = seen.rate * (seen.end - seen.start) < trends.OF_SIZE.rise
     if not process.size_confirms(trend) or (is_small and not process.series.trend):
@@ -53,7 +53,7 @@ def _kind_of_memory(process: ProcessCase, trend: Trend) -> str:
 
 
 def _in_size(case: Case, process: ProcessCase, own: float, in_job: float) -> Iterator[Claim]:
-    """`own` and `in_job` are the rates that this cause has already explained."""
+    """Explain growth that only the size shows. `own` and `in_job` are rates already explained."""
     trend, rate = process.size_trend, process.unexplained_rate - own
     if trend is None or trend.is_dying_away:
         return

@@ -1,4 +1,4 @@
-"""Tells a death: which lines were allocating, what held the rest, and what to do."""
+"""Describes a death: which lines were allocating, what held the rest, and what to do."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -14,11 +14,12 @@ from stanch.recording.recording import Recording
 from stanch.units import format_duration, format_size, signal_name
 
 _MOST_OF_THE_REST = 4
-_SHARE_OF_OTHERS = 0.25  # of the limit; with less, they are not worth a word
+_SHARE_OF_OTHERS = 0.25  # Other programs are mentioned only if they held this share of the limit.
 
 
 def _before_the_rise(recording: Recording, moment: PeakReading) -> Reading | None:
-    """Where it last stood still, well below its end. A young job has risen at every line."""
+    """Return the last level reading well below the death, or else the lowest recent reading."""
+    # Compared with its start, a young job would have risen at every line.
     earlier = [r for r in recording.readings if r.time < moment.time and r.processes]
     recent = [r for r in earlier if r.time > moment.time - peaks.LAST_SECONDS] or earlier[-1:]
     for after, before in pairwise(reversed(recent)):
@@ -106,10 +107,10 @@ def account_of(recording: Recording, evidence: Evidence, findings: list[Finding]
     made_of = Composition.of(recording, moment.processes, before.processes if before else {})
     lines = made_of.lines(_suspects(recording, evidence, made_of, findings))
     asked = request.size if request else 0
-    straw = peaks.LAST_STRAW * moment.held
+    least_rise = peaks.LAST_STRAW * moment.held
     leaked = peaks.LAST_SECONDS * sum(finding.bytes_per_second for finding in findings)
-    is_sudden = max(asked, made_of.rises.total() - 2 * leaked) >= straw
-    lines = [line for line in lines if line.risen_bytes >= straw or line in lines[:2]]
+    is_sudden = max(asked, made_of.rises.total() - 2 * leaked) >= least_rise
+    lines = [line for line in lines if line.risen_bytes >= least_rise or line in lines[:2]]
     rest = breakdown_at(recording, moment, {(line.file, line.line) for line in lines})
     death = Death(
         cause=evidence.cause,
@@ -129,7 +130,8 @@ def account_of(recording: Recording, evidence: Evidence, findings: list[Finding]
 
 
 def survived_refusals(recording: Recording) -> Iterator[str]:
-    """Of the user's own lines only, since libraries ask for too much to see what they can get."""
+    """Yield a note on each request of the user's own lines that was refused."""
+    # Libraries are left out, since they ask for too much to see what they can get.
     for request in recording.requests.values():
         site = recording.sites.get(request.site or 0)
         if request.outcome == "refused" and site and site.in_user_code and not site.native_thread:

@@ -15,8 +15,8 @@ from stanch.recording.recording import Recording
 class Evidence(NamedTuple):
     cause: DeathCause
     ending: Ending
-    process: int  # that died, or whose failure ended the job
-    moment: PeakReading  # all processes, as last known
+    process: int  # This process died, or its failure ended the job.
+    moment: PeakReading  # This has all processes, as they were last known.
     limit: Limit | None
     request: Request | None
     is_inferred: bool
@@ -24,7 +24,7 @@ class Evidence(NamedTuple):
 
 def _last_reading(recording: Recording, time: float, process: int) -> Reading | None:
     earlier = [r for r in recording.readings if r.time <= time and r.processes]
-    # Its end may have been noticed only a reading later.
+    # The end of the process may have been noticed only a reading later.
     with_it = (r for r in earlier[:-4:-1] if process in r.processes)
     return next(with_it, earlier[-1] if earlier else None)
 
@@ -43,14 +43,14 @@ def _with_request(usage: Usage, site: int | None, size: int) -> Usage:
 
 
 def _written_unseen(climb: Request, seen: int, then: float, until: float) -> int:
-    """How much more of its last block it can have written, after it was seen part of the way."""
+    """Return how much more of its last block a process can have written after it was last seen."""
     written = max(0, seen - climb.usage.share)
     at_that_pace = peaks.WRITING_PACES * written * (until - then) / max(1e-3, then - climb.time)
     return int(max(0, min(climb.size - written, at_that_pace)))
 
 
 def _as_it_died(recording: Recording, ending: Ending, last: Reading | None) -> PeakReading:
-    """The last block that it asked for was written after it was last seen."""
+    """Return the job's memory at the death, with the part of the last block written unseen."""
     usage, unseen = last.processes.get(ending.process) if last else None, 0
     climb = recording.requests.get((ending.process, "granted"))
     if climb and usage and last and climb.time <= last.time:
@@ -63,7 +63,7 @@ def _as_it_died(recording: Recording, ending: Ending, last: Reading | None) -> P
     site = climb.site if climb and climb.time > ending.time - peaks.LAST_SECONDS else None
     usage = _with_request(usage, site, max(0, own - usage.share))
     moment = _moment(last, ending.time, ending.process, usage)
-    for other in recording.peak_readings:  # the rest of the job may have been climbing too
+    for other in recording.peak_readings:  # The rest of the job may have been climbing too.
         if last and last.time < other.time <= ending.time:
             usages = {**moment.processes, **other.processes, ending.process: usage}
             held = last.shared.held + sum(each.share for each in usages.values())
@@ -77,7 +77,7 @@ def _is_enforced(recording: Recording, limit: Limit, time: float) -> bool:
 
 
 def _is_evicted(ending: Ending, last: Reading | None) -> bool:
-    """The kubelet asks first."""
+    """Return whether the kubelet evicted the process, which it does with SIGTERM first."""
     is_past = last is not None and last.limit.source == KUBELET and not last.limit.room
     return is_past and ending.exit_code in (-signal.SIGTERM, 128 + signal.SIGTERM)
 
@@ -95,7 +95,7 @@ def _killed(recording: Recording, ending: Ending) -> Evidence | None:
         is_large = moment.processes[ending.process].share >= peaks.VICTIM_SHARE * max(shares)
         if not (is_near and is_large and moment.held >= peaks.LAST_STRAW * limit.size):
             return None
-    if not ending.reached and ending.at_most is None:  # what it asked for may be far beyond
+    if not ending.reached and ending.at_most is None:  # Its request may be far beyond the limit.
         moment.held = min(moment.held, max(limit.size, last.held if last else 0))
     climb = recording.requests.get((ending.process, "granted"))
     climb = climb if climb and climb.time > ending.time - peaks.DYING_SECONDS else None
@@ -119,7 +119,7 @@ def _limit_met(recording: Recording, request: Request, last: Reading | None) -> 
 
 
 def _is_brought_down_by(recording: Recording, ending: Ending, process: int) -> bool:
-    """A worker may hand its error to its parent, which then fails in its place."""
+    """Return whether this process or an ancestor ended. A worker may hand its error to a parent."""
     while process != ending.process and (found := recording.processes.get(process)):
         process = found.parent if found.parent and found.parent < process else 0
     return process == ending.process
@@ -193,7 +193,7 @@ def _at_own_limit(recording: Recording, ending: Ending) -> Evidence | None:
 
 
 def _ending_unseen(recording: Recording) -> list[Ending]:
-    """Kubernetes and Slurm kill stanch along with the job, and the recording just stops."""
+    """Infer the ending of a recording that just stops. Kubernetes and Slurm kill stanch too."""
     if not recording.is_abandoned or not (last := recording.readings[-1]).processes:
         return []
     climbs = [
@@ -203,12 +203,12 @@ def _ending_unseen(recording: Recording) -> list[Ending]:
         climb = max(climbs, key=lambda each: each.usage.share + each.size)
         return [Ending(climb.time, climb.process, -signal.SIGKILL)]
     largest = max(last.processes, key=lambda key: last.processes[key].share)
-    # It died before the next reading, and may have been writing its last block until then.
+    # The process died before the next reading, and may have written its last block until then.
     return [Ending(last.time + peaks.UNSEEN_SECONDS, largest, -signal.SIGKILL)]
 
 
 def find_death(recording: Recording) -> Evidence | None:
-    """The latest death, or the one that began the latest run of them."""
+    """Return the evidence for the latest death, or for the first of several close together."""
     found: Evidence | None = None
     endings = [*sorted(recording.endings, key=lambda e: e.time), *_ending_unseen(recording)]
     for ending in reversed(endings):

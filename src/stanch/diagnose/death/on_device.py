@@ -34,12 +34,12 @@ _ADVICE: dict[Reason, str] = {
 }
 
 
-class _Scene(NamedTuple):
-    """The device as it stood at the refusal."""
+class _Refusal(NamedTuple):
+    """The state of the device when it refused the request."""
 
     request: Request
     last: Reading
-    by_purpose: Counter[Purpose | None]  # with what was asked for
+    by_purpose: Counter[Purpose | None]  # This includes the refused request.
     grown: int
 
     @property
@@ -48,12 +48,12 @@ class _Scene(NamedTuple):
 
     @property
     def others(self) -> int:
-        """What other programs hold, unless the job met its own cap."""
+        """The bytes that other programs hold, or 0 if the job met its own cap."""
         return 0 if self.last.limit.source.endswith(ALLOWED_SHARE) else self.last.of_others
 
     @property
     def whole(self) -> int:
-        """What a cause is held against: all that the job wanted, with the other programs."""
+        """The total that causes are measured against: the job's demand, plus other programs."""
         usage = self.request.usage
         return max(usage.reserved, usage.share + self.request.size) + self.others
 
@@ -71,7 +71,7 @@ def _in_the_model(recording: Recording, usage: Usage) -> int:
 
 
 def _piled_up(recording: Recording, request: Request, usages: list[Usage]) -> int:
-    """By the line that was refused. Unlike the whole, that does not waver while the job stalls."""
+    """Return what the refused line had piled up. Unlike the total, it does not waver in a stall."""
     site = recording.sites.get(request.site or 0)
     if site is None or site.purpose is not None:
         return 0
@@ -81,9 +81,10 @@ def _piled_up(recording: Recording, request: Request, usages: list[Usage]) -> in
 
 
 def _grown(recording: Recording, request: Request, findings: list[Finding]) -> int:
-    """A leak may fill a card before there is a verdict. What lasts has then risen all along.
+    """Return by how much lasting memory had grown, as a leak may fill a card before a verdict.
 
-    So it has in one slow forward pass, and while a model is built. These are left out.
+    Lasting memory also rises in one slow forward pass, and while a model is built. Those rises are
+    left out.
     """
     earlier = (r for r in reversed(recording.readings) if r.time <= request.time)
     usages = [usage for r in earlier if (usage := r.processes.get(request.process))]
@@ -105,41 +106,48 @@ def _grown(recording: Recording, request: Request, findings: list[Finding]) -> i
     return max(risen - request.since_backward, leaked + max(0, filled - request.without_backward))
 
 
-def _scene(recording: Recording, request: Request, findings: list[Finding]) -> _Scene:
+def _refusal(recording: Recording, request: Request, findings: list[Finding]) -> _Refusal:
     sites = all_sites(recording, {request.process: request.usage})
     sites[request.site or 0] += request.size
     by_purpose = _by_purpose(recording, sites)
     earlier = [reading for reading in recording.readings if reading.time <= request.time]
     last = earlier[-1] if earlier else nearest_reading(recording, request.time)
     assert last is not None
-    return _Scene(request, last, by_purpose, _grown(recording, request, findings))
+    return _Refusal(request, last, by_purpose, _grown(recording, request, findings))
 
 
-def _reason(scene: _Scene) -> tuple[Reason, str]:
-    request, others, guilty = scene.request, scene.others, devices.GUILTY_SHARE * scene.whole
-    model = sum(scene.by_purpose[purpose] for purpose in _OF_THE_MODEL)
-    activations = scene.by_purpose["saved activations"]
-    if others >= max(guilty, request.size, scene.grown):
+def _reason(refusal: _Refusal) -> tuple[Reason, str]:
+    request, others, least_cause = (
+        refusal.request,
+        refusal.others,
+        devices.GUILTY_SHARE * refusal.whole,
+    )
+    model = sum(refusal.by_purpose[purpose] for purpose in _OF_THE_MODEL)
+    activations = refusal.by_purpose["saved activations"]
+    if others >= max(least_cause, request.size, refusal.grown):
         return "neighbour", f"Other programs held {format_size(others)} of the card."
-    if scene.grown >= guilty:
-        return "growth", f"What it keeps from step to step had grown by {format_size(scene.grown)}."
-    if request.without_backward >= guilty:
+    if refusal.grown >= least_cause:
+        return (
+            "growth",
+            f"What it keeps from step to step had grown by {format_size(refusal.grown)}.",
+        )
+    if request.without_backward >= least_cause:
         return "missing_no_grad", (
             f"{format_size(request.without_backward)} was saved for a backward pass by code that "
             "has never led to one."
         )
-    if request.size and scene.cached >= max(
+    if request.size and refusal.cached >= max(
         request.size, devices.FRAGMENTED_SHARE * request.usage.reserved
     ):
         return "fragmentation", (
-            f"{format_size(scene.cached)} was reserved and free, but not in one piece."
+            f"{format_size(refusal.cached)} was reserved and free, but not in one piece."
         )
-    if model >= devices.MODEL_SHARE * (scene.whole - others):
+    if model >= devices.MODEL_SHARE * (refusal.whole - others):
         return (
             "model",
             f"Weights, gradients and optimizer state alone need over {format_size(model)}.",
         )
-    if activations >= max(guilty, scene.by_purpose[None]):
+    if activations >= max(least_cause, refusal.by_purpose[None]):
         return (
             "batch",
             f"Activations take over {format_size(activations)} before any backward pass.",
@@ -147,17 +155,17 @@ def _reason(scene: _Scene) -> tuple[Reason, str]:
     return "request", ""
 
 
-def _remarks(scene: _Scene, counted_at: float | None) -> Iterator[str]:
-    request, limit = scene.request, scene.last.limit
+def _remarks(refusal: _Refusal, counted_at: float | None) -> Iterator[str]:
+    request, limit = refusal.request, refusal.last.limit
     if counted_at is not None:
         yield f"What it held is from a snapshot at {format_duration(counted_at)}, and may be more."
         return
-    if request.of_refused_pass >= devices.GUILTY_SHARE * scene.whole:
+    if request.of_refused_pass >= devices.GUILTY_SHARE * refusal.whole:
         yield (
             f"{format_size(request.of_refused_pass)} is left from a pass that was refused before. "
             "A caught exception keeps its pass alive, so retry after the except block, not in it."
         )
-    wanted = scene.whole + sum(u.resident - u.reserved for u in scene.last.processes.values())
+    wanted = refusal.whole + sum(u.resident - u.reserved for u in refusal.last.processes.values())
     if (
         limit.size
         and request.usage.reserved
@@ -166,25 +174,26 @@ def _remarks(scene: _Scene, counted_at: float | None) -> Iterator[str]:
         yield "The card had room, so set_per_process_memory_fraction may have capped the job."
 
 
-def _beside_the_job(scene: _Scene) -> Iterator[tuple[str, int]]:
-    yield "cached by PyTorch, and free", scene.cached
-    outside = sum(usage.outside_allocator for usage in scene.last.processes.values())
+def _beside_the_job(refusal: _Refusal) -> Iterator[tuple[str, int]]:
+    yield "cached by PyTorch, and free", refusal.cached
+    outside = sum(usage.outside_allocator for usage in refusal.last.processes.values())
     yield "outside the allocator (context, NCCL)", outside
-    yield "other programs and the driver", scene.last.of_others
+    yield "other programs and the driver", refusal.last.of_others
 
 
 def with_reason(
     death: Death, recording: Recording, evidence: Evidence, findings: list[Finding]
 ) -> Death:
-    """`rest` then has all that held the card, since the lines alone would hide what it is for."""
+    """Add the device's reason to a death, and list in `rest` all that held the card."""
+    # `rest` includes the death's own lines, since they alone would hide what the memory is for.
     assert evidence.request is not None
-    scene = _scene(recording, evidence.request, findings)
-    reason, why = _reason(scene)
+    refusal = _refusal(recording, evidence.request, findings)
+    reason, why = _reason(refusal)
     rest = breakdown_at(recording, evidence.moment)[:_MOST_OF_THE_JOBS]
     rest += [
         MemoryShare(what, None, None, size, round(size / max(1, death.held_bytes), 3), 1)
-        for what, size in _beside_the_job(scene)
-        if size >= peaks.SMALLEST_HOLDER_SHARE * scene.whole
+        for what, size in _beside_the_job(refusal)
+        if size >= peaks.SMALLEST_HOLDER_SHARE * refusal.whole
     ]
     is_counted = counted.is_counted(recording, evidence.process)
     counted_at = recording.snapshots[evidence.process][-1].time if is_counted else None
@@ -195,7 +204,7 @@ def with_reason(
         reason=reason,
         lines=sorted(death.lines, key=lambda at: Place(at.file, at.line, at.function) != first),
         rest=sorted(rest, key=lambda holding: -holding.bytes),
-        why=" ".join(filter(None, (death.why, why, *_remarks(scene, counted_at)))),
+        why=" ".join(filter(None, (death.why, why, *_remarks(refusal, counted_at)))),
         advice="Deal with the growth below, which used up the room."
         if has_finding
         else _ADVICE[reason],

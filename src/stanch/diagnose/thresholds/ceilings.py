@@ -1,4 +1,4 @@
-"""When a limit counts as a ceiling, and how large the buffer will be."""
+"""Sets when a limit counts as a ceiling, and how a buffer's full size is estimated."""
 
 from stanch.diagnose.thresholds.trends import TrendCriteria
 
@@ -12,14 +12,14 @@ LONGEST_ROLLOUT_SECONDS = 1800
 FIXED_SIZE_TOLERANCE = 1.05
 # A limit that cannot be read keeps a holder undecided until it has grown for this long.
 BENEFIT_OF_THE_DOUBT_SECONDS = 900
-# That time counts from when it last had under this share of its rise, which noise alone may give.
+# A holder's growth counts from when it last had under this share of its rise, as noise may give.
 SHARE_BEFORE_GROWTH = 0.05
 
-# Since its last snapshot a buffer gained at most this many times its rate. More is another's.
+# A buffer has gained at most this many times its rate since its snapshot. More is not its own.
 MOST_GAIN_IN_RATES = 1.5
-# One that holds this many times what its snapshot saw has native memory that the walk missed.
+# A buffer that holds this many times what its snapshot saw has native memory that the walk missed.
 UNSEEN_IN_WALKED = 2
-# Samples within this many errors of the weighed size yield to it, or their error is scaled up.
+# Samples within this many errors of the weighed size yield to it, or the bound would magnify them.
 AGREEMENT_IN_ERRORS = 3
 # Two snapshots tell a fixed part from the items only if the first had at most this share of them.
 MOST_SHARE_TO_COMPARE = 0.6
@@ -27,7 +27,7 @@ MOST_SHARE_TO_COMPARE = 0.6
 LEAST_SAVING = 0.1
 # Buffers whose filled shares differ by more than this part are not arrays of one buffer.
 IN_STEP = 0.2
-# Nor are those whose times differ by more than this factor, which no error of sampling explains.
+# Buffers whose times to fill differ by more than this factor, beyond any noise, are separate too.
 IN_STEP_TIMES = 2
 # A buffer that has lately filled at under this share of its pace has left its random warm-up.
 SLOWED_DOWN = 0.8

@@ -1,6 +1,6 @@
-"""Which node of a path is the holder, and whether it keeps what it gets."""
+"""Sets which node of a path is the holder, and whether it keeps what it gets."""
 
-# Two snapshots can both catch a rising tooth. More than three would make the diagnosis slow.
+# Two snapshots can both catch the rise of a saw-tooth. More than three would slow the diagnosis.
 SNAPSHOTS_COMPARED = 3
 # One more item is no trend.
 FEWEST_NEW_ITEMS = 2
@@ -9,19 +9,19 @@ LENGTH_EXPLAINS = 0.3
 # Items that at first weighed under this share of what they do now had native memory that no
 # release had found yet, so their bytes cannot be compared.
 COMPARABLE_WEIGHT = 0.2
-# A holder that has stood still for this share of the time had a one-off step.
+# A holder that has stood still for this share of the time had a one-off jump.
 STANDSTILL_SHARE = 0.6
 # A container no larger than this many times its own table is a regrown array, which is always new.
 ITEMS_IN_TABLES = 2
-# Its oldest sample must be this share of the time old, or it turns over as a rollout does.
+# A holder whose oldest sample is younger than this share of the time turns over, like a rollout.
 OLDEST_IN_SPANS = 0.5
 # A snapshot often catches a regrown array while its next copy, up to this size, has no owner yet.
 NEXT_COPY_IN_SIZES = 1.5
-# A new holder with this many times a site's other gains says that the site has only just begun.
+# If a new holder has this many times a site's other gains, that site has only just begun to grow.
 MOSTLY_NEW = 4
 # A library fills small caches of its own as it warms up, so its container must gain this much.
 LIBRARYS_RISE = 2 << 20
-# One more thread is no trend either.
+# One more root, such as a thread, is no trend.
 FEWEST_NEW_ROOTS = 2
 # Views that show more than a quarter of their bytes are an ordinary container, not the cause.
 HIDDEN_BY_VIEWS = 0.75

@@ -1,20 +1,20 @@
-"""Accelerators: their tops, what only snapshots count, and why one ran out."""
+"""Sets how a device's peaks and snapshot counts are read, and why the device ran out."""
 
-# The sampler notes a new top only when it is a sixty-fourth higher, so two this close are one.
+# The sampler notes a new peak only when it is a sixty-fourth higher, so two this close are one.
 SAME_HEIGHT = 0.95
-# A step's top stands for the present if it is no older than this. One is noted every 5 s.
+# A step's peak stands for the present if it is no older than this. One is noted every 5 s.
 FRESH_TOP_SECONDS = 60
 
 # A counted holder must rise from each of this many snapshots to the next. Fewer could be warm-up.
 COUNTED_SNAPSHOTS = 4
 
-# Growth or another program that has less of the limit did not bring the job down.
+# Growth or another program with under this share of a card's demand did not bring the job down.
 GUILTY_SHARE = 0.25
 # Every allocator has some cache that it cannot use. From this share of its reserve, it is a cause.
 FRAGMENTED_SHARE = 0.2
-# With this share of the limit in the model and its optimizer, no batch is small enough.
+# With this share of the job's demand in the model and its optimizer, no batch is small enough.
 MODEL_SHARE = 0.75
 # Growth with no verdict yet must have risen over this many readings, or it is the first step.
 READINGS_OF_A_RISE = 6
-# A refusal that leaves this share of the card free after it comes from a cap, not from the card.
+# A refusal that would leave this share of the card free comes from a cap, not from the card.
 UNSEEN_CAP_SHARE = 0.25

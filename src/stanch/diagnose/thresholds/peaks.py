@@ -1,4 +1,4 @@
-"""Peaks, deaths, and growth that is too fast to wait for a verdict."""
+"""Sets how peaks, deaths, and growth that is too fast to wait for a verdict are judged."""
 
 from stanch.units import MB
 
@@ -12,11 +12,11 @@ LEAST_SPIKE, LEAST_SPIKE_SHARE = 16 * MB, 0.1
 FALL_BETWEEN_SPIKES, SAME_SPIKE_SECONDS = 0.5, 2
 # A spike that has stayed away for this many of its periods belonged to an earlier stage.
 MISSED_PERIODS = 3
-# Two heights of a spike differ by this ratio from sampling alone. More, and it is growing.
+# Sampling alone makes two heights of a spike differ by this ratio. Beyond it, the spike grows.
 GROWING_SPIKE = 1.15
 # A checkpoint may make several copies of what leaks, but not without end.
 MOST_COPIES = 4
-# A line with less of the peak is not worth naming.
+# A line with under this share of the peak is not worth naming.
 SMALLEST_LINE_SHARE = 0.01
 # More lines than this would hide the one that matters.
 MOST_LINES = 5
@@ -26,9 +26,9 @@ NOISY = 0.5
 # A kill that the kernel did not count is put down to memory from this share of the limit.
 # earlyoom acts at nine tenths.
 NEAR_THE_LIMIT = 0.9
-# And only if the process had this share of the largest, since killers choose the large.
+# The killed process must also have this share of the largest, since killers choose large ones.
 VICTIM_SHARE = 0.5
-# A block is taken to be written at up to this many times its first pace, which a wait may slow.
+# A block may be written at up to this many times its first pace, since a wait may have slowed that.
 WRITING_PACES = 4
 # A job that was killed along with stanch is taken to have outlived its last reading by this long.
 UNSEEN_SECONDS = 0.3
@@ -44,29 +44,29 @@ AT_ITS_OWN_LIMIT = 0.98
 FULL_SHARE = 0.02
 # What rose within this time before a death was allocating.
 LAST_SECONDS = 30
-# A pause above this share of the end is a part of the last rise, and not the time before it.
+# A pause above this share of the final size is part of the last rise, not the time before it.
 BEFORE_THE_RISE = 0.75
-# A rise, or a request, under this share of what was held is only the last straw.
+# A rise or a request under this share of what was held is too small to be the cause of a death.
 LAST_STRAW = 0.1
 
-# A death within this time is foreseen.
+# A warning is given for a death that is due within this time.
 WARNING_SECONDS = 120
-# With less than this left, there may be no later reading to tell of it.
+# With less than this time left, there may be no later reading at which to warn of a death.
 LAST_CHANCE_SECONDS = 0.4
 # A climb must have lasted this long.
 SHORTEST_CLIMB = 1.4
-# Its slowest part must have this share of its pace, or it is one step and not growth.
+# A climb's slowest part must have this share of its pace, or it is one jump and not growth.
 EVEN_CLIMB = 0.3
-# If imports made this share of it, it will end with them.
+# A climb of which imports made this share will end with the imports.
 IMPORTED_SHARE = 0.2
-# A finding with this share of the growth against a limit already speaks for it.
+# A limit gets a forecast only if what counts against it grows by this share of the findings' rate.
 EXPLAINED_SHARE = 0.5
 
-# A list of holders is for large jobs. Below this, imports aside, it is not worth a snapshot.
+# A list of holders is for large jobs. One below this size, imports aside, is not worth a snapshot.
 LARGE_JOB = 200 * MB
-# A longer list would not be read.
+# A longer list of holders would not be read.
 MOST_HOLDERS = 10
-# A holder with less of the job is noise.
+# A holder with under this share of the job is noise.
 SMALLEST_HOLDER_SHARE = 0.01
 # One path names a kind of memory, such as weights, if it holds this share of it.
 NAMING_SHARE = 0.8

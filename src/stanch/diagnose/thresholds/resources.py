@@ -1,4 +1,4 @@
-"""Threads, processes, descriptors and shared pages."""
+"""Sets when threads, processes, descriptors and shared pages count as growing."""
 
 from dataclasses import replace
 
@@ -13,11 +13,11 @@ FEWEST_WITH_DESCRIPTORS = 4
 
 # Segments that gain this share of the growth in capacity are multiplying, not being filled.
 NEW_SEGMENTS_SHARE = 0.5
-# With this share of them mapped by no process, no container can be their holder.
+# If no process maps this share of the shared memory, no container can be its holder.
 UNMAPPED_SHARE = 0.5
-# The store has a known capacity, so like any buffer it must not wait as long as a leak.
+# Ray's store has a known capacity, so like any buffer it must not wait as long as a leak.
 OF_OBJECT_STORE = replace(trends.OF_SHARES, seconds=12)
-# Tasks in flight come and go by a few.
+# The number of ObjectRefs for tasks in flight varies by a few.
 FEWEST_NEW_REFERENCES = 8
 # Ray spills from 80% of its store on, so that a leak takes no more memory from about here.
 SPILLS_AT = 0.75

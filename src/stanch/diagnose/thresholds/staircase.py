@@ -1,4 +1,4 @@
-"""When a few rises, far apart, are one line's growth by the epoch."""
+"""Sets when a few rises, far apart, are one line's growth by the epoch."""
 
 from stanch.units import MB
 
@@ -18,9 +18,9 @@ REST_IN_LONGEST = 0.25
 SIZES_DIFFER = 1.3
 # Jumps that make less of the rise are only the steeper moments of a slope.
 SHARE_OF_THE_RISE = 0.8
-# Epochs vary, but the stages of a start-up vary by more.
+# The gaps between epochs vary by up to this factor, and the stages of a start-up by more.
 GAPS_DIFFER = 2
 # A series that rises for more than this share of the time has no jumps.
 RISING_SHARE = 0.5
-# After this many usual gaps with no jump, they have ended.
+# After this many usual gaps with no jump, the staircase has ended.
 OVERDUE = 1.6

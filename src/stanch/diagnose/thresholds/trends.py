@@ -1,4 +1,4 @@
-"""When a series counts as growing, and when its growth counts as dying away."""
+"""Sets when a series counts as growing, and when its growth counts as dying away."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ class TrendCriteria:
 
     # Warm-up is mostly over sooner.
     seconds: float = 30
-    # Each slice must be higher than the last, which a single step or a saw-tooth is not.
+    # Each slice must be higher than the last, which rules out a single jump or a saw-tooth.
     slices: int = 5
     # A smaller rise can be a few chance samples.
     rise: float = 0.4 * MB
@@ -24,9 +24,9 @@ class TrendCriteria:
     share_of_age: float = 0.1
 
 
-# So that growth under the floor is not ignored for ever in a long run.
+# A rise of this size counts at any rate, so that slow growth is not ignored for ever.
 RISE_THAT_ALWAYS_COUNTS = 32 * MB
-# So that `share_of_age` does not make a leak that starts on day two wait for hours.
+# This caps `share_of_age`, so that a leak that starts on day two does not wait for hours.
 LONGEST_WAIT = 600
 # The longest window leaves out the start of a process, which always rises.
 LONGEST_WINDOW_IN_AGES = 0.92
@@ -38,7 +38,7 @@ DISTINCT_WINDOW = 1.1
 LEAST_EVEN_RISE = 0.15
 # The readings of a saw-tooth can rise by chance, but not by this many times their jitter.
 JITTER_MARGIN = 3
-# A slice that rises by this many usual rises holds a one-off step, which would inflate the rate.
+# A slice that rises by this many usual rises holds a one-off jump, which would inflate the rate.
 STEP_IN_USUAL_RISES = 2.5
 # A rate this many times the recent one is mostly warm-up, so the recent one is given.
 WARM_UP_IN_RECENT_RATES = 2
@@ -47,15 +47,15 @@ ENVELOPE_SLICES = 5
 
 # The rate must fall by this share in every slice, or a wobble would pass for decay.
 LEAST_FALL_A_SLICE = 0.03
-# And by this many standard errors in all, or sampling noise would.
+# The rate must fall by this many standard errors in all, or sampling noise would pass for decay.
 LEAST_FALL_IN_ERRORS = 3
 # A late window that keeps this share of its rate is straight: warm-up had only looked like decay.
 STRAIGHT = 0.9
-# A noisy late window hides decay. It confirms it if the latest rate is under this share of its own.
+# A noisy late window confirms decay if the latest rate is under this share of that window's rate.
 SLOWED = 0.8
 # A loop that slows as it leaks has a longer time constant than this, and must stay a leak.
 LONGEST_DECAY_SECONDS = 100
-# The same in a long run, as a share of the job's age.
+# In a long run, the limit on the time constant is this share of the job's age.
 LONGEST_DECAY_IN_AGES = 0.5
 # Growth that still has more than this share of its rate may not level off, so it is undecided.
 CLEAR_DECAY = 0.55

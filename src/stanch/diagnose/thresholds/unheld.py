@@ -1,32 +1,32 @@
-"""Growth that no holder explains. No release can prove it, so it needs more evidence."""
+"""Sets the evidence needed for growth that no holder explains, which no release can prove."""
 
 from stanch.diagnose.thresholds.trends import FLOOR
 from stanch.units import MB
 
 # Libraries fill caches smaller than this as they warm up.
 CLEAR_RISE = 8 * MB
-# Few of them take this long to do it.
+# Few libraries take this long to fill their caches.
 LONG_SECONDS = 75
-# So after that, a slow leak need not wait for the whole of CLEAR_RISE.
+# After LONG_SECONDS, a slow leak need not wait for the whole of CLEAR_RISE.
 CLEAR_RISE_IF_LONG = 4 * MB
 # The last snapshot must lie this far into the trend, or it did not see this growth. Only its
 # first LONG_SECONDS count, or a leak would be lost again as it lasts.
 SNAPSHOT_INTO_TREND = 0.4
 # The process must grow by this share of what its samples say, or they missed frees.
 CONFIRMING_SHARE = 1 / 3
-# No small object is larger, so fewer new ones than the rate needs at this size cannot explain it.
+# No small object is larger, so this gives the fewest new objects that could explain a rate.
 LARGEST_SMALL_OBJECT = 512
 
 # With the collector on, small cycles pile up more slowly between full collections in any job.
 GARBAGE_RATE = 10 * MB / 60
-# And they stay under this size.
+# With the collector on, the small cycles of any job stay under this size.
 GARBAGE_SIZE = 64 * MB
 
-# One jump in free space is a buffer being dropped, so its rate is at most this many of the slower.
+# A dropped buffer makes free space jump once, so its rate is capped at this many times the slowest.
 FREE_SPACE_IN_SLOWER_RATES = 2
 # Free space must be this share of the unexplained growth, or something else is the cause.
 FRAGMENTATION_SHARE = 0.5
-# Holes that grow by less than this many times the findings come and go with them.
+# Holes that grow by less than this many times the findings' rate are charged to those findings.
 HOLES_IN_FINDINGS = 3
 # Holes under this share of a leak's rate are within its error, and not worth a sentence.
 HOLES_WORTH_CHARGING = 0.05
@@ -36,7 +36,7 @@ SIZE_STILL_HELD = 0.9
 SIBLINGS_DIFFER = 2
 # A heap gathers fewer holes than this as a job warms up.
 FRAGMENTATION_RISE = 32 * MB
-# And it stops sooner than this.
+# A heap that is only warming up stops gathering holes sooner than this.
 FRAGMENTATION_SECONDS = 300
 # A trim that gives back under this share of the free space proves nothing, and would not heal.
 TRIM_PROVES = 0.25
@@ -52,7 +52,7 @@ JOB_CONFIRMS = 0.5
 # Ray alone has a dozen processes that each creep under the floor. But a hundred could hide a leak.
 MOST_FLOORS_SUMMED = 16
 
-# An experiment must free this share of a growth, or it has found only a bystander.
+# An experiment must free this share of a growth, or it has not found the owner.
 OWNED_SHARE = 0.5
 # A library's list with less than this share of a leak is a side effect, and does not name it.
 TELLING_HOLDER_SHARE = 0.3
