@@ -1,11 +1,12 @@
 """A memory doctor for long-running RL and ML training.
 
-The public API is `read_report` and the types of what it returns. All else is private.
+A job's command or pid enters through `cli`, and a recording and its diagnosis come out. The public
+API is `read_report` and the types of what it returns. All else is private.
 """
 
 import os
 
-TYPE_CHECKING = False  # `stanch run` and pytest import this file, so it imports nothing
+TYPE_CHECKING = False  # This file imports almost nothing, since `stanch run` and pytest load it.
 if TYPE_CHECKING:
     from stanch.diagnose.model import Diagnosis, Finding, Forecast
     from stanch.errors import StanchError

@@ -6,12 +6,15 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
-else:  # `signal` imports `enum`, and PID 1 would be deaf for half as long again
+else:  # `signal` imports `enum`, which would leave PID 1 without handlers for 50% longer.
     import _signal as signal
 
 
 def _end_on_signals() -> None:
-    """Until there is a job to pass them to. PID 1 gets no signal for which it has no handler."""
+    """Make signals end stanch until there is a job to pass them to.
+
+    PID 1 needs explicit handlers, since it receives no signal for which it has none.
+    """
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:
             continue
@@ -21,7 +24,7 @@ def _end_on_signals() -> None:
 
 def main() -> None:
     _end_on_signals()
-    # PYTHONPATH is meant for the job. Its libraries may be built for another Python.
+    # PYTHONPATH is meant for the job, and its libraries may be built for another Python.
     home = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     jobs = {os.path.abspath(p) for p in os.environ.get("PYTHONPATH", "").split(os.pathsep) if p}
     sys.path[:] = [path for path in sys.path if path == home or path not in jobs]

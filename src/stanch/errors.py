@@ -1,4 +1,4 @@
-"""The one kind of failure that reaches the user as a line, not a traceback."""
+"""The exit codes, and the exception that reaches the user as one line with no traceback."""
 
 BAD_INPUT = 2
 OVER_BUDGET = 97
@@ -15,7 +15,7 @@ class StanchError(Exception):
 
 
 def described(error: Exception) -> str:
-    """A fault of stanch's own, and its place. Its message may quote the job, and is left out."""
+    """Return an internal error's type and place, without its message, which may quote the job."""
     trace = error.__traceback__
     while trace and trace.tb_next:
         trace = trace.tb_next

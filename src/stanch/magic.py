@@ -1,6 +1,6 @@
-"""`%load_ext stanch` and `%stanch`. This runs in the kernel, so it has only the standard library.
+"""`%load_ext stanch` and `%stanch`, which run in a kernel and so use only the standard library.
 
-The work is done by a doctor in a process of its own, cli/kernel.py, which outlives the kernel.
+The doctor in cli/kernel.py does the work, in a separate process that outlives the kernel.
 """
 
 import ctypes
@@ -18,8 +18,8 @@ _SECONDS_BETWEEN_LOOKS = 0.02
 
 class _Doctor:
     def __init__(self) -> None:
-        # Jupyter interrupts and ends the kernel's whole process group. The doctor's stderr is the
-        # kernel's, which Jupyter shows in the cell that is running.
+        # The doctor gets its own session, since Jupyter signals the kernel's whole process group.
+        # It shares the kernel's stderr, which Jupyter shows in the running cell.
         self.process = subprocess.Popen(
             [sys.executable, "-m", "stanch.cli.kernel", str(os.getpid())],
             stdin=subprocess.PIPE,
@@ -28,13 +28,16 @@ class _Doctor:
             cwd="/",
             start_new_session=True,
         )
-        # Under Yama, only an ancestor may otherwise read the kernel's memory.
+        # Without this call, Yama lets only an ancestor read the kernel's memory.
         ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(self.process.pid), 0, 0, 0)
         self._numbers = itertools.count()
         self._unread = b""
 
     def _next_line(self) -> bytes:
-        """It makes objects as it waits, since only then can the kernel be entered or copied."""
+        """Wait for the doctor's next line of output.
+
+        The wait creates objects, since attaching and snapshots happen only at an allocation.
+        """
         assert self.process.stdout
         while b"\n" not in self._unread:
             if select.select([self.process.stdout], [], [], _SECONDS_BETWEEN_LOOKS)[0]:
@@ -46,7 +49,7 @@ class _Doctor:
         return line
 
     def ask(self, question: str) -> list[dict[str, str]]:
-        """Returns what to display. The answer to an interrupted question is passed over."""
+        """Return the outputs to display, skipping any late answer to an interrupted question."""
         assert self.process.stdin
         number = next(self._numbers)
         try:

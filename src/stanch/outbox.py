@@ -1,4 +1,4 @@
-"""Output that is done on a thread of its own, since a pipe, a disk or a server may never answer."""
+"""A queue that writes on its own thread, since a pipe, a disk or a server may never answer."""
 
 import contextlib
 import threading
@@ -19,7 +19,7 @@ class Outbox:
         self._is_empty.set()
 
     def put(self, task: Callable[[], None], size: int = 0) -> bool:
-        """Tasks run in order. Return False if so many bytes are waiting that it was dropped."""
+        """Queue a task to run in order. Drop it and return False if too many bytes are waiting."""
         with self._lock:
             if self._bytes > _MOST_WAITING:
                 return False
@@ -30,7 +30,7 @@ class Outbox:
         if is_first:
             try:
                 threading.Thread(target=self._work, daemon=True).start()
-            except RuntimeError:  # no thread is allowed, and stanch must still say so
+            except RuntimeError:  # No thread can be started, but the message must still go out.
                 self._work()
         return True
 
@@ -42,9 +42,9 @@ class Outbox:
                     return
                 task, size = self._tasks.popleft()
                 self._bytes -= size
-            with contextlib.suppress(Exception):  # the later ones must still get their turn
+            with contextlib.suppress(Exception):  # One failure must not stop the later tasks.
                 task()
 
     def flush(self, seconds: float) -> bool:
-        """Return whether all was done in that time."""
+        """Wait up to `seconds` for the queued tasks, and return whether all of them finished."""
         return self._is_empty.wait(seconds)

@@ -9,7 +9,7 @@ KB, MB, GB, TB = 2**10, 2**20, 2**30, 2**40
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
 _SIZE = re.compile(rf"{_NUMBER}\s*(?:([kmgt])i?b?|b|bytes)?", re.ASCII)
 _DURATION_PART = re.compile(rf"{_NUMBER}\s*([a-z]*)\s*", re.ASCII)
-# Slurm's: minutes:seconds, hours:minutes:seconds, or days-hours with or without the rest.
+# Slurm's formats are minutes:seconds, hours:minutes:seconds, and days-hours[:minutes[:seconds]].
 _CLOCK = re.compile(
     r"(?:(?P<h>\d+):)?(?P<m>\d+):(?P<s>[0-5]?\d)"
     r"|(?P<d>\d+)-(?P<hr>\d+)(?::(?P<min>[0-5]?\d)(?::(?P<sec>[0-5]?\d))?)?",
@@ -24,7 +24,7 @@ _SECONDS_IN = {
 
 
 class Share(float):
-    """Of the memory that the job was granted."""
+    """A limit that is given as a fraction of the memory that the job was granted."""
 
 
 def _tidied(text: str) -> str:

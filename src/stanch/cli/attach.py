@@ -1,4 +1,4 @@
-"""stanch attach"""
+"""The `stanch attach` command."""
 
 import sys
 from functools import partial

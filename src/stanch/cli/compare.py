@@ -1,4 +1,4 @@
-"""stanch compare"""
+"""The `stanch compare` command."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""stanch demo"""
+"""The `stanch demo` command."""
 
 import sys
 import tempfile
@@ -45,7 +45,7 @@ def _show_progress(session: Session, ended: threading.Event) -> None:
 def demo() -> int:
     """Diagnose a small RL job that has a leak."""
     say(f"training a Q-learner on CartPole for {_SECONDS} s. It has one bug.")
-    # Installed, the job lies among libraries; a copy elsewhere counts as the user's code.
+    # The installed script would count as a library, but a copy counts as the user's code.
     with tempfile.TemporaryDirectory(prefix="stanch-demo-") as folder:
         script = Path(folder) / _JOB.name
         script.write_bytes(_JOB.read_bytes())

@@ -1,4 +1,4 @@
-"""stanch export"""
+"""The `stanch export` command."""
 
 import contextlib
 import re
@@ -14,9 +14,9 @@ from stanch.recording.folder import latest
 from stanch.report.stderr import say
 
 _SHORTEST_PAUSE = 5
-_PAUSE_IN_EXPORTS = 50  # it shares the machine with the job
+_PAUSE_IN_EXPORTS = 50  # The loop rests this many times its cost, to leave the CPU to the job.
 _WAIT_FOR_JOB_SECONDS = 10
-_STILL_SECONDS = 120  # after this, whatever wrote the recording is gone
+_STILL_SECONDS = 120  # If a recording has not changed for this long, its writer is gone.
 
 
 def _address(text: str) -> tuple[str, int]:

@@ -1,4 +1,4 @@
-"""Shared by the commands that read a recording and write files."""
+"""Options and helpers for the commands that read a recording and write files."""
 
 import contextlib
 import os
@@ -28,7 +28,7 @@ def writing_to(path: Path) -> Iterator[None]:
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """If the disk fills, an earlier file stays as it was."""
+    """Write the file through a draft, so that a full disk leaves an earlier file as it was."""
     with writing_to(path):
         is_stream = str(path.absolute()).startswith(("/dev/std", "/dev/fd/", "/proc/"))
         if is_stream or (path.exists() and not path.is_file()):

@@ -1,4 +1,4 @@
-"""stanch fix"""
+"""The `stanch fix` command."""
 
 import os
 import signal
@@ -89,7 +89,8 @@ def fix(
     if (patch is not None) + is_edited + try_releases > 1:
         raise StanchError("give only one of --patch, --edited and --releases")
     resolve(command)
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # this process forks; the job does not see it
+    # This process forks, so it must have no BLAS threads. The job does not see the variable.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     from stanch.recording.reader import read_parts
     from stanch.report import json, terminal
     from stanch.treat.editing.apply import write_files
@@ -113,7 +114,7 @@ def fix(
         if apply and search.cure and (may_change or result.trials[-1].keeps_results):
             write_files(search.cure)
             result.written = [source.path for source in search.cure]
-    finally:  # a refusal must not lose the proof
+    finally:  # Print the proof even if writing the patch is refused.
         if as_json:
             sys.stdout.buffer.write(json.as_json(result))
         else:

@@ -22,7 +22,7 @@ from stanch.report import terminal
 from stanch.report.html import html
 from stanch.report.stderr import Log, say
 
-Display = dict[str, str]  # by MIME type
+Display = dict[str, str]  # The keys are MIME types.
 _INVENTORY_SECONDS = 60
 _FRAME = (
     '<iframe title="stanch" sandbox="allow-scripts" srcdoc="{}" '
@@ -31,7 +31,7 @@ _FRAME = (
 
 
 def _notebook_of(pid: int) -> str:
-    """What stays the same when its kernel is started again."""
+    """Return a name for the kernel's notebook, which stays the same when the kernel restarts."""
     words = proc.command_line(LOCAL, pid)
     connection = next(
         (word for word in words if word.endswith(".json")),
@@ -47,9 +47,9 @@ def _display(chart_data: ChartData, folder: Path) -> Display:
     return {"text/plain": text.getvalue(), "text/html": _FRAME.format(escape(html(chart_data)))}
 
 
-class _Consultation:
+class _KernelServer:
     def __init__(self, pid: int, folder: Path, attachment: Attachment | None) -> None:
-        """There is no attachment where `stanch run` is recording the kernel already."""
+        """`attachment` is None if `stanch run` is already recording the kernel."""
         self._folder, self._attachment = folder, attachment
         self._earlier = swap_latest_of(_notebook_of(pid), folder) if attachment else None
 
@@ -81,23 +81,24 @@ class _Consultation:
             number, question = line.split()
             try:
                 displays = self.greeting() if question == "greeting" else self.report()
-            except Exception as error:  # the kernel is waiting for some answer
+            except Exception as error:  # The kernel is waiting, so it must get some answer.
                 displays = [{"text/plain": f"stanch has no diagnosis: {error}"}]
             print(json.dumps({"number": int(number), "displays": displays}), flush=True)
 
 
 def main(pid: int) -> None:
-    os.environ.pop("FORCE_COLOR", None)  # ipykernel sets it, but this text is saved in a notebook
+    # ipykernel sets this variable, but the report's text is saved in a notebook.
+    os.environ.pop("FORCE_COLOR", None)
     if is_under_run(pid) and (folder := recording_of_run(pid)):
-        _Consultation(pid, Path(folder), None).serve()
+        _KernelServer(pid, Path(folder), None).serve()
         return
-    limit = os.environ.get("MEM_LIMIT", "")  # JupyterHub's
+    limit = os.environ.get("MEM_LIMIT", "")  # JupyterHub sets this variable.
     size = int(limit) if limit.isdecimal() else None
     attachment = Attachment(target_to_enter(pid, say), None, size, None, Log().say)
     if attachment.folder is None:
         raise StanchError("%stanch needs a folder for its recording; set XDG_STATE_HOME")
     threading.Thread(
-        target=_Consultation(pid, attachment.folder, attachment).serve, daemon=True
+        target=_KernelServer(pid, attachment.folder, attachment).serve, daemon=True
     ).start()
     attachment.run(None, greets=False)
 
@@ -107,4 +108,4 @@ if __name__ == "__main__":
         main(int(sys.argv[1]))
     except StanchError as error:
         say(str(error))
-    os._exit(0)  # a thread may be reading stdin
+    os._exit(0)  # A normal exit could hang on the thread that reads stdin.

@@ -39,7 +39,7 @@ def root(
         raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help())
-    # These have something to tidy up. The others end at once, or set their own handler.
+    # These commands have to clean up on Ctrl-C. The others end at once, or set their own handler.
     is_ignored = signal.getsignal(signal.SIGINT) == signal.SIG_IGN
     if context.invoked_subcommand in ("fix", "export", "top") and not is_ignored:
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -55,7 +55,7 @@ def run_command() -> None:
     except MemoryError:
         log.say("stanch itself ran out of memory; allow it more, as with a higher ulimit -v")
         code = BAD_INPUT
-    except BrokenPipeError:  # as after `| head`
+    except BrokenPipeError:  # The reader has left, as after `| head`.
         os._exit(128 + signal.SIGPIPE)
     except Exception as error:
         # typer does not export the base class of its usage errors.
@@ -67,6 +67,6 @@ def run_command() -> None:
     if sys.stderr is not None and not sys.stderr.closed:
         try:
             sys.stderr.flush()
-        except OSError:  # Python would replace the job's exit code with 120
+        except OSError:  # In a normal exit, Python would replace the job's exit code with 120.
             os._exit(code or 0)
     sys.exit(code)

@@ -50,7 +50,10 @@ def _is_url(text: str) -> bool:
 
 
 def url_to_notify(given: str | None, warn: Callable[[str], None]) -> str | None:
-    """A secret that is missing or wrong is no mistake in the command, so the job runs."""
+    """Return the webhook's URL, or None.
+
+    An empty or wrong secret only gives a warning, since it is no mistake in the command itself.
+    """
     text = (os.environ.get(NOTIFY_VARIABLE, "") if given is None else given).strip()
     if _is_url(text):
         return text

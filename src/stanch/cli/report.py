@@ -1,4 +1,4 @@
-"""stanch report"""
+"""The `stanch report` command."""
 
 import sys
 from pathlib import Path
@@ -31,7 +31,7 @@ def report(
     """Diagnose a recording: finished, killed or still running."""
     if as_json and as_markdown:
         raise StanchError("--json and --markdown both print to stdout; choose one")
-    # Imported here so that `stanch run` starts its job without them.
+    # These are imported here so that `stanch run` can start its job without them.
     from stanch.diagnose.chart_data import chart_data_of
     from stanch.diagnose.machines import diagnose_job
     from stanch.recording.reader import read_parts

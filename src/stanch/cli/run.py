@@ -1,4 +1,4 @@
-"""stanch run"""
+"""The `stanch run` command."""
 
 import shlex
 import sys
@@ -19,7 +19,7 @@ from stanch.supervise.supervisor import die_like
 from stanch.units import format_size, parse_duration, parse_limit, parse_signal, parse_size
 
 _TERMINATION_LOG = Path("/dev/termination-log")
-_USUAL_CAP = "10m"  # of --until-decided
+_USUAL_CAP = "10m"  # This is the time limit of --until-decided if --for is not given.
 
 Command = Annotated[
     list[str],
@@ -49,7 +49,7 @@ def _restart_plan(is_wanted: bool, signal: str | None, wait: str | None) -> Rest
 
 
 def _fix_hint(folder: Path, command: list[str]) -> str:
-    """The job's arguments may hold secrets, and a hint often goes to a log."""
+    """Suggest `stanch fix` without the job's arguments, which could put secrets in a log."""
     program = words_that_name(command)
     words = shlex.join(["stanch", "fix", "--from", str(folder), *program])
     if program == command:
@@ -65,7 +65,7 @@ def conclude(session: Session, outcome: Outcome, command: list[str] | None, log:
             from stanch.report.terminal import page, text_for
 
             log.write(f"\n{text_for(page(diagnosis), sys.stderr)}")
-        except Exception as error:  # the job's exit code must still get through
+        except Exception as error:  # The job's exit code must still get through.
             log.say(f"the diagnosis cannot be shown: {described(error)}.")
     if session.is_saved and session.folder:
         log.say(how_to_see(session.folder))

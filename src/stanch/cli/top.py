@@ -1,4 +1,4 @@
-"""stanch top"""
+"""The `stanch top` command."""
 
 import sys
 

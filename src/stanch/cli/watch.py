@@ -1,4 +1,4 @@
-"""stanch watch"""
+"""The `stanch watch` command."""
 
 import sys
 from typing import TYPE_CHECKING, Annotated

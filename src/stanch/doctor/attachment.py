@@ -22,7 +22,7 @@ from stanch.recording.recording import Recording
 from stanch.units import Share
 
 _CHECK_SECONDS = 0.1
-_FIRST_ANSWER_SECONDS = 10  # after which it does not wait for more processes
+_FIRST_ANSWER_SECONDS = 10  # After this long, the first answer stops waiting for more processes.
 _WHAT_MORE_SHOWS = (
     "From outside, a leak cannot be told from a buffer that is filling. Under `stanch run` or "
     "`stanch attach`, the job would also show the line, the holder, any ceiling, and the fix."
@@ -30,7 +30,7 @@ _WHAT_MORE_SHOWS = (
 
 
 def target_to_enter(pid: int, say: Callable[[str], None]) -> OutsideTarget:
-    """If it may not be entered, say why, and return one that is seen from outside."""
+    """Return a target to attach to. If attaching is refused, say why and watch from outside."""
     target = AttachedTarget(pid)
     try:
         Entry(pid, target.usual_filters).check_access()
@@ -67,7 +67,7 @@ class Attachment:
         return self._parts.local.recording
 
     def _answer(self, on_holders: Callable[[Diagnosis], None]) -> bool:
-        """Return whether it could. If that is overdue, say what stands in the way."""
+        """Report the holders if known, and return whether they were. If overdue, say why."""
         latest, is_due = self.watch.latest, self._target.now() > _FIRST_ANSWER_SECONDS
         if latest and latest.holders and (is_due or self.watch.has_weighed_all):
             on_holders(latest)
@@ -83,7 +83,10 @@ class Attachment:
         on_holders: Callable[[Diagnosis], None] | None = None,
         greets: bool = True,
     ) -> None:
-        """Call it in the main thread. `on_holders` gets the first diagnosis that has them."""
+        """Watch until the job ends, time is up or a signal comes. Call this in the main thread.
+
+        `on_holders` gets the first diagnosis that has holders.
+        """
         target, ended = self._target, self.ended
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: ended.set())
@@ -109,7 +112,7 @@ class Attachment:
         self.is_saved = self._parts.local.finish(end)
 
     def diagnosis(self) -> Diagnosis:
-        """At the end. A death is sent to whoever is to be told."""
+        """Return the final diagnosis, and send any death to the webhook."""
         diagnosis = diagnose(self.recording)
         self._parts.send_death(diagnosis)
         self._parts.close()

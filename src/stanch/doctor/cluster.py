@@ -21,16 +21,16 @@ from stanch.supervise.supervisor import Supervisor
 from stanch.units import Share
 
 _LOOKING_SECONDS = 2
-_IDLE_SECONDS = 30  # before a node is left; also the wait after a failure
+_IDLE_SECONDS = 30  # An idle node is left after this long, and a failed one is tried again.
 _SECONDS_TO_WIND_UP = 5
 _MOST_FAILURES = 10
-_LONGEST_LOOK = 15  # at a node that is busy with other jobs
+_LONGEST_LOOK = 15  # This is the longest wait between looks at a node that runs other jobs.
 _NODES_AT_FULL_PACE = 4
 
 
 @dataclass
 class _NodeWatch:
-    """One spell of watching a node, which lasts while the job has work there."""
+    """One period of watching a node, which lasts while the job has work there."""
 
     thread: threading.Thread
     over: threading.Event
@@ -73,10 +73,10 @@ class ClusterWatch:
                 self._follow(driver)
             for address, cluster in list(self._clusters.items()):
                 try:
-                    self._tend(cluster)
+                    self._update_watches(cluster)
                     cluster.failures = 0
                 except UnreachableError as error:
-                    cluster.failures += 1  # Ray's control store may be restarting
+                    cluster.failures += 1  # Ray's control store may be restarting.
                     if cluster.failures >= _MOST_FAILURES:
                         self._give_up(address, error)
 
@@ -86,11 +86,11 @@ class ClusterWatch:
         ]
 
     def _crowding(self) -> float:
-        """All nodes are read from this machine, so many of them share one budget."""
+        """Return how much to slow each node's loop, since all share this machine's CPU."""
         return max(1, len(self._node_watches()) / _NODES_AT_FULL_PACE)
 
     def stop(self) -> None:
-        """Another thread calls this and `close`, since `run` may be waiting on the cluster."""
+        """Stop all watches. Another thread calls this and `close`, since `run` may be blocked."""
         self._is_stopped = True
         for node_watch in self._node_watches():
             node_watch.over.set()
@@ -123,7 +123,7 @@ class ClusterWatch:
             self._clusters.pop(address).link.close()
         self._parts.lose_sight(f"the workers on the Ray cluster are out of sight: {error}")
 
-    def _tend(self, cluster: _Cluster) -> None:
+    def _update_watches(self, cluster: _Cluster) -> None:
         nodes = {node["id"]: node for node in cluster.link.ask("nodes", sorted(cluster.jobs))}
         now = time.monotonic()
         for key, node_watch in list(cluster.watches.items()):
@@ -156,7 +156,7 @@ class ClusterWatch:
             if not node_watch.over.is_set():
                 reason = f"the Ray node {name} could not be watched: {error!r}"
                 self._parts.lose_sight(reason, _IDLE_SECONDS)
-        # After a watch that ended well, the next may start at once.
+        # After a watch that ended normally, the next one may start at once.
         node_watch.ended = time.monotonic() - (_IDLE_SECONDS if node_watch.over.is_set() else 0)
         with contextlib.suppress(UnreachableError):
             cluster.link.ask("leave", key)
@@ -176,7 +176,7 @@ class ClusterWatch:
 
 
 def _name_of(node: dict[str, Any], nodes: list[dict[str, Any]]) -> str:
-    """The driver's node goes by this machine's name, so that the two parts are summed."""
+    """Return a node's name. The driver's node takes this machine's, so their parts are summed."""
     if node["is_here"]:
         return os.uname().nodename
     taken = Counter(other["hostname"] for other in nodes if not other["is_here"])

@@ -18,7 +18,7 @@ from stanch.report.alarms import LiveAlarm, alarm_of_death
 
 
 class Parts:
-    """Also tells the user what happens in any part, and says each thing once."""
+    """The writers of a run's parts. It also passes their messages to the user, each only once."""
 
     def __init__(
         self,
@@ -29,9 +29,10 @@ class Parts:
         on_alarm: Callable[[Finding], None] | None,
         url: str | None,
     ) -> None:
-        """`started` is on the monotonic clock."""
+        """`started` is a time on the monotonic clock."""
         self.warn = warn
-        self.verdicts: dict[int, Verdict] = {}  # of the parts that go on, by their writer's id
+        # This has the verdict of each part that is still watched, by its writer's id.
+        self.verdicts: dict[int, Verdict] = {}
         self._path = path
         self._program = program
         self._started = started
@@ -43,7 +44,8 @@ class Parts:
         self.local = Writer(path, start, warn)
         self.writers = [self.local]
         if url:
-            from stanch.doctor.alarms.notify import Notifier  # only then is its memory worth taking
+            # The import is late, since `requests` takes much memory.
+            from stanch.doctor.alarms.notify import Notifier
 
             self._notifier = Notifier(url, program, warn)
 
@@ -51,7 +53,7 @@ class Parts:
         return time.monotonic() - self._started
 
     def _start(self, host: str, node: str | None, unix_time: float) -> Start:
-        # The kernel's suffix can name a site's own build.
+        # The suffix of the kernel's release is dropped, since it can name a site's own build.
         system = {"linux": os.uname().release.split("-")[0], "glibc": platform.libc_ver()[1]}
         system, doctor = {} if node else system, (pid_space(), os.getpid())
         return Start(host, self._program, unix_time, version("stanch"), node, system, doctor)
@@ -73,7 +75,7 @@ class Parts:
             self._notifier(alarm)
 
     def raise_alarm(self, alarm: LiveAlarm) -> None:
-        """A leak that many nodes share is told once."""
+        """Announce the alarm once, even if many nodes share the same leak."""
         if self._is_news(alarm.key):
             self.warn(alarm.text)
             self.send(alarm)
@@ -81,14 +83,14 @@ class Parts:
                 self._on_alarm(alarm.finding)
 
     def withdraw_alarm(self, withdrawal: LiveAlarm) -> None:
-        """It can then be raised again."""
+        """Announce that an alarm is withdrawn. It can then be raised again."""
         with self._lock:
             self._announced.discard(withdrawal.key)
         self.warn(withdrawal.text)
         self.send(withdrawal)
 
     def send_death(self, diagnosis: Diagnosis) -> None:
-        """At the job's end. The log has no need of it, since the whole report follows."""
+        """Send a death to the webhook at the job's end. The log gets the whole report instead."""
         if diagnosis.death:
             alarm = alarm_of_death(diagnosis.death, diagnosis.forecast, bool(self.writers[1:]))
             if self._is_news(alarm.key):
@@ -103,7 +105,7 @@ class Parts:
             self.warn(text)
 
     def lose_sight(self, reason: str, seconds: float | None = None) -> None:
-        """Of the job or a part of it, for so long, or else for good."""
+        """Record and announce a gap in watching, which lasts for `seconds` or else to the end."""
         self.tell_once(f"{reason}.")
         now = self._now()
         self.local.add(Gap(now, None if seconds is None else now + seconds, reason))
@@ -112,7 +114,7 @@ class Parts:
         self.lose_sight(f"stanch stopped watching after an internal error: {described(error)}")
 
     def report_failed_diagnosis(self, error: Exception) -> None:
-        """Only the first failure is told, since it is likely to come back every few seconds."""
+        """Report only the first failure, since it is likely to come back every few seconds."""
         if self._is_news("failed diagnosis"):
             text = (
                 f"The diagnosis failed with an internal error: {described(error)}. This stops "

@@ -50,11 +50,12 @@ class Options:
     restart: RestartPlan | None = None
     until_decided: bool = False
     termination_log: Path | None = None
-    variables: dict[bytes, bytes] = field(default_factory=dict)  # added to the job's
+    # These are added to the job's environment.
+    variables: dict[bytes, bytes] = field(default_factory=dict)
 
 
 def _watchable(environment: dict[bytes, bytes], warn: Callable[[str], None]) -> dict[bytes, bytes]:
-    """With the sampler, or else as it is."""
+    """Return the environment with the sampler added, or unchanged if that fails."""
     try:
         return command.with_sampler(environment) | variables_for_job()
     except (StanchError, OSError) as error:
@@ -64,9 +65,10 @@ def _watchable(environment: dict[bytes, bytes], warn: Callable[[str], None]) -> 
 
 class Session:
     def __init__(self, words: list[str], options: Options, warn: Callable[[str], None]) -> None:
-        """Starts the job. Only a command that cannot be run raises StanchError."""
+        """Start the job. Only a command that cannot be run raises StanchError."""
         arguments = command.resolve(words)
-        problems: list[str] = []  # `warn` may start a thread, which must wait for the supervisor
+        # Warnings wait, since `warn` may start a thread, and the supervisor must be made first.
+        problems: list[str] = []
         environment = _watchable(
             command.received_environment() | options.variables, problems.append
         )
@@ -91,7 +93,7 @@ class Session:
         self._cluster: ClusterWatch | None = None
         self._restarter: Restarter | None = None
         self._last_words: LastWords | None = None
-        self._recalling: threading.Thread | None = None
+        self._last_attempt_reader: threading.Thread | None = None
 
     @property
     def latest(self) -> "Diagnosis | None":
@@ -123,7 +125,7 @@ class Session:
         thread = threading.Thread(target=guarded, daemon=True)
         try:
             thread.start()
-        except RuntimeError as error:  # the job has used up the threads or the address space
+        except RuntimeError as error:  # The job has used up the threads or the address space.
             on_error(error)
             return None
         return thread
@@ -149,9 +151,9 @@ class Session:
         return treatments
 
     def _observe(self) -> None:
-        # Short of address space, OpenBLAS would not raise an error, but end stanch.
+        # Check for address space first, since OpenBLAS would end the process without an error.
         mmap.mmap(-1, _ADDRESS_SPACE_FOR_NUMPY, mmap.MAP_PRIVATE).close()
-        # Imported once the job is under way, so that it does not wait for NumPy.
+        # These are imported once the job is under way, so that the job does not wait for NumPy.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
         from stanch.doctor.alarms.last_attempt import tell_of_last_attempt
         from stanch.doctor.alarms.on_alarm import AlarmCommand
@@ -167,7 +169,7 @@ class Session:
         if blind_spot := blind_spot_of(self._words):
             parts.lose_sight(blind_spot)
         if path and options.out:
-            self._recalling = self._in_thread(
+            self._last_attempt_reader = self._in_thread(
                 lambda: tell_of_last_attempt(path, parts),
                 lambda error: warn(f"the last attempt cannot be read: {described(error)}."),
             )
@@ -200,8 +202,8 @@ class Session:
         self._stop_watching()
         if observer:
             observer.join(_SECONDS_TO_WIND_UP)
-        if self._recalling:
-            self._recalling.join(_SECONDS_FOR_LAST_ATTEMPT)
+        if self._last_attempt_reader:
+            self._last_attempt_reader.join(_SECONDS_FOR_LAST_ATTEMPT)
         if self._cluster:
             self._cluster.close()
         if self._supervisor.timed_out or leave_nothing:
@@ -232,6 +234,6 @@ class Session:
             return None
 
     def close(self) -> None:
-        """Gives the last alarms a moment to arrive."""
+        """Give the last alarms a moment to reach the webhook."""
         if self._parts:
             self._parts.close()

@@ -7,12 +7,12 @@ from stanch.diagnose.diagnosis import Examination
 from stanch.diagnose.model import GRAVEST_FIRST, Verdict
 from stanch.recording.events import Reading
 
-# A slow leak in native code can pass for steady for two minutes, and must not pass CI by that.
+# A slow native leak can look steady for two minutes, and must not pass CI in that time.
 _SECONDS_TO_STAND: dict[Verdict, float] = {"leak": 5, "bounded": 150, "steady": 150}
 
 
 class UntilDecided:
-    """A Treatment. `verdicts` has the latest of each machine that is being watched."""
+    """The Treatment behind `--until-decided`. `verdicts` has each watched machine's latest."""
 
     def __init__(self, verdicts: dict[int, Verdict], end_job: Callable[[], None]) -> None:
         self._verdicts = verdicts

@@ -1,4 +1,4 @@
-"""The doctor's loop. Each part is paced by what it costs."""
+"""The doctor's loop. The more a step of it costs, the less often that step runs."""
 
 import random
 import threading
@@ -31,12 +31,12 @@ from stanch.units import MB, Share
 _READING_SECONDS = 0.5
 _CHECK_SECONDS = 0.2
 _DIAGNOSIS_SECONDS = 2
-# Of a core, for reading and again for diagnosing. The first diagnosis is worth more.
+# Reading and diagnosing may each take this share of a core. Early diagnoses are worth more.
 _EARLY_SHARE, _LATER_SHARE, _EARLY_SECONDS = 0.02, 0.005, 180
 _LONGEST_READING_GAP, _LONGEST_WAIT = 5, 30
-_DRIVER_SETTLES_SECONDS = 3  # by then PyTorch has made a tensor, and shown itself
+_DRIVER_SETTLES_SECONDS = 3  # By this time PyTorch has made a tensor, which the sampler would see.
 _READINGS_IN_TIME_LEFT, _SHORTEST_READING_GAP = 6, 0.1
-# A reading that is later than this leaves a gap. A busy machine stretches the doctor's own work.
+# A reading this late is recorded as a gap, allowing for a busy machine that slows the doctor.
 _LATEST_READING_SECONDS, _SLOWEST_WORK = 10, 20
 
 
@@ -48,13 +48,13 @@ class Treatment(Protocol):
     """Something that the doctor does as the job goes on, beyond watching it."""
 
     def consider(self, examination: Examination) -> None:
-        """Called with each new diagnosis."""
+        """Take in each new diagnosis."""
 
     def do_without_diagnosis(self) -> None:
-        """Called instead, when it has failed."""
+        """React to a failed diagnosis. This is called instead of `consider`."""
 
     def act(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
-        """Called after each reading. The processes are by their id in the recording."""
+        """Act after each reading. The keys of `processes` are their ids in the recording."""
 
 
 class Watch:
@@ -79,7 +79,7 @@ class Watch:
         self._treatments = treatments
         self._tree = ProcessTree(target, limits, writer.add)
         environment = proc.environment(target.host, in_cgroup or "self")
-        # A size may be some watchdog's, which adds up RSS. A share is only the user's own margin.
+        # A size may be a watchdog's limit on summed RSS. A share is only the user's own margin.
         size = None if isinstance(limit, Share) else limit
         self._watchdog = Watchdog(target.host, size, limits.lowest_of_cgroups(), environment)
         self._snapshots = Snapshots(target, limits, Room(limits, self._watchdog, size), writer)
@@ -91,18 +91,19 @@ class Watch:
         self._diagnosed = self._next_diagnosis = 0.0
         self._measured = self._cpu_then = self._wait = 0.0
         self.latest: Diagnosis | None = None
-        self.has_weighed_all = False  # as far as `latest` goes
+        # This is true once `latest` has the holders of every kind of process in an attached job.
+        self.has_weighed_all = False
 
     def pids(self) -> list[int]:
         return list(self._tree.processes)
 
     def order_inventory(self) -> threading.Event:
-        """Of the main process. It is set when there is one, or none can be had."""
+        """Ask for the main process's inventory. The event is set when it is taken or given up."""
         self._order = Order(self._target.now())
         return self._order.done
 
     def heed_raylet(self, pid: int) -> None:
-        """One outside the job, which kills workers when this machine fills."""
+        """Take account of a raylet outside the job, which kills workers when this machine fills."""
         self._tree.outside_raylet = pid
 
     def run(self, ended: threading.Event) -> None:
@@ -118,7 +119,7 @@ class Watch:
                 for treatment in self._treatments:
                     treatment.act(reading, self._processes())
                 self._ask_for_snapshot(reading)
-                # An even beat could keep meeting the same phase of a saw-tooth.
+                # The wait is random, or it could keep meeting one phase of a saw-tooth.
                 wait = min(_rest_for(cost, reading.time), _LONGEST_READING_GAP)
                 wait = max(_READING_SECONDS, wait * self._crowding())
                 hurried = self._alarms.seconds_left / _READINGS_IN_TIME_LEFT
@@ -132,7 +133,7 @@ class Watch:
             self._tree.close()
 
     def _rest(self, ended: threading.Event, seconds: float) -> None:
-        """Keep a snapshot going, and listen for the job's last words."""
+        """Wait for the next reading, polling any snapshot and the black box meanwhile."""
         until, is_near = time.monotonic() + seconds, self._target.main_pid is not None
         while (left := until - time.monotonic()) > 0:
             if ended.wait(
@@ -184,12 +185,12 @@ class Watch:
             self._writer.add(taken)
 
     def _take_last_look(self) -> None:
-        """At how the job ended. The reading is not kept, since it would show a job in ruins."""
+        """Record how the job ended. The reading is dropped, since it would show the job's exit."""
         self._follow_between(self._measure())
         self._note_footprint()
 
     def _diagnose(self, now: float) -> None:
-        """If it fails, the recording and the treatments go on, and it is tried again."""
+        """Run the diagnosis. If it fails, recording and treatments go on, and it is tried again."""
         cost, self._diagnosed = time.thread_time(), now
         try:
             self._suspects = self._find_suspects(now)
@@ -204,7 +205,10 @@ class Watch:
         self._next_diagnosis = now + max(_DIAGNOSIS_SECONDS, wait * self._crowding())
 
     def _find_suspects(self, now: float) -> list[int]:
-        """Where only snapshots see a device, they are the readings, and are taken regardless."""
+        """Return the processes that should get snapshots.
+
+        These are the ones that grow, and the ones on a device that only snapshots can measure.
+        """
         growing = [
             key for pool in self._writer.recording.pools() for key in suspects(Timeline(pool))
         ]
@@ -228,7 +232,7 @@ class Watch:
         for alarm in alarms_in(diagnosis, with_host, self._target.approach == "outside"):
             self._alarms.raise_once(alarm, now)
         self._alarms.withdraw_if_healthy(diagnosis, now)
-        # The job's own end brings the whole report.
+        # The main process's death needs no alarm, since the whole report follows it.
         if diagnosis.death and diagnosis.death.process.pid != self._target.main_pid:
             alarm = alarm_of_death(diagnosis.death, diagnosis.forecast, with_host)
             self._alarms.raise_once(alarm, now)
@@ -247,7 +251,7 @@ class Watch:
     def _ask_for_snapshot(self, reading: Reading) -> None:
         processes, recording = self._processes(), self._writer.recording
         self._follow_order(reading)
-        # An inventory finds the old arrays that are filling, so it comes before any comparison.
+        # An inventory finds old arrays that are filling, so it must come before any comparison.
         unweighed = [key for key in self._suspects if key not in recording.inventories]
         for key in never_weighed(recording) + unweighed * (self._target.approach == "attached"):
             self._ask_for_inventory(processes.get(key), reading)

@@ -1,4 +1,4 @@
-"""What grew, as a pprof profile. The field numbers are those of its profile.proto."""
+"""What grew, as a pprof profile. The field numbers are those of pprof's profile.proto."""
 
 import gzip
 from collections.abc import Hashable
@@ -31,7 +31,7 @@ def profile(chart_data: ChartData) -> bytes:
             fields.append((4, message((1, number), (4, source))))
         return locations[name, file, line]
 
-    for name in ("inuse_space", "growth"):  # pprof shows the last by default
+    for name in ("inuse_space", "growth"):  # pprof shows the last sample type by default.
         fields.append((1, message((1, text(name)), (2, text("bytes")))))
     pools = chart_data.by_pool().items()
     for pool, site in ((pool, site) for pool, own in pools for site in own.grown):

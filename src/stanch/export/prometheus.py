@@ -91,7 +91,7 @@ class PrometheusExport:
         self._registry.register(self._gauges)
 
     def serve(self, host: str, port: int) -> int:
-        """Return the port, which the kernel chooses if it was 0."""
+        """Serve the gauges and return the port, which the kernel chooses if `port` is 0."""
         return start_http_server(port, host, self._registry)[0].server_port
 
     def update(self, chart_data: ChartData) -> None:

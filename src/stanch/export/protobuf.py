@@ -1,10 +1,10 @@
-"""Writes Protocol Buffers. The library is left out, since frameworks pin its version."""
+"""Writes Protocol Buffers without the protobuf library, since frameworks pin its version."""
 
 import struct
 
 
 class Single(float):
-    """A `float` field. Python's own float is a `double`."""
+    """A value for a 32-bit `float` field. A plain Python float is written as a `double`."""
 
 
 Field = tuple[int, int | float | bytes]

@@ -1,6 +1,6 @@
-"""TensorBoard's event files. A step is a second since the job started.
+"""Writes TensorBoard's event files, in which a step is a second since the job started.
 
-The field numbers are those of its event.proto, summary.proto and tensor.proto.
+The field numbers are those of TensorBoard's event.proto, summary.proto and tensor.proto.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ _DT_STRING = 7
 
 
 def _with_checksum(data: bytes) -> bytes:
-    """As TFRecord masks it."""
+    """Return the data followed by its CRC-32C, masked as TFRecord requires."""
     crc = google_crc32c.value(data)
     return data + struct.pack("<I", (crc >> 15 | crc << 17) + 0xA282EAD8 & 0xFFFFFFFF)
 
@@ -33,7 +33,7 @@ def _as_text(text: str) -> tuple[Field, Field]:
 
 
 class TensorBoardExport:
-    """Each call adds only what is new."""
+    """An open event file, to which each call of `write` adds only what is new."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -81,5 +81,5 @@ class TensorBoardExport:
         self._file.flush()
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):  # `write` has raised it already
+        with contextlib.suppress(OSError):  # `write` has already raised this error.
             self._file.close()

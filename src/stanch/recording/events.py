@@ -13,14 +13,14 @@ Cure = Literal["collect", "trim"]
 AlarmKind = Literal["leak", "too_large", "growing", "running_out", "over_limit", "death"]
 Purpose = Literal["weights", "gradients", "optimizer state", "saved activations"]
 Outcome = Literal["granted", "refused", "tight"]
-Seconds = Annotated[float, Meta(ge=-1e10, le=1e10)]  # any other, or NaN, is damage
+Seconds = Annotated[float, Meta(ge=-1e10, le=1e10)]  # Any other value, or NaN, means damage.
 SiteBytes = dict[int, int]
-SCATTERED = 0  # in a reading, the site of everything too small to record by itself
-MOST_GRAPH_NODES = 300_000  # from here up, HolderNode.graph_nodes is a lower bound
-NOT_STARTED_BY_STANCH = "stanch did not start it"  # a value of Process.blind
-CELL = "Cell In"  # begins the last part of Place.file, for a cell of a notebook
-KUBELET = "kubelet"  # a value of Limit.source
-ALLOWED_SHARE = " fraction"  # follows a device's name in Limit.source
+SCATTERED = 0  # In a reading, this site sums all the sites that are too small to record.
+MOST_GRAPH_NODES = 300_000  # From this count up, HolderNode.graph_nodes is only a lower bound.
+NOT_STARTED_BY_STANCH = "stanch did not start it"  # This is a value of Process.blind.
+CELL = "Cell In"  # For a notebook's cell, the last part of Place.file begins with this text.
+KUBELET = "kubelet"  # This is a value of Limit.source.
+ALLOWED_SHARE = " fraction"  # In Limit.source, this suffix marks the job's fraction of a device.
 # Alarms that the first release recorded have no kind, but each begins with one of these words.
 _KINDS_IN_FIRST_RELEASE: dict[str, AlarmKind] = {
     "LEAK": "leak",
@@ -49,13 +49,13 @@ class Start(Record, tag=True):
     program: str
     unix_time: Seconds
     stanch_version: str
-    ray_node: str | None = None  # set if this part was watched from another machine's run
-    system: dict[str, str] = {}  # versions of Linux and glibc
-    doctor: tuple[int, int] | None = None  # its `pid_space`, and its pid there
+    ray_node: str | None = None  # This is set if another machine's run watched this part.
+    system: dict[str, str] = {}  # the versions of Linux and glibc
+    doctor: tuple[int, int] | None = None  # the doctor's `pid_space` and its pid in that space
 
 
 class Process(Record, tag=True):
-    """One program image: an exec makes a new one. A later event replaces an earlier."""
+    """A process running one program: an exec makes a new one. A later event replaces an earlier."""
 
     id: int
     pid: int
@@ -66,12 +66,12 @@ class Process(Record, tag=True):
     forked: bool = False
     descriptor_limit: int | None = None
     thread_limit: int | None = None
-    blind: str | None = None  # why it is seen from outside only
+    blind: str | None = None  # This is the reason, if the process is seen from outside only.
     rank: int | None = None
-    task_events_limit: int | None = None  # of Ray's gcs_server
+    task_events_limit: int | None = None  # This is set for Ray's gcs_server.
     address_limit: int | None = None  # RLIMIT_AS
     data_limit: int | None = None  # RLIMIT_DATA
-    earlier_seconds: Seconds | None = None  # its age at `started`, if stanch attached to it
+    earlier_seconds: Seconds | None = None  # If stanch attached, this is the age at `started`.
     is_kernel: bool = False
 
 
@@ -84,18 +84,18 @@ class CellRun(Record, tag=True):
 
 
 class Site(Record, tag=True):
-    """Where memory is allocated."""
+    """A stack of lines at which memory is allocated."""
 
     id: int
     stack: list[Place]  # innermost first
     in_user_code: bool = False
     library: str = ""
-    native_thread: bool = False  # if so, the stack is only a hint
-    purpose: Purpose | None = None  # of a device's memory
+    native_thread: bool = False  # For a native thread, the stack is only a hint.
+    purpose: Purpose | None = None  # This is set only for a device's memory.
 
 
 class NativeFrame(Struct, frozen=True):
-    function: str  # or else its offset in the library, like 0x1a2b0
+    function: str  # Without a symbol, this is the offset in the library, like 0x1a2b0.
     library: str
 
 
@@ -105,37 +105,37 @@ class NativeStack(Record):
 
 
 class NativeStacks(Record, tag=True):
-    """Of the samples that last, at a site that grows. A later event replaces an earlier."""
+    """The native stacks of a growing site's lasting samples. A later event replaces an earlier."""
 
     site: int
     stacks: list[NativeStack]
-    versions: dict[str, str] = {}  # of the packages on them, by the names that pip knows
+    versions: dict[str, str] = {}  # The keys are the pip names of the packages on the stacks.
 
 
 class SourceLine(Record, tag=True):
     file: str
     line: int
     text: str
-    release: str = ""  # the name and version of the installed package that has the file
+    release: str = ""  # This is the name and version of the installed package that has the file.
 
 
 class Usage(Record):
-    """One process at one moment."""
+    """The memory and other resources that one process uses at one moment."""
 
-    anonymous: int  # resident or swapped, whether or not shared with a fork
-    share: int  # its proportional share of that
+    anonymous: int  # This counts resident and swapped pages in full, even if a fork shares them.
+    share: int  # This is the process's proportional share of `anonymous`.
     shared_resident: int = 0
     threads: int = 1
     descriptors: int = 0
     imports: int = 0  # sampled bytes that imports allocated
-    sites: dict[int, tuple[int, int]] = {}  # live bytes, and their standard error
-    thread_site: int | None = None  # where it lately started most threads
+    sites: dict[int, tuple[int, int]] = {}  # Each site has its live bytes and their standard error.
+    thread_site: int | None = None  # This site has lately started the most threads.
     process_site: int | None = None
     resident: int = 0  # RSS, as `top` shows it
-    heap: int = 0  # the size of malloc's main heap, where there are no samples
-    address_space: int = 0  # this and the next only where they have a limit
+    heap: int = 0  # This is the size of malloc's main heap, for a process that has no samples.
+    address_space: int = 0  # This field and `data` are set only if they have a limit.
     data: int = 0
-    reserved: int = 0  # by its allocator on a device
+    reserved: int = 0  # This is what the process's allocator has reserved on a device.
 
     @property
     def cached(self) -> int:
@@ -148,9 +148,9 @@ class Usage(Record):
 
 class Limit(Record):
     size: int
-    room: int  # how much more the job can take
-    source: str  # see Forecast.limit_source in docs/json.md
-    group: int = 0  # tells one cgroup from another on the same machine
+    room: int  # The job can take this many more bytes.
+    source: str  # See Forecast.limit_source in docs/json.md.
+    group: int = 0  # This number tells one cgroup from another on the same machine.
 
 
 class ObjectStore(Record):
@@ -163,9 +163,9 @@ class SharedMemory(Record):
     capacity: int = 0
     segments: int = 0
     unmapped: int = 0
-    creator: int | None = None  # the process and site behind most of it
+    creator: int | None = None  # `creator` and `site` name the process and site that made the most.
     site: int | None = None
-    store: ObjectStore | None = None  # Ray's, which is part of `held`
+    store: ObjectStore | None = None  # Ray's object store is included in `held`.
 
 
 class Reading(Record, tag=True):
@@ -175,9 +175,9 @@ class Reading(Record, tag=True):
     processes: dict[int, Usage]
     shared: SharedMemory
     limit: Limit
-    exact: bool = True  # False where shares were carried forward
-    shared_space: Limit | None = None  # of /dev/shm
-    of_others: int = 0  # what other programs hold of a device
+    exact: bool = True  # This is False if the shares were carried forward from an earlier reading.
+    shared_space: Limit | None = None  # the size and free room of /dev/shm
+    of_others: int = 0  # Other programs hold this many bytes of the device.
 
     @property
     def held(self) -> int:
@@ -189,14 +189,14 @@ class PeakReading(Record, tag="Summit"):
 
     time: Seconds
     held: int
-    processes: dict[int, Usage]  # those that noticed it, with their heaviest sites
+    processes: dict[int, Usage]  # These are the processes that noticed, with their heaviest sites.
 
 
 class Request(Record, tag=True):
-    """Memory that a process asked for. A later one replaces an earlier of the same outcome.
+    """A process's request for memory. A later event replaces an earlier of the same outcome.
 
-    "granted" is its last on the way to a record. "tight" is a mapping of /dev/shm when little
-    of that was left.
+    "granted" is the process's last request on the way to its highest size so far. "tight" is a
+    mapping of /dev/shm that was made when little room was left there.
     """
 
     time: Seconds
@@ -204,15 +204,15 @@ class Request(Record, tag=True):
     outcome: Outcome
     size: int
     site: int | None
-    usage: Usage  # before it
+    usage: Usage  # This is the usage just before the request.
     address_limit: int | None = None
     data_limit: int | None = None
-    shared_space: Limit | None = None  # if it asked /dev/shm
+    shared_space: Limit | None = None  # This is set for a request to /dev/shm.
     is_survived: bool = False
-    # Bytes of saved activations on a device:
-    since_backward: int = 0  # made since the last backward pass
-    without_backward: int = 0  # of those, by code that has never led to one
-    of_refused_pass: int = 0  # from before an earlier refusal
+    # The next three fields count bytes of saved activations on a device.
+    since_backward: int = 0  # These were made since the last backward pass.
+    without_backward: int = 0  # This part of them is from code that has never led to such a pass.
+    of_refused_pass: int = 0  # These were made before an earlier refusal.
 
 
 class Ending(Record, tag=True):
@@ -221,9 +221,9 @@ class Ending(Record, tag=True):
     time: Seconds
     process: int
     exit_code: int | None  # negative for a signal
-    reached: int | None = None  # what it held at the last, if that was a record
+    reached: int | None = None  # The process held this much at its end, if that was a new high.
     at_most: int | None = None
-    killed_at: Limit | None = None  # set if the kernel counted a kill for lack of memory
+    killed_at: Limit | None = None  # This is set if the kernel counted an out-of-memory kill.
     shared_space: Limit | None = None
 
 
@@ -232,7 +232,7 @@ class Ceiling(Record):
 
     level: float
     limit: float
-    rule: str  # the setting's name, "code" for a test, or "loop"
+    rule: str  # This is a setting's name, "code" for a test in the code, or "loop".
     place: Place | None = None
 
 
@@ -240,11 +240,11 @@ class Episode(Record):
     """An unfinished episode that a library keeps."""
 
     steps: int
-    environment: list[Place] = []  # the user's lines that could end it
+    environment: list[Place] = []  # These lines of the user's could end the episode.
 
 
 class Narrower(Record):
-    """A smaller type that some numbers could have."""
+    """A smaller dtype in which an array's numbers could be stored."""
 
     dtype: str
     to: str
@@ -254,40 +254,42 @@ class Narrower(Record):
 class HolderNode(Record):
     """The objects at one step of a holder path."""
 
-    key: int  # the same in every snapshot of a process
+    key: int  # The key is the same in every snapshot of a process.
     parent: int | None
     label: str
     type: str
     instances: int = 1
-    sites: SiteBytes = {}  # without descendants, as are the next two
-    oldest: Seconds | None = None  # when its oldest sample was made
-    untouched: int = 0  # bytes that are allocated, but were never written
-    graph_nodes: int = 0  # with descendants, as are the next two
-    # Bytes of buffers that its views keep alive, but do not show.
+    sites: SiteBytes = {}  # `sites`, `oldest` and `untouched` leave out the node's descendants.
+    oldest: Seconds | None = None  # This is the time of the node's oldest sample.
+    untouched: int = 0  # These bytes are allocated, but were never written.
+    graph_nodes: int = 0  # `graph_nodes`, `hidden_by_views` and `files` include the descendants.
+    # The node's views keep this many bytes of their buffers alive without showing them.
     hidden_by_views: int = field(default=0, name="pinned")
     files: int = 0
-    object_refs: int = 0  # of Ray, with descendants
+    object_refs: int = 0  # This counts Ray's ObjectRefs, including those of the descendants.
     length: int | None = None
-    filled: int | None = None  # slots that hold more than a placeholder
-    item_bytes: int = 0  # weighed directly; a lower bound
-    chain: bool = False  # its objects each refer to the one before
+    filled: int | None = None  # This counts the slots that hold more than a placeholder.
+    item_bytes: int = 0  # This size is measured directly, not sampled, and is a lower bound.
+    chain: bool = False  # In a chain, each object refers to the one before it.
     queue: bool = False
-    orphan: bool = False  # a root that only native code refers to
-    ceiling: Ceiling | None = None  # that it enforces itself
-    setting: str | None = None  # of a library, that gave a preallocated array its size
-    guards: list[Ceiling] = []  # limits in the code, which may or may not be enforced
-    unread_guard: Place | None = None  # one whose test could not be evaluated
-    episode_end: Place | None = None  # a test of `done`, under which it is emptied
+    orphan: bool = False  # An orphan is a root that only native code refers to.
+    ceiling: Ceiling | None = None  # This is a limit that the object itself enforces.
+    setting: str | None = None  # This library setting gave a preallocated array its size.
+    guards: list[Ceiling] = []  # These limits are in the code, and may or may not be enforced.
+    unread_guard: Place | None = None  # This guard's test could not be evaluated.
+    episode_end: Place | None = None  # The holder is emptied under this test of `done`.
     episode: Episode | None = None
-    keeps: list[Place] = []  # the lines that store into it
-    library_keeps: list[Place] = []  # the same, outside the user's code
+    keeps: list[Place] = []  # These lines of the user's store into the holder.
+    # These lines store into the holder from outside the user's code.
+    library_keeps: list[Place] = []
     narrower: Narrower | None = None
-    all_bytes: int = 0  # without descendants; weighed, with what is older than the sampler
-    address: int = 0  # of its object, if it has only one
+    # This measured size includes objects older than the sampler, but no descendants.
+    all_bytes: int = 0
+    address: int = 0  # This is the object's address, if the node has only one object.
 
 
 class Counter(Record):
-    """A figure that a library keeps itself. `id` tells its object, and `key` is its node's."""
+    """A count that a library keeps. `id` identifies its object, and `key` that object's node."""
 
     kind: str  # "traces", "programs", "operations" or "pool"
     framework: str
@@ -301,21 +303,22 @@ class Counter(Record):
 
 
 class Proof(Record):
-    """What came back when the copy released the node with this key."""
+    """The memory that was freed when the copy released the node with this key."""
 
     key: int
     freed: int
-    sites: SiteBytes = {}  # what it freed that the walk had found no owner for
-    orphans: dict[int, SiteBytes] = {}  # and what it freed of these nodes
-    is_counted: bool = False  # nothing was released, and `freed` is what only it refers to
-    share: float = 1  # of its items; `sites` and `orphans` are scaled up to all
+    sites: SiteBytes = {}  # The walk had found no owner for these freed bytes.
+    orphans: dict[int, SiteBytes] = {}  # These freed bytes belonged to orphan nodes, by key.
+    is_counted: bool = False  # If true, nothing was released: `freed` is what only the node keeps.
+    # This share of the items was released. `sites` and `orphans` are scaled up to all items.
+    share: float = 1
 
 
 class Owner(Record):
-    """What came back when the copy destroyed the object at this node, of unowned memory."""
+    """The unowned memory that was freed when the copy destroyed the object at this node."""
 
-    key: int | None  # None for a cache in a library's native code, which was emptied
-    expression: str  # by which the allocating line reaches it, or the name of that cache
+    key: int | None  # The key is None if a cache in a library's native code was emptied instead.
+    expression: str  # This is how the allocating line names the object, or the cache's name.
     sites: SiteBytes
 
 
@@ -339,24 +342,26 @@ class Snapshot(Record, tag=True):
     unowned: SiteBytes
     garbage: Garbage
     collector_on: bool
-    # Samples that outlived the objects that they stand for.
+    # These samples outlived the objects that they stand for.
     sampling_artifacts: SiteBytes = field(default_factory=dict, name="phantom")
     counters: list[Counter] = []
     proofs: list[Proof] = []
-    to_release: list[int] | None = None  # the keys that the probe set out to release
-    released_all: bool = False  # if not, some unowned bytes may have a holder
+    to_release: list[int] | None = None  # The probe set out to release the nodes with these keys.
+    released_all: bool = False  # If this is False, some unowned bytes may have a holder.
     heap: Heap | None = None
-    blocks: int = 0  # live in Python's small-object allocator, after a collection
+    # This counts the live blocks of Python's small-object allocator after a collection.
+    blocks: int = 0
     steps: dict[str, int] = {}  # the job's own counters, by name
-    versions: dict[str, str] = {}  # of the catalogue's packages that are loaded
-    user_files: list[str] = []  # of the job's own modules that are loaded
-    is_counted: bool = False  # of a device that has no samples: each node is a site of its own
+    versions: dict[str, str] = {}  # This has the loaded packages that the catalogue knows.
+    user_files: list[str] = []  # These are the files of the job's own loaded modules.
+    # This is true for a device with no samples, where each node is a site of its own.
+    is_counted: bool = False
     owners: list[Owner] = []
-    untied: SiteBytes = {}  # what came back when autograd's own cycles were broken
+    untied: SiteBytes = {}  # These bytes were freed when autograd's own cycles were broken.
 
 
 class Call(Record):
-    """A line across which objects gained a reference for good."""
+    """A line of code across which objects gained a reference that they never lost."""
 
     place: Place
     type: str
@@ -364,28 +369,29 @@ class Call(Record):
 
 
 class TracedRun(Record, tag="Rehearsal"):
-    """What was seen when the job's code ran on in a copy."""
+    """What the tracer saw while the job's code ran on in a copy."""
 
     process: int
     time: Seconds
-    line: Place  # that allocates most
-    calls: list[Call] = []  # the surest first
-    bytes_a_call: int | None = None  # of the first of those, or else of the line
+    line: Place  # This line allocates the most.
+    calls: list[Call] = []  # The most certain call comes first.
+    bytes_a_call: int | None = None  # This is for the first of `calls`, or else for `line`.
     calls_counted: int = 0
-    versions: dict[str, str] = {}  # of the packages that it uses
-    failures: dict[str, int] = {}  # as in Inventory
+    versions: dict[str, str] = {}  # This has the packages that the traced code uses.
+    failures: dict[str, int] = {}  # See Inventory.failures.
 
 
 class Held(Record):
-    """Memory that goes by one name."""
+    """The memory that one role or one holder path accounts for in an inventory."""
 
     role: str | None  # such as "weights"
     path: str | None
     sites: SiteBytes = {}
-    opaque: int = 0  # more bytes, of arrays whose memory has no owner among the samples
+    # These further bytes are in arrays whose memory has no owner among the samples.
+    opaque: int = 0
     graph_nodes: int = 0
     is_orphan: bool = False
-    all_bytes: int = 0  # as in HolderNode
+    all_bytes: int = 0  # See HolderNode.all_bytes.
 
 
 class Progress(Record):
@@ -397,23 +403,24 @@ class Progress(Record):
 
 
 class Inventory(Record, tag=True):
-    """What a snapshot shows of the whole process. A large one gets this though nothing grows."""
+    """What a snapshot shows of the whole process. A large process gets one even if it is level."""
 
     process: int
     time: Seconds
     held: list[Held] = []
     unowned: SiteBytes = {}
-    free: int = 0  # in malloc's heap
+    free: int = 0  # the free bytes in malloc's heap
     progress: list[Progress] = []  # outermost first
-    failures: dict[str, int] = {}  # how often the probe survived each exception, by type and place
+    # This counts the exceptions that the probe survived, by type and place.
+    failures: dict[str, int] = {}
 
 
 class Note(Record, tag=True):
-    """A loss of sight."""
+    """A message for the report about something that stanch could not see or do."""
 
     time: Seconds
     text: str
-    process: int | None = None  # set if it is about that one's snapshots
+    process: int | None = None  # This is set if the note is about that process's snapshots.
     remedy: str = ""
 
 
@@ -421,7 +428,7 @@ class Gap(Record, tag=True):
     """A time in which the job, or a part of it, was not watched."""
 
     time: Seconds
-    until: Seconds | None  # None if it lasted to the end
+    until: Seconds | None  # This is None if the gap lasted to the end.
     reason: str
 
 
@@ -437,7 +444,7 @@ class Alarm(Record, tag=True):
 
 
 class Pauses(Record, tag=True):
-    """For how long snapshots have stopped the job so far. A later event replaces an earlier."""
+    """How long snapshots have paused the job so far. A later event replaces an earlier."""
 
     count: int = 0
     seconds: Seconds = 0
@@ -447,8 +454,8 @@ class Pauses(Record, tag=True):
 class Footprint(Record, tag=True):
     """The most memory that stanch has taken on this machine. A later event replaces an earlier."""
 
-    doctor: int  # its RSS
-    copy: int  # what any one snapshot added
+    doctor: int  # the doctor's RSS
+    copy: int  # This is the most that any one snapshot added.
 
 
 class Healing(Record, tag=True):
@@ -462,24 +469,24 @@ class Healing(Record, tag=True):
 
 
 class Restart(Record, tag=True):
-    """The moment when an attempt was told to save and end, once the next has begun."""
+    """The moment when an attempt was told to save and end. It is recorded once the next begins."""
 
     time: Seconds
 
 
 class End(Record, tag=True):
     time: Seconds
-    exit_code: int | None  # negative for a signal; None if stanch did not start the job
+    exit_code: int | None  # It is negative for a signal, and None if stanch did not start the job.
     timed_out: bool = False
-    lost: bool = False  # a Ray node that died, or could no longer be reached
-    told_at: Seconds | None = None  # when a signal or --for last told it to end
+    lost: bool = False  # This is true for a Ray node that died or went out of reach.
+    told_at: Seconds | None = None  # At this time, a signal or --for last told the job to end.
 
 
 Measurement = Reading | PeakReading | Request | Snapshot | Inventory
 
 
 class OnDevice(Record, tag=True):
-    """An event that is about an accelerator's memory. docs/recording-format.md has its sizes."""
+    """An event about an accelerator's memory. docs/recording-format.md explains its sizes."""
 
     pool: str
     event: Measurement

@@ -9,17 +9,17 @@ from pathlib import Path
 from stanch.recording import DRAFT_SUFFIX, frames
 from stanch.recording.events import Event, Gap
 
-_FRAMES_REMEMBERED = 16  # more than enough to make room for a gap
+_FRAMES_REMEMBERED = 16  # Dropping this many frames makes more than enough room for a Gap event.
 
 
 class RecordingFile:
     def __init__(self, path: Path, on_failure: Callable[[str | None], None]) -> None:
-        """`path` is what `folder.claim` made."""
+        """`path` is the file that `folder.claim` made."""
         self.is_whole = True
         self._path = path
         self._on_failure = on_failure
         self._descriptor: int | None = None
-        self._ends: deque[int] = deque(maxlen=_FRAMES_REMEMBERED)  # of the last frames
+        self._ends: deque[int] = deque(maxlen=_FRAMES_REMEMBERED)  # end offsets of the last frames
 
     def open(self, flags: int = 0) -> None:
         try:
@@ -30,7 +30,7 @@ class RecordingFile:
             self._fail(error.strerror)
 
     def close(self) -> None:
-        """Once the job has deleted the file, it is not made again."""
+        """Close the file. If the job has deleted it, report that and do not make it again."""
         if self._descriptor is not None:
             self._check()
             with contextlib.suppress(OSError):
@@ -65,7 +65,7 @@ class RecordingFile:
             self._fail(error.strerror)
 
     def _end_with(self, descriptor: int, gap: bytes) -> None:
-        """It takes the place of the last frames, so that a reader learns that more was to come."""
+        """Replace the last frames with a Gap, so that a reader knows the file is cut short."""
         with contextlib.suppress(OSError):
             room = os.fstat(descriptor).st_size - len(gap)
             if ends := [end for end in self._ends if end <= room] or list(self._ends)[-1:]:
@@ -73,7 +73,7 @@ class RecordingFile:
                 os.write(descriptor, gap)
 
     def rewrite(self, events: list[Event]) -> None:
-        """A rename swaps the files, so a reader finds a whole one at every moment."""
+        """Replace the file by a rename, so that a reader always finds a whole one."""
         if not self._check():
             return
         fresh = self._path.with_suffix(DRAFT_SUFFIX)
@@ -84,7 +84,7 @@ class RecordingFile:
                 file.flush()
                 os.fsync(file.fileno())
             fresh.replace(self._path)
-        except OSError:  # the old file may still have room to grow
+        except OSError:  # Keep the old file, which may still have room to grow.
             with contextlib.suppress(OSError):
                 fresh.unlink()
             return

@@ -23,7 +23,7 @@ def _home() -> Path:
 
 
 def _stem() -> str:
-    """A launcher may start several runs on one machine, each with a rank."""
+    """Return this run's file name. It has the rank, since one machine may have several runs."""
     ranks = [os.environ[name] for name in _TASK_VARIABLES if name in os.environ]
     attempts = [f"{mark}{os.environ[name]}" for name, mark in _ATTEMPTS if name in os.environ]
     stem = re.sub(r"[^\w.-]", "_", "-".join([os.uname().nodename, *ranks, *attempts]))[:200]
@@ -39,7 +39,7 @@ def _claim_in(folder: Path) -> Path:
             path.touch(exist_ok=False)
             break
     try:
-        path.write_bytes(MAGIC)  # a full disk may still take an empty file
+        path.write_bytes(MAGIC)  # Write something, since a full disk may accept an empty file.
     except OSError:
         path.unlink()
         raise
@@ -51,13 +51,13 @@ def _claim_by_default() -> Path | None:
     with contextlib.suppress(OSError):
         _home().mkdir(parents=True, exist_ok=True)
         return _claim_in(Path(tempfile.mkdtemp(prefix=prefix, dir=_home())))
-    with contextlib.suppress(OSError):  # containers often have a read-only home
+    with contextlib.suppress(OSError):  # Containers often have a read-only home.
         return _claim_in(Path(tempfile.mkdtemp(prefix=f"stanch-{prefix}")))
     return None
 
 
 def claim(folder: Path | None, warn: Callable[[str], None]) -> Path | None:
-    """Create the file of a new recording, there or elsewhere. Never take over an old one."""
+    """Create a new recording file in `folder`, or else in a default place. Never overwrite one."""
     if folder is not None:
         try:
             return _claim_in(folder)
@@ -70,7 +70,7 @@ def claim(folder: Path | None, warn: Callable[[str], None]) -> Path | None:
 
 
 def claim_beside(first: Path, name: str) -> Path:
-    """For a further part. If it cannot be made, its writer finds that out and says so."""
+    """Create the file of a further part. If that fails, the part's writer reports the failure."""
     path = first.with_suffix(f".{name}{SUFFIX}")
     with contextlib.suppress(FileNotFoundError, PermissionError):
         path.touch(exist_ok=False)
@@ -90,7 +90,7 @@ def mark_latest(folder: Path) -> None:
 
 
 def swap_latest_of(notebook: str, folder: Path) -> Path | None:
-    """Make this the notebook's recording, and return that of its last kernel."""
+    """Make `folder` the notebook's latest recording, and return that of its previous kernel."""
     name, earlier = f"notebooks/{zlib.crc32(os.fsencode(notebook)):08x}", None
     with contextlib.suppress(OSError):
         earlier = (_home() / name).readlink()

@@ -22,7 +22,7 @@ _Decoded = TypeVar("_Decoded")
 
 
 class _Times(msgspec.Struct):
-    """Of any event. Skipping its other fields is many times faster than reading them."""
+    """Only the times of an event. Skipping the other fields makes decoding many times faster."""
 
     time: float = 0
     unix_time: float | None = None
@@ -34,7 +34,7 @@ _of_times = msgspec.msgpack.Decoder(_Times)
 
 
 class DamagedError(Exception):
-    """A whole frame fails its checksum, which a write cut short does not cause."""
+    """A complete frame is invalid, which a write that was merely cut short cannot explain."""
 
 
 def header() -> bytes:
@@ -47,7 +47,7 @@ def encode(event: Event) -> bytes:
 
 
 def _is_tree(nodes: list[HolderNode]) -> bool:
-    """A cycle would send the diagnosis round for ever."""
+    """Return whether the nodes form a shallow tree, since a cycle would hang the diagnosis."""
     depths: dict[int | None, int] = {None: 0}
     for node in nodes:
         if node.key in depths or depths.get(node.parent, _DEEPEST_PATH) >= _DEEPEST_PATH:
@@ -59,7 +59,7 @@ def _is_tree(nodes: list[HolderNode]) -> bool:
 def _frames(
     file: BinaryIO, decoder: "msgspec.msgpack.Decoder[_Decoded]"
 ) -> Iterator[tuple[int, _Decoded]]:
-    """Each with its offset. A torn tail is dropped."""
+    """Yield each frame's offset and decoded body. An incomplete last frame is dropped."""
     offset = file.seek(HEADER.size)
     while len(head := file.read(_FRAME.size)) == _FRAME.size:
         size, checksum = _FRAME.unpack(head)
@@ -86,7 +86,7 @@ def decode(file: BinaryIO) -> Iterator[Event]:
 
 
 def span_of(file: BinaryIO) -> tuple[float, float]:
-    """The Unix times of its start and of its latest event."""
+    """Return the Unix times of the recording's start and of its latest event."""
     events = (event for _, event in _frames(file, _of_times))
     began, seconds = next(events, _Times()).unix_time, 0.0
     if began is None:

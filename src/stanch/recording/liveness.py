@@ -1,4 +1,4 @@
-"""Whether anything still writes to a recording that has no end."""
+"""Tells whether a doctor still writes to a recording that has no End event."""
 
 import contextlib
 import os
@@ -8,11 +8,11 @@ from pathlib import Path
 
 from stanch.recording.recording import Recording
 
-_LONGEST_SILENCE_SECONDS = 30  # of a doctor that still runs
+_LONGEST_SILENCE_SECONDS = 30  # A running doctor records a reading at least this often.
 
 
 def pid_space() -> int:
-    """The same for processes that know each other by the same pids. It is 0 if unknown."""
+    """Return a number that identifies this boot and pid namespace, or 0 if they are unknown."""
     with contextlib.suppress(OSError):
         boot = Path("/proc/sys/kernel/random/boot_id").read_bytes()
         return zlib.crc32(boot + os.readlink(b"/proc/self/ns/pid"))
@@ -20,7 +20,7 @@ def pid_space() -> int:
 
 
 def has_lost_its_doctor(recording: Recording) -> bool:
-    """Where its process cannot be seen, only silence shows it."""
+    """Return whether the doctor has gone, judging by its pid if visible, or else by its silence."""
     space, pid = recording.start.doctor or (0, 0)
     if space and space == pid_space() and pid > 0:
         with contextlib.suppress(PermissionError, OverflowError):

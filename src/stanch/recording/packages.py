@@ -1,6 +1,6 @@
-"""Installed packages that are nobody's own training code, by the names that are imported."""
+"""The import names of installed packages that never count as the user's own training code."""
 
-# These start other people's code, and are no trainer themselves.
+# These packages start other people's code, and are not trainers themselves.
 LAUNCHERS = frozenset(
     """
     torch ray accelerate deepspeed horovod lightning mpi4py jax joblib
@@ -9,7 +9,7 @@ LAUNCHERS = frozenset(
     jupyter jupyter_core jupyter_client jupyter_server jupyterlab jupyterhub notebook
     """.split()  # noqa: SIM905
 )
-# What these keep, they keep at the bidding of the line that called them.
+# What these packages keep, they keep because the calling line asked them to.
 FRAMEWORKS = LAUNCHERS | frozenset(
     """
     numpy scipy pandas polars pyarrow sklearn matplotlib PIL cv2 numba cupy google tqdm
@@ -22,6 +22,6 @@ FRAMEWORKS = LAUNCHERS | frozenset(
 
 
 def is_of_framework(file: str) -> bool:
-    """The standard library, and code with no file, count as one."""
+    """Return whether a framework has the file. The stdlib and code with no file count too."""
     _, mark, inside = file.rpartition("-packages/")
     return not mark or inside.partition("/")[0].removesuffix(".py") in FRAMEWORKS

@@ -44,7 +44,7 @@ def _check_header(path: Path, header: bytes) -> None:
 
 
 def read_files(files: list[Path]) -> list[Recording]:
-    """One that cannot be read becomes a gap, if another can be."""
+    """Read each file as a part. An unreadable file becomes a gap, unless all are unreadable."""
     parts, failures = [], []
     for path in files:
         try:
@@ -59,7 +59,7 @@ def read_files(files: list[Path]) -> list[Recording]:
 
 
 def read_parts(folder: Path | None, attempt: int | None = None) -> list[Recording]:
-    """One for each file of that attempt, which counts from 1, or else of the latest."""
+    """Return a recording for each file of an attempt, counted from 1. The default is the latest."""
     folder = folder or latest()
     try:
         attempts = attempts_among(files_in(folder))
@@ -78,7 +78,7 @@ def read_parts(folder: Path | None, attempt: int | None = None) -> list[Recordin
 
 
 def read_parts_once_there(folder: Path, seconds: float) -> list[Recording]:
-    """For a reader that is started together with the job."""
+    """Wait up to `seconds` for the recording to appear, since the job may only just be starting."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with contextlib.suppress(StanchError):
@@ -108,7 +108,7 @@ def _size_of(path: Path) -> int:
 
 def _read_part(path: Path) -> Recording:
     recording, size, was_collecting = None, _size_of(path), gc.isenabled()
-    gc.disable()  # events form no cycles, and looking for them would triple the time
+    gc.disable()  # Events form no cycles, and looking for cycles would triple the time.
     try:
         for event in _events_in(path):
             if recording is not None:
@@ -120,7 +120,7 @@ def _read_part(path: Path) -> Recording:
             reason = f"the recording is damaged at byte {damage}, and the rest was not read"
             recording.add(Gap(recording.last_read, None, reason))
     except MemoryError:
-        recording = None  # or the message itself may find no room
+        recording = None  # Free the events, or there may be no memory for the error message.
         problem = f"{path}, of {format_size(size)}, does not fit in the memory allowed here"
         raise StanchError(problem) from None
     finally:
@@ -128,7 +128,7 @@ def _read_part(path: Path) -> Recording:
             gc.enable()
     if recording is None:
         raise StanchError(f"{path} is damaged or cut short before its first event")
-    # A file that has changed since it was read may have got its end.
+    # If the file has changed since it was read, it may have received its End event.
     if not recording.end and has_lost_its_doctor(recording) and _size_of(path) == size:
         recording.abandon()
     return recording

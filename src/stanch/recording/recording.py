@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from stanch.recording import events
 
-# A reading is kept if the next kept one is at least this share of its age away.
+# Thinning leaves readings about this share of their age apart.
 SPACING = 1 / 100
 _SNAPSHOTS_KEPT = 4
 _LATEST_PEAKS_KEPT, _PEAKS_A_DOUBLING = 12, 4
@@ -38,21 +38,22 @@ class Recording:
     healings: dict[tuple[int, str], events.Healing] = field(default_factory=dict)
     restarts: list[events.Restart] = field(default_factory=list)
     end: events.End | None = None
-    is_abandoned: bool = False  # it has no end, and nothing writes to it
-    devices: dict[str, "Recording"] = field(default_factory=dict)  # with only their own events
-    device: str | None = None  # set in what `on` returns
-    quotes_source: bool = True  # if not, the diagnosis still reads it
+    is_abandoned: bool = False  # An abandoned recording has no End event, and nothing writes to it.
+    # Each of these holds only the events of its device.
+    devices: dict[str, "Recording"] = field(default_factory=dict)
+    device: str | None = None  # This is set only in a recording that `on` returns.
+    quotes_source: bool = True  # If False, reports omit source text, but the diagnosis reads it.
 
     @property
     def last_read(self) -> float:
         return self.readings[-1].time if self.readings else 0
 
     def abandon(self) -> None:
-        """Call once nothing writes to it any more."""
+        """Record that nothing writes to this recording any more."""
         self.is_abandoned = bool(self.readings) and not self.end and not self.start.ray_node
 
     def quote(self, place: events.Place) -> str:
-        """The text of that line, for a report."""
+        """Return the source text of that line for a report, or "" if source must not be quoted."""
         return self.source.get((place.file, place.line), "") if self.quotes_source else ""
 
     def add(self, event: events.Event) -> None:
@@ -102,7 +103,7 @@ class Recording:
                 self.devices.setdefault(event.pool, Recording(self.start)).add(event.event)
 
     def on(self, device: str) -> "Recording":
-        """That device's memory, as if it were all that the job has."""
+        """Return a recording of one device's memory, as if that were all the memory the job has."""
         own = self.devices[device]
         last_but_one = self.readings[-2:][0].time if self.readings else 0
         is_left = bool(own.readings) and own.readings[-1].time < last_but_one
@@ -124,7 +125,7 @@ class Recording:
         )
 
     def pools(self) -> list["Recording"]:
-        """The host, and each device that is in use."""
+        """Return the recordings of the host and of each device that is in use."""
         devices = map(self.on, self.devices)
         return [self, *(own for own in devices if own.readings and own.end is self.end)]
 
@@ -163,7 +164,7 @@ class Recording:
             yield self.end
 
     def until(self, time: float) -> "Recording":
-        """As it stood then, while the job still ran."""
+        """Return the recording as it stood at that time, while the job still ran."""
         readings = [reading for reading in self.readings if reading.time <= time]
         snapshots = {
             key: [s for s in taken if s.time <= time] for key, taken in self.snapshots.items()
@@ -194,7 +195,7 @@ class Recording:
         )
 
     def _thin_readings(self) -> None:
-        """Their number grows with the log of time. The highest always stays."""
+        """Drop readings so that their number grows with the log of time. The highest is kept."""
         now, kept = self.readings[-1].time, [self.readings[0]]
         highest = max(self.readings, key=lambda reading: reading.held)
         for reading, following in zip(self.readings[1:], self.readings[2:], strict=False):
@@ -204,7 +205,7 @@ class Recording:
         self.readings = [*kept, self.readings[-1]]
 
     def _thin_peak_readings(self) -> None:
-        """The latest stay, and of the rest the highest in ever longer spans."""
+        """Keep the latest peaks, and of the older ones the highest in each of ever longer spans."""
         now, highest = self.readings[-1].time, {}
         for peak in sorted(self.peak_readings[:-_LATEST_PEAKS_KEPT], key=lambda s: s.held):
             highest[int(_PEAKS_A_DOUBLING * math.log2(1 + abs(now - peak.time)))] = peak
@@ -212,7 +213,7 @@ class Recording:
         self.peak_readings = earlier + self.peak_readings[-_LATEST_PEAKS_KEPT:]
 
     def _thin_endings(self) -> None:
-        """Those that were killed outlast those that merely failed."""
+        """Limit the number of endings, keeping killed processes before those that only failed."""
         by_weight = sorted(self.endings, key=lambda ending: (ending.exit_code or -1) < 0)
         self.endings = sorted(by_weight[-_ENDINGS_KEPT:], key=lambda ending: ending.time)
 

@@ -1,6 +1,6 @@
-"""Takes what looks like a credential out of the text that a recording has to hold.
+"""Removes what looks like a credential from the text that a recording has to hold.
 
-Arguments and the job's data are kept out altogether. This is for what is written in its code.
+Arguments and the job's data are never recorded, so this is for secrets written in the job's code.
 """
 
 import re
@@ -22,7 +22,7 @@ _IN_A_URL = re.compile(r"(?<=://)[^/\s@'\"]+(?=@)|(?<=Bearer )[^\s'\"{]+")
 
 
 def _hidden_if_random(match: re.Match[str]) -> str:
-    """A name falls into words. Random text falls into scraps, or into none."""
+    """Hide random text, which splits into tiny pieces or not at all, unlike a name's words."""
     pieces = [len(word) for word in _WORD.findall(match[0])] or [_LONGEST_WORD]
     most = min(_MOST_WORDS, sum(pieces) / _SHORTEST_MEAN_WORD)
     is_random = max(pieces) > _LONGEST_WORD or len(pieces) > most
@@ -34,7 +34,7 @@ def without_tokens(text: str) -> str:
 
 
 def quotable(source: str) -> str:
-    """A line of code as it is recorded. Only its strings and its comment can hold a secret."""
+    """Return a line of code with its secrets hidden. Only strings and comments can hold one."""
     source = _ASSIGNED.sub(rf"\1{HIDDEN}", source.strip()[: 2 * _LONGEST_LINE])
     return re.sub(
         r"""(["'])(?:\\.|(?!\1).)*\1?|#.*""",

@@ -19,7 +19,7 @@ _STALLED = "the disk does not answer"
 
 class Writer:
     def __init__(self, path: Path | None, start: Start, warn: Callable[[str], None]) -> None:
-        """`path` is the file that `folder.claim` made, if it could."""
+        """`path` is the file that `folder.claim` made, or None if it could not make one."""
         self.recording = Recording(start)
         self._warn = warn
         self._lock = threading.Lock()
@@ -57,14 +57,14 @@ class Writer:
         return self._outbox.flush(_SECONDS_TO_FINISH)
 
     def finish(self, end: End | None) -> bool:
-        """Return whether the whole recording is on disk."""
+        """Add the End event and close the file. Return whether the whole recording is on disk."""
         if end:
             self.add(end)
         if (file := self._file) is None:
             return False
         if is_in_time := self.flush():
             if not file.is_whole:
-                self._rewrite()  # there may be room again
+                self._rewrite()  # The disk may have room again.
             self._outbox.put(file.close)
         if not (is_in_time and self.flush()):
             self._tell_of_failure(_STALLED)

@@ -11,11 +11,11 @@ from stanch.units import format_duration, format_rate, format_size
 
 
 class LiveAlarm(NamedTuple):
-    key: object  # so that it is raised only once
+    key: object  # An alarm is raised only once for each key.
     kind: AlarmKind | Literal["withdrawn"]
     text: str
     forecast: Forecast
-    finding: Finding | None = None  # only those that have one run --on-alarm
+    finding: Finding | None = None  # Only an alarm that has a finding runs --on-alarm.
 
 
 def alarms_in(diagnosis: Diagnosis, with_host: bool, from_outside: bool) -> Iterator[LiveAlarm]:
@@ -34,13 +34,14 @@ def alarms_in(diagnosis: Diagnosis, with_host: bool, from_outside: bool) -> Iter
         elif finding.verdict == "bounded" and buffers_overflow:
             text = sentences.joined(f"TOO LARGE: a buffer fills at {summary}", time_left)
             yield LiveAlarm("too large", "too_large", text, forecast, finding)
-        elif finding.verdict == "undecided" and from_outside:  # it will never know more
+        elif finding.verdict == "undecided" and from_outside:
+            # From outside, growth is never decided, so this is the only warning that it gets.
             text = sentences.joined(f"GROWING {summary}", sentences.if_it_goes_on(time_left))
             yield LiveAlarm(finding.process.name, "growing", text, forecast, finding)
 
 
 def withdrawal(alarm: LiveAlarm, diagnosis: Diagnosis) -> LiveAlarm:
-    """Of a warning of a leak, once the job is steady or bounded."""
+    """Return the alarm that withdraws a leak warning, once the job is steady or bounded."""
     assert alarm.finding
     holder, lines = alarm.finding.holder, alarm.finding.lines
     what = holder or (f"the growth at {sentences.place(lines[0])}" if lines else "the growth")
@@ -69,7 +70,7 @@ def alarm_of_running_out(climb: RunningOut, number: int, with_host: bool) -> Liv
 
 
 def alarm_of_crossing(forecast: Forecast, line: Line | None, with_host: bool) -> LiveAlarm:
-    """`forecast` is of the moment at which the job was seen beyond --limit."""
+    """Return the OVER LIMIT alarm. `forecast` is from when the job was seen beyond --limit."""
     most = f" The line that holds most is {sentences.place(line)}." if line else ""
     text = (
         f"OVER LIMIT The job has passed {sentences.limit(forecast, with_host)}, "

@@ -1,6 +1,6 @@
 """The diagnosis in a few plain lines, for a log or a pod's status.
 
-It is wanted when memory is nearly gone, so it imports nothing to lay itself out.
+It is needed when memory is nearly gone, so this module imports no layout library.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _EVIDENCE_WORTH_A_LINE = ("why", "rest", "proof")
 
 
 def brief(diagnosis: Diagnosis) -> Iterator[str]:
-    # That the job was steady until a moment ago is beside the point.
+    # Leave out a verdict of steady, which does not matter when memory is nearly gone.
     sections = [section for section in sections_of(diagnosis) if section.tone != "steady"]
     for section in sections[:_MOST_SECTIONS]:
         yield f"  {section.word}  {section.headline}"

@@ -8,7 +8,7 @@ from stanch.report import extremes, sentences
 from stanch.units import format_size
 
 _MOST_DEVICES = 2
-_WORTH_SAYING = 0.05  # of what the job holds
+_WORTH_SAYING = 0.05  # A size is mentioned only above this share of what the job holds.
 
 
 def _use(device: Device, diagnosis: Diagnosis) -> str:
@@ -34,7 +34,7 @@ def _use(device: Device, diagnosis: Diagnosis) -> str:
 
 
 def remarks(diagnosis: Diagnosis) -> Iterator[str]:
-    """Of the fullest. A death has said it all of its own."""
+    """Yield remarks on the fullest devices, except one that the death's section describes."""
     death = diagnosis.death
     died_on = death and (death.process.host, death.pool)
     devices = [device for device in diagnosis.devices if (device.host, device.pool) != died_on]

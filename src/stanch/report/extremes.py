@@ -18,8 +18,8 @@ from stanch.diagnose.thresholds.peaks import LARGE_JOB
 from stanch.report import sentences
 from stanch.units import format_duration, format_size
 
-_TELLING_SHARE = 0.2  # of a spike; a line that added less does not explain it
-_WORTH_A_TABLE = LARGE_JOB // 4  # on a device
+_TELLING_SHARE = 0.2  # A line that added less than this share of a spike does not explain it.
+_WORTH_A_TABLE = LARGE_JOB // 4  # A device gets a table of holders from this size up.
 _SAME_SIZE = 1.05
 _DEATHS = {
     "out_of_memory": "was killed, out of memory",
@@ -61,7 +61,10 @@ def listed(shares: list[MemoryShare]) -> str:
 
 
 def holders(diagnosis: Diagnosis, is_asked_for: bool = False) -> dict[str, list[str]]:
-    """Beside a leak or a death, they would draw the eye from it."""
+    """Return the columns of the table of largest holders.
+
+    Unless it is asked for, there is none beside a leak or a death, where it would distract.
+    """
     held = max(host_forecast(machine).held_bytes for machine in diagnosis.machines)
     is_wanted = is_asked_for or diagnosis.job.earlier_seconds or diagnosis.kernels
     fullest = max(diagnosis.devices, key=lambda device: device.held_bytes, default=None)
@@ -86,7 +89,7 @@ def holders(diagnosis: Diagnosis, is_asked_for: bool = False) -> dict[str, list[
 
 
 def remedies(diagnosis: Diagnosis) -> Iterator[str]:
-    """For what a notebook keeps unasked, once for each kind."""
+    """Yield advice on the memory that a notebook keeps unasked, once for each kind."""
     death = diagnosis.death
     pools = [death.rest] if death else [diagnosis.holders, *(d.holders for d in diagnosis.devices)]
     by_kind: dict[str | None, list[MemoryShare]] = {}
@@ -117,7 +120,7 @@ def finish(found: Finish) -> str:
     loop = f"Its loop ({place}" if place else "It"
     at = f"{loop} is at {word} {found.done + 1:,} of {found.total:,}."
     dies = f"at {word} {found.dies_at or 0:,}"
-    if word == "clock":  # whose readings mean nothing to the user
+    if word == "clock":  # The clock's readings would mean nothing to the user.
         at, dies = f"{loop} runs until a set time.", "before then"
     on = "" if found.pool == HOST_POOL else f" on {found.pool}"
     if found.fits:

@@ -7,11 +7,11 @@ import msgspec
 
 
 def _escaped(match: re.Match[str]) -> str:
-    """A terminal would act on U+009B, and reorder the line after U+202E."""
+    """Escape an unprintable character. A terminal would act on one such as U+009B or U+202E."""
     return match[0] if match[0].isprintable() else json.dumps(match[0])[1:-1]
 
 
 def as_json(value: msgspec.Struct) -> bytes:
-    # Rates are often NumPy's floats.
+    # The hook is needed because rates are often NumPy's floats.
     text = msgspec.json.format(msgspec.json.encode(value, enc_hook=float)).decode()
     return re.sub(r"[^\n -~]", _escaped, text).encode() + b"\n"

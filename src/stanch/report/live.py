@@ -23,9 +23,9 @@ from stanch.units import MB, format_duration, format_rate, format_size
 
 _BARS = "▁▂▃▄▅▆▇█"
 _SPARK_WIDTH = 24
-_SMALLEST_SCALE = 4 * MB  # or noise would look like a mountain
+_SMALLEST_SCALE = 4 * MB  # On a smaller scale, noise would look like growth.
 _SHORTEST_PAUSE = 1
-_PAUSE_IN_READS = 20  # it shares the machine with the job
+_PAUSE_IN_READS = 20  # The view rests this many times a read's cost, to leave the CPU to the job.
 
 
 def _sparkline(values: Series) -> str:

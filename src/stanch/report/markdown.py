@@ -1,4 +1,4 @@
-"""The diagnosis as a bug report. It names no home folder."""
+"""The diagnosis as a Markdown bug report, with home folders left out of its paths."""
 
 import os
 import re
@@ -28,7 +28,7 @@ def _code(text: str) -> str:
 
 
 def _prose(text: str) -> str:
-    """`Names` in a sentence stay code. Anything else that could be markup is escaped."""
+    """Escape anything that could be markup, except `names` in backticks, which stay code."""
     pieces = re.split(r"(`[\w%][\w. -]*`)", _private(text))
     pieces[::2] = [_MARKUP.sub(r"\\\g<0>", piece) for piece in pieces[::2]]
     return "".join(pieces)

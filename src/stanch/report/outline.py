@@ -11,15 +11,15 @@ from stanch.report.tones import buffers_overflow
 from stanch.units import format_duration, format_size
 
 _MOST_BUFFERS = 6
-_LEAST_UNEXPLAINED = 0.1  # less is within the error of sampling
+_LEAST_UNEXPLAINED = 0.1  # A smaller share is within the sampling error.
 _CURES = {"collect": "Collecting cycles", "trim": "Trimming the heap"}
 
 
 class Outline(NamedTuple):
     sections: list[Section]
     buffers: list[str]
-    machines: dict[str, list[str]]  # columns of a table; none for one machine
-    holders: dict[str, list[str]]  # of another; none for a small job, or one that leaks
+    machines: dict[str, list[str]]  # These are a table's columns, and are empty for one machine.
+    holders: dict[str, list[str]]  # These columns are empty for a small job or one that leaks.
     remarks: list[str]
     ending: str
 
@@ -34,7 +34,7 @@ def _buffer(finding: Finding, overflows: bool) -> str:
 
 
 def _buffers(diagnosis: Diagnosis, sections: list[Section]) -> list[str]:
-    """Those that have no section."""
+    """Return a line for each buffer that has no section of its own."""
     told = [section.finding for section in sections]
     found = [f for f in diagnosis.findings if f.verdict == "bounded" and f not in told]
     lines = [_buffer(finding, buffers_overflow(diagnosis, finding.pool)) for finding in found]
@@ -70,7 +70,7 @@ def _remarks(diagnosis: Diagnosis) -> Iterator[str]:
             f"and paused the job for {healed.paused_seconds:.2f} s in all."
         )
     has_worries = any(finding.verdict != "bounded" for finding in diagnosis.findings)
-    # The first is then the headline, or is beside the point after a death.
+    # In this case the first note is the headline, or does not matter because the job died.
     is_told = diagnosis.verdict == "undecided" and not has_worries
     yield from (f"Note: {note}" for note in diagnosis.notes[is_told:])
 

@@ -1,4 +1,4 @@
-"""The answers of a report, gravest first: a death, each worry, the buffers, or that all is well."""
+"""The sections of a report, gravest first: a death, each worry, the buffers, or "all is well"."""
 
 import re
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ class Row(NamedTuple):
     title: str
     text: str
     is_code: bool = False
-    is_evidence: bool = False  # it backs the answer up
+    is_evidence: bool = False  # An evidence row supports the answer, and is not part of it.
     link: str | None = None
 
 
@@ -37,7 +37,7 @@ class Section(NamedTuple):
 
 
 def _advice(text: str, tone: Tone) -> str:
-    """A cause cannot know whether its buffer fits. The report does."""
+    """Adapt a cause's advice to whether the buffer fits, which only the report knows."""
     if tone == "too_large":
         return _IF_TOO_LARGE.sub(lambda match: match[1].upper(), text)
     return _IF_TOO_LARGE.split(text)[0].strip() if tone == "bounded" else text
@@ -52,7 +52,7 @@ def _proof(finding: Finding) -> str:
 
 
 def _native(finding: Finding) -> str:
-    """Beside a cause in Python, it would only distract."""
+    """Return the native stack as text, or "" if the cause is in Python and it would distract."""
     is_wanted = finding.cause in ("native_leak", "unknown")
     frames = telling(finding.native_stack) if is_wanted else []
     names = (
@@ -81,7 +81,7 @@ def _of_finding(finding: Finding, tone: Tone, headline: str) -> Section:
         Row("proof", _proof(finding), is_evidence=True),
         Row("seen", " ".join(finding.evidence), is_evidence=True),
     ]
-    for known in finding.known[:1]:  # the JSON has all
+    for known in finding.known[:1]:  # Only the JSON lists all the known leaks that match.
         text = sentences.joined(known.explanation, _advice(known.remedy, tone))
         fixed = f" (fixed in {known.fixed_in})" if known.fixed_in else ""
         text = f"{known.package} {known.version}{fixed}: {text}"
@@ -123,7 +123,7 @@ def _fits(diagnosis: Diagnosis, buffer: Finding) -> str:
     levels_off = (
         f"Not a leak: a buffer{sentences.on_devices(buffer)} levels off at {size} in {seconds}."
     )
-    if not diagnosis.forecast.fits:  # it died of something else, or a machine is undecided
+    if not diagnosis.forecast.fits:  # The job died of something else, or a machine is undecided.
         return levels_off
     if diagnosis.machines[1:]:
         return f"{levels_off} When full, the buffers fit on every machine."
@@ -146,7 +146,10 @@ def _without_findings(diagnosis: Diagnosis, time_left: str) -> Section:
 
 
 def _with_twins(findings: list[Finding]) -> list[tuple[Finding, Finding | None]]:
-    """A kept tensor has a part on its device and a part on the host. That is one thing to fix."""
+    """Pair each leak with the same holder's leak in the other kind of memory, if it has one.
+
+    A kept tensor has a part on its device and a part on the host, but is one thing to fix.
+    """
     pairs: list[tuple[Finding, Finding | None]] = []
     for finding in findings:
         twins = (

@@ -64,7 +64,7 @@ def by_step(finding: Finding) -> str:
 
 
 def named_limit(source: str | None, size: int | None) -> str:
-    """Any other source is a device."""
+    """Return a limit in words. A source that is not in _LIMIT_NAMES is a device."""
     device = (source or "").removesuffix(ALLOWED_SHARE)
     if device != (source or ""):
         return f"its allowed {format_size(size or 0)} of {device}"

@@ -12,15 +12,15 @@ _SECONDS_AT_THE_END = 5
 
 
 def plain(text: str) -> str:
-    """Paths, names and source lines are the user's: control characters stay visible text."""
+    """Escape control characters, since paths, names and source lines come from the user."""
     return "".join(
         char if char.isprintable() else char.encode("unicode_escape").decode() for char in text
     )
 
 
 def _to_a_fresh_line() -> str:
-    """The job may be in the middle of a progress bar. Of a pipe, nothing is known."""
-    if os.isatty(2):  # a screen's width of spaces wraps only if the line has something on it
+    """Return the text that leaves any progress bar's line. For a pipe that cannot be known."""
+    if os.isatty(2):  # A screen's width of spaces wraps only if the line has something on it.
         return " " * os.get_terminal_size(2).columns + "\r"
     status = os.fstat(2)
     if stat.S_ISREG(status.st_mode) and status.st_size:
@@ -30,29 +30,29 @@ def _to_a_fresh_line() -> str:
 
 
 def say(text: str) -> None:
-    with contextlib.suppress(OSError, ValueError, AttributeError):  # closed or absent
+    with contextlib.suppress(OSError, ValueError, AttributeError):  # stderr may be closed or None.
         sys.stderr.write(f"{_to_a_fresh_line()}stanch: {plain(text)}\n")
         sys.stderr.flush()
 
 
 def _write_through(text: str) -> None:
-    """Python's own buffer has a lock, which a blocked thread would hold at exit."""
+    """Write to stderr without Python's buffer, whose lock a blocked thread would hold at exit."""
     data = (_to_a_fresh_line() + text).encode(sys.stderr.encoding, "backslashreplace")
     while data:
-        select.select([], [2], [])  # the job may have made it non-blocking
+        select.select([], [2], [])  # The job may have made stderr non-blocking.
         with contextlib.suppress(BlockingIOError):
             data = data[os.write(2, data) :]
 
 
 class Log:
-    """The doctor's stderr. If nobody reads it, the text waits, and the doctor does not."""
+    """The doctor's stderr. If nobody reads it, the text is queued and the doctor goes on."""
 
     def __init__(self) -> None:
         self._outbox = Outbox()
         self._is_read = True
 
     def write(self, text: str) -> None:
-        if sys.stderr is not None:  # or else descriptor 2 may be some other file's
+        if sys.stderr is not None:  # Without a stderr, descriptor 2 may be some other file.
             self._outbox.put(lambda: _write_through(text), len(text))
 
     def say(self, text: str) -> None:

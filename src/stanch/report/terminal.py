@@ -80,7 +80,7 @@ def page(diagnosis: Diagnosis) -> Iterator[RenderableType]:
 
 
 def holders_now(diagnosis: Diagnosis) -> Iterator[RenderableType]:
-    """The first answer of `stanch attach`."""
+    """Yield the first answer of `stanch attach`: what holds the job's memory now."""
     yield _text(
         f"The job holds {format_size(host_forecast(diagnosis.machines[0]).held_bytes)}:", "bold"
     )
@@ -89,7 +89,7 @@ def holders_now(diagnosis: Diagnosis) -> Iterator[RenderableType]:
 
 
 def text_for(parts: Iterable[RenderableType], file: TextIO) -> str:
-    """In that file's width, colours and encoding."""
+    """Render the parts as text, in the width, colours and encoding of `file`."""
     console = Console(file=file, highlight=False)
     console.width = min(console.width, _WIDEST) if console.is_terminal else _WIDTH_IN_A_LOG
     with console.capture() as captured:

@@ -1,4 +1,4 @@
-"""How good the news is. A tone decides the word and the colour; the verdict stays as it is."""
+"""Tones, which say how good the news is. A tone picks a word and a colour, but not the verdict."""
 
 from typing import Literal
 
@@ -23,7 +23,7 @@ def still_to_fill(findings: list[Finding]) -> int:
 
 
 def buffers_overflow(diagnosis: Diagnosis, pool: str) -> bool:
-    """Whether its buffers would not fit, even with every leak cured."""
+    """Return whether the pool's buffers would not fit, even with every leak cured."""
     forecasts = forecasts_for(pool, diagnosis.machines)
     if diagnosis.verdict == "bounded":
         return any(forecast.seconds_left is not None for forecast in forecasts)

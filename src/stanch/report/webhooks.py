@@ -1,4 +1,4 @@
-"""An alarm as the body that each kind of webhook takes. In all of them, text stays text."""
+"""Turns an alarm into the body that each kind of webhook takes. No text is ever read as markup."""
 
 import html
 import re
@@ -23,14 +23,14 @@ def _for_discord(text: str) -> dict[str, object]:
 
 
 def _for_teams(text: str) -> dict[str, object]:
-    """Its workflows take only cards. A TextRun, unlike a TextBlock, is not read as Markdown."""
+    """Return a card, since Teams takes nothing else. A TextRun is not read as Markdown."""
     block = {"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": text}]}
     card = {"type": "AdaptiveCard", "version": "1.2", "body": [block]}
     attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "content": card}
     return {"type": "message", "attachments": [attachment]}
 
 
-# By the path, so that a proxy or a government cloud under another name gets the same.
+# A service is known by its URL's path, since a proxy or a government cloud has another host.
 _SERVICES = (
     (r"/api/(v\d+/)?webhooks/\d+/[^/]+/?$", _for_discord),
     (r"/triggers/manual/paths/invoke|^/webhookb2/", _for_teams),
@@ -39,7 +39,7 @@ _SERVICES = (
 
 
 def body_for(url: str, alarm: LiveAlarm, job: dict[str, str]) -> dict[str, Any]:
-    """`job` has its `program` and `host`, and may have a `slurm_job`."""
+    """Return the body to post. `job` has `program` and `host`, and may have `slurm_job`."""
     of_slurm = f" (Slurm job {job['slurm_job']})" if "slurm_job" in job else ""
     text = plain(f"stanch, {job['program']} on {job['host']}{of_slurm}: {alarm.text}")
     for pattern, shaped in _SERVICES:

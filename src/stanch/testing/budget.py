@@ -1,4 +1,4 @@
-"""A step that seems to take too much is run again under stanch, which alone may fail the test."""
+"""`assert_peak_under`, which reruns a suspect step under stanch. Only that run can fail it."""
 
 import contextlib
 import tempfile
@@ -22,11 +22,14 @@ from stanch.units import format_size, parse_size
 
 _PATIENCE_SECONDS = 120
 _READINGS_AWAITED = 2
-_BEGAN = "began"  # a file with the time of the last reading before the step
+_BEGAN = "began"  # This file holds the time of the last reading before the step.
 
 
 def _rise_of_resident_memory(step: Callable[[], object]) -> int:
-    """This counts mapped files too. Where the record cannot be reset, it is too high."""
+    """Return the step's peak rise in RSS, which counts mapped files too.
+
+    The result is too high if the kernel's high-water mark cannot be reset.
+    """
     with contextlib.suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")
     before = proc.figures(LOCAL, "/proc/self/status")["VmRSS"]
@@ -36,7 +39,7 @@ def _rise_of_resident_memory(step: Callable[[], object]) -> int:
 
 
 def _await_readings(folder: Path) -> float:
-    """Returns the time of the last."""
+    """Wait for a few new readings, and return the time of the last one."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     times: set[float] = set()
     while len(times) <= _READINGS_AWAITED and time.monotonic() < deadline:
@@ -79,7 +82,7 @@ class PeakCheck:
             _await_readings(folder)
             pytest.exit("the step has been repeated", returncode=0)
         elif self._reruns.is_rerun:
-            step()  # the test goes on from what it does
+            step()  # The rest of the test may depend on what the step does.
         elif _rise_of_resident_memory(step) > budget:
             self._diagnose(budget)
 

@@ -1,4 +1,4 @@
-"""A step that grows is run again under stanch, which alone may fail the test."""
+"""`assert_no_leak`, which reruns a growing step under stanch. Only that run can fail it."""
 
 import io
 import tempfile
@@ -16,8 +16,8 @@ from stanch.testing.screen import growth_a_step
 from stanch.units import MB
 
 _SECONDS = 50
-_USUAL_GROWTH = 4 * MB  # a second; a faster step is slowed, to spare the machine
-_LONGEST_PAUSE = 1.5  # a verdict needs some thirty steps
+_USUAL_GROWTH = 4 * MB  # A step that grows faster than this per second is slowed, to spare memory.
+_LONGEST_PAUSE = 1.5  # A verdict needs about thirty steps.
 _SHORTEST_SLEEP = 0.01
 _SHARE_OF_ROOM = 0.5
 

@@ -9,11 +9,11 @@ import pytest
 
 from stanch.testing import RERUN
 
-_PATIENCE_SECONDS = 900  # for the test's own set-up too
+_PATIENCE_SECONDS = 900  # This allows for the test's own set-up too.
 
 
 class Reruns:
-    """Counts the calls of one test's checks. `word` is what the check told its rerun."""
+    """Counts the calls of one test's checks. `word` is the value that a check sent its rerun."""
 
     def __init__(self, request: pytest.FixtureRequest) -> None:
         self._request = request
@@ -22,7 +22,7 @@ class Reruns:
         self._wanted, self.word, _ = json.loads(os.environ.get(RERUN, '[0, "", ""]'))
 
     def is_its_turn(self) -> bool:
-        """Call once in each call of a check."""
+        """Return whether this is the call that the rerun is for. Call it once in each check."""
         self._calls += 1
         return bool(self._calls == self._wanted)
 
@@ -33,9 +33,10 @@ class Reruns:
         options += ["--numprocesses=0"] if config.pluginmanager.hasplugin("xdist") else []
         options += ["--no-cov"] if config.pluginmanager.hasplugin("pytest_cov") else []
         environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_XDIST")}
-        environment.pop("STANCH_NOTIFY", None)  # a test that leaks is no reason to wake anyone
+        environment.pop("STANCH_NOTIFY", None)  # A test that leaks is no reason to wake anyone.
         environment[RERUN] = json.dumps([self._calls, word, self._request.node.nodeid])
-        environment["XDG_STATE_HOME"] = folder  # so that it is not the user's latest recording
+        # The rerun must not become the user's latest recording.
+        environment["XDG_STATE_HOME"] = folder
         stanch = [sys.executable, "-m", "stanch", "run", "--out", f"{folder}/recording"]
         stanch += ["--for", str(_PATIENCE_SECONDS)]
         return subprocess.run(

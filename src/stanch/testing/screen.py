@@ -1,4 +1,4 @@
-"""A quick look at whether a step grows at all. It may err only towards a closer look."""
+"""A quick test of whether a step grows at all. It may suspect too much, but never too little."""
 
 import ctypes
 import sys
@@ -10,13 +10,12 @@ import psutil
 
 from stanch.units import KB, MB
 
-_LIBC = ctypes.CDLL(None)  # once, since each leaves a class behind
+_LIBC = ctypes.CDLL(None)  # This is loaded once, since each CDLL leaves a class behind.
 _BATCHES, _BATCHES_COMPARED = 6, 4
 _BATCH_SECONDS, _FEWEST_STEPS = 0.25, 3
 _ENOUGH_GROWTH = 128 * MB
-# Of each figure: bytes held, bytes in malloc, Python's blocks, things with handles, and
-# bytes on devices.
-# The readings themselves take a few dozen blocks.
+# These are the noise levels of bytes held, bytes in malloc, Python's blocks, threads and
+# descriptors, and bytes on devices. The readings themselves take a few dozen blocks.
 _NOISE = (256 * KB, 8 * KB, 150, 0, 8 * KB)
 
 
@@ -25,16 +24,16 @@ class _MallocTotals(ctypes.Structure):
 
 
 def _bytes_in_malloc() -> int:
-    totals = getattr(_LIBC, "mallinfo2", None)  # glibc 2.33
+    totals = getattr(_LIBC, "mallinfo2", None)  # It needs glibc 2.33.
     if totals is None:
         return 0
     totals.restype = _MallocTotals
     figures = totals().figures
-    return int(figures[4] + figures[7])  # mapped by themselves, and in use in the heap
+    return int(figures[4] + figures[7])  # Add the mmapped bytes and the heap's bytes in use.
 
 
 def _bytes_on_devices() -> int:
-    """Of PyTorch, once it uses one. An array of another library shows in Python's blocks."""
+    """Return PyTorch's bytes on devices. Another library's arrays show up in Python's blocks."""
     torch = sys.modules.get("torch")
     kind = getattr(torch, "accelerator", None) and torch and torch.accelerator.current_accelerator()
     module = getattr(torch, kind.type if kind else "cuda", None)
@@ -60,14 +59,14 @@ def _bytes_gained(first: tuple[int, ...], last: tuple[int, ...]) -> int:
 
 
 def growth_a_step(step: Callable[[], object]) -> float | None:
-    """In bytes, roughly. None if nothing keeps rising."""
+    """Return roughly how many bytes each step adds, or None if nothing keeps rising."""
     step()
-    _figures()  # its first call allocates
+    _figures()  # The first call allocates memory itself.
     lows, steps, first = [], 0, _figures()
     for _ in range(_BATCHES):
         readings = []
         for _ in range(_FEWEST_STEPS):
-            # Timed, not counted, but a fast step must not fill the machine before a reading.
+            # Steps run by the clock, but are capped so a fast one cannot fill the machine first.
             until, most = time.monotonic() + _BATCH_SECONDS / _FEWEST_STEPS, 2 * steps + 2
             while steps < most:
                 step()

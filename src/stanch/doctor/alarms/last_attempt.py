@@ -1,4 +1,4 @@
-"""Says how the last attempt in the folder ended. If stanch died with it, nobody else could."""
+"""Tells how the previous attempt in the folder ended, since its doctor may have died with it."""
 
 import time
 from itertools import pairwise
@@ -22,7 +22,7 @@ _LONGEST_WAIT = 20
 
 
 def _last_attempt(own: Path) -> tuple[list[Path], bool]:
-    """And whether this run is the one, of all in its own attempt, that should tell people."""
+    """Return the previous attempt's files, and whether this run is the one to send the alarm."""
     attempts = attempts_among(files_in(own.parent))
     index = next(index for index, files in enumerate(attempts) if own in files)
     files = [path for path in attempts[index - 1] if path not in attempts[index]] if index else []
@@ -37,7 +37,10 @@ def _readable(files: list[Path]) -> list[Recording]:
 
 
 def _seconds_until_silent(files: list[Path], parts: list[Recording]) -> float:
-    """Until then, it may be a machine of this job that is starting, or between two readings."""
+    """Return how long to wait before taking these files for those of a dead attempt.
+
+    Until then, they may belong to a machine of this job that is starting or between two readings.
+    """
     moments = [path.stat().st_mtime + _LONGEST_WAIT for path in files if not parts]
     for part in (part for part in parts if not part.end and not part.is_abandoned):
         gaps = [b.time - a.time for a, b in pairwise(part.readings[-8:])]
@@ -76,7 +79,8 @@ def tell_of_last_attempt(own: Path, parts: Parts) -> None:
     parts.warn(f"{where}, ran out of memory:" if death else f"{where}: {_how_it_ended(diagnosis)}")
     for line in brief(diagnosis) if death or diagnosis.verdict == "leak" else ():
         parts.warn(line)
-    if is_first and any(part.is_abandoned for part in earlier):  # or else it has told them itself
+    # A doctor that outlived its job has sent this alarm itself.
+    if is_first and any(part.is_abandoned for part in earlier):
         text = f"DIED It was killed along with stanch. {_how_it_ended(diagnosis)}"
         text = alarm_of_death(death, diagnosis.forecast, with_host=True).text if death else text
         text += " That was the last attempt, and another has begun."

@@ -18,31 +18,32 @@ from stanch.report.brief import brief
 from stanch.report.stderr import plain
 from stanch.units import format_size
 
-_LONGEST_MESSAGE = 4096  # of a longer one, the kubelet keeps the end
+_LONGEST_MESSAGE = 4096  # The kubelet keeps only the end of a longer message.
 
 
 class _TerminationLog:
-    """The kubelet shows this file in the pod's status. What the job writes there comes first."""
+    """The file that the kubelet shows in the pod's status. The job's own text there is kept."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._written = b""
 
     def show(self, lines: list[str]) -> None:
-        """No lines leave it empty, so that the kubelet may fall back on the job's log."""
+        """Write the lines. With none, empty the file, so the kubelet can fall back on the log."""
         whole = "stanch: " * bool(lines) + "".join(f"{plain(line)}\n" for line in lines)
         text = whole.encode()[:_LONGEST_MESSAGE].decode(errors="ignore").encode()
         if text == self._written:
             return
         with contextlib.suppress(OSError), self._path.open("r+b", buffering=0) as file:
             if file.read(_LONGEST_MESSAGE + 1) in (b"", self._written):
-                os.pwrite(file.fileno(), text, 0)  # never empty, at whatever moment the kill comes
+                # Write before truncating, so that a kill never finds the file empty.
+                os.pwrite(file.fileno(), text, 0)
                 file.truncate(len(text))
                 self._written = text
 
 
 class LastWords:
-    """A Treatment."""
+    """A Treatment that writes out the diagnosis so far when the job seems about to die."""
 
     def __init__(self, parts: Parts, log: Path | None) -> None:
         self._parts = parts
@@ -58,7 +59,10 @@ class LastWords:
         self._diagnosis = None
 
     def _is_foreseen(self) -> bool:
-        """A forecast from growth that is undecided may be of a job that is only loading."""
+        """Return whether the forecast says that memory runs out soon.
+
+        Undecided growth does not count, since the job may only be loading.
+        """
         if self._diagnosis is None or self._diagnosis.verdict not in ("leak", "bounded"):
             return False
         left = host_forecast(self._diagnosis.machines[0]).seconds_left
@@ -73,7 +77,7 @@ class LastWords:
         try:
             if reading.processes:
                 self._speak_if_due(reading)
-        except Exception as error:  # --restart must go on
+        except Exception as error:  # A failure here must not stop --restart.
             self._parts.report_failed_diagnosis(error)
 
     def _speak_if_due(self, reading: Reading) -> None:
@@ -90,14 +94,17 @@ class LastWords:
             for line in self._lines(limit):
                 self._parts.warn(line)
         if self._log:
-            # It wakes nobody, and can be taken back, so it is written at the first sign.
+            # The termination log wakes nobody and can be erased, so write it at the first sign.
             warning = (
                 [alarm_of_running_out(running_out, 0, with_host=False).text] if running_out else []
             )
             self._log.show([*warning, *self._lines(limit)] if running_out or stage else [])
 
     def conclude(self, diagnosis: Diagnosis) -> None:
-        """Once the job has ended. The kubelet may have ended it for what was foreseen."""
+        """Update the termination log once the job has ended.
+
+        The text stays if the job was told to end, since the kubelet may have evicted it for memory.
+        """
         end = self._recording.end
         if not self._log or end is None:
             return

@@ -1,4 +1,4 @@
-"""`--notify`: posts each alarm to a URL. That is a secret, so only its host is ever told."""
+"""`--notify`: posts each alarm to a URL. The URL is a secret, so messages show only its host."""
 
 import os
 import time
@@ -14,7 +14,7 @@ from stanch.report.webhooks import body_for
 
 _SECONDS_FOR_AN_ANSWER = 10
 _SECONDS_BEFORE_EACH_TRY = (0, 1, 10)
-_SECONDS_AT_THE_END = 5  # a launch script must not wait longer for a receiver
+_SECONDS_AT_THE_END = 5  # A slow receiver must not hold up a launch script for longer.
 
 
 class Notifier:
@@ -27,7 +27,7 @@ class Notifier:
         self._outboxes: list[Outbox] = []
 
     def __call__(self, alarm: LiveAlarm) -> None:
-        """Each has its own thread, so that news of a death does not wait behind a slow try."""
+        """Send the alarm on its own thread, so that a death does not wait behind a slow retry."""
         outbox = Outbox()
         outbox.put(partial(self._send, alarm))
         self._outboxes.append(outbox)
@@ -37,7 +37,7 @@ class Notifier:
         for pause in _SECONDS_BEFORE_EACH_TRY:
             time.sleep(pause)
             try:
-                # A redirect would turn it into a GET, which succeeds and tells nobody.
+                # Following a redirect would turn the POST into a GET, which tells nobody.
                 with requests.post(
                     self._url,
                     json=body,
@@ -46,10 +46,10 @@ class Notifier:
                     stream=True,
                 ) as answer:
                     status = answer.status_code
-            except requests.ReadTimeout:  # it has the alarm, and must not get it twice
+            except requests.ReadTimeout:  # The receiver has the alarm, and must not get it twice.
                 problem = "it did not answer"
                 break
-            except (OSError, ValueError) as error:  # whose text has the URL
+            except (OSError, ValueError) as error:  # The error's text has the secret URL.
                 problem = type(error).__name__
                 continue
             if status < 300:

@@ -1,4 +1,4 @@
-"""Runs the user's `--on-alarm` command. The finding reaches it only on stdin."""
+"""Runs the user's `--on-alarm` command, which gets the finding only on its stdin."""
 
 import os
 import signal
@@ -15,7 +15,7 @@ _MOST_AT_ONCE = 8
 
 
 class Parent(Protocol):
-    """Starts the command as something that is no part of the job, and waits for it."""
+    """Starts the alarm command as a process that is not part of the job, and waits for it."""
 
     def start_helper(self, start: Callable[[], int]) -> int: ...
 
@@ -23,7 +23,7 @@ class Parent(Protocol):
 
 
 class PlainParent:
-    """Where no supervisor reaps every child."""
+    """The Parent to use when there is no supervisor that reaps every child."""
 
     def start_helper(self, start: Callable[[], int]) -> int:
         return start()
@@ -52,14 +52,15 @@ class AlarmCommand:
             threading.Thread(target=self._await, args=(pid,), daemon=True).start()
 
     def _start(self, finding: Finding) -> int:
-        with open(os.memfd_create("finding"), "r+b", buffering=0) as file:  # the disk may be full
+        # The file is in memory, since the disk may be full.
+        with open(os.memfd_create("finding"), "r+b", buffering=0) as file:
             file.write(as_json(finding))
             file.seek(0)
             return os.posix_spawn(
                 "/bin/sh",
                 ["sh", "-c", self._command],
                 proc.environment(LOCAL, os.getpid()),
-                # stdout is the job's alone.
+                # The command's stdout goes to stderr, since stdout belongs to the job alone.
                 file_actions=[(os.POSIX_SPAWN_DUP2, file.fileno(), 0), (os.POSIX_SPAWN_DUP2, 2, 1)],
                 setsigmask=(),
                 setsigdef=(signal.SIGPIPE, signal.SIGTTOU),

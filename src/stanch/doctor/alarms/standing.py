@@ -1,4 +1,4 @@
-"""Which live warnings of one part stand, and taking back those that turn out wrong."""
+"""Keeps track of the live warnings of one part, and withdraws those that turn out to be wrong."""
 
 import math
 
@@ -10,10 +10,10 @@ from stanch.recording.events import Alarm
 from stanch.recording.writer import Writer
 from stanch.report.alarms import LiveAlarm, alarm_of_crossing, alarm_of_running_out, withdrawal
 
-# Whoever was woken by one RUNNING OUT needs no other for this long.
+# After one RUNNING OUT warning, no other is given for this long.
 _SECONDS_BETWEEN_WARNINGS = 600
 _SHORT_SECONDS = 2
-# A leak pauses for an evaluation or a checkpoint, and must not be taken back for that.
+# A leak may pause for an evaluation or a checkpoint, which must not withdraw its warning.
 _HEALTHY_SECONDS = 20
 
 
@@ -24,8 +24,8 @@ class Alarms:
         self._standing: dict[object, LiveAlarm] = {}
         self._withdrawn: set[object] = set()
         self._last_unhealthy = 0.0
-        self._warned_at: list[float] = []  # when each was told
-        self.seconds_left = math.inf  # if the job climbs on as it does now
+        self._warned_at: list[float] = []  # the times of the RUNNING OUT warnings
+        self.seconds_left = math.inf  # This assumes that the job keeps growing at its present rate.
 
     def raise_once(self, alarm: LiveAlarm, now: float) -> None:
         assert alarm.kind != "withdrawn"
@@ -35,7 +35,10 @@ class Alarms:
             self._parts.raise_alarm(alarm)
 
     def check_room(self, findings: list[Finding], now: float) -> bool:
-        """After each reading. Return whether it raised an alarm, or time has just got short."""
+        """Warn if the limit is near or passed. Call this after each reading.
+
+        Return whether an alarm was raised, or the time left has just become very short.
+        """
         recording, raised = self._writer.recording, len(self._standing)
         with_host = bool(recording.start.ray_node)
         was_left, self.seconds_left = self.seconds_left, math.inf
@@ -56,9 +59,12 @@ class Alarms:
         return len(self._standing) > raised or self.seconds_left < _SHORT_SECONDS <= was_left
 
     def withdraw_if_healthy(self, diagnosis: Diagnosis, now: float) -> None:
-        """Each only once: a leak that comes back is one that pauses."""
+        """Withdraw the leak warnings once the job has been healthy for a while.
+
+        Each is withdrawn only once, since a leak that comes back was only pausing.
+        """
         recording = self._writer.recording
-        # A treatment tells its own result, and a leak on a cluster may go on at another node.
+        # --heal and --restart report their own results, and a leak may go on at another Ray node.
         is_told_otherwise = recording.healings or recording.restarts or len(self._parts.writers) > 1
         if diagnosis.verdict not in ("steady", "bounded") or is_told_otherwise:
             self._last_unhealthy = now

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 class RestartPlan(NamedTuple):
     signal: signal.Signals
-    wait: float  # seconds that the job may take to save and end
+    wait: float  # The job may take this many seconds to save and end.
 
 
 def numbered(environment: dict[bytes, bytes], attempt: int) -> dict[bytes, bytes]:

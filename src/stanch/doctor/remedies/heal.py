@@ -21,7 +21,7 @@ _PATIENCE_SECONDS = 60
 class _Course:
     """One cure, repeated in one process."""
 
-    rate: float  # of the leak, before the cure
+    rate: float  # This is the leak's rate before the cure.
     due: float = 0
     last_done: float | None = None
     times: int = 0
@@ -40,7 +40,7 @@ class _Order:
 
 
 class Healer:
-    """A Treatment. A process has one order at a time."""
+    """The Treatment behind `--heal`. Each process has at most one order at a time."""
 
     def __init__(self, writer: Writer, say: Callable[[str], None]) -> None:
         self._writer = writer
@@ -58,17 +58,18 @@ class Healer:
                     self._say(f"healing {process.info.name} by {_WORDS[cure]} now and then.")
 
     def do_without_diagnosis(self) -> None:
-        """Cures that were proved go on, and no new one begins."""
+        """Do nothing: the cures that were proved go on, and no new one begins."""
 
     def act(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
         self._courses = {key: c for key, c in self._courses.items() if key[0] in processes}
         self._orders = {key: order for key, order in self._orders.items() if key in processes}
         for (process, cure), course in self._courses.items():
             if sampled := processes[process].sampled:
-                with contextlib.suppress(OSError):  # the next reading finds that it has ended
-                    self._tend(processes[process], sampled.tables, cure, course, reading.time)
+                # If the process has ended, the next reading will find that out.
+                with contextlib.suppress(OSError):
+                    self._apply_cure(processes[process], sampled.tables, cure, course, reading.time)
 
-    def _tend(
+    def _apply_cure(
         self,
         watched: WatchedProcess,
         tables: SamplerTables,
@@ -96,7 +97,7 @@ class Healer:
 
     @staticmethod
     def _count(course: _Course, freed: float, pause: float, now: float) -> None:
-        if course.last_done is not None:  # pages that the job uses again are no saving
+        if course.last_done is not None:  # Pages that the job uses again are not a saving.
             freed = min(freed, course.rate * (now - course.last_done))
         course.times += 1
         course.saved += freed

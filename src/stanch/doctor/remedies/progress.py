@@ -1,7 +1,7 @@
 """Tells whether a restarted job goes on from what it saved, or starts over.
 
-To go on, an attempt must read something that the last one wrote. A second build of the sampler
-sees whether it opens such a file. What goes over a connection cannot be seen.
+To go on, an attempt must read something that the previous one wrote. A second build of the sampler
+sees whether it opens such a file. A checkpoint that is loaded over the network cannot be seen.
 """
 
 import contextlib
@@ -30,14 +30,14 @@ def _is_connected_elsewhere(pids: Iterable[int]) -> bool:
 
 class Progress:
     def __init__(self, first_began: float) -> None:
-        """That is a Unix time."""
+        """`first_began` is the Unix time at which the first attempt began."""
         self.may_save_elsewhere = False
         self._began_ns = int(first_began * 1e9)
-        self._mark: int | None = None  # the sampler writes to it
+        self._mark: int | None = None  # The sampler writes to this memfd when it sees a load.
         self._next_look = 0.0
 
     def watching(self, environment: dict[bytes, bytes]) -> dict[bytes, bytes]:
-        """The environment for an attempt that begins now."""
+        """Return the environment for a new attempt, with the sampler that sees it load."""
         if self._mark is not None:
             os.close(self._mark)
         last_began, self._began_ns, self._mark = self._began_ns, time.time_ns(), None
@@ -60,5 +60,8 @@ class Progress:
 
     @property
     def has_read_nothing(self) -> bool:
-        """Of the last attempt's. False for the first, and wherever it is not known."""
+        """Whether this attempt has opened no file that the previous one wrote.
+
+        It is False for the first attempt, and whenever the answer is unknown.
+        """
         return self._mark is not None and not os.fstat(self._mark).st_size

@@ -26,7 +26,7 @@ from stanch.recording.writer import Writer
 from stanch.supervise.supervisor import Supervisor
 from stanch.units import MB, format_duration, format_size
 
-# Shares of the limit. Saving takes memory too.
+# These are shares of the limit. A margin is needed, since saving takes memory too.
 _LEAST_MARGIN, _MOST_MARGIN = 0.05, 0.25
 _UNDIAGNOSED_GROWTH = TrendCriteria(seconds=8, slices=4, rise=8 * MB, share_of_age=0.01)
 _SHORTEST_ATTEMPT_SECONDS, _SHORTEST_SHARE_OF_FIRST = 15, 0.1
@@ -39,8 +39,8 @@ _READ_NOTHING = (
 
 
 class _Margin(NamedTuple):
-    growth: float = 0  # while the job saves
-    spike: int = 0  # that recurs, and may well be its saving
+    growth: float = 0  # The job grows by this many bytes while it saves.
+    spike: int = 0  # This is the size of a recurring spike, which may well be the job's saving.
 
     def is_reached(self, limit: Limit) -> bool:
         margin = min(_MOST_MARGIN * limit.size, _LEAST_MARGIN * limit.size + self.growth)
@@ -48,7 +48,10 @@ class _Margin(NamedTuple):
 
 
 class Restarter:
-    """A Treatment. The doctor's thread asks the job to end, and the main thread starts it."""
+    """The Treatment behind `--restart`.
+
+    The doctor's thread asks the job to end, and the main thread starts it again.
+    """
 
     def __init__(
         self,
@@ -64,17 +67,17 @@ class Restarter:
         self._writer = writer
         self._say = say
         self._lock = threading.Lock()
-        self._margins: dict[str, _Margin] = {}  # of the pools whose limit the job heads for
+        self._margins: dict[str, _Margin] = {}  # This has each pool that is heading for its limit.
         self._lives: list[float] = []
         self._began = 0.0
         self._saving: list[int] | None = None  # the pids that were signalled
         self._progress = Progress(time.time() - (time.monotonic() - supervisor.started))
-        self._fresh_starts = 0  # in a row, before this attempt
+        self._fresh_starts = 0  # This many attempts in a row loaded nothing, before this one.
         self._has_warned = False
         self._is_over = False
 
     def consider(self, examination: Examination) -> None:
-        # A job that stands still to save looks steady, and its next attempt would lose the margin.
+        # A job looks steady while it saves, which must not cost its next attempt the margin.
         is_earlier = self._writer.recording.readings[-1].time <= self._began
         if self._saving is not None or is_earlier:
             return
@@ -90,7 +93,7 @@ class Restarter:
                 self._margins.setdefault(pool, _Margin())
 
     def do_without_diagnosis(self) -> None:
-        """It goes by the readings alone, and uses none of the code that may have failed."""
+        """Judge growth by the readings alone, using none of the code that may have failed."""
         readings = [r for r in self._writer.recording.readings if r.time > self._began]
         held, third = [reading.held for reading in readings], len(readings) // 3
         is_long = third and readings[-1].time - self._began >= _UNDIAGNOSED_GROWTH.seconds
@@ -111,7 +114,7 @@ class Restarter:
                 self._ask(reading, limit, processes)
             elif self._saving and not any(proc.is_running(LOCAL, pid) for pid in self._saving):
                 self._saving = []
-                self._supervisor.end_after(0)  # their launchers
+                self._supervisor.end_after(0)  # The savers have ended, so end their launchers.
 
     def _limit_near(self) -> Limit | None:
         for pool in self._writer.recording.pools():
@@ -133,7 +136,7 @@ class Restarter:
         is_stuck = fresh_starts == _MOST_FRESH_STARTS_IN_A_ROW
         if self._supervisor.was_cancelled:
             self._give_up("the job was told to end.")
-        elif not savers.pids:  # it may be starting, and set its handler yet
+        elif not savers.pids:  # The job may still be starting, and set its handler later.
             if not self._has_warned:
                 self._note(f"No restart while nothing in the job handles {plan.signal.name}.")
             self._has_warned = True
@@ -169,7 +172,7 @@ class Restarter:
         self._say(text)
 
     def start_again(self) -> bool:
-        """Call when the job has ended. Return whether another attempt has begun."""
+        """Start another attempt if one is due, once the job has ended. Return whether one began."""
         with self._lock:
             if self._saving is None or self._supervisor.timed_out:
                 self._is_over = True

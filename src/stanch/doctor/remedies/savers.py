@@ -12,11 +12,11 @@ _SHELLS = (b"sh", b"bash", b"dash", b"zsh", b"ksh")
 
 class Savers(NamedTuple):
     pids: list[int]
-    shells: list[int]  # above them, which would go on to their next command
+    shells: list[int]  # These shells are above the savers, and would go on to their next command.
 
 
 def _handles(pid: int, number: int) -> bool:
-    """gVisor does not say, so there the user's word is taken for it."""
+    """Return whether the process handles the signal. gVisor does not say, so assume it does."""
     caught = LOCAL.read(f"/proc/{pid}/status").partition(b"SigCgt:")[2].split()
     return not caught or bool(int(caught[0], 16) >> number - 1 & 1)
 
@@ -24,7 +24,7 @@ def _handles(pid: int, number: int) -> bool:
 def _search(watched: WatchedProcess, processes: dict[int, WatchedProcess], number: int) -> Savers:
     process, found = watched.process, Savers([], [])
     if watched.process.name.startswith("multiprocessing"):
-        return found  # a worker's handler is its library's, and saves nothing
+        return found  # A worker's handler belongs to its library, and saves nothing.
     with contextlib.suppress(OSError):
         is_shell = os.path.basename(LOCAL.link(f"/proc/{process.pid}/exe")) in _SHELLS
         if not is_shell and process.forked:
@@ -41,6 +41,9 @@ def _search(watched: WatchedProcess, processes: dict[int, WatchedProcess], numbe
 
 
 def savers_below(pid: int, processes: dict[int, WatchedProcess], number: int) -> Savers:
-    """The topmost that handle it. A launcher that does not would die and pass nothing on."""
+    """Return the topmost processes that handle the signal.
+
+    A launcher with no handler is skipped, since it would die and pass nothing on.
+    """
     top = next((watched for watched in processes.values() if watched.process.pid == pid), None)
     return _search(top, processes, number) if top else Savers([], [])

@@ -1,4 +1,4 @@
-"""What is done only for a leak that has been seen: native stacks, and a traced run."""
+"""Gathers the evidence that is worth its cost only for a leak: native stacks and a traced run."""
 
 import contextlib
 from collections import Counter
@@ -11,15 +11,15 @@ from stanch.diagnose.case import Case, ProcessCase
 from stanch.recording.events import Event, Place
 
 _MOST_SITES = 8
-_LEAST_SHARE = 0.05  # of a process's growth
+_LEAST_SHARE = 0.05  # A site must account for this share of its process's growth.
 _INSIDE_A_LIBRARY = ("refcount_leak", "native_leak")
-# The objects whose buffers a library allocates.
+# For each native library, these are the types whose buffers it allocates.
 _BUFFERS_OF = {
     ("_multiarray",): {"ndarray"},
     ("libc10",): {"Tensor"},
     ("libpython", "python"): {"bytearray", "list", "dict"},
 }
-_MOST_PROCESSES = 2  # the rest are workers like them
+_MOST_PROCESSES = 2  # Any further processes are likely to be workers of the same kind.
 
 
 def _growing_sites(case: Case, process: ProcessCase) -> list[int]:
@@ -46,7 +46,7 @@ def _plan_for(case: Case, process: ProcessCase) -> TracePlan | None:
 
 class CloserLook:
     def __init__(self, record: Callable[[Event], None], is_near: bool) -> None:
-        """Unwinding takes many small reads, so it is only for processes on this machine."""
+        """`is_near` is true for this machine. Unwinding takes too many reads for a remote one."""
         self._record, self._is_near = record, is_near
         self._stackers: dict[int, NativeStacker] = {}
         self.traced_runs_wanted: dict[int, TracePlan] = {}

@@ -1,4 +1,4 @@
-"""Which processes merit a snapshot although they do not grow."""
+"""Chooses the processes that deserve a snapshot although they do not grow."""
 
 import threading
 from collections import Counter
@@ -11,17 +11,17 @@ from stanch.diagnose.thresholds.peaks import LARGE_JOB
 from stanch.recording.events import Process, Usage
 from stanch.recording.recording import Recording
 
-_YOUNGEST_SECONDS = 15  # before that it is still building what it will hold
+_YOUNGEST_SECONDS = 15  # A younger process is still building what it will hold.
 _LEVEL_READINGS, _LEVEL_SHARE = 8, 0.2
-_LEAST_SHARE = 0.1  # of the job, for all processes of one name
+_LEAST_SHARE = 0.1  # The processes of one name must together hold this share of the job.
 _OUTDATED_RATIO = 1.3
 _FOR_A_PACE = 3
-_TRIES_FOR_AN_ORDER = 3  # after which the reason is in a note
+_TRIES_FOR_AN_ORDER = 3  # After this many tries, a note gives the reason for the failures.
 
 
 @dataclass
 class Order:
-    """A person has asked for an inventory."""
+    """A user's request for an inventory."""
 
     time: float
     tries: int = 0
@@ -33,7 +33,7 @@ class Order:
 
 
 def _kind_of(process: Process) -> object:
-    """One process speaks for all of its kind. No two kernels are of a kind."""
+    """Return a key for processes that one inventory can stand for. Each kernel has its own key."""
     return process.id if process.is_kernel else (process.name, process.main)
 
 
@@ -44,7 +44,7 @@ def _own(usage: Usage) -> int:
 def _is_outdated(recording: Recording, key: int, usage: Usage) -> bool:
     taken = recording.inventories.get(key)
     refusal = recording.requests.get((key, "refused"))
-    # A refusal ends the pass that held the memory. Whatever holds it afterwards is another holder.
+    # A refused allocation ends the pass that held the memory, so the holders have changed since.
     if not taken or (refusal and refusal.time > taken[-1].time):
         return True
     then = nearest_reading(recording, taken[-1].time)
@@ -53,7 +53,7 @@ def _is_outdated(recording: Recording, key: int, usage: Usage) -> bool:
 
 
 def _lowest_lately(recording: Recording, key: int) -> Usage | None:
-    """None while it climbs. A loop's temporaries are not what it holds."""
+    """Return the lowest recent usage, which leaves out temporaries, or None if it is rising."""
     usages = [r.processes[key] for r in recording.readings[-_LEVEL_READINGS:] if key in r.processes]
     if len(usages) < _LEVEL_READINGS:
         return None
@@ -63,7 +63,7 @@ def _lowest_lately(recording: Recording, key: int) -> Usage | None:
 
 
 def _large(recording: Recording) -> Iterator[int]:
-    """One of each kind."""
+    """Yield one process of each large and level kind, if its inventory is missing or outdated."""
     last = recording.readings[-1]
     by_kind: Counter[object] = Counter()
     first: dict[object, int] = {}
@@ -80,7 +80,7 @@ def _large(recording: Recording) -> Iterator[int]:
 
 
 def never_weighed(recording: Recording) -> list[int]:
-    """Of a job that stanch attached to: the largest of each kind that has no inventory yet."""
+    """In an attached job, return the largest process of each kind that has no inventory yet."""
     largest: dict[object, int] = {}
     last = recording.readings[-1].processes if recording.readings else {}
     for key in sorted(last, key=lambda key: -last[key].share):
@@ -92,7 +92,10 @@ def never_weighed(recording: Recording) -> list[int]:
 
 
 def inventories_wanted(recording: Recording, diagnosis: Diagnosis) -> Iterator[int]:
-    """The large, for their holders; and the main process for its progress, if others grow."""
+    """Yield the large processes, for their holders, and the main one, for its loop's progress.
+
+    The progress is wanted only if the job grows.
+    """
     for pool in recording.pools():
         yield from _large(pool)
     if diagnosis.verdict in ("leak", "bounded"):

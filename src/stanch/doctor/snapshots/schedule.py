@@ -1,21 +1,21 @@
-"""When one process may have its next snapshot, by what its earlier ones cost it."""
+"""Decides when a process may have its next snapshot, by what its earlier ones cost it."""
 
 from dataclasses import dataclass
 
 from stanch.units import GB
 
 _SHORTEST_GAP = 8.5
-_QUICK_SNAPSHOTS = 3  # what a diagnosis needs
+_QUICK_SNAPSHOTS = 3  # A diagnosis needs this many snapshots.
 _LATER_GAP = 20
 _LONGEST_GAP = 900
 _GAP_IN_PAUSES = 200
-_ADVANCE_SECONDS = 400  # the quick ones may spend what this much time will earn
-_SLOWEST_PAUSE_A_GB = 0.05  # any more was spent waiting for a core
+_ADVANCE_SECONDS = 400  # The quick snapshots may borrow the pause budget of this much time.
+_SLOWEST_PAUSE_A_GB = 0.05  # Any longer pause was spent waiting for a core.
 _GAP_IN_WALKS = 30
-_URGENT_SNAPSHOTS = 6  # that an undecided finding may hurry
-_URGENT_GAP_IN_WALKS = 4  # by their CPU time, since a busy machine stretches the rest
+_URGENT_SNAPSHOTS = 6  # An undecided finding may bring this many snapshots forward.
+_URGENT_GAP_IN_WALKS = 4  # These walks count by CPU time, which a busy machine does not stretch.
 _RETRY_SECONDS = 2
-# The user is told after so many failures in a row, so no fewer may put off the next try.
+# The user is told after this many failures in a row, so fewer must not put off the next try.
 TRIES = 3
 
 
@@ -28,14 +28,14 @@ class Schedule:
     taken: int = 0
     hurried: int = 0
     failures: int = 0
-    reason: str = ""  # for the last of those
-    vain_waits: int = 0  # those of them for which the job had waited
-    earliest: float = 0  # even when the diagnosis is waiting
+    reason: str = ""  # This is the reason for the latest failure.
+    vain_waits: int = 0  # This counts the failures during which the job was held back.
+    earliest: float = 0  # No snapshot comes before this time, even if the diagnosis is waiting.
     due: float = 0
-    pause: float = 0  # the last
+    pause: float = 0  # This is the latest pause, and `paused` is the sum of all.
     paused: float = 0
-    held: float = 0  # for so long the job has waited, to keep its copies small
-    walk: float = 0  # how long the last copy lasted
+    held: float = 0  # The job has been held back for this many seconds, to keep its copies small.
+    walk: float = 0  # The latest copy lasted this many seconds.
 
     def next_snapshot(self, needed: bool) -> float:
         affordable = _GAP_IN_PAUSES * (self.paused + self.pause)
@@ -52,14 +52,17 @@ class Schedule:
         return max(self.due, _GAP_IN_PAUSES * (self.paused + held))
 
     def would_hold_up(self, needed: "Schedule", now: float) -> bool:
-        """There is one copy at a time, and on a busy machine it can last a minute."""
+        """Return whether a spare snapshot of this process would delay one that is needed.
+
+        There is only one copy at a time, and on a busy machine it can last a minute.
+        """
         is_urgent = needed.hurried < _URGENT_SNAPSHOTS and not needed.failures
         is_spare = self.taken >= _QUICK_SNAPSHOTS
         return is_urgent and is_spare and needed.next_snapshot(needed=True) < now + self.walk
 
     def succeed(self, cloned: float, now: float, pause: float, work: float, size: int) -> None:
-        """`work` is the copy's CPU time, and `size` that of the process."""
-        # However slow the walk, the job's age at most doubles, so that a holder stays fresh.
+        """Plan the next snapshot. `work` is the copy's CPU time, and `size` is the process's."""
+        # However slow the walk, the gap is at most the job's age, so that holders stay fresh.
         self.walk = walk = now - cloned
         cost = max(_GAP_IN_PAUSES * pause, min(_GAP_IN_WALKS * walk, cloned))
         urgent = max(
@@ -70,7 +73,7 @@ class Schedule:
         self.due = self.earliest = cloned + _SHORTEST_GAP
         if (later := self.taken - _QUICK_SNAPSHOTS) >= 0:
             gap = min(_LONGEST_GAP, _LATER_GAP * 2 ** min(10, later))
-            # The first few may have come too soon to see the job at work.
+            # The first later one ignores the cost: the quick ones may have missed the job at work.
             self.due = cloned + (max(gap, cost) if later else gap)
             if later > 0:
                 self.earliest += urgent if self.hurried < _URGENT_SNAPSHOTS else max(cost, gap / 4)
@@ -82,7 +85,7 @@ class Schedule:
         self.failures += 1
 
     def count_pause(self, pause: float, size: int, held: float = 0) -> None:
-        """Call it after `succeed` or `fail`."""
+        """Add what a snapshot cost the job. Call this after `succeed` or `fail`."""
         self.held += held
         self.vain_waits += bool(held and self.failures)
         self.pause = _work_in(pause, size)

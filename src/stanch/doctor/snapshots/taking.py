@@ -24,7 +24,7 @@ from stanch.recording.events import (
 from stanch.recording.writer import Writer
 
 _STRICT_OVERCOMMIT = "More swap, or vm.overcommit_memory=0, would make room."
-_RECENT_SECONDS = 60  # a peak this recent may come again while a copy lives
+_RECENT_SECONDS = 60  # A peak this recent may come again while a copy lives.
 
 
 class Snapshots:
@@ -36,14 +36,14 @@ class Snapshots:
         self._writer = writer
         self._schedules: dict[int, Schedule] = {}
         self._inventory_schedules: dict[int, Schedule] = {}
-        self._is_inventory = False  # whether the latest ask was for no more
+        self._is_inventory = False  # The latest request was for an inventory or a traced run only.
         self._last_copy = 0
         self._most_taken = 0
         self._turn: int | None = None
 
     @property
     def most_taken(self) -> int:
-        """By any copy, one that still lives included."""
+        """The most memory that any copy has taken, including one that still lives."""
         guard = self.pending.guard if self.pending else None
         return max(self._most_taken, guard.most_taken if guard else 0)
 
@@ -51,7 +51,7 @@ class Snapshots:
         return {self._last_copy, (self.pending and self.pending.find_copy()) or 0}
 
     def is_due(self, process: int, now: float, needed: Collection[int]) -> bool:
-        """The diagnosis is waiting for the `needed` processes."""
+        """Return whether a snapshot is due. The diagnosis is waiting for those in `needed`."""
         schedule = self._schedules.get(process, Schedule())
         if self.pending or now < schedule.next_snapshot(process in needed):
             return False
@@ -59,7 +59,7 @@ class Snapshots:
         return process in needed or not any(schedule.would_hold_up(each, now) for each in awaited)
 
     def is_traced_run_due(self, process: int, now: float) -> bool:
-        """It waits only after a failure."""
+        """Return whether a traced run may start. Only a failure or another copy makes it wait."""
         schedule = self._inventory_schedules.get(process, Schedule())
         return self.pending is None and (not schedule.failures or now >= schedule.due)
 
@@ -82,7 +82,10 @@ class Snapshots:
         only_inventory: bool = False,
         plan: TracePlan | None = None,
     ) -> None:
-        """Inventories and traced runs have a schedule apart, so that they hold up no diagnosis."""
+        """Request a snapshot of the process.
+
+        Inventories and traced runs have their own schedule, so that they do not delay a diagnosis.
+        """
         self._is_inventory = only_inventory or plan is not None
         if not self._limits.may_commit(watched.reserved):
             self._fail(watched, now, "there was too little free memory for it", _STRICT_OVERCOMMIT)
@@ -122,7 +125,10 @@ class Snapshots:
         return [snapshot for snapshot in last if snapshot.time == last[0].time]
 
     def _has_turn(self) -> bool:
-        """Past half full, the copies of several runs might not fit together."""
+        """Return whether this run may make a copy now.
+
+        Past half full, the runs on a machine take turns, since their copies might not fit together.
+        """
         limit = self._limits.real()
         if limit.room < limit.size / 2:
             try:

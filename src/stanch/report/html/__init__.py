@@ -1,4 +1,8 @@
-"""The diagnosis as one self-contained web page."""
+"""Renders the diagnosis as one self-contained web page.
+
+`ChartData` enters. The Python modules turn it into plain values for the charts, which the scripts
+draw as SVG in the browser. One HTML string leaves, with its data, styles and scripts inside it.
+"""
 
 import base64
 import hashlib

@@ -13,7 +13,7 @@ from stanch.report.tones import GRAVEST_FIRST, Tone, tone_of, word_for
 from stanch.units import format_rate, format_size
 
 _MOST_OF_A_TONE = 5
-_THINNEST = 0.002  # of the highest total
+_THINNEST = 0.002  # A calm band thinner than this share of the highest total is not drawn.
 _PLURALS: dict[Tone, str] = {"leak": "leaks", "too_large": "buffers", "bounded": "buffers"}
 
 
@@ -43,7 +43,7 @@ def spike_tone(diagnosis: Diagnosis) -> tuple[Tone, str]:
 
 
 def calm_tone(diagnosis: Diagnosis) -> Tone:
-    """Of memory that no finding has."""
+    """Return the tone for memory that belongs to no finding."""
     is_well = diagnosis.verdict == "steady" and diagnosis.forecast.fits is not False
     return "steady" if is_well else "plain"
 
@@ -79,7 +79,7 @@ def _name(alike: list[Layer]) -> str:
 
 def _bands_of(tone: Tone, layers: list[Layer], diagnosis: Diagnosis) -> Iterable[Band]:
     classes: dict[tuple[str, bool], list[Layer]] = {}
-    for layer in layers:  # forked workers have the name of the main process
+    for layer in layers:  # Forked workers have the same name as the main process.
         is_main = bool(layer.process and layer.process.main)
         classes.setdefault((_class_of(layer), is_main), []).append(layer)
     groups = sorted(classes.values(), key=lambda alike: -sum(each.values.mean() for each in alike))
@@ -92,7 +92,7 @@ def _bands_of(tone: Tone, layers: list[Layer], diagnosis: Diagnosis) -> Iterable
 
 
 def stacked(layers: list[Layer], total: Series, diagnosis: Diagnosis) -> list[Band]:
-    """From the bottom up, so that the worst news is on top. They add up to the total."""
+    """Return bands that add up to the total, from the bottom up, with the worst news on top."""
     least = _THINNEST * total.max()
     by_tone: dict[Tone, list[Layer]] = {}
     for layer in layers:
@@ -104,7 +104,8 @@ def stacked(layers: list[Layer], total: Series, diagnosis: Diagnosis) -> list[Ba
         if tone not in ("plain", "steady") or band.values.max() > least
     ]
     summed = sum((band.values for band in bands), np.zeros(len(total)))
-    scale = np.minimum(1, total / np.maximum(1, summed))  # samples can add up to more than is held
+    # Sampled sizes can add up to more than is held.
+    scale = np.minimum(1, total / np.maximum(1, summed))
     bands = [band._replace(values=band.values * scale) for band in bands]
     left, calm = np.maximum(0, total - summed), calm_tone(diagnosis)
     rest = Band("all else" if bands else "all it holds", calm, "steady" * (calm == "steady"), left)

@@ -1,13 +1,13 @@
-// The timeline and the forecast. Controls and charts are both drawn from `view`, so they agree.
+// Draws the timeline and the forecast. Controls and charts are both drawn from `view`, so they agree.
 (function () {
   if (!data.machines.length) return;
   const SHORTEST_SPAN = 2, FEWEST_POINTS = 4, HEADROOM = 1.18, RSS = "summed RSS";
   const [past, future, ahead, legend, controls] =
     ["past", "future", "ahead", "legend", "controls"].map((id) => document.getElementById(id));
   const { machine: chooser, stack, closer, further, whole } = controls.elements;
-  // The history entry keeps it through Back and Reload.
+  // The history entry keeps the view through Back and Reload.
   const view = { machine: 0, stack: "holder", hidden: [RSS], range: null, ...history.state };
-  if (!data.machines[view.machine]) view.machine = 0; // the page has been written anew
+  if (!data.machines[view.machine]) view.machine = 0; // The page was rewritten with fewer machines.
   const chart = { plot: null, show, zoom, read, step };
   let cursor = null, cursorRow = null;
 
@@ -18,7 +18,7 @@
   const rowNear = (time) => machine().times.reduce(
     (best, each, row, times) => (Math.abs(each - time) < Math.abs(times[best] - time) ? row : best), 0);
 
-  // No closer than the readings there are apart, and no wider than the run.
+  // Widens a range until it has a few readings in it. Returns null if it then covers the whole run.
   function allowed([from, to]) {
     const { times } = machine(), [, end] = wholeRun(), middle = (from + to) / 2;
     const distances = times.map((time) => Math.abs(time - middle)).sort((a, b) => a - b);
@@ -46,7 +46,7 @@
     read(time);
   }
 
-  // Without a time, the legend reads the right edge.
+  // Shows the sizes at a time in the legend, or those at the right edge if the time is null.
   function read(time) {
     const { times, summedRss } = machine(), bands = machine()[view.stack], row = rowNear(time ?? chart.plot.to);
     cursor?.remove();
@@ -58,7 +58,7 @@
     legend.querySelector(".name").textContent = `held at ${formatTime(times[row] < 10 ? times[row] : Math.round(times[row]))}`;
   }
 
-  // Bands of one verdict have one colour, so this is what tells them apart.
+  // Highlights one band, since bands with the same verdict have the same colour.
   function pointAt(name) {
     for (const band of past.querySelectorAll(".band")) band.classList.toggle("pointed-at", band.dataset.name === name);
   }
@@ -90,7 +90,7 @@
     const range = view.range ?? wholeRun(), hasRss = isShown({ name: RSS });
     const inView = (sizes) => sizes.filter((_, row) => (times[row + 1] ?? Infinity) >= range[0] && (times[row - 1] ?? 0) <= range[1]);
     const highest = Math.max(1024, ...inView(totals(bands, times)), ...(hasRss ? inView(summedRss) : []));
-    // The marks and the limit are of the total, which a chart with a hidden band does not show.
+    // The marks and the limit refer to the total, so they are left out while a band is hidden.
     const isTotal = bands.length === all.length, hasLimit = isTotal && limit && limit.size < 2 * highest;
     const plot = (chart.plot = new Plot(past, range, HEADROOM * Math.max(highest, hasLimit ? limit.size : 0)));
     const stacked = plot.stack(times, bands);
@@ -107,7 +107,7 @@
     if (!forecast) return;
     const { times, now, bands, spike, levels, marks } = forecast, [limit] = levels, [death] = marks;
     const total = totals(bands, times), reached = Math.max(...total) + spike;
-    // A limit far above all that the job will hold would flatten it.
+    // A limit far above all that the job will hold would flatten the chart.
     const most = Math.max(limit.size < 3 * reached || death ? limit.size : 0, Math.min(reached, 5 * limit.size));
     const plot = new Plot(future, [0, times.at(-1)], HEADROOM * most), stacked = plot.stack(times, bands);
     if (spike) plot.line(times, total.map((size, row) => size + (times[row] >= now - 0.01 ? spike : 0)), "beside");
@@ -131,12 +131,12 @@
   function update() {
     chooser.selectedIndex = view.machine;
     stack.value = view.stack;
-    // Not `disabled`, which would drop the keyboard's focus.
+    // The `disabled` attribute is avoided, since it would drop the keyboard's focus.
     for (const button of [further, whole]) button.setAttribute("aria-disabled", !view.range);
     draw();
     try {
       history.replaceState(view, "");
-    } catch {} // a pinch can call it more often than a browser allows
+    } catch {} // A pinch can replace the state more often than a browser allows.
   }
 
   function start() {
@@ -155,6 +155,6 @@
   whole.onclick = () => show(null);
   listenForZoom(past, chart);
   start();
-  addEventListener("pageshow", start); // by now the browser has restored its own idea of the controls
+  addEventListener("pageshow", start); // This overrides the form values that the browser has restored.
   addEventListener("resize", draw);
 })();

@@ -1,4 +1,4 @@
-// Names are the user's, so they only ever become text.
+// Helpers for the page's scripts. Names come from the user, so they become text and never markup.
 "use strict";
 const data = JSON.parse(document.getElementById("data").textContent);
 
@@ -12,7 +12,7 @@ const figure = (tag, attributes, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
 
-// As units.py rounds, so that a size reads the same in a chart as in the text.
+// Rounds as units.py does, so that a size reads the same in a chart as in the text.
 function formatSize(bytes) {
   const power = clamp(Math.floor(Math.log2(Math.max(1, bytes)) / 10), 0, 4), value = bytes / 1024 ** power;
   return `${value >= 99.5 ? Math.round(value) : +value.toPrecision(2)} ${["B", "KB", "MB", "GB", "TB"][power]}`;
@@ -29,7 +29,7 @@ function formatTime(seconds, mostParts = 2) {
   return parts.slice(first, first + mostParts).filter(([count]) => count).map((part) => part.join(" ")).join(" ");
 }
 
-// Paper has nothing to click on.
+// Folded sections are opened for printing, since nobody can click on paper.
 addEventListener("beforeprint", () => {
   const closed = document.querySelectorAll("details:not([open])");
   closed.forEach((details) => (details.open = true));

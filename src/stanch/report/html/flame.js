@@ -1,4 +1,4 @@
-// The flame graphs. Each frame is a button, so the keyboard reaches it.
+// Draws the flame graphs. Each frame is a button, so the keyboard reaches it.
 for (const { id, root } of data.flames) {
   const section = document.getElementById(id);
   const [graph, detail, out] = [".graph", ".detail", ".out"].map((part) => section.querySelector(part));
@@ -9,7 +9,7 @@ for (const { id, root } of data.flames) {
     const name = node.keeps ? `kept at ${node.name}` : node.name;
     const share = Math.round((100 * node.amount) / root.amount);
     const summary = `${name}: ${node.size}, ${share}% of all. ${node.code}`;
-    // A line that only calls on has the size of the frame above it.
+    // A line's size is left out if it only repeats the size of the frame above.
     const size = node.code && node.size === path.at(-2).size ? "" : node.size;
     const text = [name, size, node.code].filter(Boolean).join("  ");
     const button = element("button", { type: "button", class: `${node.tone}${node.keeps ? " keeps" : ""}`, title: summary }, text);
@@ -30,7 +30,7 @@ for (const { id, root } of data.flames) {
 
   out.onclick = () => show([root]).focus();
   graph.addEventListener("keydown", (event) => event.key === "Escape" && out.click());
-  // A leak that buffers dwarf would be too narrow to read.
+  // Start zoomed in on a leak that is much smaller than the buffers, or it would be too narrow to read.
   const leaks = root.children.filter((trunk) => trunk.tone === "leak");
   const isDwarfed = id === "growth" && leaks.length === 1 && leaks[0].amount < root.amount / 3;
   show(isDwarfed ? [root, leaks[0]] : [root]);

@@ -1,4 +1,4 @@
-"""The flame graphs: of what grows, and of the peak. Each holder is a trunk, in its own tone."""
+"""The flame graphs of the growth and of the peak. Each holder is a top frame in its own tone."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from stanch.report.tones import GRAVEST_FIRST, Tone, tone_of, word_for
 from stanch.units import format_duration, format_rate, format_size
 
 _MOST_FLAMES = 4
-_NARROWEST = 0.01  # of the frame above
+_NARROWEST = 0.01  # A frame narrower than this share of its parent is not drawn.
 
 
 @dataclass
@@ -29,7 +29,7 @@ class _Frame:
     children: dict[str, "_Frame"] = field(default_factory=dict)
 
     def shape(self, spell: Callable[[float], str]) -> Shape:
-        """However small, a leak stays."""
+        """Return the frame as plain values, without its narrow children. A leak always stays."""
         least = _NARROWEST * self.amount
         shown = [c for c in self.children.values() if c.amount > least or c.tone != self.tone]
         shown.sort(key=lambda child: (GRAVEST_FIRST.index(child.tone), -child.amount))
@@ -99,7 +99,7 @@ def _of_pool(chart_data: ChartData, where: str) -> list[Shape]:
 
 
 def flames_of(chart_data: ChartData) -> list[Shape]:
-    """Of the pool that the report opens with, and what grows in the others."""
+    """Return the flame graphs of the report's first pool, and the growth in the other pools."""
     flames: list[Shape] = []
     for index, (pool, own) in enumerate(chart_data.by_pool().items()):
         where = (

@@ -1,4 +1,4 @@
-"""The chart of where one machine's memory is heading, on the clock of its timeline."""
+"""The chart of where one machine's memory is heading, on the same time axis as its timeline."""
 
 from collections.abc import Iterator
 
@@ -17,7 +17,8 @@ from stanch.units import format_duration, format_size
 
 _POINTS = 80
 _MARGIN = 1.2
-_FURTHEST_CEILING = 5  # times the time left; beyond that, the death would be a speck
+# Show a ceiling only within this many times the time left, or the death would be a speck.
+_FURTHEST_CEILING = 5
 
 
 def _horizon(left: float | None, findings: list[Finding], now: float) -> float:
@@ -33,7 +34,7 @@ def _horizon(left: float | None, findings: list[Finding], now: float) -> float:
 def _of_host(
     chart_data: MachineChart, past: list[Band], rows: list[int], ahead: Series, diagnosis: Diagnosis
 ) -> list[Band]:
-    """One band for each tone, which goes on from where the timeline has it."""
+    """Return one band for each tone, continued from where it stands in the timeline."""
     by_tone: dict[Tone, list[Finding]] = {}
     for finding in findings_in(HOST_POOL, chart_data.findings):
         by_tone.setdefault(tone_of(finding, diagnosis), []).append(finding)
@@ -53,7 +54,7 @@ def _of_host(
 
 
 def _of_view(forecast: Forecast, ahead: Series, tone: Tone) -> list[Band]:
-    """Only its present size and its pace are known."""
+    """Return the band for /dev/shm or an rlimit, of which only the size and rate are known."""
     rate = (forecast.room_bytes or 0) / max(1, forecast.seconds_left or 0)
     return [Band("", tone, forecast.pool, forecast.held_bytes + rate * np.append(0, ahead))]
 

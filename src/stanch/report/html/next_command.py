@@ -1,4 +1,4 @@
-"""What the reader of the page should run next. A recording has the job's name, not its command."""
+"""The command that the page suggests next. A recording has only the job's name to put in it."""
 
 import shlex
 from typing import NamedTuple
@@ -14,7 +14,7 @@ class NextCommand(NamedTuple):
 
 
 def next_command(diagnosis: Diagnosis, tone: Tone) -> NextCommand | None:
-    if diagnosis.kernels:  # its cells are no command
+    if diagnosis.kernels:  # A notebook has no command to run again.
         return None
     if diagnosis.verdict == "leak":
         words, purpose = "stanch fix", "it tries patches"

@@ -9,7 +9,7 @@ class Plot {
     const width = Math.max(260, box.clientWidth), height = Plot.HEIGHT;
     Object.assign(this, { from, to, most, left: 54, right: width - 8, top: 8, bottom: height - 38, labels: [] });
     const inside = { x: this.left, y: 0, width: this.right - this.left, height: this.bottom };
-    this.area = figure("svg", { ...inside, viewBox: Object.values(inside).join(" ") }); // it clips
+    this.area = figure("svg", { ...inside, viewBox: Object.values(inside).join(" ") }); // A nested SVG clips its contents.
     this.svg = figure("svg", { width, height, viewBox: `0 0 ${width} ${height}`, "aria-hidden": true });
     box.replaceChildren(this.svg);
     this.drawSizeAxis();
@@ -63,7 +63,7 @@ class Plot {
     return this.area.appendChild(figure("rect", { class: kind, x, width: other - x, y: 0, height: this.bottom }));
   }
 
-  // Returns each band with its lower and upper sizes.
+  // Draws the bands, and returns each with its lower and upper sizes.
   stack(times, bands) {
     let upper = times.map(() => 0);
     const stacked = bands.map((band) => {
@@ -73,12 +73,12 @@ class Plot {
       this.area.append(figure("polygon", { class: `band ${band.tone}`, points: outline.join(" "), "data-name": band.name }));
       return { ...band, lower, upper };
     });
-    // From the top down, so that a band which holds nothing does not lend its colour to the edge.
+    // Edges are drawn from the top down, so that an empty band does not cover the edge below it.
     for (const band of [...stacked].reverse()) this.line(times, band.upper, `edge ${band.tone}`);
     return stacked;
   }
 
-  // At the first of `places` (each the right end and the baseline) that covers no other label.
+  // Draws a label at the first of `places` that covers no other. A place is a right end and a baseline.
   label(text, kind, places, mustShow = true) {
     const node = this.svg.appendChild(figure("text", { class: `label ${kind}`, "text-anchor": "end" }, text));
     const width = node.getComputedTextLength();
@@ -107,7 +107,7 @@ class Plot {
     this.label(label, tone, (width) => [[x + width / 2, y - 9], [x - 8, y - 9], [x - 8, y + 16], [x - 8, y - 24]]);
   }
 
-  // Inside the band, as far right as there is room. The legend names those that are too thin.
+  // Labels a band inside itself, as far right as there is room. Only the legend names a thin band.
   labelBand(times, band, until = this.to) {
     const text = band.note || band.name, rowAt = (x) => Math.max(0, times.findLastIndex((time) => this.x(time) <= x));
     if (!text) return;

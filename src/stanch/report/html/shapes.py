@@ -32,7 +32,7 @@ def level(label: str, tone: Tone, size: float) -> Shape:
 
 
 def limit_level(forecast: Forecast) -> Shape | None:
-    """Other programs take their share of a machine, so the job meets the limit sooner."""
+    """Return the chart's limit line. It is lower if other programs take part of the machine."""
     if forecast.limit_bytes is None:
         return None
     most = min(forecast.held_bytes + (forecast.room_bytes or 0), forecast.limit_bytes)

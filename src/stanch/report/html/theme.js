@@ -4,7 +4,7 @@
   let chosen = null;
   try {
     chosen = localStorage.getItem("stanch-theme");
-  } catch {} // a sandboxed frame has no storage
+  } catch {} // A sandboxed frame has no storage.
   const apply = () => (page.dataset.theme = chosen ?? (system.matches ? "dark" : "light"));
   system.onchange = apply;
   document.getElementById("theme").onclick = () => {

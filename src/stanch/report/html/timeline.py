@@ -14,7 +14,7 @@ from stanch.report.html.shapes import Shape
 from stanch.report.stderr import plain
 from stanch.units import format_duration, format_size
 
-_SECONDS_TO_EXIT = 1  # a slower exit lies visibly after the refusal that caused it
+_SECONDS_TO_EXIT = 1  # If the exit comes this long after the refusal, the mark says "refused".
 _ON_THE_HOST, _ON_A_DEVICE = "summed RSS, as top shows it", "with its cache, as nvidia-smi shows it"
 
 

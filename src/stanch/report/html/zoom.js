@@ -1,7 +1,7 @@
 // Turns the mouse, fingers and keys on a chart into calls of `chart`: show(range), zoom(factor),
 // read(time) and step(rows). chart.plot is the plot as it stands.
 function listenForZoom(box, chart) {
-  const SHORTEST_DRAG = 8; // pixels; less is a tap
+  const SHORTEST_DRAG = 8; // A drag of fewer pixels is a tap.
   const pointers = new Map();
   let selection = null, isPinch = false;
 
@@ -10,7 +10,7 @@ function listenForZoom(box, chart) {
     selection = null;
   }
 
-  // Each finger stays on the moment that it first touched.
+  // Zooms so that each finger stays on the time that it first touched.
   function pinch() {
     const [a, b] = pointers.values(), { plot } = chart;
     const secondsAPixel = (b.time - a.time) / (b.x - a.x);
