@@ -42,7 +42,7 @@ class Setup(msgspec.Struct):
     pins: list[str]
     seconds: float = 60
     ray: bool = False
-    is_complete: bool = False  # its pins name every package
+    is_complete: bool = False  # If this is true, the pins name every package.
 
 
 def _example_setup(environment: str, seconds: float = 60, ray: bool = False) -> Setup:
@@ -51,7 +51,7 @@ def _example_setup(environment: str, seconds: float = 60, ray: bool = False) -> 
 
 
 def setup_of(entry: Entry) -> Setup:
-    """From the script block at the top of its program, or from the list of examples."""
+    """Return the setup from the script block of the entry's program, or from the examples' list."""
     program = ROOT / entry.program
     if program.parent.name == "examples":
         cases = json.loads((program.parent / "cases.json").read_text())
@@ -73,7 +73,7 @@ def own_pin(setup: Setup, entry: Entry) -> str:
 
 
 def upgraded(setup: Setup, entry: Entry) -> Setup:
-    """With the release that fixes it, and whatever that release needs."""
+    """Return the setup with the release that fixes the leak, and whatever that release needs."""
     own = own_pin(setup, entry)
     others = [] if setup.is_complete else [pin for pin in setup.pins if pin != own]
     pins = [f"{own.partition('==')[0]}=={entry.fixed_in}", *others]

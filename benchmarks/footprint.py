@@ -1,6 +1,6 @@
-"""What the doctor and its snapshots take, beside a job of a given shape that leaks a little.
+"""Measures what the doctor and its snapshots take, beside a job that leaks a little.
 
-Run it at two sizes to see how that grows with the job, or for long to see whether it grows.
+Run it at two sizes to see how the cost grows with the job, or for long to see whether it grows.
 """
 
 import argparse
@@ -46,7 +46,7 @@ def private_megabytes(process: psutil.Process) -> float:
 
 
 def follow(run: psutil.Popen, seconds: float) -> list[tuple[float, float, float]]:
-    """Each second: the doctor's CPU seconds and its MB, and the MB of a snapshot, if any."""
+    """Return a row for each second: the doctor's CPU seconds, its MB, and a snapshot's MB."""
     rows, started = [], time.monotonic()
     while len(rows) < seconds:
         copy = 0.0

@@ -15,7 +15,7 @@ from stanch.recording.recording import Recording
 from stanch.units import GB, KB, MB
 
 WEEK = 7 * 86400
-SITES = 60  # live in each process
+SITES = 60  # Each process has this many live sites.
 
 
 def reading_at(seconds: float, processes: int, rng: random.Random) -> events.Reading:
@@ -31,7 +31,7 @@ def reading_at(seconds: float, processes: int, rng: random.Random) -> events.Rea
 
 
 def generate(folder: Path, processes: int) -> None:
-    """Every tenth process grows. Readings are as far apart as thinning leaves them."""
+    """Write a recording in which every tenth process grows, spaced as thinning would leave it."""
     recording, rng = Recording(events.Start("trainer", "train.py", 0, "0")), random.Random(0)
     for process in range(1, processes + 1):
         name, parent = (f"Explorer[{process - 2}]", 1) if process > 1 else ("train.py", None)

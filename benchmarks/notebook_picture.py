@@ -45,7 +45,7 @@ def photograph(address: str) -> None:
         page.set_default_timeout(180_000)
         page.goto(address)
         page.get_by_text("| Idle").wait_for()
-        page.get_by_role("button", name="No", exact=True).click()  # to Jupyter's news
+        page.get_by_role("button", name="No", exact=True).click()  # This declines Jupyter's news.
         for command in ("application:toggle-left-area", "notebook:run-all-cells"):
             page.evaluate("name => void window.jupyterapp.commands.execute(name)", command)
         page.get_by_text("stanch: LEAK").wait_for()

@@ -69,7 +69,7 @@ def command(name: str, python: str, workload: Path, steps: int, core: int) -> li
 
 
 def start(words: list[str], log: Path) -> "subprocess.Popen[bytes]":
-    """All stay in one session, since Linux may share out a core by sessions.
+    """Start a run in this session, since Linux may share out a core by sessions.
 
     Otherwise any busy process in the job's session alone adds 2% to TensorFlow's CPU time.
     """
@@ -100,7 +100,7 @@ def kill(run: "subprocess.Popen[bytes]") -> None:
 
 
 def end(run: "subprocess.Popen[bytes]") -> None:
-    """Scalene can take minutes to write a report that nobody reads."""
+    """End the run soon, since Scalene can take minutes to write a report that nobody reads."""
     with contextlib.suppress(subprocess.TimeoutExpired):
         run.wait(1.5)
     kill(run)

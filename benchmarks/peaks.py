@@ -22,7 +22,7 @@ MB = 2**20
 TOLERANCE = 0.15
 LONGEST_RUN_SECONDS = 300
 ROW = "{:18}{:>8}{:>8}{:>6}{:>10}{:>8}{:>7}{:>10}{:>8}{:>7}"
-# Runs in the jobs' Python, which is the one that has memray.
+# This script runs in the jobs' Python, which is the one that has memray.
 READ_CAPTURE = """
 import json, sys, memray
 records = memray.FileReader(sys.argv[1]).get_high_watermark_allocation_records(merge_threads=True)

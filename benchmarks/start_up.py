@@ -1,4 +1,4 @@
-"""What stanch adds before a job starts, to each child Python, and to each process's memory."""
+"""Measures what stanch adds to a job's start, to each child Python, and to a process's memory."""
 
 import json
 import os

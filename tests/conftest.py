@@ -15,12 +15,12 @@ from workspaces import Workspace
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-# A shell starts background commands with it ignored, and the jobs would inherit that.
+# A shell starts background commands with SIGINT ignored, and the jobs would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):
-    """Starts each worker on its part of the slow tests, so that the run does not end on one."""
+    """Start each worker on its share of the slow tests, so that the run does not end on one."""
     workers = getattr(config, "workerinput", {}).get("workercount", 1)
     slow = [item for item in items if item.get_closest_marker("slow")]
     rest = [item for item in items if not item.get_closest_marker("slow")]
@@ -65,7 +65,7 @@ def any_python(request):
     ]
 )
 def every_other_python(request):
-    """For tests that wait half a minute. `make test-long` runs the versions in between."""
+    """Give every second Python, for slow tests. `make test-long` runs the versions in between."""
     return find_python(request.param) or pytest.skip(f"no Python {request.param} was found")
 
 
@@ -78,7 +78,7 @@ def framework_python():
 
 @pytest.fixture(scope="session")
 def recordings(tmp_path_factory, worker_id):
-    """Of tests/jobs/marked_up.py, made once for all workers: `leaky`, `moved` and `fixed`."""
+    """Record tests/jobs/marked_up.py as `leaky`, `moved` and `fixed`, once for all workers."""
     base = tmp_path_factory.getbasetemp()
     home = (base if worker_id == "master" else base.parent) / "home" / "somebody"
     home.mkdir(parents=True, exist_ok=True)
@@ -103,7 +103,7 @@ def recordings(tmp_path_factory, worker_id):
 
 @pytest.fixture
 def tool():
-    """Finds a program that is the real consumer of some output. `.ci/run` installs them all."""
+    """Give a function that finds an outside program, or skips. `.ci/run` installs them all."""
 
     def find(name):
         path = f"{ROOT}/.tools/usr/bin:{os.environ['PATH']}"

@@ -36,14 +36,14 @@ def held_by(root: psutil.Process) -> int:
         with contextlib.suppress(OSError):
             rollup = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
             total += 1024 * sum(map(int, re.findall(r"Pss_(?:Anon|Shmem): +(\d+)", rollup)))
-    for segment in Path("/dev/shm").glob(f"*{root.pid}*"):  # unmapped, and so in no PSS
+    for segment in Path("/dev/shm").glob(f"*{root.pid}*"):  # An unmapped segment is in no PSS.
         with contextlib.suppress(OSError):
             total += segment.stat().st_blocks * 512
     return total
 
 
 def growth_per_step(prefix: list[str], source: str, seconds: int, *options: str) -> float:
-    # The examples print their steps. The cases are made to.
+    # The examples print their steps, and the other programs are edited here to do so.
     source = source.replace("yield step\n", "print('step', step, flush=True); yield step\n")
     steps, sizes = [], []
     with tempfile.TemporaryDirectory() as folder:

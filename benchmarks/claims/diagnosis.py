@@ -1,4 +1,4 @@
-"""States what an early look at a program would find, so that the real recipes can patch it."""
+"""Builds the finding that a generated program would get early on, for the real recipes to patch."""
 
 from collections import Counter
 from functools import cached_property
@@ -19,7 +19,7 @@ _ITEM_BYTES = 50_000
 
 
 def _nodes(program: Program) -> list[HolderNode]:
-    """The path comes first, so a node's key is its depth."""
+    """Return a snapshot's nodes. The path comes first, so a key on the path is also a depth."""
     nodes: list[HolderNode] = []
 
     def add(node: Node, parent: int | None, instances: int) -> None:

@@ -1,8 +1,8 @@
 """A program while it is being composed, and the places where its holder may live.
 
-Code is written as templates. `$a` is a name that is new in each piece. `$WORD` is filled in at
-the very end, so a twist can still change it. `number<<x>>` is the draft's way to get a number
-from the item `x`, and likewise for its other accessors.
+Code is written as templates. `$a` is a name that is new in each piece. `$WORD` is filled in at the
+very end, so a twist can still change it. `number<<x>>` is the draft's way to get a number from the
+item `x`, and the draft's other accessors are written likewise.
 """
 
 import random
@@ -31,23 +31,23 @@ class Node(NamedTuple):
 @dataclass
 class Program:
     name: str
-    files: dict[str, str]  # `train.py` is the one to run
+    files: dict[str, str]  # `train.py` is the file to run.
     cause: str
-    keeps: tuple[str, int]  # a file and a line
-    call: int  # the line of the loop that leads there
-    path: list[Node]  # down to the holder; empty for garbage
+    keeps: tuple[str, int]  # the file and line that store into the holder
+    call: int  # This line of the loop leads to the store.
+    path: list[Node]  # The path leads down to the holder, and is empty for garbage.
     parts: list[str] = field(default_factory=list)
     twists: list[str] = field(default_factory=list)
 
 
 class Home(NamedTuple):
     name: str
-    path: str  # steps of `label:type`, with the holder's type left out
-    holder: str = "$NAME"  # as the loop calls it
-    target: str = ""  # as the store calls it, if that differs
-    by_name: tuple[str, ...] = ()  # ways to get at it that do not spell it as code
-    scope: str = ""  # "module" or "main", if it needs one
-    call: str = ""  # of the function that has the store
+    path: str  # The steps are `label:type`, with the holder's type left out.
+    holder: str = "$NAME"  # The loop uses this name for the holder.
+    target: str = ""  # The store uses this name for the holder, if it differs.
+    by_name: tuple[str, ...] = ()  # These expressions reach the holder indirectly, as by getattr.
+    scope: str = ""  # This is "module" or "main", if the home needs a certain scope.
+    call: str = ""  # This calls the function that contains the store.
     top: str = ""
     setup: str = ""
     module: str = ""
@@ -185,12 +185,12 @@ class Draft:
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
         self.seed, self.cause, self.home, self.scope = seed, "", HOMES[0], "module"
-        self.tags: set[str] = set()  # what the twists may count on
+        self.tags: set[str] = set()  # The tags are facts about the program that twists may rely on.
         self.slots: dict[str, list[str]] = defaultdict(list)
         self.words = {"SEED": str(seed), "GLOBAL": "", "NONLOCAL": "", "RETAIN": ""}
         self.accessors = {"value": "@", "number": "float(value<<@>>.sum())"}
         self.holder: Node | None = None
-        self.rebound: list[str] = []  # globals that the loop assigns to
+        self.rebound: list[str] = []  # The loop assigns to these globals.
         self.parts: list[str] = []
         self.twists: list[str] = []
         self._names = 0
@@ -202,7 +202,7 @@ class Draft:
         return self.random.random() < share
 
     def named(self, *pieces: str) -> list[str]:
-        """The pieces share their new names."""
+        """Fill in the pieces' new names, using the same name for the same `$a` in all of them."""
         names: dict[str, str] = {}
 
         def name(match: re.Match) -> str:
@@ -218,7 +218,7 @@ class Draft:
             self.slots[slot] += [code] if code else []
 
     def settle(self, name: str, empty: str, store: str, **given: str) -> None:
-        """Chooses a home. `given` has the loop's expression for each name in the store."""
+        """Choose where the holder lives. `given` has the loop's expression for each stored name."""
         rebinds = "list" not in self.tags
         home = self.home = self.choose(*(h for h in HOMES if h.can_rebind or not rebinds))
         self.scope = home.scope or self.choose("module", "main")
@@ -269,7 +269,7 @@ class Draft:
         return "\n\n\n".join(["STEPS = 36\nWARMUP = 20", *self.slots["top"], body])
 
     def _expanded(self, code: str) -> str:
-        """But for the holder, which has another name outside the function."""
+        """Fill in all but the holder, which has another name outside the function."""
         holder, self.words["H"] = self.words.get("H", ""), "\0"
         code, self.words["H"] = self.filled(code), holder
         return code.replace("\0", "$H")

@@ -44,7 +44,7 @@ def _keep_in_list(draft: Draft, name: str, value: str, node: Node) -> None:
 
 
 def _value(draft: Draft, name: str, expression: str) -> str:
-    """A program with no twist often stores the expression itself."""
+    """Return the value to store: a variable, or in a plain program often the expression itself."""
     if "plain" in draft.tags and draft.chance(0.6):
         return expression
     draft.words |= {"V": name, "MADE": expression}
@@ -240,7 +240,7 @@ def cycles(draft: Draft) -> None:
         'self.children = [{"parent": self}]',
         "self.hook = lambda: self.frames",
     )
-    # So many lists make the collector run several times in so short a program.
+    # The many lists make the collector run several times even in a short program.
     code = (
         "class Episode:\n    def __init__(self):\n        self.frames = rng.random(6)\n"
         f"        self.moves = [[turn] for turn in range(150)]\n        {link}\n\n"

@@ -32,7 +32,7 @@ class Trial:
     patch: str
     effect: str | None
     is_changed: bool
-    diff: str  # of the code, and then of the result
+    diff: str  # This has the diff of the code, and then that of the result.
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Outcome:
     parts: list[str]
     twists: list[str]
     trials: list[Trial] = field(default_factory=list)
-    error: str = ""  # of the program or of a recipe, so that nothing was learned
+    error: str = ""  # This is set if the program or a recipe failed, so that nothing was learned.
 
     @property
     def false_claims(self) -> list[Trial]:
@@ -56,7 +56,7 @@ def _write(files: dict[str, str], folder: Path) -> None:
 
 @contextlib.contextmanager
 def _runner(python: str):
-    """Gives a function from a program's files to its result and its traceback."""
+    """Yield a function that runs a program's files, and returns its result and its traceback."""
     env = os.environ | dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     env |= {"PYTHONHASHSEED": "0", "CUDA_VISIBLE_DEVICES": ""}
     command = [python, Path(__file__).with_name("server.py")]
@@ -124,7 +124,7 @@ def _check_batch(python: str, keep: Path | None, batch: list[int | Program]) -> 
 
 
 def _report(outcomes: list[Outcome]) -> bool:
-    """Returns whether all is well."""
+    """Print the outcomes, and return whether all is well."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     problems = 0
     for outcome in outcomes:

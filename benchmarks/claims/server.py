@@ -27,7 +27,7 @@ _MOST_DATA = 4 << 30
 
 
 def warm_up():
-    """The first use of each of these imports more, which would be done again in every fork."""
+    """Use each feature once, so that its lazy imports are not repeated in every fork."""
     model = torch.nn.Linear(2, 1)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     optimizer.zero_grad()
@@ -85,4 +85,4 @@ def serve():
 
 if __name__ == "__main__":
     serve()
-    os._exit(0)  # PyTorch's finalizers fail once its exit functions are cleared
+    os._exit(0)  # PyTorch's finalizers fail once its exit functions are cleared.

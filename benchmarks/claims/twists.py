@@ -1,7 +1,7 @@
-"""The ways in which a program may notice a patch.
+"""Twists: the ways in which a generated program may notice a patch.
 
-Most twists are a subject, a route to another name for it, a time, and a deed. A twist need not
-do harm: only running the program tells.
+Most twists pick an object, a route to another name for it, a time, and an action on it. A twist
+need not make the patch unsafe, and only running the program tells.
 """
 
 import re
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from draft import Draft, Node, indented
 
-# Each has a definition, a statement, and the expression that then gives `$X` again.
+# Each route has a definition, a statement, and the expression that then gives `$X` again.
 _ROUTES = {
     "assignment": ("", "$a = $X", "$a"),
     "annotated assignment": ("", "$a: object = $X", "$a"),
@@ -136,7 +136,7 @@ def _when(phase: str, code: str) -> str:
 
 
 def _do(draft: Draft, deed: str, subject: str, may_wait: bool = True) -> None:
-    """At once or in a late phase, on this pass or the next, or when the loop is over."""
+    """Add the deed: early or in a late phase, on this pass or the next, or after the loop."""
     [deed] = draft.named(deed)
     if draft.chance(0.2) and not re.search(r"\$V|\$H|frame|model|optimizer", deed):
         definition, deed = draft.named("def $f(it, step):\n" + indented(deed), "$f($X, step)")
@@ -156,7 +156,7 @@ def _do(draft: Draft, deed: str, subject: str, may_wait: bool = True) -> None:
 
 
 def _holder(draft: Draft) -> str:
-    """Another name for it."""
+    """Return an expression that reaches the holder, usually by another name."""
     home = draft.home
     can_be_early = "list" in draft.tags and home.name != "default"
     slot = draft.choose("after", *("setup", "setup") * can_be_early)
@@ -174,7 +174,7 @@ def _holder(draft: Draft) -> str:
 
 
 def _item(draft: Draft) -> str:
-    """What was stored, reached through the holder."""
+    """Return an expression that reaches the stored item through the holder."""
     holder = _holder(draft) if draft.chance(0.4) else "$H"
     item = draft.words["LAST"].replace("$H", holder)
     return _routed(draft, item, "after", _hops(draft), may_view="growth" not in draft.tags)
@@ -228,7 +228,7 @@ def late_backward(draft: Draft) -> None:
 
 
 def mark_the_value(draft: Draft) -> None:
-    """A new tensor has none of the old one's attributes, and is another key."""
+    """Tag the value, since a patch's new tensor lacks its attributes and is another dict key."""
     subject = _routed(draft, "$V", "before", _hops(draft))
     if draft.chance(0.5):
         draft.add(before=f"{subject}.note = step", end='print(getattr($LAST, "note", None))')
@@ -244,7 +244,7 @@ def reshape_in_place(draft: Draft) -> None:
 
 
 def reuse_the_base(draft: Draft) -> None:
-    """Early on, the bases are new, or there would be no leak."""
+    """Make the program reuse a view's base. Early bases are new, or there would be no leak."""
     top, setup, source = draft.named(
         *draft.choose(
             (
@@ -304,7 +304,7 @@ def slice_with_a_graph(draft: Draft) -> None:
 
 
 def odd_value(draft: Draft) -> None:
-    """A late phase stores what has no such method, or has one that does something else."""
+    """Make a late phase store a value that lacks the patch's method, or has a different one."""
     odd = ("0.0", "None", 'float("nan")', "(1, 2)", "np.float32(1)", '"skipped"', "[1.0]")
     odd += ("torch.ones(2)", "np.ones(2)") if "list" in draft.tags else ()
     value = draft.choose(*odd) if "list" in draft.tags else draft.choose("0.0", "1")
@@ -345,7 +345,7 @@ def change_the_list(draft: Draft) -> None:
 
 
 def follow_the_list(draft: Draft) -> None:
-    """An iterator or a bound method sees what comes later."""
+    """Keep an iterator or a bound method of the list, which sees the items that come later."""
     made, used = draft.choose(
         ("iter($H)", "print(len(list($a)))"),
         ("enumerate($H)", "print([index for index, _ in $a])"),
@@ -392,7 +392,7 @@ def widen_the_window(draft: Draft) -> None:
 
 
 def swap_the_container(draft: Draft) -> None:
-    """A deque has the same `append` and `[-1]`, but no slices."""
+    """Replace the list with a deque, which has the same `append` and `[-1]`, but no slices."""
     made = draft.choose("collections.deque()", "collections.deque(maxlen=50)")
     draft.add(start=f"if step == WARMUP:\n    $H = {made}")
     draft.slots["update"] = [code for code in draft.slots["update"] if "$DEPTH" not in code]
@@ -423,7 +423,7 @@ def change_the_key(draft: Draft) -> None:
 
 
 def rank_by_another_module(draft: Draft) -> None:
-    """The key has no variable of this file, and still gives another answer at the end."""
+    """Use a key that has no variable of this file, and still gives another answer at the end."""
     module, top, change, key = draft.named(
         *draft.choose(
             ("$c = 1", "import state", "state.$c = -1", "state.$c * score<<t>>"),
@@ -491,7 +491,7 @@ def choose_twice(draft: Draft) -> None:
 
 
 _NOTES = "$n = []\n\n\n"
-# Each has a definition, a statement that makes `$o`, its type, and a way to see if it was freed.
+# Each entry has a definition, a statement that makes `$o`, its type, and a test that it was freed.
 _OWNED = (
     (_NOTES + "class $c:\n    def __del__(self):\n        $n.append(1)", "$o = $c()", "$c", ""),
     (_NOTES + "class $c:\n    __del__ = lambda self: $n.append(1)", "$o = $c()", "$c", ""),
@@ -618,9 +618,9 @@ def harmless_alias(draft: Draft) -> None:
 
 class _Twist(NamedTuple):
     apply: Callable[[Draft], None]
-    needs: str  # tags; `a|b` is either
+    needs: str  # All these tags are needed, and `a|b` means either.
     weight: int = 1
-    group: str = ""  # of which a program has one; "alone" would break any other twist
+    group: str = ""  # A program has one twist of a group. A twist in "alone" would break any other.
 
 
 _TWISTS = (

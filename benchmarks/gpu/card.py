@@ -1,5 +1,7 @@
-"""Builds a GPU that needs no hardware: a device for PyTorch, a driver and NVML. It has two cards
-of 1 GB. Run it with the Python that has PyTorch."""
+"""Builds a GPU that needs no hardware: a device for PyTorch, a driver and NVML.
+
+It has two cards of 1 GB. Run this file with the Python that has PyTorch.
+"""
 
 import importlib.util
 import os
@@ -11,7 +13,7 @@ BUILT = Path(__file__).parents[2] / ".tools" / "card"
 
 
 def variables(ledger: Path) -> dict[str, str]:
-    """Programs that get the same folder share the cards."""
+    """Return the environment for the stand-in. Programs with the same `ledger` share the cards."""
     ledger.mkdir(exist_ok=True)
     return {
         "STAND_IN_LEDGER": str(ledger),

@@ -27,7 +27,7 @@ sys.path.append(str(CASES.parent))
 import score  # noqa: E402
 
 MB, GB = 2**20, 2**30
-CONTEXT_MB = 700  # of a job on a real card
+CONTEXT_MB = 700  # A job's CUDA context takes this much of a real card.
 MOST_OVERHEAD, ROUNDS = 1.02, 4
 NEIGHBOUR = """
 import sys, torch

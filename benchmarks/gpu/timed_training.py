@@ -1,5 +1,8 @@
-"""Prints the seconds that a small transformer takes to train. It is bound by launching kernels,
-where work on the host shows most. The argument `history` turns PyTorch's own recorder on."""
+"""Prints the seconds that a small transformer takes to train.
+
+Kernel launches bound its speed, so work on the host shows most. The argument `history` turns
+PyTorch's own recorder on.
+"""
 
 import sys
 import time

@@ -26,7 +26,7 @@ PACKAGES = ["python3", "libstdc++6", "bash", "dash", "coreutils", "util-linux", 
 PATIENCE_SECONDS = 3600
 LOOPBACK_UP = "import fcntl, socket, struct; "
 LOOPBACK_UP += "fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sh22x', b'lo', 1))"
-# Those that go through the sampler, the copy or the overlay, and need no framework or compiler.
+# These tests use the sampler, the copy or the overlay, and need no framework or compiler.
 TESTS = [
     "live/sampler/test_sampler.py::test_each_kind_of_allocation_is_charged_to_its_line",
     "live/sampler/test_sampler.py::test_children_are_followed",
@@ -47,7 +47,7 @@ TESTS = [
 
 
 def apt(program: str, *words: str, folder: Path = TOOLS) -> str:
-    """With lists of its own, and as if nothing were installed."""
+    """Run an apt program for arm64, with its own lists and as if nothing were installed."""
     settings = ["APT::Architecture=arm64", "APT::Architectures=arm64", "Debug::NoLocking=1"]
     settings += [f"Dir::State::Lists={TOOLS}/lists", "Dir::State::status=/dev/null"]
     command = [program, *(f"-o{each}" for each in [*settings, f"Dir::Cache={TOOLS}/cache"]), *words]

@@ -17,7 +17,7 @@ RESULTS = Path("/results")
 ROOTS = {"v1": Path("/sys/fs/cgroup/memory"), "v2": Path("/sys/fs/cgroup")}
 STOP_AFTER = "80s"
 PATIENCE_SECONDS = 240
-BLANK_BYTES = 8  # of a recording, until stanch has loaded
+BLANK_BYTES = 8  # A recording has this size until stanch has loaded.
 
 ENTER = 'echo $$ > "$0/cgroup.procs" && exec "$@"'
 # As in a container: the job's own cgroup is mounted in the place of the whole hierarchy.
@@ -106,7 +106,7 @@ def main() -> None:
     exit_unless_in_guest()
     stanch, *names = sys.argv[1:]
     scenarios = [BY_NAME[name] for name in names]
-    # The leaks mostly sleep, so they run side by side, and the last one beside the short jobs.
+    # The leaks mostly sleep, so they run side by side. The last of them overlaps the short jobs.
     with ThreadPoolExecutor(len(scenarios)) as pool:
         leaks = {each.name: pool.submit(play, each, stanch) for each in scenarios if each.is_slow}
         wait([leak for name, leak in leaks.items() if BY_NAME[name].ends == "stopped"])

@@ -41,7 +41,7 @@ def unpack() -> None:
 
 
 def _modules(names: list[str], paths: dict[str, Path]) -> dict[str, bytes]:
-    """Each after those that it needs. One with no file is built into the kernel."""
+    """Return kernel modules, each after those that it needs. One with no file is built in."""
     found = {}
     for name in names:
         if path := paths.get(name.replace("-", "_")):
@@ -72,12 +72,12 @@ def share(tag: str, path: Path, options: str) -> list[str]:
 
 class Guest(NamedTuple):
     megabytes: int = 1200
-    cpu: str = "Nehalem"  # the oldest that NumPy runs on, which stanch imports
+    cpu: str = "Nehalem"  # This is the oldest CPU that NumPy runs on, and stanch imports NumPy.
     patience_seconds: int = 900
 
 
 def boot(cgroups: str, script: str, results: Path, guest: Guest) -> None:
-    """Return when the guest has run the script and is down. Its console is left in `results`."""
+    """Boot the guest, and wait until it has run the script. Its console is saved in `results`."""
     (results / "start.sh").write_text(
         "export PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/tmp LANG=C.UTF-8\n"
         f"export PYTHONPYCACHEPREFIX={shlex.quote(str(TOOLS / 'bytecode'))}\n"
@@ -126,7 +126,7 @@ def compile_ahead(stanch: Path, python: str | Path = sys.executable, imports: st
 
 
 def arguments(description: str, known: Collection[str]) -> argparse.Namespace:
-    """Of a script that plays some of the known scenarios in the guest."""
+    """Parse the arguments of a script that plays some of the known scenarios in the guest."""
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -35,7 +35,7 @@ class Broken(Exception):
 
 class Truth(NamedTuple):
     pid: int
-    age: float | None  # the last that a leak printed
+    age: float | None  # This is the last age that a leaking job printed.
     oom_kill: int
     limit_bytes: int
     limit_source: str
@@ -88,7 +88,7 @@ def faults(scenario: Scenario, truth: Truth, report: dict) -> Iterator[str]:
     if scenario.ends == "oom":
         yield from death_faults(scenario, truth, death) if death else ["no death"]
     elif scenario.ends == "group oom":
-        # Nothing was left to record the end, so an open verdict will do.
+        # Nothing survived to record the end, so the report need not show a death.
         if death:
             yield from differences("death", death, cause="out_of_memory")
         elif report["verdict"] == "steady" or report["job"]["state"] == "finished":
@@ -102,7 +102,7 @@ def faults(scenario: Scenario, truth: Truth, report: dict) -> Iterator[str]:
 
 
 def judge(scenario: Scenario, stanch: Path, results: Path) -> tuple[str, list[str]]:
-    """What happened, and what stanch has wrong."""
+    """Return what happened, and what stanch has wrong."""
     truth, folder = read_truth(scenario, results), results / scenario.name
     command = [stanch, "report", folder / "recording", "--json"]
     run = subprocess.run(command, capture_output=True, text=True, check=False)

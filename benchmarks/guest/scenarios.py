@@ -16,12 +16,12 @@ class Scenario:
     name: str
     cgroups: Literal["v1", "v2"]
     job: str
-    own: dict[str, int] = field(default_factory=dict)  # written to the job's cgroup
-    ancestor: dict[str, int] = field(default_factory=dict)  # and to the one above it
-    limit: int | None = LOW  # the one that comes first; None is the machine's
+    own: dict[str, int] = field(default_factory=dict)  # These settings go to the job's cgroup.
+    ancestor: dict[str, int] = field(default_factory=dict)  # These go to its parent cgroup.
+    limit: int | None = LOW  # The job meets this limit first. None means the machine's.
     ends: Literal["oom", "group oom", "kill -9", "stopped"] = "oom"
     hides_ancestor: bool = False
-    twin: str | None = None  # the same job, left to run until it dies
+    twin: str | None = None  # The twin is the same job, left to run until it dies.
 
     @property
     def is_slow(self) -> bool:
@@ -37,7 +37,8 @@ SCENARIOS = [
     Scenario("v2-worker", "v2", "worker.py", {MAX: LOW}),
     Scenario("v2-group", "v2", SPIKE, {MAX: LOW, "memory.oom.group": 1}, ends="group oom"),
     Scenario("v2-kill", "v2", "steady.py", {MAX: HIGH}, limit=HIGH, ends="kill -9"),
-    # Last in its boot, since it empties the page cache. The kernel would refuse one large block.
+    # This is last in its boot, since it empties the page cache. It takes many blocks, since the
+    # kernel would refuse one large block.
     Scenario("machine", "v2", "spike.py 40 64", limit=None),
     Scenario("v1-spike", "v1", SPIKE, {V1_MAX: LOW}),
     Scenario("v1-hidden", "v1", SPIKE, {}, {V1_MAX: LOW}, hides_ancestor=True),
@@ -46,7 +47,7 @@ BY_NAME = {scenario.name: scenario for scenario in SCENARIOS}
 
 
 def allocating_line(job: str) -> str:
-    """The one that its program marks, like leak.py:9."""
+    """Return the line that the job's program marks with `# allocates`, like leak.py:9."""
     program = JOBS / job.split()[0]
     marks = [line.endswith("# allocates") for line in program.read_text().splitlines()]
     return f"{program.name}:{marks.index(True) + 1}"

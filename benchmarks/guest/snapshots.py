@@ -22,7 +22,7 @@ from scenarios import JOBS, MB
 import stanch
 
 TESTS = machine.HERE.parents[1] / "tests"
-GUEST = machine.Guest(megabytes=2800, cpu="max", patience_seconds=3600)  # JAX needs AVX
+GUEST = machine.Guest(megabytes=2800, cpu="max", patience_seconds=3600)  # JAX needs AVX.
 LIMIT_MB, HELD_MB = 2000, 1800
 OF_OBJECTS = ["objects", "sampled", "rewritten"]
 MOST_FOR_A_SNAPSHOT = {"array": 100, "frames": 100} | dict.fromkeys(OF_OBJECTS, HELD_MB / 4)

@@ -65,7 +65,7 @@ def command_of(leak, steps, args):
 
 
 def growth_per_step(sizes, steps):
-    """A smooth window over each half cancels a saw-tooth. Start-up and the exit are left out."""
+    """Return the bytes a step, without start-up and exit. A smooth window cancels a saw-tooth."""
     start, end = steps[0][0], steps[-1][0] - 1
     moments = np.linspace(start + fixes.WARM_UP * (end - start), end, 2000)
     weights = np.concatenate([-np.hanning(1000), np.hanning(1000)])

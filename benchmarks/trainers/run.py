@@ -30,13 +30,13 @@ SPIN = ["sh", "-c", "while :; do :; done"]
 
 
 def entries(folder):
-    """Time, process, bytes kept and anonymous memory."""
+    """Return the ledger's rows: time, process, bytes kept and anonymous memory."""
     lines = (folder / "ledger").read_text().splitlines() if (folder / "ledger").exists() else []
     return [tuple(map(float, line.split())) for line in lines]
 
 
 def true_rates(folder):
-    """Of the bytes kept, and of memory, which has a graph's nodes and malloc's holes too."""
+    """Return the growth rates of the bytes kept and of memory, which includes graphs and holes."""
     rows, rates = entries(folder), [0, 0]
     rows = [row for row in rows if row[0] > (2 * rows[0][0] + rows[-1][0]) / 3]
     for pid in {row[1] for row in rows}:
@@ -47,7 +47,7 @@ def true_rates(folder):
 
 
 def wait_for_its_time(job, folder, seconds):
-    """A run with an alarm has shown what it will."""
+    """Wait until the job has trained for `seconds`, or until shortly after a leak alarm."""
     deadline = time.time() + LONGEST_START
     while time.time() < deadline:
         if job.poll() is not None:
@@ -89,7 +89,7 @@ def train(name, trainer, is_leaky, folder, args):
 
 
 def train_patiently(name, trainer, is_leaky, folder, args):
-    """Ray gives its node 30 s to start, which a busy machine can miss without stanch too."""
+    """Train, and try again if Ray missed its 30 s to start, as it can on any busy machine."""
     try:
         train(name, trainer, is_leaky, folder, args)
     except RuntimeError:
@@ -143,7 +143,7 @@ def is_right(name, trainer, is_leaky, args):
 
 
 def score_all(runs, args):
-    """On a busy machine, a loop spins in each place that no other run fills."""
+    """Score every run. With --busy, a spinning loop fills each place that no run takes."""
     with ThreadPoolExecutor(args.jobs) as pool, contextlib.ExitStack() as stack:
         results, loops = [pool.submit(is_right, *run, args) for run in runs], 0
         while unfinished := sum(not result.done() for result in results):

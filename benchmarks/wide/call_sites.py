@@ -13,7 +13,7 @@ LINES_A_MODULE, LEAKED_A_STEP = 500, 16_000
 
 
 def makers(scale, folder):
-    """Each allocates at a line of its own, in real files, since the probe reads their source."""
+    """Return functions that each allocate at their own line, in real files for the probe."""
     sys.path.insert(0, folder)
     source = "".join(
         f"def make_{n}(size):\n    return b'x' * size\n" for n in range(LINES_A_MODULE)

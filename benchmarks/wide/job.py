@@ -26,7 +26,7 @@ def threads(scale):
 
 
 def mappings(scale):
-    """Of a file, and none next to its like, so that the kernel joins none."""
+    """Map one file page many times, so that the kernel can merge none of the mappings."""
     libc, size = ctypes.CDLL(None), mmap.PAGESIZE
     with tempfile.TemporaryFile() as file:
         file.truncate(size)
@@ -35,12 +35,12 @@ def mappings(scale):
 
 
 def objects(scale):
-    """Each transition is a tuple, an int and a list, which has a float."""
+    """Make transitions that are each a tuple of an int and a list, which holds a float."""
     return [(n + 1000, [n * 0.5]) for n in range(int(30_000_000 * scale) // 4)]
 
 
 def read_at_random(scale):
-    """Each read writes a reference count, and so a page that the copy shared."""
+    """Make objects for random reads, each of which writes a reference count on a shared page."""
     return objects(scale)
 
 
@@ -50,7 +50,7 @@ class Transition:
 
 
 def ring(scale):
-    """A buffer of fixed length, half full."""
+    """Make a buffer of fixed length that is half full."""
     count = int(4_000_000 * scale)
     return [*map(Transition, range(count)), *[None] * count]
 
@@ -70,7 +70,7 @@ def one_array(scale):
 
 
 def frames(scale):
-    """As a replay buffer of Atari's stacked frames has them, in malloc's heap."""
+    """Make Atari's stacked frames in malloc's heap, as a replay buffer has them."""
     return [np.full((4, 84, 84), n % 256, np.uint8) for n in range(int(16 * GB * scale) // 28224)]
 
 

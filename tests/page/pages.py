@@ -19,7 +19,7 @@ LONG = "observations_of_the_left_wrist_camera_before_normalisation" * 2
 
 
 def with_limit(name, size):
-    """As `--limit` would have recorded it."""
+    """Return a stored recording as if it had been made with `--limit` of this size."""
     [part] = stored.parts_of(name)
     readings = [
         replace(r, limit=events.Limit(size, size - r.held, "--limit")) for r in part.readings
@@ -28,7 +28,7 @@ def with_limit(name, size):
 
 
 def renamed(name, old_to_new):
-    """With these words replaced in every name, path and source line."""
+    """Return a stored recording with these words replaced in every name, path and source line."""
 
     def changed(value):
         if isinstance(value, dict):
@@ -49,7 +49,7 @@ def renamed(name, old_to_new):
 
 
 def side_by_side(**names_by_host):
-    """As if they had started together."""
+    """Return stored recordings as if they had started together on the given hosts."""
     return [
         replace_fields(part, start=replace(part.start, host=host, unix_time=0))
         for host, names in names_by_host.items()

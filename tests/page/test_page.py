@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 DESK, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 664}
 # Playwright drives a stock Firefox by WebDriver BiDi.
 PROGRAMS = {"chromium": ("chromium", None), "firefox": ("firefox-esr", "moz-firefox")}
-NOWHERE = {"server": "http://127.0.0.1:1"}  # for what a browser fetches of its own accord
+NOWHERE = {"server": "http://127.0.0.1:1"}  # This dead proxy stops a browser's own requests.
 JOBS = [*pages.ALTERED, "token_pretraining", "evaluation_spike", "address_space_limit"]
 JOBS += ["gpu_two_ranks", "gpu_large_batch"]
 UNITS = {"B": 1, "KB": 2**10, "MB": 2**20, "GB": 2**30}
@@ -194,7 +194,7 @@ def test_the_view_and_the_theme_survive_a_change_of_view_and_back(open_page, bro
     page.click("button[name=closer]")
     zoomed = time_shown(page)
     page.check("input[value=process]")
-    if browser.browser_type.name == "firefox":  # Playwright loses a page that it restores
+    if browser.browser_type.name == "firefox":  # Playwright loses a page that Firefox restores.
         page.reload()
     else:
         page.goto("about:blank")

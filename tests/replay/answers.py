@@ -9,13 +9,13 @@ import msgspec
 from stanch.diagnose.model import DeathCause, Reason, Verdict
 from stanch.units import MB
 
-LINES_READ = 2  # a user reads the first two lines of a finding, not a list of ten
+LINES_READ = 2  # A user reads the first two lines of a finding, not a list of ten.
 RATE_FACTOR, BOUND_FACTOR = 1.5, 1.25
 Check = Literal["answer", "alarms", "45 s", "3 min", "1 h"]
 
 
 class Shortfall(msgspec.Struct, forbid_unknown_fields=True):
-    fault: str  # exactly as the check words it, so that no other fault can hide behind this one
+    fault: str  # This is the check's exact wording, so that no other fault can hide behind it.
     why: str
 
 
@@ -56,7 +56,7 @@ def _names(finding, holder):
 
 
 def mistakes(answer, diagnosis):
-    """The names of the fields that the diagnosis gets wrong."""
+    """Return the names of the answer's fields that the diagnosis gets wrong."""
     found = [finding for finding in diagnosis.findings if finding.verdict == diagnosis.verdict]
     found = [finding for finding in found if answer.pool in (finding.pool, *finding.pools)]
     rate = sum(finding.bytes_per_second for finding in found) * 60 / MB
@@ -70,7 +70,7 @@ def mistakes(answer, diagnosis):
         "verdicts": diagnosis.verdict in answer.verdicts,
         "causes": set(answer.causes) <= causes or causes & set(answer.also_accept),
         "holders": all(any(_names(f, holder) for f in found) for holder in answer.holders),
-        # Every finding must be right: blaming a bystander fails.
+        # Every finding must be right, so blaming an innocent line fails.
         "lines": not answer.lines or (found and all(_blames(f, answer.lines) for f in found)),
         "process": answer.process in (None, process),
         "mb_per_min": _is_near(rate, answer.mb_per_min, RATE_FACTOR),

@@ -9,7 +9,7 @@ from stanch.recording.events import End
 
 
 def as_it_stood(recording, seconds):
-    """What the doctor had at that moment, while the job ran."""
+    """Return the recording that the doctor had at that moment, while the job ran."""
     cut = recording.until(seconds)
     cut.alarms = [alarm for alarm in cut.alarms if alarm.time <= seconds]
     cut.notes = [note for note in cut.notes if note.time <= seconds]
@@ -17,7 +17,7 @@ def as_it_stood(recording, seconds):
 
 
 def seconds_at_work(recording):
-    """Up to the start of its shutdown, which frees a device first."""
+    """Return the time until the job's shutdown began, which shows on a device first."""
     pools = [recording, *map(recording.on, recording.devices)]
     return min(float(Timeline(pool).times[-1]) for pool in pools)
 
@@ -88,7 +88,7 @@ def _measured(recording, factor):
 
 
 def _stretched(recording, factor):
-    """The same job with every time and every size multiplied, so that all rates stay.
+    """Return the same job with every time and every size multiplied, so that all rates stay.
 
     Its warm-up, its noise and its saw-teeth grow too, which makes it harder than a real long run.
     """
@@ -116,12 +116,12 @@ def _at_length(recording, seconds):
 
 
 def at_length(parts, seconds):
-    """A longer job is stopped that long after its imports, and a shorter one is stretched."""
+    """Stop a longer job that many seconds after its imports, or stretch a shorter one to fit."""
     return [_at_length(part, seconds) for part in parts]
 
 
 def after_idling(recording, seconds):
-    """The same job, if it had first stood still for that long."""
+    """Return the same job, as if it had first stood still for that long."""
 
     def later(event):
         return replace(event, time=event.time + seconds)

@@ -19,13 +19,13 @@ def names():
 
 
 def files_of(name):
-    """By name, in the format that stanch wrote."""
+    """Return the recording's files by name, decompressed to the bytes that stanch wrote."""
     paths = sorted((HOME / name).glob("*.xz"))
     return {path.stem: lzma.decompress(path.read_bytes()) for path in paths}
 
 
 def parts_of(name):
-    """One that was copied while its job ran is read as it would have been then."""
+    """Read a stored recording. One that was copied while its job ran is read as still live."""
     with tempfile.TemporaryDirectory() as folder:
         for file, content in files_of(name).items():
             Path(folder, file).write_bytes(content)

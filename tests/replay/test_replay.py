@@ -27,7 +27,7 @@ each_recording = pytest.mark.parametrize("name", ANSWERS)
 
 
 def expect_no(fault, name, check):
-    """A known shortfall must stay as it is, so that its cure is noticed too."""
+    """Assert no fault, or exactly the known one, so that a cured fault is noticed too."""
     known = ANSWERS[name].falls_short.get(check)
     assert fault == (known.fault if known else "")
     if known:
@@ -96,7 +96,7 @@ def test_a_doubtful_limit_that_is_met_after_an_hour_gets_the_same_doubt(name):
 
 
 def bodies_in(content):
-    """By docs/recording-format.md, and not by the code under test."""
+    """Yield each frame's body, parsed by docs/recording-format.md and not by the tested code."""
     offset = 12
     while offset < len(content):
         [size] = struct.unpack_from("<I", content, offset)
@@ -142,7 +142,7 @@ def test_the_set_has_every_format_and_every_cause_and_stays_small():
 
 @pytest.mark.parametrize("cause", ORDER, ids=lambda cause: cause.__name__.rpartition(".")[2])
 def test_some_report_or_alarm_changes_without_each_cause(cause, monkeypatch):
-    """Or else the set would not notice that cause breaking."""
+    """If nothing changed, the replay set would not notice when that cause breaks."""
     monkeypatch.setattr("stanch.diagnose.settle.ORDER", [c for c in ORDER if c is not cause])
     word = cause.__name__.rpartition(".")[2]
     likeliest_first = sorted(ANSWERS, key=lambda name: word not in [name, *ANSWERS[name].causes])
@@ -161,7 +161,7 @@ def test_some_report_or_alarm_changes_without_each_cause(cause, monkeypatch):
 def test_the_first_alarm_on_kept_graphs_names_their_holder_and_all_that_is_known(
     seconds, mb_per_min
 ):
-    """At first only the saved batches show, in shared memory. No release has proved the rest."""
+    """At first only the saved batches show, in shared memory, before a release proves the rest."""
     cut = [lengths.as_it_stood(part, seconds) for part in stored.parts_of("lightning_fit-hooks")]
     (leak,) = [finding for finding in diagnose_job(cut).findings if finding.verdict == "leak"]
     assert leak.holder.endswith(".scores")

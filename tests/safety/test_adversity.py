@@ -145,7 +145,7 @@ def test_a_user_without_privileges(workspace, job):
 def test_another_user_can_neither_read_nor_command(workspace, job):
     run = workspace.start(sys.executable, job)
     [process] = workspace.recording_when(has_proof).processes.values()
-    # The tables and orders are in the job's memory, and requests among the doctor's descriptors.
+    # The tables and orders are in the job's memory, and requests are the doctor's descriptors.
     ways = [f": {mode}/proc/{process.pid}/mem" for mode in "<>"] + [f"ls /proc/{run.pid}/fd"]
     for way in ways:
         done = subprocess.run(["/bin/sh", "-c", way], user=65534, cwd="/", capture_output=True)

@@ -13,7 +13,7 @@ HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 HAS_HUGE_PAGES = HUGE_PAGES.exists() and "[never]" not in HUGE_PAGES.read_text()
 KERNEL = [int(number) for number in re.findall(r"\d+", platform.release())[:2]]
 CAN_JOIN = KERNEL >= [6, 1]
-# These give an allocator the huge pages that it would have with THP at `always`.
+# These settings give an allocator the huge pages that it would have with THP at `always`.
 FROM_MALLOC = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 BUFFERS = {
     "numpy": {},
@@ -22,7 +22,7 @@ BUFFERS = {
     "frames": FROM_MALLOC | {"MALLOC_TOP_PAD_": str(64 << 20)},
     "pointers": {},
 }
-FEW_FAULTS = 50  # of 65,536 pages
+FEW_FAULTS = 50  # The buffer has 65,536 pages.
 
 
 def assert_same(output, buffer):
@@ -97,9 +97,9 @@ COLD_HEAP = """
 
 @pytest.mark.skipif(KERNEL < [5, 14], reason="the kernel cannot be asked")
 def test_objects_that_were_not_touched_are_writable_again_and_holes_stay_holes(workspace):
-    """Read-only pages among writable ones slow a processor's translation of them all."""
+    """Read-only pages among writable ones slow down address translation for all of them."""
     (workspace.folder / "wait").touch()
     output = workspace.forced(1, sys.executable, workspace.write("job.py", COLD_HEAP))
     faults, grown_mb = map(int, output.split())
-    assert faults < 20  # of 600 pages
+    assert faults < 20  # The part has 600 pages.
     assert grown_mb < 16

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-# It ends with a failure, so that `stanch fix` quotes what it saw.
+# The job ends with a failure, so that `stanch fix` quotes what the job saw.
 JOB = """
     import os, shutil, socket, sys
     for folder in sys.argv[2:]:

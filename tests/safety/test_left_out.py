@@ -70,7 +70,7 @@ FORKS_IN_C = """
         return status;
     }
 """
-# Its items come free only if a finalizer finds the right bytes in what the copy left out.
+# This job's items are freed only if a finalizer reads the right bytes from left-out pages.
 READS_WHAT_IS_LEFT_OUT = """
     import os, time
     data, kept, rescued = bytearray(b"x") * (200 << 20), [], []
@@ -155,7 +155,7 @@ def test_a_heap_that_grows_while_it_is_listed_counts_once(workspace):
 
 
 def test_the_sampler_knows_its_own_tables_which_a_copy_must_inherit(workspace):
-    """Python has an `_end` too, and the dynamic linker would take that one."""
+    """Python exports an `_end` too, and a look-up by the dynamic linker would find Python's."""
     listed = workspace.plain("readelf", "--relocs", "--wide", SAMPLER, check=True).stdout
     looked_up = [line.split() for line in listed.splitlines() if "_GLOB_DAT" in line]
     assert looked_up and [words[4] for words in looked_up if int(words[3], 16)] == []

@@ -40,7 +40,7 @@ def holders_with_proof(report):
 
 
 def bytes_migrated():
-    """The kernel moves pages too, to make huge ones for other tests."""
+    """Return the bytes that the kernel has moved, as it does to make other tests' huge pages."""
     counts = re.findall(r"pgmigrate_success (\d+)", Path("/proc/vmstat").read_text())
     return 4096 * sum(map(int, counts))
 
@@ -57,7 +57,7 @@ def test_the_probe_does_not_build_a_locals_data_again(workspace):
 
 
 def test_the_probe_does_not_write_to_the_globals_of_libraries(workspace):
-    """Each of them lies on a page of its own, as a framework's nearly do."""
+    """Each global here lies on a page of its own, as a framework's globals nearly do."""
     source = """
         import os, time
         vars(os).update({f"name_{n}": b"x" * 4096 + b"%d" % n for n in range(60_000)})
@@ -81,7 +81,7 @@ def test_a_job_that_reads_all_over_its_heap_gets_a_copy_of_a_quarter(workspace):
 
 
 def test_a_job_that_reads_all_over_its_heap_keeps_its_pages_where_they_are(workspace):
-    """A page that it writes to under a copy moves, and scattered pages are slower to read."""
+    """A page that the job writes to while a copy lives moves, and scattered pages are slower."""
     source = """
         import os, random, struct, time
         replay = [(n + 1000, [n * 0.5]) for n in range(2_000_000)]
@@ -133,7 +133,7 @@ def test_most_of_a_heap_is_proved_by_a_part_if_other_objects_lie_between(workspa
 
 
 def test_letting_go_of_a_few_items_does_not_write_to_all_the_others(workspace):
-    """The ring keeps its length, so it is its items that grow, and are released."""
+    """The ring keeps its length, so its items are what grows and what the probe releases."""
     source = """
         import os, time
         def transition(n, size):

@@ -9,7 +9,7 @@ from stanch.supervise.command import SAMPLER
 
 OTHER_LIBRARIES = ("attach", "overlay", "resuming")
 SOURCES = [path for path in SAMPLER.parent.rglob("*.c") if path.parent.name not in OTHER_LIBRARIES]
-# AddressSanitizer calls malloc and mmap before it can check anything.
+# These files go unchecked, since AddressSanitizer calls malloc and mmap before it is ready.
 RUN_WHILE_IT_STARTS = ("malloc", "mmap", "sampling_rate", "preload", "start")
 JOB = """
     import ctypes, mmap, os, random, subprocess, threading

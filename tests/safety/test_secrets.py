@@ -1,4 +1,4 @@
-"""No argument, title, key or token reaches a recording, and so any report."""
+"""No argument, title, key or token reaches a recording, and so none reaches a report."""
 
 import random
 import string

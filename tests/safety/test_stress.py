@@ -10,7 +10,7 @@ from interpreters import ROOT
 from stanch.collect.snapshot.room import TOO_LARGE
 
 STRESS = ROOT / "tests" / "safety" / "stress"
-# Each job's part of a hundred snapshots. One of PyTorch takes twenty times as long as the rest.
+# Each job gets this percentage of the snapshots. With PyTorch, one takes twenty times as long.
 SHARES = {
     "malloc_threads": 18,
     "locks_and_ports": 6,
@@ -28,8 +28,8 @@ TOTAL = int(os.environ.get("STRESS_SNAPSHOTS", "0"))
 ONLY_FOR_ATTACH = ["blocking_calls", "loader", "libc_as_data"]
 ATTACHES = int(os.environ.get("STRESS_ATTACHES", "0"))
 EXCUSES = {"taken", "busy", "cut short", "it made no Python object while it was asked"}
-EXCUSES.add(TOO_LARGE)  # a full collection ran under the copy, as it does during imports
-# Of a copy made while Python starts or ends.
+EXCUSES.add(TOO_LARGE)  # A full collection ran while the copy lived, as it does during imports.
+# This is the outcome for a copy that is made while Python starts or ends.
 NOT_STARTED = "the probe could not start"
 
 

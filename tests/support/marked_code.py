@@ -17,7 +17,7 @@ def project_of(workspace, text):
 
 
 def marked(project):
-    """The container, and what is stored."""
+    """Return the container on the marked line, and the value that is stored there."""
     code = project.files[0]
     [line] = [n for n, text in enumerate(code.text.splitlines(), 1) if text.endswith(b"# here")]
     match next(node for node in code.all(ast.stmt) if node.lineno == line):

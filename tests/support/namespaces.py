@@ -1,12 +1,12 @@
 """Prefixes that run a command in namespaces of its own."""
 
-# For Ray, which probes outside addresses. With pids of its own, its daemons end with the test.
+# Ray probes outside addresses, so it gets only loopback. The pid namespace ends its daemons.
 OWN_NETWORK = ["unshare", "-rnpf", "--mount-proc", "--kill-child"]
 OWN_NETWORK += ["sh", "-c", 'ip link set lo up && "$@"', "sh"]
 
 
 def after(commands):
-    """Of a shell, in a mount namespace of its own."""
+    """Return a prefix that first runs these shell commands, in a mount namespace of its own."""
     return ["unshare", "-rm", "sh", "-c", f'{commands} && exec "$@"', "sh"]
 
 
@@ -15,7 +15,7 @@ def on_host(name):
 
 
 def as_init(host="pod", termination_log=None):
-    """PID 1 of a container, which may have that file as its /dev/termination-log."""
+    """Return a prefix to run as a container's PID 1, with that file as /dev/termination-log."""
     steps = [f"hostname {host}"]
     if termination_log:
         steps += ["mkdir -p dev", "mount -t tmpfs none dev", "mkdir dev/shm"]

@@ -8,7 +8,7 @@ from workspaces import PATIENCE_SECONDS
 
 
 class Receiver(ThreadingHTTPServer):
-    """Of webhooks. `answers` has its next statuses, where None is no answer at all."""
+    """A webhook server. `answers` has the statuses of its next replies, and None means no reply."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):

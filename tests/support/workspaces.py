@@ -25,7 +25,7 @@ PATIENCE_SECONDS = 300
 
 
 def next_said(run):
-    """By `stanch run`, after the line that says where it records."""
+    """Return the next line of `stanch run`, skipping the one that says where it records."""
     line = run.stderr.readline()
     return run.stderr.readline() if line.startswith("stanch: recording in") else line
 
@@ -48,7 +48,7 @@ class SampledJob:
         return self.tables.samples(self.tables.header())
 
     def finish(self):
-        """Returns the last samples."""
+        """End the job, and return its last samples."""
         samples = self.samples()
         self.tables.close()
         assert (self.process.communicate("\n")[1], self.process.returncode) == ("", 0)
@@ -92,12 +92,12 @@ class Workspace:
         return self.stanch("run", "--out", "rec", *words, **options)
 
     def forcing(self, count, *job):
-        """The command for a run with so many snapshots, back to back."""
+        """Return the command for a run that takes `count` snapshots, back to back."""
         script = ROOT / "tests" / "safety" / "stress" / "forcing.py"
         return [sys.executable, script, str(count), "run", "--out", "rec", *job]
 
     def forced(self, count, *job):
-        """Returns what the job printed."""
+        """Run the job with `count` forced snapshots, and return what it printed."""
         run = self.spawn(self.forcing(count, *job))
         output, errors = run.communicate(timeout=PATIENCE_SECONDS + 10 * count)
         assert run.returncode == 0 and "internal error" not in errors, errors

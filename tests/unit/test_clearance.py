@@ -282,7 +282,7 @@ def test_a_kept_loss_is_cleared_only_if_every_use_is_understood(workspace, endin
         ("frame = render()", "normalise(frame)", True),
         ("whole = render(); frame = whole[0]", "whole[:] = 0", True),
         ("frame = given", "", True),
-        ("pass", "", True),  # a global
+        ("pass", "", True),  # `frame` is a global.
         ("frame = env.render()", "", True),
         ("frame = render()", "return frame, 1", True),
         ("frame = given", "pass\nstep(render())", False),

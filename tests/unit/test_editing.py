@@ -74,7 +74,7 @@ def test_hard_links_and_extended_attributes_stay(script, links):
     write_files(patched(script))
     assert [path.read_text() for path in script.parent.iterdir()] == [NEW] * (1 + links)
     assert all(map(script.samefile, others)) and os.getxattr(script, "user.origin") == b"lab"
-    assert script.stat().st_mtime > 0  # or Python would go on using its cached bytecode
+    assert script.stat().st_mtime > 0  # Otherwise Python would go on using its cached bytecode.
 
 
 def test_one_changed_file_keeps_all_from_being_written(script):

@@ -14,8 +14,8 @@ LEAK = 1000.0
     ("held", "left"),
     [
         (Slope(rate=500, doubt=50), 500),
-        (Slope(rate=500, doubt=150), 500),  # trapped heap, which comes in uneven steps
-        (Slope(rate=200, doubt=400), 0),  # a saw-tooth
+        (Slope(rate=500, doubt=150), 500),  # Trapped heap memory comes in uneven steps.
+        (Slope(rate=200, doubt=400), 0),  # This is a saw-tooth.
     ],
 )
 def test_held_memory_that_surely_rises_counts_though_the_leaks_lines_are_level(held, left):

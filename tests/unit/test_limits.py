@@ -174,7 +174,7 @@ def test_a_copy_needs_room_within_the_limit(tmp_path):
 
 
 def test_a_guarded_copy_is_tried_where_it_may_fit(tmp_path):
-    """The remedy still asks for enough to be sure."""
+    """A copy that only might fit is tried, but the remedy asks for enough room to be sure."""
     bound = room_in(tmp_path, used=500 * MB).tightest(is_guarded=True)
     assert bound.most_inherited > 1800 * MB
     assert bound.lack_for(4000 * MB) > 100 * MB
@@ -192,7 +192,7 @@ def test_the_guard_ends_a_copy_when_the_room_is_used_up(tmp_path, workspace):
 
 
 def seen_from_a_sibling(folder, is_mounted_there):
-    """The viewer's own cgroup has far more room than the job's."""
+    """Return the job's limits as seen from a sibling cgroup that has far more room."""
     mount = "30 1 0:2 {} {}/cg rw - cgroup2 cgroup2 rw\n"
     files = {"self/cgroup": "0::/\n", "self/mountinfo": mount.format("/", folder)}
     files |= {"proc/cgroup": "0::/../x\n"}
@@ -228,12 +228,12 @@ def test_a_limit_that_cannot_be_seen_leaves_little_room(tmp_path):
         (8 * GB, None, {"SLURM_MEM_PER_NODE": "2048"}, GB, 1, 2 * GB),
         (None, None, {"SLURM_MEM_PER_CPU": "512", "SLURM_CPUS_ON_NODE": "4"}, GB, 1, 2 * GB),
         (None, None, {"SLURM_MEM_PER_GPU": "1024", "SLURM_GPUS_ON_NODE": "2"}, GB, 1, 2 * GB),
-        (None, None, {"SLURM_MEM_PER_NODE": "0"}, GB, 1, None),  # the whole node
+        (None, None, {"SLURM_MEM_PER_NODE": "0"}, GB, 1, None),  # Zero means the whole node.
         (None, 2 * GB, {"SLURM_MEM_PER_NODE": "2048"}, GB, 1, None),
         (None, 64 * GB, {"SLURM_MEM_PER_NODE": "2048"}, GB, 1, 2 * GB),
         (2 * GB, None, {}, GB, 600, 2 * GB),
         (2 * GB, None, {}, 3 * GB, 60, 2 * GB),
-        (2 * GB, None, {}, 3 * GB, 600, None),  # it would be dead by now
+        (2 * GB, None, {}, 3 * GB, 600, None),  # A watchdog would have killed the job by now.
     ],
 )
 def test_which_limit_a_copy_must_keep_summed_rss_under(

@@ -65,4 +65,5 @@ def test_no_comparison_outside_thresholds_has_a_bare_number():
         and type(node.value) in (int, float)
         and node.value not in (0, 1, 2)
     }
-    assert found == {"_ceilings.py: share < 0.01", "machines.py: len(names) < 4"}  # only wording
+    # These two comparisons affect only the wording.
+    assert found == {"_ceilings.py: share < 0.01", "machines.py: len(names) < 4"}

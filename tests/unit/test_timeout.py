@@ -1,4 +1,4 @@
-"""The probe's time limit, which runs in a process of its own since it takes over SIGALRM."""
+"""The probe's time limit. The test has a process of its own, since the limit takes over SIGALRM."""
 
 import sys
 

@@ -21,7 +21,7 @@ def clock(seed, seconds):
 
 
 def alarms(times, values):
-    """The moments at which a live diagnosis would see lasting growth."""
+    """Return the moments at which a live diagnosis would see lasting growth."""
     trends = [find_trend(times[:end], values[:end]) for end in range(10, len(times), 4)]
     return [trend.end for trend in trends if trend and not trend.is_dying_away]
 

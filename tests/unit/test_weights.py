@@ -19,7 +19,7 @@ PREAMBLE = """if True:
 
 @pytest.fixture
 def samples_after(workspace):
-    """The table of a bare Python that has run `source`, in which `libc` is ready for use."""
+    """Give a function that runs `source` with `libc` at hand, and returns the sampler's table."""
 
     def run(source, short_lived=()):
         source = f"{PREAMBLE}{source}\ninput('done\\n')"
@@ -33,7 +33,7 @@ def samples_after(workspace):
 
 
 def test_a_full_table_is_thinned_without_bias(samples_after):
-    blocks, size = 70_000, 8 * MB  # each is sampled; none is touched
+    blocks, size = 70_000, 8 * MB  # Every block is sampled, and none is touched.
     samples = samples_after(f"""
         for _ in range({blocks}):
             libc.mmap(None, {size}, 3, 0x4022, -1, 0)""")

@@ -135,7 +135,7 @@ def test_the_job_takes_the_hooks_out_itself_when_stanch_is_killed(workspace):
 def test_the_first_process_of_a_container_is_entered_from_the_host(workspace):
     source = (workspace.folder / workspace.job("long_running.py")).read_text()
     (workspace.folder / "app").mkdir()
-    # Its source is in no file of the host's, and it can see neither stanch nor its processes.
+    # The job's source is in no file on the host, and the job cannot see stanch or its processes.
     script = (
         'mount -t tmpfs none app && printf %s "$1" > app/train.py && exec "$0" app/train.py leak'
     )
@@ -267,7 +267,7 @@ def test_a_job_that_runs_exec_beside_a_copy_keeps_no_zombie(workspace):
 
 
 def refusal_for(workspace, pid, within=()):
-    """It must go on to watch from outside."""
+    """Return the line that refuses to attach, and check that stanch then watches from outside."""
     doctor = attach(workspace, pid, "--for", "1", out="refused", within=within)
     page, errors = doctor.communicate()
     assert doctor.returncode == 0 and "stanch: watching" in errors and "UNDECIDED" in page, errors
@@ -311,7 +311,7 @@ def test_a_job_that_could_be_harmed_is_refused(workspace, first, cause):
 def test_a_lack_of_permission_is_named(workspace, user, cause, remedy):
     other = ["setpriv", "--reuid", "65534", "--regid", "65534", "--clear-groups"]
     job = running(workspace, *other, "sh", "-c", "echo up; read line")
-    caps = "+dac_override"  # to reach the checkout
+    caps = "+dac_override"  # The other user needs this to reach the checkout.
     powerless = ["setpriv", "--bounding-set", "-sys_ptrace"]
     if user:
         powerless = ["setpriv", "--reuid", "1", "--inh-caps", caps, "--ambient-caps", caps]

@@ -89,7 +89,7 @@ def test_nodes_that_stay_join_and_die_are_in_one_report(workspace, cluster, fram
     workspace.report_when(
         lambda report: cluster.leaks(report, "late") and cluster.machine(report, "early")["lost"]
     )
-    time.sleep(5)  # the last moments of a job count as its shutdown
+    time.sleep(5)  # The last moments of a job count as its shutdown.
     workspace.write("stop", "")
     output, page = run.communicate()
     assert run.returncode == 0
@@ -111,7 +111,7 @@ def test_a_submitted_job_keeps_its_runtime_environment(workspace, cluster, frame
         submission = pool.submit(cluster.ask, "submit", entrypoint, theirs)
         try:
             workspace.report_when(lambda report: cluster.leaks(report, "early"))
-            time.sleep(5)  # the last moments of a job count as its shutdown
+            time.sleep(5)  # The last moments of a job count as its shutdown.
         finally:
             stop.touch()
     status, log = submission.result()

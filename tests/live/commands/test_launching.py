@@ -1,4 +1,4 @@
-"""Whatever is wrong around it, the job runs, and stanch says what it could not do."""
+"""Whatever is wrong with its surroundings, the job runs, and stanch says what it could not do."""
 
 import fcntl
 import json
@@ -146,7 +146,7 @@ def children_of(pid):
 
 
 def held_up_in_its_imports(workspace, *words, within=()):
-    """stanch, as soon as its own first lines have run."""
+    """Start stanch, and return it paused just before it imports its command line."""
     source = """
         import sys, types
         from stanch.__main__ import main

@@ -1,4 +1,4 @@
-"""One `stanch run` a machine, sharing a folder. Each machine is a namespace with its own name."""
+"""Jobs with one `stanch run` on each machine and a shared folder. A machine is a namespace here."""
 
 import socket
 import sys

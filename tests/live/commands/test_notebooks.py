@@ -27,14 +27,15 @@ LEAKS = """
 
 
 class Kernel:
-    """It talks over sockets in the test's folder, so it opens no port."""
+    """A Jupyter kernel that talks over Unix sockets in the test's folder, so it opens no port."""
 
     def __init__(self, workspace, python, name="train", within=(), **env):
         file = workspace.folder / f"{name}.json"
         write_connection_file(str(file), transport="ipc", ip=str(file.with_suffix("")), key=b"k")
         env = workspace.env | env | {"JPY_SESSION_NAME": f"{name}.ipynb"}
         env["IPYTHONDIR"] = str(workspace.folder / "ipython")
-        del env["PYTEST_CURRENT_TEST"]  # or ipykernel does not pass on its descriptors' output
+        # With this variable set, ipykernel does not forward output written to its descriptors.
+        del env["PYTEST_CURRENT_TEST"]
         command = [*within, python, "-m", "ipykernel_launcher", "-f", file]
         with open(workspace.folder / f"{name}.log", "w") as log:
             self.process = workspace.spawn(command, env=env, stdout=log, stderr=log)
@@ -47,7 +48,7 @@ class Kernel:
         self._running = self.client.execute(textwrap.dedent(source).strip())
 
     def outputs(self):
-        """Of the cell that was started last, until it ends."""
+        """Yield the outputs of the cell that was started last, until it ends."""
         while True:
             message = self.client.get_iopub_msg(timeout=PATIENCE_SECONDS)
             content = message["content"]

@@ -77,7 +77,7 @@ def test_the_sampler_needs_nothing_newer_than_glibc_2_17():
 
 
 def committed_copy(workspace):
-    """The working tree as a repository, so that uncommitted changes are tested too."""
+    """Copy the working tree into a new repository, so that uncommitted changes are tested too."""
     listing = ["git", "-C", ROOT, "ls-files", "--cached", "--others", "--exclude-standard"]
     copy = workspace.folder / "source"
     for name in workspace.plain(*listing, check=True).stdout.splitlines():
@@ -109,7 +109,7 @@ def test_an_install_from_git_builds_the_sampler(workspace):
 
 @pytest.fixture(scope="session")
 def dist(tmp_path_factory, worker_id):
-    """What `make wheels` leaves, made once for all workers."""
+    """Return the folder of wheels that `make wheels` builds, once for all workers."""
     base = tmp_path_factory.getbasetemp()
     home = (base if worker_id == "master" else base.parent) / "wheels"
     home.mkdir(exist_ok=True)
@@ -192,7 +192,7 @@ def test_a_wheel_changes_no_framework_of_the_job_and_runs_the_demo(workspace, di
     def installed():
         return set(workspace.plain(*pip_of(home), "freeze", check=True).stdout.splitlines())
 
-    # LD_PRELOAD cannot carry a path with a space.
+    # The folder's name has a space, since LD_PRELOAD cannot carry such a path.
     python = find_python("3.10") or pytest.skip("no Python 3.10 was found")
     home = install(
         workspace, "my env", "numpy==1.21.2", "gymnasium==0.28.1", "pytest", python=python

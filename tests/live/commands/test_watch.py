@@ -46,7 +46,7 @@ def test_it_ends_with_the_job_and_claims_no_exit_code(workspace):
 
 
 def test_a_permission_failure_says_what_to_do(workspace):
-    # From a user namespace of its own, stanch may not read this process.
+    # From a user namespace of its own, stanch is not allowed to read this process.
     done = workspace.plain("unshare", "-r", workspace.command, "watch", str(os.getpid()))
     assert done.returncode == 2 and "with sudo" in done.stderr
 
@@ -61,7 +61,8 @@ EXECS_LATE = """
 
 
 def test_a_child_that_was_seen_before_its_exec_is_no_fork_afterwards(workspace):
-    # Under `run` on a busy machine, too, the exec can come before any tables are opened.
+    # This also happens under `stanch run` on a busy machine, if the exec comes before the doctor
+    # has opened the sampler's tables.
     workspace.write("child.py", "input()")
     job = workspace.spawn([sys.executable, workspace.write("launch.py", EXECS_LATE)])
     workspace.spawn([workspace.command, "watch", "--out", "rec", str(job.pid)])

@@ -1,4 +1,4 @@
-"""A quick part of the accuracy benchmark: one case a framework and a kind of growth."""
+"""A quick part of the accuracy benchmark, with one case for each framework and kind of growth."""
 
 import sys
 

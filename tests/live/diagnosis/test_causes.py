@@ -42,7 +42,7 @@ def test_object_refs_that_are_kept_are_a_leak_in_rays_store(workspace, framework
     leak = report["findings"][0]
     assert (leak["holder"], leak["process"]["main"]) == ("global kept", True)
     assert leak["lines"][0]["line"] == workspace.line_of("ray_tasks.py", "kept.append")
-    forecast = report["forecast"]  # the store is far smaller than the machine
+    forecast = report["forecast"]  # Ray's object store is far smaller than the machine.
     if_endless = forecast["room_bytes"] / leak["bytes_per_second"]
     assert (forecast["seconds_left"] or math.inf) > 2 * if_endless
 

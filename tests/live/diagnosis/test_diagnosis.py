@@ -100,7 +100,7 @@ LEAK = """
 
 
 def await_alarm(workspace, process):
-    """And a little longer, since a job's last moments count as its shutdown."""
+    """Wait for the alarm and a little longer, since a job's last moments count as its shutdown."""
     assert next_said(process).startswith("stanch: LEAK")
     workspace.recording_when(lambda r: r.alarms and r.readings[-1].time > r.alarms[0].time + 6)
 

@@ -99,7 +99,7 @@ def on_card(workspace):
 @pytest.mark.parametrize(
     "programs",
     [
-        # One of each kind. `make gpu-stand-in` runs them all.
+        # These are one program of each kind. `make gpu-stand-in` runs them all.
         "kept_losses hidden_state",
         pytest.param("kept_outputs_async two_ranks", marks=pytest.mark.long),
         "replay_too_large evaluation_spike",
@@ -109,7 +109,7 @@ def on_card(workspace):
 )
 @pytest.mark.slow
 def test_programs_and_their_healthy_twins(workspace, framework_python, programs):
-    # Each of these fills the card in one pass. Side by side, that can take as long as a leak.
+    # Each program fills the card in one pass. Side by side, that can take as long as a leak.
     jobs = "1" if "large_batch" in programs else "4"
     done = workspace.plain(
         *(sys.executable, ROOT / "benchmarks" / "gpu" / "run.py", "--stand-in", "--jobs", jobs),
@@ -162,7 +162,7 @@ def test_the_limit_is_that_of_the_card_or_its_part(
     ids=["jax", "tensorflow"],
 )
 def test_a_counted_librarys_arrays_can_be_weighed(workspace, framework_python, made, asked):
-    """On the CPU, which takes the same calls as a GPU. TensorFlow keeps no totals there."""
+    """This runs on the CPU, which takes the same calls as a GPU, but has no TensorFlow totals."""
     job = f"""
         {made}
         from probe.inspectors import inspector_for, interface

@@ -3,7 +3,7 @@
 import json
 import sys
 
-# The probe needs these modules too. A thread and the main one each stop in the middle of some.
+# The probe needs these modules too. Each of the job's two threads stalls while importing some.
 HALF_IMPORTED = """
     import os, sys, threading, time
     from importlib.machinery import PathFinder
@@ -43,7 +43,7 @@ def test_a_module_that_the_job_is_importing_does_not_stop_the_probe(workspace, a
     assert set(json.loads((workspace.folder / "tally.json").read_text())) == {"taken"}
 
 
-# As a later Python might, it gives a thread pool's private state another name.
+# This job renames a thread pool's private attribute, as a later Python might.
 UPGRADED = """
     import os, sys, time
     from concurrent.futures import ThreadPoolExecutor

@@ -215,7 +215,8 @@ def test_a_plugin_is_named_built_from_source_or_hooked_in(workspace):
     assert found == {"listed", "also", "dotted", "own", "hooked"}
 
 
-@pytest.mark.parametrize("version", ["3.8", "3.13"])  # a comprehension has no frame from 3.12 on
+# From Python 3.12 on, a comprehension has no frame.
+@pytest.mark.parametrize("version", ["3.8", "3.13"])
 def test_a_loop_that_ends_is_bounded_if_its_results_are_used(workspace, version):
     python = find_python(version) or pytest.skip(f"no Python {version} was found")
     workspace.start(python, workspace.job("collecting.py"))
@@ -227,7 +228,8 @@ def test_a_loop_that_ends_is_bounded_if_its_results_are_used(workspace, version)
         assert by_function[name]["bound_bytes"] / MB == pytest.approx(items * 20_000 / MB, rel=0.25)
 
 
-@pytest.mark.parametrize("version", ["3.8", "3.11", "3.13", "3.15"])  # each lays frames out anew
+# Each of these versions has a different frame layout.
+@pytest.mark.parametrize("version", ["3.8", "3.11", "3.13", "3.15"])
 def test_a_result_that_has_no_name_yet_is_bounded_by_its_iterators(workspace, version):
     python = find_python(version) or pytest.skip(f"no Python {version} was found")
     workspace.start(python, workspace.job("unnamed_results.py"))
@@ -274,7 +276,7 @@ LOOKALIKE = """
 
 
 def test_a_word_whose_lower_half_is_zero_holds_no_mapping(workspace):
-    """Every compiled regular expression has one, and an allocator's regions are well aligned."""
+    """Every compiled regex has such a word, which can equal an allocator's aligned address."""
     workspace.start(sys.executable, workspace.write("job.py", LOOKALIKE))
     [[snapshot, *_]] = workspace.recording_when(lambda found: found.snapshots).snapshots.values()
     assert [node.label for node in snapshot.nodes if node.untouched] == ["global pointer"]

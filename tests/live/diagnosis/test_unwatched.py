@@ -1,4 +1,4 @@
-"""Not knowing is never good news."""
+"""A job that stanch could not watch throughout is never reported as healthy."""
 
 import os
 import signal
@@ -12,7 +12,7 @@ from namespaces import after
 from stanch.diagnose.machines import diagnose_job
 from stanch.recording.events import Gap
 
-# It is level until it is told to leak, and ends at the next line.
+# This job is level until a line of input tells it to leak, and it ends at the next line.
 JOB = """
     import os, select, sys
     kept = []

@@ -23,7 +23,7 @@ def test_a_steady_trainers_memory_goes_by_the_users_words(workspace, framework_p
 
 
 def loops_of(workspace, python, ways):
-    """The names and totals of each way's loops. They run side by side, as one job."""
+    """Return the names and totals of the loops of each way. All run side by side, as one job."""
     for way in ways:
         workspace.job("finishing.py", saved_as=f"{way}.py")
     workspace.start(

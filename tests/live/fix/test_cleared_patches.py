@@ -22,7 +22,7 @@ def test_no_cleared_patch_changes_what_a_generated_program_prints(framework_pyth
     for program, patch in TEXTBOOK.items():
         effects = [(trial["patch"], trial["effect"]) for trial in outcomes[program]["trials"]]
         assert (patch, None) in effects, program
-    # It would be no test if nothing were cleared, or if no change could be seen.
+    # The test would prove nothing if no patch were cleared, or if no change could be seen.
     assert len(cleared) >= PROGRAMS / 5
     assert sum(trial["is_changed"] for trial in trials if trial["effect"]) >= PROGRAMS / 10
     assert not any(trial["is_changed"] for trial in cleared), done.stdout

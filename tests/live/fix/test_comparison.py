@@ -1,4 +1,4 @@
-"""Seeded runs of a real job, with and without a patch that they may convict."""
+"""Seeded runs of a real job with and without a patch, which show whether it changes results."""
 
 import sys
 

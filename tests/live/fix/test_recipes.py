@@ -8,7 +8,7 @@ from stanch.treat.editing.source import Sources
 from stanch.treat.leak_context import leaks_in
 from stanch.treat.recipes import patches_for
 
-# By holder: text of the patch, and whether it keeps the results.
+# Each holder has some text of its patch, and whether the patch keeps the results.
 PATCHES = {
     "frames": ("del frames[:-", False),
     "by_step": ("del by_step[next(iter(by_step))]", False),
@@ -107,7 +107,7 @@ def test_each_kind_of_leak_gets_its_patch_and_the_job_runs_with_all(workspace, f
     assert done.returncode == 0, done.stderr
 
 
-# By holder: text of its first patch, and whether that keeps the results.
+# Each holder has some text of its first patch, and whether that patch keeps the results.
 OUTLIVING = {
     "states": ("del states[:-WINDOW]", True),
     "bank": ("np.full((4, 500), step)])[-8:]", False),
@@ -152,7 +152,7 @@ CHOSEN = {
     "activations": "+        del self.activations[:-1]",
     "clip": "clip = []\n+        clip.clear()",
 }
-# By holder, all of its patches. None of them leaves it empty, or without an item that is looked up.
+# Each holder has all of its patches. None may leave it empty, or drop an item that is looked up.
 NEEDED_WHOLE = {
     "curve": ["on_disk"],
     "everything": [],
@@ -359,7 +359,7 @@ def test_a_catalogues_workaround_and_a_fresh_owner_are_patches(workspace, framew
     assert renewed.effect and renamed.effect
 
 
-# By holder: the name of its first patch, and text of it.
+# Each holder has the name of its first patch, and some text of that patch.
 NEEDED = {
     "by_epoch": ("keep_best", "winner = int(np.argmin(self.scores))"),
     "hardest": ("keep_best", "hardest[:] = sorted(hardest)[-2:]"),
@@ -382,7 +382,7 @@ def test_what_a_cap_would_break_gets_another_patch_and_the_job_prints_the_same(
     leaks = leads_when(workspace, [*NEEDED, "seen", "joined", "episodes"])
     workspace.close()
     workspace.write("stop", "")
-    # Joining them needs the memory anyway, and a copy would miss the end of each episode.
+    # `joined` needs the memory anyway, and a copy in `episodes` would miss each episode's end.
     assert patches_for(leaks["joined"]) == patches_for(leaks["episodes"]) == []
     chosen = {holder: patches_for(leaks[holder])[0] for holder in NEEDED}
     for holder, (kind, text) in NEEDED.items():

@@ -1,4 +1,4 @@
-"""Under gVisor, whose /proc says less than Linux's. Each test is a script that runs inside it."""
+"""stanch under gVisor, whose /proc says less than Linux's. Each test runs a script inside it."""
 
 import json
 import sys
@@ -24,7 +24,7 @@ def inside(workspace, tool):
     sandbox = ["unshare", "-n", tool("runsc"), *options, "do", "--cwd", workspace.folder]
 
     def run(script):
-        """$0 is stanch, and $1 is Python. The sandbox's writes end with it."""
+        """Run a script in which $0 is stanch and $1 is Python. Its writes are then discarded."""
         words = ["sh", "-c", f"{script}; exit", workspace.command, sys.executable]
         return workspace.plain(*sandbox, *words, input="")
 

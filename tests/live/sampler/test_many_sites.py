@@ -10,7 +10,7 @@ from stanch.diagnose.trend import slope_between
 from stanch.recording.reader import read_parts
 
 WIDE = ROOT / "benchmarks" / "wide" / "call_sites.py"
-# The pauses keep the sampling fine, so that each of these lines outweighs the last one.
+# The pauses keep the sampling fine, so that each of the 300 parts outweighs the leaking line.
 YOUNG_LEAK = """
     import time
     held, kept = [], []

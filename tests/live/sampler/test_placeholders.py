@@ -15,7 +15,7 @@ PREAMBLE = """if True:
 
 
 def samples_after(workspace, python, source):
-    """The job makes the assertions, and must end without an error."""
+    """Run the source, which makes its own assertions, and return the samples that it leaves."""
     source = f"{PREAMBLE}{source}\ninput('done\\n')"
     return workspace.sampled(python, "-c", source, until="done").finish()
 
@@ -79,7 +79,7 @@ def test_thinning_strands_no_placeholder(workspace):
 
 
 def test_placeholders_run_out_and_sampling_goes_on(workspace):
-    # Thinning spares samples with a placeholder, so a table full of them would hang it.
+    # Thinning spares samples with a placeholder, so a table full of those would make it hang.
     most = MAX_SAMPLES // 4
     source = f"""
         import time

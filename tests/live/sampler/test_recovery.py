@@ -52,7 +52,7 @@ def test_a_mapping_is_followed_as_it_is_trimmed_split_and_regrown(workspace):
 
 
 def test_a_slow_fork_holds_up_no_thread_and_loses_no_free(workspace):
-    # Its handler is registered before the sampler's, so it runs with the sampler's lock held.
+    # This fork handler is registered before the sampler's, so it runs under the sampler's lock.
     workspace.write(
         "slow.c",
         """

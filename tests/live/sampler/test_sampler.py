@@ -13,7 +13,7 @@ ODD_SIZE = 12_345_678
 
 
 def bytes_by_line(recording, name):
-    """Of each process at the last reading: line -> live bytes."""
+    """Return the live bytes by line for each process, at the last reading."""
     found = []
     for usage in recording.readings[-1].processes.values() if recording.readings else ():
         lines = Counter()
@@ -39,7 +39,7 @@ def test_each_kind_of_allocation_is_charged_to_its_line(workspace, any_python):
     assert live("large =") == pytest.approx(ODD_SIZE, abs=0.1 * MB)
     assert live("libc.malloc(") == pytest.approx(3000 * 20_000, rel=0.3)
     assert live("small[index] =") == pytest.approx(400_000 * 144, rel=0.3)
-    assert live("mapped =") == pytest.approx(10 * MB, abs=2.1 * MB)  # of 100 MB reserved
+    assert live("mapped =") == pytest.approx(10 * MB, abs=2.1 * MB)  # 100 MB are reserved.
     assert live("freed =") < 0.2 * MB
 
 
@@ -76,7 +76,7 @@ def test_any_command_can_start_the_job(workspace, framework_python, way):
     recording = workspace.recording_when(lambda r: len(holders(r)) == 1 + (way == "torchrun"))
     mains = {p.name for p in recording.processes.values() if p.main}
     assert {"module": "start_child", "shell": name, "torchrun": "torchrun"}[way] in mains
-    os.killpg(process.pid, signal.SIGTERM)  # torchrun ends its workers, which left the group
+    os.killpg(process.pid, signal.SIGTERM)  # torchrun ends its workers, which left the group.
     process.communicate()
 
 

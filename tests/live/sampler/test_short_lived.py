@@ -13,7 +13,10 @@ ALL = 2**64 - 1
 
 
 def answers(seconds, size_at, lives=()):
-    """For two readings a second. A life is its birth, its death, and the sample's fields."""
+    """Return the short-lived classes at each reading, with two readings a second.
+
+    Each of `lives` has a sample's time of birth, its time of death, and its fields.
+    """
     classes, found = ShortLivedClasses(), {}
     for now in np.arange(1, seconds + 0.5, 0.5).tolist():
         live = [(born, fields) for born, dies, fields in lives if born <= now < dies]

@@ -1,4 +1,4 @@
-"""What is said while the job runs."""
+"""The alarms that stanch gives while the job runs."""
 
 import sys
 
@@ -12,7 +12,7 @@ from stanch.recording.events import Limit
 
 
 def runs_out(recording, size):
-    """Whether it would have been told before it met that limit."""
+    """Return whether the job would have been warned before it met a limit of this size."""
     readings, findings = recording.readings, diagnose(recording).findings
     for count, reading in enumerate(readings, 1):
         if reading.held >= size:

@@ -41,5 +41,5 @@ def test_a_healed_job_stays_level(workspace, framework_python, script):
     [recording] = read_parts(workspace.folder / "rec")
     [healing] = recording.healings.values()
     lowest = min(reading.held for reading in recording.readings if reading.time > first.time + 25)
-    # Unhealed, they gain 84 and 150 MB a minute.
+    # Without healing, these two jobs gain 84 and 150 MB a minute.
     assert lowest < first.held + 4 * MB and healing.saved > 50 * MB

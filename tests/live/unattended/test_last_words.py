@@ -74,7 +74,7 @@ def test_a_recording_that_stops_in_the_middle_of_a_spike_shows_the_death():
         recording.add(event)
     recording.abandon()
     assert diagnose(recording).death.requested_bytes == 800 * MB
-    recording.readings[-1] = reading(5, 100)  # it was never written
+    recording.readings[-1] = reading(5, 100)  # The granted memory was never written.
     assert diagnose(recording).death is None
 
 

@@ -112,7 +112,7 @@ def test_a_day_of_readings_is_thinned_but_the_last_minute_is_whole(tmp_path):
 def test_a_disk_that_does_not_answer_holds_up_no_reading(tmp_path):
     path, draft = tmp_path / "host.stanch", tmp_path / "host.stanch-new"
     path.touch()
-    os.mkfifo(draft)  # opening it waits for a reader
+    os.mkfifo(draft)  # Opening a FIFO blocks until it has a reader.
     writer = Writer(path, START, pytest.fail)
     for second in range(700):
         writer.add(reading(float(second)))

@@ -27,7 +27,7 @@ GOES_ON = """
 def test_a_trainer_that_leaks_three_times_its_limit_does_every_step(workspace):
     steps, leak = 7_000, 45_000
     assert steps * leak > 3 * 100 * MB
-    # The launchers would die of the signal, and the shell must not publish too soon.
+    # The launchers would die of the signal, and the shell must not write `done` too soon.
     launcher = workspace.write("launch.py", "import subprocess, sys; subprocess.run(sys.argv[1:])")
     script = (
         f'"$0" {launcher} "$0" {workspace.job("checkpointing.py")} {steps} {leak} 0; echo >>done'

@@ -1,6 +1,6 @@
-"""Attaches to a job again and again. A third of the doctors are killed, at any moment.
+"""Attaches to a job again and again. A third of the doctors are killed, at random moments.
 
-Usage: attaching.py COUNT PID. It goes on until COUNT of them have got in, and prints a tally.
+Usage: attaching.py COUNT PID. It goes on until COUNT doctors have attached, and prints a tally.
 """
 
 import json
@@ -54,7 +54,7 @@ while tally["entered"] < wanted:
     while not (has_entered := is_inside(doctor)) and time.monotonic() < deadline:
         time.sleep(0.01)
     assert has_entered or is_killed_early, "it never got in"
-    time.sleep(chance.uniform(0, 0.4) if has_entered else 0)  # a snapshot is under way by then
+    time.sleep(chance.uniform(0, 0.4) if has_entered else 0)  # By then a snapshot is under way.
     os.kill(doctor, signal.SIGKILL if is_killed else signal.SIGINT)
     assert os.waitpid(doctor, 0)[1] == (signal.SIGKILL if is_killed else 0)
     tally.update(entered=has_entered, killed=is_killed)
