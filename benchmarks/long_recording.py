@@ -66,7 +66,7 @@ def time_in_browser(page: Path) -> None:
         tab = browser.new_page()
         started = time.monotonic()
         tab.goto(page.as_uri())
-        tab.wait_for_selector("#past canvas")
+        tab.wait_for_selector("#past svg")
         loaded = time.monotonic()
         tab.check("input[value=process]")
         print(

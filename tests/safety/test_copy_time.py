@@ -16,7 +16,7 @@ ENDLESS = b"import os\nos.write(4, b'begun')\nwhile True: pass"
 def test_a_copy_is_ended_for_the_cpu_time_it_took_and_not_for_waiting(workspace):
     job = workspace.sampled(sys.executable, "-c", BUSY, until="ready")
     files = DoctorsFiles(LOCAL, ENDLESS)
-    job.tables.vet(True)
+    job.tables.allow_syscalls(True)
     job.tables.ask(files.request_path, files.reply_path, seconds=2)
     while not files.read():
         time.sleep(0.01)

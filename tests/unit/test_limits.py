@@ -65,7 +65,7 @@ def test_memory_high_comes_first_but_does_not_kill_and_slab_is_room(tmp_path):
     files = {"memory.max": 64 * MB, "memory.high": 48 * MB, "memory.stat": f"slab_reclaimable {MB}"}
     limits = lay_out_v2(tmp_path, {f"cg/pod/app/{name}": text for name, text in files.items()})
     assert limits.real() == Limit(48 * MB, 19 * MB, "memory.high", group=ANY)
-    assert (limits.deadly().size, limits.lowest_of_cgroups()) == (64 * MB, 64 * MB)
+    assert (limits.oom_limit().size, limits.lowest_of_cgroups()) == (64 * MB, 64 * MB)
 
 
 def test_a_share_is_of_the_least_that_the_job_was_granted(tmp_path, workspace):
@@ -94,7 +94,7 @@ def test_in_a_pod_the_active_page_cache_is_no_room(tmp_path, environment, limit)
         "cg/kubepods/memory.stat": f"active_file {200 * MB}\ninactive_file {100 * MB}\n",
     }
     limits = lay_out_v2(tmp_path, files)
-    assert limits.for_forecast(20 * MB) == limit and limits.deadly().source == "cgroup"
+    assert limits.for_forecast(20 * MB) == limit and limits.oom_limit().source == "cgroup"
 
 
 def test_version_1_knows_of_an_ancestor_that_is_out_of_sight(tmp_path):
@@ -159,7 +159,7 @@ def test_a_copy_needs_room_within_the_limit(tmp_path):
     room = room_in(tmp_path)
     assert 100 * MB < room.tightest(is_guarded=False).most_inherited < 300 * MB
     assert room.tightest(is_guarded=True).most_inherited > 300 * MB
-    room.swing = 280 * MB
+    room.recent_peak_excess = 280 * MB
     assert room.tightest(is_guarded=True).most_inherited < MB
 
 

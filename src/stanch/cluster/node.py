@@ -18,7 +18,7 @@ class RayNode:
         self.ancestor = int(proc.environment(self.host, agent)["RAY_RAYLET_PID"])
         self.raylet: int | None = self.ancestor
         self.main_pid: int | None = None
-        self.strangers: set[int] = set()
+        self.unrelated_pids: set[int] = set()
         self.exits: dict[int, int] = {}
         self.highest_resident: dict[int, int] = {}
         self.ended_by_stanch: set[int] = set()

@@ -84,7 +84,7 @@ class ProcessTree:
         self._segments = Segments(host)
         self._store = raylet.StoreReader(host)
         self._shared = SharedMemory()
-        self._strangers = set(target.strangers)
+        self._strangers = set(target.unrelated_pids)
         self._recorded: dict[int, Process] = {}
         self._measured = self._cost_of_measuring = 0.0
         self._is_in_doubt = False  # A new fork has memory that may be its own or its siblings'.

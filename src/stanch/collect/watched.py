@@ -83,7 +83,7 @@ class WatchedProcess:
         self.pinned_bytes = self.reserved = 0
         self.has_own_filter = False
         self.highest_resident = 0
-        self._is_vetted = False
+        self._may_make_syscalls = False
         self.on_card_since: float | None = None  # It is set only if no device was sampled first.
         self._has_driver, self._next_look = False, 0.0
         self.counted: dict[str, DeviceUse] = {}  # device use at the last snapshot
@@ -224,7 +224,9 @@ class WatchedProcess:
             header = self._tables.header() if self._tables else None
         except OSError:
             raise ReplacedError from None
-        if header and header.status == Status.AWAY:  # The heartbeat was late, so the sampler left.
+        if (
+            header and header.status == Status.DETACHED
+        ):  # The heartbeat was late, so the sampler left.
             raise ReplacedError
         if now >= self._next_check:
             self._check(now)
@@ -239,24 +241,24 @@ class WatchedProcess:
         if self._common.approach == "outside":
             usage.heap = self._heap_size()
         if self._tables:
-            self._vet(self._tables)
+            self._check_seccomp(self._tables)
             header = header or self._tables.header()
             self.lowest = min(anonymous, self._tables.take_trough(header) or anonymous)
             if sampled := self._sampled_now(self._tables, header):
                 sampled.read_into(usage, header, now, has_copy)
         return usage
 
-    def _vet(self, tables: SamplerTables) -> None:
-        if self._is_vetted == self.has_own_filter:
-            self._is_vetted = not self.has_own_filter
+    def _check_seccomp(self, tables: SamplerTables) -> None:
+        if self._may_make_syscalls == self.has_own_filter:
+            self._may_make_syscalls = not self.has_own_filter
             with contextlib.suppress(OSError):  # Write access may be denied.
                 tables.offer_black_box(self._common.box_path or "")
-                tables.vet(self._is_vetted)
+                tables.allow_syscalls(self._may_make_syscalls)
 
-    def hurry(self) -> None:
+    def request_check(self) -> None:
         if self.sampled:
             with contextlib.suppress(OSError):
-                self.sampled.tables.hurry()
+                self.sampled.tables.request_check()
 
     def _heap_size(self) -> int:
         try:

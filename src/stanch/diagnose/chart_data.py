@@ -78,7 +78,7 @@ class ChartData(NamedTuple):
         """Return each pool's data as if it were all of the job's memory, the leading pool first."""
         return self.pools or {HOST_POOL: self}
 
-    def courses(self) -> list[tuple[str, MachineChart, Diagnosis]]:
+    def pool_charts(self) -> list[tuple[str, MachineChart, Diagnosis]]:
         """Return the name, the chart and the diagnosis of each pool of each machine."""
         found = []
         for pool, own in self.by_pool().items():

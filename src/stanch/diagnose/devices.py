@@ -17,7 +17,7 @@ from stanch.recording.events import PeakReading
 from stanch.recording.recording import Recording
 
 
-def top_of_a_step(recording: Recording, reading: PeakReading) -> PeakReading:
+def peak_of_a_step(recording: Recording, reading: PeakReading) -> PeakReading:
     """Return a device's reading with a step's short-lived memory, from a recent peak as high."""
     alike = [
         peak

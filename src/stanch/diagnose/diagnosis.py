@@ -13,9 +13,9 @@ from stanch.diagnose.case import Case, open_case
 from stanch.diagnose.counted import between_snapshots
 from stanch.diagnose.death.account import account_of, survived_refusals
 from stanch.diagnose.death.evidence import find_death
-from stanch.diagnose.devices import top_of_a_step, with_devices
-from stanch.diagnose.doubt import Creep, Doubt, reservation_about
-from stanch.diagnose.fill_time import with_one_time
+from stanch.diagnose.devices import peak_of_a_step, with_devices
+from stanch.diagnose.doubt import Creep, Doubt, doubt_about
+from stanch.diagnose.fill_time import unify_fill_times
 from stanch.diagnose.finish import finish_of, size_to_fit
 from stanch.diagnose.forecast import forecast, tightest
 from stanch.diagnose.gaps import could_hide_growth, gaps_in, note_on, unwatched_seconds
@@ -154,10 +154,10 @@ def _at_the_end(recording: Recording) -> Examination:
     timeline = Timeline(recording)
     case = settle_all_causes(open_case(timeline))
     findings = merge_workers(case.findings)
-    with_one_time(findings)
+    unify_fill_times(findings)
     verdict = findings[0].verdict if findings else "steady"
     notes, floor = list(case.notes), case.floor
-    match reservation_about(case) if verdict in ("steady", "bounded") else None:
+    match doubt_about(case) if verdict in ("steady", "bounded") else None:
         case Doubt(reason):
             verdict, notes = "undecided", [reason, *notes]
         case Creep(higher_floor, text):
@@ -202,7 +202,9 @@ def _holders(timeline: Timeline) -> list[MemoryShare]:
     if recording.cell_runs and not recording.device:  # What the last cell made is no spike.
         last = timeline.readings[-1]
     moment = PeakReading(last.time, last.held, last.processes)
-    return breakdown_at(recording, top_of_a_step(recording, moment) if recording.device else moment)
+    return breakdown_at(
+        recording, peak_of_a_step(recording, moment) if recording.device else moment
+    )
 
 
 def _add_extremes(diagnosis: Diagnosis, timeline: Timeline) -> None:

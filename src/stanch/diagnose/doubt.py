@@ -80,7 +80,7 @@ def _unexplained_staircase(case: Case) -> Doubt | None:
     return None
 
 
-def reservation_about(case: Case) -> Doubt | Creep | None:
+def doubt_about(case: Case) -> Doubt | Creep | None:
     return (
         _too_new(case)
         or _too_early(case)

@@ -23,7 +23,7 @@ def _owner(buffer: Finding) -> tuple[int, str, str]:
     return buffer.process.pid, buffer.pool, path[: max(0, end)]
 
 
-def with_one_time(findings: list[Finding]) -> None:
+def unify_fill_times(findings: list[Finding]) -> None:
     buffers = [f for f in findings if f.verdict == "bounded" and f.holder and f.bytes_per_second]
     for _, group in groupby(sorted(buffers, key=_owner), _owner):
         rest = sorted(group, key=lambda buffer: -buffer.held_bytes)

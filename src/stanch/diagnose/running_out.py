@@ -28,7 +28,7 @@ class RunningOut(NamedTuple):
     line: Line | None
 
 
-def is_at_the_brink(limit: Limit) -> bool:
+def is_nearly_full(limit: Limit) -> bool:
     return limit.room < peaks.SHARE_KEPT_FREE * limit.size
 
 
@@ -79,16 +79,14 @@ def _climb_since(recording: Recording, first: Reading, rate: float, limit: Limit
     last = recording.readings[-1]
     rise = rate * (last.time - first.time)
     made_of = Composition.of(recording, last.processes, first.processes)
-    places = heaviest(made_of.rises, rise / peaks.SMALLEST_LINE_SHARE * peaks.LAST_STRAW)
+    places = heaviest(made_of.rises, rise / peaks.SMALLEST_LINE_SHARE * peaks.LEAST_CAUSE_SHARE)
     if last.shared.held - first.shared.held > rise / 2:
         places = list(filter(None, [place_of(recording, last.shared.site)]))
     was = {key: usage.share for key, usage in first.processes.items()}
     key = max(last.processes, key=lambda key: last.processes[key].share - was.get(key, 0))
     line, seconds = next(iter(made_of.lines(places)), None), limit.room / rate
     forecast = _forecast(recording, limit, last.held, seconds)
-    return RunningOut(
-        rate, seconds, forecast, is_at_the_brink(limit), name_of(recording, key), line
-    )
+    return RunningOut(rate, seconds, forecast, is_nearly_full(limit), name_of(recording, key), line)
 
 
 def _climbs(recording: Recording, findings: list[Finding]) -> Iterator[RunningOut]:

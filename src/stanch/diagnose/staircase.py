@@ -56,7 +56,7 @@ def _jumps(times: Series, values: Series) -> list[Jump]:
     times, kept = times[settled], kept[settled]
     if len(kept) < 2 or kept[-1] - kept[0] < staircase.SMALLEST:
         return []
-    rows = np.flatnonzero(np.diff(kept) > staircase.STIR * (kept[-1] - kept[0]))
+    rows = np.flatnonzero(np.diff(kept) > staircase.STRAY_RISE_SHARE * (kept[-1] - kept[0]))
     rests = times[rows[1:]] - times[rows[:-1] + 1]
     if not len(rests):
         return []

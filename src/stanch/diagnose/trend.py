@@ -122,7 +122,7 @@ def _trend_in(
     decay, decay_seconds = _decay(low_times, lows, grain)
     if decay < 1:
         rate = float(rises[-1] / (low_times[-1] - low_times[-2]))
-    elif rises.max() > trends.STEP_IN_USUAL_RISES * usual_rise:
+    elif rises.max() > trends.JUMP_IN_USUAL_RISES * usual_rise:
         rate = usual_rise / step
     recent_rate = float((lows[-1] - lows[-3]) / (low_times[-1] - low_times[-3]))
     if rate > trends.WARM_UP_IN_RECENT_RATES * recent_rate:

@@ -69,7 +69,7 @@ class Attachment:
     def _answer(self, on_holders: Callable[[Diagnosis], None]) -> bool:
         """Report the holders if known, and return whether they were. If overdue, say why."""
         latest, is_due = self.watch.latest, self._target.now() > _FIRST_ANSWER_SECONDS
-        if latest and latest.holders and (is_due or self.watch.has_weighed_all):
+        if latest and latest.holders and (is_due or self.watch.has_all_inventories):
             on_holders(latest)
             return True
         for note in latest.notes if latest and is_due else ():

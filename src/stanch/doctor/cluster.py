@@ -69,7 +69,7 @@ class ClusterWatch:
     def run(self, ended: threading.Event) -> None:
         while not ended.wait(_LOOKING_SECONDS):
             for driver in drivers_among(self._local.pids()):
-                self._local.heed_raylet(driver.raylet)
+                self._local.set_outside_raylet(driver.raylet)
                 self._follow(driver)
             for address, cluster in list(self._clusters.items()):
                 try:
@@ -121,7 +121,7 @@ class ClusterWatch:
         self._given_up.add(address)
         if address in self._clusters:
             self._clusters.pop(address).link.close()
-        self._parts.lose_sight(f"the workers on the Ray cluster are out of sight: {error}")
+        self._parts.record_gap(f"the workers on the Ray cluster are out of sight: {error}")
 
     def _update_watches(self, cluster: _Cluster) -> None:
         nodes = {node["id"]: node for node in cluster.link.ask("nodes", sorted(cluster.jobs))}
@@ -155,7 +155,7 @@ class ClusterWatch:
         except Exception as error:
             if not node_watch.over.is_set():
                 reason = f"the Ray node {name} could not be watched: {error!r}"
-                self._parts.lose_sight(reason, _IDLE_SECONDS)
+                self._parts.record_gap(reason, _IDLE_SECONDS)
         # After a watch that ended normally, the next one may start at once.
         node_watch.ended = time.monotonic() - (_IDLE_SECONDS if node_watch.over.is_set() else 0)
         with contextlib.suppress(UnreachableError):

@@ -104,14 +104,14 @@ class Parts:
         if self._is_news(text):
             self.warn(text)
 
-    def lose_sight(self, reason: str, seconds: float | None = None) -> None:
+    def record_gap(self, reason: str, seconds: float | None = None) -> None:
         """Record and announce a gap in watching, which lasts for `seconds` or else to the end."""
         self.tell_once(f"{reason}.")
         now = self._now()
         self.local.add(Gap(now, None if seconds is None else now + seconds, reason))
 
     def report_failure(self, error: Exception) -> None:
-        self.lose_sight(f"stanch stopped watching after an internal error: {described(error)}")
+        self.record_gap(f"stanch stopped watching after an internal error: {described(error)}")
 
     def report_failed_diagnosis(self, error: Exception) -> None:
         """Report only the first failure, since it is likely to come back every few seconds."""

@@ -167,7 +167,7 @@ class Session:
         name = name_of_job(self._words)
         self._parts = parts = Parts(path, name, supervisor.started, warn, on_alarm, options.notify)
         if blind_spot := blind_spot_of(self._words):
-            parts.lose_sight(blind_spot)
+            parts.record_gap(blind_spot)
         if path and options.out:
             self._last_attempt_reader = self._in_thread(
                 lambda: tell_of_last_attempt(path, parts),

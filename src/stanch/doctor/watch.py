@@ -21,7 +21,7 @@ from stanch.diagnose.timeline import Timeline
 from stanch.doctor.alarms.standing import Alarms
 from stanch.doctor.parts import Parts
 from stanch.doctor.snapshots.closer_look import CloserLook
-from stanch.doctor.snapshots.inventories import Order, inventories_wanted, never_weighed
+from stanch.doctor.snapshots.inventories import Order, inventories_wanted, without_inventory
 from stanch.doctor.snapshots.taking import Snapshots
 from stanch.recording.events import Footprint, Gap, Reading
 from stanch.recording.writer import Writer
@@ -92,7 +92,7 @@ class Watch:
         self._measured = self._cpu_then = self._wait = 0.0
         self.latest: Diagnosis | None = None
         # This is true once `latest` has the holders of every kind of process in an attached job.
-        self.has_weighed_all = False
+        self.has_all_inventories = False
 
     def pids(self) -> list[int]:
         return list(self._tree.processes)
@@ -102,7 +102,7 @@ class Watch:
         self._order = Order(self._target.now())
         return self._order.done
 
-    def heed_raylet(self, pid: int) -> None:
+    def set_outside_raylet(self, pid: int) -> None:
         """Take account of a raylet outside the job, which kills workers when this machine fills."""
         self._tree.outside_raylet = pid
 
@@ -143,7 +143,7 @@ class Watch:
             self._snapshots.poll(self._target.now())
             if is_near:
                 self._tree.listen()
-                if self._tree.peaks.calls_for_reading():
+                if self._tree.peaks.needs_early_reading():
                     return
 
     def _note_gap(self, now: float) -> None:
@@ -222,7 +222,9 @@ class Watch:
 
     def _act_on(self, examination: Examination, now: float) -> None:
         self.latest = diagnosis = examination.diagnosis
-        self.has_weighed_all = bool(diagnosis.holders) and not never_weighed(self._writer.recording)
+        self.has_all_inventories = bool(diagnosis.holders) and not without_inventory(
+            self._writer.recording
+        )
         self._closer_look.consider(examination.case, self._processes(), now)
         self._closer_look.gather(self._target.started + now)
         for treatment in self._treatments:
@@ -253,7 +255,7 @@ class Watch:
         self._follow_order(reading)
         # An inventory finds old arrays that are filling, so it must come before any comparison.
         unweighed = [key for key in self._suspects if key not in recording.inventories]
-        for key in never_weighed(recording) + unweighed * (self._target.approach == "attached"):
+        for key in without_inventory(recording) + unweighed * (self._target.approach == "attached"):
             self._ask_for_inventory(processes.get(key), reading)
         for key, plan in self._closer_look.traced_runs_wanted.items():
             is_there = key in processes and key in reading.processes

@@ -61,7 +61,7 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     send({"versions": counters.versions_of(request["packages"])})
     send({"user_files": attempt(user_files, seconds=1) or []})
     on_devices, may_free = DeviceBlocks(samples, request["may_count"]), request["may_free"]
-    stranded = garbage.take_stranded(given["held"])
+    thread_locals = garbage.take_thread_locals(given["held"])
     send({"phantom": garbage.clear_attribute_cache(samples)})  # Snapshot.sampling_artifacts
     blocks -= sys.getallocatedblocks()  # This leaves out the blocks that the probe has made.
     collected = garbage.collect(samples, request["name_garbage"]) if may_free else {}
@@ -72,8 +72,8 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
 
     # The walk holds every object, so it must be gone before anything is released.
     weighing = Weighing(given, samples, request["grain"])
-    targets, suspects, knots = _find_holders(
-        HeapWalk(samples, given, on_devices, weighing), given, stranded, request
+    targets, suspects, native_cycles = _find_holders(
+        HeapWalk(samples, given, on_devices, weighing), given, thread_locals, request
     )
     send({"to_release": [target.key for target in targets]})
     for target in targets if samples.devices else ():
@@ -84,7 +84,7 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     send({"totals": on_devices.totals()})
     for proof in release.prove_each(targets, samples, given["blank_items"], request["budget"]):
         send({"proofs": [proof]})
-    send({"untied": attempt(lambda: owners.untie(knots, samples), seconds=5) or {}})
+    send({"untied": attempt(lambda: owners.break_cycles(native_cycles, samples), seconds=5) or {}})
     send({"released_all": True})
     _measure_heap(given)
     send({"shares": on_devices.shares()})
@@ -93,10 +93,10 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
 
 
 def _find_holders(
-    walk: HeapWalk, given: dict[str, Any], stranded: list[object], request: dict[str, Any]
+    walk: HeapWalk, given: dict[str, Any], thread_locals: list[object], request: dict[str, Any]
 ) -> tuple[list[release.Target], list[owners.Suspect], list[Any]]:
     samples, previous, edited = walk.samples, request["previous"], request["edited"]
-    walk.run(given["frames"], stranded)
+    walk.run(given["frames"], thread_locals)
     tree = HolderTree(walk, walk.owned, previous, request["earlier"])
     counts = counters.read_counts(walk)
     placed = counters.place_in_tree(counts, walk, tree)
@@ -128,7 +128,7 @@ def _find_holders(
     )
     targets = release.choose(suspects, walk)
     walk.orphans.clear()  # This drops the walk's references, so that a release can free them.
-    return targets, may_own or [], walk.knots if previous else []
+    return targets, may_own or [], walk.native_cycles if previous else []
 
 
 def _measure_heap(given: dict[str, Any]) -> None:

@@ -114,7 +114,7 @@ class Top(App[None]):
             evenly = np.linspace(machine.times[0], machine.times[-1], 400)
             self.query_one(Sparkline).data = np.interp(evenly, machine.times, machine.held).tolist()
         table = self.query_one(DataTable)
-        row, groups = table.cursor_row, chart_data.courses()
+        row, groups = table.cursor_row, chart_data.pool_charts()
         table.clear()
         for name, machine, _ in groups:
             if groups[1:]:

@@ -124,20 +124,20 @@ static inline void forget(const void *address)
 
 /* peaks/black_box.c */
 /* This remembers where a writer last wrote, so that it can overwrite that entry. */
-struct berth {
+struct entry_handle {
     uint64_t slot, version;
 };
 extern uint64_t shared_device; /* This is the device number of /dev/shm. */
 bool has_black_box(void);
 void give_up_black_box(void);
-void write_entry(struct berth *berth, struct entry entry, const struct profile *profile);
+void write_entry(struct entry_handle *handle, struct entry entry, const struct profile *profile);
 
 /* tables/captures.c */
 void capture_stack(const struct sample *sample, uint64_t address);
 
 /* peaks/profile.c */
-const struct profile *name_asker(const struct sample *asker);
-const struct profile *take_profile(const struct sample *asker);
+const struct profile *profile_of_requester(const struct sample *requester);
+const struct profile *take_profile(const struct sample *requester);
 
 /* hooks/devices.c */
 #define REPORT_USE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
@@ -163,7 +163,7 @@ extern bool (*is_gradient_on)(void);
 enum role role_of_code(const char *file, const char *function);
 void note_role(struct sample *sample, enum role role);
 void note_freed_on_device(const struct sample *gone);
-void weigh_activations(struct entry *entry, const struct sample *asker, uint64_t refused_ms);
+void weigh_activations(struct entry *entry, const struct sample *requester, uint64_t refused_ms);
 
 /* peaks/peaks.c */
 struct entry measure_process(enum entry_kind kind);
@@ -218,8 +218,8 @@ void free_placeholder(void *placeholder);
 void forget_placeholders(void);
 
 /* hooks/rest.c */
-void stay_alert(void);
-bool is_alert(void);
+void postpone_rest(void);
+bool is_rest_postponed(void);
 void note_freed_object(uint64_t born_ms);
 bool may_rest(bool by_lasting_hook);
 

@@ -51,7 +51,7 @@ static void after_fork_in_child(void)
 {
     tables.forked_ms = now_ms();
     tables.ask = tables.cure = tables.copy_pid = tables.events_seen = tables.short_lived_classes = 0;
-    tables.is_vetted = tables.wanted_count = 0;
+    tables.may_make_syscalls = tables.wanted_count = 0;
     forget_peaks();
     forget_devices();
     forget_copy();

@@ -28,7 +28,7 @@ enum {
     TRAMPOLINE_SLOTS = 4,
     TRAMPOLINE_BUFFER = 1 << 20,
     LOADER_LOCKS = 2,
-    LEASE_SECONDS = 20,
+    HEARTBEAT_TIMEOUT_SECONDS = 20,
 };
 
 enum kind {
@@ -57,7 +57,7 @@ enum status {
     STATUS_GAVE_UP,
     STATUS_BYPASSED,
     STATUS_HOOKED, /* Another tool has wrapped Python's allocator. */
-    STATUS_AWAY,   /* One attachment has ended, and the next has not begun. */
+    STATUS_DETACHED,   /* One attachment has ended, and the next has not begun. */
 };
 
 enum cure { CURE_COLLECT = 1, CURE_TRIM, CURE_AWAIT_LAST_ERROR };
@@ -95,7 +95,7 @@ enum entry_kind {
     ENTRY_WENT_ON,   /* The process has survived a refusal. */
     ENTRY_TIGHT,     /* The process has mapped about as much of /dev/shm as is left. */
     ENTRY_ENDED,     /* The process failed or was killed, and its parent wrote this. */
-    ENTRY_DEVICE_PEAK, /* For these four kinds, the asker's `library` names the device. */
+    ENTRY_DEVICE_PEAK, /* For these four kinds, the requester's `library` names the device. */
     ENTRY_DEVICE_FAILURE,
     ENTRY_DEVICE_WENT_ON,
     ENTRY_DEVICE_ERROR, /* See peaks/last_error.c. */
@@ -127,7 +127,7 @@ struct heavy_stack {
 
 /* A profile has frames and texts of its own, which are indexed like those of the tables. */
 struct profile {
-    struct heavy_stack asker, stacks[PROFILE_STACKS];
+    struct heavy_stack requester, stacks[PROFILE_STACKS];
     uint64_t lighter[ROLES]; /* This is the weight of all other stacks. */
     struct frame frames[PROFILE_FRAMES];
     char text[PROFILE_TEXT];
@@ -243,5 +243,5 @@ struct tables {
     char console_script[64];
     uint64_t knows_job;
     char box_path[64];
-    uint64_t is_vetted; /* The process has no seccomp filter of its own, so system calls are safe. */
+    uint64_t may_make_syscalls; /* The process has no seccomp filter of its own, so system calls are safe. */
 };

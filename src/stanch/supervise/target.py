@@ -16,7 +16,7 @@ class SupervisedTarget:
         self.started = supervisor.started
         self.ancestor = os.getpid()
         self.raylet: int | None = None
-        self.strangers = supervisor.earlier_pids
+        self.unrelated_pids = supervisor.earlier_pids
         self.exits = supervisor.exits
         self.highest_resident = supervisor.highest_resident
         self.ended_by_stanch = supervisor.signalled

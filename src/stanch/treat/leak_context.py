@@ -44,13 +44,13 @@ class LeakContext:
     case: Case
     sources: Sources
     # By real path, these are the texts that the job ran in place of its source files.
-    stand_ins: Mapping[str, bytes]
+    patched_texts: Mapping[str, bytes]
 
     def _in_sources(self, lines: list[Line]) -> list[Line]:
         """Renumber lines from the texts that ran to the sources, dropping patched lines."""
         found = []
         for line in lines:
-            text = self.stand_ins.get(os.path.realpath(line.file))
+            text = self.patched_texts.get(os.path.realpath(line.file))
             if text and (source := self.sources.find(line.file)):
                 numbers, is_same = moved(text, source.content, line.line)
                 found += [structs.replace(line, line=number) for number in numbers if is_same]
@@ -141,7 +141,7 @@ class LeakContext:
         return (holder.last.length - holder.states[0].length) / holder.seconds
 
     @property
-    def seconds_between_steps(self) -> float:
+    def seconds_between_jumps(self) -> float:
         """Return the time between jumps if the leak is a staircase, or else zero."""
         staircase = (
             find_staircase(self.growth.series.times, self.growth.values) if self.growth else None
@@ -324,13 +324,13 @@ def _mentions(path: Path, name: str) -> bool:
 
 
 def leaks_in(
-    whole: Examination, sources: Sources, stand_ins: Mapping[str, bytes] = {}
+    whole: Examination, sources: Sources, patched_texts: Mapping[str, bytes] = {}
 ) -> list[LeakContext]:
     """Return a context for each leak in the pool that leaks first. Workers may share a leak."""
     first = next((f.pool for f in whole.diagnosis.findings if f.verdict == "leak"), HOST_POOL)
     diagnosis, case, _ = whole.by_pool()[first]
     return [
-        LeakContext(finding, growth, process, case, sources, stand_ins)
+        LeakContext(finding, growth, process, case, sources, patched_texts)
         for finding in diagnosis.findings
         if finding.verdict == "leak"
         for process in case.processes

@@ -27,7 +27,7 @@ from stanch.treat.recipes import patches_for
 from stanch.treat.recipes.runtime import mapping_large_blocks
 from stanch.treat.trials import releases
 from stanch.treat.trials.earlier import from_recording
-from stanch.treat.trials.gauge import Baseline, Gauges
+from stanch.treat.trials.gauge import Baseline, Measurements
 from stanch.treat.trials.iterations import anchors_for, anchors_in_both
 from stanch.treat.trials.judge import bytes_in_holes, is_part_of_a_cure, judge
 from stanch.treat.trials.runner import LONGER, Trials, UndecidedError, seconds_to_show
@@ -137,7 +137,7 @@ class Search:
         files: dict[File, bytes],
         packages: str = "",
         uncovered: tuple[LeakContext, ...] = (),
-    ) -> tuple[Trial, Gauges]:
+    ) -> tuple[Trial, Measurements]:
         baseline = self._baseline
         fix.iteration, fix.before = self._unpatched.anchors[baseline.counter].line, baseline.figures
         gauges = self.trials.patched(title, version, [*self._leaks, *uncovered], baseline, packages)
@@ -156,8 +156,8 @@ class Search:
         return trial.status == "proved" if trial.after else None
 
     def _try_releases(self, fix: Fix) -> None:
-        leak = next(filter(releases.guilty_package, self._leaks), None)
-        if leak is None or (guilty := releases.guilty_package(leak)) is None:
+        leak = next(filter(releases.suspect_package, self._leaks), None)
+        if leak is None or (guilty := releases.suspect_package(leak)) is None:
             say("no release is tried, since no package is to blame.")
             return
         name, own, hint = guilty
@@ -228,7 +228,7 @@ class Search:
 
     def _try_together(
         self, fix: Fix, title: str, patches: list[Patch], uncovered: tuple[LeakContext, ...]
-    ) -> tuple[Trial, Gauges]:
+    ) -> tuple[Trial, Measurements]:
         version = replace(self._unpatched, edits=[e for each in patches for e in each.edits])
         files = edited(version.edits)
         trial, gauges = self._try(fix, title, version, patches, files, uncovered=uncovered)
@@ -276,7 +276,7 @@ class Search:
             for change in trial.patches:
                 change.keeps_results, change.effect, change.grounds = False, doubt, ""
 
-    def _outlasts(self, finding: Finding, trial: Gauges) -> bool:
+    def _outlasts(self, finding: Finding, trial: Measurements) -> bool:
         """Return whether the finding is left after a proved trial."""
         # It is left if trials cannot reach it, or if it is small beside the leak that was cured.
         return all(leak.finding is not finding for leak in self._leaks) or trial.shows(finding)

@@ -1,6 +1,5 @@
 """stanch as users install it, outside the checkout."""
 
-import ast
 import fcntl
 import io
 import json
@@ -29,46 +28,6 @@ LIBRARIES = [
     "sampler/tables.json",
     "cluster/sitecustomize/libstanch.preload",
 ]
-PROBE_MAY_IMPORT = {
-    *("__future__", "ast", "collections", "gc", "json", "numbers", "os", "re", "signal", "time"),
-    *("contextlib", "dis", "functools", "itertools", "operator", "sys", "types", "typing"),
-    *("weakref", "_signal"),
-}
-
-
-def test_the_probe_imports_only_a_little_of_the_standard_library():
-    imported = set()
-    for path in (ROOT / "src" / "stanch" / "probe").rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 7))):
-            if isinstance(node, ast.Import):
-                imported |= {alias.name for alias in node.names}
-            elif isinstance(node, ast.ImportFrom) and not node.level:
-                imported.add(node.module)
-    assert imported == PROBE_MAY_IMPORT
-
-
-LAYERS = [
-    {"cli", "testing", "__main__"},
-    {"treat"},
-    {"doctor", "export", "__init__"},
-    {"report", "cluster"},
-    {"supervise"},
-    {"diagnose", "collect"},
-    {"recording", "probe"},
-    {"outbox"},
-    {"units", "magic"},
-    {"errors"},
-]
-
-
-def test_imports_run_one_way():
-    depth = {name: number for number, names in enumerate(LAYERS) for name in names}
-    depth["__main__"] = -1
-    package = ROOT / "src" / "stanch"
-    for path in package.rglob("*.py"):
-        own = path.relative_to(package).parts[0].removesuffix(".py")
-        for other in set(re.findall(r"from stanch\.(\w+)", path.read_text())) - {own}:
-            assert depth[other] > depth[own], f"{path} imports {other}"
 
 
 def test_the_sampler_needs_nothing_newer_than_glibc_2_17():

@@ -27,9 +27,9 @@ JOB = """
 def compared(sources, step, edits, shortened=()):
     script = edits.source.path
 
-    def run(title, stand_ins, is_enough):
+    def run(title, patched_texts, is_enough):
         words = [sys.executable, str(script)]
-        return run_job(words, Isolation(files=False, network=False), stand_ins, is_enough, {})
+        return run_job(words, Isolation(files=False, network=False), patched_texts, is_enough, {})
 
     anchors = [anchor_at(edits.source, step)]
     arms = Version(sources, anchors), Version(sources, anchors, [edits])

@@ -31,10 +31,12 @@ def test_scripts_imports_and_workers_are_patched_in_spite_of_caches(workspace, a
 
     sources = [Source(str(path)) for path in (main, helper)]
     count = counting(3).encode()
-    stand_ins = {s.path: s.content.replace(b"old", b"new").replace(b"pass", count) for s in sources}
+    patched_texts = {
+        s.path: s.content.replace(b"old", b"new").replace(b"pass", count) for s in sources
+    }
     (folder := workspace.folder / "trial").mkdir()
     overlay = Overlay(folder)
-    overlay.fill(stand_ins)
+    overlay.fill(patched_texts)
     env = workspace.env | {k.decode(): v.decode() for k, v in overlay.variables().items()}
     for _ in ("with a cache", "and without"):
         assert workspace.plain(*job, env=env).stdout == unpatched.replace("old", "new")

@@ -84,7 +84,7 @@ NATIVE = """
 """
 
 
-def leads_when(workspace, names):
+def leaks_when(workspace, names):
     def leaks(recording):
         return {leak.holder_name: leak for leak in leaks_in(examine(recording), sources)}
 
@@ -94,7 +94,7 @@ def leads_when(workspace, names):
 
 def test_each_kind_of_leak_gets_its_patch_and_the_job_runs_with_all(workspace, framework_python):
     workspace.start(framework_python, workspace.job("patchable.py"))
-    leaks, all_edits = leads_when(workspace, PATCHES), []
+    leaks, all_edits = leaks_when(workspace, PATCHES), []
     for name, (text, keeps_results) in PATCHES.items():
         patch, *others = patches_for(leaks[name])
         assert {other.name for other in others} <= {"cap_container", "release"}, name
@@ -129,7 +129,7 @@ OUTLIVING = {
 
 def test_what_outlives_its_use_is_let_go_and_the_job_prints_the_same(workspace, framework_python):
     workspace.start(framework_python, name := workspace.job("outliving.py"))
-    leaks, all_edits = leads_when(workspace, OUTLIVING), []
+    leaks, all_edits = leaks_when(workspace, OUTLIVING), []
     for holder, (text, keeps_results) in OUTLIVING.items():
         patch = patches_for(leaks[holder])[0]
         assert text in diff_of(edited(patch.edits)), holder
@@ -166,7 +166,7 @@ def test_only_the_best_or_one_round_is_kept_and_the_job_prints_the_same(
     workspace, framework_python
 ):
     workspace.start(framework_python, name := workspace.job("choosing.py"))
-    leaks, all_edits = leads_when(workspace, [*CHOSEN, *NEEDED_WHOLE]), []
+    leaks, all_edits = leaks_when(workspace, [*CHOSEN, *NEEDED_WHOLE]), []
     for holder, text in CHOSEN.items():
         patch = patches_for(leaks[holder])[0]
         assert text in diff_of(edited(patch.edits)) and patch.effect, holder
@@ -205,7 +205,7 @@ def test_what_a_trainer_keeps_by_step_or_episode_gets_its_patch(workspace):
         "episodes": "del episodes[next(iter(episodes))]",
         "results": "return types.SimpleNamespace(loss=item.loss)",
     }
-    leaks = leads_when(workspace, expected)
+    leaks = leaks_when(workspace, expected)
     for name, text in expected.items():
         assert any(text in diff_of(edited(patch.edits)) for patch in patches_for(leaks[name])), name
 
@@ -247,7 +247,7 @@ def test_a_librarys_metric_is_reset_and_the_hooks_of_a_loop_are_removed(
         "predictions": "+    accuracy.reset()",
         "_forward_hooks": "replacing((id(layer), 10), layer.register_forward_hook(",
     }
-    leaks = leads_when(workspace, expected)
+    leaks = leaks_when(workspace, expected)
     for name, text in expected.items():
         assert text in diff_of(edited(patches_for(leaks[name])[0].edits)), name
     release = patches_for(leaks["_forward_hooks"])[1]
@@ -270,7 +270,7 @@ STATIC = """
 
 def test_a_static_argument_that_changes_is_traced(workspace, framework_python):
     workspace.start(framework_python, workspace.write("job.py", STATIC))
-    patch = patches_for(leads_when(workspace, ["update"])["update"])[0]
+    patch = patches_for(leaks_when(workspace, ["update"])["update"])[0]
     assert 'static_argnames=("power",))' in diff_of(edited(patch.edits)) and patch.effect
 
 
@@ -291,14 +291,14 @@ SEARCH = """
 
 def test_a_loop_that_builds_keras_models_clears_the_session(workspace, framework_python):
     workspace.start(framework_python, workspace.write("job.py", SEARCH))
-    leaks = leads_when(workspace, [""]).values()
+    leaks = leaks_when(workspace, [""]).values()
     diffs = [diff_of(edited(patch.edits)) for leak in leaks for patch in patches_for(leak)]
     assert any("+    keras.backend.clear_session()\n     trial()" in diff for diff in diffs)
 
 
 def test_a_changing_python_argument_becomes_a_tensor(workspace, framework_python):
     workspace.start(framework_python, workspace.write("job.py", COMPILED))
-    [patch] = patches_for(leads_when(workspace, ["act"])["act"])
+    [patch] = patches_for(leaks_when(workspace, ["act"])["act"])
     assert "act(policy, tf.zeros(8), noise=tf.convert_to_tensor(0.99**step))" in diff_of(
         edited(patch.edits)
     )
@@ -319,14 +319,14 @@ def test_leaks_behind_errors_hooks_graphs_and_views_get_their_patches(workspace,
         "firsts": ".numpy()[0].copy())",
         "moments": "+    with torch.no_grad():\n+        moments.add_(",
     }
-    leaks = leads_when(workspace, expected)
+    leaks = leaks_when(workspace, expected)
     for name, text in expected.items():
         assert text in diff_of(edited(patches_for(leaks[name])[0].edits)), name
 
 
 def test_many_short_native_calls_become_one(workspace):
     workspace.start(sys.executable, workspace.write("job.py", NATIVE))
-    [patch] = patches_for(leads_when(workspace, [""])[""])
+    [patch] = patches_for(leaks_when(workspace, [""])[""])
     assert "+    simulate(steps=2)" in diff_of(edited(patch.edits)) and patch.effect
 
 
@@ -352,7 +352,7 @@ KNOWN = """
 
 def test_a_catalogues_workaround_and_a_fresh_owner_are_patches(workspace, framework_python):
     workspace.start(framework_python, workspace.write("job.py", KNOWN))
-    leaks = leads_when(workspace, ["reply", "kernels"])
+    leaks = leaks_when(workspace, ["reply", "kernels"])
     [renewed], [renamed] = patches_for(leaks["reply"]), patches_for(leaks["kernels"])
     assert "+        self.reply = BytesValue()\n" in diff_of(edited(renewed.edits))
     assert "+    tf.numpy_function(abs," in diff_of(edited(renamed.edits))
@@ -379,7 +379,7 @@ def test_what_a_cap_would_break_gets_another_patch_and_the_job_prints_the_same(
     workspace, framework_python
 ):
     workspace.start(framework_python, name := workspace.job("needing.py"))
-    leaks = leads_when(workspace, [*NEEDED, "seen", "joined", "episodes"])
+    leaks = leaks_when(workspace, [*NEEDED, "seen", "joined", "episodes"])
     workspace.close()
     workspace.write("stop", "")
     # `joined` needs the memory anyway, and a copy in `episodes` would miss each episode's end.
@@ -429,7 +429,7 @@ def test_arrays_on_disk_take_no_memory_survive_a_fork_and_leave_no_file(
     workspace, framework_python
 ):
     workspace.start(framework_python, workspace.write("job.py", SPILLED))
-    [patch] = [p for p in patches_for(leads_when(workspace, ["kept"])["kept"]) if "disk" in p.name]
+    [patch] = [p for p in patches_for(leaks_when(workspace, ["kept"])["kept"]) if "disk" in p.name]
     workspace.close()
     workspace.write("stop", "")
     [content] = edited(patch.edits).values()
@@ -476,7 +476,7 @@ def test_graphs_that_are_nested_stored_twice_or_kept_by_a_library_are_detached(
 ):
     workspace.start(framework_python, workspace.write("job.py", GRAPHS))
     holders = ["rows", "priorities", "name_to_value"]
-    leaks = leads_when(workspace, holders)
+    leaks = leaks_when(workspace, holders)
     workspace.close()
     workspace.write("stop", "")
     patches = [p for name in holders for p in patches_for(leaks[name]) if p.name == "detach_all"]
@@ -500,7 +500,7 @@ KNOT = """
 
 def test_gradients_are_made_without_a_graph(workspace, framework_python):
     workspace.start(framework_python, workspace.write("job.py", KNOT))
-    [patch] = patches_for(leads_when(workspace, ["input"])["input"])
+    [patch] = patches_for(leaks_when(workspace, ["input"])["input"])
     assert ".backward(create_graph=False)" in diff_of(edited(patch.edits)) and patch.effect
 
 

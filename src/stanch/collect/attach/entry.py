@@ -107,13 +107,13 @@ class Entry:
         header = tables.header() if tables else None
         if header and header.status == Status.SAMPLING and header.pid != self._inner_pid:
             raise RefusalError("it was not made by fork, and may share its parent's memory")
-        if tables and header and header.enter and header.status != Status.AWAY:
+        if tables and header and header.enter and header.status != Status.DETACHED:
             is_ours = header.heartbeat >> 32 == os.getpid() or self._command >= Command.LOAD
             if is_ours or header.status not in (Status.SAMPLING, Status.HOOKED):
                 return True
             if header.status == Status.SAMPLING:  # An earlier doctor's attachment must end first.
                 tables.beat(0)
-                tables.hurry()
+                tables.request_check()
                 return False
         if tables:
             self.beat()
@@ -154,5 +154,5 @@ class Entry:
                     header = tables.header()
                     if header.pid == self._inner_pid or header.status != Status.SAMPLING:
                         tables.beat(0)
-                        tables.hurry()
+                        tables.request_check()
         self._memory.close()

@@ -108,7 +108,7 @@ class Devices:
             process=process,
             outcome="refused",
             size=entry.asked,
-            site=point.profile.asker(point.member.author),
+            site=point.profile.requester(point.member.author),
             usage=usage,
             since_backward=entry.since_backward,
             without_backward=entry.without_backward,

@@ -104,6 +104,6 @@ class Endings:
             exit_code=how.code,
             reached=reached,
             at_most=at_most,
-            killed_at=self._limits.deadly() if by_kernel else None,
+            killed_at=self._limits.oom_limit() if by_kernel else None,
             shared_space=self._limits.shared_space(),
         )

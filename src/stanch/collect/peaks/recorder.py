@@ -55,7 +55,7 @@ class PeakRecorder:
     def id_for(self, pid: int) -> int:
         return self._members.id_for(pid)
 
-    def calls_for_reading(self) -> bool:
+    def needs_early_reading(self) -> bool:
         """Return whether to read early, so that no climb to the limit fits between two readings.
         The room left must be less each time, or a saw-tooth would cause a reading at every
         tooth."""
@@ -76,7 +76,7 @@ class PeakRecorder:
             process=self._members.id_of(member),
             outcome=_OUTCOMES[entry.kind],
             size=entry.asked,
-            site=profile.asker(member.author),
+            site=profile.requester(member.author),
             usage=usage,
             address_limit=entry.address_limit or None,
             data_limit=entry.data_limit or None,
@@ -124,7 +124,7 @@ class PeakRecorder:
 
     def listen(self) -> None:
         """Process the new entries of the black box. This may be called at any time."""
-        for entry, profile in self._box.news():
+        for entry, profile in self._box.new_entries():
             time = entry.time_ms / 1000 - self._target.started
             is_routine = entry.kind == Kind.ENDED and entry.exit_code > 0
             if is_routine and entry.pid not in self._members.by_pid:
@@ -172,7 +172,7 @@ class PeakRecorder:
             self._record(ending)
         for watched in processes.values():
             if watched.process.id in self._refusals:
-                watched.hurry()  # A sample of its next object shows whether it survived.
+                watched.request_check()  # A sample of its next object shows whether it survived.
         self._members.follow(reading, processes)
         self._room, self._rises = reading.limit.room, {}
         self._room_at_call = min(max(MB, self._room), _CALL_FORGOTTEN_BY * self._room_at_call)

@@ -103,7 +103,7 @@ class Profile:
 
     @property
     def device(self) -> str:
-        return proc.printable(self._text(int(self._raw["asker"]["library"])))
+        return proc.printable(self._text(int(self._raw["requester"]["library"])))
 
     def lighter(self) -> list[HeavySite]:
         """Return the device's stacks that did not fit in the profile, summed by purpose."""
@@ -115,15 +115,15 @@ class Profile:
             if size
         ]
 
-    def asker(self, author: Author) -> int | None:
-        stack = self._raw["asker"]
+    def requester(self, author: Author) -> int | None:
+        stack = self._raw["requester"]
         is_named = stack["frames"][0] and not stack["flags"] & STACK_IMPORT
         return self._site(stack, author) if is_named else None
 
     @property
     def has_own_line(self) -> bool:
         """Return whether the thread that asked for memory was in the user's code."""
-        stack = self._raw["asker"]
+        stack = self._raw["requester"]
         frame = int(stack["frames"][0])
         return bool(frame and not stack["flags"] and self._raw["frames"][frame]["is_user"])
 
@@ -161,7 +161,7 @@ class BlackBox:
         offset, size = place_of(BLACK_BOX, "versions")
         return np.frombuffer(read(size, offset), np.uint64)
 
-    def news(self) -> Iterator[tuple[Entry, Profile]]:
+    def new_entries(self) -> Iterator[tuple[Entry, Profile]]:
         """Yield the entries that were written or rewritten since the last call, oldest first."""
         if (file := self._file) is None:
             return

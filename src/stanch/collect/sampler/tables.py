@@ -52,7 +52,7 @@ class Status(IntEnum):
     GAVE_UP = CONSTANTS["STATUS_GAVE_UP"]
     BYPASSED = CONSTANTS["STATUS_BYPASSED"]
     HOOKED = CONSTANTS["STATUS_HOOKED"]
-    AWAY = CONSTANTS["STATUS_AWAY"]
+    DETACHED = CONSTANTS["STATUS_DETACHED"]
 
 
 class Header(NamedTuple):
@@ -248,13 +248,13 @@ class SamplerTables:
         self._write_word("copy_pid", 0)
         self._write_word("is_traced_run", is_traced_run)
         self._write_word("ask", seconds)
-        self.hurry()
+        self.request_check()
 
     def begin_survey(self) -> int:
         """Have the sampler note reused memory. Return the `survey_begun` that confirms it."""
         number = time.monotonic_ns()
         self._write_word("survey", number)
-        self.hurry()
+        self.request_check()
         return number
 
     def prepare_copy(self, space: AddressSpace, plain: list[Span], most_inherited: int) -> None:
@@ -276,7 +276,7 @@ class SamplerTables:
             self._write_word("pace_heartbeat", time.monotonic_ns())
             self._write_word("most_faults", most_faults)
 
-    def hurry(self) -> None:
+    def request_check(self) -> None:
         """Make the job check for requests at its next new object, or else maybe sample it."""
         self._write_word("object_countdown", 0)
 
@@ -289,7 +289,7 @@ class SamplerTables:
 
     def await_last_error(self) -> None:
         self._write_word("cure", CONSTANTS["CURE_AWAIT_LAST_ERROR"])
-        self.hurry()
+        self.request_check()
 
     def name_job(self, packages: list[str], console_script: str) -> None:
         names = {"job_packages": "\0".join(packages), "console_script": console_script}
@@ -306,14 +306,14 @@ class SamplerTables:
         blocks = blocks[: CONSTANTS["MAX_OLD_BLOCKS"]]
         self._write("old_blocks", np.array(blocks, np.uint64).tobytes())
         self._write_word("old_blocks_offered", len(blocks))
-        self.hurry()
+        self.request_check()
 
     def offer_black_box(self, path: str) -> None:
         self._write("box_path", path.encode())
 
-    def vet(self, is_vetted: bool) -> None:
+    def allow_syscalls(self, may_make_syscalls: bool) -> None:
         """Allow or forbid system calls that the job does not make itself."""
-        self._write_word("is_vetted", is_vetted)
+        self._write_word("may_make_syscalls", may_make_syscalls)
 
     def mark_short_lived(self, classes: int) -> None:
         """Have the size classes in this bit mask sampled coarsely."""

@@ -203,7 +203,7 @@ class PendingSnapshot:
             if now > self._awaited_since + _PATIENCE_SECONDS or not self.watched.sampled:
                 raise SnapshotError(self._silence)
             with contextlib.suppress(OSError):
-                self._sampled.tables.hurry()
+                self._sampled.tables.request_check()
             self._cloned = now
             return None
         if copy == -errno.ECHILD:

@@ -58,7 +58,7 @@ class Preparation:
             if may_survey and self._watched.anonymous - in_blocks > enough:
                 self._number = self._tables.begin_survey()
         if self._space is None or (self._number and header.survey_begun != self._number):
-            self._tables.hurry()
+            self._tables.request_check()
             return False
         if self._number and self.survey is None:
             samples = self._tables.samples(header)

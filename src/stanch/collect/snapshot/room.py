@@ -65,7 +65,9 @@ def share_of(size: int, taken: int, rewritten: int) -> Bound:
 class Room:
     def __init__(self, limits: Limits, watchdog: Watchdog, given: int | None) -> None:
         self._limits, self._watchdog, self._given = limits, watchdog, given
-        self.held = self.swing = 0  # `swing` is how far the job's recent peak was above `held`.
+        self.held = self.recent_peak_excess = (
+            0  # `swing` is how far the job's recent peak was above `held`.
+        )
 
     def bounds(self, is_guarded: bool, taken: int = 0, resident: int = 0) -> list[Bound]:
         """Return the bounds, given a copy that has `taken` bytes and an RSS of `resident`.
@@ -102,5 +104,8 @@ class Room:
 
     def tightest(self, is_guarded: bool) -> Bound:
         """Return the tightest bound for a copy that is yet to be made."""
-        bounds = (bound._replace(room=bound.room - self.swing) for bound in self.bounds(is_guarded))
+        bounds = (
+            bound._replace(room=bound.room - self.recent_peak_excess)
+            for bound in self.bounds(is_guarded)
+        )
         return min(bounds, key=lambda bound: (bound.room - _PROBE) / bound.cost_a_byte)

@@ -148,7 +148,7 @@ class Limits:
     def _of_kernel(self) -> Limit:
         return self._all_of_kernel()[0]
 
-    def deadly(self) -> Limit:
+    def oom_limit(self) -> Limit:
         """Return the limit at which the kernel kills."""
         return next(limit for limit in self._all_of_kernel() if limit.source != THROTTLE)
 

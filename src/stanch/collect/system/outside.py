@@ -58,7 +58,7 @@ class OutsideTarget:
         self.ancestor = identity.parent
         self.main_pid: int | None = pid
         self.raylet: int | None = None
-        self.strangers: set[int] = set()
+        self.unrelated_pids: set[int] = set()
         self.exits: dict[int, int] = {}
         self.highest_resident: dict[int, int] = {}
         self.ended_by_stanch: set[int] = set()

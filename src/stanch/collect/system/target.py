@@ -20,7 +20,7 @@ class WatchTarget(Protocol):
     started: float  # on that machine's monotonic clock
     ancestor: int  # The job's processes descend from this pid.
     raylet: int | None  # the pid of a raylet that was started outside the job
-    strangers: set[int]  # pids that are known not to be the job's
+    unrelated_pids: set[int]  # pids that are known not to be the job's
     exits: dict[int, int]  # exit codes, as far as they are known
     highest_resident: dict[int, int]  # peak RSS of the exited processes, by pid
     ended_by_stanch: set[int]

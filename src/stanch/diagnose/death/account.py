@@ -33,19 +33,19 @@ def _suspects(
     recording: Recording, evidence: Evidence, made_of: Composition, findings: list[Finding]
 ) -> list[Place]:
     request, held = evidence.request, evidence.moment.held
-    asker = list(filter(None, [place_of(recording, request.site if request else None)]))
+    requester = list(filter(None, [place_of(recording, request.site if request else None)]))
     grown = [Place(at.file, at.line, at.function) for f in findings[:1] for at in f.lines[:2]]
     if evidence.cause == "shared_memory_full":
         sites = [reading.shared.site for reading in recording.readings if reading.shared.site]
         maker = filter(None, (place_of(recording, site) for site in sites[-1:]))
-        return [*asker, *maker, *grown]
+        return [*requester, *maker, *grown]
     risen = heaviest(made_of.rises, held)
-    has_risen = risen and made_of.rises[risen[0]] >= peaks.LAST_STRAW * held
+    has_risen = risen and made_of.rises[risen[0]] >= peaks.LEAST_CAUSE_SHARE * held
     causes = risen if has_risen else grown or heaviest(made_of.sizes, held)
-    is_large = request and request.size >= peaks.LAST_STRAW * held
+    is_large = request and request.size >= peaks.LEAST_CAUSE_SHARE * held
     if request and request.outcome == "refused":
-        return [*asker, *causes] if is_large else [*causes[:1], *asker, *causes]
-    return [*causes[:1], *(asker if is_large else []), *causes]
+        return [*requester, *causes] if is_large else [*causes[:1], *requester, *causes]
+    return [*causes[:1], *(requester if is_large else []), *causes]
 
 
 def _how_it_ended(recording: Recording, evidence: Evidence) -> str:
@@ -107,7 +107,7 @@ def account_of(recording: Recording, evidence: Evidence, findings: list[Finding]
     made_of = Composition.of(recording, moment.processes, before.processes if before else {})
     lines = made_of.lines(_suspects(recording, evidence, made_of, findings))
     asked = request.size if request else 0
-    least_rise = peaks.LAST_STRAW * moment.held
+    least_rise = peaks.LEAST_CAUSE_SHARE * moment.held
     leaked = peaks.LAST_SECONDS * sum(finding.bytes_per_second for finding in findings)
     is_sudden = max(asked, made_of.rises.total() - 2 * leaked) >= least_rise
     lines = [line for line in lines if line.risen_bytes >= least_rise or line in lines[:2]]

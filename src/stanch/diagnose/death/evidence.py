@@ -93,7 +93,7 @@ def _killed(recording: Recording, ending: Ending) -> Evidence | None:
         limit, shares = last.limit, [usage.share for usage in moment.processes.values()]
         is_near = limit.room - (moment.held - last.held) <= (1 - peaks.NEAR_THE_LIMIT) * limit.size
         is_large = moment.processes[ending.process].share >= peaks.VICTIM_SHARE * max(shares)
-        if not (is_near and is_large and moment.held >= peaks.LAST_STRAW * limit.size):
+        if not (is_near and is_large and moment.held >= peaks.LEAST_CAUSE_SHARE * limit.size):
             return None
     if not ending.reached and ending.at_most is None:  # Its request may be far beyond the limit.
         moment.held = min(moment.held, max(limit.size, last.held if last else 0))

@@ -120,7 +120,7 @@ def _reason(refusal: _Refusal) -> tuple[Reason, str]:
     request, others, least_cause = (
         refusal.request,
         refusal.others,
-        devices.GUILTY_SHARE * refusal.whole,
+        devices.CAUSE_SHARE * refusal.whole,
     )
     model = sum(refusal.by_purpose[purpose] for purpose in _OF_THE_MODEL)
     activations = refusal.by_purpose["saved activations"]
@@ -160,7 +160,7 @@ def _remarks(refusal: _Refusal, counted_at: float | None) -> Iterator[str]:
     if counted_at is not None:
         yield f"What it held is from a snapshot at {format_duration(counted_at)}, and may be more."
         return
-    if request.of_refused_pass >= devices.GUILTY_SHARE * refusal.whole:
+    if request.of_refused_pass >= devices.CAUSE_SHARE * refusal.whole:
         yield (
             f"{format_size(request.of_refused_pass)} is left from a pass that was refused before. "
             "A caught exception keeps its pass alive, so retry after the except block, not in it."

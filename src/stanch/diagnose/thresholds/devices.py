@@ -9,7 +9,7 @@ FRESH_TOP_SECONDS = 60
 COUNTED_SNAPSHOTS = 4
 
 # Growth or another program with under this share of a card's demand did not bring the job down.
-GUILTY_SHARE = 0.25
+CAUSE_SHARE = 0.25
 # Every allocator has some cache that it cannot use. From this share of its reserve, it is a cause.
 FRAGMENTED_SHARE = 0.2
 # With this share of the job's demand in the model and its optimizer, no batch is small enough.

@@ -47,7 +47,7 @@ LAST_SECONDS = 30
 # A pause above this share of the final size is part of the last rise, not the time before it.
 BEFORE_THE_RISE = 0.75
 # A rise or a request under this share of what was held is too small to be the cause of a death.
-LAST_STRAW = 0.1
+LEAST_CAUSE_SHARE = 0.1
 
 # A warning is given for a death that is due within this time.
 WARNING_SECONDS = 120

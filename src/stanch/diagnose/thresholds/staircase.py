@@ -9,7 +9,7 @@ SMALLEST = 2 * MB
 # A rise that is younger may be a spike, or a new copy whose forerunner is about to go.
 SETTLING_SECONDS = 2
 # A rise under this share of the whole is a stray sample, and does not end a rest.
-STIR = 0.005
+STRAY_RISE_SHARE = 0.005
 # Jumps that come closer together are an ordinary trend.
 SHORTEST_REST = 5
 # A rest under this share of the longest is a pause within a jump.

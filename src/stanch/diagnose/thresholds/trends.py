@@ -39,7 +39,7 @@ LEAST_EVEN_RISE = 0.15
 # The readings of a saw-tooth can rise by chance, but not by this many times their jitter.
 JITTER_MARGIN = 3
 # A slice that rises by this many usual rises holds a one-off jump, which would inflate the rate.
-STEP_IN_USUAL_RISES = 2.5
+JUMP_IN_USUAL_RISES = 2.5
 # A rate this many times the recent one is mostly warm-up, so the recent one is given.
 WARM_UP_IN_RECENT_RATES = 2
 # The lowest points of this many slices give a slope that one spike or dip does not move.

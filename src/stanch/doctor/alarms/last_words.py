@@ -8,7 +8,7 @@ from stanch.collect.watched import WatchedProcess
 from stanch.diagnose.diagnosis import Examination
 from stanch.diagnose.model import Diagnosis
 from stanch.diagnose.pools import host_forecast
-from stanch.diagnose.running_out import find_running_out, is_at_the_brink
+from stanch.diagnose.running_out import find_running_out, is_nearly_full
 from stanch.diagnose.thresholds import peaks
 from stanch.doctor.parts import Parts
 from stanch.recording.events import Limit, Reading
@@ -84,7 +84,7 @@ class LastWords:
         limit, diagnosis = reading.limit, self._diagnosis
         running_out = find_running_out(self._recording, [])
         signs = (
-            is_at_the_brink(limit) and reading.held >= peaks.LAST_STRAW * limit.size,
+            is_nearly_full(limit) and reading.held >= peaks.LEAST_CAUSE_SHARE * limit.size,
             running_out is not None and running_out.seconds_left < peaks.LAST_CHANCE_SECONDS,
             self._is_foreseen(),
         )

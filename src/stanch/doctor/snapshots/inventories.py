@@ -79,7 +79,7 @@ def _large(recording: Recording) -> Iterator[int]:
             yield key
 
 
-def never_weighed(recording: Recording) -> list[int]:
+def without_inventory(recording: Recording) -> list[int]:
     """In an attached job, return the largest process of each kind that has no inventory yet."""
     largest: dict[object, int] = {}
     last = recording.readings[-1].processes if recording.readings else {}

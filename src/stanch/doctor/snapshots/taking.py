@@ -116,7 +116,7 @@ class Snapshots:
         peak_readings = takewhile(lambda each: each.time > since, reversed(recording.peak_readings))
         recent = [each.held for each in readings] + [each.held for each in peak_readings]
         self._room.held = reading.held
-        self._room.swing = max(recent, default=reading.held) - reading.held
+        self._room.recent_peak_excess = max(recent, default=reading.held) - reading.held
 
     def _last_of(self, process: int) -> list[Snapshot]:
         recording = self._writer.recording

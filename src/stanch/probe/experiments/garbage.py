@@ -12,14 +12,14 @@ from ..samples import Samples
 from ..timeout import attempt
 
 
-def take_stranded(held: list[object]) -> list[object]:
+def take_thread_locals(held: list[object]) -> list[object]:
     """Empty the sampler's list, and return what only threads that the copy lacks were holding."""
     held[:] = {id(item): item for item in held}.values()
     control = [[]]  # type: ignore[var-annotated]
     alone = next(sys.getrefcount(item) for item in control)
-    stranded = [item for item in held if sys.getrefcount(item) <= alone]
+    thread_locals = [item for item in held if sys.getrefcount(item) <= alone]
     held.clear()
-    return stranded
+    return thread_locals
 
 
 def clear_attribute_cache(samples: Samples) -> dict[int, int]:

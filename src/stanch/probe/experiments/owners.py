@@ -7,7 +7,6 @@ the objects that the allocating lines use. Nothing can run safely afterwards, so
 from __future__ import annotations
 
 import ast
-import contextlib
 import gc
 import time
 import types
@@ -15,6 +14,7 @@ from collections import Counter
 from functools import partial
 from typing import Any, Iterator, NamedTuple
 
+from ..failures import Counted
 from ..heap.containers import measure_for
 from ..heap.walk import ROOT, HeapWalk
 from ..holders.tree import HolderTree
@@ -130,16 +130,16 @@ def destroy_each(suspects: list[Suspect], samples: Samples, destroy: Any) -> Ite
     for key, expression, action in _experiments(suspects, destroy) if _growing(samples) else ():
         samples.take_freed()
         die_after(seconds=3)
-        with contextlib.suppress(Exception):
+        with Counted():
             action()
         freed = [sample for sample in samples.take_freed() if not sample.claimed]
         if sum(sample.weight for sample in freed) >= _LEAST_BYTES / 2:
             yield {"key": key, "expression": expression, "sites": Samples.by_stack(freed)}
 
 
-def untie(knots: list[Any], samples: Samples) -> dict[int, int]:
+def break_cycles(native_cycles: list[Any], samples: Samples) -> dict[int, int]:
     """Break the cycles that a library has made in native code, and return what comes back."""
     samples.take_freed()
-    while knots:
-        inspector_for(type(knots[-1])).untie(knots.pop())
+    while native_cycles:
+        inspector_for(type(native_cycles[-1])).break_cycles(native_cycles.pop())
     return Samples.by_stack(samples.take_freed())

@@ -58,7 +58,7 @@ def _is_ownerless(sample: Sample) -> bool:
     return not sample.claimed or sample.orphan_node is not None
 
 
-def take_like(freed: list[Sample], share: float, samples: Samples) -> list[Sample]:
+def extrapolate_unowned(freed: list[Sample], share: float, samples: Samples) -> list[Sample]:
     """Take out and return the ownerless samples that releasing the other items would have freed."""
     found = [sample for sample in freed if _is_ownerless(sample)]
     rest = [sample for sample in samples.live if _is_ownerless(sample)]

@@ -18,7 +18,7 @@ from ..inspectors import inspector_for
 from ..origin import namespace_of
 from ..samples import Sample, Samples
 from ..timeout import attempt
-from .portion import release_newest, take_like
+from .portion import extrapolate_unowned, release_newest
 
 _MOST_RELEASED = 24
 _MOST_EXTRA_COLLECTIONS = 4
@@ -90,7 +90,7 @@ def _bytes_of(freed: list[Sample]) -> int:
 
 
 def _proof(key: int, freed: list[Sample], share: float, samples: Samples) -> dict[str, Any]:
-    behind = freed + take_like(freed, share, samples) if share < 1 else freed
+    behind = freed + extrapolate_unowned(freed, share, samples) if share < 1 else freed
     orphans = {sample.orphan_node for sample in behind if sample.orphan_node is not None}
     return {
         "orphans": {

@@ -14,7 +14,7 @@ from ..samples import Sample, Samples
 _MOST_OVERHEAD = 1.5
 
 
-class Tenant(NamedTuple):
+class PooledObject(NamedTuple):
     index_in_walk: int
     size: int
     address: int
@@ -26,7 +26,7 @@ def _may_lie_in(regions: list[Sample], address: int) -> bool:
 
 
 def share_out(
-    samples: Samples, library: str, tenants: list[Tenant]
+    samples: Samples, library: str, tenants: list[PooledObject]
 ) -> Iterator[tuple[int, Sample]]:
     regions = [s for s in samples.unclaimed() if s.is_mapping and library in samples.library_of(s)]
     regions.sort(key=lambda region: -(region.born or 0))  # The oldest is last, and is taken first.

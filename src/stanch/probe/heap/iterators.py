@@ -6,6 +6,7 @@ import gc
 from types import GeneratorType
 from typing import Any, NamedTuple
 
+from ..failures import Counted
 from ..origin import ancestry, class_namespace, descends_from, module_of, name_of
 from .value_stacks import ValueStacks
 
@@ -60,7 +61,9 @@ def _position_of(iterator: Any, stacks: ValueStacks) -> Position | None:
         known = filter(None, (position_of(each, stacks) for each in inner))
         return min(known, key=lambda position: position.left, default=None)
     if descends_from(kind, "torch", "_BaseDataLoaderIter"):
-        return Position(len(iterator) - iterator._num_yielded, len(iterator))
+        total = len(iterator)
+        with Counted():  # The count is private to PyTorch, so an upgrade may move it.
+            return Position(total - iterator._num_yielded, total)
     return _of_builtin(iterator) if module_of(kind) == "builtins" else None
 
 

@@ -17,7 +17,7 @@ from ..origin import name_of, namespace_of
 from ..samples import Sample, Samples
 from ..timeout import attempt
 from . import containers, roots
-from .allocators import Tenant, share_out
+from .allocators import PooledObject, share_out
 from .devices import DeviceBlocks
 from .kinds import Kind
 from .unfinished import Unfinished
@@ -46,7 +46,9 @@ class HeapWalk:
         self.owned: list[tuple[int, Sample]] = []
         self.long_containers: list[int] = []
         self.noted: dict[int, list[int]] = {}  # Instances are listed by the id of their type.
-        self.knots: list[Any] = []  # These are orphans that a cycle in native code keeps alive.
+        self.native_cycles: list[
+            Any
+        ] = []  # These are orphans that a cycle in native code keeps alive.
         self.files: list[int] = []
         self.object_refs: list[int] = []
         self.graph_nodes: dict[int, int] = {}
@@ -63,7 +65,7 @@ class HeapWalk:
         self._namespace_ends: list[int] = []  # Each is the index after a namespace's last root.
         self._capped: list[int] = []
         self._methods: list[int] = []
-        self._tenants: dict[str, list[Tenant]] = {}  # by library
+        self._tenants: dict[str, list[PooledObject]] = {}  # by library
         self._in_user_data = True
         self._blocks = {sample.address: sample for sample in samples.live}
         own = [
@@ -78,7 +80,7 @@ class HeapWalk:
         self._ignore(
             [
                 *own,
-                self.knots,
+                self.native_cycles,
                 samples.live,
                 *samples.live,
                 on_devices,
@@ -114,11 +116,11 @@ class HeapWalk:
     def _new(self, items: Iterable[object]) -> list[Any]:
         return list(filter(self._given["walk_is_new"], items))
 
-    def run(self, threads: dict[int, list[types.FrameType]], stranded: list[object]) -> None:
+    def run(self, threads: dict[int, list[types.FrameType]], thread_locals: list[object]) -> None:
         threads = {**threads, **roots.waiting_stacks()}
         self.frames = roots.all_frames(threads)
         self._ignore(
-            [stranded, *threads.values(), *self.frames, *roots.user_namespaces(self.frames)]
+            [thread_locals, *threads.values(), *self.frames, *roots.user_namespaces(self.frames)]
         )
         for _, module in roots.modules():
             self._ignore([module, namespace_of(module) or self])
@@ -132,7 +134,7 @@ class HeapWalk:
         self._walk_from([("sys.", self._given["streams"])])
         for group in roots.library_roots(self.frames):
             self._walk_from(group)
-        self._walk_from([("a thread's local storage", {"": item}) for item in stranded])
+        self._walk_from([("a thread's local storage", {"": item}) for item in thread_locals])
         # Capped containers come last, since an uncapped one is to blame for what the two share.
         self._in_user_data = True
         self._walk_capped()
@@ -214,8 +216,8 @@ class HeapWalk:
 
     def _take_in(self, index: int, contents: Contents) -> None:
         self.weighing.take_in(index, contents)
-        if contents.is_knot and self.orphans:
-            self.knots.append(self.item(index))
+        if contents.in_native_cycle and self.orphans:
+            self.native_cycles.append(self.item(index))
         if contents.graph_made is not None:
             self._graphs.append((bool(self.orphans), contents.graph_made, index))
         if contents.is_object_ref:
@@ -230,7 +232,7 @@ class HeapWalk:
             if counted is not None:
                 self.owned.append((index, counted))
         for library, size, address in contents.pooled:
-            tenant = Tenant(index, size, address, weakref.ref(self.item(index)))
+            tenant = PooledObject(index, size, address, weakref.ref(self.item(index)))
             self._tenants.setdefault(library, []).append(tenant)
         if contents.referents:
             self._given["walk_adopt"](index, contents.referents)

@@ -9,6 +9,7 @@ import sys
 from functools import lru_cache
 from types import FunctionType
 
+from ..failures import Counted
 from ..heap.roots import user_files
 from ..origin import ancestry, class_namespace
 
@@ -17,10 +18,10 @@ from ..origin import ancestry, class_namespace
 def _given() -> frozenset[str]:
     """Return the values of the job's environment and of its arguments."""
     values: list[str] = []
-    # The job may have replaced `os.environ` or `sys.argv` with any object, so either may raise.
-    with contextlib.suppress(Exception):
-        values += os.environ.values()
-        values += [re.sub(r"^-[^=]*", "", word) for word in sys.argv[1:]]
+    with Counted():  # The job may have replaced either of these with any object.
+        values += [value for value in os.environ.values() if isinstance(value, str)]
+    with Counted():
+        values += [re.sub(r"^-[^=]*", "", word) for word in sys.argv[1:] if isinstance(word, str)]
     return frozenset(part for value in values for part in re.split("[=,]", value))
 
 

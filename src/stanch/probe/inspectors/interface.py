@@ -94,7 +94,7 @@ class Contents(NamedTuple):
     on_devices: Sequence[DeviceBlock] = ()
     # These are like `opaque`, but a release is left to find them among the samples.
     released: int = 0
-    is_knot: bool = False  # The object may be in a cycle that runs through native code.
+    in_native_cycle: bool = False  # The object may be in a cycle that runs through native code.
     is_object_ref: bool = False  # The object keeps a value in Ray's store.
     # Only the C struct has these referents. Each is a chain of words to follow, which may be NULL.
     pointers: Sequence[tuple[int, ...]] = ()
@@ -216,5 +216,5 @@ class Inspector:
         """Make the item let go of what it keeps. Return False to have its owner drop it."""
         return False
 
-    def untie(self, item: Any) -> None:
-        """Break the native cycle of an item whose contents have `is_knot` set."""
+    def break_cycles(self, item: Any) -> None:
+        """Break the native cycle of an item whose contents have `in_native_cycle` set."""

@@ -80,9 +80,13 @@ class Tensors(Inspector):
         gradient = [item.grad] if has_gradient else []
         buffer, node = _storage(item), item.grad_fn
         made = None if node is None else getattr(node, "_sequence_nr", int)()
-        is_knot = has_gradient and gradient[0].grad_fn is not None
+        in_native_cycle = has_gradient and gradient[0].grad_fn is not None
         return Contents(
-            gradient, buffer, made, on_devices=_on_device(item, buffer), is_knot=is_knot
+            gradient,
+            buffer,
+            made,
+            on_devices=_on_device(item, buffer),
+            in_native_cycle=in_native_cycle,
         )
 
     def layout(self, item: Any, words: Sequence[int]) -> Layout | None:
@@ -105,7 +109,7 @@ class Tensors(Inspector):
         # A storage that cannot be resized is borrowed from another object.
         return buffer.size if storage.resizable() and not storage.is_shared() else 0
 
-    def untie(self, item: Any) -> None:
+    def break_cycles(self, item: Any) -> None:
         item.grad = None
 
     def graph_size(self, item: Any, seen: dict[int, Any]) -> int:

@@ -45,7 +45,7 @@ def html(chart_data: ChartData) -> str:
         place=sentences.place,
         part_of=extremes.part_of,
         data={
-            "machines": [chart_of(*course) for course in chart_data.courses()],
+            "machines": [chart_of(*course) for course in chart_data.pool_charts()],
             "flames": flames_of(chart_data),
         },
         style=Markup(_bundle("page.css", "charts.css")),

@@ -67,7 +67,7 @@ static void leave(void)
     give_up_black_box();
     tables.ask = tables.cure = tables.old_blocks_offered = tables.short_lived_classes = tables.heartbeat = 0;
     tables.wanted_count = 0;
-    tables.status = STATUS_AWAY;
+    tables.status = STATUS_DETACHED;
 }
 
 /* The trampoline calls this while it holds the dynamic linker's locks. */
@@ -96,7 +96,7 @@ static void make_round(uint64_t now)
 {
     if (beat != tables.heartbeat)
         beat = tables.heartbeat, beat_ms = now;
-    bool is_wanted = beat && now < beat_ms + 1000 * LEASE_SECONDS;
+    bool is_wanted = beat && now < beat_ms + 1000 * HEARTBEAT_TIMEOUT_SECONDS;
     bool has_no_copy = reap_copy(!is_wanted) && !ranges_to_restore;
     if (!take_loader(&loader))
         return;

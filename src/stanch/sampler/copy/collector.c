@@ -12,15 +12,15 @@ enum { MOST_COUNTED = 254, UNREACHED = 255, DEEPEST = 64 };
 static struct shadow shadow;
 static object freeze;
 size_t gc_header;
-static struct pile waiting;
+static struct object_stack waiting;
 
 static uint8_t *note_of(object item) { return shadow_at(&shadow, (uint64_t)item / 32); }
 
-void push(struct pile *pile, object item)
+void push(struct object_stack *stack, object item)
 {
-    if (pile->count == pile->capacity)
-        pile->items = need(realloc(pile->items, (pile->capacity = 2 * pile->capacity + 1024) * sizeof item));
-    pile->items[pile->count++] = item;
+    if (stack->count == stack->capacity)
+        stack->items = need(realloc(stack->items, (stack->capacity = 2 * stack->capacity + 1024) * sizeof item));
+    stack->items[stack->count++] = item;
 }
 
 void start_collector(object gc)
@@ -65,7 +65,7 @@ static int reach(object item, void *depth)
  * is left to the collector, unless a root leads to it. */
 static void thaw_unreached(struct tracked all, object roots)
 {
-    struct pile doubtful = {0};
+    struct object_stack doubtful = {0};
     FOR_TRACKED(item, all)
         traverse(item, count_reference, NULL);
     FOR_TRACKED(item, all) {

@@ -94,12 +94,12 @@ static inline int set_bit(object item, void *set)
 struct tracked {
     object first, end;
 };
-struct pile {
+struct object_stack {
     object *items;
     size_t count, capacity;
 };
 extern size_t gc_header;
-void push(struct pile *pile, object item);
+void push(struct object_stack *stack, object item);
 
 /* The list mostly runs up through memory, but the processor does not prefetch past a page's end. */
 static inline object next_tracked(object item)

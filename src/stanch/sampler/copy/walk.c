@@ -419,7 +419,7 @@ static object walk_unreached(object self, object arguments)
     if (!PARSE(arguments, "|O", &types))
         return NULL;
     /* Most of a large heap has been seen, so the second pass skips long stretches of seen objects. */
-    struct pile stretches = {0};
+    struct object_stack stretches = {0};
     long gap = LONG_GAP;
     survivors.first = freeze_all().first;
     FOR_TRACKED(item, survivors) {

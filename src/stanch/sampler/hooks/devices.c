@@ -22,7 +22,7 @@ static struct tracker {
     uint64_t threshold; /* A peak above this gets a profile. */
     uint64_t period_ms, period_highest, noted_ms, refused_ms;
     bool awaits_survival;
-    struct berth peak, refusal;
+    struct entry_handle peak, refusal;
 } trackers[MAX_DEVICES];
 
 static void (*next_use)(void *, int64_t, size_t, size_t, struct torch_device);
@@ -170,14 +170,14 @@ static void note_refusal(int64_t size, size_t allocated, size_t reserved, int in
     device->allocated = allocated;
     device->reserved = reserved;
     if (has_black_box() && lock()) {
-        struct sample asker = describe(KIND_DEVICE, tables.text + device->name);
+        struct sample requester = describe(KIND_DEVICE, tables.text + device->name);
         struct entry entry = entry_of(ENTRY_DEVICE_FAILURE, device);
         entry.asked = size;
-        weigh_activations(&entry, &asker, tracker->refused_ms);
-        if (asker.born_ms > tracker->refused_ms + MS_BETWEEN_REFUSALS)
+        weigh_activations(&entry, &requester, tracker->refused_ms);
+        if (requester.born_ms > tracker->refused_ms + MS_BETWEEN_REFUSALS)
             tracker->refusal.version = 0;
-        write_entry(&tracker->refusal, entry, take_profile(&asker));
-        tracker->refused_ms = asker.born_ms;
+        write_entry(&tracker->refusal, entry, take_profile(&requester));
+        tracker->refused_ms = requester.born_ms;
         tracker->awaits_survival = true;
         unlock();
     }
@@ -193,7 +193,7 @@ void check_device_survival(const struct sample *added)
         if (tracker->awaits_survival && devices[index].name == added->library &&
             added->born_ms > tracker->refused_ms + WENT_ON_MS) {
             tracker->awaits_survival = false;
-            write_entry(&(struct berth){0}, entry_of(ENTRY_DEVICE_WENT_ON, &devices[index]), name_asker(added));
+            write_entry(&(struct entry_handle){0}, entry_of(ENTRY_DEVICE_WENT_ON, &devices[index]), profile_of_requester(added));
         }
     }
 }

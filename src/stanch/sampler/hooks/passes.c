@@ -56,12 +56,12 @@ void note_freed_on_device(const struct sample *gone)
         trained[bit_of(gone) / 64] |= 1ull << bit_of(gone) % 64;
 }
 
-/* Adds the live activations on the asker's device to the entry. None counts as `without_backward`
+/* Adds the live activations on the requester's device to the entry. None counts as `without_backward`
  * before the first backward pass, since until then training cannot be told from evaluation. */
-void weigh_activations(struct entry *entry, const struct sample *asker, uint64_t refused_ms)
+void weigh_activations(struct entry *entry, const struct sample *requester, uint64_t refused_ms)
 {
     for (const struct sample *block = tables.samples; block < tables.samples + tables.samples_used; block++) {
-        if (!block->address || block->library != asker->library || !is_activation(block))
+        if (!block->address || block->library != requester->library || !is_activation(block))
             continue;
         bool is_trained = trained[bit_of(block) / 64] >> bit_of(block) % 64 & 1;
         if (backward_ms < block->born_ms) {

@@ -63,8 +63,8 @@ static uint64_t weigh(size_t size, bool by_lasting_hook)
     bool is_called = tables.ask || tables.cure || is_surveying || tables.most_faults;
     if (resting) {
         tables.object_countdown = RESTING_COUNTDOWN;
-        if (is_called || is_alert())
-            stay_alert();
+        if (is_called || is_rest_postponed())
+            postpone_rest();
         return 0;
     }
     /* A paced job is checked more often. The gaps are memoryless, so one may be cut and drawn anew. */
@@ -153,7 +153,7 @@ static void *any_realloc(void *context, void *old, size_t size)
 /* An arena is counted as the objects cut from it. */
 static void *allocate_arena(void *context, size_t size)
 {
-    stay_alert();
+    postpone_rest();
     muted++;
     void *arena = arenas.allocate(context, size);
     muted--;

@@ -17,7 +17,7 @@ static uint64_t first_alert_ms, alert_until_ms;
 
 /* Ends any rest and puts off the next. The wait grows with the job's age, since a late change of the
  * heap looks less like start-up. */
-void stay_alert(void)
+void postpone_rest(void)
 {
     uint64_t now = coarse_now_ms();
     first_alert_ms = first_alert_ms ? first_alert_ms : now;
@@ -26,12 +26,12 @@ void stay_alert(void)
     end_rest();
 }
 
-bool is_alert(void) { return coarse_now_ms() <= alert_until_ms; }
+bool is_rest_postponed(void) { return coarse_now_ms() <= alert_until_ms; }
 
 void note_freed_object(uint64_t born_ms)
 {
     if (coarse_now_ms() > born_ms + WINDOW_MS)
-        stay_alert();
+        postpone_rest();
 }
 
 /* Call this for each candidate. During a rest the doctor's requests are noticed only by the hooks
@@ -46,7 +46,7 @@ bool may_rest(bool by_lasting_hook)
     uint64_t now = coarse_now_ms(), elapsed = now - window_start_ms;
     if (elapsed < WINDOW_MS)
         return false;
-    bool may = can_hear && !is_alert() && candidates * MEAN_GAP / elapsed > CHURN / 1000;
+    bool may = can_hear && !is_rest_postponed() && candidates * MEAN_GAP / elapsed > CHURN / 1000;
     window_start_ms = now;
     candidates = can_hear = 0;
     return may;

@@ -38,7 +38,7 @@ static void map_box(void)
 
 bool has_black_box(void)
 {
-    if (!has_tried && tables.is_vetted && !__atomic_exchange_n(&has_tried, true, __ATOMIC_ACQUIRE))
+    if (!has_tried && tables.may_make_syscalls && !__atomic_exchange_n(&has_tried, true, __ATOMIC_ACQUIRE))
         map_box();
     return box;
 }
@@ -46,38 +46,38 @@ bool has_black_box(void)
 /* A thread may still be writing, so blank pages replace the box until the next doctor's does. */
 void give_up_black_box(void)
 {
-    if (box && tables.is_vetted)
+    if (box && tables.may_make_syscalls)
         syscall(SYS_mmap, box, sizeof *box, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0l);
-    tables.is_vetted = false;
+    tables.may_make_syscalls = false;
     has_tried = false;
 }
 
 /* An odd version marks a slot that is being written. */
-static void begin_writing(struct berth *berth)
+static void begin_writing(struct entry_handle *handle)
 {
-    uint64_t last = berth->version;
+    uint64_t last = handle->version;
     if (last && last % REWRITES < REWRITES - 2 &&
-        __sync_bool_compare_and_swap(&box->versions[berth->slot], last, last + 1)) {
-        berth->version = last + 2;
+        __sync_bool_compare_and_swap(&box->versions[handle->slot], last, last + 1)) {
+        handle->version = last + 2;
         return;
     }
     uint64_t ticket = __atomic_add_fetch(&box->tickets, 1, __ATOMIC_RELAXED);
-    *berth = (struct berth){ticket % BOX_SLOTS, ticket * REWRITES + 2};
-    __atomic_store_n(&box->versions[berth->slot], berth->version - 1, __ATOMIC_SEQ_CST);
+    *handle = (struct entry_handle){ticket % BOX_SLOTS, ticket * REWRITES + 2};
+    __atomic_store_n(&box->versions[handle->slot], handle->version - 1, __ATOMIC_SEQ_CST);
 }
 
-/* Overwrites the last entry written through `berth` if that is still in the ring, or else takes a
+/* Overwrites the last entry written through `handle` if that is still in the ring, or else takes a
  * new slot. `profile` may be NULL. */
-void write_entry(struct berth *berth, struct entry entry, const struct profile *profile)
+void write_entry(struct entry_handle *handle, struct entry entry, const struct profile *profile)
 {
     entry.time_ms = now_ms();
-    begin_writing(berth);
+    begin_writing(handle);
     /* Without this, Arm may show the entry before the odd version. */
     __atomic_thread_fence(__ATOMIC_RELEASE);
-    box->slots[berth->slot].entry = entry;
+    box->slots[handle->slot].entry = entry;
     if (profile)
-        memcpy(&box->slots[berth->slot].profile, profile, sizeof *profile);
-    __sync_bool_compare_and_swap(&box->versions[berth->slot], berth->version - 1, berth->version);
-    if (tables.is_vetted) /* Pages that stayed mapped would count as the job's memory. */
+        memcpy(&box->slots[handle->slot].profile, profile, sizeof *profile);
+    __sync_bool_compare_and_swap(&box->versions[handle->slot], handle->version - 1, handle->version);
+    if (tables.may_make_syscalls) /* Pages that stayed mapped would count as the job's memory. */
         syscall(SYS_madvise, box, sizeof *box, MADV_DONTNEED);
 }

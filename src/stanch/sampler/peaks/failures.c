@@ -23,14 +23,14 @@ void start_noting_failures(void)
 }
 
 /* Returns whether a failure is worth an entry, since a job may try again and again. */
-static bool is_news(const struct sample *asker)
+static bool is_news(const struct sample *requester)
 {
     static struct { uint64_t stack, ms, second, count; } last;
-    if (asker->stack == last.stack && asker->born_ms < last.ms + MS_BETWEEN_ALIKE)
+    if (requester->stack == last.stack && requester->born_ms < last.ms + MS_BETWEEN_ALIKE)
         return false;
-    last.count = asker->born_ms / 1000 == last.second ? last.count + 1 : 1;
-    last.stack = asker->stack;
-    last.ms = asker->born_ms;
+    last.count = requester->born_ms / 1000 == last.second ? last.count + 1 : 1;
+    last.stack = requester->stack;
+    last.ms = requester->born_ms;
     last.second = last.ms / 1000;
     return last.count <= MOST_A_SECOND;
 }
@@ -38,7 +38,7 @@ static bool is_news(const struct sample *asker)
 static uint64_t soft_limit(int resource)
 {
     struct rlimit limit;
-    bool is_set = tables.is_vetted && !getrlimit(resource, &limit) && limit.rlim_cur != RLIM_INFINITY;
+    bool is_set = tables.may_make_syscalls && !getrlimit(resource, &limit) && limit.rlim_cur != RLIM_INFINITY;
     return is_set ? limit.rlim_cur : 0;
 }
 
@@ -46,20 +46,20 @@ static void note_request(enum entry_kind kind, size_t size, const struct statfs 
 {
     int error = errno;
     if (recording && has_black_box() && lock()) {
-        static struct berth of_tight;
-        struct sample asker = describe(KIND_MALLOC, NULL);
+        static struct entry_handle of_tight;
+        struct sample requester = describe(KIND_MALLOC, NULL);
         bool is_failure = kind == ENTRY_FAILURE;
-        if (!is_failure || is_news(&asker)) {
+        if (!is_failure || is_news(&requester)) {
             struct entry entry = measure_process(kind);
             entry.asked = size;
             entry.address_limit = soft_limit(RLIMIT_AS);
             entry.data_limit = soft_limit(RLIMIT_DATA);
             entry.shared_room = shared ? shared->f_bavail * shared->f_bsize : 0;
             entry.shared_size = shared ? shared->f_blocks * shared->f_bsize : 0;
-            write_entry(is_failure ? &(struct berth){0} : &of_tight, entry,
-                        is_failure ? take_profile(&asker) : name_asker(&asker));
+            write_entry(is_failure ? &(struct entry_handle){0} : &of_tight, entry,
+                        is_failure ? take_profile(&requester) : profile_of_requester(&requester));
         }
-        failed_ms = is_failure ? asker.born_ms : failed_ms;
+        failed_ms = is_failure ? requester.born_ms : failed_ms;
         unlock();
     }
     errno = error;
@@ -79,7 +79,7 @@ void check_survival(const struct sample *sample)
         !tables.frames[sample->frames[0]].is_user)
         return;
     failed_ms = 0;
-    write_entry(&(struct berth){0}, (struct entry){.kind = ENTRY_WENT_ON, .pid = own_pid}, NULL);
+    write_entry(&(struct entry_handle){0}, (struct entry){.kind = ENTRY_WENT_ON, .pid = own_pid}, NULL);
 }
 
 /* Other file systems are not asked, since that may take a trip over the network. */
@@ -143,7 +143,7 @@ EXPORT pid_t wait4(pid_t wanted, int *status, int options, struct rusage *usage)
     if (pid > 0 && is_failure(*status) && has_black_box()) {
         struct entry entry = {.kind = ENTRY_ENDED, .pid = pid, .parent = own_pid, .status = *status,
                               .resident = usage->ru_maxrss * 1024};
-        write_entry(&(struct berth){0}, entry, NULL);
+        write_entry(&(struct entry_handle){0}, entry, NULL);
     }
     errno = error;
     return pid;

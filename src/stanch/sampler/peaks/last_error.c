@@ -62,7 +62,7 @@ static object part_of(object owner, const char *name)
 }
 
 /* A traceback lists the outermost frame first, so it is reversed. The caller must hold the lock. */
-static void read_traceback(object step, struct sample *asker)
+static void read_traceback(object step, struct sample *requester)
 {
     for (object code; (code = part_of(part_of(step, "tb_frame"), "f_code")); step = part_of(step, "tb_next")) {
         object line = python.attribute(step, "tb_lineno");
@@ -70,8 +70,8 @@ static void read_traceback(object step, struct sample *asker)
         uint16_t frame = line && file && function ? name_user_line(file, function, python.as_long(line)) : 0;
         python.release(line);
         if (frame) {
-            memmove(asker->frames + 1, asker->frames, sizeof asker->frames - sizeof frame);
-            asker->frames[0] = frame;
+            memmove(requester->frames + 1, requester->frames, sizeof requester->frames - sizeof frame);
+            requester->frames[0] = frame;
         }
     }
 }
@@ -85,10 +85,10 @@ static object read_last_error(object self, object unused)
     for (size_t index = 0; text && !found && index < COUNT(OUT_OF_MEMORY); index++)
         found = strstr(text, OUT_OF_MEMORY[index]);
     if (found && has_black_box() && lock()) {
-        struct sample asker = {.kind = KIND_DEVICE, .library = name_of_device(0)};
+        struct sample requester = {.kind = KIND_DEVICE, .library = name_of_device(0)};
         struct entry entry = {.kind = ENTRY_DEVICE_ERROR, .pid = own_pid, .parent = parent_pid, .asked = size_in(found)};
-        read_traceback(part_of(error, "__traceback__"), &asker);
-        write_entry(&(struct berth){0}, entry, name_asker(&asker));
+        read_traceback(part_of(error, "__traceback__"), &requester);
+        write_entry(&(struct entry_handle){0}, entry, profile_of_requester(&requester));
         unlock();
     }
     python.release(message);

@@ -17,7 +17,7 @@ enum { NS_EARNED_A_MS = 1000, MOST_SAVED_NS = 20000000 };
 struct tracker {
     uint64_t looked_ms, looked_at; /* looked_at is the sampled bytes at that moment. */
     uint64_t noted_ms, noted_height;
-    struct berth berth;
+    struct entry_handle handle;
 };
 
 static struct {
@@ -47,7 +47,7 @@ struct entry measure_process(enum entry_kind kind)
     struct entry entry = {.kind = kind, .pid = own_pid, .parent = parent_pid, .reaped_ms = reaped_ms};
     entry.gained = live_weight > state.inherited ? live_weight - state.inherited : 0;
     char text[160] = {0}, *rest = text;
-    int file = tables.is_vetted ? syscall(SYS_openat, AT_FDCWD, "/proc/self/statm", O_RDONLY | O_CLOEXEC) : -1;
+    int file = tables.may_make_syscalls ? syscall(SYS_openat, AT_FDCWD, "/proc/self/statm", O_RDONLY | O_CLOEXEC) : -1;
     if (file < 0)
         return entry;
     syscall(SYS_read, file, text, sizeof text - 1);
@@ -69,9 +69,9 @@ static bool is_time_to_look(struct tracker *tracker, uint64_t sampled, uint64_t 
         return false;
     tracker->looked_ms = now;
     tracker->looked_at = sampled;
-    if (state.was_vetted != (bool)tables.is_vetted) /* Earlier heights were measured in another way. */
+    if (state.was_vetted != (bool)tables.may_make_syscalls) /* Earlier heights were measured in another way. */
         forget_heights();
-    state.was_vetted = tables.is_vetted;
+    state.was_vetted = tables.may_make_syscalls;
     return has_black_box();
 }
 
@@ -91,12 +91,12 @@ static bool is_worth_it(uint64_t height, uint64_t now, int64_t ns_kept_back)
     return height > state.record + state.step / 2 || state.saved_ns > ns_kept_back;
 }
 
-static void note(struct tracker *tracker, struct entry entry, const struct sample *asker, uint64_t now)
+static void note(struct tracker *tracker, struct entry entry, const struct sample *requester, uint64_t now)
 {
     uint64_t start = now_ns(), height = height_of(entry);
     if (now > tracker->noted_ms + REWRITTEN_FOR_MS || height < tracker->noted_height)
-        tracker->berth.version = 0;
-    write_entry(&tracker->berth, entry, take_profile(asker));
+        tracker->handle.version = 0;
+    write_entry(&tracker->handle, entry, take_profile(requester));
     tracker->noted_ms = now;
     tracker->noted_height = height;
     if (height > state.record)
@@ -105,7 +105,7 @@ static void note(struct tracker *tracker, struct entry entry, const struct sampl
         state.saved_ns -= now_ns() - start;
 }
 
-static COLD void look_at_climb(const struct sample *asker)
+static COLD void look_at_climb(const struct sample *requester)
 {
     uint64_t now = coarse_now_ms();
     if (!is_time_to_look(&state.climb, state.mark, now))
@@ -114,9 +114,9 @@ static COLD void look_at_climb(const struct sample *asker)
     uint64_t height = height_of(entry);
     if (!tables.trough || entry.anonymous < tables.trough)
         tables.trough = entry.anonymous;
-    entry.asked = asker->size;
+    entry.asked = requester->size;
     if (height + entry.asked > state.record + state.step / 2 && is_worth_it(height, now, 0))
-        note(&state.climb, entry, asker, now);
+        note(&state.climb, entry, requester, now);
 }
 
 static COLD void look_at_peak(void)

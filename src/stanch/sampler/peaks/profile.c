@@ -29,7 +29,7 @@ static bool is_touched(const struct sample *block, double at)
 /* A zeroed array takes no memory until it is written. A stack's blocks are taken to be alike. */
 static float touched_share(const struct sample *block, struct tally *tally)
 {
-    if (block->size < LARGE_BLOCK || !tables.is_vetted || block->kind == KIND_DEVICE)
+    if (block->size < LARGE_BLOCK || !tables.may_make_syscalls || block->kind == KIND_DEVICE)
         return 1;
     if (tally->blocks_probed >= BLOCKS_PROBED && block->size < tally->probed)
         return tally->touched / tally->probed;
@@ -118,13 +118,13 @@ static void name_heaviest(void)
 }
 
 /* Returns a profile with only the stack that asks for memory. It is valid until the next call. */
-const struct profile *name_asker(const struct sample *asker)
+const struct profile *profile_of_requester(const struct sample *requester)
 {
     memset(&profile, 0, offsetof(struct profile, frames));
     frames_used = text_end = 1; /* As in tables/names.c, 0 stands for none. */
     texts_used = 0;
-    if (asker)
-        profile.asker = named(asker, (struct tally){0});
+    if (requester)
+        profile.requester = named(requester, (struct tally){0});
     return &profile;
 }
 
@@ -133,14 +133,14 @@ static uint32_t device_of(const struct sample *sample)
     return sample && sample->kind == KIND_DEVICE ? sample->library : 0;
 }
 
-/* Returns a profile of the asker's device, or of the host if the asker is on no device. */
-const struct profile *take_profile(const struct sample *asker)
+/* Returns a profile of the requester's device, or of the host if the requester is on no device. */
+const struct profile *take_profile(const struct sample *requester)
 {
-    name_asker(asker);
+    profile_of_requester(requester);
     memset(tallies, 0, sizeof tallies);
     for (uint16_t slot = 1; slot < tables.samples_used; slot++) {
         const struct sample *sample = &tables.samples[slot];
-        if (sample->address && !(sample->flags & STACK_IMPORT) && device_of(sample) == device_of(asker))
+        if (sample->address && !(sample->flags & STACK_IMPORT) && device_of(sample) == device_of(requester))
             count(slot);
     }
     name_heaviest();

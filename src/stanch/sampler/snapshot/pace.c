@@ -13,7 +13,7 @@ enum { NAP_NS = 2000000, LONGEST_HOLD_NS = 50000000, DOCTOR_SILENT_MS = 1000 };
 static uint64_t page_faults(void)
 {
     struct rusage usage = {0};
-    if (tables.is_vetted)
+    if (tables.may_make_syscalls)
         syscall(SYS_getrusage, RUSAGE_SELF, &usage);
     return usage.ru_minflt;
 }

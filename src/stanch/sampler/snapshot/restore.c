@@ -107,7 +107,7 @@ void restore_pages(void)
     if (now < next_slice_ms)
         return;
     int error = errno;
-    if (!tables.is_vetted || now > copied_ms + LONGEST_WAIT_MS) {
+    if (!tables.may_make_syscalls || now > copied_ms + LONGEST_WAIT_MS) {
         forget_pages_to_restore();
     } else if (!awaited_copy || syscall(SYS_kill, awaited_copy, 0)) {
         awaited_copy = 0;

@@ -41,7 +41,7 @@ static uint64_t copy_stack(char *to, uint64_t from)
 /* The caller must hold the lock. */
 COLD void capture_stack(const struct sample *sample, uint64_t address)
 {
-    struct capture *slot = tables.is_vetted && is_wanted(sample->stack) ? free_slot() : NULL;
+    struct capture *slot = tables.may_make_syscalls && is_wanted(sample->stack) ? free_slot() : NULL;
     if (!slot)
         return;
     tables.captures = captures;

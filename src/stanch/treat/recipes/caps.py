@@ -65,10 +65,11 @@ def cap_container(leak: LeakContext) -> Iterator[Patch]:
             edits = Edits(store.source).before(store.node, code)
             for call, other in _filled_alongside(leak, store) if kind == "list" else ():
                 edits.before(call, f"del {store.source.code(other)}[:-{most}]")
+            is_by_age = kind != "set" and last_name(store.node) != "insert"
             yield Patch(
                 "cap_container",
                 f"Keep only {most:,} items in `{name}`.",
-                f"{'Some' if kind == 'set' else 'The oldest'} items are dropped. {_OWN_NUMBER}",
+                f"{'The oldest' if is_by_age else 'Some'} items are dropped. {_OWN_NUMBER}",
                 [edits],
             )
 

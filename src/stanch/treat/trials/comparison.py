@@ -81,7 +81,7 @@ def _watched(version: Version, counter: int, paths: set[str]) -> dict[str, bytes
     seeded = {anchor.source, *filter(None, map(version.sources.find, paths))}
     watching = [Edits(source, opening=[_call_in_job("seed")]) for source in seeded]
     noting = f"{counting(0)}; {_call_in_job('note')}"
-    return version.stand_ins([*watching, Edits(anchor.source).before(anchor.statement, noting)])
+    return version.patched_texts([*watching, Edits(anchor.source).before(anchor.statement, noting)])
 
 
 def compare(

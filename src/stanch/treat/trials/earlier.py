@@ -14,7 +14,7 @@ from stanch.treat.editing.source import inside, last_name
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.model import Figures
 from stanch.treat.trials.gauge import Baseline
-from stanch.treat.trials.iterations import Anchor, anchor_at
+from stanch.treat.trials.iterations import CountedLine, anchor_at
 from stanch.treat.trials.runner import UndecidedError, seconds_to_show
 from stanch.units import format_duration
 
@@ -36,7 +36,7 @@ def _steps_by_one(node: cst.CSTNode, name: str) -> cst.CSTNode | None:
     return None
 
 
-def _by_counter(leak: LeakContext) -> Iterator[tuple[Anchor, float]]:
+def _by_counter(leak: LeakContext) -> Iterator[tuple[CountedLine, float]]:
     if not (pace := pace_of(leak.process.series.snapshots)):
         return
     owner, _, name = pace.counter.replace(".", " ").rpartition(" ")
@@ -56,7 +56,7 @@ def _by_counter(leak: LeakContext) -> Iterator[tuple[Anchor, float]]:
         yield found[0], pace.steps_per_second
 
 
-def _by_items(leak: LeakContext) -> Iterator[tuple[Anchor, float]]:
+def _by_items(leak: LeakContext) -> Iterator[tuple[CountedLine, float]]:
     keeps = [line for line in leak.finding.lines if line.role == "keeps"]
     for line in keeps if leak.items_per_second else ():
         source = leak.sources.find(line.file)
@@ -78,7 +78,7 @@ def _first_seen(leak: LeakContext) -> float:
     return next(alarms, recording.last_read)
 
 
-def from_recording(leaks: list[LeakContext], longest: float | None) -> tuple[Anchor, Baseline]:
+def from_recording(leaks: list[LeakContext], longest: float | None) -> tuple[CountedLine, Baseline]:
     """Return a line to count by, and the baseline. `longest` is the user's limit on a run."""
     ways = (
         (leak, way) for find in (_by_counter, _by_items) for leak in leaks for way in find(leak)
@@ -100,5 +100,5 @@ def from_recording(leaks: list[LeakContext], longest: float | None) -> tuple[Anc
     rate = sum(each.finding.bytes_per_second for each in leaks)
     lasted = min(seconds, leak.case.timeline.recording.last_read - first_seen / 2)
     figures = Figures(rate / pace, False, pace, rate)
-    gap = max(1 / pace, *(each.seconds_between_steps for each in leaks))
+    gap = max(1 / pace, *(each.seconds_between_jumps for each in leaks))
     return anchor, Baseline(figures, 0, seconds, pace * lasted, gap, samples_see_it=False)

@@ -40,9 +40,9 @@ def _slope(times: Series, values: Series, start: float, noise: float) -> Slope:
 
 
 @dataclass
-class Gauges:
+class Measurements:
     run: Run
-    stand_ins: dict[str, bytes]
+    patched_texts: dict[str, bytes]
     leaks: list[LeakContext]
 
     def __post_init__(self) -> None:
@@ -101,7 +101,7 @@ class Gauges:
     def uncovered(self) -> list[LeakContext]:
         """Return leaks that the patch revealed, as when a second variable has the same graph."""
         known = {leak.finding.holder or leak.finding.cause for leak in self.leaks}
-        leaks = leaks_in(self._examination, self.leaks[0].sources, self.stand_ins)
+        leaks = leaks_in(self._examination, self.leaks[0].sources, self.patched_texts)
         return [leak for leak in leaks if (leak.finding.holder or leak.finding.cause) not in known]
 
     def held(self) -> Slope:
@@ -119,7 +119,7 @@ class Gauges:
             for line in leak.blamed:
                 source = leak.sources.find(line.file)
                 if source and line.role != "causes":
-                    text = self.stand_ins.get(os.path.realpath(source.path), source.content)
+                    text = self.patched_texts.get(os.path.realpath(source.path), source.content)
                     numbers, _ = moved(source.content, text, line.line)
                     blamed |= {(line.file, number) for number in numbers}
         timeline = self._case.timeline
@@ -154,7 +154,7 @@ class Baseline:
     samples_see_it: bool
 
     @classmethod
-    def of(cls, gauges: Gauges, counter: int) -> "Baseline":
+    def of(cls, gauges: Measurements, counter: int) -> "Baseline":
         found, held = gauges.found, gauges.held()
         # If both measures are sound, the lower is used, since it asks more of a patch.
         is_fair = held.rate >= found / 2 and held.doubt < held.rate / 10
@@ -167,7 +167,7 @@ class Baseline:
             samples_see_it=gauges.sampled().rate >= found / 2,
         )
 
-    def read(self, gauges: Gauges, share_left: float) -> Figures:
+    def read(self, gauges: Measurements, share_left: float) -> Figures:
         """Return a trial's figures, precise enough to tell `share_left` of the leak from none."""
         pace, held = gauges.pace(self.counter), gauges.held()
         needed = share_left * self.figures.bytes_per_iteration * pace

@@ -16,16 +16,18 @@ _MOST_COUNTERS = 6
 _SKIPS_ITS_BODY = {"function", "jit", "pmap", "script", "compile", "njit", "cache", "lru_cache"}
 
 
-class Anchor(NamedTuple):
+class CountedLine(NamedTuple):
     line: Line
     source: Source
     statement: cst.CSTNode
 
 
-def anchor_at(source: Source, node: cst.CSTNode) -> Anchor:
+def anchor_at(source: Source, node: cst.CSTNode) -> CountedLine:
     node = source.statement_of(node)
     number, function = source.line_of(node), source.function_of(node)
-    return Anchor(Line(source.path, number, "causes", function, source.text(number)), source, node)
+    return CountedLine(
+        Line(source.path, number, "causes", function, source.text(number)), source, node
+    )
 
 
 def _runs_as_python(source: Source, node: cst.CSTNode) -> bool:
@@ -63,13 +65,13 @@ def _candidates(leak: LeakContext) -> list[tuple[Source, cst.CSTNode]]:
     return [(source, source.statement_of(node)) for source, node in found]
 
 
-def anchors_for(leaks: list[LeakContext]) -> list[Anchor]:
+def anchors_for(leaks: list[LeakContext]) -> list[CountedLine]:
     """Return the lines by which iterations can be counted, best first."""
     pairs = dict.fromkeys(pair for leak in leaks for pair in _candidates(leak))
     return [anchor_at(*pair) for pair in pairs if _runs_as_python(*pair)][:_MOST_COUNTERS]
 
 
-def _neighbours(anchor: Anchor) -> Iterator[Anchor]:
+def _neighbours(anchor: CountedLine) -> Iterator[CountedLine]:
     """Yield the anchor, then the rest of its block, nearest first, and so on outwards."""
     source, node = anchor.source, anchor.statement
     while _runs_as_python(source, node):
@@ -79,7 +81,9 @@ def _neighbours(anchor: Anchor) -> Iterator[Anchor]:
         node = source.statement_of(source.parent(source.parent(node)))
 
 
-def anchors_in_both(anchors: list[Anchor], patched: Sources) -> tuple[list[Anchor], list[Anchor]]:
+def anchors_in_both(
+    anchors: list[CountedLine], patched: Sources
+) -> tuple[list[CountedLine], list[CountedLine]]:
     """Return matching anchors before and after the user's diff, on lines that it leaves alone."""
     # A line that the diff touches may run more or less often.
     before, after = [], []

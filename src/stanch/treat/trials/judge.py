@@ -6,7 +6,7 @@ from stanch.treat.editing.patch import Patch, diff_of
 from stanch.treat.editing.source import File
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.model import Change, Figures, Trial
-from stanch.treat.trials.gauge import LEAST_SPEED, Baseline, Gauges
+from stanch.treat.trials.gauge import LEAST_SPEED, Baseline, Measurements
 
 _MOST_LEFT = 0.1  # A patch may leave this share of the growth per iteration.
 _LEAST_OF_THE_RUN = 0.9
@@ -45,7 +45,7 @@ def _objection(before: Figures, after: Figures, still_leaks: bool) -> str | None
     )
 
 
-def _mishap(baseline: Baseline, gauges: Gauges) -> str | None:
+def _mishap(baseline: Baseline, gauges: Measurements) -> str | None:
     """Return why the run fell short, if it did. A crash can look like success behind `| tee`."""
     counter = baseline.counter
     if not gauges.is_long_enough:
@@ -62,7 +62,7 @@ def _mishap(baseline: Baseline, gauges: Gauges) -> str | None:
 
 
 def judge(
-    patches: list[Patch], files: dict[File, bytes], baseline: Baseline, gauges: Gauges
+    patches: list[Patch], files: dict[File, bytes], baseline: Baseline, gauges: Measurements
 ) -> Trial:
     changes = [Change(p.name, p.summary, p.effect is None, p.effect, p.grounds) for p in patches]
     keeps_results = all(change.keeps_results for change in changes)
@@ -83,7 +83,7 @@ def judge(
     return trial
 
 
-def is_inconclusive(baseline: Baseline, gauges: Gauges) -> bool:
+def is_inconclusive(baseline: Baseline, gauges: Measurements) -> bool:
     """Return whether no leak is found and most growth is gone, but too little for a proof."""
     if gauges.run.failure or _mishap(baseline, gauges) or gauges.diagnosis.verdict == "leak":
         return False
@@ -91,14 +91,16 @@ def is_inconclusive(baseline: Baseline, gauges: Gauges) -> bool:
     return _speed(before, after) >= LEAST_SPEED and _MOST_LEFT < _left(before, after) < 1 / 2
 
 
-def is_part_of_a_cure(trial: Trial, leak: LeakContext, baseline: Baseline, gauges: Gauges) -> bool:
+def is_part_of_a_cure(
+    trial: Trial, leak: LeakContext, baseline: Baseline, gauges: Measurements
+) -> bool:
     """Return whether the trial ended that leak, even though other growth is left."""
     if trial.after is None:
         return False
     return not gauges.shows(leak.finding) and _speed(baseline.figures, trial.after) >= LEAST_SPEED
 
 
-def bytes_in_holes(trial: Trial, leak: LeakContext, gauges: Gauges) -> float:
+def bytes_in_holes(trial: Trial, leak: LeakContext, gauges: Measurements) -> float:
     """Return the growth per iteration if the leak's lines hold little of it, or else zero.
 
     Small items that stay can trap free heap between them.

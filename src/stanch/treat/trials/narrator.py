@@ -14,7 +14,7 @@ _SECONDS_BETWEEN_LOG_LINES = 20
 _STATES = {"leak": "it leaks", "undecided": "watching", "steady": "level", "bounded": "level"}
 
 
-class Narrator:
+class ProgressDisplay:
     def __init__(self, longest: float) -> None:
         self._longest = longest
 

@@ -39,10 +39,10 @@ class Overlay:
             (folder / "counts").write_bytes(bytes(_COUNTS.size))
             (folder / "notes").touch()
 
-    def fill(self, stand_ins: dict[str, bytes]) -> None:
+    def fill(self, patched_texts: dict[str, bytes]) -> None:
         """Write the patched texts. They are named by inode, so call this where the job runs."""
         with _setting_up():
-            for path, content in stand_ins.items():
+            for path, content in patched_texts.items():
                 status = os.stat(path)
                 (self._folder / f"{status.st_dev}-{status.st_ino}").write_bytes(content)
                 (self._folder / f"uncached-{Path(path).name.partition('.')[0]}").touch()

@@ -16,7 +16,7 @@ _MOST_TRIALS = 6
 _SECONDS_TO_INSTALL = 1800
 
 
-def guilty_package(leak: LeakContext) -> tuple[str, str, str | None] | None:
+def suspect_package(leak: LeakContext) -> tuple[str, str, str | None] | None:
     """Return the suspect package's pip name, the job's release, and any known fixed release."""
     finding = leak.finding
     for known in (each for each in finding.known if each.kind == "leak"):

@@ -106,7 +106,7 @@ def _last_line(log: Path) -> str:
 def run_job(
     words: list[str],
     isolation: Isolation,
-    stand_ins: dict[str, bytes],
+    patched_texts: dict[str, bytes],
     is_enough: Callable[[Progress], bool],
     settings: dict[bytes, bytes],
 ) -> Run:
@@ -114,12 +114,12 @@ def run_job(
         folder, progress = Path(name), Progress()
         overlay, log = Overlay(folder), folder / "output"
         log.touch()
-        variables = isolation.variables(folder) | (overlay.variables() if stand_ins else {})
+        variables = isolation.variables(folder) | (overlay.variables() if patched_texts else {})
         options = Options(folder / "recording", variables=variables | settings)
 
         def start() -> Session:
             isolation.enter(folder)
-            overlay.fill(stand_ins)
+            overlay.fill(patched_texts)
             return Session(words, options, warn=lambda _: None)
 
         pipe, childs = multiprocessing.Pipe()

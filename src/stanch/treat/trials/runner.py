@@ -8,10 +8,10 @@ from functools import partial
 from stanch.treat.editing.patch import Patch
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.trials.comparison import Comparison, compare
-from stanch.treat.trials.gauge import Baseline, Gauges
+from stanch.treat.trials.gauge import Baseline, Measurements
 from stanch.treat.trials.isolation import Isolation
 from stanch.treat.trials.judge import is_inconclusive
-from stanch.treat.trials.narrator import Narrator
+from stanch.treat.trials.narrator import ProgressDisplay
 from stanch.treat.trials.run import Progress, Run, run_job
 from stanch.treat.trials.version import Version
 
@@ -29,7 +29,7 @@ class UndecidedError(Exception):
 
 
 def seconds_to_show(leaks: list[LeakContext]) -> float:
-    return max(_SECONDS_AT_WORK, *(_FEWEST_ROUNDS * leak.seconds_between_steps for leak in leaks))
+    return max(_SECONDS_AT_WORK, *(_FEWEST_ROUNDS * leak.seconds_between_jumps for leak in leaks))
 
 
 def _count(progress: Progress, counter: int) -> int:
@@ -45,7 +45,7 @@ class Trials:
     def _run(
         self,
         title: str,
-        stand_ins: dict[str, bytes],
+        patched_texts: dict[str, bytes],
         is_enough: Callable[[Progress], bool],
         is_seeded: bool = False,
         packages: str = "",
@@ -55,37 +55,39 @@ class Trials:
         if packages:
             paths = filter(None, [packages, os.environ.get("PYTHONPATH")])
             settings[b"PYTHONPATH"] = os.fsencode(os.pathsep.join(paths))
-        with Narrator(self.longest).running(title) as show:
+        with ProgressDisplay(self.longest).running(title) as show:
 
             def is_over(progress: Progress) -> bool:
                 show(progress)
                 return progress.seconds >= self.longest or is_enough(progress)
 
-            return run_job(self.words, self.isolation, stand_ins, is_over, settings)
+            return run_job(self.words, self.isolation, patched_texts, is_over, settings)
 
     def failure_of(self, unpatched: Run) -> str | None:
         return unpatched.failure and f"{unpatched.failure} {self.isolation.hint}".strip()
 
-    def diagnose(self, stand_ins: dict[str, bytes]) -> Run:
+    def diagnose(self, patched_texts: dict[str, bytes]) -> Run:
         def has_shown_its_leaks(progress: Progress) -> bool:
             seconds = progress.seconds - progress.verdict_since
             return progress.verdict == "leak" and seconds >= _SECONDS_FOR_A_SECOND_LEAK
 
-        return self._run("diagnosing", stand_ins, has_shown_its_leaks)
+        return self._run("diagnosing", patched_texts, has_shown_its_leaks)
 
     def unpatched(self, version: Version, leaks: list[LeakContext]) -> Baseline:
         if not version.anchors:
             raise UndecidedError(
                 "No line of the leak runs again and again, to count iterations by."
             )
-        seconds, stand_ins = seconds_to_show(leaks), version.counted()
+        seconds, patched_texts = seconds_to_show(leaks), version.counted()
 
         def is_enough(now: Progress) -> bool:
             # The first counter is on the leak's own line. If that ran just once, do not wait.
             is_slow = 1 < _count(now, 0) < _FEWEST_ROUNDS
             return now.seconds_at_work >= seconds and now.verdict == "leak" and not is_slow
 
-        gauges = Gauges(self._run("unpatched", stand_ins, is_enough), stand_ins, leaks)
+        gauges = Measurements(
+            self._run("unpatched", patched_texts, is_enough), patched_texts, leaks
+        )
         if gauges.run.failure and gauges.diagnosis.verdict != "leak":
             raise UndecidedError(self.failure_of(gauges.run))
         if gauges.diagnosis.verdict != "leak" or not gauges.is_long_enough:
@@ -105,7 +107,7 @@ class Trials:
         leaks: list[LeakContext],
         baseline: Baseline,
         packages: str = "",
-    ) -> Gauges:
+    ) -> Measurements:
         """Run a patch for as long as the unpatched run, and longer while its limit fills.
 
         If that is too short to tell remaining growth from a settling heap, a longer run counts.
@@ -127,8 +129,8 @@ class Trials:
         baseline: Baseline,
         packages: str,
         seconds: float,
-    ) -> Gauges:
-        stand_ins, holders = version.counted(), {leak.finding.holder for leak in leaks}
+    ) -> Measurements:
+        patched_texts, holders = version.counted(), {leak.finding.holder for leak in leaks}
 
         def is_enough(now: Progress) -> bool:
             filled = now.seconds - now.last_filling(holders)
@@ -136,7 +138,9 @@ class Trials:
             has_counted = _count(now, baseline.counter) >= min(_FEWEST_ROUNDS, baseline.iterations)
             return is_long and has_counted and now.verdict != "undecided"
 
-        return Gauges(self._run(title, stand_ins, is_enough, packages=packages), stand_ins, leaks)
+        return Measurements(
+            self._run(title, patched_texts, is_enough, packages=packages), patched_texts, leaks
+        )
 
     def compare(
         self,
