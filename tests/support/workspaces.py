@@ -63,7 +63,8 @@ class Workspace:
     def __init__(self, folder):
         self.folder = folder
         self.env = os.environ | {"XDG_STATE_HOME": str(folder / "state"), "OMP_NUM_THREADS": "1"}
-        self.env.pop("STANCH_NOTIFY", None)
+        for name in ("STANCH_NOTIFY", "PYTEST_ADDOPTS"):
+            self.env.pop(name, None)
         self.started = []
 
     def write(self, name, source):

@@ -74,7 +74,7 @@ class ProcessCase:
 
     @property
     def is_fully_examined(self) -> bool:
-        """Whether the snapshots released all that grew, and so can tell unowned from held."""
+        """Return whether the snapshots released all that grew, and can tell unowned from held."""
         if len(self.series.snapshots) < SNAPSHOTS_COMPARED or self.comparison is None:
             return False
         last = self.series.snapshots[-1]

@@ -53,7 +53,7 @@ class Growth:
 
     @property
     def is_coarse(self) -> bool:
-        """Whether only a few heavy samples stand for this growth."""
+        """Return whether only a few heavy samples stand for this growth."""
         return bool(self.noise > sampling.COARSE * self.values[-1])
 
     @cached_property

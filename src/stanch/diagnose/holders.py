@@ -181,7 +181,7 @@ class Holder:
 
     @cached_property
     def accumulates(self) -> bool:
-        """Whether the holder keeps what it gets, and was not just caught on a saw-tooth's rise."""
+        """Return whether the holder keeps what it gets, and is not just on a saw-tooth's rise."""
         if len(self.states) < 2 or (self.net_share < 1 and not self.is_container):
             return False
         amounts = self._amounts
@@ -212,7 +212,7 @@ class Holder:
 
     @cached_property
     def is_regrown(self) -> bool:
-        """Whether each snapshot found a new and larger block in the holder, as `cat` makes."""
+        """Return whether each snapshot found a new and larger block in the holder, as `cat` makes."""
         return (
             len(self.states) == containers.SNAPSHOTS_COMPARED
             and all(
@@ -277,7 +277,7 @@ class Holder:
 
     @property
     def is_many(self) -> bool:
-        """Whether ever more roots, such as threads, go by this name."""
+        """Return whether ever more roots, such as threads, go by this name."""
         counts = [float(state.node.instances) for state in self.states]
         are_more = _rises(counts) and counts[-1] - counts[0] >= containers.FEWEST_NEW_ROOTS
         return self.node.parent is None and are_more

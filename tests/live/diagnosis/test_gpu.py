@@ -261,7 +261,7 @@ def test_a_kept_graph_on_the_card_is_fixed(on_card, framework_python):
         errors
     )
     [trial] = fix["trials"]
-    assert "+        history.append(loss.detach())" in trial["diff"] and trial["keeps_results"]
+    assert "+        history.append(detached(loss))" in trial["diff"] and trial["keeps_results"]
     assert fix["before"]["bytes_per_iteration"] == pytest.approx(384 * 1024, rel=0.1)
 
 

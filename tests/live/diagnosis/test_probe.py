@@ -3,6 +3,8 @@
 import json
 import sys
 
+from stanch.recording.reader import read_parts
+
 # The probe needs these modules too. Each of the job's two threads stalls while importing some.
 HALF_IMPORTED = """
     import os, sys, threading, time
@@ -41,6 +43,9 @@ def test_a_module_that_the_job_is_importing_does_not_stop_the_probe(workspace, a
     workspace.write("wait", "")
     assert workspace.forced(3, any_python, workspace.write("job.py", HALF_IMPORTED)) == "imported\n"
     assert set(json.loads((workspace.folder / "tally.json").read_text())) == {"taken"}
+    # Importlib's frames have stale slots on their stacks of values, which can look like objects.
+    [inventories] = read_parts(workspace.folder / "rec")[0].inventories.values()
+    assert [each.failures for each in inventories if each.failures] == []
 
 
 # This job renames a thread pool's private attribute, as a later Python might.

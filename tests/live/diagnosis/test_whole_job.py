@@ -67,8 +67,6 @@ def test_a_librarys_loop_is_read(workspace, framework_python):
     ("library", "loop"), [("lightning", ("epoch", 5)), ("transformers", ("step", 20_000))]
 )
 def test_a_trainers_loop_is_read(workspace, framework_python, library, loop):
-    if workspace.plain(framework_python, "-c", f"import {library}").returncode:
-        pytest.skip(f"{library} is not installed in .venv-jobs")
     [loops] = loops_of(workspace, framework_python, [f"with_{library}"]).values()
     assert loops[0] == loop
 

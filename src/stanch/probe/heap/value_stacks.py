@@ -13,6 +13,8 @@ _FRAME_POINTER = 24  # This is the pointer's offset in a frame object, from Pyth
 _WORDS_BEFORE_LOCALS = 9 if sys.version_info < (3, 14) else 10
 # From Python 3.15 on, a loop keeps its list and a tagged index, and no iterator.
 _TAG, _TAG_OF_AN_INDEX = 3, 3
+# These are the offset of `tp_flags` in a class, and the flag that a subclass of `type` has there.
+_FLAGS, _IS_META = 168, 1 << 31
 _MOST_REFERENCES = 1 << 20
 _CONSUMERS = {id(function): function for function in (list, sorted)}
 
@@ -57,10 +59,11 @@ class ValueStacks:
 
     def _is_alive(self, address: int) -> bool:
         """Return whether an object lives here. A freed one has 0 or a pointer as its refcount."""
-        kind = address
-        for _ in ("its class", "the metaclass", "type"):
-            kind = self._word(kind + 8)
-        return kind == id(type) and 0 < self._word(address) < _MOST_REFERENCES
+        metaclass = self._word(self._word(address + 8) + 8)
+        has_class = (
+            self._word(metaclass + 8) == id(type) and self._word(metaclass + _FLAGS) & _IS_META
+        )
+        return bool(has_class) and 0 < self._word(address) < _MOST_REFERENCES
 
     def of(self, frame: FrameType) -> list[Any]:
         """Return the frame's stack of values from the bottom up, without constants such as None."""

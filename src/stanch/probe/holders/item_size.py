@@ -14,7 +14,10 @@ _MOST_OBJECTS = 400
 
 
 def _rounded_size(item: object) -> int:
-    return -(-sys.getsizeof(item) // 16) * 16
+    try:
+        return -(-sys.getsizeof(item) // 16) * 16
+    except Exception:  # The job's own `__sizeof__` may raise anything.
+        return 0
 
 
 def _owned_alone(items: list[Any]) -> list[Any]:

@@ -69,6 +69,8 @@ class Graphs(Inspector):
 
 def _contents(item: Any, size: int, place: str) -> Contents:
     """Return the contents of an array on the device `place`, which ends like /device:GPU:0."""
+    if not place:  # A variable in graph mode has none, since its memory is the session's.
+        return Contents()
     kind, number = place.lower().split(":")[-2:]
     if kind == "cpu":
         return Contents(opaque=size)
