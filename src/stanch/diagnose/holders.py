@@ -212,7 +212,7 @@ class Holder:
 
     @cached_property
     def is_regrown(self) -> bool:
-        """Return whether each snapshot found a new and larger block in the holder, as `cat` makes."""
+        """Return whether each snapshot found a new, larger block in the holder, as `cat` makes."""
         return (
             len(self.states) == containers.SNAPSHOTS_COMPARED
             and all(

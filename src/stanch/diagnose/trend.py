@@ -41,7 +41,7 @@ class Trend:
 
     @property
     def is_dying_away(self) -> bool:
-        """Return whether the rate decays quickly. That of a loop that slows as it leaks does not."""
+        """Return whether the rate decays quickly. A loop that slows as it leaks is far gentler."""
         return self.decay_seconds < max(
             trends.LONGEST_DECAY_SECONDS, trends.LONGEST_DECAY_IN_AGES * self.end
         )

@@ -261,7 +261,9 @@ def test_a_kept_graph_on_the_card_is_fixed(on_card, framework_python):
         errors
     )
     [trial] = fix["trials"]
-    assert "+        history.append(detached(loss))" in trial["diff"] and trial["keeps_results"]
+    assert "+        history.append(detached(loss))" in trial["diff"]
+    # The stand-in's module counts as the user's code, and its use of ctypes cannot be followed.
+    assert "at stand_in_card.py" in trial["patches"][0]["effect"]
     assert fix["before"]["bytes_per_iteration"] == pytest.approx(384 * 1024, rel=0.1)
 
 
