@@ -102,7 +102,8 @@ def on_card(workspace):
         "kept_losses activation_hooks",
         "kept_outputs hidden_state",
         "kept_outputs_async two_ranks",
-        "replay_that_fits replay_too_large evaluation_spike caught_error",
+        "replay_that_fits replay_too_large evaluation_spike",
+        "caught_error",
         "evaluation_with_gradients large_batch large_batch_async large_model",
         "fast_leak fragmented_cache shared_card",
     ],
@@ -111,11 +112,12 @@ def on_card(workspace):
 def test_programs_and_their_healthy_twins(workspace, framework_python, programs):
     # Each program fills the card in one pass. Side by side, that can take as long as a leak.
     jobs = "1" if "large_batch" in programs else "4"
+    # The benchmark alone scores a rate and the holder of `caught_error`, which vary with the load.
+    holder = [] if programs == "caught_error" else ["holder"]
     done = workspace.plain(
         *(sys.executable, ROOT / "benchmarks" / "gpu" / "run.py", "--stand-in", "--jobs", jobs),
         *("--python", framework_python, "--stanch", workspace.command, "--only", *programs.split()),
-        # A rate depends on how much CPU the job gets, so only the benchmark scores it.
-        *("--checks", "verdict", "line", "process", "cause", "holder", "death", "peak", "pool"),
+        *("--checks", "verdict", "line", "process", "cause", *holder, "death", "peak", "pool"),
     )
     assert done.returncode == 0, done.stdout + done.stderr
 
