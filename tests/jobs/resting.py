@@ -57,6 +57,14 @@ def wait_for_the_doctor():
     churn()
 
 
+def make_only_large_objects(size=12_000):
+    """Use none of the allocator's hooks that a rest leaves in place."""
+    print("changed", flush=True)
+    while True:
+        b"l" * size
+        time.sleep(0.01)
+
+
 WATCHING = object_hook()
 old = [b"o" * (200 + size % 2) for size in range(100_000)]
 churn_until(is_resting=True)

@@ -209,6 +209,7 @@ bool find_pymalloc(void);
 bool hook_pymalloc(void);
 void unhook_pymalloc(void);
 void end_rest(void);
+void end_rest_on_request(void);
 
 /* hooks/force_malloc.c */
 bool start_forcing_malloc(void);

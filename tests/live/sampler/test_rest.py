@@ -1,5 +1,7 @@
 """The sampler rests while small objects only churn, and misses nothing that lasts."""
 
+import time
+
 import pytest
 
 BYTES_HEADER = 33
@@ -35,6 +37,18 @@ def test_an_order_from_the_doctor_ends_the_rest(workspace, any_python):
     job.expect("done")
     assert job.tables.header().cures_done == 1
     job.finish()
+
+
+def test_the_doctor_is_heard_by_a_job_that_has_moved_on_to_other_work(workspace, any_python):
+    job = at_rest(workspace, any_python, "make_only_large_objects")
+    job.expect("changed")
+    time.sleep(0.1)  # An order that came sooner might be noticed while the word is printed.
+    job.tables.order("trim")
+    while not job.tables.header().cures_done:
+        job.tables.request_check()
+        time.sleep(0.05)
+    job.tables.close()
+    assert job.process.poll() is None
 
 
 def test_tracemalloc_may_come_and_go_during_a_rest(workspace, any_python):

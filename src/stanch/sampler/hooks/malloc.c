@@ -98,6 +98,7 @@ static COLD void *keep(void *block, size_t size, uint64_t weight, void *caller)
     if (!block)
         return note_failure(size);
     remember(block, size, weight, KIND_MALLOC, calling_library(caller, __builtin_frame_address(0)));
+    end_rest_on_request();
     return block;
 }
 

@@ -1,4 +1,4 @@
-/* Hooks Python's small-object allocator. All of this file runs with the GIL held. */
+/* Hooks Python's small-object allocator. The hooks run with the GIL held. */
 #include "../sampler.h"
 #include <dlfcn.h>
 
@@ -16,6 +16,7 @@ struct python_allocator pymalloc;
 static struct arena_allocator arenas;
 static void (*get)(int, struct python_allocator *), (*set)(int, struct python_allocator *);
 static void (*get_arenas)(struct arena_allocator *), (*set_arenas)(struct arena_allocator *);
+static int (*has_gil)(void);
 static bool resting, is_hooked;
 
 static void *object_malloc(void *context, size_t size);
@@ -40,6 +41,16 @@ void end_rest(void)
         set_resting(false);
 }
 
+static bool is_doctor_waiting(void) { return tables.ask || tables.cure || is_surveying || tables.most_faults; }
+
+/* A job may move on to code that uses none of the hooks that a rest leaves in place. So malloc's
+ * samples also look for the doctor's requests. Only this function may be called without the GIL. */
+void end_rest_on_request(void)
+{
+    if (resting && (is_doctor_waiting() || tables.survey) && has_gil())
+        postpone_rest();
+}
+
 /* Large blocks count down too, which spares every object a comparison. */
 static inline bool passes(size_t size)
 {
@@ -60,7 +71,7 @@ static uint64_t weigh(size_t size, bool by_lasting_hook)
             return 0;
         }
     }
-    bool is_called = tables.ask || tables.cure || is_surveying || tables.most_faults;
+    bool is_called = is_doctor_waiting();
     if (resting) {
         tables.object_countdown = RESTING_COUNTDOWN;
         if (is_called || is_rest_postponed())
@@ -166,7 +177,8 @@ bool find_pymalloc(void)
     set = dlsym(RTLD_DEFAULT, "PyMem_SetAllocator");
     get_arenas = dlsym(RTLD_DEFAULT, "PyObject_GetArenaAllocator");
     set_arenas = dlsym(RTLD_DEFAULT, "PyObject_SetArenaAllocator");
-    return get && set && get_arenas && set_arenas && start_forcing_malloc();
+    has_gil = dlsym(RTLD_DEFAULT, "PyGILState_Check");
+    return has_gil && get && set && get_arenas && set_arenas && start_forcing_malloc();
 }
 
 bool hook_pymalloc(void)
