@@ -112,12 +112,14 @@ def on_card(workspace):
 def test_programs_and_their_healthy_twins(workspace, framework_python, programs):
     # Each program fills the card in one pass. Side by side, that can take as long as a leak.
     jobs = "1" if "large_batch" in programs else "4"
-    # The benchmark alone scores a rate and the holder of `caught_error`, which vary with the load.
+    # A rate, the time to a verdict and the holder of `caught_error` vary with the load, so only the
+    # benchmark scores them.
     holder = [] if programs == "caught_error" else ["holder"]
     done = workspace.plain(
         *(sys.executable, ROOT / "benchmarks" / "gpu" / "run.py", "--stand-in", "--jobs", jobs),
         *("--python", framework_python, "--stanch", workspace.command, "--only", *programs.split()),
         *("--checks", "verdict", "line", "process", "cause", *holder, "death", "peak", "pool"),
+        *("--until-decided", "--keep", workspace.folder / "recordings"),
     )
     assert done.returncode == 0, done.stdout + done.stderr
 
