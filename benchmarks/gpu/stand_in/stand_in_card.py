@@ -1,8 +1,13 @@
 """Makes the stand-in PyTorch's accelerator. PyTorch finds it by its entry point, on import."""
 
+import atexit
+import contextlib
 import ctypes
 import os
+import re
 import sys
+import time
+from pathlib import Path
 
 import torch
 
@@ -14,6 +19,19 @@ _backend.card_share_allowed.restype = ctypes.POINTER(ctypes.c_double)
 def register():
     torch.utils.rename_privateuse1_backend("card")
     torch._register_device_module("card", sys.modules[__name__])
+
+
+@atexit.register
+def _wait_for_autograd():
+    """Let the device's autograd threads go idle before Python ends.
+
+    Such a thread needs the GIL to free the last backward pass. On a busy machine it may ask
+    only once Python is finalizing, and PyTorch then aborts, with or without stanch.
+    """
+    for stat in Path("/proc/self/task").glob("*/stat"):
+        with contextlib.suppress(OSError):  # Another kind of thread may end meanwhile.
+            while re.search(rb"\(pt_autograd_\d+\) R", stat.read_bytes()):
+                time.sleep(0.01)
 
 
 def is_available():
