@@ -245,7 +245,6 @@ class SamplerTables:
         """Ask for a snapshot, which may take `seconds` of CPU time."""
         self._write("request_path", request_path.encode())
         self._write("reply_path", reply_path.encode())
-        self._write_word("copy_pid", 0)
         self._write_word("is_traced_run", is_traced_run)
         self._write_word("ask", seconds)
         self.request_check()
@@ -269,6 +268,7 @@ class SamplerTables:
             self._write_word(f"{name}_count", len(spans))
         self._write_word("most_left_out", space.most_left_out)
         self._write_word("most_inherited", most_inherited)
+        self._write_word("copy_pid", 0)
 
     def pace(self, most_faults: int) -> None:
         """Have the job wait while its page faults exceed `most_faults`. Zero lifts the limit."""

@@ -41,6 +41,7 @@ class Guard:
         self._is_over = threading.Event()
         self._thread = threading.Thread(target=self._keep_checking, daemon=True)
         if host is LOCAL:
+            self._check()  # This sets the pace, however late the thread gets to run.
             self._thread.start()
 
     def _keep_checking(self) -> None:

@@ -158,8 +158,9 @@ class PendingSnapshot:
             since = now if is_ready or self._preparation.is_at_work else self._awaited_since
             self._awaited_since = since + self._target.now() - now
             if is_ready:
-                self._sampled.tables.ask(*paths, self._seconds, bool(self.plan))
+                # The guard comes first, since the job may be copied the moment that it is asked.
                 self.guard = self._new_guard()
+                self._sampled.tables.ask(*paths, self._seconds, bool(self.plan))
         except PinnedError:
             raise SnapshotError(_PINNED) from None
         except OSError as error:  # If the process has ended, `poll` finds that out.

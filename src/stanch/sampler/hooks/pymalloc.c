@@ -17,7 +17,7 @@ static struct arena_allocator arenas;
 static void (*get)(int, struct python_allocator *), (*set)(int, struct python_allocator *);
 static void (*get_arenas)(struct arena_allocator *), (*set_arenas)(struct arena_allocator *);
 static int (*has_gil)(void);
-static bool resting, is_hooked;
+static bool resting, is_hooked, is_cut_short;
 
 static void *object_malloc(void *context, size_t size);
 static void *any_calloc(void *context, size_t count, size_t size);
@@ -57,6 +57,14 @@ static inline bool passes(size_t size)
     return LIKELY(!__builtin_sub_overflow(tables.object_countdown, size, &tables.object_countdown));
 }
 
+/* A paced job is checked more often. The gaps are memoryless, so one may be cut and drawn anew. */
+static void restart_countdown(void)
+{
+    tables.object_countdown = next_countdown();
+    if ((is_cut_short = tables.most_faults && tables.object_countdown > PACED_COUNTDOWN))
+        tables.object_countdown = PACED_COUNTDOWN;
+}
+
 static uint64_t weigh(size_t size, bool by_lasting_hook)
 {
     maintain_attachment();
@@ -78,12 +86,8 @@ static uint64_t weigh(size_t size, bool by_lasting_hook)
             postpone_rest();
         return 0;
     }
-    /* A paced job is checked more often. The gaps are memoryless, so one may be cut and drawn anew. */
-    static bool is_cut_short;
     bool was_cut_short = is_cut_short;
-    tables.object_countdown = next_countdown();
-    if ((is_cut_short = tables.most_faults && tables.object_countdown > PACED_COUNTDOWN))
-        tables.object_countdown = PACED_COUNTDOWN;
+    restart_countdown();
     if (may_rest(by_lasting_hook) && recording && !is_called)
         set_resting(true);
     /* malloc samples large blocks. If a snapshot is wanted, the doctor has cut the countdown. */
@@ -115,7 +119,7 @@ static COLD void *before_new_object(void *context, size_t size)
         carry_out_cure();
     if (tables.ask && recording && !muted) {
         take_snapshot();
-        tables.object_countdown = next_countdown();
+        restart_countdown();
         return pymalloc.malloc(context, size);
     }
     return slow_malloc(context, size, false);
