@@ -55,6 +55,7 @@ def test_an_audit_hook_does_not_run_in_the_copy(workspace, any_python):
 
 
 @pytest.mark.parametrize("framework", ["numpy", "torch", "tensorflow", "jax"])
+@pytest.mark.timeout(1400)
 def test_seeded_training_gives_the_same_bits(workspace, framework_python, framework):
     job = [framework_python, STRESS / "seeded.py", framework]
     output, taken = forced(workspace, 0, *job, "watched")

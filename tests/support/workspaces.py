@@ -22,6 +22,8 @@ from stanch.recording.reader import read_parts
 from stanch.supervise.command import SAMPLER
 
 PATIENCE_SECONDS = 300
+# A job that ends by itself waits for every forced snapshot, and TensorFlow's has had 80 of them.
+SNAPSHOTS_IN_A_WHOLE_JOB, SECONDS_A_SNAPSHOT = 80, 10
 
 
 def next_said(run):
@@ -98,9 +100,10 @@ class Workspace:
         return [sys.executable, script, str(count), "run", "--out", "rec", *job]
 
     def forced(self, count, *job):
-        """Run the job with `count` forced snapshots, and return what it printed."""
+        """Return what the job prints under `count` forced snapshots, or with 0, until it ends."""
         run = self.spawn(self.forcing(count, *job))
-        output, errors = run.communicate(timeout=PATIENCE_SECONDS + 10 * count)
+        seconds = PATIENCE_SECONDS + SECONDS_A_SNAPSHOT * (count or SNAPSHOTS_IN_A_WHOLE_JOB)
+        output, errors = run.communicate(timeout=seconds)
         assert run.returncode == 0 and "internal error" not in errors, errors
         return output
 

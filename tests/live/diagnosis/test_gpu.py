@@ -228,6 +228,7 @@ def test_the_copy_never_runs_the_driver_and_proves_by_counting(on_card, framewor
     assert proof.freed == pytest.approx((kept.length - 1) * 2**18, abs=2**18)
 
 
+@pytest.mark.timeout(1400)
 def test_seeded_training_gives_the_same_bits(on_card, framework_python):
     stress = ROOT / "tests" / "safety" / "stress"
     job = [framework_python, stress / "seeded.py", "accelerator"]
