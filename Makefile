@@ -122,8 +122,10 @@ gpu-stand-in: install $(CARD)
 flakes: install
 	$(BIN)/pytest --numprocesses 6 --quiet -W default benchmarks/healthy_steps.py
 
+# At these counts one test can outlast the suite's time limit. Each job has a limit of its own.
 stress: install .venv-jobs/installed
-	STRESS_SNAPSHOTS=5000 STRESS_ATTACHES=1000 $(BIN)/pytest --numprocesses 3 --dist worksteal -rP tests/safety/test_stress.py
+	STRESS_SNAPSHOTS=5000 STRESS_ATTACHES=1000 $(BIN)/pytest --numprocesses 3 --dist worksteal \
+		--timeout 0 -rP tests/safety/test_stress.py
 
 # By way of a source archive, so that the libraries in the tree stay this machine's.
 wheels: install
