@@ -169,6 +169,7 @@ void weigh_activations(struct entry *entry, const struct sample *requester, uint
 struct entry measure_process(enum entry_kind kind);
 void before_rise(const struct sample *added);
 void before_fall(uint64_t weight);
+extern THREAD_LOCAL bool is_resizing; /* A block that is resized loses its sample, but not its memory. */
 void forget_peaks(void);
 
 /* peaks/failures.c */

@@ -13,6 +13,7 @@ enum {
     MAX_TEXT = 2 << 20,
     MAX_EVENTS = 256,
     BOX_SLOTS = 128,
+    PEAK_LASTS_MS = 5000, /* A process that peaks again, no higher, within this time writes no entry. */
     PROFILE_STACKS = 24,
     PROFILE_FRAMES = 96,
     PROFILE_TEXT = 5120,
@@ -105,7 +106,8 @@ enum entry_kind {
 struct entry {
     uint32_t kind, pid, parent;
     int32_t status; /* This is the status that `wait` gives. */
-    uint64_t time_ms, asked;
+    uint64_t time_ms;
+    uint64_t asked; /* For ENTRY_PEAK, this is what the process asked to free. */
     uint64_t anonymous, address_space, data;
     uint64_t gained; /* The samples have gained this many bytes since the fork. */
     uint64_t reaped_ms; /* This is when the process last reaped a child. */

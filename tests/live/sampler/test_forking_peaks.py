@@ -122,6 +122,22 @@ OWNING = {
         os.waitpid(pid, 0)
         time.sleep(1)
     """,
+    "a spike just before a worker that has resized its block goes": """
+        ours, theirs = socket.socketpair()
+        def grow():
+            data = fill()
+            data += b"x"
+            theirs.send(b"x")
+            theirs.recv(1)
+            os._exit(0)
+        pid = fork(grow)
+        ours.recv(1)
+        time.sleep(2)
+        fill()
+        ours.send(b"x")
+        os.waitpid(pid, 0)
+        time.sleep(1)
+    """,
     "a copy on write": """
         def write():
             data[:: mmap.PAGESIZE] = bytes(len(data) // mmap.PAGESIZE)
@@ -175,6 +191,23 @@ def test_a_spike_after_a_reading_is_not_added_to_a_worker_that_was_in_it(workspa
     workspace.write("job.py", PRELUDE + textwrap.dedent(source))
     doctor = [sys.executable, workspace.job("delayed_doctor.py"), "run", "--out", "rec"]
     workspace.spawn([*doctor, sys.executable, "job.py"]).communicate()
+    assert HELD < workspace.report()["peak"]["held_bytes"] < HELD + SLACK
+
+
+@pytest.mark.parametrize("wait", [2, 2.15, 2.3])
+def test_a_parent_that_ends_in_its_last_dip_is_not_added_to_a_spike(workspace, wait):
+    """The waits differ, so that in one of them no reading is likely to see the dip."""
+    source = f"""
+        ours, theirs = socket.socketpair()
+        pid = fork(lambda: (theirs.recv(1), fill()))
+        data = fill()
+        time.sleep({wait})
+        del data
+        time.sleep(0.15)
+        ours.send(b"x")
+        os.waitpid(pid, 0)
+    """
+    record(workspace, source)
     assert HELD < workspace.report()["peak"]["held_bytes"] < HELD + SLACK
 
 

@@ -160,7 +160,11 @@ static inline void *resize(void *old, size_t size)
 
 EXPORT void *realloc(void *old, size_t size)
 {
-    forget(old);
+    if (__builtin_expect(may_be_sampled(old), 0)) {
+        is_resizing = true;
+        forget_sample(old);
+        is_resizing = false;
+    }
     if (passes(size))
         return resize(old, size);
     return consider(resize(old, size), size, CALLER);

@@ -71,7 +71,9 @@ EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
     va_start(rest, flags);
     void *target = flags & ~MREMAP_MAYMOVE ? va_arg(rest, void *) : NULL;
     va_end(rest);
+    is_resizing = true;
     double weight_a_byte = old_size && is_page_start(old) ? forget_range(old, old_size) : 0;
+    is_resizing = false;
     enter_gate();
     void *start = next_mremap ? next_mremap(old, old_size, size, flags, target)
                               : (void *)syscall(SYS_mremap, old, old_size, size, flags, target);

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 enum { SMALLEST_STEP = 2 << 20, STEPS_IN_SIZE = 64 };
-enum { MS_BETWEEN_LOOKS = 20, PEAK_LASTS_MS = 5000, REWRITTEN_FOR_MS = 300 };
+enum { MS_BETWEEN_LOOKS = 20, REWRITTEN_FOR_MS = 300 };
 /* Profiles below the record may take a thousandth of the time, which is saved up to a limit. */
 enum { NS_EARNED_A_MS = 1000, MOST_SAVED_NS = 20000000 };
 
@@ -119,13 +119,14 @@ static COLD void look_at_climb(const struct sample *requester)
         note(&state.climb, entry, requester, now);
 }
 
-static COLD void look_at_peak(void)
+static COLD void look_at_peak(uint64_t freed)
 {
     uint64_t now = coarse_now_ms();
     if (!is_time_to_look(&state.peak, live_weight, now))
         return;
     struct entry entry = measure_process(ENTRY_PEAK);
     uint64_t height = height_of(entry);
+    entry.asked = freed;
     bool is_news = now > state.peak.noted_ms + PEAK_LASTS_MS || height > state.peak.noted_height + state.step / 2;
     if (is_news && is_worth_it(height, now, MOST_SAVED_NS / 2))
         note(&state.peak, entry, NULL, now);
@@ -141,13 +142,15 @@ void before_rise(const struct sample *added)
     }
 }
 
+THREAD_LOCAL bool is_resizing;
+
 /* Call this before a block is freed, while the process is still at its peak. */
 void before_fall(uint64_t weight)
 {
     if (recording && live_weight - weight + state.step < state.mark) {
         state.mark = live_weight - weight;
         int error = errno;
-        look_at_peak();
+        look_at_peak(is_resizing ? 0 : weight);
         errno = error;
     }
 }
