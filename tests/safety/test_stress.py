@@ -34,6 +34,7 @@ NOT_STARTED = "the probe could not start"
 
 
 def forced(workspace, count, *job):
+    workspace.env["FORCE_TO_THE_END"] = "1"
     output = workspace.forced(count, *job)
     tally = json.loads((workspace.folder / "tally.json").read_text())
     print(tally)

@@ -2,9 +2,13 @@
 
 Usage: forcing.py COUNT ARGUMENTS... It makes the file `stop` after COUNT snapshots, and keeps
 its tally in `tally.json`. It takes none while there is a file `wait`.
+
+It takes no more than COUNT, so that a test does not measure one of a job that is ending. With a
+COUNT of 0, or with FORCE_TO_THE_END set, it goes on until the job has ended.
 """
 
 import json
+import os
 import sys
 from collections import Counter
 from pathlib import Path
@@ -14,6 +18,7 @@ from stanch.doctor import watch
 from stanch.doctor.snapshots import taking
 
 wanted, tally, turns = int(sys.argv.pop(1)), Counter(), Counter()
+is_to_the_end = not wanted or "FORCE_TO_THE_END" in os.environ
 keep = taking.Snapshots._keep
 
 
@@ -25,6 +30,8 @@ def count(outcome):
 
 
 def ask_in_turn(self, reading):
+    if tally["taken"] >= wanted and not is_to_the_end:
+        return
     sampled = [m for m in self._tree.processes.values() if m.sampled]
     processes = [m for m in sampled if m.process.id in reading.processes]
     if processes and self._snapshots.pending is None and not Path("wait").exists():
