@@ -42,7 +42,8 @@ class Kernel:
         self.client = BlockingKernelClient(connection_file=str(file))
         self.client.load_connection_file()
         self.client.start_channels(hb=False)
-        self.client.kernel_info(reply=True, timeout=PATIENCE_SECONDS)
+        # Outputs are dropped until their channel has connected, and this waits for that too.
+        self.client.wait_for_ready(timeout=PATIENCE_SECONDS)
 
     def start(self, source):
         self._running = self.client.execute(textwrap.dedent(source).strip())
