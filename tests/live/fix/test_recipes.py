@@ -539,7 +539,9 @@ def test_a_study_keeps_paths_and_its_metrics_are_reset_but_never_left_empty(
         leaks = leaks_in(examine(recording), sources)
         return {patch.name: patch for leak in leaks for patch in patches_for(leak)}
 
-    workspace.start(framework_python, workspace.write("job.py", STUDY))
+    # Calling a metric copies its lists, so they count as growing only once three snapshots show
+    # an even pace. On a busy machine the first three may not, and the next is minutes away.
+    workspace.spawn(workspace.forcing(10**9, framework_python, workspace.write("job.py", STUDY)))
     sources, names = Sources(), {"to_file", "call_reset", "empty_before_refilling"}
     patches = offers(workspace.recording_when(lambda each: offers(each).keys() >= names))
     workspace.close()
