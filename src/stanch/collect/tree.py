@@ -79,7 +79,15 @@ class ProcessTree:
         filters = target.usual_filters if isinstance(target, AttachedTarget) else filters
         cards = Cards(is_wanted=target.main_pid is not None and not is_outside)
         self._common = Common(
-            host, limits, cards, registry, Namer(), target.approach, self._box.path, filters
+            host,
+            limits,
+            cards,
+            registry,
+            Namer(),
+            target.approach,
+            self._box.path,
+            filters,
+            target.now,
         )
         self._segments = Segments(host)
         self._store = raylet.StoreReader(host)

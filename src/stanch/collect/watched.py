@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
@@ -52,6 +53,7 @@ class Common(NamedTuple):
     approach: Approach
     box_path: str | None
     usual_filters: int  # seccomp filters that every process has, as in a container
+    clock: Callable[[], float]  # seconds since the job's start
 
 
 class Sharing(NamedTuple):
@@ -76,6 +78,7 @@ class WatchedProcess:
         self._parent = parent
         self._forked_from = parent if process.forked else None
         self.anonymous = 0
+        self.sized_at = 0.0  # On a busy machine, this is well after the reading began.
         self.lowest = 0  # least anonymous memory since the previous reading
         self.sharing = Sharing(_family_of(common.host, process.pid), is_guess=process.forked)
         self._installed: Installed | None = None
@@ -207,6 +210,7 @@ class WatchedProcess:
         """Return the process's usage. Raise OSError if it has ended."""
         pid = self.process.pid
         status = proc.figures(self._host, f"/proc/{pid}/status")
+        self.sized_at = self._common.clock()
         if "VmRSS" not in status:
             raise ProcessLookupError
         anonymous = status.get("RssAnon", status["VmRSS"]) + status.get("VmSwap", 0)

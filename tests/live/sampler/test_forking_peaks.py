@@ -159,6 +159,13 @@ def record(workspace, source):
     return read_parts(workspace.folder / "rec")[0]
 
 
+def peak_when_delayed(workspace, when, source):
+    workspace.write("job.py", PRELUDE + textwrap.dedent(source))
+    doctor = [sys.executable, workspace.job("delayed_doctor.py"), when, "run", "--out", "rec"]
+    workspace.spawn([*doctor, sys.executable, "job.py"]).communicate()
+    return workspace.report()["peak"]["held_bytes"]
+
+
 @pytest.mark.parametrize("name", SHARING)
 def test_shared_pages_count_once(workspace, name):
     record(workspace, SHARING[name])
@@ -188,10 +195,19 @@ def test_a_spike_after_a_reading_is_not_added_to_a_worker_that_was_in_it(workspa
             in_forks(1, lambda: (fill(), time.sleep(3.2)))
             fill()
     """
-    workspace.write("job.py", PRELUDE + textwrap.dedent(source))
-    doctor = [sys.executable, workspace.job("delayed_doctor.py"), "run", "--out", "rec"]
-    workspace.spawn([*doctor, sys.executable, "job.py"]).communicate()
-    assert HELD < workspace.report()["peak"]["held_bytes"] < HELD + SLACK
+    assert HELD < peak_when_delayed(workspace, "after", source) < HELD + SLACK
+
+
+def test_a_block_that_is_let_go_during_a_reading_is_not_added_to_the_fork_that_keeps_it(workspace):
+    source = """
+        for _ in for_a_while(12):
+            data = fill()
+            pid = fork(lambda: time.sleep(5))
+            time.sleep(1.5)
+            del data
+            os.waitpid(pid, 0)
+    """
+    assert HELD < peak_when_delayed(workspace, "during", source) < HELD + SLACK
 
 
 @pytest.mark.parametrize("wait", [2, 2.15, 2.3])

@@ -36,6 +36,7 @@ class Member:
     highest_resident: int = 0
     private: int = 0
     lowest: int = 0  # least anonymous memory between the last two readings
+    sized_at: float = 0  # when its size was last read
     is_read: bool = False  # A fork may start and end between two readings.
     is_recorded: bool = False
 
@@ -77,7 +78,7 @@ class Members:
             if member is None or member.process.id != watched.process.id:
                 member = self.by_pid[pid] = self._new(watched.process, now)
             member.process, member.is_recorded = watched.process, True
-            member.lowest = watched.lowest
+            member.lowest, member.sized_at = watched.lowest, watched.sized_at
             member.author = watched.sampled.author if watched.sampled else member.author
 
     def _new(self, process: Process, now: float) -> Member:

@@ -136,14 +136,15 @@ class PeakRecorder:
         """Remove and return the high points that belong to this reading.
 
         A point after the reading waits for the next, since this one may count workers that had
-        ended by then. A new process's point cannot wait: it has no size yet, and counts from the
-        fork.
+        ended by then. A point before its own process was sized cannot wait, since this reading may
+        charge what it then freed to a fork. Nor can a new process's point: it has no size yet, and
+        counts from the fork.
         """
         due: list[HighPoint] = []
         points, self._points = self._points, []
         for point in points:
-            is_later = point.time > reading.time and point.member.is_read
-            (self._points if is_later else due).append(point)
+            is_later = point.time > max(reading.time, point.member.sized_at)
+            (self._points if is_later and point.member.is_read else due).append(point)
         return due
 
     def _note_early_peak(self, reading: Reading, processes: dict[int, WatchedProcess]) -> None:
