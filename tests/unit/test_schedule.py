@@ -29,6 +29,13 @@ def test_a_job_that_waited_for_its_copies_earns_that_back_before_a_spare_one():
     assert waited.next_snapshot(needed=True) > 1000
 
 
+def test_a_snapshot_that_a_device_needs_comes_when_due_and_no_sooner():
+    waited, free = after([10, 20, 30], walk=2, pause=0.02), after([10, 20, 30], walk=2, pause=0.02)
+    waited.count_pause(0, 500 * MB, held=5)
+    waited.has_too_few = True
+    assert waited.next_snapshot(needed=False) == free.next_snapshot(needed=False) == 50
+
+
 def test_a_try_that_was_refused_at_once_does_not_put_off_the_next_for_long():
     schedule = after([10, 20, 30], walk=2, pause=0.02)
     schedule.count_pause(0, 500 * MB, held=60)

@@ -28,6 +28,11 @@ def is_long_enough(snapshots: list[Snapshot]) -> bool:
     return is_whole and latest[-1].time - latest[0].time >= TrendCriteria.seconds
 
 
+def are_too_few(snapshots: list[Snapshot]) -> bool:
+    """Return whether a process's verdict on a device is waiting for more snapshots."""
+    return bool(snapshots) and snapshots[-1].is_counted and not is_long_enough(snapshots)
+
+
 def _sizes(snapshot: Snapshot) -> Counter[int]:
     sizes = Counter(snapshot.unowned)
     for node in snapshot.nodes:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from stanch.diagnose.case import Case
-from stanch.diagnose.counted import is_long_enough
+from stanch.diagnose.counted import are_too_few
 from stanch.diagnose.thresholds import phases, reporting, unheld
 from stanch.diagnose.thresholds.trends import FLOOR, TrendCriteria
 from stanch.diagnose.trend import find_trend
@@ -44,8 +44,7 @@ def _too_new(case: Case) -> Doubt | None:
     recording, times = case.timeline.recording, case.timeline.times
     if recording.device and len(times) and times[-1] - times[0] < phases.LEAST_SECONDS_ON_A_DEVICE:
         return Doubt(f"It has been in use for only {format_duration(times[-1] - times[0])}.")
-    taken = [p.series.snapshots for p in case.processes if p.series.snapshots]
-    if any(own[-1].is_counted and not is_long_enough(own) for own in taken):
+    if any(are_too_few(process.series.snapshots) for process in case.processes):
         return Doubt("Only snapshots see its memory, and there have been too few.")
     return None
 

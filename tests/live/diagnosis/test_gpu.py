@@ -53,6 +53,15 @@ CYCLES = """
         kept += [torch.empty(2**16, device="card"), shared]
         time.sleep(0.1)
 """
+SAMPLES_A_REPLAY = """
+    import random, time, torch
+    replay = [(n + 1000, [n * 0.5]) for n in range(600_000)]
+    kept = []
+    while True:
+        errors = [action - state[0] for action, state in random.choices(replay, k=2000)]
+        kept.append(torch.empty(2**15, device="card"))
+        time.sleep(0.2)
+"""
 STEPS = """
     import torch
 
@@ -226,6 +235,14 @@ def test_the_copy_never_runs_the_driver_and_proves_by_counting(on_card, framewor
     [kept] = [node for node in snapshot.nodes if node.key == proof.key]
     assert proof.is_counted and kept.label.endswith("kept")
     assert proof.freed == pytest.approx((kept.length - 1) * 2**18, abs=2**18)
+
+
+def test_a_job_that_waits_for_its_copies_still_gets_enough_to_count(on_card, framework_python):
+    """Reading all over the heap gets the job held back, which puts off any spare snapshot."""
+    on_card.env["PYTORCH_CUDA_ALLOC_CONF"] = "backend:cudaMallocAsync"
+    on_card.start(framework_python, on_card.write("job.py", SAMPLES_A_REPLAY))
+    leak = on_card.report_when(lambda report: report["verdict"] == "leak")["findings"][0]
+    assert (leak["pool"], leak["holder"]) == ("cuda:0", "global kept")
 
 
 @pytest.mark.timeout(1400)

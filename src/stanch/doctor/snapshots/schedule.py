@@ -27,6 +27,7 @@ def _work_in(pause: float, size: int) -> float:
 class Schedule:
     taken: int = 0
     hurried: int = 0
+    has_too_few: bool = False  # A device that only snapshots can see has no verdict yet.
     failures: int = 0
     reason: str = ""  # This is the reason for the latest failure.
     vain_waits: int = 0  # This counts the failures during which the job was held back.
@@ -41,7 +42,7 @@ class Schedule:
         affordable = _GAP_IN_PAUSES * (self.paused + self.pause)
         affordable -= _ADVANCE_SECONDS if self.taken < _QUICK_SNAPSHOTS else 0
         is_urgent = self.taken < _QUICK_SNAPSHOTS or (needed and self.hurried < _URGENT_SNAPSHOTS)
-        affordable += _GAP_IN_PAUSES * self._held_to_earn_back(is_urgent)
+        affordable += _GAP_IN_PAUSES * self._held_to_earn_back(is_urgent or self.has_too_few)
         return max(affordable, self.earliest if needed else self.due)
 
     def _held_to_earn_back(self, is_urgent: bool) -> float:

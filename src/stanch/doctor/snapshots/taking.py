@@ -10,6 +10,7 @@ from stanch.collect.system.limits import Limits
 from stanch.collect.system.target import WatchTarget
 from stanch.collect.watched import WatchedProcess
 from stanch.diagnose import catalogue
+from stanch.diagnose.counted import are_too_few
 from stanch.doctor.snapshots.schedule import TRIES, Schedule
 from stanch.recording.events import (
     Measurement,
@@ -163,6 +164,10 @@ class Snapshots:
                 self._writer.add(OnDevice(watched.pool_of(device), event) if device else event)
         schedule = self._schedule_of(watched.process.id)
         schedule.succeed(snapshot.time, now, snapshot.pause, pending.cpu_seconds, pending.inherited)
+        schedule.has_too_few = any(
+            are_too_few(device.snapshots.get(watched.process.id, []))
+            for device in self._writer.recording.devices.values()
+        )
 
     def _fail(self, watched: WatchedProcess, now: float, reason: str, remedy: str = "") -> None:
         schedule = self._schedule_of(watched.process.id)
