@@ -8,7 +8,8 @@ from types import SimpleNamespace
 from draft import Node, Program
 from msgspec.structs import replace
 
-from stanch.diagnose.holders import Holder, SnapshotTree, State
+from stanch.diagnose.measure.holders import Holder, State
+from stanch.diagnose.measure.snapshot_tree import SnapshotTree
 from stanch.diagnose.model import Finding, Line, ProcessName
 from stanch.recording.events import Garbage, HolderNode, Snapshot
 from stanch.treat.editing.source import Sources

@@ -4,7 +4,7 @@ from dataclasses import replace as replace_fields
 
 from msgspec.structs import replace
 
-from stanch.diagnose.timeline import Timeline
+from stanch.diagnose.measure.timeline import Timeline
 from stanch.recording.events import End
 
 

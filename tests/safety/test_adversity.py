@@ -13,7 +13,7 @@ import psutil
 import pytest
 from interpreters import find_python
 
-from stanch.diagnose.holders import SnapshotTree
+from stanch.diagnose.measure.snapshot_tree import SnapshotTree
 
 JOB = """
     import resource, select, sys

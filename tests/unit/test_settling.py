@@ -13,7 +13,7 @@ from stanch.diagnose.causes import container_growth
 from stanch.diagnose.causes.order import ORDER
 from stanch.diagnose.claims import Excuse
 from stanch.diagnose.settle import settle
-from stanch.diagnose.timeline import Timeline
+from stanch.diagnose.measure.timeline import Timeline
 
 DIAGNOSE = ROOT / "src" / "stanch" / "diagnose"
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stanch.diagnose.forecast import seconds_to_fill
-from stanch.diagnose.trend import find_trend
+from stanch.diagnose.fit.envelope import find_trend
 from stanch.units import MB
 
 seeds = st.integers(0, 2**32 - 1)

@@ -1,23 +1,20 @@
 """Picks earlier moments to diagnose, since the end of a process or of the job may hide a leak."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from stanch.diagnose.measure.timeline import sampled_bytes
 from stanch.diagnose.model import Finding
+from stanch.diagnose.thresholds.growth import Demand
 from stanch.diagnose.thresholds.phases import (
     ATTEMPTS_LOOKED_AT,
     LEAST_LIFE_OF_RELEASED_LEAK,
     LONGEST_SHUTDOWN,
-    NEAR_THE_TOP,
     RELEASE_SECONDS,
-    RELEASED_SHARE,
 )
-from stanch.diagnose.thresholds.trends import TrendCriteria
-from stanch.diagnose.timeline import sampled_bytes
 from stanch.recording.events import End, Process
 from stanch.recording.recording import Recording
 from stanch.units import format_duration
@@ -58,24 +55,11 @@ def _peak_before_release(recording: Recording) -> float | None:
     times = np.array([reading.time for reading in recording.readings])
     sizes = np.array([sampled_bytes(reading) for reading in recording.readings])
     peak = int(np.argmax(sizes))
-    gain = sizes[peak] - np.interp(alarms[0] - TrendCriteria.seconds, times, sizes)
-    after = sizes[times > times[peak] + RELEASE_SECONDS]
-    is_released = len(after) and after.max() < sizes[peak] - RELEASED_SHARE * gain
+    gain = sizes[peak] - np.interp(alarms[0] - Demand.seconds, times, sizes)
+    after = sizes[times >= min(times[peak] + RELEASE_SECONDS, times[-1])]
+    is_released = after.max() < sizes[peak] - gain / 2
     is_late = times[peak] >= max(alarms[0], LEAST_LIFE_OF_RELEASED_LEAK * times[-1])
     return float(times[peak]) if is_released and is_late else None
-
-
-def _end_of_leaking_cell(recording: Recording) -> float | None:
-    """Return when the notebook cell that raised the last leak alarm stopped growing, or None."""
-    alarm = next((a.time for a in reversed(recording.alarms) if a.kind == "leak"), 0)
-    for run in [run for run in recording.cell_runs if run.time < alarm][::-1]:
-        later = (r.time for r in recording.cell_runs if r.process == run.process)
-        end = next((time for time in later if time > run.time), math.inf)
-        during = [r for r in recording.readings if alarm <= r.time < end]
-        if during:
-            top = NEAR_THE_TOP * max(map(sampled_bytes, during))
-            return next(r.time for r in during if sampled_bytes(r) >= top)
-    return None
 
 
 def last_moments(recording: Recording) -> Iterator[Moment]:
@@ -95,6 +79,3 @@ def last_moments(recording: Recording) -> Iterator[Moment]:
     if (peak := _peak_before_release(recording)) is not None:
         note = f"The job let go of it at {format_duration(peak)}; this is as it was then."
         yield Moment(recording.until(peak), note)
-    if end := _end_of_leaking_cell(recording):
-        note = f"It stopped with its cell, at {format_duration(end)}; this is as it was then."
-        yield Moment(recording.until(end), note)

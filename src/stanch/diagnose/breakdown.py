@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from stanch.diagnose.composition import Usages, nearest_reading, own_sites, place_of
-from stanch.diagnose.counted import is_counted
 from stanch.diagnose.leftovers import remedy_for
+from stanch.diagnose.measure.counted import is_counted
 from stanch.diagnose.model import Line, MemoryShare
 from stanch.diagnose.thresholds import peaks
 from stanch.recording.events import Held, Inventory, PeakReading, Place, Purpose, Usage

@@ -10,12 +10,12 @@ import numpy as np
 from stanch.diagnose import rss
 from stanch.diagnose.devices import leading_pool
 from stanch.diagnose.diagnosis import examine
+from stanch.diagnose.fit.envelope import Series, slope_between
 from stanch.diagnose.machines import combine
+from stanch.diagnose.measure.natives import stacks_at
+from stanch.diagnose.measure.timeline import ProcessSeries
 from stanch.diagnose.model import HOST_POOL, Diagnosis, Finding, Line, Machine
-from stanch.diagnose.natives import stacks_at
 from stanch.diagnose.part import Part, placed
-from stanch.diagnose.timeline import ProcessSeries
-from stanch.diagnose.trend import Series, slope_between
 from stanch.recording.events import NativeFrame, Process, short_place
 from stanch.recording.recording import Recording
 

@@ -7,12 +7,12 @@ do its findings, its forecast and its death get its name.
 from msgspec.structs import replace
 
 from stanch.diagnose.forecast import most_urgent_first, tightest, time_left
+from stanch.diagnose.measure.timeline import Timeline
 from stanch.diagnose.merge import merge_workers
 from stanch.diagnose.model import GRAVEST_FIRST, HOST_POOL, Device, Diagnosis, Finish
 from stanch.diagnose.pools import is_device
 from stanch.diagnose.thresholds import devices
 from stanch.diagnose.thresholds.phases import SAME_MOMENT_SECONDS
-from stanch.diagnose.timeline import Timeline
 from stanch.recording.events import PeakReading
 from stanch.recording.recording import Recording
 

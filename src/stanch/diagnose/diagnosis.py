@@ -1,4 +1,4 @@
-"""Runs every cause over a recording and puts the findings together."""
+"""Puts the findings of a recording together with its forecast, its peak and its death."""
 
 import dataclasses
 import math
@@ -9,18 +9,22 @@ from msgspec.structs import replace
 from stanch.diagnose import rss
 from stanch.diagnose.before_exit import last_moments
 from stanch.diagnose.breakdown import breakdown_at
-from stanch.diagnose.case import Case, open_case
-from stanch.diagnose.counted import between_snapshots
+from stanch.diagnose.case import Case, case_of
 from stanch.diagnose.death.account import account_of, survived_refusals
 from stanch.diagnose.death.evidence import find_death
 from stanch.diagnose.devices import peak_of_a_step, with_devices
-from stanch.diagnose.doubt import Creep, Doubt, doubt_about
-from stanch.diagnose.fill_time import unify_fill_times
 from stanch.diagnose.finish import finish_of, size_to_fit
+from stanch.diagnose.fit.envelope import slope_between
+from stanch.diagnose.fit.life import growing
 from stanch.diagnose.forecast import forecast, tightest
 from stanch.diagnose.gaps import could_hide_growth, gaps_in, note_on, unwatched_seconds
 from stanch.diagnose.interventions import largest_footprint, summed_cures, summed_pauses
+from stanch.diagnose.judge.doubt import Creep, Doubt, doubt_about
+from stanch.diagnose.judge.fill_time import unify_fill_times
+from stanch.diagnose.judge.table import Ruling
 from stanch.diagnose.kernels import kernels_in
+from stanch.diagnose.measure.counted import between_snapshots
+from stanch.diagnose.measure.timeline import Timeline
 from stanch.diagnose.merge import merge_workers
 from stanch.diagnose.model import (
     HOST_POOL,
@@ -37,21 +41,19 @@ from stanch.diagnose.no_snapshot import advise_on_room, told_notes
 from stanch.diagnose.peaks import peak_of, recurrence_in, usual_at
 from stanch.diagnose.pools import Pool, Recurrence, host_forecast, rate_in
 from stanch.diagnose.probe_failures import note_on_probe_failures
-from stanch.diagnose.settle import settle_all_causes
-from stanch.diagnose.thresholds.reporting import RECENT_GROWTH, SMALLEST_BLIND_PROCESS
-from stanch.diagnose.timeline import Timeline
-from stanch.diagnose.trend import find_trend, slope_between
+from stanch.diagnose.thresholds.growth import FLOOR, RECENT
+from stanch.diagnose.thresholds.reporting import SMALLEST_BLIND_PROCESS
 from stanch.diagnose.views import views_of
 from stanch.recording.events import NOT_STARTED_BY_STANCH, PeakReading
 from stanch.recording.recording import Recording
-from stanch.units import signal_name
+from stanch.units import format_rate, signal_name
 
 _RAY_DAEMONS = ("gcs_server", "raylet")  # Nobody expects lines of Python for these processes.
 _MOST_REFUSALS = 2
 
 
 class Examination(NamedTuple):
-    """A diagnosis, with the settled case of the host that it was made from."""
+    """A diagnosis, with the case of the host that it was made from."""
 
     diagnosis: Diagnosis
     case: Case
@@ -64,13 +66,13 @@ class Examination(NamedTuple):
 
 def _unexplained_share(case: Case, findings: list[Finding]) -> float:
     timeline = case.timeline
-    trend = find_trend(timeline.times, timeline.held, RECENT_GROWTH) if findings else None
+    life = growing(timeline.times, timeline.held, RECENT) if findings else None
     explained = rate_in(HOST_POOL, (f for f in findings if f.verdict != "undecided"))
-    # An undecided finding counts as unexplained, even if the job as a whole shows no trend.
+    # An undecided finding counts as unexplained, even if the job as a whole shows no life.
     rate = rate_in(HOST_POOL, findings)
-    if trend is not None:
-        warm = min(case.processes[0].series.imports_ended, trend.end - RECENT_GROWTH.seconds)
-        rate = max(rate, slope_between(timeline.times, timeline.held, max(trend.lately, warm)))
+    if life is not None:
+        warm = min(case.processes[0].series.imports_ended, life.end - RECENT.seconds)
+        rate = max(rate, slope_between(timeline.times, timeline.held, max(life.lately, warm)))
     return round(max(0, 1 - explained / rate), 3) if rate > 0 else 0
 
 
@@ -150,14 +152,28 @@ def _versions(recording: Recording, findings: list[Finding]) -> dict[str, str]:
     return {**loaded, **recording.start.system, "stanch": recording.start.stanch_version}
 
 
+def _note_on(ruling: Ruling) -> str:
+    """Return what is worth saying of growth that makes no finding."""
+    holder, life, ceiling = ruling.growth.holder, ruling.life, ruling.limit.ceiling
+    if ceiling == "too slight" and (ruling.course == "grows" or not ruling.limit.floor):
+        return ruling.limit.why
+    if ruling.course == "dies away" and ceiling == "open" and not ruling.growth.total:
+        slowed = f"{format_rate(ruling.rate)}, {life.decay:.0%} of its earlier rate"
+        return (
+            f"{holder.path if holder else 'Some memory'} still grows, but is dying away: {slowed}."
+        )
+    return ""
+
+
 def _at_the_end(recording: Recording) -> Examination:
     timeline = Timeline(recording)
-    case = settle_all_causes(open_case(timeline))
+    case = case_of(timeline)
     findings = merge_workers(case.findings)
     unify_fill_times(findings)
     verdict = findings[0].verdict if findings else "steady"
-    notes, floor = list(case.notes), case.floor
-    match doubt_about(case) if verdict in ("steady", "bounded") else None:
+    notes = [*filter(None, map(_note_on, case.rulings))]
+    floor = max([FLOOR, *(r.limit.floor for r in case.rulings if r.course == "grows")])
+    match doubt_about(timeline, case.rulings) if verdict in ("steady", "bounded") else None:
         case Doubt(reason):
             verdict, notes = "undecided", [reason, *notes]
         case Creep(higher_floor, text):

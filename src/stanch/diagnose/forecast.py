@@ -23,7 +23,7 @@ def seconds_to_fill(room: float, endless: float, buffers: list[tuple[float, floa
 
 def _levels_off(finding: Finding) -> bool:
     """Return whether the growth ends, as a buffer's does, or a leak that Ray spills to disk."""
-    return finding.verdict == "bounded" or finding.seconds_until_full is not None
+    return finding.bound_bytes is not None or finding.seconds_until_full is not None
 
 
 def growth_within(seconds: float, findings: list[Finding]) -> float:

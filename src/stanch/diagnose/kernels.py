@@ -1,9 +1,9 @@
 """Gives each kernel of a notebook server a verdict of its own."""
 
 from stanch.diagnose.composition import name_of
+from stanch.diagnose.measure.timeline import Timeline
 from stanch.diagnose.model import GRAVEST_FIRST, Finding, Kernel, Verdict
-from stanch.diagnose.thresholds.trends import TrendCriteria
-from stanch.diagnose.timeline import Timeline
+from stanch.diagnose.thresholds.growth import Demand
 from stanch.recording.events import Process
 from stanch.recording.recording import Recording
 
@@ -22,7 +22,7 @@ def kernels_in(timeline: Timeline, findings: list[Finding]) -> list[Kernel]:
         key = series.process.id
         family = [s for s in timeline.processes if _kernel_above(recording, s.process) == key]
         pids = {each.process.pid for each in family}
-        is_known = series.times[-1] - series.times[0] >= TrendCriteria.seconds
+        is_known = series.times[-1] - series.times[0] >= Demand.seconds
         verdicts: list[Verdict] = [f.verdict for f in findings if f.process.pid in pids]
         verdicts = verdicts or ["steady" if is_known else "undecided"]
         verdict = min(verdicts, key=GRAVEST_FIRST.index)

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from stanch.diagnose import rss
-from stanch.diagnose.case import Explained, ProcessCase
+from stanch.diagnose.case import Explained
 from stanch.diagnose.chart_data import label_of
 from stanch.diagnose.composition import nearest_reading
-from stanch.diagnose.growth import Growth
+from stanch.diagnose.fit.envelope import Series
+from stanch.diagnose.measure.growth import Growth
 from stanch.diagnose.model import Finding
 from stanch.diagnose.part import Part, placed
-from stanch.diagnose.trend import Series
 from stanch.recording.events import PeakReading, Process, Reading, short_place
 
 _MOST_POINTS = 1200
@@ -93,16 +93,16 @@ def _bytes_of(growth: Growth, reading: Reading) -> float:
     return sum(share * sites[site][0] for site, share in growth.shares.items() if site in sites)
 
 
-def _finding_layer(course: _Course, process: ProcessCase, entry: Explained) -> Layer:
-    finding, times = entry.finding, process.series.times
-    name = label_of(finding)
-    if entry.growth:
-        return Layer(name, course.of_readings(partial(_bytes_of, entry.growth)), [finding])
+def _finding_layer(course: _Course, entry: Explained) -> Layer:
+    finding, name = entry.finding, label_of(entry.finding)
+    growth = entry.ruling.growth
     if entry.is_shared:
         return Layer(name, course.of_readings(lambda reading: reading.shared.held), [finding])
+    if growth.shares and not growth.total:
+        return Layer(name, course.of_readings(partial(_bytes_of, growth)), [finding])
     # No samples show this finding, so its layer is estimated from its rate.
-    start = process.size_trend.start if process.size_trend else process.series.imports_ended
-    values = finding.bytes_per_second * np.maximum(0, np.minimum(course.times, times[-1]) - start)
+    life = entry.ruling.life
+    values = finding.bytes_per_second * np.clip(course.times - life.start, 0, life.seconds)
     return Layer(name, values, [finding], is_estimate=True)
 
 
@@ -113,7 +113,7 @@ def _bytes_at(sites: list[int], moment: Moment) -> int:
 
 def _by_holder(part: Part, course: _Course) -> Iterator[Layer]:
     for process in part.case.processes:
-        yield from (_finding_layer(course, process, entry) for entry in process.explained)
+        yield from (_finding_layer(course, entry) for entry in process.explained)
     by_line: dict[str, list[int]] = {}
     for site, line in part.spiking_sites.items():
         by_line.setdefault(short_place(line.file, line.line), []).append(site)

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from stanch.diagnose.model import GRAVEST_FIRST, Finding, Line
 from stanch.diagnose.pools import is_device
-from stanch.diagnose.thresholds import unheld
 from stanch.recording.events import CELL
 
 
@@ -25,6 +24,10 @@ def _absorb(first: Finding, other: Finding) -> None:
     pools = {first.pool, other.pool, *first.pools, *other.pools}
     first.pools = sorted(pools) if len(pools) > 1 else []
     first.bytes_per_second += other.bytes_per_second
+    if first.rate_range and other.rate_range:
+        (low, high), (more_low, more_high) = first.rate_range, other.rate_range
+        first.rate_range = low + more_low, high + more_high
+    first.is_paused &= other.is_paused
     first.held_bytes += other.held_bytes
     if first.bound_bytes is not None:
         first.bound_bytes += other.bound_bytes or 0
@@ -53,7 +56,7 @@ def _absorb_its_holes(
     for key, rest in list(merged.items()):
         is_bare = rest.cause == "unknown" and not rest.lines and not rest.process.main
         is_of_them = is_bare and (rest.process == other.process or other.process_count > 1)
-        if is_of_them and rest.bytes_per_second < unheld.SIBLINGS_DIFFER * lack:
+        if is_of_them and rest.bytes_per_second < 2 * lack:
             leak.bytes_per_second += merged.pop(key).bytes_per_second
 
 

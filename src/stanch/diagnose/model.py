@@ -77,6 +77,9 @@ class Finding(Struct, kw_only=True):
     hosts: list[str] = []
     ranks: list[int] = []
     bytes_per_second: float
+    rate_range: tuple[float, float] | None = None  # in its slowest and fastest segment
+    is_paused: bool = False
+    is_intended: bool = False
     bytes_per_step: float | None = None  # in one process
     step_counter: str | None = None
     lines: list[Line]

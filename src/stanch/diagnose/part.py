@@ -7,11 +7,11 @@ import numpy as np
 
 from stanch.diagnose.case import Case
 from stanch.diagnose.death.evidence import find_death
+from stanch.diagnose.fit.envelope import Series
+from stanch.diagnose.measure.timeline import Timeline
 from stanch.diagnose.model import Death, Diagnosis, Peak, SizedLine
 from stanch.diagnose.peaks import highest_moment, is_spike
 from stanch.diagnose.thresholds.phases import SAME_MOMENT_SECONDS
-from stanch.diagnose.timeline import Timeline
-from stanch.diagnose.trend import Series
 from stanch.recording.events import PeakReading
 from stanch.recording.recording import Recording
 

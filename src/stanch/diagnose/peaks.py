@@ -7,11 +7,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from stanch.diagnose.composition import Composition, heaviest, name_of, nearest_reading
+from stanch.diagnose.fit.envelope import slope_between
+from stanch.diagnose.measure.timeline import Timeline
 from stanch.diagnose.model import Peak
 from stanch.diagnose.pools import Recurrence
 from stanch.diagnose.thresholds import devices, peaks
-from stanch.diagnose.timeline import Timeline
-from stanch.diagnose.trend import slope_between
 from stanch.recording.events import PeakReading, Place, Reading, Usage
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stanch.diagnose.timeline import Timeline
+from stanch.diagnose.measure.timeline import Timeline
 from stanch.recording.events import Reading
 
 _START_UP_SHARE = 0.1  # Workers start and libraries load in this share of the run.

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from stanch.diagnose.composition import own_sites
+from stanch.diagnose.measure.natives import stacks_at
 from stanch.diagnose.model import Finding, Line
-from stanch.diagnose.natives import stacks_at
 from stanch.diagnose.part import Part
 from stanch.recording.events import NativeFrame, Site
 

@@ -5,17 +5,16 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from stanch.diagnose.case import Case, ProcessCase
+from stanch.diagnose.fit.envelope import Series, slope_between
 from stanch.diagnose.forecast import forecast, tightest
 from stanch.diagnose.model import Finding, Forecast, Verdict
 from stanch.diagnose.pools import ADDRESS_POOL, SHARED_POOL, Pool, own_limits
-from stanch.diagnose.thresholds import peaks, trends
-from stanch.diagnose.trend import Series, slope_between
+from stanch.diagnose.thresholds import peaks
+from stanch.diagnose.thresholds.growth import Demand
 
 
 def _lately(times: Series, values: Series) -> float:
-    return slope_between(
-        times, values, min(times[-1] - trends.TrendCriteria.seconds, times[-1] / 2)
-    )
+    return slope_between(times, values, min(times[-1] - Demand.seconds, times[-1] / 2))
 
 
 def _as_seen(findings: list[Finding], pool: str, scale: float) -> list[Finding]:
@@ -35,13 +34,20 @@ def _of_process(process: ProcessCase, verdict: Verdict) -> Iterator[Forecast]:
         if known.sum() > 1:
             measured = _lately(series.times[known], used[known])
             seen = _as_seen(findings, name, max(measured, leaked) / rate) if rate else []
-            yield forecast(process.name.host, Pool(name, int(used[-1]), limit), verdict, seen)
+            yield forecast(
+                series.recording.start.host, Pool(name, int(used[-1]), limit), verdict, seen
+            )
 
 
 def _of_shared_memory(case: Case, verdict: Verdict) -> Iterator[Forecast]:
     """Yield a forecast for /dev/shm if the growth shows there. Not all shared memory lies in it."""
     timeline = case.timeline
-    findings = case.shared_findings
+    findings = [
+        replace(finding, bytes_per_second=rate)
+        for process in case.processes
+        for finding, _, ruling in process.explained
+        if (rate := ruling.shared_rate)
+    ]
     space = timeline.readings[-1].shared_space if findings else None
     if space is not None:
         taken = timeline.exact(lambda r: -r.shared_space.room if r.shared_space else 0)

@@ -15,9 +15,9 @@ from stanch.collect.system.watchdog import Watchdog
 from stanch.collect.tree import ProcessTree
 from stanch.collect.watched import WatchedProcess
 from stanch.diagnose.diagnosis import Examination, examine
+from stanch.diagnose.measure.timeline import Timeline
 from stanch.diagnose.model import Diagnosis
 from stanch.diagnose.screening import suspects
-from stanch.diagnose.timeline import Timeline
 from stanch.doctor.alarms.standing import Alarms
 from stanch.doctor.parts import Parts
 from stanch.doctor.snapshots.closer_look import CloserLook

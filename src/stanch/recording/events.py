@@ -136,6 +136,7 @@ class Usage(Record):
     address_space: int = 0  # This field and `data` are set only if they have a limit.
     data: int = 0
     reserved: int = 0  # This is what the process's allocator has reserved on a device.
+    running: list[int] = []  # These sites have allocated since the reading before.
 
     @property
     def cached(self) -> int:
@@ -236,6 +237,13 @@ class Ceiling(Record):
     place: Place | None = None
 
 
+class Doubt(Record):
+    """A sign in the code that a holder may have a ceiling, though none could be read."""
+
+    kind: str  # "removal", "keys" or "source"
+    place: Place
+
+
 class Episode(Record):
     """An unfinished episode that a library keeps."""
 
@@ -277,6 +285,7 @@ class HolderNode(Record):
     setting: str | None = None  # This library setting gave a preallocated array its size.
     guards: list[Ceiling] = []  # These limits are in the code, and may or may not be enforced.
     unread_guard: Place | None = None  # This guard's test could not be evaluated.
+    doubt: Doubt | None = None
     episode_end: Place | None = None  # The holder is emptied under this test of `done`.
     episode: Episode | None = None
     keeps: list[Place] = []  # These lines of the user's store into the holder.
@@ -415,6 +424,13 @@ class Inventory(Record, tag=True):
     failures: dict[str, int] = {}
 
 
+class Intent(Record, tag=True):
+    """The user's word that a holder is meant to grow. A later event replaces an earlier."""
+
+    holder: str  # This is a name in the holder's path.
+    size: int | None = None
+
+
 class Note(Record, tag=True):
     """A message for the report about something that stanch could not see or do."""
 
@@ -506,6 +522,7 @@ Event = (
     | Ending
     | Snapshot
     | Inventory
+    | Intent
     | Note
     | Gap
     | Alarm

@@ -8,10 +8,16 @@ from stanch.recording import events
 
 # Thinning leaves readings about this share of their age apart.
 SPACING = 1 / 100
-_SNAPSHOTS_KEPT = 4
+_EARLY_SNAPSHOTS_KEPT, _LATE_SNAPSHOTS_KEPT, _INVENTORIES_KEPT = 3, 4, 4
 _LATEST_PEAKS_KEPT, _PEAKS_A_DOUBLING = 12, 4
 _ENDINGS_KEPT = 100
 _CELL_RUNS_KEPT = 2000
+
+
+def thinned(snapshots: list[events.Snapshot]) -> list[events.Snapshot]:
+    """Return the latest snapshots, and the first, which may be all that saw a paused leak grow."""
+    early, later = snapshots[:_EARLY_SNAPSHOTS_KEPT], snapshots[_EARLY_SNAPSHOTS_KEPT:]
+    return early + later[-_LATE_SNAPSHOTS_KEPT:]
 
 
 @dataclass
@@ -30,6 +36,7 @@ class Recording:
     endings: list[events.Ending] = field(default_factory=list)
     snapshots: dict[int, list[events.Snapshot]] = field(default_factory=dict)
     inventories: dict[int, list[events.Inventory]] = field(default_factory=dict)
+    intents: dict[str, events.Intent] = field(default_factory=dict)
     notes: list[events.Note] = field(default_factory=list)
     gaps: list[events.Gap] = field(default_factory=list)
     alarms: list[events.Alarm] = field(default_factory=list)
@@ -83,6 +90,8 @@ class Recording:
                 self.snapshots.setdefault(event.process, []).append(event)
             case events.Inventory():
                 self.inventories.setdefault(event.process, []).append(event)
+            case events.Intent():
+                self.intents[event.holder] = event
             case events.Note():
                 self.notes.append(event)
             case events.Gap():
@@ -117,6 +126,7 @@ class Recording:
             quotes_source=self.quotes_source,
             releases=self.releases,
             endings=self.endings,
+            intents=self.intents,
             gaps=self.gaps,
             alarms=self.alarms,
             restarts=self.restarts,
@@ -151,6 +161,7 @@ class Recording:
         for pool, own in self.devices.items():
             yield from (events.OnDevice(pool, event) for event in own._measurements())
         yield from self.endings
+        yield from self.intents.values()
         yield from self.notes
         yield from self.gaps
         yield from self.alarms
@@ -233,12 +244,12 @@ class Recording:
         self.requests = {key: r for key, r in self.requests.items() if r.process in seen}
         self.cell_runs = [run for run in self.cell_runs if run.process in seen][-_CELL_RUNS_KEPT:]
         self.snapshots = {
-            process: snapshots[-_SNAPSHOTS_KEPT:]
+            process: thinned(snapshots)
             for process, snapshots in self.snapshots.items()
             if process in seen
         }
         self.inventories = {
-            process: inventories[-_SNAPSHOTS_KEPT:]
+            process: inventories[-_INVENTORIES_KEPT:]
             for process, inventories in self.inventories.items()
             if process in seen
         }

@@ -14,8 +14,8 @@ from textual.containers import VerticalScroll
 from textual.widgets import DataTable, Footer, Sparkline, Static
 
 from stanch.diagnose.chart_data import ChartData, MachineChart, ProcessChart
-from stanch.diagnose.thresholds.trends import FLOOR
-from stanch.diagnose.trend import Series
+from stanch.diagnose.fit.envelope import Series
+from stanch.diagnose.thresholds.growth import FLOOR
 from stanch.errors import StanchError
 from stanch.report import sentences, terminal
 from stanch.report.stderr import plain

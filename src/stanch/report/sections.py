@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from stanch.diagnose.forecast import tightest
+from stanch.diagnose.measure.natives import telling
 from stanch.diagnose.model import Death, Diagnosis, Finding, Forecast, Line
-from stanch.diagnose.natives import telling
 from stanch.diagnose.pools import VIEWS, findings_in, forecasts_for, is_device
 from stanch.report import extremes, sentences
 from stanch.report.tones import Tone, buffers_overflow, still_to_fill, word_for

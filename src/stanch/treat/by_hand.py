@@ -4,7 +4,7 @@ import ast
 
 import libcst as cst
 
-from stanch.diagnose.natives import traced_run_of
+from stanch.diagnose.measure.natives import traced_run_of
 from stanch.recording.events import short_place
 from stanch.report.sentences import place
 from stanch.treat.editing.source import last_name
@@ -80,7 +80,7 @@ def _for_surplus_reference(leak: LeakContext) -> str:
     if not calls:
         return f"At {place(leak.lines[0])}: {leak.finding.advice} {_IN_A_PROCESS}"
     source, call = calls[0]
-    traced_run = traced_run_of(leak.case, leak.growth) if leak.growth else None
+    traced_run = traced_run_of(leak.growth) if leak.growth else None
     if traced_run and traced_run.calls and (kind := traced_run.calls[0].type) in _IMMUTABLE:
         return (
             f"At {place(keeps[0])}, give `{source.code(call.func)}` no {kind} objects, "

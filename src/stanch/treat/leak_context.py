@@ -15,10 +15,10 @@ from msgspec import structs
 
 from stanch.diagnose.case import Case, ProcessCase
 from stanch.diagnose.diagnosis import Examination
-from stanch.diagnose.growth import Growth
-from stanch.diagnose.holders import Holder, SnapshotTree
+from stanch.diagnose.measure.growth import Growth
+from stanch.diagnose.measure.holders import Holder
+from stanch.diagnose.measure.snapshot_tree import SnapshotTree
 from stanch.diagnose.model import HOST_POOL, Finding, Line
-from stanch.diagnose.staircase import find_staircase
 from stanch.recording.events import HolderNode, Snapshot
 from stanch.treat.clearance.following import Follower
 from stanch.treat.clearance.shapes import Clearance, clear
@@ -143,10 +143,7 @@ class LeakContext:
     @property
     def seconds_between_jumps(self) -> float:
         """Return the time between jumps if the leak is a staircase, or else zero."""
-        staircase = (
-            find_staircase(self.growth.series.times, self.growth.values) if self.growth else None
-        )
-        return staircase.seconds_apart if staircase else 0
+        return self.growth.life.cycle_seconds if self.growth and self.growth.life else 0
 
     def items_in(self, seconds: float, container: Container | None = None) -> int:
         """Return a round number of items that the holder gains within that time."""

@@ -9,7 +9,7 @@ from interpreters import find_python
 from stanch.collect.system.host import LOCAL
 from stanch.collect.system.installed import Installed, installed_job
 from stanch.collect.system.plugins import plugins_in
-from stanch.diagnose.holders import SnapshotTree
+from stanch.diagnose.measure.snapshot_tree import SnapshotTree
 from stanch.units import MB
 
 SITE = "lib/python3/site-packages"

@@ -3,7 +3,7 @@
 import pytest
 
 from stanch.diagnose.screening import suspects
-from stanch.diagnose.timeline import Timeline
+from stanch.diagnose.measure.timeline import Timeline
 from stanch.recording.events import Limit, Reading, SharedMemory, Usage
 from stanch.units import GB, MB
 

@@ -73,6 +73,15 @@ def _is_affected(entry: Entry, version: str | None) -> bool:
         return not entry.versions
 
 
+def is_known_cache(versions: dict[str, str], native: list[str]) -> bool:
+    """Return whether these native functions fill a cache that is known to have a capacity."""
+    return any(
+        any(re.search(e.signature.native, function) for function in native)
+        for e in entries()
+        if e.kind == "harmless" and e.signature.native and _is_affected(e, versions.get(e.package))
+    )
+
+
 def known_about(
     finding: Finding,
     versions: dict[str, str],

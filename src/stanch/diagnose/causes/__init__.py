@@ -1,5 +1,5 @@
-"""Recognises the kinds of growth, one in each module. `order.py` says which is asked first.
+"""Step four: names the cause of each growth that has its verdict, and says what fixes it.
 
-A `Case` enters each module's `explain(case)`, and claims on its growth leave, which `settle.py`
-applies. The modules that begin with an underscore are shared by several causes.
+A ruling enters, and a finding leaves. A cause adds only words: it changes no rate and no verdict.
+`findings.py` picks the module for the kind of growth.
 """

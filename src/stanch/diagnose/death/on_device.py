@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from stanch.diagnose import counted
+from stanch.diagnose.measure import counted
 from stanch.diagnose.breakdown import breakdown_at
 from stanch.diagnose.composition import all_sites, nearest_reading, place_of
 from stanch.diagnose.death.evidence import Evidence

@@ -13,10 +13,10 @@ from stanch.collect.system import proc
 from stanch.collect.system.host import LOCAL
 from stanch.collect.watched import WatchedProcess
 from stanch.diagnose.diagnosis import Examination
+from stanch.diagnose.fit.life import growing
 from stanch.diagnose.model import HOST_POOL
 from stanch.diagnose.pools import host_forecast, rate_in
-from stanch.diagnose.thresholds.trends import TrendCriteria
-from stanch.diagnose.trend import find_trend
+from stanch.diagnose.thresholds.growth import Demand
 from stanch.doctor.remedies.attempts import RestartPlan, numbered
 from stanch.doctor.remedies.progress import Progress
 from stanch.doctor.remedies.savers import savers_below
@@ -28,7 +28,7 @@ from stanch.units import MB, format_duration, format_size
 
 # These are shares of the limit. A margin is needed, since saving takes memory too.
 _LEAST_MARGIN, _MOST_MARGIN = 0.05, 0.25
-_UNDIAGNOSED_GROWTH = TrendCriteria(seconds=8, slices=4, rise=8 * MB, share_of_age=0.01)
+_UNDIAGNOSED_GROWTH = Demand(seconds=8, steps=4, rise=8 * MB, share_of_age=0.01)
 _SHORTEST_ATTEMPT_SECONDS, _SHORTEST_SHARE_OF_FIRST = 15, 0.1
 _MOST_SHORT_IN_A_ROW = 2
 _MOST_FRESH_STARTS_IN_A_ROW = 2
@@ -89,7 +89,7 @@ class Restarter:
                 self._margins[pool] = _Margin(growth, forecast.spike_bytes)
             elif diagnosis.verdict != "undecided":
                 self._margins.pop(pool, None)
-            elif find_trend(timeline.times, timeline.held, _UNDIAGNOSED_GROWTH):
+            elif growing(timeline.times, timeline.held, _UNDIAGNOSED_GROWTH):
                 self._margins.setdefault(pool, _Margin())
 
     def do_without_diagnosis(self) -> None:

@@ -10,7 +10,7 @@ from stanch.collect.system.limits import Limits
 from stanch.collect.system.target import WatchTarget
 from stanch.collect.watched import WatchedProcess
 from stanch.diagnose import catalogue
-from stanch.diagnose.counted import are_too_few
+from stanch.diagnose.measure.counted import are_too_few
 from stanch.doctor.snapshots.schedule import TRIES, Schedule
 from stanch.recording.events import (
     Measurement,

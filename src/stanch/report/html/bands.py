@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stanch.diagnose.fit.envelope import Series
 from stanch.diagnose.layers import Layer
 from stanch.diagnose.model import Diagnosis, Finding
-from stanch.diagnose.trend import Series
 from stanch.report.tones import GRAVEST_FIRST, Tone, tone_of, word_for
 from stanch.units import format_rate, format_size
 

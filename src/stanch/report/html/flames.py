@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from stanch.diagnose import stacks
 from stanch.diagnose.chart_data import ChartData, label_of
+from stanch.diagnose.measure.natives import telling
 from stanch.diagnose.model import HOST_POOL, Diagnosis
-from stanch.diagnose.natives import telling
 from stanch.diagnose.stacks import Stack
 from stanch.report import extremes, sentences
 from stanch.report.html.bands import calm_tone, spike_tone

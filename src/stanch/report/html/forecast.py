@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from stanch.diagnose.chart_data import MachineChart
+from stanch.diagnose.fit.envelope import Series
 from stanch.diagnose.forecast import growth_within
 from stanch.diagnose.model import HOST_POOL, Diagnosis, Finding, Forecast
 from stanch.diagnose.pools import findings_in
-from stanch.diagnose.trend import Series
 from stanch.report.html import shapes
 from stanch.report.html.bands import Band, calm_tone, note_on
 from stanch.report.html.shapes import Shape

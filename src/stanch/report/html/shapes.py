@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from stanch.diagnose.fit.envelope import Series
 from stanch.diagnose.model import Forecast
-from stanch.diagnose.trend import Series
 from stanch.report import sentences
 from stanch.report.html.bands import Band
 from stanch.report.stderr import plain

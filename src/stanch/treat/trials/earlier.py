@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from stanch.diagnose.step_rate import pace_of
+from stanch.diagnose.fit.step_rate import pace_of
 from stanch.treat.editing.source import inside, last_name
 from stanch.treat.leak_context import LeakContext
 from stanch.treat.model import Figures

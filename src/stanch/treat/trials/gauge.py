@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stanch.diagnose.diagnosis import examine
+from stanch.diagnose.fit.envelope import Series, envelope_since
 from stanch.diagnose.model import HOST_POOL, Finding
-from stanch.diagnose.trend import Series, envelope_since
 from stanch.treat.editing.source import moved
 from stanch.treat.leak_context import LeakContext, leaks_in
 from stanch.treat.model import Figures
