@@ -4,6 +4,7 @@ import sys
 from functools import partial
 from typing import TYPE_CHECKING
 
+from stanch.cli.intents import Intended, intents_here
 from stanch.cli.options import Limit, Notify, OnAlarm, Out, url_to_notify
 from stanch.cli.watch import Duration, Pid, show_outcome
 from stanch.report.stderr import Log
@@ -24,16 +25,18 @@ def attach(
     out: Out = None,
     limit: Limit = None,
     duration: Duration = None,
+    intended: Intended = None,
     on_alarm: OnAlarm = None,
     notify: Notify = None,
 ) -> None:
     """Diagnose a job that is already running. It goes on when stanch leaves."""
     size = None if limit is None else parse_limit(limit)
     seconds = None if duration is None else parse_duration(duration)
-    log = Log()
+    log, intents = Log(), intents_here(intended)
     url = url_to_notify(notify, log.say)
     from stanch.doctor.attachment import Attachment, target_to_enter
 
     attachment = Attachment(target_to_enter(pid, log.say), out, size, on_alarm, log.say, url)
+    attachment.declare(intents)
     attachment.run(seconds, partial(_show_holders, log))
     show_outcome(attachment, log)

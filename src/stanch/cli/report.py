@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from stanch.cli.files import AsJson, Folder, write_whole
+from stanch.cli.intents import Intended, parse_intents
 from stanch.errors import StanchError
 from stanch.report.stderr import say
 
@@ -24,6 +25,7 @@ def report(
         int | None,
         typer.Option(min=1, metavar="N", help="Of the folder's, from 1. Default: the latest."),
     ] = None,
+    intended: Intended = None,
     no_source: Annotated[
         bool, typer.Option("--no-source", help="Leave out the text of source lines.")
     ] = False,
@@ -34,12 +36,15 @@ def report(
     # These are imported here so that `stanch run` can start its job without them.
     from stanch.diagnose.chart_data import chart_data_of
     from stanch.diagnose.machines import diagnose_job
+    from stanch.recording.events import Intent
     from stanch.recording.reader import read_parts
     from stanch.report import json, markdown, terminal
 
+    intents = {name: Intent(name, size) for name, size in parse_intents(intended).items()}
     parts = read_parts(folder, attempt)
     for part in parts:
         part.quotes_source = not no_source
+        part.intents |= intents
     if page:
         from stanch.report.html import html
 

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from stanch.cli.intents import Intended, intents_here
 from stanch.cli.options import Limit, Notify, OnAlarm, Out, url_to_notify
 from stanch.collect.system.names import words_that_name
 from stanch.doctor.remedies.attempts import RestartPlan
@@ -121,6 +122,7 @@ def run(
             metavar="SIZE", help=f"Exit {OVER_BUDGET} if the job succeeds but ever holds more."
         ),
     ] = None,
+    intended: Intended = None,
     on_alarm: OnAlarm = None,
     notify: Notify = None,
     heal: Annotated[
@@ -157,6 +159,7 @@ def run(
     options = Options(
         out=out,
         limit=None if limit is None else parse_limit(limit),
+        intents=intents_here(intended),
         on_alarm=on_alarm,
         notify=url_to_notify(notify, problems.append),
         heal=heal,

@@ -29,6 +29,7 @@ class Explained(NamedTuple):
 class ProcessCase:
     series: ProcessSeries
     comparison: Comparison | None  # This is None unless the process has two snapshots.
+    growths: list[Growth]
     rulings: list[Ruling]  # These include the growth that is steady, and makes no finding.
     explained: list[Explained]
 
@@ -76,5 +77,7 @@ def case_of(timeline: Timeline) -> Case:
             growth = growth if growth and (growth.shares or growth.holder) else None
             growth = None if ruling.growth.kind == "size" and ruling.verdict != "leak" else growth
             explained.append(Explained(finding_from(ruling, process, timeline), growth, ruling))
-        processes.append(ProcessCase(process.series, process.comparison, rulings, explained))
+        processes.append(
+            ProcessCase(process.series, process.comparison, process.growths, rulings, explained)
+        )
     return Case(timeline, Lines(timeline.recording), processes)

@@ -79,7 +79,7 @@ def _rounded_down(count: float) -> int:
 
 def size_to_fit(forecast: Forecast, findings: list[Finding]) -> None:
     """If the buffers will not fit, advise a size for each that would. They all shrink alike."""
-    buffers = [f for f in findings_in(forecast.pool, findings) if f.verdict == "bounded"]
+    buffers = [f for f in findings_in(forecast.pool, findings) if f.bound_bytes is not None]
     if not buffers or forecast.room_bytes is None or forecast.limit_bytes is None:
         return
     room = min(forecast.room_bytes, forecast.limit_bytes - forecast.held_bytes)

@@ -62,6 +62,9 @@ class Attachment:
             self._parts.local.add(Note(0, _WHAT_MORE_SHOWS))
         self.watch = Watch(target, self._parts.local, limit, self._parts)
 
+    def declare(self, intents: dict[str, int | None]) -> None:
+        self._parts.declare(intents)
+
     @property
     def recording(self) -> Recording:
         return self._parts.local.recording

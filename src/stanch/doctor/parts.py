@@ -11,7 +11,7 @@ from pathlib import Path
 from stanch.diagnose.model import Diagnosis, Finding, Verdict
 from stanch.errors import described
 from stanch.recording import folder
-from stanch.recording.events import Gap, Note, Start
+from stanch.recording.events import Gap, Intent, Note, Start
 from stanch.recording.liveness import pid_space
 from stanch.recording.writer import Writer
 from stanch.report.alarms import LiveAlarm, alarm_of_death
@@ -58,10 +58,17 @@ class Parts:
         system, doctor = {} if node else system, (pid_space(), os.getpid())
         return Start(host, self._program, unix_time, version("stanch"), node, system, doctor)
 
+    def declare(self, intents: dict[str, int | None]) -> None:
+        """Record which holders are meant to grow. A node that joins later gets them too."""
+        for holder, size in intents.items():
+            self.local.add(Intent(holder, size))
+
     def add_node(self, name: str, node: str) -> Writer:
         with self._lock:
             path = self._path and folder.claim_beside(self._path, f"ray{len(self.writers)}")
             self.writers.append(Writer(path, self._start(name, node, time.time()), self.warn))
+            for intent in self.local.recording.intents.values():
+                self.writers[-1].add(intent)
             return self.writers[-1]
 
     def _is_news(self, key: object) -> bool:

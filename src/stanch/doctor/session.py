@@ -44,6 +44,7 @@ class Outcome:
 class Options:
     out: Path | None = None
     limit: int | Share | None = None
+    intents: dict[str, int | None] = field(default_factory=dict)
     on_alarm: str | None = None
     notify: str | None = None
     heal: bool = False
@@ -166,6 +167,7 @@ class Session:
         on_alarm = AlarmCommand(options.on_alarm, supervisor, warn) if options.on_alarm else None
         name = name_of_job(self._words)
         self._parts = parts = Parts(path, name, supervisor.started, warn, on_alarm, options.notify)
+        parts.declare(options.intents)
         if blind_spot := blind_spot_of(self._words):
             parts.record_gap(blind_spot)
         if path and options.out:

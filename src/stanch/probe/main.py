@@ -11,7 +11,9 @@ from typing import Any
 
 from . import collector, failures
 from .experiments import garbage, owners, release
+from .experiments.overfill import Overfill
 from .experiments.traced_run import run_traced
+from .heap import iterators
 from .heap.devices import DeviceBlocks
 from .heap.roots import user_files
 from .heap.walk import HeapWalk
@@ -31,6 +33,7 @@ from .timeout import attempt, die_after
 
 REPLY_FD = 4
 EXIT_BUSY = 70
+_MOST_OVERFILLED = 3
 
 
 def send(message: dict[str, Any]) -> None:
@@ -51,6 +54,7 @@ def examine(given: dict[str, Any], request: dict[str, Any]) -> None:
 
 
 def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
+    iterators.open_files.update(request["files"])
     name_job(*request["installed"])
     collector.start(given)
     if "traced_run" in request:
@@ -72,7 +76,7 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
 
     # The walk holds every object, so it must be gone before anything is released.
     weighing = Weighing(given, samples, request["grain"])
-    targets, suspects, native_cycles = _find_holders(
+    targets, suspects, native_cycles, unread = _find_holders(
         HeapWalk(samples, given, on_devices, weighing), given, thread_locals, request
     )
     send({"to_release": [target.key for target in targets]})
@@ -90,11 +94,14 @@ def _examine(given: dict[str, Any], request: dict[str, Any]) -> None:
     send({"shares": on_devices.shares()})
     for owner in owners.destroy_each(suspects, samples, given["destroy"]):
         send({"owners": [owner]})
+    for key, overfill in list(unread.items())[:_MOST_OVERFILLED]:
+        ceiling = attempt(partial(overfill.run, request["budget"]), seconds=1)
+        send({"tried": [{"key": key, "ceiling": as_json(ceiling)}] if ceiling else []})
 
 
 def _find_holders(
     walk: HeapWalk, given: dict[str, Any], thread_locals: list[object], request: dict[str, Any]
-) -> tuple[list[release.Target], list[owners.Suspect], list[Any]]:
+) -> tuple[list[release.Target], list[owners.Suspect], list[Any], dict[int, Overfill]]:
     samples, previous, edited = walk.samples, request["previous"], request["edited"]
     walk.run(given["frames"], thread_locals)
     tree = HolderTree(walk, walk.owned, previous, request["earlier"])
@@ -107,9 +114,9 @@ def _find_holders(
             partial(owners.find_suspects, code, walk, tree, request["budget"]), seconds=3
         )
     tree.prune()
-    suspects = tree.suspects()
+    suspects, unread = tree.suspects(), {}
     if code is not None:
-        read_guards(code, walk, suspects)
+        unread = read_guards(code, walk, suspects)
         level = [node for node in tree.largest_old() if node not in suspects]
         read_guards(code, walk, level, is_level=True)
         read_learners(code, walk, tree.nodes, suspects)
@@ -128,7 +135,7 @@ def _find_holders(
     )
     targets = release.choose(suspects, walk)
     walk.orphans.clear()  # This drops the walk's references, so that a release can free them.
-    return targets, may_own or [], walk.native_cycles if previous else []
+    return targets, may_own or [], walk.native_cycles if previous else [], unread
 
 
 def _measure_heap(given: dict[str, Any]) -> None:

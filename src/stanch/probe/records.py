@@ -18,6 +18,11 @@ class Ceiling(NamedTuple):
     place: Place | None = None
 
 
+class Doubt(NamedTuple):
+    kind: str
+    place: Place
+
+
 class Episode(NamedTuple):
     steps: int
     environment: list[Place]
@@ -37,6 +42,6 @@ class Progress(NamedTuple):
 
 def as_json(value: Any) -> Any:
     """Turn records into dicts, since JSON would write them as lists."""
-    if isinstance(value, (Place, Ceiling, Episode, Narrower, Progress)):
+    if isinstance(value, (Place, Ceiling, Doubt, Episode, Narrower, Progress)):
         return {name: as_json(part) for name, part in value._asdict().items()}
     return [as_json(part) for part in value] if isinstance(value, list) else value

@@ -233,14 +233,14 @@ class Ceiling(Record):
 
     level: float
     limit: float
-    rule: str  # This is a setting's name, "code" for a test in the code, or "loop".
+    rule: str  # This is a setting's name, "code" for a test, "loop", "source" or "keys".
     place: Place | None = None
 
 
 class Doubt(Record):
     """A sign in the code that a holder may have a ceiling, though none could be read."""
 
-    kind: str  # "removal", "keys" or "source"
+    kind: str  # "reset", "keys" or "source"
     place: Place
 
 

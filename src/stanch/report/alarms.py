@@ -7,6 +7,7 @@ from stanch.diagnose.model import Death, Diagnosis, Finding, Forecast, Line
 from stanch.diagnose.running_out import RunningOut
 from stanch.recording.events import AlarmKind
 from stanch.report import extremes, sentences
+from stanch.report.tones import buffers_overflow, is_endless
 from stanch.units import format_duration, format_rate, format_size
 
 
@@ -21,17 +22,20 @@ class LiveAlarm(NamedTuple):
 def alarms_in(diagnosis: Diagnosis, with_host: bool, from_outside: bool) -> Iterator[LiveAlarm]:
     forecast = diagnosis.forecast
     time_left = sentences.time_left(forecast, with_host)
-    buffers_overflow = diagnosis.verdict != "leak" and forecast.fits is False
+    overflows = diagnosis.verdict != "leak" and forecast.fits is False
+    if any(map(is_endless, diagnosis.findings)):
+        overflows &= buffers_overflow(diagnosis, forecast.pool)
     for finding in diagnosis.findings:
         where = f" at {sentences.place(finding.lines[0])}" if finding.lines else ""
         held = f", held by {finding.holder}" if finding.holder else ""
         summary = f"{sentences.rate_and_process(finding, with_host)}{where}{held}."
         if finding.verdict == "leak":
             text = sentences.joined(f"LEAK {summary}", time_left, sentences.other_limit(finding))
+            # Its cause may be named anew as evidence comes, which is no second leak.
             yield LiveAlarm(
-                (finding.cause, finding.holder or where), "leak", text, forecast, finding
+                finding.holder or where or finding.cause, "leak", text, forecast, finding
             )
-        elif finding.verdict == "bounded" and buffers_overflow:
+        elif finding.bound_bytes is not None and overflows:
             text = sentences.joined(f"TOO LARGE: a buffer fills at {summary}", time_left)
             yield LiveAlarm("too large", "too_large", text, forecast, finding)
         elif finding.verdict == "undecided" and from_outside:

@@ -26,8 +26,8 @@ _OUTCOMES = {
 def _amount(finding: Finding | None) -> str:
     if finding is None:
         return "-"
-    if finding.verdict == "bounded":
-        return f"fills to {format_size(finding.bound_bytes or 0)}"
+    if finding.bound_bytes is not None:
+        return f"fills to {format_size(finding.bound_bytes)}"
     by_step = f"\n{format_size(finding.bytes_per_step)} a step" if finding.bytes_per_step else ""
     return format_rate(finding.bytes_per_second) + by_step
 

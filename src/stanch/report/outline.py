@@ -8,7 +8,7 @@ from stanch.diagnose.model import HOST_POOL, Diagnosis, Finding, Footprint, Job,
 from stanch.report import devices, extremes, machines, sentences
 from stanch.report.sections import Section, sections_of
 from stanch.report.tones import buffers_overflow
-from stanch.units import format_duration, format_size
+from stanch.units import format_duration, format_rate, format_size
 
 _MOST_BUFFERS = 6
 _LEAST_UNEXPLAINED = 0.1  # A smaller share is within the sampling error.
@@ -27,6 +27,11 @@ class Outline(NamedTuple):
 def _buffer(finding: Finding, overflows: bool) -> str:
     holder, size = sentences.holder(finding), format_size(finding.bound_bytes or 0)
     size += sentences.on_devices(finding)
+    if finding.is_intended:
+        up_to = f", up to {size}" if finding.bound_bytes else ""
+        return (
+            f"Declared intended: {holder} grows by {format_rate(finding.bytes_per_second)}{up_to}."
+        )
     if overflows:
         return f"Also filling: {holder} needs {size} when full."
     seconds = format_duration(finding.seconds_until_full or 0)

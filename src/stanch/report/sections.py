@@ -9,7 +9,7 @@ from stanch.diagnose.measure.natives import telling
 from stanch.diagnose.model import Death, Diagnosis, Finding, Forecast, Line
 from stanch.diagnose.pools import VIEWS, findings_in, forecasts_for, is_device
 from stanch.report import extremes, sentences
-from stanch.report.tones import Tone, buffers_overflow, still_to_fill, word_for
+from stanch.report.tones import Tone, buffers_overflow, is_endless, still_to_fill, word_for
 from stanch.units import format_duration, format_rate, format_size
 
 _MOST_LINES = 3
@@ -71,13 +71,14 @@ def _releases(finding: Finding) -> str:
 
 
 def _of_finding(finding: Finding, tone: Tone, headline: str) -> Section:
+    paces = sentences.by_step(finding), sentences.range_of_rate(finding)
     rows = [
         Row("holder", sentences.holder(finding), is_code=True),
         Row("from", _releases(finding), is_evidence=True),
         Row("why", finding.why, is_evidence=tone != "undecided"),
         Row("next" if tone == "undecided" else "fix", _advice(finding.advice, tone)),
         Row("native", _native(finding), is_code=True, is_evidence=True),
-        Row("rate", sentences.by_step(finding), is_evidence=True),
+        Row("rate", "; ".join(filter(None, paces)), is_evidence=True),
         Row("proof", _proof(finding), is_evidence=True),
         Row("seen", " ".join(finding.evidence), is_evidence=True),
     ]
@@ -118,11 +119,17 @@ def _too_large(diagnosis: Diagnosis, buffer: Finding, time_left: str) -> str:
 
 
 def _fits(diagnosis: Diagnosis, buffer: Finding) -> str:
+    if is_endless(buffer):
+        time_left = sentences.time_left(diagnosis.forecast, bool(diagnosis.machines[1:]))
+        growth = sentences.rate_and_process(buffer, bool(diagnosis.machines[1:]))
+        return sentences.joined(f"Declared intended: {growth}.", time_left)
     size = format_size(buffer.bound_bytes or 0)
     seconds = format_duration(buffer.seconds_until_full or 0)
     levels_off = (
         f"Not a leak: a buffer{sentences.on_devices(buffer)} levels off at {size} in {seconds}."
     )
+    if buffer.is_intended:
+        levels_off = f"Declared intended: it reaches its {size} in {seconds}."
     if not diagnosis.forecast.fits:  # The job died of something else, or a machine is undecided.
         return levels_off
     if diagnosis.machines[1:]:
@@ -168,6 +175,7 @@ def _with_twins(findings: list[Finding]) -> list[tuple[Finding, Finding | None]]
 def _sections(diagnosis: Diagnosis) -> Iterator[Section]:
     worries = [finding for finding in diagnosis.findings if finding.verdict != "bounded"]
     buffers = [finding for finding in diagnosis.findings if finding.verdict == "bounded"]
+    buffers.sort(key=is_endless)
     is_spread = len(diagnosis.machines) > 1
     time_left = sentences.time_left(diagnosis.forecast, is_spread)
     if diagnosis.death:
@@ -175,9 +183,11 @@ def _sections(diagnosis: Diagnosis) -> Iterator[Section]:
         goes_on = diagnosis.job.state == "unfinished" and not diagnosis.death.process.main
         time_left = time_left if goes_on else ""
     for finding, twin in _with_twins(worries):
-        if finding.verdict == "undecided":
+        if finding.verdict == "undecided" or finding.is_paused:
             time_left = sentences.if_it_goes_on(time_left)
-        summary = f"{sentences.rate_and_process(finding, is_spread)}."
+        summary = (
+            f"{sentences.rate_and_process(finding, is_spread)}{', now paused' * finding.is_paused}."
+        )
         headline = sentences.joined(summary, time_left, sentences.other_limit(finding))
         section = _of_finding(finding, finding.verdict, headline)
         if twin:

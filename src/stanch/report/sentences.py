@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from stanch.diagnose.model import Finding, Forecast, Line, ProcessName
 from stanch.diagnose.pools import is_device
 from stanch.recording.events import ALLOWED_SHARE, short_place
-from stanch.units import format_duration, format_rate, format_size
+from stanch.units import KB, format_duration, format_rate, format_size
 
 _LIMIT_NAMES = {
     "machine": "this machine's",
@@ -19,6 +19,8 @@ _LIMIT_NAMES = {
     "RLIMIT_AS": "its ulimit -v of",
     "RLIMIT_DATA": "its ulimit -d of",
 }
+# These can run out while they take next to no memory.
+_COUNTED = {"fd_leak": "descriptors", "thread_leak": "threads", "process_leak": "processes"}
 
 
 def place(line: Line) -> str:
@@ -50,7 +52,15 @@ def rate_and_process(finding: Finding, with_hosts: bool) -> str:
         where += f" on {_some(finding.hosts)}"
     if count > 1:
         where += f", such as {first.name} (pid {first.pid})"
+    if finding.bytes_per_second < KB and finding.cause in _COUNTED:
+        return f"of {_COUNTED[finding.cause]} in {where}"
     return f"{format_rate(finding.bytes_per_second)}{on_devices(finding)} in {where}"
+
+
+def range_of_rate(finding: Finding) -> str:
+    """Return the slowest and the fastest rate, if they lie more than a factor of two apart."""
+    low, high = finding.rate_range or (0, 0)
+    return f"from {format_rate(low)} to {format_rate(high)} over its life" if high > 2 * low else ""
 
 
 def by_step(finding: Finding) -> str:

@@ -17,7 +17,7 @@ from stanch.collect.system.host import Host
 from stanch.recording.events import SCATTERED, Place, SiteBytes, Usage
 
 _SMALLEST_SITE = 32 * 1024
-_MOST_SITES = 256
+_MOST_SITES, _MOST_RUNNING = 256, 64
 _EVENTS_COMPARED = 32
 
 
@@ -39,6 +39,7 @@ class SampledProcess:
         self.readings = 0
         self.devices: dict[str, DeviceUse] = {}  # by the sampler's name for each
         self._newest_ms = 0  # birth of the newest sample at the last reading
+        self._born_until = 0  # the same, for the host's samples
         self._host = host
         self._registry = registry
         self._files: set[bytes] = set()  # the user's source files
@@ -173,6 +174,9 @@ class SampledProcess:
         imported = samples["flags"] & tables.STACK_IMPORT != 0
         usage.imports = int(weights[imported].sum())
         usage.sites = self._by_site(samples, weights, sizes, header)
+        fresh = samples["stack"][(samples["born_ms"] > self._born_until) & ~imported]
+        self._born_until = int(samples["born_ms"].max(initial=self._born_until))
+        usage.running = sorted({*map(self.site_of, np.unique(fresh).tolist())})[-_MOST_RUNNING:]
 
     def _by_site(
         self, samples: Samples, weights: Samples, sizes: Samples, header: Header

@@ -128,6 +128,7 @@ class PendingSnapshot:
             "installed": (watched.installed.packages, watched.installed.script),
             "age": now - watched.process.started + (watched.process.earlier_seconds or 0),
             "edited": self._sampled.edited_sources(),
+            "files": proc.read_positions(host, watched.process.pid) if previous else {},
             "layout": layout.for_probe(),
             "resident": self._sampled.residency.by_address(),
         }

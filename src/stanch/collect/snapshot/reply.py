@@ -21,7 +21,7 @@ from stanch.recording.events import (
 from stanch.recording.secrets import quotable, without_tokens
 
 _HOST = ""
-_GROWING_LISTS = ("proofs", "counts", "owners")
+_GROWING_LISTS = ("proofs", "counts", "owners", "tried")
 Json = dict[str, Any]
 
 
@@ -91,6 +91,8 @@ class Reply:
         own["label"] = without_tokens(node["label"])
         own["all_bytes"] = node["all_bytes"].get(device, 0)
         own["oldest"] = node["oldest"].get(device)
+        for tried in (each for each in self._sent["tried"] if each["key"] == node["key"]):
+            own |= {"guards": [tried["ceiling"]], "unread_guard": None}
         if device:
             own |= {"untouched": 0, "item_bytes": 0, "files": 0}
         if is_counted and sites:
@@ -187,6 +189,8 @@ class Reply:
             node.library_keeps = [placed(place) for place in node.library_keeps]
             node.episode_end = node.episode_end and placed(node.episode_end)
             node.unread_guard = node.unread_guard and placed(node.unread_guard)
+            if node.doubt:
+                node.doubt.place = placed(node.doubt.place)
             if node.episode:
                 node.episode.environment = [placed(p) for p in node.episode.environment]
             for guard in node.guards:

@@ -1,10 +1,13 @@
 """Reads /proc. Most functions raise OSError once their process is gone."""
 
 import os
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from stanch.collect.system.host import Host
+
+_MOST_FILES = 200
 
 
 class Identity(NamedTuple):
@@ -140,3 +143,20 @@ def environment(host: Host, pid: int | str) -> dict[str, str]:
 def environment_in(host: Host, folder: str) -> dict[str, str]:
     entries = printable(host.read_each((f"{folder}/environ",))[0]).split("\0")
     return dict(entry.split("=", 1) for entry in entries if "=" in entry)
+
+
+def read_positions(host: Host, pid: int) -> dict[int, tuple[int, int]]:
+    """Return the position and the length of each file that a process reads, by descriptor."""
+    try:
+        numbers = sorted(map(int, host.names(f"/proc/{pid}/fd")))[-_MOST_FILES:]
+    except OSError:
+        return {}
+    paths = [b"/proc/%d/fd/%d" % (pid, number) for number in numbers]
+    sizes = host.sizes(tuple(paths))
+    texts = host.read_each(tuple(f"/proc/{pid}/fdinfo/{number}" for number in numbers))
+    found = {}
+    for number, path, text in zip(numbers, paths, texts, strict=True):
+        info = re.match(rb"pos:\s+(\d+)\nflags:\s+(\d+)", text)
+        if info and path in sizes and int(info[2], 8) & os.O_ACCMODE == os.O_RDONLY:
+            found[number] = int(info[1]), sizes[path][1]
+    return {number: pair for number, pair in found.items() if 0 < pair[0] <= pair[1]}

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from stanch.diagnose.measure import counted
 from stanch.diagnose.breakdown import breakdown_at
 from stanch.diagnose.composition import all_sites, nearest_reading, place_of
 from stanch.diagnose.death.evidence import Evidence
+from stanch.diagnose.measure import counted
 from stanch.diagnose.model import Death, Finding, MemoryShare, Reason
 from stanch.diagnose.thresholds import devices, peaks
 from stanch.recording.events import ALLOWED_SHARE, Place, Purpose, Reading, Request, Usage

@@ -91,10 +91,12 @@ def _jitter(times: Series, values: Series) -> float:
     return float(np.median(np.abs(steps - rate * gaps))) if steps.min() < 0 else 0
 
 
-def _stretch(times: Series, values: Series, floor: Series, demand: Demand) -> Rows | None:
+def _stretch(
+    times: Series, values: Series, floor: Series, demand: Demand, since: int
+) -> Rows | None:
     """Return the row at which the latest stretch starts, and then those that bound its segments."""
-    rises = np.flatnonzero(np.diff(floor)) + 1
-    if len(rises) < demand.steps:
+    rises = np.flatnonzero(np.diff(floor[since:])) + since + 1
+    if len(rises) < demand.steps or floor[-1] - floor[since] < demand.rise:
         return None
     edges = rises[np.unique(np.linspace(0, len(rises) - 1, _MOST_EDGES).round().astype(int))]
     # The latest end comes first, and for each end the earliest start.
@@ -142,20 +144,11 @@ def _rate(times: Series, floor: Series, first: int, last: int) -> float:
     return float((floor[last] - floor[first]) / (times[last] - times[first]))
 
 
-def fit(times: Series, values: Series, demand: Demand, error: float = 0) -> Life | None:
-    """Return the life of a series, or None if it never kept growing.
-
-    `error` is the standard error of its last value.
-    """
-    floor = kept(values)
-    if not len(times) or floor[-1] - floor[0] < demand.rise:
-        return None
-    if (found := _stretch(times, values, floor, demand)) is None:
-        return None
+def _life(times: Series, floor: Series, found: Rows, demand: Demand, error: float) -> Life:
     begin, rows = found[0], found[1:]
     gains, gaps = np.diff(floor[rows]), np.diff(times[rows])
     # Sampling makes a gain of n samples uncertain by the root of n.
-    errors = error * np.sqrt(gains / max(1, values[-1])) / gaps
+    errors = error * np.sqrt(gains / max(1, floor[-1])) / gaps
     columns = times[rows[:-1]], times[rows[1:]], gains / gaps, errors
     segments = tuple(map(Segment._make, np.column_stack(columns).tolist()))
     is_warming_up = len(gaps) > 2 and np.argmax(gains / gaps) == 0
@@ -173,6 +166,20 @@ def fit(times: Series, values: Series, demand: Demand, error: float = 0) -> Life
         has_stopped=bool(is_overdue or lately < growth.LEAST_EVEN * rate * wait),
         rests=tuple(times[rests].tolist()) if is_stepped else (),
     )
+
+
+def fit(times: Series, values: Series, demand: Demand, error: float = 0) -> Life | None:
+    """Return the life of a series, or None if it never kept growing.
+
+    `error` is the standard error of its last value.
+    """
+    floor, life, since = kept(values), None, 0
+    # Far slower growth may follow a stretch that has stopped, as a leak does a load.
+    while len(times) and (life is None or life.has_stopped):
+        if (found := _stretch(times, values, floor, demand, since)) is None:
+            break
+        life, since = _life(times, floor, found, demand, error), found[-1]
+    return life
 
 
 def growing(times: Series, values: Series, demand: Demand) -> Life | None:

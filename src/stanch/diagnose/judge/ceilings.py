@@ -17,7 +17,7 @@ from stanch.units import format_size
 _SOURCES = {
     "loop": "the loop",
     "source": "the end of what is read",
-    "keys": "the range of its keys",
+    "keys": "the range of the keys",
 }
 
 

@@ -4,6 +4,9 @@ For a holder, the evidence is that its code was read and nothing there could end
 rest it is that the growth is large, keeps its pace, and outlived every release in the snapshots.
 """
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
 from stanch.diagnose.catalogue import is_known_cache
@@ -27,6 +30,8 @@ from stanch.diagnose.thresholds.growth import (
     OF_SIZE,
     SNAPSHOTS_COMPARED,
     TELLING_SHARE,
+    TOLERANCE,
+    Demand,
 )
 from stanch.recording.events import NOT_STARTED_BY_STANCH, Doubt, short_place
 from stanch.units import format_rate, format_size
@@ -47,8 +52,16 @@ _DOUBTS = {
         "The test at {} limits it, but that limit keeps rising.",
         "Check that this limit has a top, or let the job run longer.",
     ),
+    "earlier": (
+        "It may be a buffer: the code at {} limited it in an earlier snapshot.",
+        "Let the job run longer.",
+    ),
+    "reset": (
+        "It may be a buffer: {} empties it, but has not run since it began to grow.",
+        "Check that this line runs before memory runs out.",
+    ),
     "keys": (
-        "It may be a table that is filling: {} looks its keys up, and they are of a limited set.",
+        "It may be a table that is filling: the keys that {} stores are of a limited set.",
         "Let the job run longer, and see whether it levels off.",
     ),
     "source": (
@@ -60,10 +73,24 @@ _DOUBTS = {
 
 def _if_slowing(growth: Growth, life: Life) -> Limit | None:
     """Return a doubt if the growth has slowed by more than the job's work has."""
-    if life.decay >= (1 - LEAST_FALL) * slowing_of_work(growth.series.snapshots):
+    if life.decay >= (1 - (LEAST_FALL if life.is_dying_away else TOLERANCE)) * slowing_of_work(
+        growth.series.snapshots
+    ):
         return None
     slowed = f"{format_rate(growth.rate)}, {life.decay:.0%} of its earlier rate"
     return Limit("open", f"Its growth has slowed to {slowed}. It may level off.")
+
+
+def _doubts(holder: Holder) -> Iterator[Doubt]:
+    """Yield the signs of a ceiling. A snapshot reads only the code that was running."""
+    guards = holder.node.guards
+    yield from (Doubt("receding", g.place) for g in guards if g.place and holder.recedes(g))
+    for node in (state.node for state in holder.states[::-1] if not holder.has_growing_graph):
+        yield from [Doubt("removal", node.unread_guard)] if node.unread_guard else []
+        yield from filter(None, [node.doubt])
+    earlier = replace(holder, states=holder.states[:-1]).ceiling if not guards else None
+    if earlier and earlier.place and not holder.has_growing_graph:
+        yield Doubt("earlier", earlier.place)
 
 
 def _of_holder(growth: Growth, life: Life, holder: Holder) -> Limit:
@@ -72,13 +99,11 @@ def _of_holder(growth: Growth, life: Life, holder: Holder) -> Limit:
         return NONE  # A capacity that was meant for slices is no ceiling on what they keep alive.
     if holder.ceiling:
         return ceilings.of_holder(growth, holder, holder.ceiling)
-    receding = [Doubt("receding", g.place) for g in node.guards if g.place and holder.recedes(g)]
-    unread = [Doubt("removal", node.unread_guard)] if node.unread_guard else []
-    for doubt in filter(None, (*receding, *unread, node.doubt)):
+    for doubt in _doubts(holder):
         why, advice = _DOUBTS[doubt.kind]
         return Limit("open", why.format(short_place(doubt.place.file, doubt.place.line)), advice)
     # A table's bytes come in lumps, so its length must have slowed too, if that can be told.
-    may_fill = (holder.is_keyed or not node.keeps) and (
+    may_fill = (holder.is_keyed or not (node.keeps or holder.is_container)) and (
         holder.pace_kept < 1 - LEAST_FALL or not holder.states[2:]
     )
     if may_fill and (slowing := _if_slowing(growth, life)):
@@ -138,7 +163,7 @@ def _of_unheld(growth: Growth, life: Life, process: Measured) -> Limit:
             return _creep(growth, rate)
     if slowing := _if_slowing(growth, life):
         return slowing
-    least = evidence.UNHELD_RISE
+    least: float = evidence.UNHELD_RISE
     if seconds >= evidence.LONG_SECONDS:
         least = evidence.LIBRARYS_RISE if growth.kind == "orphans" else least / 2
     seen_after = life.start + TELLING_SHARE * min(life.seconds, evidence.LONG_SECONDS)
@@ -262,11 +287,14 @@ def _limit_of(growth: Growth, life: Life, process: Measured, timeline: Timeline)
 
 
 def _was_sure(growth: Growth, life: Life) -> bool:
-    """Return whether it was called a leak as it grew, or snapshots saw the job's own line fill it."""
-    alarms, holder = growth.series.recording.alarms, growth.holder
-    if any(alarm.kind == "leak" and alarm.time > life.start for alarm in alarms):
-        return True
-    if holder is None or not holder.node.keeps or holder.states[-2].time > life.end:
+    """Return whether it was called a leak as it grew, or snapshots saw the job's code fill it."""
+    holder, until = growth.holder, life.end + max(life.seconds / Demand.steps, life.cycle_seconds)
+    names = [short_place(place.file, place.line) for place in growth.places]
+    for alarm in (a for a in growth.series.recording.alarms if a.kind == "leak" and a.time < until):
+        if alarm.time > life.start or any(name in alarm.text for name in names):
+            return True
+    # Its code is read from the second snapshot on, and a load's only while that runs.
+    if holder is None or not holder.node.keeps or holder.states[1].time > life.end:
         return False
     return holder.growth.total() >= max(evidence.LIBRARYS_RISE, ERRORS * growth.noise)
 

@@ -1,6 +1,6 @@
 """Rules on each growth of a process, and charges a leak with what only comes along with it."""
 
-from stanch.diagnose.fit.envelope import slope_between
+from stanch.diagnose.fit.envelope import kept, slope_between
 from stanch.diagnose.judge.course import course_of
 from stanch.diagnose.judge.limit import limit_of
 from stanch.diagnose.judge.table import IN_SHARED_MEMORY, Ruling
@@ -31,7 +31,7 @@ def _charge_size(process: Measured, rulings: list[Ruling]) -> list[Ruling]:
         return rulings
     lead = max(leaks, key=lambda ruling: ruling.rate)
     rest = less(series.times, series.own, (ruling.growth for ruling in own))
-    rate = max(0, slope_between(*rest, lead.life.lately, lead.life.end))
+    rate = max(0, slope_between(rest.times, kept(rest.values), lead.life.lately, lead.life.end))
     # A compiler keeps code and arenas that are not sampled, and so does a thread its stack.
     unsampled = [r for r in leaks if r.growth.kind in ("compiled", "threads", "descriptors")]
     trapped = series.free_heap_pace(lead.life)

@@ -12,7 +12,7 @@ from stanch.diagnose.measure.growth import Growth, Tally, merged
 from stanch.diagnose.measure.holders import Comparison
 from stanch.diagnose.measure.natives import RUNTIMES
 from stanch.diagnose.thresholds import evidence
-from stanch.diagnose.thresholds.growth import FEWEST_NEW, SNAPSHOTS_COMPARED, TELLING_SHARE
+from stanch.diagnose.thresholds.growth import FEWEST_NEW, FLOOR, SNAPSHOTS_COMPARED, TELLING_SHARE
 from stanch.recording import events
 
 _COMMON_LIBRARIES = (*RUNTIMES, "_ctypes", "_cffi", "_multiarray")
@@ -37,7 +37,7 @@ def _comes_from(part: Growth, framework: str) -> bool:
 
 def _with_helpers(own: list[Growth], others: list[Growth]) -> list[Growth]:
     """Return these parts, and those of the others that grow on the same lines."""
-    places = set().union(*(part.places for part in own if part.life))
+    places = set().union(*(part.places for part in own if part.life or part.rate >= FLOOR))
     return own + [part for part in others if part not in own and part.places & places]
 
 
@@ -108,7 +108,9 @@ def _by_graph(parts: list[Growth], _: Comparison) -> Iterator[Growth]:
     growing = [(p, p.holder) for p in parts if p.holder and has_growing_graph(p)]
     of_torch = [part for part in parts if _comes_from(part, "torch")] if growing else []
     unheld = [p for p in of_torch if p.is_unheld and not has_growing_graph(p)]
-    native = _with_helpers(unheld, [p for p in of_torch if p.kind == "unexamined" and p.life])
+    native = _with_helpers(
+        unheld, [p for p in of_torch if p.kind == "unexamined" and p.rate >= FLOOR]
+    )
     # The deepest holder goes first, since a tensor or a list says more than the object around it.
     for part, holder in sorted(growing, key=lambda p: -len(p[1].tree.lineage(p[1].node.key))):
         around = {node.key for node in holder.tree.lineage(holder.node.key)[:-1]}

@@ -90,11 +90,14 @@ class Growth:
         holder, times = self.holder, self.series.times
         # A container's length does not wander as samples do, so they need say less.
         least = ERRORS * self.noise / (2 if holder and holder.is_container else 1)
+        values = self.values
+        if holder and not self.parts:  # What its sites had far beyond its own size was another's.
+            values = np.maximum(values, self.value_at(holder.last.time) - 2 * holder.last.size)
         for demand in (limits.FILLING if holder and holder.ceiling else self.demand, None):
             if demand is None and (self.is_coarse or not (holder or len(self.shares) == 1)):
                 break
             asked = demand or limits.BY_THE_EPOCH
-            life = fit(times, self.values, replace(asked, rise=max(asked.rise, least)), self.noise)
+            life = fit(times, values, replace(asked, rise=max(asked.rise, least)), self.noise)
             if life and (demand or life.cycle_seconds):
                 return life
         return None
@@ -116,7 +119,7 @@ class Growth:
         holder, weighed = self.holder, self._weighed_rate
         is_counted = self.tally.is_steady if self.tally else holder and holder.has_growing_graph
         size = self.series.life if self.is_coarse or is_counted else None
-        if size is None or size.has_stopped or size.is_dying_away:
+        if size is None or size.has_stopped or (size.is_dying_away and not weighed):
             return None
         rate, margin = self._sampled_rate(size)
         # A small part of the size's growth must keep an even pace, or it may be chance.
@@ -151,8 +154,13 @@ class Growth:
         if not self.is_coarse and life is self._by_samples:
             return sampled
         # The size is exact, so it is the better measure wherever a few samples agree with it.
-        whole = slope_between(self.series.times, self.series.own, life.lately, life.end)
-        return whole if whole >= FLOOR and abs(whole - sampled) <= margin else max(FLOOR, sampled)
+        middle = life.end - life.seconds / 2
+        whole = slope_between(self.series.times, self.series.own, middle, life.end)
+        if self.kind == "orphans":  # Most orphans have no sample that leads to all they own.
+            whole = min(whole, sampled + margin)
+        return (
+            whole if whole >= FLOOR and abs(whole - sampled) <= margin + 1 else max(FLOOR, sampled)
+        )
 
     def gained_by(self, times: Series) -> Series:
         """Return the bytes that it has kept by each of these times, at the scale of its rate."""

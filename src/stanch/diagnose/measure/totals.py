@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stanch.diagnose.fit.envelope import Series, kept, slope_between
+from stanch.diagnose.fit.envelope import Series, slope_between
 from stanch.diagnose.fit.life import Life
 from stanch.diagnose.measure.groups import grouped
 from stanch.diagnose.measure.growth import Curve, Growth, merged
@@ -40,7 +40,7 @@ class Measured:
 
 def less(times: Series, values: Series, growths: Iterable[Growth]) -> Curve:
     """Return what is left of a size without these growths."""
-    return Curve(times, kept(values) - sum(growth.gained_by(times) for growth in growths))
+    return Curve(times, values - sum(growth.gained_by(times) for growth in growths))
 
 
 def _around(like: Growth, part: Growth | None) -> Growth:

@@ -8,6 +8,7 @@ from stanch.collect.native.stacks import NativeStacker
 from stanch.collect.snapshot.pending import TracePlan
 from stanch.collect.watched import WatchedProcess
 from stanch.diagnose.case import Case, ProcessCase
+from stanch.diagnose.thresholds.growth import OF_SIZE
 from stanch.recording.events import Event, Place
 
 _MOST_SITES = 8
@@ -26,6 +27,9 @@ def _growing_sites(case: Case, process: ProcessCase) -> list[int]:
     gains: Counter[int] = Counter()
     for finding, growth, _ in process.explained:
         gains.update(growth.gains() if growth and finding.verdict != "bounded" else {})
+    # A native stack can show a known cache, so it must be there before the verdict.
+    for growth in (g for g in process.growths if g.kind == "unowned" and not g.life):
+        gains.update(growth.gains() if growth.gains().total() > OF_SIZE.rise else {})
     sites, least = case.lines.sites(gains), _LEAST_SHARE * gains.total()
     return [site.id for site, gain in sites if site.library and gain >= least][:_MOST_SITES]
 

@@ -23,7 +23,7 @@ _POPS: dict[Any, Any] = {
 }
 
 
-def _memory_taken() -> int:
+def memory_taken() -> int:
     """Return a figure of which only the changes mean anything: the memory that the copy took.
 
     A write to a shared page shows as a fault, and not in RSS.
@@ -43,13 +43,13 @@ def release_newest(items: list[Any], size: int, budget: int) -> float:
     lengths = [base.__len__(item) for item, base in containers]
     if max(size, _PAGE * sum(lengths)) < budget:
         return 1
-    most = _memory_taken() + budget
+    most = memory_taken() + budget
     for slices_left in reversed(range(_SLICES)):
         for (item, base), length in zip(containers, lengths):
             pop = _POPS[base]
             for _ in range(base.__len__(item) - length * slices_left // _SLICES):
                 pop(item)
-        if _memory_taken() > most:
+        if memory_taken() > most:
             break
     return 1 - int(sum(base.__len__(item) for item, base in containers)) / max(1, int(sum(lengths)))
 

@@ -15,7 +15,7 @@ from ..heap import containers
 from ..heap.walk import ROOT, HeapWalk
 from ..inspectors.interface import MOST_GRAPH_NODES, Slots
 from ..origin import name_of
-from ..records import Ceiling, Episode, Narrower, Place, as_json
+from ..records import Ceiling, Doubt, Episode, Narrower, Place, as_json
 from ..samples import Sample, Samples
 from ..timeout import attempt
 from .item_size import bytes_an_item
@@ -63,6 +63,7 @@ class TreeNode:
         self.setting: str | None = None
         self.guards: list[Ceiling] = []
         self.unread_guard: Place | None = None
+        self.doubt: Doubt | None = None
         self.episode_end: Place | None = None
         self.episode: Episode | None = None
         self.keeps: list[Place] = []
@@ -113,6 +114,7 @@ class TreeNode:
             "setting": self.setting,
             "guards": as_json(self.guards),
             "unread_guard": as_json(self.unread_guard),
+            "doubt": as_json(self.doubt),
             "episode_end": as_json(self.episode_end),
             "episode": as_json(self.episode),
             "keeps": as_json(self.keeps),

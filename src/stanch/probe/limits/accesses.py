@@ -28,8 +28,9 @@ class Access(NamedTuple):
     line: int
     conditions: Conditions
     limit: ast.expr | None = None  # This is the length that a trim or a modulo allows.
-    key: ast.AST | None = None
+    key: ast.AST | None = None  # For a call, this is the call itself.
     loops: tuple[ast.stmt, ...] = ()
+    empties: bool = False
 
 
 def last_name(expression: ast.AST) -> str:
@@ -95,8 +96,8 @@ def _in_expression(node: ast.AST, line: int, when: Conditions) -> Iterator[Acces
             if _GROWING.match(name) and (node.args or node.keywords):
                 yield Access(GROWS, node.func.value, line, when)
             elif _SHRINKING.match(name):
-                yield Access(SHRINKS, node.func.value, line, when)
-        yield Access(CALLS, node.func, line, when)
+                yield Access(SHRINKS, node.func.value, line, when, empties=name == "clear")
+        yield Access(CALLS, node.func, line, when, key=node)
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, (ast.stmt, ast.ExceptHandler)):
             yield from _in_expression(child, line, when)
@@ -121,7 +122,7 @@ def _in_assignment(
         yield Access(WRAPS, target, line, when, _modulus(value))
     kept = _length_kept(value)
     if not mentions(value, target):
-        yield Access(SHRINKS, target, line, when)
+        yield Access(SHRINKS, target, line, when, empties=True)
     elif kept is not None:
         yield Access(TRIMS, target, line, when, kept)
     elif isinstance(value, (ast.Subscript, ast.ListComp, ast.DictComp)):

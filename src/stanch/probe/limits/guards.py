@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import ast
+import io
 import re
+from collections import deque
 from functools import partial
 from typing import Any, List, Tuple
 
+from ..experiments.overfill import Overfill
+from ..heap.iterators import position_in_file
 from ..heap.walk import ROOT, HeapWalk
 from ..holders.labels import ANY_ITEM
 from ..holders.tree import TreeNode
-from ..records import Ceiling, Place
+from ..records import Ceiling, Doubt, Place
 from ..timeout import attempt
 from .accesses import GROWS, SETS_ITEM, SHRINKS, WRAPS, Access, last_name, mentions
 from .conditions import Reading, ends_episode, number, readings, ways_to
+from .key_sets import are_of_a_limited_set, keys_of, size_of_data_set
 from .learners import time_limits
-from .loops import final_length, is_read_after, progress_in
+from .loops import final_length, is_read_after, progress_in, spans
 from .scopes import UNKNOWN, CodeIndex, Scope
 
 _LAST_NAME = re.compile(r"(\w+)\W*$")
+_RECURRING_HOOK = re.compile(r"_?on_\w*(epoch|rollout|valid|eval|test|batch|step|log|save)")
 _OWNERS_READ = 4
 _OVERSHOOT = 1.1
 Accesses = List[Tuple[Scope, Access]]
@@ -37,6 +43,11 @@ def _makes_once(scope: Scope, access: Access) -> bool:
     return scope.name == "<module>" or name.id in own
 
 
+def _is_past(scope: Scope, access: Access) -> bool:
+    """Return whether it is a statement of a script that has run, and never will again."""
+    return scope.name == "<module>" and not access.loops and access.line < scope.line
+
+
 class Guards:
     """Reads the guards of one node. A guard is a test or a trim that limits a container."""
 
@@ -44,6 +55,7 @@ class Guards:
         self._code, self._walk, self._node = code, walk, node
         self._path: list[Any] = []  # The node's object is first, and then those that lead to it.
         self._work_loops: set[int] = set()
+        self.overfill: Overfill | None = None
         index = node.objects[0 if node.is_chain else -1]
         while index != ROOT and len(self._path) <= _OWNERS_READ * (1 + node.is_chain):
             self._path.append(walk.item(index))
@@ -59,6 +71,8 @@ class Guards:
         name = match.group(1) if match else ""
         for owner in self._path:
             self._code.add_owner(owner, name)
+        for item in (item for item in self._path if isinstance(item, (list, dict, deque, set))):
+            self._code.follow(item, name)
         own = self._accesses_to(0, name if named == self._node.label else "")
         owners = [self._accesses_to(step) for step in range(1, len(self._path))]
         self._node.keeps = self._keeping_lines(own, owners)
@@ -92,8 +106,11 @@ class Guards:
         self._read_rollout(growers, resets)
         self._read_collecting(growers, resets)
         self._read_comprehension()
+        self._read_keys()
         if self._node.episode_end:
             self._node.guards += time_limits(self._walk)
+        elif not self._node.guards:
+            self._read_reset([(s, t) for s, t in own if s.is_user and t.empties])
 
     def _grows(self, access: Access) -> bool:
         is_mapping = issubclass(type(self._path[0]), dict)
@@ -103,7 +120,8 @@ class Guards:
         """Return the user's storing lines. If a library stores, the line is the call to it."""
         found = [(s, t) for s, t in own if s.is_user and self._grows(t)]
         for group in owners:
-            found = found or [(s, t) for s, t in group if s.is_user and t.action == GROWS]
+            stores = [(s, t) for s, t in group if s.is_user and t.action == GROWS]
+            found = found or [(s, t) for s, t in stores if not _is_past(s, t)]
         if not found:  # The line may write to an array, or be like `self.head = link`.
             found = [(s, t) for s, t in own if s.is_user and (t.loops or not s.has_frame)]
         live = [(scope, access) for scope, access in found if ways_to(self._code, scope, access)]
@@ -169,8 +187,44 @@ class Guards:
             is_own = any(s is scope and not t.loops and t.line < access.line for s, t in resets)
             if is_own and scope.has_frame and access.loops:
                 loop = access.loops[0]
-                if isinstance(loop, ast.For) and is_read_after(scope, loop, access.subject):
-                    self._offer_loop(scope, loop, access)
+                if is_read_after(scope, loop, access.subject):
+                    self._read_source(scope, loop, access)
+
+    def _read_source(self, scope: Scope, loop: ast.stmt, grower: Access) -> None:
+        """Read how far a collecting loop has come in what it reads."""
+        position, count = scope.outermost_loop, len(self._node.guards)
+        if isinstance(loop, ast.While):
+            files = (value for value in scope.variables.values() if isinstance(value, io.IOBase))
+            position = position_in_file(files)
+        if not spans(loop, scope.line):
+            return
+        if position and position.total and position.is_in_bytes:
+            reading = position.total - position.left, position.total
+            self._offer(scope, loop.lineno, reading, rule="source")
+        elif isinstance(loop, ast.For):
+            self._offer_loop(scope, loop, grower)
+            if position is None and len(self._node.guards) == count:
+                self._node.doubt = Doubt("source", _place(scope, loop.lineno))
+
+    def _read_keys(self) -> None:
+        """Read the limit of a cache of a data set's items, or a sign that a table will fill."""
+        node, keys = self._node, keys_of(self._path[0]) if len(self._node.objects) == 1 else []
+        place = next(iter(node.keeps + node.library_keeps), None)
+        sizes = (size_of_data_set(keys, owner) for owner in self._path[1:])
+        if not (keys and node.length):
+            return
+        size = next(filter(None, sizes), 0)
+        if size > node.length:
+            node.guards.append(Ceiling(node.length, size, "keys", place))
+        elif place and are_of_a_limited_set(keys, node.length):
+            node.doubt = Doubt("keys", place)
+
+    def _read_reset(self, resets: Accesses) -> None:
+        """Note a statement that will empty the container, in a loop or a hook that recurs."""
+        for scope, access in resets:
+            ways = ways_to(self._code, scope, access)
+            if any(way.loops or _RECURRING_HOOK.match(each.name) for each, way in ways):
+                self._node.doubt = self._node.doubt or Doubt("reset", _place(scope, access.line))
 
     def _offer_loop(self, scope: Scope, loop: ast.stmt, grower: Access) -> None:
         is_direct = self._grows(grower) and self._node.length is not None
@@ -195,12 +249,21 @@ class Guards:
         level, limit = reading
         if UNKNOWN in reading:
             self._node.unread_guard = _place(scope, line)
+            if scope.function and len(self._node.objects) == 1 and Overfill.can_fill(self._path[0]):
+                place = self._node.unread_guard
+                self.overfill = Overfill(self._path[0], scope.function, scope.variables, place)
         elif 0 < level <= limit * _OVERSHOOT + 1 and 0 < limit < float("inf"):
             self._node.guards.append(Ceiling(level, limit, rule, _place(scope, line)))
 
 
 def read_guards(
     code: CodeIndex, walk: HeapWalk, nodes: list[TreeNode], is_level: bool = False
-) -> None:
+) -> dict[int, Overfill]:
+    """Fill in what limits each node. Return, by key, the experiments for limits that are unread."""
+    experiments = {}
     for node in nodes:
-        attempt(partial(Guards(code, walk, node).read, is_level), seconds=3)
+        guards = Guards(code, walk, node)
+        attempt(partial(guards.read, is_level), seconds=3)
+        if guards.overfill and not node.guards:
+            experiments[node.key] = guards.overfill
+    return experiments

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import Any, Iterator
 
-from ..heap.iterators import Position, share_done
+from ..heap.iterators import ENDLESS, Position, share_done
 from .accesses import Access, last_name
 from .conditions import Reading, number, progress_of
 from .scopes import UNKNOWN, Scope
@@ -91,7 +91,7 @@ def _passes_of_comprehension(scope: Scope) -> Any:
 def final_length(scope: Scope | None, length: int, loops: list[Position | None]) -> Any:
     """Return a comprehension's final length, if the passes to come add as much as those so far."""
     outermost, *inner = loops
-    if outermost is None:
+    if outermost is None or outermost is ENDLESS:
         return UNKNOWN
     total = outermost.total or (_passes_of_comprehension(scope) if scope else UNKNOWN)
     if total is UNKNOWN or total <= outermost.left:

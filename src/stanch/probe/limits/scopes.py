@@ -20,6 +20,7 @@ from .bytecode import statements_of
 
 UNKNOWN: Any = object()
 _LARGEST_SOURCE = 500_000
+_CALLS_FOLLOWED = 2
 _COUNTER = re.compile(r"(step|epoch|iteration|batch_idx)$")
 _HARMLESS_CALL = re.compile(
     r"(len|sum|min|max|int|float|abs|round|range|values|items|time|monotonic|perf_counter)$"
@@ -100,6 +101,7 @@ class Scope:
         self.file = file
         self.is_user = is_user_file(self.path)
         self.has_frame = False
+        self.function: Any = None  # This is set if the scope can be called with `variables`.
         self.line = 0  # This is the line that the scope's frame is at, if it has one.
         # This is the position of the frame's outermost loop.
         self.outermost_loop: Position | None = None
@@ -109,6 +111,16 @@ class Scope:
         self.accesses = list(accesses_in(self.body))
         if definition is None:
             file.take_in(code, self.body)
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        return self._names
+
+    def may_name(self, expression: ast.expr, item: Any, name: str) -> bool:
+        """Return whether a plain name, or an attribute of this name, is that very object."""
+        if isinstance(expression, ast.Name):
+            return self._names.get(expression.id, self._globals.get(expression.id)) is item
+        return last_name(expression) == name != "" and self.find(expression) is item
 
     def _assigned(self, name: str) -> ast.expr | None:
         values = [
@@ -192,11 +204,11 @@ def _plain_function(member: Any) -> types.FunctionType | None:
     return member if type(member) is types.FunctionType else None
 
 
-def _code_of(owner: Any) -> Iterator[tuple[types.CodeType, dict[str, Any], dict[str, Any]]]:
-    """Yield the code that belongs to an object, with its known variables and its globals."""
+def _code_of(owner: Any) -> Iterator[tuple[types.CodeType, dict[str, Any], Any]]:
+    """Yield the code that belongs to an object, its known variables, and its frame or function."""
     frame = frame_of(owner)
     if frame is not None:
-        yield frame.f_code, roots.locals_of(frame), frame.f_globals
+        yield frame.f_code, roots.locals_of(frame), frame
         return
     kind = owner if issubclass(type(owner), type) else type(owner)
     is_function = type(owner) is types.FunctionType
@@ -206,7 +218,7 @@ def _code_of(owner: Any) -> Iterator[tuple[types.CodeType, dict[str, Any], dict[
         names = {name: value for name, (_, value) in bound_names(function).items()}
         if code.co_argcount and not is_function:
             names[code.co_varnames[0]] = owner
-        yield code, names, function.__globals__
+        yield code, names, function
 
 
 def _is_read_whole(code: types.CodeType) -> bool:
@@ -252,28 +264,55 @@ class CodeIndex:
 
     def add_owner(self, owner: Any, name: str = "") -> None:
         """Index the owner's code. Of a library's, only the functions that use the name are read."""
-        for code, names, outer in _code_of(owner):
+        for code, names, runner in _code_of(owner):
             is_relevant = name in code.co_names + code.co_varnames + code.co_freevars
-            if (id(owner), code) in self._added or not (is_relevant or _is_read_whole(code)):
-                continue
-            self._added.add((id(owner), code))
-            if code.co_filename not in self._files:
-                as_it_runs = self._edited.get(code.co_filename.encode(errors="surrogateescape"))
-                self._files[code.co_filename] = SourceFile(
-                    code.co_filename, as_it_runs, self._started
-                )
-            if not is_user_file(code.co_filename):
-                names = {**self._counters_passed_to(code), **names}
-            scope = Scope(code, self._files[code.co_filename], names, outer)
-            frame = frame_of(owner)
-            scope.has_frame, scope.line = frame is not None, (frame and frame.f_lineno) or 0
-            scope.outermost_loop = self._loops.get(frame) if frame else None
-            if scope.is_user:
-                self.user_scopes.append(scope)
-            if scope.has_frame:
-                self._with_frame.add(code)
-            for access in scope.accesses:
-                self._file_access(scope, access)
+            if (id(owner), code) not in self._added and (is_relevant or _is_read_whole(code)):
+                self._added.add((id(owner), code))
+                self._add_scope(code, names, runner)
+
+    def _add_scope(self, code: types.CodeType, names: dict[str, Any], runner: Any) -> None:
+        if code.co_filename not in self._files:
+            as_it_runs = self._edited.get(code.co_filename.encode(errors="surrogateescape"))
+            self._files[code.co_filename] = SourceFile(code.co_filename, as_it_runs, self._started)
+        if not is_user_file(code.co_filename):
+            names = {**self._counters_passed_to(code), **names}
+        frame = runner if type(runner) is types.FrameType else None
+        outer = frame.f_globals if frame else runner.__globals__
+        scope = Scope(code, self._files[code.co_filename], names, outer)
+        if frame:
+            scope.has_frame, scope.line = True, frame.f_lineno or 0
+            scope.outermost_loop = self._loops.get(frame)
+            self._with_frame.add(code)
+        else:
+            scope.function = runner
+        if scope.is_user:
+            self.user_scopes.append(scope)
+        for access in scope.accesses:
+            self._file_access(scope, access)
+
+    def follow(self, item: Any, name: str) -> None:
+        """Index the user's functions that are given this object, with that call's arguments."""
+        for _ in range(_CALLS_FOLLOWED):
+            for scope, access in [pair for pairs in self._calls.values() for pair in pairs]:
+                call: Any = access.key
+                given = [*call.args, *(keyword.value for keyword in call.keywords)]
+                is_new = (id(call), scope.code) not in self._added
+                if is_new and any(scope.may_name(each, item, name) for each in given):
+                    self._added.add((id(call), scope.code))
+                    self._add_callee(scope, call)
+
+    def _add_callee(self, scope: Scope, call: ast.Call) -> None:
+        callee = scope.find(call.func)
+        function = _plain_function(callee)
+        if function is None or not _is_read_whole(function.__code__):
+            return
+        code, values = function.__code__, [scope.find(each) for each in call.args]
+        if type(callee) is types.MethodType:
+            values.insert(0, callee.__self__)
+        names = {name: value for name, (_, value) in bound_names(function).items()}
+        names.update(zip(code.co_varnames[: code.co_argcount], values))
+        names.update((each.arg, scope.find(each.value)) for each in call.keywords if each.arg)
+        self._add_scope(code, {k: v for k, v in names.items() if v is not UNKNOWN}, function)
 
     def _counters_passed_to(self, code: types.CodeType) -> dict[str, int]:
         """Return values for the code's step arguments. A library passes them down by one name."""

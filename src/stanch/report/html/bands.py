@@ -27,11 +27,12 @@ class Band(NamedTuple):
 def note_on(tone: Tone, findings: list[Finding]) -> str:
     findings = [finding for finding in findings if finding.verdict == _gravest(findings).verdict]
     full = format_size(sum(finding.bound_bytes or 0 for finding in findings))
-    if tone == "bounded":
+    if tone == "bounded" and all(finding.bound_bytes for finding in findings):
         return f"levels off at {full}"
     if tone == "too_large":
         return f"too large, needs {full}"
-    return f"{word_for(tone)}, {format_rate(sum(f.bytes_per_second for f in findings))}"
+    word = "intended" if tone == "bounded" else word_for(tone)
+    return f"{word}, {format_rate(sum(f.bytes_per_second for f in findings))}"
 
 
 def _gravest(findings: list[Finding]) -> Finding:

@@ -25,9 +25,7 @@ def _horizon(left: float | None, findings: list[Finding], now: float) -> float:
     full = max((f.seconds_until_full or 0 for f in findings), default=0)
     if left is None:
         return _MARGIN * full or now
-    is_worth_showing = (
-        all(f.verdict == "bounded" for f in findings) and full < _FURTHEST_CEILING * left
-    )
+    is_worth_showing = all(f.bound_bytes for f in findings) and full < _FURTHEST_CEILING * left
     return _MARGIN * max(left, full * is_worth_showing) or now / 4
 
 
@@ -87,7 +85,7 @@ def forecast_of(
         rows = np.unique(np.linspace(0, last, _POINTS).astype(int))
         before = times[rows]
         bands = _of_host(chart_data, past, rows.tolist(), ahead, diagnosis)
-        if findings and all(finding.verdict == "bounded" for finding in findings):
+        if findings and all(finding.bound_bytes for finding in findings):
             full = forecast.held_bytes + still_to_fill(findings)
             levels.append(shapes.level(f"buffers full: {format_size(full)}", bands[-1].tone, full))
     else:
