@@ -5,8 +5,8 @@ import sys
 
 from stanch.__main__ import main
 from stanch.collect import tree
-from stanch.diagnose import timeline
-from stanch.diagnose.causes import container_growth
+from stanch.diagnose.causes import held
+from stanch.diagnose.measure import timeline
 
 
 def failing_until_mended(function):
@@ -18,7 +18,7 @@ def failing_until_mended(function):
 
 where = sys.argv.pop(1)
 if where == "in-one-cause":
-    container_growth.explain = failing_until_mended(container_growth.explain)
+    held.of_holder = failing_until_mended(held.of_holder)
 elif where == "in-the-loop":
     read = tree.ProcessTree.read
     tree.ProcessTree.read = lambda *rest: 1 / 0 if os.path.exists("broken") else read(*rest)

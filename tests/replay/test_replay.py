@@ -11,9 +11,9 @@ import pytest
 import stored
 from answers import mistakes
 
-from stanch.diagnose.causes.order import ORDER
-from stanch.diagnose.claims import CauseName
+from stanch.diagnose.causes.words import CauseName
 from stanch.diagnose.machines import diagnose_job
+from stanch.diagnose.measure import groups
 from stanch.recording import frames
 from stanch.report.alarms import alarms_in
 from stanch.units import MB, parse_duration
@@ -140,21 +140,16 @@ def test_the_set_has_every_format_and_every_cause_and_stays_small():
     assert sum(path.stat().st_size for path in stored.HOME.rglob("*.*")) < 15 * MB
 
 
-@pytest.mark.parametrize("cause", ORDER, ids=lambda cause: cause.__name__.rpartition(".")[2])
-def test_some_report_or_alarm_changes_without_each_cause(cause, monkeypatch):
-    """If nothing changed, the replay set would not notice when that cause breaks."""
-    monkeypatch.setattr("stanch.diagnose.settle.ORDER", [c for c in ORDER if c is not cause])
-    word = cause.__name__.rpartition(".")[2]
-    likeliest_first = sorted(ANSWERS, key=lambda name: word not in [name, *ANSWERS[name].causes])
+@pytest.mark.parametrize("rule", groups.RULES, ids=lambda rule: rule.__name__)
+def test_some_report_changes_without_each_rule_that_joins_parts(rule, monkeypatch):
+    """If nothing changed, the replay set would not notice when that rule breaks."""
+    monkeypatch.setattr(groups, "RULES", [other for other in groups.RULES if other is not rule])
 
     def notices(name):
-        answer, parts = ANSWERS[name], stored.parts_of(name)
         expected = stored.report_file(name).read_text(encoding="utf-8")
-        if stored.rendered(diagnose_job(parts)) != expected:
-            return True
-        return name == word and first_bad_alarm(answer, parts)
+        return stored.rendered(diagnose_job(stored.parts_of(name))) != expected
 
-    assert any(map(notices, likeliest_first))
+    assert any(notices(name) for name, answer in ANSWERS.items() if "leak" in answer.verdicts)
 
 
 @pytest.mark.parametrize(("seconds", "mb_per_min"), [(36, 33), (37, 160)])

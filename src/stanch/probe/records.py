@@ -20,7 +20,7 @@ class Ceiling(NamedTuple):
 
 class Doubt(NamedTuple):
     kind: str
-    place: Place
+    place: Place | None = None
 
 
 class Episode(NamedTuple):

@@ -241,7 +241,7 @@ class Doubt(Record):
     """A sign in the code that a holder may have a ceiling, though none could be read."""
 
     kind: str  # "reset", "keys" or "source"
-    place: Place
+    place: Place | None = None
 
 
 class Episode(Record):

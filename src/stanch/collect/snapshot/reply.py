@@ -190,7 +190,7 @@ class Reply:
             node.episode_end = node.episode_end and placed(node.episode_end)
             node.unread_guard = node.unread_guard and placed(node.unread_guard)
             if node.doubt:
-                node.doubt.place = placed(node.doubt.place)
+                node.doubt.place = node.doubt.place and placed(node.doubt.place)
             if node.episode:
                 node.episode.environment = [placed(p) for p in node.episode.environment]
             for guard in node.guards:

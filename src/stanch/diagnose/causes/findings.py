@@ -91,7 +91,7 @@ def _of_its_life(ruling: Ruling) -> list[str]:
     if life.cycle_seconds:
         size, gap = ruling.growth.rate * life.cycle_seconds, format_duration(life.cycle_seconds)
         told = [f"It has gained about {format_size(size)} at a time, every {gap}, for {span}."]
-    if life.has_stopped:
+    if life.has_stopped and life.is_at_rest:
         when = format_duration(life.end)
         told.append(f"It has paused since {when}, as its line has, and all of it is still held.")
     return told
@@ -163,7 +163,7 @@ def finding_from(ruling: Ruling, process: Measured, timeline: Timeline) -> Findi
         ranks=[] if info.rank is None else [info.rank],
         bytes_per_second=ruling.rate,
         rate_range=(slowest, fastest),
-        is_paused=ruling.course == "paused",
+        is_paused=ruling.course == "paused" and ruling.life.is_at_rest,
         is_intended=limit.is_intended,
         lines=lines.of(growth) if words.lines is None else words.lines,
         holder=words.holder or (holder.path if holder else None),

@@ -23,6 +23,7 @@ Rows = NDArray[np.intp]
 class Segment(NamedTuple):
     start: float
     end: float
+    seconds: float
     rate: float
     error: float  # This is the standard error of the rate.
 
@@ -34,10 +35,13 @@ class Segment(NamedTuple):
 @dataclass(frozen=True)
 class Life:
     start: float
+    seconds: float  # It grew for this long, not counting a single pause.
     segments: tuple[Segment, ...]
     rate: float
     gain: float
     has_stopped: bool
+    is_at_rest: bool  # If it has stopped and this is False, it has begun again.
+    gain_since: float  # It has gained this much since its end.
     rests: tuple[float, ...]  # These are the times at which it began to rest between two rises.
 
     @property
@@ -45,13 +49,23 @@ class Life:
         return self.segments[-1].end
 
     @property
-    def seconds(self) -> float:
-        return self.end - self.start
-
-    @property
     def lately(self) -> float:
         """The start of the later part, which is furthest from warm-up."""
         return max(self.start, self.end - max(Demand.seconds, self.seconds / 2))
+
+    def rate_of(self, times: Series, values: Series) -> float:
+        """Return the rate of another series in this life's later segments, on the same clock."""
+        if not len(times):
+            return 0
+        starts, ends, seconds, *_ = np.array(self.segments[-3:]).T
+        before, after = np.interp([starts, ends], times, kept(values))
+        return float(np.median((after - before) / seconds))
+
+    def gain_of(self, times: Series, values: Series) -> float:
+        """Return what another series kept in this life's later segments."""
+        return float(
+            np.ptp(np.interp([self.segments[-3:][0].start, self.end], times, kept(values)))
+        )
 
     @property
     def cycle_seconds(self) -> float:
@@ -67,7 +81,7 @@ class Life:
     @property
     def decay(self) -> float:
         """The last rate over the second if it fell in every segment, or else 1."""
-        _, _, rates, errors = np.array(self.segments).T
+        *_, rates, errors = np.array(self.segments).T
         if len(rates) <= 2 or np.any(np.diff(rates) >= errors[1:] - growth.LEAST_FALL * rates[1:]):
             return 1
         # The first segment is left out, since warm-up before a straight line is no decay.
@@ -144,28 +158,62 @@ def _rate(times: Series, floor: Series, first: int, last: int) -> float:
     return float((floor[last] - floor[first]) / (times[last] - times[first]))
 
 
-def _life(times: Series, floor: Series, found: Rows, demand: Demand, error: float) -> Life:
+def _life(
+    times: Series, clock: Series, floor: Series, found: Rows, demand: Demand, error: float
+) -> Life:
+    """Measure a stretch. Its rates go by `clock`, which may leave out a pause."""
     begin, rows = found[0], found[1:]
-    gains, gaps = np.diff(floor[rows]), np.diff(times[rows])
+    gains, gaps = np.diff(floor[rows]), np.diff(clock[rows])
     # Sampling makes a gain of n samples uncertain by the root of n.
     errors = error * np.sqrt(gains / max(1, floor[-1])) / gaps
-    columns = times[rows[:-1]], times[rows[1:]], gains / gaps, errors
-    segments = tuple(map(Segment._make, np.column_stack(columns).tolist()))
+    columns = times[rows[:-1]], times[rows[1:]], gaps, gains / gaps, errors
     is_warming_up = len(gaps) > 2 and np.argmax(gains / gaps) == 0
-    rate = _rate(times, floor, rows[-3] if is_warming_up else rows[0], rows[-1])
-    rests, longest = _rests(times, floor, rows[0], rows[-1])
+    rate = _rate(clock, floor, rows[-3] if is_warming_up else rows[0], rows[-1])
+    rests, longest = _rests(clock, floor, rows[0], rows[-1])
     wait = max(demand.seconds / demand.steps, growth.OVERDUE * longest, gaps.min() / 2)
-    lately = floor[-1] - np.interp(times[-1] - wait, times, floor)
-    is_overdue = times[-1] - times[rows[-1]] > max(wait, gaps.min())
-    is_stepped = longest > Demand.seconds / Demand.steps
+    lately = floor[-1] - np.interp(clock[-1] - wait, clock, floor)
+    is_at_rest = bool(lately < growth.LEAST_EVEN * rate * wait)
+    is_overdue = clock[-1] - clock[rows[-1]] > max(wait, gaps.min())
+    lead = min(clock[rows[0]] - clock[begin], gaps.max() / 2)
     return Life(
-        start=float(max(times[begin], times[rows[0]] - gaps.max() / 2)),
-        segments=segments,
+        start=float(times[rows[0]] - lead),
+        seconds=float(lead + gaps.sum()),
+        segments=tuple(map(Segment._make, np.column_stack(columns).tolist())),
         rate=rate,
         gain=float(floor[rows[-1]] - floor[begin]),
-        has_stopped=bool(is_overdue or lately < growth.LEAST_EVEN * rate * wait),
-        rests=tuple(times[rests].tolist()) if is_stepped else (),
+        has_stopped=bool(is_overdue or is_at_rest),
+        is_at_rest=is_at_rest,
+        gain_since=float(floor[-1] - floor[rows[-1]]),
+        rests=tuple(times[rests].tolist()) if longest > Demand.seconds / Demand.steps else (),
     )
+
+
+def _without_pause(times: Series, values: Series, floor: Series, demand: Demand) -> Series | None:
+    """Return a clock that stops for the longest standstill in the midst of growth, if any."""
+    moves = np.flatnonzero(np.diff(values)) + 1
+    rises = np.flatnonzero(np.diff(floor)) + 1
+    # Many rises must lie on both sides, or a start-up and one late jump would do.
+    if len(rises) < growth.ERRORS * demand.steps:
+        return None
+    moves = moves[(rises[demand.steps - 1] <= moves) & (moves <= rises[-demand.steps])]
+    pauses = times[moves[1:] - 1] - times[moves[:-1]]
+    if pauses.max() <= demand.seconds / 2:
+        return None
+    start = times[moves[np.argmax(pauses)]]
+    clock: Series = times - np.clip(times - start, 0, pauses.max()) * (1 - 1e-6)
+    return clock
+
+
+def _latest(
+    times: Series, clock: Series, values: Series, floor: Series, demand: Demand, error: float
+) -> Life | None:
+    life, since = None, 0
+    # Far slower growth may follow a stretch that has stopped, as a leak does a load.
+    while life is None or life.has_stopped:
+        if (found := _stretch(clock, values, floor, demand, since)) is None:
+            break
+        life, since = _life(times, clock, floor, found, demand, error), found[-1]
+    return life
 
 
 def fit(times: Series, values: Series, demand: Demand, error: float = 0) -> Life | None:
@@ -173,13 +221,17 @@ def fit(times: Series, values: Series, demand: Demand, error: float = 0) -> Life
 
     `error` is the standard error of its last value.
     """
-    floor, life, since = kept(values), None, 0
-    # Far slower growth may follow a stretch that has stopped, as a leak does a load.
-    while len(times) and (life is None or life.has_stopped):
-        if (found := _stretch(times, values, floor, demand, since)) is None:
-            break
-        life, since = _life(times, floor, found, demand, error), found[-1]
-    return life
+    floor = kept(values)
+    if not len(times) or floor[-1] - floor[0] < demand.rise:
+        return None
+    life = _latest(times, times, values, floor, demand, error)
+    clock = _without_pause(times, values, floor, demand)
+    other = None if clock is None else _latest(times, clock, values, floor, demand, error)
+    if life is None or other is None:
+        return life or other
+    # The real clock is kept unless the other one finds clearly more.
+    more = (1 + growth.TOLERANCE) * life.gain
+    return other if (other.has_stopped, -other.gain) < (life.has_stopped, -more) else life
 
 
 def growing(times: Series, values: Series, demand: Demand) -> Life | None:

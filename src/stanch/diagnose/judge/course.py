@@ -1,21 +1,26 @@
 """Says how a growth has gone of late, by the work that the job did and not by the clock."""
 
+import numpy as np
+
 from stanch.diagnose.fit.life import Life
 from stanch.diagnose.judge.table import Course
 from stanch.diagnose.measure.growth import Growth
 from stanch.diagnose.thresholds.evidence import LEVEL_SECONDS
-from stanch.diagnose.thresholds.growth import Demand
+from stanch.diagnose.thresholds.growth import TELLING_SHARE, Demand
 
 
 def _ran_since(growth: Growth, life: Life) -> bool:
-    """Return whether the line that stores has run since the growth stopped."""
+    """Return whether the line that stores has run for a while since, and added next to nothing."""
     holder = growth.holder
     if holder and not (holder.is_keyed or holder.turns_over or growth.total):
         return False  # Had the line run, a list that lets nothing go would be longer.
-    # Free heap has no line of its own, so any work of the process counts.
-    sites = list(growth.series.sites if growth.kind == "size" else growth.gains())
+    series, sites = growth.series, list(growth.gains())
+    if growth.kind == "size":  # Free heap has no line, so all that were at work as it grew count.
+        then = (life.lately < series.times) & (series.times <= life.end)
+        sites = [site for site, values in series.sites.items() if np.ptp(values[then])]
     least = max(LEVEL_SECONDS, life.cycle_seconds, life.seconds / Demand.steps)
-    return growth.series.seconds_running(sites, life.end) >= least
+    seconds = series.seconds_running(sites, life.end)
+    return seconds >= least and life.gain_since < TELLING_SHARE * life.rate * seconds
 
 
 def course_of(growth: Growth, life: Life) -> Course:

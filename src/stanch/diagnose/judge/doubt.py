@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from stanch.diagnose.fit.envelope import slope_between
+import numpy as np
+
+from stanch.diagnose.fit.envelope import kept, slope_between
 from stanch.diagnose.fit.life import growing
 from stanch.diagnose.judge.table import Ruling
 from stanch.diagnose.measure.counted import are_too_few
@@ -41,10 +43,9 @@ def _too_early(timeline: Timeline) -> Doubt | None:
         )
     # Workers come and go, so only a process that started early can delay a verdict.
     early = [series for series in timeline.processes if series.process.started < watched / 2]
-    if early and watched < phases.LONGEST_WAIT_FOR_IMPORTS:
-        at_work = watched - min(series.imports_ended for series in early)
-        if at_work < phases.LEAST_SECONDS_AFTER_IMPORTS:
-            return Doubt("The job was still importing its libraries.")
+    is_starting_up = early and all(series.is_starting_up for series in early)
+    if is_starting_up and watched < phases.LONGEST_WAIT_FOR_IMPORTS:
+        return Doubt("The job was still importing its libraries.")
     return None
 
 
@@ -53,12 +54,7 @@ def _unexplained_growth(timeline: Timeline, rulings: list[Ruling]) -> Doubt | Cr
     if whole is None or whole.is_dying_away:
         return None
     # Creep is not explained, since that of many processes could add up to a leak.
-    known = [r.growth for r in rulings if r.limit.ceiling != "too slight" or r.limit.why]
-    known = [
-        r.growth
-        for r in rulings
-        if r.growth in known and r.limit.floor != evidence.UNEXPLAINED_FLOOR
-    ]
+    known = [r.growth for r in rulings if r.limit.is_an_account]
     rest = less(timeline.times, timeline.held, known)
     rate = min(slope_between(*rest, start) for start in (whole.start, whole.lately))
     if rate < max(evidence.UNEXPLAINED_FLOOR, whole.rate / 2):
@@ -73,5 +69,28 @@ def _unexplained_growth(timeline: Timeline, rulings: list[Ruling]) -> Doubt | Cr
     )
 
 
+def _unanswered_alarm(timeline: Timeline, rulings: list[Ruling]) -> Doubt | None:
+    """Return a doubt if what was called a leak is still held, and nothing has cleared it."""
+    recording = timeline.recording
+    alarms = [alarm.time for alarm in recording.alarms if alarm.kind == "leak"]
+    if not alarms or recording.healings or recording.restarts or recording.device:
+        return None
+    is_cleared = any(
+        ruling.life.end > alarms[-1] - Demand.seconds
+        and (ruling.course == "level at work" or ruling.growth.kind != "size")
+        and ruling.limit.ceiling != "too slight"
+        for ruling in rulings
+    )
+    then = np.interp(alarms[-1], timeline.times, kept(timeline.held))
+    before = np.interp(alarms[-1] - Demand.seconds, timeline.times, kept(timeline.held))
+    if is_cleared or then - before < evidence.LIBRARYS_RISE:
+        return None
+    return Doubt(
+        f"It was called a leak at {format_duration(alarms[-1])}. That growth is no longer seen, "
+        "but the memory is still held."
+    )
+
+
 def doubt_about(timeline: Timeline, rulings: list[Ruling]) -> Doubt | Creep | None:
-    return _too_early(timeline) or _unexplained_growth(timeline, rulings)
+    early = _too_early(timeline)
+    return early or _unanswered_alarm(timeline, rulings) or _unexplained_growth(timeline, rulings)

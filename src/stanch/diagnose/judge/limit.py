@@ -28,6 +28,7 @@ from stanch.diagnose.thresholds.growth import (
     FLOOR,
     LEAST_FALL,
     OF_SIZE,
+    RISE_THAT_ALWAYS_COUNTS,
     SNAPSHOTS_COMPARED,
     TELLING_SHARE,
     TOLERANCE,
@@ -61,7 +62,7 @@ _DOUBTS = {
         "Check that this line runs before memory runs out.",
     ),
     "keys": (
-        "It may be a table that is filling: the keys that {} stores are of a limited set.",
+        "It may be a table that is filling: its keys are of a limited set.",
         "Let the job run longer, and see whether it levels off.",
     ),
     "source": (
@@ -88,7 +89,11 @@ def _doubts(holder: Holder) -> Iterator[Doubt]:
     for node in (state.node for state in holder.states[::-1] if not holder.has_growing_graph):
         yield from [Doubt("removal", node.unread_guard)] if node.unread_guard else []
         yield from filter(None, [node.doubt])
-    earlier = replace(holder, states=holder.states[:-1]).ceiling if not guards else None
+    earlier = (
+        replace(holder, states=holder.states[:-1]).ceiling
+        if holder.states[1:] and not guards
+        else None
+    )
     if earlier and earlier.place and not holder.has_growing_graph:
         yield Doubt("earlier", earlier.place)
 
@@ -101,7 +106,8 @@ def _of_holder(growth: Growth, life: Life, holder: Holder) -> Limit:
         return ceilings.of_holder(growth, holder, holder.ceiling)
     for doubt in _doubts(holder):
         why, advice = _DOUBTS[doubt.kind]
-        return Limit("open", why.format(short_place(doubt.place.file, doubt.place.line)), advice)
+        where = doubt.place and short_place(doubt.place.file, doubt.place.line)
+        return Limit("open", why.format(where), advice)
     # A table's bytes come in lumps, so its length must have slowed too, if that can be told.
     may_fill = (holder.is_keyed or not (node.keeps or holder.is_container)) and (
         holder.pace_kept < 1 - LEAST_FALL or not holder.states[2:]
@@ -133,7 +139,7 @@ def _is_fully_examined(process: Measured) -> bool:
 def _rate_in_size(growth: Growth, life: Life, process: Measured) -> float:
     """Return how fast the process itself took memory meanwhile, or used up what it had free."""
     series = growth.series
-    rate = slope_between(series.times, series.with_shared, life.lately, life.end)
+    rate = life.rate_of(series.times, series.with_shared)
     rate += series.pace_of(lambda snapshot: -snapshot.heap.free if snapshot.heap else None, life)
     if series.process.earlier_seconds:  # Older memory is freed unseen, as a full cache turns over.
         rate -= sum(each.rate for each in process.growths if each.life and each.holder)
@@ -153,7 +159,7 @@ def _of_unheld(growth: Growth, life: Life, process: Measured) -> Limit:
         return NOTHING  # The samples missed frees.
     if model := ceilings.of_model(growth, life):
         return model
-    rate, seconds = min(growth.rate, seen), life.end - max(life.start, series.at_work_since)
+    rate, seconds = min(growth.rate, seen), series.seconds_at_work(life)
     if growth.kind == "orphans":
         rate, seconds = growth.rate, life.seconds
     if rate * seconds < OF_SIZE.rise and growth.kind != "orphans":
@@ -164,8 +170,10 @@ def _of_unheld(growth: Growth, life: Life, process: Measured) -> Limit:
     if slowing := _if_slowing(growth, life):
         return slowing
     least: float = evidence.UNHELD_RISE
-    if seconds >= evidence.LONG_SECONDS:
-        least = evidence.LIBRARYS_RISE if growth.kind == "orphans" else least / 2
+    if growth.kind == "orphans" and seconds >= evidence.LONG_SECONDS:
+        least = evidence.LIBRARYS_RISE
+    elif rate < UNEXPLAINED_FLOOR:
+        least = RISE_THAT_ALWAYS_COUNTS
     seen_after = life.start + TELLING_SHARE * min(life.seconds, evidence.LONG_SECONDS)
     is_examined = growth.kind != "unexamined" and _is_fully_examined(process)
     is_sure = is_examined and rate * seconds >= least and series.snapshots[-1].time > seen_after
@@ -194,7 +202,8 @@ def _of_count(growth: Growth, life: Life, process: Measured) -> Limit:
         first, last = process.comparison.first.snapshot, process.comparison.last.snapshot
         before = {counter.id: counter.count for counter in first.counters if counter.kind == "pool"}
         added = sum(c.count - before[c.id] for c in last.counters if c.id in before)
-        if added / (last.time - first.time) > life.rate / 2:
+        counts = np.interp([first.time, last.time], *growth.count or ([0], [0]))
+        if added > np.ptp(counts) / 2:
             return NOTHING  # Pools are on their way to max_workers.
     return NOTHING if life.is_dying_away else NONE
 
@@ -254,6 +263,9 @@ def _limit_of(growth: Growth, life: Life, process: Measured, timeline: Timeline)
     shared, holder = timeline.readings[-1].shared, growth.holder
     if intended := ceilings.as_intended(growth):
         return intended
+    is_slight = growth.rate < FLOOR and life.gain < RISE_THAT_ALWAYS_COUNTS and not growth.count
+    if is_slight and not _was_called(growth, life):
+        return NOTHING
     if came_cell_by_cell(growth, life):
         name = growth.series.process.name
         return Limit("too slight", f"What {name} has gained came cell by cell, and is no leak.")
@@ -286,15 +298,24 @@ def _limit_of(growth: Growth, life: Life, process: Measured, timeline: Timeline)
     return _of_unheld(growth, life, process)
 
 
+def _was_called(growth: Growth, life: Life) -> bool:
+    until = life.end + max(life.seconds / Demand.steps, life.cycle_seconds)
+    names = [short_place(place.file, place.line) for place in growth.places]
+    alarms = (a for a in growth.series.recording.alarms if a.kind == "leak" and a.time < until)
+    return any(a.time > life.start or any(name in a.text for name in names) for a in alarms)
+
+
 def _was_sure(growth: Growth, life: Life) -> bool:
     """Return whether it was called a leak as it grew, or snapshots saw the job's code fill it."""
-    holder, until = growth.holder, life.end + max(life.seconds / Demand.steps, life.cycle_seconds)
-    names = [short_place(place.file, place.line) for place in growth.places]
-    for alarm in (a for a in growth.series.recording.alarms if a.kind == "leak" and a.time < until):
-        if alarm.time > life.start or any(name in alarm.text for name in names):
-            return True
+    holder = growth.holder
+    if _was_called(growth, life):
+        return True
     # Its code is read from the second snapshot on, and a load's only while that runs.
-    if holder is None or not holder.node.keeps or holder.states[1].time > life.end:
+    if (
+        holder is None
+        or not holder.node.keeps
+        or sum(state.time <= life.end for state in holder.states) < 2
+    ):
         return False
     return holder.growth.total() >= max(evidence.LIBRARYS_RISE, ERRORS * growth.noise)
 

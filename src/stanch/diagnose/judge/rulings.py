@@ -1,13 +1,14 @@
 """Rules on each growth of a process, and charges a leak with what only comes along with it."""
 
-from stanch.diagnose.fit.envelope import kept, slope_between
+import numpy as np
+
 from stanch.diagnose.judge.course import course_of
 from stanch.diagnose.judge.limit import limit_of
 from stanch.diagnose.judge.table import IN_SHARED_MEMORY, Ruling
 from stanch.diagnose.measure.groups import has_growing_graph
 from stanch.diagnose.measure.timeline import Timeline
 from stanch.diagnose.measure.totals import Measured, less
-from stanch.diagnose.thresholds.growth import WEIGHING_ERROR
+from stanch.diagnose.thresholds.growth import TELLING_SHARE, TOLERANCE, WEIGHING_ERROR
 
 _TRAPPED = "free heap that is trapped between its blocks"
 
@@ -27,21 +28,25 @@ def _charge_size(process: Measured, rulings: list[Ruling]) -> list[Ruling]:
     series = process.series
     own = [r for r in rulings if not r.growth.total]
     leaks = [r for r in own if r.verdict == "leak"]
-    if not leaks:
+    # A process that has shrunk has given its holes back.
+    if not leaks or series.own[-1] < (1 - TOLERANCE) * np.median(
+        series.own[len(series.own) // 2 :]
+    ):
         return rulings
     lead = max(leaks, key=lambda ruling: ruling.rate)
     rest = less(series.times, series.own, (ruling.growth for ruling in own))
-    rate = max(0, slope_between(rest.times, kept(rest.values), lead.life.lately, lead.life.end))
+    rate = lead.life.rate_of(*rest)
     # A compiler keeps code and arenas that are not sampled, and so does a thread its stack.
     unsampled = [r for r in leaks if r.growth.kind in ("compiled", "threads", "descriptors")]
-    trapped = series.free_heap_pace(lead.life)
-    charged = rate if unsampled or trapped >= rate / 2 else trapped
+    # Holes open faster as the leak speeds up, which the last snapshots may not have seen.
+    speed_up = max(1, lead.life.segments[-1].rate / lead.life.segments[0].rate)
+    charged = rate if unsampled else min(rate, speed_up * series.free_heap_pace(lead.life))
     payers = unsampled[:1] or leaks
     total = sum(ruling.rate for ruling in payers)
     for ruling in payers if charged > WEIGHING_ERROR * total else ():
         share = ruling.rate / total if total else 1
         ruling.side_effects.append((share * charged, "" if unsampled else _TRAPPED))
-    return [r for r in rulings if r.growth.kind != "size" or r.rate > 2 * charged]
+    return [r for r in rulings if r.growth.kind != "size" or TELLING_SHARE * r.rate > charged]
 
 
 def rule_on(process: Measured, timeline: Timeline) -> list[Ruling]:

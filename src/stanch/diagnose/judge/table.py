@@ -6,6 +6,7 @@ from typing import Literal
 from stanch.diagnose.fit.life import Life
 from stanch.diagnose.measure.growth import Growth
 from stanch.diagnose.model import Narrower, Verdict
+from stanch.diagnose.thresholds.evidence import UNEXPLAINED_FLOOR
 
 Course = Literal["grows", "dies away", "paused", "level at work"]
 Ceiling = Literal["none", "open", "known", "too slight"]
@@ -36,6 +37,11 @@ class Limit:
     detail: str | None = None
     narrower: Narrower | None = None
     is_intended: bool = False
+
+    @property
+    def is_an_account(self) -> bool:
+        """Return whether it says what the growth is, and does not only pass it over."""
+        return self.ceiling != "too slight" or bool(self.why and self.floor != UNEXPLAINED_FLOOR)
 
 
 @dataclass(eq=False)

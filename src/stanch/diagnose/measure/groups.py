@@ -190,9 +190,12 @@ def _by_line(parts: list[Growth], _: Comparison) -> Iterator[Growth]:
             yield whole
 
 
+RULES = (_by_counter, _by_untying, _by_graph, _by_episode, _by_orphans, _by_line)
+
+
 def grouped(parts: list[Growth], comparison: Comparison | None) -> list[Growth]:
     parts = [p for p in parts if not (p.holder and p.holder.path.startswith(libraries.WEAK_TABLE))]
-    for rule in (_by_counter, _by_untying, _by_graph, _by_episode, _by_orphans, _by_line):
+    for rule in RULES:
         for whole in list(rule(parts, comparison)) if comparison and parts else ():
             parts = [whole, *(part for part in parts if part not in whole.parts)]
     return parts

@@ -86,18 +86,23 @@ class Growth:
         return bool(is_regrown or self.noise >= limits.COARSE * self.values[-1])
 
     @cached_property
+    def _own(self) -> Series:
+        """The values, but for what its sites had far beyond its own size, which was another's."""
+        if self.holder is None or self.parts:
+            return self.values
+        last = self.holder.last
+        return np.maximum(self.values, self.value_at(last.time) - 2 * last.size)
+
+    @cached_property
     def _by_samples(self) -> Life | None:
         holder, times = self.holder, self.series.times
         # A container's length does not wander as samples do, so they need say less.
         least = ERRORS * self.noise / (2 if holder and holder.is_container else 1)
-        values = self.values
-        if holder and not self.parts:  # What its sites had far beyond its own size was another's.
-            values = np.maximum(values, self.value_at(holder.last.time) - 2 * holder.last.size)
         for demand in (limits.FILLING if holder and holder.ceiling else self.demand, None):
             if demand is None and (self.is_coarse or not (holder or len(self.shares) == 1)):
                 break
             asked = demand or limits.BY_THE_EPOCH
-            life = fit(times, values, replace(asked, rise=max(asked.rise, least)), self.noise)
+            life = fit(times, self._own, replace(asked, rise=max(asked.rise, least)), self.noise)
             if life and (demand or life.cycle_seconds):
                 return life
         return None
@@ -110,7 +115,7 @@ class Growth:
 
     def _sampled_rate(self, life: Life) -> tuple[float, float]:
         """Return the samples' rate over this life, and the margin of error around it."""
-        rate = slope_between(self.series.times, self.values, life.start, life.end)
+        rate = slope_between(self.series.times, self._own, life.start, life.end)
         return rate, ERRORS * self.noise / life.seconds
 
     @cached_property
@@ -119,13 +124,16 @@ class Growth:
         holder, weighed = self.holder, self._weighed_rate
         is_counted = self.tally.is_steady if self.tally else holder and holder.has_growing_graph
         size = self.series.life if self.is_coarse or is_counted else None
-        if size is None or size.has_stopped or (size.is_dying_away and not weighed):
+        if size is None or (size.is_dying_away and not weighed):
+            return None
+        seen = holder.states[-2:][0].time if holder else self.series.times[0]
+        if size.has_stopped and (size.end < seen or self._by_samples):
             return None
         rate, margin = self._sampled_rate(size)
         # A small part of the size's growth must keep an even pace, or it may be chance.
         is_even = holder and abs(holder.pace_kept - 1) < limits.TOLERANCE
         is_weighed = (0 if is_even else size.rate / 2) < weighed < 2 * size.rate
-        is_most = rate >= max(margin, size.rate / 2) or (is_counted and rate >= FLOOR)
+        is_most = rate >= max(margin, size.rate / 2, FLOOR) or (is_counted and rate >= FLOOR)
         return size if is_weighed or is_most or (is_counted and self.tally) else None
 
     @cached_property
@@ -143,7 +151,7 @@ class Growth:
         if life is None:
             return max(0, slope_between(times, values, (times[0] + times[-1]) / 2))
         if self.count:
-            return max(0, slope_between(times, values, life.start, life.end))
+            return life.rate_of(times, values)
         if self.total:
             return life.rate
         sampled, margin = self._sampled_rate(life)
@@ -154,13 +162,10 @@ class Growth:
         if not self.is_coarse and life is self._by_samples:
             return sampled
         # The size is exact, so it is the better measure wherever a few samples agree with it.
-        middle = life.end - life.seconds / 2
-        whole = slope_between(self.series.times, self.series.own, middle, life.end)
+        whole = life.rate_of(self.series.times, self.series.own)
         if self.kind == "orphans":  # Most orphans have no sample that leads to all they own.
-            whole = min(whole, sampled + margin)
-        return (
-            whole if whole >= FLOOR and abs(whole - sampled) <= margin + 1 else max(FLOOR, sampled)
-        )
+            whole = min(max(whole, sampled), sampled + margin)
+        return whole if abs(whole - sampled) <= margin + 1 else sampled
 
     def gained_by(self, times: Series) -> Series:
         """Return the bytes that it has kept by each of these times, at the scale of its rate."""
@@ -174,14 +179,13 @@ class Growth:
 
     @cached_property
     def _gains(self) -> Counter[int]:
-        times, life = self.series.times, self.life
-        start, end = (life.start, life.end) if life else ((times[0] + times[-1]) / 2, times[-1])
-        slopes = {
-            site: share * slope_between(times, self.series.sites[site], start, end)
-            for site, share in self.shares.items()
-            if self.series.sites[site][-1] > self.series.sites[site].min()
-        }
-        return +Counter({site: int(s * (end - start)) for site, s in slopes.items()})
+        times, life, gains = self.series.times, self.life, Counter[int]()
+        half = (times[-1] - times[0]) / 2
+        for site, share in self.shares.items():
+            if (values := self.series.sites[site])[-1] > values.min():
+                rate = 0 if life else slope_between(times, values, times[-1] - half)
+                gains[site] = int(share * (life.gain_of(times, values) if life else rate * half))
+        return +gains
 
     def gains(self) -> Counter[int]:
         """Return the bytes that each site gained while it grew, or else in the later half."""

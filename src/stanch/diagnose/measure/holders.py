@@ -183,10 +183,14 @@ class Holder:
         return unit * (amounts[-1] - amounts[0]) / self.seconds if always_rose else 0
 
     @property
+    def _paces(self) -> list[float]:
+        points = pairwise(zip(self.states, self.amounts, strict=True))
+        return [(after - before) / (b.time - a.time) for (a, before), (b, after) in points]
+
+    @property
     def pace_kept(self) -> float:
         """Its pace between its last two states, over that between the two before. Or else 1."""
-        points = pairwise(zip(self.states, self.amounts, strict=True))
-        paces = [(after - before) / (b.time - a.time) for (a, before), (b, after) in points]
+        paces = self._paces
         return paces[-1] / paces[0] if paces and paces[0] > 0 else 1
 
     @property
@@ -241,7 +245,7 @@ class Holder:
             return True
         if amounts[-1] <= amounts[0] or self.node.graph_nodes:
             return False
-        seconds_so_far = self.seconds * amounts[-1] / (amounts[-1] - amounts[0])
+        seconds_so_far = amounts[-1] / max(self._paces)
         return seconds_so_far * guard.limit / guard.level <= LONGEST_ROLLOUT_SECONDS
 
     def _tracks_contents(self, guard: Ceiling) -> bool:

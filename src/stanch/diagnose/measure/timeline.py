@@ -148,12 +148,28 @@ class ProcessSeries:
         return self.last.sites.get(site, (0, 0))[1]
 
     @cached_property
-    def imports_ended(self) -> float:
-        """The time at which the last burst of imports ended."""
+    def _is_importing(self) -> Series:
         imports = self.of(lambda usage: usage.imports)
         earlier = np.interp(self.times - phases.IMPORT_BURST_SECONDS, self.times, imports)
-        rising = np.flatnonzero(imports - earlier > phases.IMPORT_BURST)
+        is_importing: Series = (imports - earlier > phases.IMPORT_BURST).astype(float)
+        return is_importing
+
+    @cached_property
+    def imports_ended(self) -> float:
+        """The time at which the last burst of imports ended."""
+        rising = np.flatnonzero(self._is_importing)
         return float(self.times[rising[-1] if len(rising) else 0])
+
+    @property
+    def is_starting_up(self) -> bool:
+        """Return whether it has just imported, and has never yet worked for long without."""
+        rests = np.diff(self.times[[0, *np.flatnonzero(self._is_importing), -1]])
+        return bool(rests[-1] < phases.LEAST_SECONDS_AFTER_IMPORTS and rests.max() < Demand.seconds)
+
+    def seconds_at_work(self, life: Life) -> float:
+        """Return the length of a life, less the time in which imports made the process grow."""
+        is_within = (life.start < self.times[1:]) & (self.times[1:] <= life.end)
+        return life.seconds - float(np.diff(self.times) @ (is_within * self._is_importing[1:]))
 
     @property
     def at_work_since(self) -> float:

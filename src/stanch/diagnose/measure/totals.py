@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stanch.diagnose.fit.envelope import Series, slope_between
+from stanch.diagnose.fit.envelope import Series
 from stanch.diagnose.fit.life import Life
 from stanch.diagnose.measure.groups import grouped
 from stanch.diagnose.measure.growth import Curve, Growth, merged
@@ -34,6 +34,7 @@ class Measured:
             (growth.values[-1] > 0, holder.last.length - holder.states[0].length, growth)
             for growth in self.growths
             if (holder := growth.holder) and holder.is_container and growth.kind == "held"
+            if not holder.has_growing_graph
         ]
         return max(found, key=lambda row: row[:2])[-1] if found else None
 
@@ -121,7 +122,7 @@ def _segments(timeline: Timeline, processes: list[Measured]) -> Iterator[Growth]
 def multiplies(timeline: Timeline, life: Life) -> bool:
     """Return whether shared memory grows by new segments, and not as their pages are written."""
     capacity = timeline.exact(lambda reading: reading.shared.capacity)
-    return slope_between(*capacity, life.start, life.end) >= life.rate / 2
+    return life.rate_of(*capacity) >= life.rate / 2
 
 
 def _processes(timeline: Timeline, processes: list[Measured], rest: Curve) -> Iterator[Growth]:
@@ -153,7 +154,7 @@ def _add_totals(timeline: Timeline, processes: list[Measured]) -> None:
             growth
             for growth in growths
             if (life := growth.life)
-            if not in_job or slope_between(*rest_of_job(), life.start, life.end) >= life.rate / 2
+            if not in_job or life.rate_of(*rest_of_job()) >= life.rate / 2
         ]
         for growth in found:
             _with_id(processes, growth.series.process.id).add(growth)

@@ -16,7 +16,7 @@ LEAST_SAVING = 0.1
 LIBRARYS_RISE = 2 * MB
 # Native caches are larger, and no release proves a leak that has no holder.
 UNHELD_RISE = 8 * MB
-# Few libraries take this long to fill their caches, so after it half of that rise will do.
+# Few libraries take this long to fill their caches, so after it leaked objects need less.
 LONG_SECONDS = 75
 # A heap gathers fewer holes than this as a job warms up.
 FRAGMENTATION_RISE = 32 * MB

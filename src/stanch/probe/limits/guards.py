@@ -216,8 +216,8 @@ class Guards:
         size = next(filter(None, sizes), 0)
         if size > node.length:
             node.guards.append(Ceiling(node.length, size, "keys", place))
-        elif place and are_of_a_limited_set(keys, node.length):
-            node.doubt = Doubt("keys", place)
+        elif are_of_a_limited_set(keys, node.length):
+            node.doubt = Doubt("keys")
 
     def _read_reset(self, resets: Accesses) -> None:
         """Note a statement that will empty the container, in a loop or a hook that recurs."""
@@ -264,6 +264,6 @@ def read_guards(
     for node in nodes:
         guards = Guards(code, walk, node)
         attempt(partial(guards.read, is_level), seconds=3)
-        if guards.overfill and not node.guards:
+        if guards.overfill:
             experiments[node.key] = guards.overfill
     return experiments

@@ -123,15 +123,21 @@ class Scope:
         return last_name(expression) == name != "" and self.find(expression) is item
 
     def _assigned(self, name: str) -> ast.expr | None:
-        values = [
-            node.value
+        """Return the one value that a local is given, unless it also counts, as in `n += 1`."""
+        found = [
+            node
             for statement in self.body
             for node in ast.walk(statement)
-            if isinstance(node, ast.Assign)
-            and isinstance(node.targets[0], ast.Name)
-            and node.targets[0].id == name
+            if isinstance(node, (ast.Assign, ast.AugAssign))
+            if vars(node.targets[0] if isinstance(node, ast.Assign) else node.target).get("id")
+            == name
         ]
-        return values[0] if len(values) == 1 else None
+        return found[0].value if len(found) == 1 and isinstance(found[0], ast.Assign) else None
+
+    def _is_known(self, name: str, depth: int) -> bool:
+        """Return whether a variable has its value. A default of None is often replaced at once."""
+        is_placeholder = self._names.get(name) is None and not (self.has_frame or depth)
+        return name in self._names and not (is_placeholder and self._assigned(name))
 
     def meaning_of(self, expression: ast.expr) -> ast.expr:
         """Look through a flag or a one-line method, such as `self.is_full()`."""
@@ -169,7 +175,7 @@ class Scope:
         for node in ast.walk(expression):
             if isinstance(node, ast.Call) and not _HARMLESS_CALL.match(last_name(node.func)):
                 return UNKNOWN
-            if isinstance(node, ast.Name) and node.id in self._names:
+            if isinstance(node, ast.Name) and self._is_known(node.id, depth):
                 names[node.id] = self._names[node.id]
             elif isinstance(node, ast.Name) and self._is_local(node.id):
                 source = self._assigned(node.id) if depth < 3 else None
