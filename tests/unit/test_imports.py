@@ -10,7 +10,7 @@ from interpreters import ROOT
 PROBE_MAY_IMPORT = {
     *("__future__", "ast", "collections", "gc", "json", "numbers", "os", "re", "signal", "time"),
     *("contextlib", "dis", "functools", "itertools", "operator", "sys", "types", "typing"),
-    *("weakref", "_signal"),
+    *("io", "weakref", "_signal"),
 }
 
 

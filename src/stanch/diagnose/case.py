@@ -41,6 +41,13 @@ class ProcessCase:
     def findings(self) -> list[Finding]:
         return [entry.finding for entry in self.explained]
 
+    @property
+    def has_unseen_pause(self) -> bool:
+        """Return whether a holder's leak has stopped since the last snapshot. It may be full."""
+        seen = max((snapshot.time for snapshot in self.series.snapshots), default=0)
+        paused = (r for r in self.rulings if (r.course, r.verdict) == ("paused", "leak"))
+        return any(ruling.growth.holder and ruling.life.end > seen for ruling in paused)
+
 
 @dataclass(frozen=True, eq=False)
 class Case:

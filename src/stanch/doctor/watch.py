@@ -225,6 +225,8 @@ class Watch:
         self.has_all_inventories = bool(diagnosis.holders) and not without_inventory(
             self._writer.recording
         )
+        paused = (p.info.id for p in examination.case.processes if p.has_unseen_pause)
+        self._suspects += [key for key in paused if key not in self._suspects]
         self._closer_look.consider(examination.case, self._processes(), now)
         self._closer_look.gather(self._target.started + now)
         for treatment in self._treatments:

@@ -5,19 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from stanch.recording import events
+from stanch.recording.events import Snapshot
 
 # Thinning leaves readings about this share of their age apart.
 SPACING = 1 / 100
-_EARLY_SNAPSHOTS_KEPT, _LATE_SNAPSHOTS_KEPT, _INVENTORIES_KEPT = 3, 4, 4
+_SNAPSHOTS_KEPT = 4
 _LATEST_PEAKS_KEPT, _PEAKS_A_DOUBLING = 12, 4
 _ENDINGS_KEPT = 100
 _CELL_RUNS_KEPT = 2000
-
-
-def thinned(snapshots: list[events.Snapshot]) -> list[events.Snapshot]:
-    """Return the latest snapshots, and the first, which may be all that saw a paused leak grow."""
-    early, later = snapshots[:_EARLY_SNAPSHOTS_KEPT], snapshots[_EARLY_SNAPSHOTS_KEPT:]
-    return early + later[-_LATE_SNAPSHOTS_KEPT:]
 
 
 @dataclass
@@ -228,6 +223,12 @@ class Recording:
         by_weight = sorted(self.endings, key=lambda ending: (ending.exit_code or -1) < 0)
         self.endings = sorted(by_weight[-_ENDINGS_KEPT:], key=lambda ending: ending.time)
 
+    def _thinned(self, snapshots: list[Snapshot]) -> list[Snapshot]:
+        """Keep the latest snapshots, and those behind the last leak alarm, as a leak may pause."""
+        called = max((alarm.time for alarm in self.alarms if alarm.kind == "leak"), default=0)
+        then = [snapshot for snapshot in snapshots if snapshot.time <= called][-_SNAPSHOTS_KEPT:]
+        return then + [each for each in snapshots[-_SNAPSHOTS_KEPT:] if each.time > called]
+
     def thin(self) -> None:
         self._thin_readings()
         self._thin_peak_readings()
@@ -244,12 +245,12 @@ class Recording:
         self.requests = {key: r for key, r in self.requests.items() if r.process in seen}
         self.cell_runs = [run for run in self.cell_runs if run.process in seen][-_CELL_RUNS_KEPT:]
         self.snapshots = {
-            process: thinned(snapshots)
+            process: self._thinned(snapshots)
             for process, snapshots in self.snapshots.items()
             if process in seen
         }
         self.inventories = {
-            process: inventories[-_INVENTORIES_KEPT:]
+            process: inventories[-_SNAPSHOTS_KEPT:]
             for process, inventories in self.inventories.items()
             if process in seen
         }

@@ -2,8 +2,8 @@
 
 import pytest
 
-from stanch.diagnose.screening import suspects
 from stanch.diagnose.measure.timeline import Timeline
+from stanch.diagnose.screening import suspects
 from stanch.recording.events import Limit, Reading, SharedMemory, Usage
 from stanch.units import GB, MB
 

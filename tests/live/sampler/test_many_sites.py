@@ -5,8 +5,8 @@ import sys
 import pytest
 from interpreters import ROOT
 
-from stanch.diagnose.measure.timeline import Timeline
 from stanch.diagnose.fit.envelope import slope_between
+from stanch.diagnose.measure.timeline import Timeline
 from stanch.recording.reader import read_parts
 
 WIDE = ROOT / "benchmarks" / "wide" / "call_sites.py"

@@ -34,7 +34,7 @@ def test_running_out_is_told_only_of_a_job_that_does_not_fit(name, limit_in_peak
     assert runs_out(recording, int(limit_in_peaks * peak)) == is_told
 
 
-def test_a_warning_is_withdrawn_when_growth_ends_and_comes_again_when_it_resumes(workspace):
+def test_a_leak_that_pauses_stays_the_verdict(workspace):
     source = """
         import os, time
         kept = []
@@ -46,8 +46,25 @@ def test_a_warning_is_withdrawn_when_growth_ends_and_comes_again_when_it_resumes
     job = workspace.start(sys.executable, workspace.write("train.py", source))
     assert next_said(job).startswith("stanch: LEAK")
     (workspace.folder / "rest").touch()
+    report = workspace.report_when(lambda report: any(f["is_paused"] for f in report["findings"]))
+    assert report["verdict"] == "leak" and len(report["alarms"]) == 1
+
+
+def test_a_warning_is_withdrawn_once_the_line_runs_and_the_holder_stays_level(workspace):
+    source = """
+        import os, time
+        kept = []
+        while True:
+            kept.append(os.urandom(20_000))
+            if os.path.exists("full"):
+                getattr(kept, "pop")(0)
+            time.sleep(0.02)
+        """
+    job = workspace.start(sys.executable, workspace.write("train.py", source))
+    assert next_said(job).startswith("stanch: LEAK")
+    (workspace.folder / "full").touch()
     assert next_said(job) == (
         "stanch: WITHDRAWN: global kept was called a leak, but it has levelled off.\n"
     )
-    (workspace.folder / "rest").unlink()
+    (workspace.folder / "full").unlink()
     assert next_said(job).startswith("stanch: LEAK")

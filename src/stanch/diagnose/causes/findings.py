@@ -61,14 +61,6 @@ def _words(ruling: Ruling, process: Measured, shared: SharedMemory, lines: Lines
     )
 
 
-def _detail(holder: Holder) -> str:
-    node = holder.node
-    if not holder.is_container:
-        return node.type
-    noun = f"chain of {node.type}," if node.chain else f"{node.type} of"
-    return f"{noun} {holder.last.length:,.0f}"
-
-
 def _proof_by_release(holder: Holder) -> str | None:
     freed, share = holder.freed, holder.tree.share_released.get(holder.node.key, 1)
     # A release that frees little of a holder shows that something else holds it too.
@@ -91,7 +83,7 @@ def _of_its_life(ruling: Ruling) -> list[str]:
     if life.cycle_seconds:
         size, gap = ruling.growth.rate * life.cycle_seconds, format_duration(life.cycle_seconds)
         told = [f"It has gained about {format_size(size)} at a time, every {gap}, for {span}."]
-    if life.has_stopped and life.is_at_rest:
+    if ruling.is_paused:
         when = format_duration(life.end)
         told.append(f"It has paused since {when}, as its line has, and all of it is still held.")
     return told
@@ -163,11 +155,11 @@ def finding_from(ruling: Ruling, process: Measured, timeline: Timeline) -> Findi
         ranks=[] if info.rank is None else [info.rank],
         bytes_per_second=ruling.rate,
         rate_range=(slowest, fastest),
-        is_paused=ruling.course == "paused" and ruling.life.is_at_rest,
+        is_paused=ruling.is_paused,
         is_intended=limit.is_intended,
         lines=lines.of(growth) if words.lines is None else words.lines,
         holder=words.holder or (holder.path if holder else None),
-        holder_detail=words.holder_detail or (_detail(holder) if holder else None),
+        holder_detail=words.holder_detail or (holder.detail if holder else None),
         held_bytes=held_bytes,
         bound_bytes=None if limit.size is None else int(limit.size),
         seconds_until_full=max(0, full - held_bytes) / ruling.rate

@@ -150,5 +150,6 @@ def of_free_heap(growth: Growth, lasting: Growth | None, lines: Lines) -> Words:
         [f"malloc holds {format_size(heap.free)} of free space."],
         lines=lines.of(lasting) if lasting else [],
         holder=lasting.holder.path if lasting and lasting.holder else None,
+        holder_detail=lasting.holder.detail if lasting and lasting.holder else None,
         proof=proof if heap.trimmed >= TELLING_SHARE * heap.free else None,
     )

@@ -153,7 +153,8 @@ def _rate(times: Series, floor: Series, first: int, last: int) -> float:
     """Return the rate over whole cycles: from the start of one rest to the start of another."""
     rests, _ = _rests(times, floor, first, last)
     gaps = np.diff(times[[first, *rests, last]])
-    if len(rests) > 1 and max(gaps[0], gaps[-1]) <= gaps[1:-1].max():
+    # The last rest of a saw-tooth begins a whole tooth before its last, unfinished one.
+    if len(rests) > 1 and max(gaps[0], gaps[-1] / 2) <= gaps[1:-1].max():
         first, last = rests[0], rests[-1]
     return float((floor[last] - floor[first]) / (times[last] - times[first]))
 

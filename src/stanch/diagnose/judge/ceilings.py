@@ -131,6 +131,16 @@ def of_model(growth: Growth, life: Life) -> Limit | None:
     )
 
 
+def is_reached(growth: Growth, limit: Limit) -> bool:
+    """Return whether growth that has stopped is at its end, and is not a buffer in a pause."""
+    ceiling = growth.holder.ceiling if growth.holder else None
+    if limit.is_intended:
+        return False
+    if ceiling is None or ceiling.rule in ("loop", "source"):
+        return True
+    return (limit.held or 0) >= (1 - TOLERANCE) * (limit.size or 0)
+
+
 def as_intended(growth: Growth) -> Limit | None:
     """Return the ceiling that the user has declared for a holder, unless it has been passed."""
     path = growth.holder.path if growth.holder else growth.tally.path if growth.tally else ""

@@ -12,7 +12,7 @@ from stanch.diagnose.thresholds.growth import TELLING_SHARE, Demand
 def _ran_since(growth: Growth, life: Life) -> bool:
     """Return whether the line that stores has run for a while since, and added next to nothing."""
     holder = growth.holder
-    if holder and not (holder.is_keyed or holder.turns_over or growth.total):
+    if holder and not (holder.is_keyed or holder.has_let_go or growth.total):
         return False  # Had the line run, a list that lets nothing go would be longer.
     series, sites = growth.series, list(growth.gains())
     if growth.kind == "size":  # Free heap has no line, so all that were at work as it grew count.

@@ -73,11 +73,12 @@ def _unanswered_alarm(timeline: Timeline, rulings: list[Ruling]) -> Doubt | None
     """Return a doubt if what was called a leak is still held, and nothing has cleared it."""
     recording = timeline.recording
     alarms = [alarm.time for alarm in recording.alarms if alarm.kind == "leak"]
-    if not alarms or recording.healings or recording.restarts or recording.device:
+    is_told_otherwise = recording.healings or recording.restarts
+    if not alarms or is_told_otherwise or recording.device or recording.devices:  # It has no pool.
         return None
     is_cleared = any(
         ruling.life.end > alarms[-1] - Demand.seconds
-        and (ruling.course == "level at work" or ruling.growth.kind != "size")
+        and (ruling.course == "level at work" or ruling.growth.kind not in ("size", "unexamined"))
         and ruling.limit.ceiling != "too slight"
         for ruling in rulings
     )

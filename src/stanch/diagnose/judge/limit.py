@@ -4,6 +4,7 @@ For a holder, the evidence is that its code was read and nothing there could end
 rest it is that the growth is large, keeps its pace, and outlived every release in the snapshots.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -163,7 +164,7 @@ def _of_unheld(growth: Growth, life: Life, process: Measured) -> Limit:
     if growth.kind == "orphans":
         rate, seconds = growth.rate, life.seconds
     if rate * seconds < OF_SIZE.rise and growth.kind != "orphans":
-        if not series.life or series.life.has_stopped:
+        if not series.life or series.life.has_stopped or rate < TOLERANCE * series.life.rate:
             return NOTHING
         if growth.kind == "unowned" and rate < UNEXPLAINED_FLOOR:
             return _creep(growth, rate)
@@ -239,7 +240,7 @@ def _of_size(growth: Growth, life: Life, process: Measured) -> Limit:
     if series.process.task_events_limit and (records := _of_task_events(growth)):
         return records
     others = [each for each in process.growths if each is not growth and not each.total]
-    if rate < sum(each.rate for each in others if each.life and not each.life.has_stopped):
+    if rate < sum(each.rate for each in others if each.life and each.life.end > life.lately):
         return NOTHING  # This much is the error of their rates.
     if series.free_heap_pace(life) >= rate / 2:
         lasting = process.lengthening()
@@ -263,8 +264,9 @@ def _limit_of(growth: Growth, life: Life, process: Measured, timeline: Timeline)
     shared, holder = timeline.readings[-1].shared, growth.holder
     if intended := ceilings.as_intended(growth):
         return intended
+    # The size can show a few samples to be under the floor, but it does not show all orphans.
     is_slight = growth.rate < FLOOR and life.gain < RISE_THAT_ALWAYS_COUNTS and not growth.count
-    if is_slight and not _was_called(growth, life):
+    if is_slight and growth.kind != "orphans" and not _was_called(growth, life):
         return NOTHING
     if came_cell_by_cell(growth, life):
         name = growth.series.process.name
@@ -301,8 +303,11 @@ def _limit_of(growth: Growth, life: Life, process: Measured, timeline: Timeline)
 def _was_called(growth: Growth, life: Life) -> bool:
     until = life.end + max(life.seconds / Demand.steps, life.cycle_seconds)
     names = [short_place(place.file, place.line) for place in growth.places]
-    alarms = (a for a in growth.series.recording.alarms if a.kind == "leak" and a.time < until)
-    return any(a.time > life.start or any(name in a.text for name in names) for a in alarms)
+    alarms = (alarm for alarm in growth.series.recording.alarms if alarm.kind == "leak")
+    return any(
+        life.start < a.time < until or any(re.search(rf"{re.escape(n)}\b", a.text) for n in names)
+        for a in alarms
+    )
 
 
 def _was_sure(growth: Growth, life: Life) -> bool:
@@ -322,5 +327,7 @@ def _was_sure(growth: Growth, life: Life) -> bool:
 
 def limit_of(growth: Growth, life: Life, process: Measured, timeline: Timeline) -> Limit:
     limit = _limit_of(growth, life, process, timeline)
+    if limit.ceiling == "known" and life.has_stopped and ceilings.is_reached(growth, limit):
+        return Limit("open")
     # A pause keeps a verdict, but makes none: what stopped before it was sure was warming up.
     return NOTHING if limit is NONE and life.has_stopped and not _was_sure(growth, life) else limit

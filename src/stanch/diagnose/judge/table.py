@@ -3,10 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 from stanch.diagnose.fit.life import Life
 from stanch.diagnose.measure.growth import Growth
 from stanch.diagnose.model import Narrower, Verdict
 from stanch.diagnose.thresholds.evidence import UNEXPLAINED_FLOOR
+from stanch.diagnose.thresholds.growth import Demand
 
 Course = Literal["grows", "dies away", "paused", "level at work"]
 Ceiling = Literal["none", "open", "known", "too slight"]
@@ -15,7 +18,7 @@ CEILINGS: tuple[Ceiling, ...] = ("none", "open", "known", "too slight")
 TABLE: dict[Course, tuple[Verdict, ...]] = {
     "grows": ("leak", "undecided", "bounded", "steady"),
     "dies away": ("leak", "steady", "bounded", "steady"),
-    "paused": ("leak", "steady", "steady", "steady"),
+    "paused": ("leak", "steady", "bounded", "steady"),
     "level at work": ("steady", "steady", "steady", "steady"),
 }
 IN_SHARED_MEMORY = "in shared memory"
@@ -60,6 +63,15 @@ class Ruling:
     @property
     def rate(self) -> float:
         return self.growth.rate + sum(rate for rate, _ in self.side_effects)
+
+    @property
+    def is_paused(self) -> bool:
+        """Return whether it stands quite still, and has not merely slowed or begun again."""
+        series = self.growth.series
+        lately = self.growth.values[
+            series.times >= series.times[-1] - Demand.seconds / Demand.steps
+        ]
+        return self.course == "paused" and self.life.is_at_rest and not np.ptp(lately)
 
     @property
     def shared_rate(self) -> float:

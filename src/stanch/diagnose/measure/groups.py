@@ -161,6 +161,12 @@ def _are_one(part: Growth, lead: Growth) -> bool:
     keeps = [each.holder.node.keeps if each.holder else [] for each in (part, lead)]
     if keeps[0] != keeps[1] or not (part.sites and lead.sites):
         return False
+    if (
+        part.life
+        and lead.life
+        and (part.life.end < lead.life.lately or lead.life.end < part.life.lately)
+    ):
+        return False  # One of them was a warm-up.
     if part.holder and lead.holder:
         return part.sites[0].stack == lead.sites[0].stack
     is_one_library = part.library == lead.library and not lead.library.startswith(_COMMON_LIBRARIES)
@@ -173,7 +179,7 @@ def _by_line(parts: list[Growth], _: Comparison) -> Iterator[Growth]:
     left = [
         part
         for part in parts
-        if part.life and not part.life.has_stopped and part.kind in ("held", "orphans", "unowned")
+        if part.life and part.kind in ("held", "orphans", "unowned")
         if not (part.holder and (part.holder.ceiling or has_growing_graph(part)))
     ]
     left.sort(key=lambda part: -part.rate)

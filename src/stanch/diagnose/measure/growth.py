@@ -126,6 +126,8 @@ class Growth:
         size = self.series.life if self.is_coarse or is_counted else None
         if size is None or (size.is_dying_away and not weighed):
             return None
+        if self.values[-1] < limits.TELLING_SHARE * self.values.max() - ERRORS * self.noise:
+            return None  # It has been let go, whatever the process still holds.
         seen = holder.states[-2:][0].time if holder else self.series.times[0]
         if size.has_stopped and (size.end < seen or self._by_samples):
             return None

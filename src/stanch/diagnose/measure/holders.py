@@ -13,10 +13,13 @@ from msgspec.structs import replace
 
 from stanch.diagnose.measure.snapshot_tree import SnapshotTree
 from stanch.diagnose.thresholds import growth as limits
-from stanch.diagnose.thresholds.evidence import HIDDEN_BY_VIEWS, LONGEST_ROLLOUT_SECONDS
+from stanch.diagnose.thresholds.evidence import (
+    HIDDEN_BY_VIEWS,
+    LIBRARYS_RISE,
+    LONGEST_ROLLOUT_SECONDS,
+)
 from stanch.diagnose.thresholds.growth import SNAPSHOTS_COMPARED
 from stanch.recording.events import MOST_GRAPH_NODES, Ceiling, HolderNode, Snapshot
-from stanch.recording.recording import thinned
 
 _KEYED = ("dict", "defaultdict", "OrderedDict", "Counter", "set", "_lru_cache_wrapper")
 
@@ -96,6 +99,14 @@ class Holder:
         return self.tree.path(self.node.key)
 
     @property
+    def detail(self) -> str:
+        """Its type, and for a container its length."""
+        if not self.is_container:
+            return self.node.type
+        noun = f"chain of {self.node.type}," if self.node.chain else f"{self.node.type} of"
+        return f"{noun} {self.last.length:,.0f}"
+
+    @property
     def is_orphan(self) -> bool:
         return self.tree.lineage(self.node.key)[0].orphan
 
@@ -144,6 +155,12 @@ class Holder:
     def turns_over(self) -> bool:
         """Return whether it has let go of all that it held in its first state."""
         return self.last.oldest is None or self.last.oldest > self.states[0].time
+
+    @property
+    def has_let_go(self) -> bool:
+        """Return whether the oldest of what it held in its first state is gone."""
+        first, last = self.states[0].oldest, self.last.oldest
+        return first is not None and (last is None or last > first)
 
     @property
     def is_keyed(self) -> bool:
@@ -252,6 +269,8 @@ class Holder:
         """Return whether the guard's level follows the holder's size."""
         # A test that merely fires now and then, and removes a little, is no ceiling.
         amounts = self.amounts
+        if guard.rule == "source":
+            return True  # A reader runs ahead of its lines by a whole block.
         if self.is_container and abs(guard.level - amounts[-1]) <= 1:
             return True
         rule = (guard.rule, guard.place)
@@ -274,7 +293,7 @@ def _lengthens(states: list[State]) -> bool:
         return False
     if last.node.ceiling is not None:
         return True
-    if last.length - first.length < 2 and last.walked - first.walked < limits.BY_THE_EPOCH.rise / 3:
+    if last.length - first.length < 2 and last.walked - first.walked < LIBRARYS_RISE:
         return False
     # Items that were far lighter at first had native memory that no release had found yet.
     if first.size < limits.TOLERANCE * last.size * first.length / last.length:
@@ -305,7 +324,7 @@ class Comparison:
     """A process's snapshots side by side, and the holders that they show."""
 
     def __init__(self, snapshots: list[Snapshot]) -> None:
-        self.history = [*map(SnapshotTree, thinned(snapshots))]
+        self.history = [*map(SnapshotTree, snapshots)]
         self.trees = self.history[-SNAPSHOTS_COMPARED:]
         self.first, self.last = self.trees[0], self.trees[-1]
         self.holders: list[Holder] = []

@@ -39,7 +39,7 @@ RECENT = Demand(seconds=15, rise=8 * MB, share_of_age=0.01)
 # A snapshot needs far less than a leak does, so that three exist by the time of a verdict.
 FOR_A_SNAPSHOT = Demand(seconds=6, steps=3, rise=1536 * KB, rate=FLOOR / 2, share_of_age=0.02)
 # Caches fill a little after a loop begins, so slight growth must last to earn a snapshot.
-SLIGHT_FOR_A_SNAPSHOT = Demand(seconds=20, steps=3, share_of_age=0.02)
+SLIGHT_FOR_A_SNAPSHOT = Demand(seconds=25, steps=3, share_of_age=0.02)
 
 # A rise of this size counts at any rate, so that slow growth is not ignored for ever.
 RISE_THAT_ALWAYS_COUNTS = 32 * MB

@@ -13,7 +13,7 @@ from stanch.report.alarms import LiveAlarm, alarm_of_crossing, alarm_of_running_
 # After one RUNNING OUT warning, no other is given for this long.
 _SECONDS_BETWEEN_WARNINGS = 600
 _SHORT_SECONDS = 2
-# A leak may pause for an evaluation or a checkpoint, which must not withdraw its warning.
+# A verdict must have been healthy for this long before a warning is withdrawn.
 _HEALTHY_SECONDS = 20
 
 

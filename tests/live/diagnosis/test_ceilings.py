@@ -1,0 +1,54 @@
+"""Ceilings that no test in the code spells out, and growth that the user has declared."""
+
+import sys
+
+import pytest
+from interpreters import find_python
+
+from stanch.units import MB
+
+FULL_MB = 20_000 * 20_000 / MB
+BUFFERS = ("examples", "records", "decoded", "episodes", "pending")
+
+
+def by_name(report):
+    holders = ((finding["holder"] or "", finding) for finding in report["findings"])
+    return {holder.replace(".", " ").rpartition(" ")[2]: finding for holder, finding in holders}
+
+
+# Each of these versions compiles a generator's loops in another way.
+@pytest.mark.parametrize("version", ["3.8", "3.11", "3.14"])
+def test_a_source_a_set_of_keys_or_a_trial_shows_the_ceiling(workspace, version):
+    python = find_python(version) or pytest.skip(f"no Python {version} was found")
+    workspace.start(python, workspace.job("hidden_ceilings.py"))
+    verdicts = {"endless": "leak", "values": "undecided", **dict.fromkeys(BUFFERS, "bounded")}
+
+    def is_settled(report):
+        found = by_name(report)
+        return all(name in found for name in verdicts) and all(
+            found[name]["verdict"] != "undecided" for name in (*BUFFERS, "endless")
+        )
+
+    report = workspace.report_when(is_settled)
+    found = by_name(report)
+    assert {name: found[name]["verdict"] for name in verdicts} == verdicts
+    assert "limited set" in found["values"]["why"]
+    for name in BUFFERS:
+        assert found[name]["bound_bytes"] / MB == pytest.approx(FULL_MB, rel=0.35), name
+    leaks = [alarm["text"] for alarm in report["alarms"] if alarm["kind"] == "leak"]
+    assert all("endless" in text for text in leaks)
+
+
+def test_growth_that_the_project_declares_passes_the_gate(workspace):
+    source = """
+        import os, time
+        history = []
+        while True:
+            history.append(os.urandom(20_000))
+            time.sleep(0.02)
+        """
+    workspace.write("pyproject.toml", '[tool.stanch]\nintended = ["history"]\n')
+    script = workspace.write("train.py", source)
+    done = workspace.stanch("run", "--for", "75s", "--fail-on-leak", sys.executable, script)
+    assert done.returncode == 0, done.stderr
+    assert "Declared intended" in done.stderr and "stanch: LEAK" not in done.stderr

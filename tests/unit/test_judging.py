@@ -1,0 +1,100 @@
+"""The table of verdicts, declared growth, and that the diagnosis keeps its numbers in one place."""
+
+import ast
+import re
+
+import pytest
+import stored
+from interpreters import ROOT
+
+from stanch.cli.intents import intents_here
+from stanch.diagnose.judge.table import CEILINGS, TABLE
+from stanch.diagnose.machines import diagnose_job
+from stanch.errors import StanchError
+from stanch.recording.events import Intent
+from stanch.report.alarms import alarms_in
+from stanch.units import GB, MB
+
+DIAGNOSE = ROOT / "src" / "stanch" / "diagnose"
+
+
+def test_the_manual_prints_the_table():
+    rows = [("", *CEILINGS), *((course, *verdicts) for course, verdicts in TABLE.items())]
+    manual = (ROOT / "docs" / "diagnosis.md").read_text()
+    printed = [re.findall(r"\| ?([^|]*?) (?=\|)", line) for line in manual.splitlines()]
+    assert all([*row] in [[cell.strip("`*") for cell in each] for each in printed] for row in rows)
+
+
+def declared(holder, size):
+    [part] = stored.parts_of("lidar_onpolicy")
+    [leak] = diagnose_job([part]).findings
+    part.add(Intent(holder or leak.holder.rpartition(".")[2], size))
+    return leak, diagnose_job([part])
+
+
+def test_intended_growth_counts_in_the_forecast_and_raises_no_alarm():
+    leak, diagnosis = declared(None, None)
+    [finding], forecast = diagnosis.findings, diagnosis.forecast
+    assert (diagnosis.verdict, finding.is_intended, finding.bound_bytes) == ("bounded", True, None)
+    assert forecast.seconds_left == pytest.approx(forecast.room_bytes / leak.bytes_per_second, 0.1)
+    assert not list(alarms_in(diagnosis, False, False))
+    assert "Declared intended" in stored.rendered(diagnosis)
+
+
+@pytest.mark.parametrize(
+    ("holder", "size", "verdict", "fits"),
+    [
+        (None, GB, "bounded", True),
+        (None, 9000 * GB, "bounded", False),
+        (None, MB, "leak", False),
+        ("another", None, "leak", False),
+    ],
+)
+def test_an_intent_holds_only_for_its_holder_and_up_to_its_size(holder, size, verdict, fits):
+    _, diagnosis = declared(holder, size)
+    assert (diagnosis.verdict, diagnosis.forecast.fits) == (verdict, fits)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_intents_come_from_the_nearest_project_and_the_flags(tmp_path, monkeypatch, encoding):
+    text = '[tool.stanch]\r\nintended = ["history", " replay = 8 GiB", "cache=1G"]\r\n'
+    (tmp_path / "pyproject.toml").write_bytes(text.encode(encoding))
+    (tmp_path / "scripts").mkdir()
+    monkeypatch.chdir(tmp_path / "scripts")
+    assert intents_here(["cache"]) == {"history": None, "replay": 8 * GB, "cache": None}
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [('intended = ["a=lots"]', "is not a size"), ("intend = []", "intend"), ("intended = [", "")],
+)
+def test_a_wrong_setting_names_its_file(tmp_path, monkeypatch, setting, cause):
+    (tmp_path / "pyproject.toml").write_text(f"[tool.stanch]\n{setting}\n")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(StanchError, match=f"pyproject.toml: .*{cause}"):
+        intents_here()
+
+
+def test_every_threshold_has_its_reason_above_it():
+    for path in (DIAGNOSE / "thresholds").glob("*.py"):
+        lines = path.read_text().splitlines()
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Assign | ast.AnnAssign):
+                assert lines[node.lineno - 2].lstrip().startswith("# "), f"{path}:{node.lineno}"
+
+
+def test_no_comparison_outside_thresholds_has_a_bare_number():
+    # Zero, one and two are arithmetic: nothing, all, a pair, the later half.
+    found = {
+        f"{path.name}: {ast.unparse(comparison)}"
+        for path in DIAGNOSE.rglob("*.py")
+        if path.parent.name != "death"
+        for comparison in ast.walk(ast.parse(path.read_text()))
+        if isinstance(comparison, ast.Compare)
+        for node in ast.walk(comparison)
+        if isinstance(node, ast.Constant)
+        and type(node.value) in (int, float)
+        and node.value not in (0, 1, 2)
+    }
+    # These two comparisons affect only the wording.
+    assert found == {"ceilings.py: share < 0.01", "machines.py: len(names) < 4"}
