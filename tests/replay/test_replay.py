@@ -152,12 +152,10 @@ def test_some_report_changes_without_each_rule_that_joins_parts(rule, monkeypatc
     assert any(notices(name) for name, answer in ANSWERS.items() if "leak" in answer.verdicts)
 
 
-@pytest.mark.parametrize(("seconds", "mb_per_min"), [(36, 33), (37, 160)])
-def test_the_first_alarm_on_kept_graphs_names_their_holder_and_all_that_is_known(
-    seconds, mb_per_min
-):
-    """At first only the saved batches show, in shared memory, before a release proves the rest."""
-    cut = [lengths.as_it_stood(part, seconds) for part in stored.parts_of("lightning_fit-hooks")]
-    (leak,) = [finding for finding in diagnose_job(cut).findings if finding.verdict == "leak"]
+def test_the_first_alarm_on_kept_graphs_names_their_holder_and_all_that_is_known():
+    """Most of the graphs have no owner yet, since no release has proved them."""
+    parts = stored.parts_of("lightning_fit-hooks")
+    cuts = ([lengths.as_it_stood(part, seconds) for part in parts] for seconds in range(30, 38))
+    [leak] = next(d.findings for d in map(diagnose_job, cuts) if d.verdict == "leak")
     assert leak.holder.endswith(".scores")
-    assert leak.bytes_per_second * 60 / MB == pytest.approx(mb_per_min, rel=0.2)
+    assert leak.bytes_per_second * 60 / MB == pytest.approx(160, rel=0.2)

@@ -7,10 +7,10 @@ import pytest
 import stored
 from interpreters import ROOT
 
-from stanch.cli.intents import intents_here
 from stanch.diagnose.judge.table import CEILINGS, TABLE
 from stanch.diagnose.machines import diagnose_job
 from stanch.errors import StanchError
+from stanch.intents import intents_here
 from stanch.recording.events import Intent
 from stanch.report.alarms import alarms_in
 from stanch.units import GB, MB

@@ -4,9 +4,9 @@ import sys
 from functools import partial
 from typing import TYPE_CHECKING
 
-from stanch.cli.intents import Intended, intents_here
-from stanch.cli.options import Limit, Notify, OnAlarm, Out, url_to_notify
+from stanch.cli.options import Intended, Limit, Notify, OnAlarm, Out, url_to_notify
 from stanch.cli.watch import Duration, Pid, show_outcome
+from stanch.intents import intents_here
 from stanch.report.stderr import Log
 from stanch.units import parse_duration, parse_limit
 

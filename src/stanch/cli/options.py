@@ -24,6 +24,13 @@ Limit = Annotated[
         "Default: the cgroup's, the machine's or Ray's.",
     ),
 ]
+Intended = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="HOLDER[=SIZE]",
+        help="A holder that is meant to grow, like history or replay=8G. It is then no leak.",
+    ),
+]
 OnAlarm = Annotated[
     str | None,
     typer.Option(

@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from stanch.cli.files import AsJson, Folder, write_whole
-from stanch.cli.intents import Intended, parse_intents
+from stanch.cli.options import Intended
 from stanch.errors import StanchError
+from stanch.intents import parse_intents
 from stanch.report.stderr import say
 
 

@@ -8,12 +8,12 @@ from typing import Annotated
 
 import typer
 
-from stanch.cli.intents import Intended, intents_here
-from stanch.cli.options import Limit, Notify, OnAlarm, Out, url_to_notify
+from stanch.cli.options import Intended, Limit, Notify, OnAlarm, Out, url_to_notify
 from stanch.collect.system.names import words_that_name
 from stanch.doctor.remedies.attempts import RestartPlan
 from stanch.doctor.session import Options, Outcome, Session
 from stanch.errors import CANNOT_TELL, LEAK_FOUND, OVER_BUDGET, StanchError, described
+from stanch.intents import intents_here
 from stanch.recording.folder import mark_latest
 from stanch.report.stderr import Log
 from stanch.supervise.supervisor import die_like

@@ -13,7 +13,7 @@ from stanch.diagnose.thresholds.phases import (
     ATTEMPTS_LOOKED_AT,
     LEAST_LIFE_OF_RELEASED_LEAK,
     LONGEST_SHUTDOWN,
-    RELEASE_SECONDS,
+    SLOW_SHUTDOWN,
 )
 from stanch.recording.events import End, Process
 from stanch.recording.recording import Recording
@@ -56,7 +56,7 @@ def _peak_before_release(recording: Recording) -> float | None:
     sizes = np.array([sampled_bytes(reading) for reading in recording.readings])
     peak = int(np.argmax(sizes))
     gain = sizes[peak] - np.interp(alarms[0] - Demand.seconds, times, sizes)
-    after = sizes[times >= min(times[peak] + RELEASE_SECONDS, times[-1])]
+    after = sizes[times >= min(times[peak] + SLOW_SHUTDOWN, times[-1])]
     is_released = after.max() < sizes[peak] - gain / 2
     is_late = times[peak] >= max(alarms[0], LEAST_LIFE_OF_RELEASED_LEAK * times[-1])
     return float(times[peak]) if is_released and is_late else None

@@ -223,7 +223,7 @@ def _share_of(recording: Recording, parts: list[_Part], scale: float, held: int)
         bytes=int(size * scale),
         share=round(size * scale / max(1, held), 3),
         process_count=sum(
-            n >= peaks.SMALLEST_HOLDER_SHARE * max(processes.values()) for n in processes.values()
+            n >= peaks.SMALLEST_LINE_SHARE * max(processes.values()) for n in processes.values()
         ),
         advice=remedy_for(parts[0].what, path),
     )
@@ -241,5 +241,5 @@ def breakdown_at(
         if not part.place or (part.place.file, part.place.line) not in but:
             grouped.setdefault(part.key, []).append(part)
     found = [_share_of(recording, group, scale, moment.held) for group in grouped.values()]
-    found = [each for each in found if each.share >= peaks.SMALLEST_HOLDER_SHARE]
+    found = [each for each in found if each.share >= peaks.SMALLEST_LINE_SHARE]
     return sorted(found, key=lambda each: -each.bytes)[: peaks.MOST_HOLDERS]

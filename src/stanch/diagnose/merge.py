@@ -35,7 +35,7 @@ def _absorb(first: Finding, other: Finding) -> None:
             saved = first.narrower.saved_bytes + other.narrower.saved_bytes
             first.narrower = replace(first.narrower, saved_bytes=saved)
         room = first.bound_bytes - first.held_bytes
-        first.seconds_until_full = room / first.bytes_per_second
+        first.seconds_until_full = room / max(1, first.bytes_per_second)
 
 
 def _same_leak(leak: Finding, other: Finding) -> bool:

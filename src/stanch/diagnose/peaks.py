@@ -44,7 +44,7 @@ def usual_at(timeline: Timeline, time: float) -> Reading | None:
 
 
 def is_spike(held: float, usual: float) -> bool:
-    return held - usual >= max(peaks.LEAST_SPIKE, peaks.LEAST_SPIKE_SHARE * usual)
+    return held - usual >= max(peaks.LEAST_SPIKE, peaks.LEAST_CAUSE_SHARE * usual)
 
 
 def _as_spike(timeline: Timeline, peak: PeakReading) -> Spike | None:

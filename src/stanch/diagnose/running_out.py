@@ -13,6 +13,7 @@ from stanch.diagnose.composition import Composition, heaviest, name_of, place_of
 from stanch.diagnose.model import HOST_POOL, Finding, Forecast, Line, ProcessName
 from stanch.diagnose.pools import own_limits
 from stanch.diagnose.thresholds import peaks
+from stanch.diagnose.thresholds.growth import TELLING_SHARE
 from stanch.recording.events import Limit, PeakReading, Reading
 from stanch.recording.recording import Recording
 
@@ -58,7 +59,7 @@ def _steady_climb(readings: list[Reading], used: list[int], room: int) -> tuple[
         edges = np.linspace(first, len(times) - 1, 4).round().astype(int)
         rates, seconds = np.diff(values[edges]) / np.diff(times[edges]), times[-1] - times[first]
         rate = float(np.median(rates))
-        if rate <= 0 or rates.min() < peaks.EVEN_CLIMB * rate or not values[first]:
+        if rate <= 0 or rates.min() < TELLING_SHARE * rate or not values[first]:
             continue
         if seconds >= peaks.SHORTEST_CLIMB and room / rate < peaks.WARNING_SECONDS:
             return first, rate

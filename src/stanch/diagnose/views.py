@@ -9,8 +9,7 @@ from stanch.diagnose.fit.envelope import Series, slope_between
 from stanch.diagnose.forecast import forecast, tightest
 from stanch.diagnose.model import Finding, Forecast, Verdict
 from stanch.diagnose.pools import ADDRESS_POOL, SHARED_POOL, Pool, own_limits
-from stanch.diagnose.thresholds import peaks
-from stanch.diagnose.thresholds.growth import Demand
+from stanch.diagnose.thresholds.growth import TELLING_SHARE, Demand
 
 
 def _lately(times: Series, values: Series) -> float:
@@ -51,7 +50,7 @@ def _of_shared_memory(case: Case, verdict: Verdict) -> Iterator[Forecast]:
     space = timeline.readings[-1].shared_space if findings else None
     if space is not None:
         taken = timeline.exact(lambda r: -r.shared_space.room if r.shared_space else 0)
-        if _lately(*taken) >= peaks.EXPLAINED_SHARE * sum(f.bytes_per_second for f in findings):
+        if _lately(*taken) >= TELLING_SHARE * sum(f.bytes_per_second for f in findings):
             pool = Pool(SHARED_POOL, space.size - space.room, space)
             host = timeline.recording.start.host
             yield forecast(host, pool, verdict, _as_seen(findings, SHARED_POOL, 1))

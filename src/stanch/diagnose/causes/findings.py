@@ -92,7 +92,7 @@ def _of_its_life(ruling: Ruling) -> list[str]:
 def _evidence(ruling: Ruling, held_bytes: int) -> list[str]:
     growth, holder, evidence = ruling.growth, ruling.growth.holder, []
     older = bytes_before_attach(growth)
-    if older.size >= reporting.SMALLEST_LINE_SHARE * held_bytes > 0 and ruling.limit.held is None:
+    if older.size >= reporting.SMALLEST_SHARE * held_bytes > 0 and ruling.limit.held is None:
         whole, old = format_size(held_bytes), format_size(older.size)
         evidence.append(
             f"It holds {whole}, of which {old} is from before stanch came."

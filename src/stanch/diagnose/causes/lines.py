@@ -49,7 +49,7 @@ class Lines:
         by_line: Counter[Place] = Counter()
         for site, gain in sites:
             by_line[site.stack[0]] += gain
-        least = reporting.SMALLEST_LINE_SHARE * by_line.total()
+        least = reporting.SMALLEST_SHARE * by_line.total()
         largest = by_line.most_common(reporting.MOST_LINES - 1)
         heavy = [place for place, gain in largest if gain >= least]
         heavy = heavy or [place for place, _ in by_line.most_common(1)]

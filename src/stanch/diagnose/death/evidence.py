@@ -212,7 +212,7 @@ def find_death(recording: Recording) -> Evidence | None:
     found: Evidence | None = None
     endings = [*sorted(recording.endings, key=lambda e: e.time), *_ending_unseen(recording)]
     for ending in reversed(endings):
-        if found and ending.time < found.ending.time - peaks.SAME_DEATH_SECONDS:
+        if found and ending.time < found.ending.time - peaks.LAST_SECONDS:
             break
         tests = (
             [_refused]

@@ -193,7 +193,7 @@ def with_reason(
     rest += [
         MemoryShare(what, None, None, size, round(size / max(1, death.held_bytes), 3), 1)
         for what, size in _beside_the_job(refusal)
-        if size >= peaks.SMALLEST_HOLDER_SHARE * refusal.whole
+        if size >= peaks.SMALLEST_LINE_SHARE * refusal.whole
     ]
     is_counted = counted.is_counted(recording, evidence.process)
     counted_at = recording.snapshots[evidence.process][-1].time if is_counted else None

@@ -9,8 +9,8 @@ from stanch.diagnose.measure.before_attach import bytes_before_attach
 from stanch.diagnose.measure.growth import Growth
 from stanch.diagnose.measure.holders import Holder
 from stanch.diagnose.model import Narrower
-from stanch.diagnose.thresholds.evidence import LEAST_SAVING
 from stanch.diagnose.thresholds.growth import ERRORS, TELLING_SHARE, TOLERANCE
+from stanch.diagnose.thresholds.reporting import SMALLEST_SHARE
 from stanch.recording.events import Ceiling, ObjectStore, SharedMemory, short_place
 from stanch.units import format_size
 
@@ -51,7 +51,7 @@ def _narrower(holder: Holder, bound: float) -> Narrower | None:
             key = found.dtype, found.to
             saved[key] = saved.get(key, 0) + found.saved_share * size / sum(sizes)
     best = max(saved, key=saved.__getitem__, default=None)
-    is_worth_it = best and saved[best] >= LEAST_SAVING
+    is_worth_it = best and saved[best] >= SMALLEST_SHARE
     return Narrower(*best, int(saved[best] * bound)) if best and is_worth_it else None
 
 

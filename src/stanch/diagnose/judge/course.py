@@ -3,10 +3,12 @@
 import numpy as np
 
 from stanch.diagnose.fit.life import Life
-from stanch.diagnose.judge.table import Course
+from stanch.diagnose.fit.step_rate import slowing_of_work
+from stanch.diagnose.judge.table import Course, Limit
 from stanch.diagnose.measure.growth import Growth
 from stanch.diagnose.thresholds.evidence import LEVEL_SECONDS
-from stanch.diagnose.thresholds.growth import TELLING_SHARE, Demand
+from stanch.diagnose.thresholds.growth import LEAST_FALL, TELLING_SHARE, TOLERANCE, Demand
+from stanch.units import format_rate
 
 
 def _ran_since(growth: Growth, life: Life) -> bool:
@@ -27,3 +29,12 @@ def course_of(growth: Growth, life: Life) -> Course:
     if life.has_stopped:
         return "level at work" if _ran_since(growth, life) else "paused"
     return "dies away" if life.is_dying_away else "grows"
+
+
+def if_slowing(growth: Growth, life: Life) -> Limit | None:
+    """Return a doubt if the growth has slowed by more than the job's work has."""
+    least_fall = LEAST_FALL if life.is_dying_away else TOLERANCE
+    if life.decay >= (1 - least_fall) * slowing_of_work(growth.series.snapshots):
+        return None
+    slowed = f"{format_rate(growth.rate)}, {life.decay:.0%} of its earlier rate"
+    return Limit("open", f"Its growth has slowed to {slowed}. It may level off.")

@@ -47,6 +47,9 @@ class Limit:
         return self.ceiling != "too slight" or bool(self.why and self.floor != UNEXPLAINED_FLOOR)
 
 
+NONE, NOTHING = Limit("none"), Limit("too slight")
+
+
 @dataclass(eq=False)
 class Ruling:
     growth: Growth

@@ -167,7 +167,8 @@ class Growth:
         whole = life.rate_of(self.series.times, self.series.own)
         if self.kind == "orphans":  # Most orphans have no sample that leads to all they own.
             whole = min(max(whole, sampled), sampled + margin)
-        return whole if abs(whole - sampled) <= margin + 1 else sampled
+        agrees = abs(whole - sampled) <= margin + 1 and whole > limits.TELLING_SHARE * sampled
+        return whole if agrees else sampled
 
     def gained_by(self, times: Series) -> Series:
         """Return the bytes that it has kept by each of these times, at the scale of its rate."""

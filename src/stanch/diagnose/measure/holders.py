@@ -174,10 +174,12 @@ class Holder:
         if self.node.graph_nodes >= MOST_GRAPH_NODES and not self.is_container:
             # The graph is too large to count, so the deepest node that has it stands for it.
             return all(n.graph_nodes < MOST_GRAPH_NODES for n in self.tree.below(self.node.key)[1:])
+        if not _rises(self.amounts):
+            return False
+        if not (self.is_container or self.node.instances == 1 or self.node.graph_nodes):
+            return not (self.turns_over or self.has_let_go)  # These are a full buffer's items.
         # A backlog turns over and a copied list is always new, so they must rise in every gap.
-        always_rose = len(set(self.amounts)) == SNAPSHOTS_COMPARED
-        always_rose &= self.is_container or self.node.instances == 1 or self.node.graph_nodes > 0
-        return _rises(self.amounts) and (always_rose or not self.turns_over)
+        return len(set(self.amounts)) == SNAPSHOTS_COMPARED or not self.turns_over
 
     @cached_property
     def is_regrown(self) -> bool:

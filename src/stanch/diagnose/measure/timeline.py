@@ -113,7 +113,7 @@ class ProcessSeries:
         """Return for how long after that time the lines of these sites were seen to allocate."""
         known = self.recording.sites
         stacks = [known[site].stack for site in sites if site in known]
-        first = int(np.searchsorted(self.times, since, side="right"))
+        first = max(1, int(np.searchsorted(self.times, since, side="right")))
         ran = {site for usage in self._usages[first:] for site in usage.running}
         ran = {site for site in ran if site in known and known[site].stack in stacks}
         is_running = np.array([not ran.isdisjoint(u.running) for u in self._usages[first:]], bool)

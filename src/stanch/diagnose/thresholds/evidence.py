@@ -9,8 +9,6 @@ LONGEST_ROLLOUT_SECONDS = 1800
 HIDDEN_BY_VIEWS = 0.75
 # A holder is full once its line has run for this long without adding to it.
 LEVEL_SECONDS = 15
-# A smaller type of number that saves less of a buffer than this is not worth the change.
-LEAST_SAVING = 0.1
 
 # A library fills small containers of its own as it warms up.
 LIBRARYS_RISE = 2 * MB

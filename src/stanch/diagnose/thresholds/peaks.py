@@ -7,7 +7,7 @@ USUAL_SECONDS = 60
 # At the end of a run there is no other side, and a longer look back would take a leak for a spike.
 USUAL_SECONDS_AT_THE_END = 5
 # A smaller rise above the usual is the noise of any loop.
-LEAST_SPIKE, LEAST_SPIKE_SHARE = 16 * MB, 0.1
+LEAST_SPIKE = 16 * MB
 # Two peaks are one spike unless memory fell by this share of it in between, or this long passed.
 FALL_BETWEEN_SPIKES, SAME_SPIKE_SECONDS = 0.5, 2
 # A spike that has stayed away for this many of its periods belonged to an earlier stage.
@@ -16,7 +16,7 @@ MISSED_PERIODS = 3
 GROWING_SPIKE = 1.15
 # A checkpoint may make several copies of what leaks, but not without end.
 MOST_COPIES = 4
-# A line with under this share of the peak is not worth naming.
+# A line or a holder with under this share of the job is not worth naming.
 SMALLEST_LINE_SHARE = 0.01
 # More lines than this would hide the one that matters.
 MOST_LINES = 5
@@ -36,17 +36,15 @@ UNSEEN_SECONDS = 0.3
 OUTLIVED_SECONDS = 120
 # An error must end the job within this time to be its cause. Frameworks take seconds to exit.
 DYING_SECONDS = 15
-# Deaths this close together are one, and the first is the cause.
-SAME_DEATH_SECONDS = 30
 # A small allocation fails unseen, so a failure this near a process's own limit is put down to it.
 AT_ITS_OWN_LIMIT = 0.98
 # /dev/shm is full when less than this share is left.
 FULL_SHARE = 0.02
-# What rose within this time before a death was allocating.
+# What rose within this time before a death was allocating, and another death then is the same.
 LAST_SECONDS = 30
 # A pause above this share of the final size is part of the last rise, not the time before it.
 BEFORE_THE_RISE = 0.75
-# A rise or a request under this share of what was held is too small to be the cause of a death.
+# A rise or a request under this share of what was held is no spike, and no cause of a death.
 LEAST_CAUSE_SHARE = 0.1
 
 # A warning is given for a death that is due within this time.
@@ -55,19 +53,13 @@ WARNING_SECONDS = 120
 LAST_CHANCE_SECONDS = 0.4
 # A climb must have lasted this long.
 SHORTEST_CLIMB = 1.4
-# A climb's slowest part must have this share of its pace, or it is one jump and not growth.
-EVEN_CLIMB = 0.3
 # A climb of which imports made this share will end with the imports.
 IMPORTED_SHARE = 0.2
-# A limit gets a forecast only if what counts against it grows by this share of the findings' rate.
-EXPLAINED_SHARE = 0.5
 
 # A list of holders is for large jobs. One below this size, imports aside, is not worth a snapshot.
 LARGE_JOB = 200 * MB
 # A longer list of holders would not be read.
 MOST_HOLDERS = 10
-# A holder with under this share of the job is noise.
-SMALLEST_HOLDER_SHARE = 0.01
 # One path names a kind of memory, such as weights, if it holds this share of it.
 NAMING_SHARE = 0.8
 

@@ -16,7 +16,7 @@ LONGEST_WAIT_FOR_IMPORTS = 3 * Demand.seconds
 
 # Memory that is freed at exit would hide a leak, so up to this many last seconds are dropped.
 LONGEST_SHUTDOWN = 15
-# A job that takes longer than this to obey a signal has more to drop than its last dip.
+# Freeing millions of objects can take this long. A shutdown that is slower does more than that.
 SLOW_SHUTDOWN = 5
 # A job that runs on for longer than this after a signal did not obey it.
 LONGEST_TOLD_SHUTDOWN = 120
@@ -29,8 +29,6 @@ READINGS_OF_A_LEVEL = 3
 # A leak that is freed when training returns stays the answer, if it grew for this share of the
 # job. What goes sooner may be a stage of preparation.
 LEAST_LIFE_OF_RELEASED_LEAK = 0.6
-# Freeing millions of objects takes a while, so readings may stay high this long after the peak.
-RELEASE_SECONDS = 5
 # Each attempt of --restart that is looked back at costs a whole diagnosis.
 ATTEMPTS_LOOKED_AT = 3
 

@@ -7,8 +7,8 @@ SMALLEST_BLIND_PROCESS = 50 * MB
 
 # More lines than this bury the first.
 MOST_LINES = 4
-# A line that allocates under this share of the growth is not worth naming.
-SMALLEST_LINE_SHARE = 0.1
+# A line, a saving or an older part with under this share of a finding is not worth telling.
+SMALLEST_SHARE = 0.1
 # A shorter collection has too few reference counts to be why pages are copied.
 FEWEST_SHARED_ITEMS = 1000
 # Over fewer steps, one more or less would change the bytes per step too much.

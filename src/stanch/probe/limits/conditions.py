@@ -69,6 +69,15 @@ def _is_switched_off(scope: Scope, conditions: Conditions) -> bool:
     return False
 
 
+def is_for_another_mode(scope: Scope, conditions: Conditions) -> bool:
+    """Return whether a test of a word, as in `if mode == "fifo":`, stops the statement now."""
+    return any(
+        type(scope.evaluate(test.left)) is str and scope.evaluate(test) is (not outcome)
+        for test, outcome in conditions
+        if isinstance(test, ast.Compare)
+    )
+
+
 def _is_setting(scope: Scope, test: ast.expr) -> bool:
     if isinstance(test, ast.Compare):
         return isinstance(test.ops[0], (ast.Is, ast.IsNot))

@@ -17,7 +17,7 @@ from ..holders.tree import TreeNode
 from ..records import Ceiling, Doubt, Place
 from ..timeout import attempt
 from .accesses import GROWS, SETS_ITEM, SHRINKS, WRAPS, Access, last_name, mentions
-from .conditions import Reading, ends_episode, number, readings, ways_to
+from .conditions import Reading, ends_episode, is_for_another_mode, number, readings, ways_to
 from .key_sets import are_of_a_limited_set, keys_of, size_of_data_set
 from .learners import time_limits
 from .loops import final_length, is_read_after, progress_in, spans
@@ -223,7 +223,8 @@ class Guards:
         """Note a statement that will empty the container, in a loop or a hook that recurs."""
         for scope, access in resets:
             ways = ways_to(self._code, scope, access)
-            if any(way.loops or _RECURRING_HOOK.match(each.name) for each, way in ways):
+            recurs = any(way.loops or _RECURRING_HOOK.match(each.name) for each, way in ways)
+            if recurs and not is_for_another_mode(scope, access.conditions):
                 self._node.doubt = self._node.doubt or Doubt("reset", _place(scope, access.line))
 
     def _offer_loop(self, scope: Scope, loop: ast.stmt, grower: Access) -> None:

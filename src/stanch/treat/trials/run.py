@@ -19,6 +19,7 @@ from pathlib import Path
 from stanch.diagnose.model import Verdict
 from stanch.doctor.session import Options, Session
 from stanch.errors import StanchError
+from stanch.intents import intents_here
 from stanch.recording.reader import read_parts
 from stanch.recording.recording import Recording
 from stanch.treat.trials.isolation import Isolation
@@ -115,7 +116,9 @@ def run_job(
         overlay, log = Overlay(folder), folder / "output"
         log.touch()
         variables = isolation.variables(folder) | (overlay.variables() if patched_texts else {})
-        options = Options(folder / "recording", variables=variables | settings)
+        options = Options(
+            folder / "recording", intents=intents_here(), variables=variables | settings
+        )
 
         def start() -> Session:
             isolation.enter(folder)

@@ -2,20 +2,9 @@
 
 import contextlib
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from stanch.errors import StanchError
 from stanch.units import parse_size
-
-Intended = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="HOLDER[=SIZE]",
-        help="A holder that is meant to grow, like history or replay=8G. It is then no leak.",
-    ),
-]
 
 
 def parse_intents(texts: list[str] | None) -> dict[str, int | None]:
