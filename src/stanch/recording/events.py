@@ -240,7 +240,7 @@ class Ceiling(Record):
 class Doubt(Record):
     """A sign in the code that a holder may have a ceiling, though none could be read."""
 
-    kind: str  # "reset", "keys" or "source"
+    kind: str  # "outer", "reset", "keys" or "source"
     place: Place | None = None
 
 

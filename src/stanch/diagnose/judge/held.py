@@ -32,6 +32,10 @@ _DOUBTS = {
         "It may be a buffer: the code at {} limited it in an earlier snapshot.",
         "Let the job run longer.",
     ),
+    "outer": (
+        "It may be part of a buffer: the test at {} removes items from what it lies in.",
+        "Let the job run longer.",
+    ),
     "reset": (
         "It may be a buffer: {} empties it, but has not run since it began to grow.",
         "Check that this line runs before memory runs out.",
@@ -56,6 +60,10 @@ def _doubts(holder: Holder) -> Iterator[Doubt]:
     for node in (state.node for state in holder.states[::-1]):
         yield from [Doubt("removal", node.unread_guard)] if node.unread_guard else []
         yield from filter(None, [node.doubt])
+    # A container that is trimmed by the size of its items limits those items too.
+    for outer in (n for n in holder.tree.lineage(holder.node.key)[:-1] if n.length is not None):
+        tests = [outer.unread_guard, *(g.place for g in outer.guards if g.rule == "code")]
+        yield from (Doubt("outer", place) for place in tests if place)
     earlier = replace(holder, states=holder.states[:-1] or holder.states).ceiling
     if earlier and earlier.place and not guards:
         yield Doubt("earlier", earlier.place)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stanch.diagnose.fit.envelope import slope_between
+from stanch.diagnose.fit.envelope import kept, slope_between
 from stanch.diagnose.fit.life import Life
 from stanch.diagnose.judge.held import of_holder
 from stanch.diagnose.judge.table import NONE, NOTHING, Limit
@@ -70,7 +70,10 @@ def of_size(growth: Growth, life: Life, process: Measured) -> Limit:
         is_filling = lasting and lasting.holder and lasting.holder.ceiling
         # Holes open between the blocks of a native cache only for as long as that fills.
         is_cache = any(each.kind == "unowned" and each.rate >= FLOOR for each in others)
-        is_sure = life.gain >= evidence.FRAGMENTATION_RISE
+        # A heap swings with its job's largest arrays, so only what is beyond its old peak counts.
+        old_peak = series.own[series.times <= life.start].max(initial=0)
+        beyond = np.interp(life.end, series.times, kept(series.own)) - old_peak
+        is_sure = min(life.gain, beyond) >= evidence.FRAGMENTATION_RISE
         if is_sure and not (is_filling or is_cache or life.is_dying_away):
             return NONE
         if rate < 2 * UNEXPLAINED_FLOOR:

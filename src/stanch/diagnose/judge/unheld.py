@@ -10,6 +10,7 @@ from stanch.diagnose.judge.course import if_slowing
 from stanch.diagnose.judge.table import NONE, NOTHING, Limit
 from stanch.diagnose.measure.growth import Growth
 from stanch.diagnose.measure.natives import heaviest_stack
+from stanch.diagnose.measure.snapshot_tree import SnapshotTree
 from stanch.diagnose.measure.totals import Measured
 from stanch.diagnose.thresholds import evidence
 from stanch.diagnose.thresholds.evidence import UNEXPLAINED_FLOOR
@@ -40,6 +41,23 @@ def _is_fully_examined(process: Measured) -> bool:
     # A release can hang. That matters only if it left out something that keeps growing.
     left_out = set(last.to_release) - {proof.key for proof in last.proofs}
     return not any(h.accumulates and h.node.key in left_out for h in process.comparison.holders)
+
+
+def _is_always_unheld(growth: Growth, life: Life, process: Measured) -> bool:
+    """Return whether each snapshot found it unheld. Some may catch a call that is using it."""
+
+    def is_unheld_in(tree: SnapshotTree) -> bool:
+        orphans = (
+            node
+            for root in tree.children.get(None, [])
+            if root.orphan
+            for node in tree.below(root.key)
+        )
+        found = sum((tree.own[node.key] for node in orphans), tree.unowned)
+        grown = growth.value_at(tree.time) - growth.value_at(life.start) - growth.noise
+        return sum(found[site] for site in growth.shares) >= TELLING_SHARE * grown
+
+    return all(map(is_unheld_in, process.comparison.trees if process.comparison else []))
 
 
 def _rate_in_size(growth: Growth, life: Life, process: Measured) -> float:
@@ -83,7 +101,7 @@ def of_unheld(growth: Growth, life: Life, process: Measured) -> Limit:
     seen_after = life.start + TELLING_SHARE * min(life.seconds, evidence.LONG_SECONDS)
     is_examined = growth.kind != "unexamined" and _is_fully_examined(process)
     is_sure = is_examined and rate * seconds >= least and series.snapshots[-1].time > seen_after
-    if not is_sure:
+    if not (is_sure and _is_always_unheld(growth, life, process)):
         return UNEXAMINED
     frames = [frame.function for frame in heaviest_stack(growth)]
     if growth.kind == "unowned" and is_known_cache(series.snapshots[-1].versions, frames):

@@ -169,6 +169,8 @@ class Guards:
                     may_limit = is_own and way is access and not _makes_once(scope, access)
                     if UNKNOWN not in reading or may_limit:
                         self._offer(way_scope, test.lineno, reading)
+                    elif way is access and access.action == SHRINKS and not access.empties:
+                        self._node.doubt = Doubt("outer", _place(scope, test.lineno))
 
     def _read_rollout(self, growers: Accesses, resets: Accesses) -> None:
         """Read the limit of a container that a counted loop fills and an outer loop resets."""
