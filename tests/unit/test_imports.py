@@ -33,7 +33,7 @@ LAYERS = [
     {"supervise"},
     {"diagnose", "collect"},
     {"recording", "probe"},
-    {"outbox"},
+    {"outbox", "intents"},
     {"units", "magic"},
     {"errors"},
 ]
