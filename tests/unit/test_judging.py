@@ -7,11 +7,12 @@ import pytest
 import stored
 from interpreters import ROOT
 
+from stanch.diagnose.diagnosis import examine
 from stanch.diagnose.judge.table import CEILINGS, TABLE
 from stanch.diagnose.machines import diagnose_job
 from stanch.errors import StanchError
 from stanch.intents import intents_here
-from stanch.recording.events import Intent
+from stanch.recording.events import Ceiling, Intent, Place
 from stanch.report.alarms import alarms_in
 from stanch.units import GB, MB
 
@@ -98,3 +99,16 @@ def test_no_comparison_outside_thresholds_has_a_bare_number():
     }
     # These two comparisons affect only the wording.
     assert found == {"ceilings.py: share < 0.01", "machines.py: len(names) < 4"}
+
+
+@pytest.mark.parametrize("limit", ["ceiling", "unread_guard"])
+def test_what_lies_in_a_limited_container_is_no_leak(limit):
+    [part] = stored.parts_of("lidar_onpolicy")
+    [entry] = examine(part).case.processes[0].explained
+    key, limits = entry.growth.holder.node.parent, {"ceiling": Ceiling(9, 9, "maxlen")}
+    for snapshot in (each for taken in part.snapshots.values() for each in taken):
+        [outer] = (node for node in snapshot.nodes if node.key == key)
+        outer.length = 9
+        setattr(outer, limit, limits.get(limit, Place("train.py", 1)))
+    [finding] = diagnose_job([part]).findings
+    assert finding.verdict == "undecided" and "part of a buffer" in finding.why

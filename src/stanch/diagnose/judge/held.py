@@ -36,6 +36,10 @@ _DOUBTS = {
         "It may be part of a buffer: the test at {} removes items from what it lies in.",
         "Let the job run longer.",
     ),
+    "full": (
+        "It may be part of a buffer: it lies in a full one, whose items are replaced in turn.",
+        "Let the job run longer, and see whether it levels off.",
+    ),
     "reset": (
         "It may be a buffer: {} empties it, but has not run since it began to grow.",
         "Check that this line runs before memory runs out.",
@@ -64,6 +68,8 @@ def _doubts(holder: Holder) -> Iterator[Doubt]:
     for outer in (n for n in holder.tree.lineage(holder.node.key)[:-1] if n.length is not None):
         tests = [outer.unread_guard, *(g.place for g in outer.guards if g.rule == "code")]
         yield from (Doubt("outer", place) for place in tests if place)
+        if outer.ceiling and outer.ceiling.level >= outer.ceiling.limit:
+            yield Doubt("full")
     earlier = replace(holder, states=holder.states[:-1] or holder.states).ceiling
     if earlier and earlier.place and not guards:
         yield Doubt("earlier", earlier.place)
