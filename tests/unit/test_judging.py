@@ -3,6 +3,7 @@
 import ast
 import re
 
+import lengths
 import pytest
 import stored
 from interpreters import ROOT
@@ -13,7 +14,7 @@ from stanch.diagnose.machines import diagnose_job
 from stanch.errors import StanchError
 from stanch.intents import intents_here
 from stanch.recording.events import Ceiling, Intent, Place
-from stanch.report.alarms import alarms_in
+from stanch.report.alarms import alarms_in, is_same_leak
 from stanch.units import GB, MB
 
 DIAGNOSE = ROOT / "src" / "stanch" / "diagnose"
@@ -112,3 +113,10 @@ def test_what_lies_in_a_limited_container_is_no_leak(limit):
         setattr(outer, limit, limits.get(limit, Place("train.py", 1)))
     [finding] = diagnose_job([part]).findings
     assert finding.verdict == "undecided" and "part of a buffer" in finding.why
+
+
+def test_a_leak_is_not_told_again_once_its_call_is_known():
+    parts = stored.parts_of("onnx_strings")
+    cuts = ([lengths.as_it_stood(part, seconds) for part in parts] for seconds in range(30, 75, 3))
+    alarms = {a.key: a for cut in cuts for a in alarms_in(diagnose_job(cut), False, False)}
+    assert len(alarms) == 2 and is_same_leak(*alarms.values())

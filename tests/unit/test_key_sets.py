@@ -22,6 +22,7 @@ COUNT = 1000
         pytest.param(lambda step, pick: step, False, id="the step"),
         pytest.param(lambda step, pick: (step % 8, step // 8), False, id="worker and step"),
         pytest.param(lambda step, pick: f"episode_{step:07}", False, id="a numbered name"),
+        pytest.param(lambda step, pick: 2**45 + pick(50_000), False, id="an address"),
         pytest.param(lambda step, pick: pick(2**32), False, id="a seed"),
         pytest.param(lambda step, pick: pick(10**9) / 7, False, id="a float"),
         pytest.param(lambda step, pick: uuid.UUID(int=pick(2**128)).hex, False, id="an id"),

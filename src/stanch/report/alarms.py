@@ -44,6 +44,17 @@ def alarms_in(diagnosis: Diagnosis, with_host: bool, from_outside: bool) -> Iter
             yield LiveAlarm(finding.process.name, "growing", text, forecast, finding)
 
 
+def is_same_leak(alarm: LiveAlarm, other: LiveAlarm) -> bool:
+    """Return whether one leak was told before its holder, or the call that keeps it, was known."""
+    first, second = alarm.finding, other.finding
+    if not (first and second and alarm.kind == other.kind == "leak"):
+        return False
+    places = [
+        {(at.file, at.line) for at in f.lines if at.role == "allocates"} for f in (first, second)
+    ]
+    return not (first.holder and second.holder) and bool(places[0] & places[1])
+
+
 def withdrawal(alarm: LiveAlarm, diagnosis: Diagnosis) -> LiveAlarm:
     """Return the alarm that withdraws a leak warning, once the job is steady or bounded."""
     assert alarm.finding

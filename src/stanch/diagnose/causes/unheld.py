@@ -10,7 +10,7 @@ from stanch.diagnose.measure.natives import culprit_in, heaviest_stack, traced_r
 from stanch.diagnose.measure.snapshot_tree import SnapshotTree
 from stanch.diagnose.thresholds.growth import TELLING_SHARE
 from stanch.recording.events import Owner, short_place
-from stanch.units import format_duration, format_part, format_size
+from stanch.units import format_duration, format_part, format_rate, format_size
 
 _FOREIGN_CALL = "A C function called through ctypes or cffi"
 _TRY_A_RELEASE = (
@@ -126,7 +126,8 @@ def of_native(growth: Growth, trees: list[SnapshotTree], lines: Lines) -> Words:
         f"{caller} allocates memory and does not free it. No Python object was found to hold it.",
         "Make the free, close or destroy call that belongs to this line, if there is one."
         + ("" if caller == _FOREIGN_CALL else f" {_TRY_A_RELEASE}"),
-        [hint] if growth.sites and growth.sites[0].native_thread else [],
+        ([hint] if growth.sites and growth.sites[0].native_thread else [])
+        + [f"{format_rate(p.rate)} of it is in {p.holder.path}." for p in growth.parts if p.holder],
     )
     for tree in trees[::-1]:  # Any of them may have found the owner, as one can be cut short.
         unowned = sum(tree.unowned[site] for site in growth.gains())

@@ -42,6 +42,7 @@ class Life:
     has_stopped: bool
     is_at_rest: bool  # If it has stopped and this is False, it has begun again.
     gain_since: float  # It has gained this much since its end.
+    longest_rest: float
     rests: tuple[float, ...]  # These are the times at which it began to rest between two rises.
 
     @property
@@ -82,6 +83,8 @@ class Life:
     def decay(self) -> float:
         """The last rate over the second if it fell in every segment, or else 1."""
         *_, rates, errors = np.array(self.segments).T
+        if self.longest_rest > self.segments[-1].seconds / 2:
+            return 1  # A pause is no decay.
         if len(rates) <= 2 or np.any(np.diff(rates) >= errors[1:] - growth.LEAST_FALL * rates[1:]):
             return 1
         # The first segment is left out, since warm-up before a straight line is no decay.
@@ -185,6 +188,7 @@ def _life(
         has_stopped=bool(is_overdue or is_at_rest),
         is_at_rest=is_at_rest,
         gain_since=float(floor[-1] - floor[rows[-1]]),
+        longest_rest=longest,
         rests=tuple(times[rests].tolist()) if longest > Demand.seconds / Demand.steps else (),
     )
 

@@ -12,7 +12,7 @@ from stanch.diagnose.measure.growth import Growth, Tally, merged
 from stanch.diagnose.measure.holders import Comparison
 from stanch.diagnose.measure.natives import RUNTIMES
 from stanch.diagnose.thresholds import evidence
-from stanch.diagnose.thresholds.growth import FEWEST_NEW, FLOOR, SNAPSHOTS_COMPARED, TELLING_SHARE
+from stanch.diagnose.thresholds.growth import FEWEST_NEW, FLOOR, SNAPSHOTS_COMPARED, TOLERANCE
 from stanch.recording import events
 
 _COMMON_LIBRARIES = (*RUNTIMES, "_ctypes", "_cffi", "_multiarray")
@@ -190,7 +190,7 @@ def _by_line(parts: list[Growth], _: Comparison) -> Iterator[Growth]:
         left = [part for part in left if part not in own]
         # A holder says more than a line, unless it has only a small share of the growth.
         held = [part for part in own if part.holder]
-        is_telling = sum(p.rate for p in held) >= TELLING_SHARE * sum(p.rate for p in own)
+        is_telling = sum(p.rate for p in held) >= TOLERANCE * sum(p.rate for p in own)
         lead = held[0] if held and is_telling else next(p for p in own if not p.holder)
         if own[1:] and (whole := merged(own, lead.kind, lead.holder)).life:
             yield whole

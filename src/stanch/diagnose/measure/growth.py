@@ -98,12 +98,13 @@ class Growth:
         holder, times = self.holder, self.series.times
         # A container's length does not wander as samples do, so they need say less.
         least = ERRORS * self.noise / (2 if holder and holder.is_container else 1)
-        for demand in (limits.FILLING if holder and holder.ceiling else self.demand, None):
-            if demand is None and (self.is_coarse or not (holder or len(self.shares) == 1)):
-                break
-            asked = demand or limits.BY_THE_EPOCH
-            life = fit(times, self._own, replace(asked, rise=max(asked.rise, least)), self.noise)
-            if life and (demand or life.cycle_seconds):
+        demands = [limits.FILLING if holder and holder.ceiling else self.demand]
+        # An allocator grows in a few large steps too, so those count only if a holder may own them.
+        if not self.is_coarse and (holder or (self.kind == "unexamined" and len(self.shares) == 1)):
+            demands.append(limits.BY_THE_EPOCH)
+        for demand in demands:
+            life = fit(times, self._own, replace(demand, rise=max(demand.rise, least)), self.noise)
+            if life and (demand is demands[0] or life.cycle_seconds):
                 return life
         return None
 

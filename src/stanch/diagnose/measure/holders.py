@@ -190,7 +190,7 @@ class Holder:
                 later.size > earlier.size > 0 and (later.oldest or 0) > earlier.time
                 for earlier, later in pairwise(self.states)
             )
-            and (self.node.instances, self.node.length) == (1, None)
+            and (self.node.instances, self.node.length, self.node.graph_nodes) == (1, None, 0)
         )
 
     @property

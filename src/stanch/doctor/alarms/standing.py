@@ -8,7 +8,13 @@ from stanch.diagnose.running_out import find_crossing, find_running_out
 from stanch.doctor.parts import Parts
 from stanch.recording.events import Alarm
 from stanch.recording.writer import Writer
-from stanch.report.alarms import LiveAlarm, alarm_of_crossing, alarm_of_running_out, withdrawal
+from stanch.report.alarms import (
+    LiveAlarm,
+    alarm_of_crossing,
+    alarm_of_running_out,
+    is_same_leak,
+    withdrawal,
+)
 
 # After one RUNNING OUT warning, no other is given for this long.
 _SECONDS_BETWEEN_WARNINGS = 600
@@ -29,7 +35,8 @@ class Alarms:
 
     def raise_once(self, alarm: LiveAlarm, now: float) -> None:
         assert alarm.kind != "withdrawn"
-        if alarm.key not in self._standing:
+        is_told = any(is_same_leak(alarm, other) for other in self._standing.values())
+        if alarm.key not in self._standing and not is_told:
             self._standing[alarm.key] = alarm
             self._writer.add(Alarm(now, alarm.text, alarm.kind))
             self._parts.raise_alarm(alarm)

@@ -53,7 +53,8 @@ def _count_of_values(values: Sequence[Any]) -> float:
     """Return how many values one part of the keys can have, or infinity if new ones keep coming."""
     half = len(values) // 2
     if all(map(_is_whole_number, values)):
-        low, high = int(min(values[:half])), int(max(values[:half]))
+        # An index counts from zero. Addresses and ids lie close together too, but far from it.
+        low, high = int(min(0, *values[:half])), int(max(0, *values[:half]))
         count, new = high - low + 1, sum(not low <= value <= high for value in values[half:])
     else:
         names = [v if type(v) in (str, bytes, float, bool) else id(v) for v in values]
