@@ -191,7 +191,7 @@ def _by_line(parts: list[Growth], _: Comparison) -> Iterator[Growth]:
         # A holder says more than a line, unless it has only a small share of the growth.
         held = [part for part in own if part.holder]
         is_telling = sum(p.rate for p in held) >= TOLERANCE * sum(p.rate for p in own)
-        lead = held[0] if held and is_telling else next(p for p in own if not p.holder)
+        lead = held[0] if held and is_telling else min(own, key=lambda p: bool(p.holder))
         if own[1:] and (whole := merged(own, lead.kind, lead.holder)).life:
             yield whole
 

@@ -154,7 +154,7 @@ class Growth:
         if life is None:
             return max(0, slope_between(times, values, (times[0] + times[-1]) / 2))
         if self.count:
-            return life.rate_of(times, values)
+            return max(0, life.rate_of(times, values))
         if self.total:
             return life.rate
         sampled, margin = self._sampled_rate(life)
@@ -169,7 +169,7 @@ class Growth:
         if self.kind == "orphans":  # Most orphans have no sample that leads to all they own.
             whole = min(max(whole, sampled), sampled + margin)
         agrees = abs(whole - sampled) <= margin + 1 and whole > limits.TELLING_SHARE * sampled
-        return whole if agrees else sampled
+        return max(0, whole if agrees else sampled)
 
     def gained_by(self, times: Series) -> Series:
         """Return the bytes that it has kept by each of these times, at the scale of its rate."""
