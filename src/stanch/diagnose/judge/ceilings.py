@@ -8,11 +8,12 @@ from stanch.diagnose.judge.table import Limit
 from stanch.diagnose.measure.before_attach import bytes_before_attach
 from stanch.diagnose.measure.growth import Growth
 from stanch.diagnose.measure.holders import Holder
+from stanch.diagnose.measure.timeline import Timeline
 from stanch.diagnose.model import Narrower
 from stanch.diagnose.thresholds.growth import ERRORS, TELLING_SHARE, TOLERANCE
 from stanch.diagnose.thresholds.reporting import SMALLEST_SHARE
 from stanch.recording.events import Ceiling, ObjectStore, SharedMemory, short_place
-from stanch.units import format_size
+from stanch.units import format_duration, format_size
 
 _SOURCES = {
     "loop": "the loop",
@@ -128,6 +129,36 @@ def of_model(growth: Growth, life: Life) -> Limit | None:
         size=held + growth.rate * left,
         capacity=int(last.total),
         holder="the model's trees",
+    )
+
+
+def of_worker(growth: Growth, timeline: Timeline) -> Limit | None:
+    """Return the ceiling of a worker that is replaced in turn, as a loader's are in each epoch."""
+    series, info = growth.series, growth.series.process
+    alike = {
+        other.id: other
+        for other in timeline.recording.processes.values()
+        if (other.parent, other.name) == (info.parent, info.name) and other.started < info.started
+    }
+    ends = {key: r for r in timeline.readings for key in r.processes if key in alike}
+    earlier = [
+        (end.time - alike[key].started, end.processes[key].anonymous)
+        for key, end in ends.items()
+        # One that ended near the limit may have been killed.
+        if end.time <= info.started and end.limit.room > TOLERANCE * end.limit.size
+    ]
+    if info.main or not earlier:
+        return None
+    seconds, size = map(max, zip(*earlier, strict=True))
+    age, now, held = series.times[-1] - info.started, series.last.anonymous, held_by(growth)
+    if max(age / max(1, seconds), now / max(1, size)) > 1 + TOLERANCE:
+        return None
+    return Limit(
+        "known",
+        f"It ends with its worker. Earlier ones were replaced within {format_duration(seconds)}.",
+        "If it does not fit, keep less in each worker, or use fewer.",
+        held=held,
+        size=held + max(0, size - now),
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from stanch.diagnose.fit.envelope import kept, slope_between
 from stanch.diagnose.fit.life import growing
 from stanch.diagnose.judge.table import Ruling
-from stanch.diagnose.measure.counted import are_too_few
+from stanch.diagnose.measure.counted import are_too_few, keeps_rising
 from stanch.diagnose.measure.timeline import Timeline
 from stanch.diagnose.measure.totals import less
 from stanch.diagnose.thresholds import evidence, phases
@@ -69,6 +69,21 @@ def _unexplained_growth(timeline: Timeline, rulings: list[Ruling]) -> Doubt | Cr
     )
 
 
+def _first_signs(timeline: Timeline, rulings: list[Ruling]) -> Doubt | None:
+    """Return a doubt about growth that is large, but too young or too seldom seen for a fit."""
+    ruled = [ruling.growth for ruling in rulings if ruling.limit.is_an_account]
+    for series in timeline.processes:
+        if not ruled and keeps_rising(series.snapshots):
+            return Doubt("Only snapshots see its memory, and each has found more.")
+        known = [growth for growth in ruled if growth.series is series]
+        at_work = series.times[-1] - series.imports_ended
+        rate = slope_between(*less(series.times, series.own, known), series.times[-1] - at_work / 2)
+        is_young = series.process.started < series.times[-1] / 2 and at_work < Demand.seconds
+        if is_young and rate * at_work >= RECENT.rise:
+            return Doubt(f"It has grown in the {format_duration(at_work)} since its imports.")
+    return None
+
+
 def _unanswered_alarm(timeline: Timeline, rulings: list[Ruling]) -> Doubt | None:
     """Return a doubt if what was called a leak is still held, and nothing has cleared it."""
     recording = timeline.recording
@@ -93,5 +108,6 @@ def _unanswered_alarm(timeline: Timeline, rulings: list[Ruling]) -> Doubt | None
 
 
 def doubt_about(timeline: Timeline, rulings: list[Ruling]) -> Doubt | Creep | None:
-    early = _too_early(timeline)
-    return early or _unanswered_alarm(timeline, rulings) or _unexplained_growth(timeline, rulings)
+    doubt = _too_early(timeline) or _unanswered_alarm(timeline, rulings)
+    growth = doubt or _unexplained_growth(timeline, rulings)
+    return growth if isinstance(growth, Doubt) else _first_signs(timeline, rulings) or growth

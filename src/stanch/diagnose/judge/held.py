@@ -86,7 +86,8 @@ def of_holder(growth: Growth, life: Life, holder: Holder) -> Limit:
         where = doubt.place and short_place(doubt.place.file, doubt.place.line)
         return Limit("open", why.format(where), advice)
     # A table's bytes come in lumps, so its length must have slowed too, if that can be told.
-    has_slowed = holder.pace_kept < 1 - LEAST_FALL or not holder.states[2:]
+    # A pace that has doubled had a pause before it, and tells nothing.
+    has_slowed = not (holder.states[2:] and 1 - LEAST_FALL <= holder.pace_kept < 2)
     may_fill = holder.is_keyed or not (node.keeps or holder.is_container)
     if may_fill and has_slowed and (slowing := if_slowing(growth, life)):
         return slowing

@@ -84,6 +84,8 @@ def _was_sure(growth: Growth, life: Life) -> bool:
 
 def limit_of(growth: Growth, life: Life, process: Measured, timeline: Timeline) -> Limit:
     limit = _limit_of(growth, life, process, timeline)
+    if limit.ceiling in ("none", "open") and (growth.kind == "size" or not growth.total):
+        limit = ceilings.of_worker(growth, timeline) or limit
     if limit.ceiling == "known" and life.has_stopped and ceilings.is_reached(growth, limit):
         return Limit("open")
     # A pause keeps a verdict, but makes none: what stopped before it was sure was warming up.

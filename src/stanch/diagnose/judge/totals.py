@@ -11,10 +11,7 @@ from stanch.diagnose.measure.growth import Growth
 from stanch.diagnose.measure.totals import Measured
 from stanch.diagnose.thresholds import evidence
 from stanch.diagnose.thresholds.evidence import UNEXPLAINED_FLOOR
-from stanch.diagnose.thresholds.growth import (
-    FLOOR,
-    OF_SIZE,
-)
+from stanch.diagnose.thresholds.growth import FLOOR, OF_SIZE, TOLERANCE
 from stanch.recording.events import NOT_STARTED_BY_STANCH
 from stanch.units import format_rate, format_size
 
@@ -73,7 +70,9 @@ def of_size(growth: Growth, life: Life, process: Measured) -> Limit:
         # A heap swings with its job's largest arrays, so only what is beyond its old peak counts.
         old_peak = series.own[series.times <= life.start].max(initial=0)
         beyond = np.interp(life.end, series.times, kept(series.own)) - old_peak
-        is_sure = min(life.gain, beyond) >= evidence.FRAGMENTATION_RISE
+        # A large heap settles with more holes than a small one.
+        least = max(evidence.FRAGMENTATION_RISE, TOLERANCE * series.own[-1])
+        is_sure = min(life.gain, beyond) >= least
         if is_sure and not (is_filling or is_cache or life.is_dying_away):
             return NONE
         if rate < 2 * UNEXPLAINED_FLOOR:

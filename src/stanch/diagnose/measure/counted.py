@@ -13,7 +13,7 @@ from msgspec import structs
 
 from stanch.diagnose.fit.envelope import Series
 from stanch.diagnose.thresholds import devices
-from stanch.diagnose.thresholds.growth import Demand
+from stanch.diagnose.thresholds.growth import RECENT, Demand
 from stanch.recording.events import Reading, Snapshot
 from stanch.recording.recording import Recording
 
@@ -38,6 +38,14 @@ def _sizes(snapshot: Snapshot) -> Counter[int]:
     for node in snapshot.nodes:
         sizes.update(node.sites)
     return sizes
+
+
+def keeps_rising(snapshots: list[Snapshot]) -> bool:
+    """Return whether a line has more on such a device in each of the latest snapshots."""
+    if not (is_long_enough(snapshots) and snapshots[-1].is_counted):
+        return False
+    rising = _rising(snapshots[-devices.COUNTED_SNAPSHOTS :], np.array([0, snapshots[-1].time]))
+    return any(np.ptp(values) >= RECENT.rise for values in rising.values())
 
 
 def _rising(snapshots: list[Snapshot], times: Series) -> dict[int, Series]:

@@ -109,7 +109,7 @@ class Guards:
         self._read_keys()
         if self._node.episode_end:
             self._node.guards += time_limits(self._walk)
-        elif not self._node.guards:
+        elif all(guard.rule == "loop" for guard in self._node.guards):  # A long one is no limit.
             self._read_reset([(s, t) for s, t in own if s.is_user and t.empties])
 
     def _grows(self, access: Access) -> bool:
