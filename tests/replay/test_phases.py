@@ -45,6 +45,16 @@ def test_a_recorded_job_keeps_its_verdict(name):
     assert not faults
 
 
+@pytest.mark.parametrize("name", ["cache_of_few_keys", "gpu_kept_outputs_async"])
+def test_a_pause_may_fall_between_any_two_snapshots(name):
+    """These verdicts rest on the pace from one snapshot to the next."""
+    parts = [*map(phases.while_it_ran, stored.parts_of(name))]
+    before = diagnose_job(parts)
+    for attempt in range(20):
+        seed = name, "pause", attempt
+        assert not fault_after(phases.pause, parts, before, before.verdict != "leak", *seed), seed
+
+
 @each_change
 @pytest.mark.parametrize("hours", [3, 12, 72])
 @pytest.mark.parametrize("kind", simulated.KINDS)

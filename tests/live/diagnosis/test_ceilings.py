@@ -39,6 +39,21 @@ def test_a_source_a_set_of_keys_or_a_trial_shows_the_ceiling(workspace, version)
     assert all("endless" in text for text in leaks)
 
 
+def test_a_rollout_of_over_an_hour_is_no_leak(workspace):
+    source = """
+        import os, time
+        while True:
+            rollout = []
+            for step in range(300_000):
+                rollout.append(os.urandom(20_000))
+                time.sleep(0.02)
+        """
+    workspace.start(sys.executable, workspace.write("train.py", source))
+    report = workspace.report_when(lambda report: "rollout" in by_name(report))
+    [finding] = report["findings"]
+    assert finding["verdict"] == "undecided" and "empties it" in finding["why"]
+
+
 def test_growth_that_the_project_declares_passes_the_gate(workspace):
     source = """
         import os, time
