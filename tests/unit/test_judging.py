@@ -7,13 +7,14 @@ import lengths
 import pytest
 import stored
 from interpreters import ROOT
+from msgspec.structs import replace
 
 from stanch.diagnose.diagnosis import examine
 from stanch.diagnose.judge.table import CEILINGS, TABLE
 from stanch.diagnose.machines import diagnose_job
 from stanch.errors import StanchError
 from stanch.intents import intents_here
-from stanch.recording.events import Ceiling, Intent, Place
+from stanch.recording.events import Ceiling, Intent, Place, Proof
 from stanch.report.alarms import alarms_in, is_same_leak
 from stanch.units import GB, MB
 
@@ -120,3 +121,33 @@ def test_a_leak_is_not_told_again_once_its_call_is_known():
     cuts = ([lengths.as_it_stood(part, seconds) for part in parts] for seconds in range(30, 75, 3))
     alarms = {a.key: a for cut in cuts for a in alarms_in(diagnose_job(cut), False, False)}
     assert len(alarms) == 2 and is_same_leak(*alarms.values())
+
+
+def test_a_holder_keeps_what_it_was_proved_to_hold_until_it_changes():
+    """Here only a release sees its bytes, and every second snapshot finds it unchanged."""
+    [part] = stored.parts_of("best_checkpoints")
+    [(key, taken)] = part.snapshots.items()
+    [entry] = examine(part).case.processes[0].explained
+    holder, [site], part.snapshots[key] = entry.growth.holder.node.key, entry.growth.shares, []
+    for snapshot in taken[:2]:
+        native = {site: sum(node.sites.pop(site, 0) for node in snapshot.nodes)}
+        proved = replace(snapshot, unowned=native, proofs=[Proof(holder, native[site], native)])
+        part.snapshots[key] += [proved, replace(proved, time=proved.time + 1, proofs=[])]
+    [finding] = diagnose_job([part]).findings
+    assert (finding.verdict, finding.holder) == ("leak", entry.finding.holder)
+
+
+@pytest.mark.parametrize(("swing", "is_leak"), [(10 * MB, True), (80 * MB, False)])
+def test_a_heap_may_have_holes_of_a_few_times_what_each_step_frees(swing, is_leak):
+    [part] = stored.parts_of("retrieval_scoring")
+    for reading in part.readings[::2]:
+        for usage in reading.processes.values():
+            usage.sites[max(part.sites)] = (swing, 0)
+    assert (diagnose_job([part]).verdict == "leak") == is_leak
+
+
+def test_a_snapshot_is_brought_forward_only_once_it_can_show_more():
+    [part] = stored.parts_of("unread_guard")
+    [taken] = part.snapshots.values()
+    cuts = (lengths.as_it_stood(part, taken[-1].time + wait) for wait in (0, 8))
+    assert [examine(cut).case.processes[0].is_as_last_seen for cut in cuts] == [True, False]

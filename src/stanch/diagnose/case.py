@@ -1,7 +1,10 @@
 """Takes one timeline through the four steps: measure, fit, judge and name."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
+
+import numpy as np
 
 from stanch.diagnose.causes.findings import finding_from
 from stanch.diagnose.causes.lines import Lines
@@ -12,6 +15,7 @@ from stanch.diagnose.measure.holders import Comparison
 from stanch.diagnose.measure.timeline import ProcessSeries, Timeline
 from stanch.diagnose.measure.totals import measure
 from stanch.diagnose.model import Finding
+from stanch.diagnose.thresholds.growth import SNAPSHOTS_COMPARED
 from stanch.recording.events import Process
 
 
@@ -40,6 +44,16 @@ class ProcessCase:
     @property
     def findings(self) -> list[Finding]:
         return [entry.finding for entry in self.explained]
+
+    @property
+    def is_as_last_seen(self) -> bool:
+        """Return whether nothing undecided has gained enough for another snapshot to show more."""
+        growths = [ruling.growth for ruling in self.rulings if ruling.verdict == "undecided"]
+        snapshots = self.series.snapshots
+        if not growths or len(snapshots) < SNAPSHOTS_COMPARED or not all(g.shares for g in growths):
+            return False
+        gains = (np.ptp(g.gained_by(np.array([snapshots[-1].time, math.inf]))) for g in growths)
+        return all(gain <= g.noise for gain, g in zip(gains, growths, strict=True))
 
     @property
     def has_unseen_pause(self) -> bool:

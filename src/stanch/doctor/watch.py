@@ -232,6 +232,8 @@ class Watch:
         for treatment in self._treatments:
             treatment.consider(examination)
         self._undecided = {f.process.pid for f in diagnosis.findings if f.verdict == "undecided"}
+        # Few snapshots may be brought forward, so none is spent before it can show more.
+        self._undecided -= {p.info.pid for p in examination.case.processes if p.is_as_last_seen}
         with_host = bool(self._writer.recording.start.ray_node)
         for alarm in alarms_in(diagnosis, with_host, self._target.approach == "outside"):
             self._alarms.raise_once(alarm, now)

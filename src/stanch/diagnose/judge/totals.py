@@ -11,7 +11,7 @@ from stanch.diagnose.measure.growth import Growth
 from stanch.diagnose.measure.totals import Measured
 from stanch.diagnose.thresholds import evidence
 from stanch.diagnose.thresholds.evidence import UNEXPLAINED_FLOOR
-from stanch.diagnose.thresholds.growth import FLOOR, OF_SIZE, TOLERANCE
+from stanch.diagnose.thresholds.growth import ERRORS, FLOOR, OF_SIZE, TOLERANCE
 from stanch.recording.events import NOT_STARTED_BY_STANCH
 from stanch.units import format_rate, format_size
 
@@ -70,8 +70,10 @@ def of_size(growth: Growth, life: Life, process: Measured) -> Limit:
         # A heap swings with its job's largest arrays, so only what is beyond its old peak counts.
         old_peak = series.own[series.times <= life.start].max(initial=0)
         beyond = np.interp(life.end, series.times, kept(series.own)) - old_peak
-        # A large heap settles with more holes than a small one.
-        least = max(evidence.FRAGMENTATION_RISE, TOLERANCE * series.own[-1])
+        # A heap settles with more holes if it is large, or if each step takes and frees much.
+        live = sum(series.sites.values(), np.zeros(len(series.times)))
+        swing = (live - kept(live))[series.times >= life.start].max()
+        least = max(evidence.FRAGMENTATION_RISE, TOLERANCE * series.own[-1], ERRORS * swing)
         is_sure = min(life.gain, beyond) >= least
         if is_sure and not (is_filling or is_cache or life.is_dying_away):
             return NONE

@@ -295,7 +295,7 @@ def _lengthens(states: list[State]) -> bool:
         return False
     if last.node.ceiling is not None:
         return True
-    if last.length - first.length < 2 and last.walked - first.walked < LIBRARYS_RISE:
+    if last.length - first.length < 2 and last.sites.total() - first.sites.total() < LIBRARYS_RISE:
         return False
     # Items that were far lighter at first had native memory that no release had found yet.
     if first.size < limits.TOLERANCE * last.size * first.length / last.length:
@@ -326,7 +326,9 @@ class Comparison:
     """A process's snapshots side by side, and the holders that they show."""
 
     def __init__(self, snapshots: list[Snapshot]) -> None:
-        self.history = [*map(SnapshotTree, snapshots)]
+        self.history: list[SnapshotTree] = []
+        for snapshot in snapshots:
+            self.history.append(SnapshotTree(snapshot, *self.history[-1:]))
         self.trees = self.history[-SNAPSHOTS_COMPARED:]
         self.first, self.last = self.trees[0], self.trees[-1]
         self.holders: list[Holder] = []

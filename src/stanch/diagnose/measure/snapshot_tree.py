@@ -8,7 +8,7 @@ from stanch.recording.events import HolderNode, Snapshot
 class SnapshotTree:
     """One snapshot's tree of holders, with totals."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, earlier: "SnapshotTree | None" = None) -> None:
         self.snapshot = snapshot
         self.time = snapshot.time
         self.is_weighed = any(node.all_bytes for node in snapshot.nodes)
@@ -26,8 +26,19 @@ class SnapshotTree:
             for key, sites in proof.orphans.items():
                 self.own[proof.key].update(sites)
                 self.own[key] = self.own.get(key, Counter()) - Counter(sites)
+        self._behind = {proof.key: Counter(proof.sites) for proof in snapshot.proofs}
+        if earlier:
+            self._carry_proofs(earlier)
         for node in snapshot.nodes:
             self.children.setdefault(node.parent, []).append(node)
+
+    def _carry_proofs(self, earlier: "SnapshotTree") -> None:
+        """A container is released only if it has grown. Until then it has what it was proved to."""
+        for key in (earlier._behind.keys() & self.nodes.keys()) - self._behind.keys():
+            if (length := self.nodes[key].length) and length == earlier.nodes[key].length:
+                self._behind[key] = earlier._behind[key] & self.unowned
+                self.own[key].update(self._behind[key])
+                self.unowned -= self._behind[key]
 
     def below(self, key: int) -> list[HolderNode]:
         nodes = [self.nodes[key]]
