@@ -54,6 +54,39 @@ def test_a_rollout_of_over_an_hour_is_no_leak(workspace):
     assert finding["verdict"] == "undecided" and "empties it" in finding["why"]
 
 
+def test_only_what_each_episode_renews_is_put_down_to_the_episode(workspace):
+    source = """
+        import os, time
+        scores = []
+        def play():
+            steps, done = [], False
+            while not done:
+                steps.append(os.urandom(20_000))
+                scores.append(os.urandom(20_000))
+                time.sleep(0.02)
+        while True:
+            play()
+        """
+    workspace.start(sys.executable, workspace.write("train.py", source))
+    report = workspace.report_when(lambda r: [f["verdict"] for f in r["findings"]] == ["leak"] * 2)
+    causes = {name: finding["cause"] for name, finding in by_name(report).items()}
+    assert causes == {"steps": "unbounded_episode", "scores": "container_growth"}
+
+
+def test_a_job_whose_steps_are_long_native_calls_gets_its_holder(workspace):
+    """It has enough objects to need a survey, so it must answer twice, a whole step apart."""
+    source = """
+        import os, time
+        words, states = [str(number) for number in range(1_500_000)], []
+        while True:
+            states.append(os.urandom(8_000_000))
+            time.sleep(7)
+        """
+    workspace.start(sys.executable, workspace.write("train.py", source))
+    [finding] = workspace.report_when(lambda report: report["verdict"] == "leak")["findings"]
+    assert finding["holder"] == "global states"
+
+
 def test_growth_that_the_project_declares_passes_the_gate(workspace):
     source = """
         import os, time

@@ -97,6 +97,7 @@ class PendingSnapshot:
         assert watched.sampled is not None
         self.watched = watched
         self.plan = plan
+        self.patience = _PATIENCE_SECONDS  # The job has this long to answer each request.
         self.inherited = 0
         self.pause = 0.0  # seconds that the job stood still to be copied
         self.held = self.longest_hold = 0.0  # seconds that it then waited, to keep the copy small
@@ -202,7 +203,7 @@ class PendingSnapshot:
             self._ask_when_ready(now)
         copy = self.find_copy()
         if copy is None:
-            if now > self._awaited_since + _PATIENCE_SECONDS or not self.watched.sampled:
+            if now > self._awaited_since + self.patience or not self.watched.sampled:
                 raise SnapshotError(self._silence)
             with contextlib.suppress(OSError):
                 self._sampled.tables.request_check()

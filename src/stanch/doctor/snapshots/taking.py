@@ -25,6 +25,7 @@ from stanch.recording.events import (
 from stanch.recording.writer import Writer
 
 _STRICT_OVERCOMMIT = "More swap, or vm.overcommit_memory=0, would make room."
+_MOST_PATIENCE = 16  # times the usual
 _RECENT_SECONDS = 60  # A peak this recent may come again while a copy lives.
 
 
@@ -106,6 +107,10 @@ class Snapshots:
                     self._room,
                     plan,
                 )
+                # A step may spend long in native code. An inventory is not worth that wait.
+                if not self._is_inventory:
+                    failures = self._schedule_of(watched.process.id).failures
+                    self.pending.patience *= min(_MOST_PATIENCE, 2**failures)
             except SnapshotError as error:
                 self._fail(watched, now, str(error))
                 self._drop_pending()

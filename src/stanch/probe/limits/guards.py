@@ -103,7 +103,12 @@ class Guards:
         for scope, access in resets:
             if (scope, access) not in own:
                 self._read_removal(scope, access, is_own=False)
-        self._read_rollout(growers, resets)
+        renewed_in = [
+            {id(loop) for _, way in ways_to(self._code, *reset) for loop in way.loops}
+            for reset in resets
+        ]
+        self._read_rollout(ways, renewed_in)
+        self._read_episode(ways, renewed_in)
         self._read_collecting(growers, resets)
         self._read_comprehension()
         self._read_keys()
@@ -148,8 +153,6 @@ class Guards:
         """Read a limit like `if len(x) < N: x.append(item)`."""
         for way_scope, way in ways_to(self._code, scope, access):
             for test, outcome in way.conditions:
-                if ends_episode(test) and any(vars(loop).get("test") is test for loop in way.loops):
-                    self._node.episode_end = _place(way_scope, test.lineno)
                 if mentions(way_scope.meaning_of(test), access.subject):
                     for reading in readings(way_scope, test, not outcome):
                         if UNKNOWN not in reading:
@@ -172,16 +175,24 @@ class Guards:
                     elif way is access and access.action == SHRINKS and not access.empties:
                         self._node.doubt = Doubt("outer", _place(scope, test.lineno))
 
-    def _read_rollout(self, growers: Accesses, resets: Accesses) -> None:
+    def _read_rollout(self, ways: Accesses, renewed_in: list[set[int]]) -> None:
         """Read the limit of a container that a counted loop fills and an outer loop resets."""
-        repeated = [
-            {id(loop) for _, way in ways_to(self._code, *reset) for loop in way.loops}
-            for reset in resets
-        ]
-        for scope, way in (way for grower in growers for way in ways_to(self._code, *grower)):
+        for scope, way in ways:
             for loop in way.loops:
-                if any(loops and id(loop) not in loops for loops in repeated):
+                if any(loops and id(loop) not in loops for loops in renewed_in):
                     self._offer_loop(scope, loop, way)
+
+    def _read_episode(self, ways: Accesses, renewed_in: list[set[int]]) -> None:
+        """Note a loop like `while not done` that fills a container which each episode renews."""
+        for scope, way in ways:
+            callers = [
+                loop for _, call in ways_to(self._code, scope, way)[1:] for loop in call.loops
+            ]
+            for depth, loop in enumerate(way.loops):
+                around = {*map(id, [*callers, *way.loops[:depth]])}
+                is_renewed = any(loops & around or not around for loops in renewed_in)
+                if isinstance(loop, ast.While) and ends_episode(loop.test) and is_renewed:
+                    self._node.episode_end = _place(scope, loop.test.lineno)
 
     def _read_collecting(self, growers: Accesses, resets: Accesses) -> None:
         """Read the limit of a container that a function makes, fills in one loop, and then uses."""
